@@ -1,0 +1,1 @@
+"""Tools for testing bots and harnesses. Importing this package loads nothing."""

@@ -1,0 +1,28 @@
+"""Makes other people's text safe for a terminal or a log line."""
+
+# Controls, line separators and direction overrides.
+_UNSAFE = (
+    *range(0x20),
+    *range(0x7F, 0xA0),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+)
+_ESCAPES = {code: chr(code).encode("unicode_escape").decode() for code in _UNSAFE}
+_ESCAPES_KEEPING_LAYOUT = {code: escape for code, escape in _ESCAPES.items() if chr(code) not in "\n\t"}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, except newlines and tabs."""
+    return well_formed(text.replace("\r\n", "\n").translate(_ESCAPES_KEEPING_LAYOUT))
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    """Spell out every control character, and cut to `width` characters."""
+    if width is not None and len(text) > width:
+        text = text[: width - 1] + "…"
+    return text if text.isprintable() else well_formed(text.translate(_ESCAPES))
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which JSON can carry but UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
