@@ -1,0 +1,100 @@
+"""References to secrets, and the list of resolved values that must never be shown."""
+
+import os
+import re
+from pathlib import Path
+
+from harnessd import places
+from harnessd.config.values import BadValue
+from harnessd.errors import ConfigError
+
+_FORMS = "Write env:NAME, file:PATH, credential:NAME or literal:TEXT"
+_TARGETS = {
+    "env": re.compile(r"[A-Za-z_][A-Za-z0-9_]*"),
+    "credential": re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*"),
+    "file": re.compile(r"[^\0\n]+"),
+    "literal": re.compile(r"[^\0]+"),
+}
+# Hiding a one-letter "secret" would garble every line, and protect nothing.
+_SHORTEST_HIDDEN = 6
+_resolved: list[str] = []
+
+
+class SecretRef:
+    """Says where a secret is. Only `resolve` gives its value."""
+
+    def __init__(self, text: str, where: str = "secret", config_path: str | None = None) -> None:
+        scheme, _, target = (part.strip() for part in text.partition(":"))
+        if scheme == "bw":
+            raise BadValue("bw: is reserved, and not supported", _FORMS)
+        if scheme not in _TARGETS:
+            raise BadValue("a secret is given by reference, never bare", _FORMS)
+        if not _TARGETS[scheme].fullmatch(target):
+            raise BadValue(f"what follows {scheme}: is missing or malformed", _FORMS)
+        self.scheme = scheme
+        self.where = where
+        self._target = places.beside_config(config_path, target) if scheme == "file" else target
+        if scheme == "literal":
+            hide(target)
+
+    def __repr__(self) -> str:
+        return f"{self.scheme}:{self.name or '***'}"
+
+    @property
+    def name(self) -> str:
+        """The variable, path or credential referred to; empty for a literal."""
+        return "" if self.scheme == "literal" else self._target
+
+    @property
+    def path(self) -> Path | None:
+        """The file that holds the secret, if one does."""
+        if self.scheme == "file":
+            return Path(self._target)
+        if self.scheme == "credential" and (directory := os.environ.get("CREDENTIALS_DIRECTORY")):
+            return Path(directory, self._target)
+        return None
+
+    def resolve(self) -> str:
+        value = self._read().strip()
+        if not value:
+            raise ConfigError(f"{self.where}: {self!r} is empty", "Put the secret there")
+        if not value.isprintable():
+            raise ConfigError(f"{self.where}: {self!r} is not one line of text", "Keep only the secret there")
+        hide(value)
+        return value
+
+    def _read(self) -> str:
+        if self.scheme == "literal":
+            return self._target
+        if self.scheme == "env":
+            if self._target not in os.environ:
+                raise ConfigError(
+                    f"{self.where}: the variable {self._target} is not set", "Set it, or use file:PATH"
+                )
+            return os.environ[self._target]
+        if self.path is None:
+            raise ConfigError(
+                f"{self.where}: {self!r} needs systemd's credentials, and none were passed",
+                f"Add LoadCredential={self._target} to the unit (harnessd install does), or use file:PATH",
+            )
+        try:
+            return self.path.read_text("utf-8-sig")
+        except OSError as error:
+            mend = "Create it, readable by the user that runs harnessd"
+            raise ConfigError(f"{self.where}: cannot read {self.path}: {error.strerror}", mend) from None
+        except UnicodeDecodeError:
+            raise ConfigError(f"{self.where}: {self.path} is not UTF-8 text", "Save it as UTF-8") from None
+
+
+def hide(value: str) -> None:
+    """Have `redact` hide this value from now on."""
+    if len(value) >= _SHORTEST_HIDDEN and value not in _resolved:
+        _resolved.append(value)
+        _resolved.sort(key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    """Hide every secret that this process knows, as when a server quotes a key back in its error."""
+    for value in _resolved:
+        text = text.replace(value, "***")
+    return text
