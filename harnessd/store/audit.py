@@ -1,0 +1,45 @@
+"""The audit log: who did what, written in the transaction that did it."""
+
+import time
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, func, insert, select
+
+from harnessd.config.secrets import redact
+from harnessd.store.schema.audit import audit
+
+_INSERT = insert(audit)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    id: int
+    time: float
+    action: str
+    fields: dict[str, Any]
+
+
+def row(action: str, **fields: object) -> dict[str, object]:
+    """An entry's column values, for a writer that inserts many at once."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {"time": time.time(), "action": action, "fields": redact(msgspec.json.encode(given).decode())}
+
+
+def record(connection: Connection, action: str, **fields: object) -> None:
+    """Add an entry. Actions read `noun.verb`, such as `turn.finished`."""
+    connection.execute(_INSERT, row(action, **fields))
+
+
+def after(connection: Connection, entry_id: int, limit: int) -> list[Entry]:
+    rows = connection.execute(select(audit).where(audit.c.id > entry_id).order_by(audit.c.id).limit(limit))
+    return [Entry(row.id, row.time, row.action, msgspec.json.decode(row.fields)) for row in rows]
+
+
+def last_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(audit.c.id))) or 0
+
+
+def last_id_before(connection: Connection, moment: float) -> int:
+    query = select(audit.c.id).where(audit.c.time >= moment).order_by(audit.c.time).limit(1)
+    first = connection.scalar(query)
+    return last_id(connection) if first is None else int(first) - 1

@@ -1,0 +1,76 @@
+"""Connections and transactions."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy.exc import OperationalError
+
+from harnessd.errors import StoreUnavailable
+from harnessd.store.migrate import migrate
+
+# Under Gitea's five seconds, so that a sender hears our 503 rather than timing out.
+BUSY_SECONDS = 4.0
+_WAL_KEPT_BYTES = 64 * 1024 * 1024
+
+
+class Database:
+    """The shared SQLite file. Hold no transaction across an await or a network call."""
+
+    def __init__(self, path: Path, *, synced: bool = True) -> None:
+        self.path = path
+        self._synced = synced
+        self._engine = create_engine(
+            "sqlite://", creator=self.raw, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
+        )
+
+    def raw(self) -> sqlite3.Connection:
+        """A new driver connection for a hot path. The caller begins, commits and closes."""
+        connection = sqlite3.connect(
+            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if self._synced else 'NORMAL'}")
+        connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+        return connection
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._transaction("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """Commits at the end of the block, or rolls back if it raises."""
+        callbacks: list[Callable[[], object]] = []
+        # IMMEDIATE, because a reader that turns writer fails at once instead of waiting its turn.
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            connection.info["after_commit"] = callbacks
+            yield connection
+        for callback in callbacks:
+            callback()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(begin)
+                yield connection
+        except OperationalError as error:
+            raise StoreUnavailable(f"the database {self.path} cannot be used: {error.orig}") from error
+
+
+def after_commit(connection: Connection, callback: Callable[[], object]) -> None:
+    """Run `callback` once this write is on disk, and never if it is rolled back."""
+    connection.info["after_commit"].append(callback)
+
+
+def open_database(path: Path, *, synced: bool = True) -> Database:
+    """Open the database, migrating it first if needed. Unsynced, it survives a crash but not a power cut."""
+    migrate(path)
+    return Database(path, synced=synced)

@@ -1,0 +1,106 @@
+"""Creates and upgrades the database. Alembic is imported only when there is something to do."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from harnessd.errors import ConfigError, StoreUnavailable
+from harnessd.shipped import SHIPPED
+
+MIGRATIONS = SHIPPED / "migrations"
+
+
+def known_revisions() -> list[str]:
+    """Oldest first. Each file in migrations/versions starts with its revision."""
+    return sorted(script.name[:4] for script in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+def stored_revision(path: Path) -> str | None:
+    """None for a database that is missing or empty. Writes nothing."""
+    if not path.exists() or path.stat().st_size == 0:
+        return None
+    with closing(_read_only(path)) as connection:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        if not tables:
+            return None
+        if "alembic_version" not in tables:
+            raise ConfigError(f"{path} is not a harnessd database", "Move it away, or set another state_dir")
+        (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+    if revision not in known_revisions():
+        raise ConfigError(
+            f"{path} was written by a newer harnessd (schema {revision}, not {known_revisions()[-1]})",
+            "Upgrade harnessd, or restore a backup. The database was not changed",
+        )
+    return str(revision)
+
+
+def migrate(path: Path, target: str | None = None) -> bool:
+    """Bring the database to `target`, by default the newest. False means it was there already."""
+    target = target or known_revisions()[-1]
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(path.parent):
+            revision = stored_revision(path)
+            if revision == target:
+                return False
+            if revision:
+                copy_database(path, path.with_name(f"{path.name}.before-{target}"))
+            path.touch(mode=0o600)
+            _upgrade(path, target)
+    except (OSError, sqlite3.Error, DBAPIError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise StoreUnavailable(
+            f"cannot open the database {path}: {cause}", "Check the state directory's owner and free space"
+        ) from error
+    return True
+
+
+def copy_database(path: Path, destination: Path) -> None:
+    """Copy one consistent snapshot while others go on writing. It appears whole or not at all."""
+    partial = destination.with_name(f".{destination.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.touch(mode=0o600, exist_ok=False)
+    try:
+        with closing(_read_only(path)) as source, closing(sqlite3.connect(partial)) as copy:
+            source.backup(copy)
+        partial.replace(destination)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+@contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _upgrade(path: Path, target: str) -> None:
+    from alembic import command, config
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    # Foreign keys stay off here: with them on, rebuilding a table deletes the rows that refer to it.
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), poolclass=NullPool, connect_args={"isolation_level": None}
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        settings.attributes["connection"] = connection
+        command.upgrade(settings, target)
+        if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise StoreUnavailable(f"migrating {path} would break a reference, so nothing was changed")
