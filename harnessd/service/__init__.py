@@ -1,0 +1,1 @@
+"""What all daemons share: sockets, notification, logging, stopping and the control server."""

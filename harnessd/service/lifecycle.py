@@ -1,0 +1,160 @@
+"""A daemon's life: ready, watched, and ended by a signal, a reload or having nothing to do."""
+
+import asyncio
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sdnotify import SystemdNotifier
+
+from harnessd.config import Config, load_config, redact
+from harnessd.config.values import Address
+from harnessd.errors import HarnessError
+from harnessd.service import log
+from harnessd.service.sockets import Listeners
+from harnessd.text import one_line
+
+# How long requests in flight get to finish.
+STOP_SECONDS = 20.0
+_LONGEST_TICK_SECONDS = 30.0
+_MOST_OPEN_FILES = 65536
+
+
+class Service:
+    """What a daemon's `run` is handed. Its main loop calls `tick`, or awaits `serve`, until `stopping`.
+
+    A reload checks the new config, stops gracefully, and executes the daemon again in the same process
+    with the same inherited sockets. So every key takes effect, and no daemon has reload code of its own.
+    """
+
+    def __init__(self, config: Config, prepare: Callable[[Config], object]) -> None:
+        self.config = config
+        self.stopping = False
+        self.reloading = False
+        self._prepare = prepare
+        self._listeners = Listeners()
+        self._notifier = SystemdNotifier()
+        self._status = ""
+        self._last_work = time.monotonic()
+        self._next_beat = 0.0
+        self._signals: list[int] = []
+        self._watchdog_seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
+        self._idle_seconds = config.idle_exit_seconds if self._listeners.activated else 0
+        self.tick_seconds = min(
+            seconds
+            for seconds in (self._watchdog_seconds / 4, self._idle_seconds / 2, _LONGEST_TICK_SECONDS)
+            if seconds
+        )
+        # Readable when a signal has come, so that a loop need not wait for its next tick.
+        self.wake_fd, self._wake_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+        _raise_file_limit()
+
+    def listen(self, name: str, address: Address | Path) -> list[socket.socket]:
+        """Names are `http` and `control`, as the units' FileDescriptorName= gives them."""
+        return self._listeners.get(name, address)
+
+    def ready(self, status: str) -> None:
+        log.info(f"ready: {status}")
+        self._status = status
+        self._notify(f"READY=1\nSTATUS={one_line(redact(status))}")
+
+    def status(self, status: str) -> None:
+        """Set the line that `systemctl status` shows."""
+        if status != self._status:
+            self._status = status
+            self._notify(f"STATUS={one_line(redact(status))}")
+
+    def touch(self) -> None:
+        """Note work that may be over by the next tick, so that it still postpones the idle exit."""
+        self._last_work = time.monotonic()
+
+    def tick(self, busy: bool) -> None:
+        """Call from the working loop, at least every `tick_seconds` and when `wake_fd` is readable."""
+        now = time.monotonic()
+        if self._watchdog_seconds and now >= self._next_beat:
+            self._next_beat = now + self._watchdog_seconds / 8
+            self._notify("WATCHDOG=1")
+        while self._signals:
+            with suppress(BlockingIOError):
+                os.read(self.wake_fd, 64)
+            self._act_on(self._signals.pop(0))
+        if busy:
+            self._last_work = now
+        elif self._idle_seconds and now - self._last_work >= self._idle_seconds and not self.stopping:
+            self._stop("nothing to do; the next connection starts it again")
+
+    async def serve(self, busy: Callable[[], bool]) -> None:
+        """Tick until it is time to stop, and go on ticking through the stop."""
+        loop = asyncio.get_running_loop()
+        stopped = asyncio.Event()
+
+        def tick() -> None:
+            self.tick(self.stopping or busy())
+            if self.stopping:
+                stopped.set()
+
+        def tick_regularly() -> None:
+            loop.call_later(self.tick_seconds, tick_regularly)
+            tick()
+
+        loop.add_reader(self.wake_fd, tick)
+        tick_regularly()
+        await stopped.wait()
+
+    def finish(self) -> None:
+        """After `run` has returned. Does not itself return if this is a reload."""
+        self._listeners.close()
+        if self.reloading and not self._signals_ask_to_stop():
+            # Held until the next program has its handlers.
+            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+            self._listeners.set_inheritable(True)
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+    def _signals_ask_to_stop(self) -> bool:
+        return any(number != signal.SIGHUP for number in self._signals)
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        self._signals.append(number)
+        with suppress(BlockingIOError):
+            os.write(self._wake_writer, b"!")
+
+    def _act_on(self, number: int) -> None:
+        if number != signal.SIGHUP:
+            self.reloading = False
+            self._stop(signal.Signals(number).name)
+        elif not self.stopping:
+            self._reload()
+
+    def _reload(self) -> None:
+        try:
+            self._prepare(load_config(self.config.path))
+        except HarnessError as error:
+            log.error(f"not reloaded; the old config stays in force: {error}")
+            return
+        log.info("reloading")
+        self.stopping = self.reloading = True
+        self._notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+    def _stop(self, reason: str) -> None:
+        log.info(f"stopping: {reason}")
+        self.stopping = True
+        self._notify("STOPPING=1")
+
+    def _notify(self, state: str) -> None:
+        # sdnotify encodes as Latin-1, and silently drops a message that has anything else.
+        self._notifier.notify(state.encode().decode("latin-1"))
+
+
+def _raise_file_limit() -> None:
+    """The usual 1,024 descriptors are too few for a server that parks connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_OPEN_FILES)), hard))

@@ -1,0 +1,83 @@
+"""Log lines: structured journal fields under systemd, plain lines elsewhere.
+
+`log.info("stored", event=7)` can be selected with `journalctl HARNESSD_EVENT=7`.
+"""
+
+import logging
+import os
+import sys
+import time
+import traceback
+from contextlib import suppress
+
+from logging_journald import JournaldTransport, check_journal_stream
+
+from harnessd.config.secrets import redact
+from harnessd.text import one_line, printable
+
+_ERROR, _WARNING, _INFO = 3, 4, 6
+_LABELS = {_ERROR: "error: ", _WARNING: "warning: ", _INFO: ""}
+_LONGEST_FIELD = 500
+
+_identifier = "harnessd"
+_journal: JournaldTransport | None = None
+_least_priority = _INFO
+
+
+def configure(identifier: str, *, quiet: bool = False) -> None:
+    """Call once, from an entry point. `quiet` keeps only warnings and errors off the journal."""
+    global _identifier, _journal, _least_priority
+    _identifier = identifier
+    _journal = JournaldTransport(connected=False) if check_journal_stream() else None
+    _least_priority = _WARNING if quiet and not _journal else _INFO
+    # Below WARNING, HTTP libraries log URLs, and Telegram's hold the token.
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()], force=True)
+
+
+def info(message: str, **fields: object) -> None:
+    _emit(_INFO, message, fields)
+
+
+def warning(message: str, **fields: object) -> None:
+    _emit(_WARNING, message, fields)
+
+
+def error(message: str, **fields: object) -> None:
+    _emit(_ERROR, message, fields)
+
+
+def exception(message: str, **fields: object) -> None:
+    """An error, with the traceback of the exception being handled."""
+    _emit(_ERROR, message, fields, traceback.format_exc())
+
+
+def _emit(priority: int, message: str, fields: dict[str, object], trace: str = "") -> None:
+    if priority > _least_priority:
+        return
+    # Redacted before it is cut, or half a secret would get through.
+    shown = {
+        name: one_line(redact(str(value)), _LONGEST_FIELD)
+        for name, value in fields.items()
+        if value is not None
+    }
+    pairs = (f"{name}={value!r}" if " " in value else f"{name}={value}" for name, value in shown.items())
+    line = " ".join((one_line(redact(message)), *pairs))
+    if trace:
+        line += "\n  " + printable(redact(trace)).rstrip().replace("\n", "\n  ")
+    # A full disk or a closed pipe must not fail the work that is being logged.
+    with suppress(OSError):
+        if _journal:
+            extra = ((f"HARNESSD_{name}", value) for name, value in shown.items())
+            _journal.send(
+                (("MESSAGE", line), ("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier), *extra)
+            )
+        else:
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            os.write(sys.stderr.fileno(), f"{stamp} {_identifier}: {_LABELS[priority]}{line}\n".encode())
+
+
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        trace = "".join(traceback.format_exception(*record.exc_info)) if record.exc_info else ""
+        priority = _ERROR if record.levelno >= logging.ERROR else _WARNING
+        _emit(priority, record.getMessage(), {"library": record.name}, trace)
