@@ -1,0 +1,5 @@
+import sys
+
+from harnessd.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""harnessctl and the control client. Standard library only at start-up."""

@@ -1,0 +1,5 @@
+import sys
+
+from harnessd.ctl.main import main
+
+sys.exit(main())

@@ -1,0 +1,141 @@
+"""A blocking Varlink client for the control sockets."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+
+from harnessd import places
+from harnessd.errors import ConfigError, HarnessError
+
+TYPE_CHECKING = False  # Importing typing would take a tenth of a command's time.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+CONDUCTOR = "io.harnessd.Conductor"
+FAKE = "io.harnessd.TelegramFake"
+SOCKETS = {CONDUCTOR: places.CONDUCTOR_SOCKET, FAKE: places.FAKE_SOCKET}
+_DAEMONS = {CONDUCTOR: "conductor", FAKE: "telegram-fake"}
+
+
+class Unreachable(HarnessError):
+    """The daemon is not there, or went away in mid-call."""
+
+
+class Refused(HarnessError):
+    """The daemon answered with the Varlink error `name`."""
+
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        details = ", ".join(f"{key} {value}" for key, value in parameters.items())
+        super().__init__(parameters.get("message") or f"{name.rpartition('.')[2]}: {details}".rstrip(": "))
+        self.name = name
+        self.parameters = parameters
+
+
+class Client:
+    """Calls one interface. Each call has a connection of its own, so it is safe from any thread."""
+
+    def __init__(self, interface: str, path: str | os.PathLike[str]) -> None:
+        self.interface = interface
+        self.path = path
+
+    def call(self, method: str, /, **parameters: Any) -> dict[str, Any]:
+        with self.connect() as connection:
+            return next(self._exchange(connection, method, parameters, more=False))
+
+    def stream(self, method: str, /, **parameters: Any) -> Iterator[dict[str, Any]]:
+        """The replies to a call with `more`."""
+        with self.connect() as connection:
+            yield from self._exchange(connection, method, parameters, more=True)
+
+    def connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            with places.SocketAddress(self.path) as address:
+                connection.connect(address)
+        except OSError as error:
+            connection.close()
+            raise unreachable(self.interface, self.path, error) from None
+        return connection
+
+    def _exchange(
+        self, connection: socket.socket, method: str, parameters: dict[str, Any], more: bool
+    ) -> Iterator[dict[str, Any]]:
+        pieces: list[bytes] = []
+        try:
+            connection.sendall(encode_call(self.interface, method, parameters, more))
+            while data := connection.recv(1 << 16):
+                *ends, rest = data.split(b"\0")
+                for end in ends:
+                    reply, continues = decode_reply(b"".join((*pieces, end)))
+                    pieces = []
+                    yield reply
+                    if not continues:
+                        return
+                pieces.append(rest)
+        except ConnectionError:
+            pass
+        raise Unreachable(
+            f"{_DAEMONS[self.interface]} closed the connection", "It may be restarting: try again"
+        )
+
+
+def encode_call(interface: str, method: str, parameters: dict[str, Any], more: bool) -> bytes:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    call = {"method": f"{interface}.{method}", "parameters": given, "more": more}
+    # An argument that was not UTF-8 holds lone surrogates, which the daemon would refuse.
+    return json.dumps(call, ensure_ascii=False).encode(errors="replace") + b"\0"
+
+
+def decode_reply(data: bytes) -> tuple[dict[str, Any], bool]:
+    """A reply's parameters, and whether more replies follow."""
+    reply = json.loads(data)
+    if "error" in reply:
+        raise Refused(reply["error"], reply.get("parameters", {}))
+    return reply.get("parameters", {}), reply.get("continues", False)
+
+
+def unreachable(interface: str, path: str | os.PathLike[str], error: OSError) -> Unreachable:
+    daemon = _DAEMONS[interface]
+    if isinstance(error, PermissionError):
+        return Unreachable(f"not allowed to use {path}", "Join the group harnessd, then log in again")
+    return Unreachable(f"{daemon} is not running at {path}", f"Start it with: harnessd {daemon}")
+
+
+def find(interface: str, config_option: str | None = None) -> Client:
+    """The harness that the environment or the config names; else the user's own, else the system's."""
+    name = SOCKETS[interface]
+    if runtime_dir := os.environ.get("HARNESSD_RUNTIME_DIR"):
+        return Client(interface, os.path.join(runtime_dir, name))
+    config_path = places.find_config(config_option)
+    _, runtime_dir = places.directories(config_path, *_configured_directories(config_path))
+    path = os.path.join(runtime_dir, name)
+    named = config_option or os.environ.get("HARNESSD_CONFIG") or os.environ.get("HARNESSD_STATE_DIR")
+    if not named and not os.path.exists(path) and os.path.isdir(places.SYSTEM_RUNTIME_DIR):
+        path = os.path.join(places.SYSTEM_RUNTIME_DIR, name)
+    return Client(interface, path)
+
+
+def _configured_directories(config_path: str | None) -> tuple[str | None, str | None]:
+    if not config_path:
+        return None, None
+    try:
+        with open(config_path, encoding="utf-8") as file:
+            text = file.read().removeprefix("\ufeff")
+        # Most configs set neither, and the TOML parser is slow to import.
+        if not any("_dir" in line.partition("#")[0] for line in text.splitlines()):
+            return None, None
+        import tomllib
+
+        table = tomllib.loads(text)
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"cannot read {config_path}: {error}", "Mend it, or set HARNESSD_RUNTIME_DIR"
+        ) from None
+    state_dir, runtime_dir = (
+        places.beside_config(config_path, str(table[key]).strip()) if key in table else None
+        for key in ("state_dir", "runtime_dir")
+    )
+    return state_dir, runtime_dir

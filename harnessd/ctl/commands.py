@@ -1,0 +1,32 @@
+"""What a module of `harnessctl` commands uses to declare them and to print."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from harnessd.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    Handler = Callable[[argparse.Namespace], int | None]
+    Arguments = Callable[[argparse.ArgumentParser], object]
+
+
+class Commands:
+    """Collects commands. A parser is built only for the one that was typed, as building all is slow."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, tuple[str, Handler, Arguments | None]] = {}
+
+    def add(self, name: str, summary: str, handler: Handler, arguments: Arguments | None = None) -> None:
+        self.entries[name] = (summary, handler, arguments)
+
+
+def show(args: argparse.Namespace, rows: Iterable[dict[str, Any]], as_text: Callable[[Any], str]) -> None:
+    """Print each row as it comes: a JSON line under `--json`, else as text that is safe for a terminal."""
+    for row in rows:
+        print(json.dumps(row) if args.json else printable(as_text(row)), flush=True)

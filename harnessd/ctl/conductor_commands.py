@@ -1,0 +1,7 @@
+"""Commands."""
+
+from harnessd.ctl.commands import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,62 @@
+"""The entry point of `harnessctl`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from harnessd import __version__
+from harnessd.ctl.commands import Commands
+from harnessd.errors import HarnessError
+from harnessd.text import printable
+
+_AREAS = ("conductor_commands", "fake_commands", "scenario_commands", "front_end_commands")
+
+
+def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
+    """The parser for the command `typed`, or for all commands if there is no such."""
+    commands = Commands()
+    for area in _AREAS:
+        __import__(f"harnessd.ctl.{area}", fromlist=["register"]).register(commands)
+        if typed in commands.entries:
+            commands.entries = {typed: commands.entries[typed]}
+            break
+    parser = argparse.ArgumentParser(prog="harnessctl", description="Drives a running harnessd.")
+    parser.add_argument("--version", action="version", version=f"harnessctl {__version__}")
+    _add_shared_options(parser)
+    parser.set_defaults(json=False, config=None)
+    subparsers = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+    for name, (summary, handler, arguments) in commands.entries.items():
+        command = subparsers.add_parser(
+            name, help=summary, description=summary[0].upper() + summary[1:] + "."
+        )
+        command.set_defaults(handler=handler)
+        if arguments:
+            arguments(command)
+        _add_shared_options(command)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    args = build_parser(next((word for word in argv if word != "--json"), None)).parse_args(argv)
+    try:
+        return args.handler(args) or 0
+    except HarnessError as error:
+        print(f"harnessctl: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Or Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _add_shared_options(parser: argparse.ArgumentParser) -> None:
+    # Suppressed defaults let these stand before or after the command.
+    parser.add_argument(
+        "--json", action="store_true", default=argparse.SUPPRESS, help="one JSON object a line"
+    )
+    parser.add_argument("--config", metavar="FILE", default=argparse.SUPPRESS, help="the harness to talk to")
