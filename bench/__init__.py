@@ -1,0 +1,1 @@
+"""Benchmarks: ratios beside a peer, measured in one run."""

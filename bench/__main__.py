@@ -1,0 +1,19 @@
+"""`python -m bench [WORD]` runs each module here that has a `run`, or those whose name holds WORD."""
+
+import importlib
+import pkgutil
+import sys
+
+import bench
+
+word = "".join(sys.argv[1:2])
+missed = 0
+for found in pkgutil.iter_modules(bench.__path__):
+    if word in found.name and not found.name.startswith("_"):
+        run = getattr(importlib.import_module(f"bench.{found.name}"), "run", None)
+        if run:
+            print(f"\n{found.name}", flush=True)
+            for row in run():
+                print(f"  {row}", flush=True)
+                missed += row.missed
+print(f"\n{missed} targets missed")

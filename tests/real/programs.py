@@ -1,0 +1,67 @@
+"""Installs the outside programs that real tests and benchmarks run. What is there already is kept."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+# Not under a home directory: some of the programs run as another user.
+CACHE = Path(os.environ.get("HARNESSD_TEST_CACHE", "/var/tmp/harnessd-test-programs"))
+
+
+@contextmanager
+def locked(name):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def cached(name, build):
+    """CACHE/name, filled by `build(directory)` unless an earlier call completed it."""
+    directory, done = CACHE / name, CACHE / f"{name}.done"
+    with locked(name):
+        if not done.exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            build(directory)
+            done.touch()
+    return directory
+
+
+def apt(*packages):
+    with locked("apt"):
+        query = ["dpkg-query", "-W", "-f=${db:Status-Status}\n", *packages]
+        if subprocess.run(query, capture_output=True, text=True).stdout.split() == ["installed"] * len(
+            packages
+        ):
+            return
+        apt_get = [
+            *([] if os.geteuid() == 0 else ["sudo"]),
+            "env",
+            "DEBIAN_FRONTEND=noninteractive",
+            "apt-get",
+        ]
+        subprocess.run([*apt_get, "update", "-qq"], check=True)
+        subprocess.run([*apt_get, "install", "-qq", "-y", "--no-install-recommends", *packages], check=True)
+
+
+def conda(name, *specs):
+    """An environment from conda-forge; its programs are in bin/."""
+    assert shutil.which("micromamba"), f"{name} comes from conda-forge: install micromamba first"
+    command = ["micromamba", "create", "-q", "-y", "--override-channels", "-c", "conda-forge", *specs]
+    return cached(name, lambda directory: subprocess.run([*command, "-p", directory], check=True))
+
+
+def npm(name, *specs):
+    """A folder whose node_modules holds these packages. Install scripts do not run."""
+    if not shutil.which("npm"):
+        apt("nodejs", "npm")
+
+    def install(directory):
+        directory.mkdir()
+        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", directory]
+        subprocess.run(["npm", "install", *options, *specs], check=True)
+
+    return cached(name, install)
