@@ -1,0 +1,25 @@
+"""What Telegram does to a message's text: markup, normalisation, cleaning and entity detection."""
+
+from .cleaning import clean_string, is_blank
+from .detection import detect_entities
+from .entity import Entity, Formatted, MarkupError, utf16_length
+from .links import HttpUrl, InvalidLink, check_link, linked_user_id, parse_http_url
+from .pipeline import finish, format_text, parse
+
+__all__ = [
+    "Entity",
+    "Formatted",
+    "HttpUrl",
+    "InvalidLink",
+    "MarkupError",
+    "check_link",
+    "clean_string",
+    "detect_entities",
+    "finish",
+    "format_text",
+    "is_blank",
+    "linked_user_id",
+    "parse",
+    "parse_http_url",
+    "utf16_length",
+]

@@ -1,0 +1,84 @@
+"""The entities that Telegram finds in plain text."""
+
+import re
+from collections.abc import Iterator
+
+from .characters import is_hashtag_character, is_letter, is_word_character
+from .entity import Entity, count_in_utf16
+from .url_detection import Span, find_app_links, find_urls
+
+_MAX_HASHTAG_LENGTH = 256
+_SHORT_USERNAMES = frozenset({"@gif", "@nft", "@pic", "@ufc", "@vid"})
+
+_MENTION = re.compile(r"@[a-zA-Z0-9_]{3,32}+")
+_COMMAND = re.compile(r"/[a-zA-Z0-9_]{1,64}+(?:@[a-zA-Z0-9_]{3,32}+|(?!@))")
+_CASHTAG = re.compile(r"\$(?:1INCH|[A-Z]{1,8}+)(?:@[a-zA-Z0-9_]{3,32}+(?![a-zA-Z0-9_]))?+")
+_USERNAME = re.compile(r"@[a-zA-Z0-9_]{3,32}")
+_HASHTAG_START = re.compile(r"#[a-zA-Z0-9_]*")
+
+
+def detect_entities(text: str) -> list[Entity]:
+    spans: list[Span] = []
+    for sign, find in _FINDERS:
+        if sign in text:
+            spans += find(text)
+    if not spans:
+        return []
+    spans.sort(key=lambda span: (span[0], -span[1]))
+    entities, taken = [], 0
+    for start, end, kind in spans:
+        if start >= taken:
+            entities.append(Entity(kind, start, end - start))
+            taken = end
+    count_in_utf16(text, entities)
+    return entities
+
+
+def _neighbours(text: str, match: re.Match[str]) -> tuple[str, str]:
+    start, end = match.span()
+    return text[start - 1] if start else "", text[end : end + 1]
+
+
+def _find_mentions(text: str) -> Iterator[Span]:
+    for match in _MENTION.finditer(text):
+        is_long_enough = len(match[0]) > 4 or match[0].lower() in _SHORT_USERNAMES
+        if is_long_enough and not any(map(is_word_character, _neighbours(text, match))):
+            yield match.start(), match.end(), "mention"
+
+
+def _find_commands(text: str) -> Iterator[Span]:
+    for match in _COMMAND.finditer(text):
+        if not any(side in ("/", "<", ">") or is_word_character(side) for side in _neighbours(text, match)):
+            yield match.start(), match.end(), "bot_command"
+
+
+def _find_cashtags(text: str) -> Iterator[Span]:
+    for match in _CASHTAG.finditer(text):
+        if not any(side == "$" or is_hashtag_character(side) for side in _neighbours(text, match)):
+            yield match.start(), match.end(), "cashtag"
+
+
+def _find_hashtags(text: str) -> Iterator[Span]:
+    for match in _HASHTAG_START.finditer(text):
+        start, after = match.span()
+        if start and is_hashtag_character(text[start - 1]):
+            continue
+        while is_hashtag_character(text[after : after + 1]):
+            after += 1
+        end = min(after, start + 1 + _MAX_HASHTAG_LENGTH)
+        has_letter = any(map(is_letter, text[start + 1 : end]))
+        if end == after and (username := _USERNAME.match(text, after)):
+            end = after = username.end()
+        if has_letter and not text.startswith("#", after):
+            yield start, end, "hashtag"
+
+
+# Each with something that the text must hold, which is much cheaper to look for.
+_FINDERS = (
+    ("@", _find_mentions),
+    ("/", _find_commands),
+    ("#", _find_hashtags),
+    ("$", _find_cashtags),
+    ("://", find_app_links),
+    (".", find_urls),
+)
