@@ -11,4 +11,12 @@ from harnessd.config.values import Section, Url
 class Llm(Section, frozen=True, kw_only=True):
     base_url: Annotated[Url, Meta(description="The endpoint, with or without /v1.")]
     key: Annotated[SecretRef | None, Meta(description="Sent as a Bearer token.")] = None
-    retry_seconds: Annotated[float, Meta(ge=0, description="How long a failing request is retried.")] = 20
+    retry_seconds: Annotated[
+        float, Meta(ge=0, le=86400, description="How long a request is retried after it first fails.")
+    ] = 15
+    connect_timeout_seconds: Annotated[
+        float, Meta(gt=0, le=86400, description="How long one attempt to connect may take.")
+    ] = 5
+    timeout_seconds: Annotated[
+        float, Meta(gt=0, le=86400, description="How long the model may stay silent, before or in a reply.")
+    ] = 180

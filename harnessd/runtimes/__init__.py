@@ -1,0 +1,1 @@
+"""What runs a turn: the built-in loop with its model client, and Claude Code."""

@@ -1,0 +1,49 @@
+"""A request to the scripted model, whichever API it came through."""
+
+import time
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
+
+
+class Refusal(Exception):
+    """The request gets an HTTP error that no script asked for."""
+
+    def __init__(self, message: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Entry(NamedTuple):
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+
+
+class Request(Struct):
+    path: str
+    headers: dict[str, str]
+    body: dict[str, Any]
+    model: str = ""
+    system: str = ""
+    tools: list[str] = []
+    history: list[str] = []  # every user message
+    prompt: str = ""  # the last of them
+    step: int = 0  # rounds since the prompt
+    results: list[str] = []  # tool results since the prompt
+    monotonic: float = field(default_factory=time.monotonic)
+    time: float = field(default_factory=time.time)
+
+    def follow(self, conversation: Iterable[Entry]) -> None:
+        """Work out where the conversation stands."""
+        for role, text in conversation:
+            if role == "system":
+                self.system = f"{self.system}\n{text}" if self.system else text
+            elif role == "user":
+                self.history.append(text)
+                self.prompt, self.step, self.results = text, 0, []
+            elif role == "assistant":
+                self.step += 1
+            else:
+                self.results.append(text)
