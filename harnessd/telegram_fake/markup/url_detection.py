@@ -182,5 +182,5 @@ def _is_ending(label: str, has_scheme: bool) -> bool:
     if has_scheme:
         return True
     # "done.It" is two sentences, but "EXAMPLE.COM" is a host.
-    lowered = label.lower()
+    lowered = label.replace("İ", "i").lower()  # Python would give İ two characters
     return lowered in TOP_LEVEL_DOMAINS and (lowered == label or lowered[1:] != label[1:])
