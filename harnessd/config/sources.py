@@ -1,23 +1,152 @@
 """[events] and [intake]: the trackers and forums."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from harnessd.config.secrets import SecretRef
-from harnessd.config.values import Address, Section, Url
+from harnessd.config.tools import Mode
+from harnessd.config.values import Address, BadValue, Section, Url
+
+SourceName = Literal["gitea", "github", "redmine", "discourse"]
+Action = Literal["dispatch_turn", "respond_turn", "pipeline_step", "ignore"]
+
+REPO_NAME = re.compile(r"(?!\.\.?/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
+_REVIEW = (
+    "Review this pull request. Name the defects and risks that matter, each with its file and line, "
+    "most serious first. Say so if you find none. Change no files."
+)
 
 
 class Source(Section, frozen=True, kw_only=True):
     secret: Annotated[SecretRef | None, Meta(description="Verifies this service's webhooks.")] = None
-    actors: Annotated[tuple[str | int, ...], Meta(description='Who may start a turn; "*" is anyone.')] = ()
+    actors: Annotated[
+        tuple[str | int, ...],
+        Meta(description='Logins that may start a turn (Redmine: also user ids). "*" is anyone.'),
+    ] = ()
+    url: Annotated[Url | None, Meta(description="The service. With token: write-back and catch-up.")] = None
+    token: Annotated[SecretRef | None, Meta(description="The API token of the agent's own account.")] = None
+    public_url: Annotated[
+        Url | None, Meta(description="What the service calls itself in webhooks, if that is not url.")
+    ] = None
+    mention: Annotated[
+        str | None, Meta(description="What addresses the agent; by default, @ and the token's account.")
+    ] = None
+    act_on: Annotated[
+        Literal["addressed", "everything"],
+        Meta(description="Act only on what is addressed to the agent, or on all that actors do."),
+    ] = "addressed"
+    mode: Annotated[
+        Mode | None,
+        Meta(description="The mode of its turns; by default auto in a checkout, else [turn] mode."),
+    ] = None
+    poll_seconds: Annotated[
+        float, Meta(ge=0, description="How often to look for what webhooks missed; 0 is never.")
+    ] = 60
+
+    def __post_init__(self) -> None:
+        if self.token and not self.url:
+            raise BadValue("a token needs the service's url", 'Add url = "https://..."', key="token")
+        if self.mention is not None and not self.mention.strip().lstrip("@"):
+            raise BadValue("empty", 'Write it like "@agent", or leave the key out', key="mention")
+
+
+class Forge(Source, frozen=True, kw_only=True):
+    repos: Annotated[
+        tuple[str, ...],
+        Meta(description="The OWNER/NAME repositories to poll; by default, those of the token's account."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(map(REPO_NAME.fullmatch, self.repos)):
+            raise BadValue("not a repository's name", 'Write each like "owner/name"', key="repos")
+
+
+class Redmine(Source, frozen=True, kw_only=True):
+    secret_header: Annotated[str, Meta(description="A header that may carry the secret itself.")] = (
+        "X-Redmine-Webhook-Secret"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_header(self.secret_header)
+
+
+class Discourse(Source, frozen=True, kw_only=True):
+    secret_header: Annotated[str, Meta(description="A header that may carry the secret itself.")] = (
+        "X-Discourse-Webhook-Secret"
+    )
+    username: Annotated[
+        str | None, Meta(description="The account to act as. A key made for a single user needs none.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_header(self.secret_header)
+
+
+def _check_header(name: str) -> None:
+    # Web servers drop a header whose name has an underscore.
+    if not re.fullmatch(r"[A-Za-z0-9-]+", name):
+        raise BadValue("not a usable header name", "Use letters, digits and hyphens", key="secret_header")
+
+
+class Rule(Section, frozen=True, kw_only=True):
+    source: Annotated[SourceName | None, Meta(description="Applies to this service only.")] = None
+    kind: Annotated[str, Meta(description='Applies to these kinds of event, such as "issues.*".')] = "*"
+    label: Annotated[str | None, Meta(description="Applies to subjects that carry this label.")] = None
+    action: Annotated[Action | None, Meta(description="Replaces the built-in action.")] = None
+    task_class: Annotated[str | None, Meta(description="The task class of the turn.")] = None
+    mode: Annotated[Mode | None, Meta(description="The mode of the turn.")] = None
+    prompt: Annotated[str | None, Meta(description="Replaces the built-in instruction.")] = None
+
+    def __post_init__(self) -> None:
+        if not (self.action or self.task_class or self.mode or self.prompt):
+            raise BadValue(
+                "the rule changes nothing", "Give it action, task_class, mode or prompt", key="action"
+            )
+
+
+class Pipeline(Section, frozen=True, kw_only=True):
+    opened: Annotated[str, Meta(description="The prompt for a new pull request; empty for no turn.")] = (
+        _REVIEW
+    )
+    updated: Annotated[str, Meta(description="The prompt for new commits; empty for no turn.")] = _REVIEW
+    merged: Annotated[str, Meta(description="The prompt for a merged pull request; empty for no turn.")] = ""
 
 
 class Events(Section, frozen=True, kw_only=True):
     listen: Annotated[Address, Meta(description="Where webhooks arrive.")] = Address(":4100")
-    gitea: Source | None = None
+    max_body_bytes: Annotated[int, Meta(ge=1, description="A larger delivery is refused.")] = 1024 * 1024
+    max_turns_per_hour: Annotated[
+        int, Meta(ge=1, description="Turns on one subject in any hour: the last guard against loops.")
+    ] = 20
+    gitea: Forge | None = None
+    github: Forge | None = None
+    redmine: Redmine | None = None
+    discourse: Discourse | None = None
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    rules: tuple[Rule, ...] = ()
+
+    def sources(self) -> dict[str, Source]:
+        """The configured services, by name."""
+        named = {
+            "gitea": self.gitea,
+            "github": self.github,
+            "redmine": self.redmine,
+            "discourse": self.discourse,
+        }
+        return {name: source for name, source in named.items() if source}
 
 
 class Intake(Section, frozen=True, kw_only=True):
     url: Annotated[Url, Meta(description="The Redmine site.")]
     key: Annotated[SecretRef, Meta(description="Its API key.")]
+    query: Annotated[str, Meta(description="The issues in scope, as a query string of /issues.json.")] = (
+        "assigned_to_id=me"
+    )
+    class_field: Annotated[str, Meta(description="The custom field that holds an issue's task class.")] = (
+        "Task class"
+    )

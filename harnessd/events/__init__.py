@@ -1,0 +1,1 @@
+"""harnessd-events, the webhook receiver."""

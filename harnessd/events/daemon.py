@@ -1,0 +1,45 @@
+"""Starts and stops the receiver."""
+
+from contextlib import closing
+
+from harnessd.config import Config
+from harnessd.errors import ConfigError
+from harnessd.events.app import create_app
+from harnessd.events.inbox import Inbox
+from harnessd.events.server import Server
+from harnessd.events.wake import Waker
+from harnessd.service import log
+from harnessd.service.lifecycle import Service
+from harnessd.store import open_database
+from harnessd.store.event_batch import EventBatch
+
+
+def prepare(config: Config) -> tuple[dict[str, str], list[ConfigError]]:
+    """The webhook secrets by source, and why any others cannot be had. There must be at least one."""
+    secrets, problems = {}, []
+    for name, source in config.events.sources().items():
+        try:
+            if source.secret:
+                secrets[name] = source.secret.resolve()
+        except ConfigError as problem:
+            problems.append(problem)
+    if not secrets:
+        mend = 'Set one, such as secret = "env:GITEA_WEBHOOK_SECRET" under [events.gitea]'
+        raise problems[0] if problems else ConfigError("no webhook secret is configured", mend)
+    return secrets, problems
+
+
+def run(service: Service) -> None:
+    config = service.config
+    secrets, problems = prepare(config)
+    for problem in problems:
+        log.error(f"this source is refused with 401: {problem}")
+    database = open_database(config.database_path)
+    with closing(EventBatch(database)) as batch, closing(Waker(config.conductor_socket)) as waker:
+        inbox = Inbox(batch, config.events, waker.wake)
+        sockets = service.listen("http", config.events.listen)
+        server = Server(
+            create_app(config.events, secrets, inbox), inbox, sockets, config.events.max_body_bytes
+        )
+        service.ready(f"receiving {', '.join(secrets)} on port {sockets[0].getsockname()[1]}")
+        server.serve(service)

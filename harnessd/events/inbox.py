@@ -1,0 +1,132 @@
+"""Decides on events and stores them, a batch to a commit."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
+
+from harnessd.config.sources import Events
+from harnessd.errors import StoreUnavailable
+from harnessd.service import log
+from harnessd.sources.decision import Decision, Policy
+from harnessd.sources.event import Event
+from harnessd.sources.sites import home_site, may_be_one_site
+from harnessd.store.event_batch import EventBatch, keys_of
+from harnessd.store.events import shown
+
+_NOTED_IN_FULL = 5
+_THROTTLE_SECONDS = 3600
+
+
+class Receipt(NamedTuple):
+    status: Literal["stored", "duplicate"]
+    id: int
+    action: str
+
+
+class Inbox:
+    """Nothing that `accept` returns holds until `commit` has returned true."""
+
+    def __init__(self, batch: EventBatch, settings: Events, wake: Callable[[], None]) -> None:
+        self.promises = 0  # answers so far that depend on a commit
+        self._batch = batch
+        self._wake = wake
+        self._policies = {name: Policy(name, settings) for name in settings.sources()}
+        self._homes = {name: home_site(source) for name, source in settings.sources().items()}
+        self._throttle = _Throttle()
+        self._lines: list[tuple[str, Mapping[str, object]]] = []
+        self._has_work = False
+        self._failing = False
+
+    def accept(self, event: Event) -> Receipt:
+        self.promises += 1
+        self._name_site(event)
+        keys = keys_of(event)
+        if earlier := self._batch.find(keys):
+            self._record("duplicate", {"event": earlier[0], "source": event.source, "digest": event.digest})
+            return Receipt("duplicate", *earlier)
+        decision = self._decide(event)
+        pending = self._policies[event.source].concerns_conductor(event, decision)
+        event_id = self._batch.append(event, decision, keys, pending=pending)
+        self._has_work |= pending
+        self._record("stored", shown(event_id, event, decision))
+        return Receipt("stored", event_id, decision.action)
+
+    def note_refusal(self, source: str, status: int, cause: str) -> None:
+        if count := self._throttle.count((source, status)):
+            fields = {"source": source, "status": status, "cause": cause, "count": count}
+            log.warning("delivery refused", **fields)
+            # Strangers must not be able to make the loop wait for a database that is known to be locked.
+            if not self._failing:
+                try:
+                    self._batch.record("event.refused", fields)
+                except StoreUnavailable:
+                    self._failing = True
+
+    def probe(self) -> None:
+        """After a failure, find out whether writing works again."""
+        if self._failing:
+            self.promises += 1
+            self._batch.record("receiver.resumed", {})
+            self._lines.append(("storing again", {}))
+
+    def commit(self) -> bool:
+        try:
+            self._batch.commit()
+        except StoreUnavailable as error:
+            self._lines.clear()
+            self._failing = True
+            if count := self._throttle.count(("", 503)):
+                log.error(f"answering 503: {error}", count=count)
+            return False
+        self._failing = self._failing and not self._lines
+        return True
+
+    def announce(self) -> None:
+        """After the answers have gone out: log the batch, and wake the conductor."""
+        for message, fields in self._lines:
+            log.info(message, **fields)
+        self._lines.clear()
+        if self._has_work:
+            self._has_work = False
+            self._wake()
+
+    def _name_site(self, event: Event) -> None:
+        """Call the configured site by its configured name, as polling does. Any other keeps its own."""
+        home, site = self._homes[event.source], event.site
+        if not home:
+            return
+        if not site or (may_be_one_site(site, home) and self._batch.alias(event.source, home, site) == site):
+            event.site = home
+
+    def _decide(self, event: Event) -> Decision:
+        policy = self._policies[event.source]
+        account = (
+            self._batch.account(event.source, self._homes[event.source]) if policy.settings.token else None
+        )
+        decision = policy.decide(event, account, self._batch.is_engaged)
+        # Noted here, so that a follow-up counts as addressed even while the conductor is down.
+        if decision.action != "ignore" and policy.filters(account) and event.private is not None:
+            self._batch.engage(event)
+        return decision
+
+    def _record(self, what: str, fields: Mapping[str, object]) -> None:
+        self._batch.record(f"event.{what}", fields)
+        self._lines.append((f"delivery {what}", fields))
+
+
+class _Throttle:
+    """Lets through the first few of each hour, and then the 10th, the 100th and so on."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, int]] = Counter()
+        self._until = 0.0
+
+    def count(self, key: tuple[str, int]) -> int:
+        """How many there have been this hour; 0 if this one is to go unsaid."""
+        if (now := time.monotonic()) >= self._until:
+            self._counts.clear()
+            self._until = now + _THROTTLE_SECONDS
+        self._counts[key] += 1
+        count = self._counts[key]
+        return count if count <= _NOTED_IN_FULL or str(count).rstrip("0") == "1" else 0

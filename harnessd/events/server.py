@@ -1,0 +1,194 @@
+"""Waitress on one thread, with group commit.
+
+Each pass of the loop reads what has arrived, runs the application on every complete request while holding
+its answer back, commits once, and then sends the answers. Request threads would add nothing but hand-overs
+of the interpreter lock: waitress has read the whole request before the application sees it.
+"""
+
+import socket
+import time
+from collections import deque
+from typing import Any
+
+import msgspec
+from waitress import wasyncore
+from waitress.adjustments import Adjustments
+from waitress.channel import HTTPChannel
+from waitress.server import TcpWSGIServer
+
+from harnessd.events.app import UNAVAILABLE
+from harnessd.events.inbox import Inbox
+from harnessd.events.request import Parser
+from harnessd.service.lifecycle import STOP_SECONDS, Service
+
+MOST_CONNECTIONS = 400
+_ACCEPTS_PER_PASS = 64
+# For a whole request, so that a trickle of bytes holds no connection open.
+_REQUEST_SECONDS = 60.0
+# While stopping: how long a silent connection may be about to send its request.
+_QUIET_SECONDS = 0.5
+_DRAINED_BYTES = 64 * 1024 * 1024
+_BODY_503 = msgspec.json.encode({"error": UNAVAILABLE})
+_ANSWER_503 = (
+    b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n"
+    b"Content-Length: %d\r\n\r\n%s" % (len(_BODY_503), _BODY_503)
+)
+
+
+class _Channel(HTTPChannel):  # type: ignore[misc]
+    parser_class = Parser
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.waiting_since = time.monotonic()
+        self.promised = False  # whether the held answer depends on the commit
+        self._answered = False
+        self._held: list[bytes] = []
+
+    def write_soon(self, data: bytes) -> int:
+        self._held.append(data)
+        return len(data)
+
+    def release(self, committed: bool) -> None:
+        answer = b"".join(self._held)
+        if self.promised and not committed:
+            answer, self.close_when_flushed = _ANSWER_503, True
+        self._held.clear()
+        self.promised, self._answered = False, True
+        self.waiting_since = time.monotonic()
+        if self.connected:
+            super().write_soon(answer)
+
+    def in_flight(self) -> bool:
+        return bool(self.request or self.requests or self.total_outbufs_len)
+
+    def is_spare(self) -> bool:
+        """Kept alive after its answer, as opposed to opened for a request that is yet to come."""
+        return self._answered and not self.in_flight()
+
+    def handle_close(self) -> None:
+        if self.request:
+            self.request.close()
+        super().handle_close()
+
+
+class _Listener(TcpWSGIServer):  # type: ignore[misc]
+    channel_class = _Channel
+
+    def readable(self) -> bool:
+        return bool(self.accepting)
+
+    def handle_accept(self) -> None:
+        for _ in range(_ACCEPTS_PER_PASS):
+            before = len(self.active_channels)
+            super().handle_accept()
+            if len(self.active_channels) == before:
+                break
+
+    def pull_trigger(self) -> None:
+        """There is no other thread to wake."""
+
+
+class _Signals(wasyncore.file_dispatcher):  # type: ignore[misc]
+    """Ends the wait when a signal has come. The service reads the pipe."""
+
+    def writable(self) -> bool:
+        return False
+
+    def handle_read(self) -> None:
+        pass
+
+
+class Server:
+    def __init__(self, app: object, inbox: Inbox, sockets: list[socket.socket], max_body_bytes: int) -> None:
+        self._inbox = inbox
+        self._map: dict[int, Any] = {}
+        self._ready: deque[_Channel] = deque()
+        adjustments = Adjustments(
+            ident="harnessd",
+            backlog=socket.SOMAXCONN,
+            recv_bytes=64 * 1024,
+            max_request_header_size=16 * 1024,
+            inbuf_overflow=max_body_bytes,
+            max_request_body_size=max_body_bytes + _DRAINED_BYTES,
+            clear_untrusted_proxy_headers=False,
+            log_socket_errors=False,
+        )
+        self._listeners = [
+            _Listener(
+                app,
+                self._map,
+                _sock=listener,
+                dispatcher=self,
+                adj=adjustments,
+                bind_socket=False,
+                sockinfo=(listener.family, listener.type, listener.proto, listener.getsockname()),
+            )
+            for listener in sockets
+        ]
+
+    def add_task(self, channel: _Channel) -> None:
+        """Waitress calls this, as it would a thread pool, when a request is complete."""
+        self._ready.append(channel)
+
+    def serve(self, service: Service) -> None:
+        _Signals(service.wake_fd, self._map)
+        next_sweep = 0.0
+        while not service.stopping:
+            served = self._pass(service.tick_seconds)
+            if (now := time.monotonic()) >= next_sweep or len(self._map) > MOST_CONNECTIONS:
+                next_sweep = now + 1
+                self._drop_stalled(now)
+            service.tick(served or not all(channel.is_spare() for channel in self._channels()))
+        self._finish(service)
+
+    def _pass(self, timeout: float) -> bool:
+        wasyncore.poll2(timeout, self._map)
+        served: dict[_Channel, None] = {}
+        while self._ready:
+            channel = self._ready.popleft()
+            promises = self._inbox.promises
+            channel.service()
+            channel.promised |= self._inbox.promises != promises
+            served[channel] = None
+        committed = self._inbox.commit()
+        for channel in served:
+            channel.release(committed)
+        self._inbox.announce()
+        return bool(served)
+
+    def _channels(self) -> list[_Channel]:
+        return [channel for listener in self._listeners for channel in listener.active_channels.values()]
+
+    def _drop_stalled(self, now: float) -> None:
+        """A real delivery is over in a moment, so those that have waited longest make room."""
+        channels = sorted(self._channels(), key=lambda channel: channel.waiting_since)
+        excess = len(self._map) - MOST_CONNECTIONS
+        for rank, channel in enumerate(channels):
+            if rank >= excess and now - channel.waiting_since < _REQUEST_SECONDS:
+                break
+            channel.handle_close()
+
+    def _finish(self, service: Service) -> None:
+        """Accept no more, and answer what is in flight. Under systemd, the rest waits for the next start."""
+        self._pass(0)  # without systemd, nobody else would take up the connections that are already queued
+        for listener in self._listeners:
+            listener.close()
+        deadline = time.monotonic() + STOP_SECONDS / 2
+        while self._channels() and time.monotonic() < deadline:
+            for channel in self._channels():
+                channel.task_class = _LastTask
+            self._pass(_QUIET_SECONDS / 10)
+            service.tick(True)
+            for channel in self._channels():
+                if not channel.in_flight() and time.monotonic() - channel.waiting_since > _QUIET_SECONDS:
+                    channel.handle_close()
+        wasyncore.close_all(self._map)
+
+
+class _LastTask(HTTPChannel.task_class):  # type: ignore[misc]
+    """Answers with `Connection: close`, so that the sender's next request goes to the next process."""
+
+    def start(self) -> None:
+        super().start()
+        self.request.headers["CONNECTION"] = "close"

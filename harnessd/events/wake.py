@@ -1,0 +1,38 @@
+"""Tells the conductor that there is work. A lost wake-up costs time, never work."""
+
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from harnessd.places import SocketAddress
+
+_CALL = b'{"method":"io.harnessd.Conductor.Wake","oneway":true}\0'
+
+
+class Waker:
+    """Never blocks and never fails. It keeps its connection, whose full buffer is itself a wake-up."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._socket: socket.socket | None = None
+
+    def wake(self) -> None:
+        if not self._send():
+            self.close()
+            with suppress(OSError), SocketAddress(self._path) as address:
+                self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+                self._socket.connect(address)
+                self._send()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+            self._socket = None
+
+    def _send(self) -> bool:
+        try:
+            return self._socket is not None and self._socket.send(_CALL) == len(_CALL)
+        except BlockingIOError:
+            return True
+        except OSError:
+            return False

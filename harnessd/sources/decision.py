@@ -1,0 +1,106 @@
+"""What an event calls for. The receiver decides on arrival, and the conductor again with all it knows."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from harnessd.config.sources import Action, Events, Rule, Source
+from harnessd.sources.event import Account, Event
+from harnessd.sources.mentions import mentions
+
+OWN_ACCOUNT = "from the agent's own account"
+NOT_ADDRESSED = "not addressed to the agent"
+
+
+class Decision(NamedTuple):
+    action: Action
+    reason: str = ""
+
+
+class Policy:
+    """One service's settings, applied to its events."""
+
+    def __init__(self, name: str, events: Events) -> None:
+        self.settings = events.sources().get(name, Source())
+        self._name = name
+        self._rules = [rule for rule in events.rules if rule.source in (None, name)]
+        self._actors = {str(actor).strip().lstrip("@").lower() for actor in self.settings.actors} - {""}
+
+    def decide(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> Decision:
+        """`is_engaged` says whether the agent is already working on the event's subject."""
+        account = account or self._presumed_account()
+        if account and account.did(event):
+            return Decision("ignore", OWN_ACCOUNT)
+        if event.actor and not self.trusts(event):
+            return Decision("ignore", self._why_untrusted(event))
+        rule = next((rule for rule in self.rules_for(event) if rule.action), None)
+        action = rule.action if rule and rule.action else _built_in_action(event)
+        if action == "ignore":
+            return Decision(action, "a rule ignores it" if rule else "this kind of event starts no turn")
+        if not self.trusts(event):
+            return Decision("ignore", "it names no actor")
+        # A label that a rule maps to an action is a way to address the agent; and a push cannot address it.
+        by_rule = rule is not None and (rule.label is not None or event.number is None)
+        if not self.filters(account) or by_rule or self._addresses(event, account, is_engaged):
+            return Decision(action)
+        return Decision("ignore", NOT_ADDRESSED)
+
+    def concerns_conductor(self, event: Event, decision: Decision) -> bool:
+        """Beside turns, the conductor tracks what ends its work, and can look up a login."""
+        changes_work = event.closed or event.verb in ("reopened", "unassigned")
+        return decision.action != "ignore" or changes_work or self.lacks_login(event)
+
+    def filters(self, account: Account | None) -> bool:
+        """Whether only what is addressed to the agent starts a turn."""
+        return self.settings.act_on == "addressed" and bool(account or self.settings.mention)
+
+    def trusts(self, event: Event) -> bool:
+        # Redmine allows a login of digits, which must not pass for somebody else's id.
+        login = "" if event.user_id and event.login.isdigit() else event.login.lower()
+        return not self._actors.isdisjoint(("*", login, event.user_id))
+
+    def lacks_login(self, event: Event) -> bool:
+        """Redmine 7 sends no login, so the API must say whether this actor is among those listed."""
+        if event.login or not event.user_id or self.trusts(event):
+            return False
+        return not all(actor.isdigit() for actor in self._actors)
+
+    def rules_for(self, event: Event) -> list[Rule]:
+        return [rule for rule in self._rules if _applies(rule, event)]
+
+    def _why_untrusted(self, event: Event) -> str:
+        reason = f"the actor is not in [events.{self._name}] actors"
+        return f"{reason} (user id {event.user_id})" if event.user_id else reason
+
+    def _presumed_account(self) -> Account | None:
+        """With no token to ask, a mention such as "@agent" names the account."""
+        mention = (self.settings.mention or "").strip()
+        return Account(mention[1:]) if mention.startswith("@") and not self.settings.token else None
+
+    def _addresses(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> bool:
+        mention = self.settings.mention or f"@{account.login if account else ''}"
+        if mentions(event.text, mention):
+            return True
+        assigned = (event.assignee,) if event.assignee else event.assignees
+        if account and account.is_among(assigned):
+            return True
+        if event.verb == "assigned" and not event.text:
+            return False  # it went to somebody else
+        if event.verb not in ("commented", "reviewed") and mentions(
+            f"{event.title}\n{event.description}", mention
+        ):
+            return True
+        return bool(account and account.is_among((event.author,))) or is_engaged(event)
+
+
+def _applies(rule: Rule, event: Event) -> bool:
+    labelled = rule.label is None or rule.label.lower() in map(str.lower, event.labels)
+    return labelled and fnmatchcase(event.kind, rule.kind)
+
+
+def _built_in_action(event: Event) -> Action:
+    if event.verb in ("commented", "reviewed"):
+        return "respond_turn"
+    if event.is_pull:
+        return "pipeline_step" if event.verb in ("opened", "pushed", "merged") else "ignore"
+    return "dispatch_turn" if event.verb in ("opened", "assigned", "reopened") else "ignore"

@@ -1,0 +1,91 @@
+"""The one shape that every delivery and every polled change takes."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+Verb = Literal[
+    "opened",
+    "assigned",
+    "unassigned",
+    "reopened",
+    "labelled",
+    "commented",
+    "reviewed",
+    "pushed",
+    "merged",
+    "closed",
+    "other",
+]
+
+# Two timestamps of one human action lie at most this far apart.
+SAME_MOMENT_SECONDS = 2.0
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    source: str
+    kind: str  # the provider's own name for it
+    verb: Verb = "other"  # what it means, in the same words for every provider
+    digest: str = ""
+    delivery: str = ""  # the provider's id, which is unique only within a source
+    polled: bool = False
+
+    # The subject, as it stood just after the event.
+    site: str = ""
+    repo: str | None = None
+    number: int | None = None
+    title: str | None = None
+    description: str = ""
+    author: str = ""
+    labels: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()  # logins; Redmine: user ids
+    fields: dict[str, str] = {}  # Redmine's custom fields
+    is_pull: bool = False
+    head: str = ""  # a pull request's newest commit
+    closed: bool = False
+    updated_at: float | None = None
+
+    # What was done, and by whom.
+    actor: str | None = None  # for display only: Redmine 7 sends a name that anyone can take
+    login: str = ""
+    user_id: str = ""  # Redmine only
+    occurred_at: float | None = None
+    deed: str = ""  # names the act within its subject, alike by webhook and by poll; empty if nothing does
+    text: str = ""
+    private: bool | None = False  # None: the payload does not say
+    assignee: str = ""  # who was assigned or unassigned, where the payload says
+    serial: int = 0  # the Redmine journal, the Discourse post number, or the review
+    old_status: str = ""  # Redmine: the status that the issue left
+
+    @property
+    def subject(self) -> str:
+        return subject_id(self.source, self.site, self.repo, self.number)
+
+
+class Account(msgspec.Struct, frozen=True):
+    """The agent's own user at a service."""
+
+    login: str
+    user_id: str = ""  # Redmine only
+
+    def is_among(self, people: tuple[str, ...]) -> bool:
+        return (self.user_id or self.login.lower()) in map(str.lower, people)
+
+    def did(self, event: Event) -> bool:
+        if self.user_id and event.user_id:
+            return self.user_id == event.user_id
+        return self.login.lower() == event.login.lower()
+
+
+def subject_id(source: str, site: str, repo: str | None, number: int | None) -> str:
+    place = f"{source}:{site}/{repo.lower()}" if repo else f"{source}:{site}"
+    return place if number is None else f"{place}#{number}"
+
+
+def digest_of(payload: bytes) -> str:
+    return hashlib.sha256(payload).hexdigest()
+
+
+def same_moment(one: float | None, other: float | None, within: float = SAME_MOMENT_SECONDS) -> bool:
+    return one is not None and other is not None and abs(one - other) <= within

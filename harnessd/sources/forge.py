@@ -1,0 +1,209 @@
+"""The payloads of Gitea, Forgejo and GitHub, which differ in little but spelling."""
+
+import msgspec
+
+from harnessd.sources.delivery import Id, Unreadable, decode, decode_unknown, seconds
+from harnessd.sources.event import Event, Verb, digest_of, same_moment
+from harnessd.sources.sites import site_above
+
+
+class User(msgspec.Struct, gc=False):
+    login: str = ""
+
+
+class Label(msgspec.Struct, gc=False):
+    name: str = ""
+
+
+class Repository(msgspec.Struct, gc=False):
+    full_name: str | None = None
+    html_url: str = ""
+
+
+class Branch(msgspec.Struct, gc=False):
+    ref: str = ""
+    sha: str = ""
+    repo: Repository | None = None
+
+
+class PullMark(msgspec.Struct, gc=False):
+    """Present on an issue that is a pull request."""
+
+
+class Issue(msgspec.Struct, gc=False):
+    """An issue or a pull request."""
+
+    number: Id | None = None
+    title: str | None = None
+    body: str | None = None
+    html_url: str = ""
+    state: str = ""
+    user: User | None = None
+    labels: list[Label] | None = None
+    assignee: User | None = None
+    assignees: list[User] | None = None
+    requested_reviewers: list[User | None] | None = None
+    created_at: str | None = None
+    updated_at: str | None = None
+    pull_request: PullMark | None = None
+    merged: bool | None = None
+    head: Branch | None = None
+    base: Branch | None = None
+
+
+class Comment(msgspec.Struct, gc=False):
+    id: Id = 0
+    body: str | None = None
+    user: User | None = None
+    created_at: str | None = None
+    path: str = ""
+    line: int | None = None
+    position: int | None = None
+    original_position: int | None = None
+    pull_request_review_id: Id | None = None
+
+    @property
+    def located(self) -> str:
+        """The text of an inline comment, with its place."""
+        line = self.line or self.position or self.original_position
+        return f"{self.path}{f':{line}' if line else ''}: {self.body or ''}"
+
+
+class Review(msgspec.Struct, gc=False):
+    id: Id = 0
+    body: str | None = None
+    content: str | None = None  # Gitea's webhook
+    state: str = ""
+    user: User | None = None
+    submitted_at: str | None = None
+
+
+class Release(msgspec.Struct, gc=False):
+    name: str | None = None
+    tag_name: str | None = None
+
+
+class Payload(msgspec.Struct, gc=False):
+    action: str | None = None
+    number: Id | None = None
+    issue: Issue | None = None
+    pull_request: Issue | None = None
+    comment: Comment | None = None
+    review: Review | None = None
+    release: Release | None = None
+    assignee: User | None = None
+    repository: Repository | None = None
+    sender: User | None = None
+
+
+_CHANGES: dict[str, Verb] = {
+    "opened": "opened",
+    "assigned": "assigned",
+    "unassigned": "unassigned",
+    "reopened": "reopened",
+    "closed": "closed",
+    "deleted": "closed",
+    "labeled": "labelled",
+    "label_updated": "labelled",
+    "synchronize": "pushed",
+    "synchronized": "pushed",
+}
+_VERBS: dict[str, Verb] = {
+    **{f"{name}.{action}": verb for name in ("issues", "pull_request") for action, verb in _CHANGES.items()},
+    "issue_comment.created": "commented",
+    "pull_request_comment.created": "commented",
+    "pull_request_comment.reviewed": "reviewed",
+    "pull_request_approved.reviewed": "reviewed",
+    "pull_request_rejected.reviewed": "reviewed",
+    "pull_request_review.submitted": "reviewed",
+    "pull_request_review_comment.created": "reviewed",
+}
+_KNOWN_NAMES = {kind.partition(".")[0] for kind in _VERBS}
+_decoder = msgspec.json.Decoder(Payload)
+
+
+def normalise(source: str, name: str, body: bytes) -> Event:
+    if not name:
+        raise Unreadable("no header names the event")
+    payload = decode(_decoder, body) if name in _KNOWN_NAMES else decode_unknown(_decoder, body)
+    if name in _KNOWN_NAMES and not (payload.action and (payload.issue or payload.pull_request)):
+        raise Unreadable("no action, or no issue or pull request")
+    event = event_from(source, name, payload)
+    event.digest = digest_of(body)
+    return event
+
+
+def event_from(source: str, name: str, payload: Payload) -> Event:
+    """Polling builds the payload that a webhook would have carried, so both give the same event."""
+    kind = f"{name}.{payload.action[:100]}" if payload.action else name
+    repository = payload.repository or Repository()
+    login = payload.sender.login if payload.sender else ""
+    event = Event(
+        source=source,
+        kind=kind,
+        verb=_VERBS.get(kind, "other"),
+        site=site_above(repository.html_url, 2),
+        repo=repository.full_name,
+        actor=login or None,
+        login=login,
+    )
+    if issue := payload.pull_request or payload.issue:
+        _describe_subject(event, issue, payload)
+        _describe_act(event, issue, payload)
+    elif payload.release:
+        event.title = payload.release.name or payload.release.tag_name
+    return event
+
+
+def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
+    event.number = payload.number if issue.number is None else issue.number
+    if event.number is None and event.verb != "other":
+        raise Unreadable("the issue has no number")
+    people = [*(issue.assignees or [issue.assignee]), *(issue.requested_reviewers or ())]
+    event.site = event.site or site_above(issue.html_url, 4)
+    event.title = issue.title
+    event.description = issue.body or ""
+    event.author = issue.user.login if issue.user else ""
+    event.labels = tuple([label.name for label in issue.labels or ()])
+    event.assignees = tuple([user.login for user in people if user])
+    event.is_pull = bool(payload.pull_request or issue.pull_request)
+    event.head = issue.head.sha if issue.head else ""
+    event.closed = issue.state == "closed" or event.verb == "closed"
+
+
+def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
+    event.occurred_at = seconds(issue.updated_at)
+    match event.verb:
+        case "opened":
+            event.deed, event.occurred_at = "opened", seconds(issue.created_at)
+        case "assigned" | "unassigned" | "labelled":
+            event.assignee = payload.assignee.login if payload.assignee else ""
+            at_creation = event.occurred_at is None or same_moment(
+                event.occurred_at, seconds(issue.created_at)
+            )
+            event.deed = "opened" if at_creation and event.verb != "unassigned" else ""
+        case "closed" if issue.merged:
+            event.verb = event.deed = "merged"
+        case "pushed":
+            event.deed = f"head:{event.head}" if event.head else ""
+        case "commented":
+            if not payload.comment:
+                raise Unreadable("no comment")
+            event.deed = f"comment:{payload.comment.id}" if payload.comment.id else ""
+            event.text = payload.comment.body or ""
+            event.occurred_at = seconds(payload.comment.created_at)
+        case "reviewed":
+            _describe_review(event, payload)
+
+
+def _describe_review(event: Event, payload: Payload) -> None:
+    if review := payload.review:
+        event.serial, event.text = review.id, review.body or review.content or ""
+        event.occurred_at = seconds(review.submitted_at) or event.occurred_at
+    elif comment := payload.comment:
+        # GitHub sends each inline comment apart from the review that holds it.
+        event.serial, event.text = comment.pull_request_review_id or 0, comment.located
+    else:
+        raise Unreadable("no review")
+    # Gitea's webhook gives a review no id: there it is known by its author, text and time.
+    event.deed = f"review:{event.serial}" if event.serial and event.source == "github" else ""

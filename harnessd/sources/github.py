@@ -1,0 +1,16 @@
+"""Webhooks from GitHub."""
+
+from harnessd.config.sources import Source
+from harnessd.sources import forge
+from harnessd.sources.delivery import Delivery, Secret, proven
+from harnessd.sources.event import Event
+
+
+def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
+    return proven(secret.signs(delivery.body, [delivery.header("X-Hub-Signature-256")], "sha256="))
+
+
+def normalise(delivery: Delivery) -> Event:
+    event = forge.normalise("github", delivery.name_in("X-GitHub-Event"), delivery.form_payload())
+    event.delivery = delivery.name_in("X-GitHub-Delivery")
+    return event

@@ -1,0 +1,44 @@
+"""Names for sites, so that one site's subjects are never taken for another's."""
+
+import ipaddress
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from harnessd.config.sources import Source
+
+_LONGEST = 200
+
+
+@lru_cache(maxsize=256)
+def site_of(url: str) -> str:
+    """Host, port and path, without what varies between two spellings of one URL."""
+    try:
+        parts = urlsplit(url.strip().lower())
+    except ValueError:
+        return ""
+    host = parts.netloc.rpartition("@")[2].removesuffix(":443").removesuffix(":80")
+    path = parts.path.rstrip("/").removesuffix("/api/v1").removesuffix("/api/v3")
+    return ("github.com" if host == "api.github.com" else host + path)[:_LONGEST]
+
+
+def site_above(url: str, segments: int) -> str:
+    """The site of a page that lies so many path segments below its root."""
+    return site_of(url[: 4 * _LONGEST].rsplit("/", segments)[0]) if url else ""
+
+
+def home_site(source: Source) -> str:
+    """The site that `url` and `token` belong to; empty if there is none."""
+    return site_of(source.public_url or source.url or "")
+
+
+def may_be_one_site(one: str, other: str) -> bool:
+    """A service is often reached by an internal address while it goes by a public name, or the reverse."""
+    return one == other or _is_internal(one) or _is_internal(other)
+
+
+def _is_internal(site: str) -> bool:
+    try:
+        host = urlsplit(f"//{site}").hostname or ""
+        return ("." not in host and ":" not in host) or ipaddress.ip_address(host).is_private
+    except ValueError:
+        return False

@@ -1,0 +1,196 @@
+"""Queries on stored events. The receiver's hot path is in `event_batch`."""
+
+import time
+from collections.abc import Collection
+
+import msgspec
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select
+from sqlalchemy.dialects.sqlite import insert as upsert
+
+from harnessd.sources.decision import Decision
+from harnessd.sources.event import Account, Event
+from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
+
+# How far back a subject's history is searched for an earlier sign of the same act.
+_RECENT = 200
+_decoder = msgspec.json.Decoder(Event)
+
+
+class Listed(msgspec.Struct, frozen=True):
+    """A line of `harnessctl events`."""
+
+    id: int
+    time: float
+    source: str
+    kind: str
+    subject: str
+    actor: str | None
+    title: str | None
+    repo: str | None
+    number: int | None
+    digest: str
+    action: str
+    reason: str
+    turn: int | None
+
+
+class Stored(msgspec.Struct, frozen=True):
+    id: int
+    received_at: float
+    event: Event
+    turn_id: int | None
+
+
+def columns(event: Event, decision: Decision) -> dict[str, object]:
+    return {
+        "received_at": time.time(),
+        "source": event.source,
+        "kind": event.kind,
+        "subject": event.subject,
+        "actor": event.actor,
+        "title": event.title,
+        "repo": event.repo,
+        "number": event.number,
+        "digest": event.digest,
+        "action": decision.action,
+        "reason": decision.reason,
+        "verb": event.verb,
+        "detail": msgspec.json.encode(event),
+    }
+
+
+def shown(event_id: int, event: Event, decision: Decision) -> dict[str, object]:
+    """The fields that the audit log and the journal carry."""
+    return {
+        "event": event_id,
+        "source": event.source,
+        "kind": event.kind,
+        "subject": event.subject,
+        "actor": event.actor,
+        "digest": event.digest,
+        "decision": decision.action,
+        "reason": decision.reason or None,
+    }
+
+
+def audience(event: Event) -> str:
+    return "private" if event.private else "public"
+
+
+def append(connection: Connection, event: Event, decision: Decision, *, pending: bool) -> int:
+    """Store an event that did not come by webhook."""
+    added = insert(events).values(columns(event, decision)).returning(events.c.id)
+    event_id: int = connection.execute(added).scalar_one()
+    if pending:
+        connection.execute(insert(pending_events).values(event_id=event_id))
+    return event_id
+
+
+def latest(connection: Connection, limit: int) -> list[Listed]:
+    """Newest last."""
+    names = ("id", "received_at", "source", "kind", "subject", "actor", "title", "repo", "number", "digest")
+    overruled = (func.coalesce(event_outcomes.c[name], events.c[name]) for name in ("action", "reason"))
+    query = select(*(events.c[name] for name in names), *overruled, event_outcomes.c.turn_id)
+    query = query.outerjoin_from(events, event_outcomes).order_by(events.c.id.desc()).limit(limit)
+    return [Listed(*row) for row in reversed(connection.execute(query).all())]
+
+
+def get(connection: Connection, event_id: int) -> Stored | None:
+    row = connection.execute(_stored().where(events.c.id == event_id)).first()
+    return _from_row(row) if row else None
+
+
+def pending(connection: Connection, after: int, limit: int) -> list[Stored]:
+    waiting = (
+        select(pending_events).where(pending_events.c.event_id > after).order_by("event_id").limit(limit)
+    )
+    query = _stored().where(events.c.id.in_(waiting)).order_by(events.c.id)
+    return [_from_row(row) for row in connection.execute(query)]
+
+
+def count_pending(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(pending_events)) or 0
+
+
+def take_pending(connection: Connection, event_id: int) -> bool:
+    """False means that another process has dealt with it."""
+    return (
+        connection.execute(delete(pending_events).where(pending_events.c.event_id == event_id)).rowcount == 1
+    )
+
+
+def recent(
+    connection: Connection,
+    subject: str,
+    verbs: Collection[str] = (),
+    *,
+    before: int | None = None,
+    limit: int = _RECENT,
+) -> list[Stored]:
+    """A subject's events, newest first."""
+    query = _stored().where(events.c.subject == subject).order_by(events.c.id.desc()).limit(limit)
+    if verbs:
+        query = query.where(events.c.verb.in_(verbs))
+    if before is not None:
+        query = query.where(events.c.id < before)
+    return [_from_row(row) for row in connection.execute(query)]
+
+
+def with_turns(connection: Connection, subject: str) -> list[Stored]:
+    """The events that started a subject's turns, newest turn first."""
+    query = _stored().where(event_outcomes.c.subject == subject, event_outcomes.c.turn_id.is_not(None))
+    query = query.order_by(event_outcomes.c.turn_id.desc()).limit(_RECENT)
+    return [_from_row(row) for row in connection.execute(query)]
+
+
+def turns_since(connection: Connection, subject: str, moment: float) -> int:
+    outcome = event_outcomes.c
+    started = (outcome.subject == subject, outcome.turn_id.is_not(None), outcome.time >= moment)
+    return connection.scalar(select(func.count()).where(*started)) or 0
+
+
+def set_outcome(
+    connection: Connection, stored: Stored, decision: Decision, turn_id: int | None = None
+) -> None:
+    values = {"subject": stored.event.subject, "time": time.time(), "turn_id": turn_id, **decision._asdict()}
+    added = upsert(event_outcomes).values(event_id=stored.id, **values)
+    connection.execute(added.on_conflict_do_update(["event_id"], set_=values))
+
+
+def is_engaged(connection: Connection, event: Event) -> bool:
+    where = (engagements.c.subject == event.subject, engagements.c.audience.in_(("public", audience(event))))
+    return connection.execute(select(engagements).where(*where)).first() is not None
+
+
+def engage(connection: Connection, subject: str, to: str = "public") -> None:
+    connection.execute(upsert(engagements).values(subject=subject, audience=to).on_conflict_do_nothing())
+
+
+def disengage(connection: Connection, subject: str) -> None:
+    connection.execute(delete(engagements).where(engagements.c.subject == subject))
+
+
+def account(connection: Connection, source: str, credential: str) -> Account | None:
+    """The stored account, if it was learnt with this very credential."""
+    query = select(accounts.c.login, accounts.c.user_id)
+    row = connection.execute(
+        query.where(accounts.c.source == source, accounts.c.credential == credential)
+    ).first()
+    return Account(*row) if row else None
+
+
+def set_account(connection: Connection, source: str, site: str, credential: str, own: Account | None) -> None:
+    connection.execute(delete(accounts).where(accounts.c.source == source))
+    if own:
+        values = {"source": source, "site": site, "credential": credential, **msgspec.structs.asdict(own)}
+        connection.execute(insert(accounts).values(values))
+
+
+def _stored() -> Select[int, float, bytes, int | None]:
+    query = select(events.c.id, events.c.received_at, events.c.detail, event_outcomes.c.turn_id)
+    return query.outerjoin_from(events, event_outcomes)
+
+
+def _from_row(row: Row[int, float, bytes, int | None]) -> Stored:
+    event_id, received_at, detail, turn_id = row
+    return Stored(event_id, received_at, _decoder.decode(detail), turn_id)
