@@ -1,19 +1,92 @@
 """[tools]: the gate's rules and the sandbox."""
 
+import re
+import shlex
+from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from harnessd.config.values import Section
+from harnessd.config.values import BadValue, Section
 
 Mode = Literal["default", "plan", "edit", "auto"]
 
+# Programs that only read. The gate asks about the few options with which find, git, rg and sort do more.
+_READERS = (
+    *("basename", "cat", "cd", "cmp", "comm", "cut", "diff", "dirname", "du", "echo", "false", "find"),
+    *("grep", "head", "id", "ls", "nl", "pwd", "readlink", "realpath", "rg", "sha256sum", "sort", "stat"),
+    *("tail", "tr", "true", "uname", "wc", "which", "whoami"),
+    *("git blame", "git diff", "git log", "git ls-files", "git rev-parse", "git show", "git status"),
+)
+DEFAULT_ALLOW = (*(f"{program} *" for program in _READERS), "date", "git branch")
+DEFAULT_DENY = ("sudo *", "su *", "doas *", "git push *")
+# What version control, editors, shells and other agents act on without being told to.
+DEFAULT_PROTECTED = (
+    *(".git", "*/.git", ".hg", ".githooks", ".husky", ".pre-commit-config.yaml"),
+    *(".envrc", ".vscode", ".idea", ".claude", ".mcp.json"),
+)
+
 
 class Bash(Section, frozen=True, kw_only=True):
-    allow: Annotated[tuple[str, ...], Meta(description="Commands that run without asking.")] = ()
-    deny: Annotated[tuple[str, ...], Meta(description="Commands that never run.")] = ()
+    allow: Annotated[
+        tuple[str, ...],
+        Meta(description='Commands that run without asking, such as "ls *". Replaces the default list.'),
+    ] = DEFAULT_ALLOW
+    deny: Annotated[
+        tuple[str, ...], Meta(description="Commands that run in no mode. Replaces the default list.")
+    ] = DEFAULT_DENY
     timeout_seconds: Annotated[float, Meta(gt=0, description="How long one command may run.")] = 120
+
+    def __post_init__(self) -> None:
+        for key, rules in (("allow", self.allow), ("deny", self.deny)):
+            for rule in rules:
+                if problem := _problem_with(rule):
+                    raise BadValue(f"the rule {rule!r} {problem}", 'Write one command, like "git log *"', key)
+
+
+class Sandbox(Section, frozen=True, kw_only=True):
+    network: Annotated[
+        bool, Meta(description="Give commands the host's network, its loopback services included.")
+    ] = False
+    read_only: Annotated[
+        tuple[Path, ...], Meta(description="Further paths that commands may read, such as a toolchain.")
+    ] = ()
+    hidden: Annotated[
+        tuple[Path, ...], Meta(description="Further paths that no tool may see, such as a project's .env.")
+    ] = ()
+    protected: Annotated[
+        tuple[str, ...],
+        Meta(description="Patterns in the working directory that no tool may change. Replaces the default."),
+    ] = DEFAULT_PROTECTED
+    env: Annotated[dict[str, str], Meta(description="Variables for commands, such as a longer PATH.")] = {}
+
+    def __post_init__(self) -> None:
+        for pattern in self.protected:
+            parts = PurePath(pattern).parts
+            if not parts or parts[0] == "/" or ".." in parts or "**" in pattern or "\0" in pattern:
+                mend = 'Write it like ".git/hooks" or "*/.git"'
+                raise BadValue(f"{pattern!r} is not a pattern in the working directory", mend, "protected")
+        for name, value in self.env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+                raise BadValue(f"{name!r} cannot be set", 'Write it like NAME = "value"', "env")
 
 
 class Tools(Section, frozen=True, kw_only=True):
+    max_output_bytes: Annotated[
+        int,
+        Meta(ge=200, le=10_000_000, description="How much of a command's output or a file the model gets."),
+    ] = 30_000
     bash: Bash = field(default_factory=Bash)
+    sandbox: Sandbox = field(default_factory=Sandbox)
+
+
+def _problem_with(rule: str) -> str:
+    try:
+        words = shlex.split(rule)
+    except ValueError:
+        return "has an unfinished quote"
+    if not words:
+        return "is empty"
+    if any(word in ("|", "||", "&&", "&", ">", ">>") for word in words):
+        return "can never match, as each command of a pipeline or list is judged alone"
+    return ""

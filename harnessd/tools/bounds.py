@@ -1,0 +1,193 @@
+"""Which paths the agent may see and change. The sandbox and the file tools both go by this."""
+
+import contextlib
+import fnmatch
+import functools
+import os
+import pwd
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import harnessd
+from harnessd import places
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+
+SYSTEM_PATHS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+_KERNEL_PATHS = ("/proc", "/sys", "/dev")
+_FIRST_PERSON_UID = 1000
+_PASS_THROUGH = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class SandboxUnavailable(HarnessError):
+    """The agent cannot be confined here, so its tools do not run."""
+
+
+def within(path: str, directory: str) -> bool:
+    """Whether `path` is `directory` or lies under it. Both are absolute and normal."""
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def open_beneath(root: str, path: str, flags: int, *, make: int | None = None) -> int:
+    """Open a resolved path under `root`. A symlink that has since appeared anywhere on the way is an error.
+
+    With `make`, the path is a directory, and is created with that mode where it is missing.
+    """
+    names = Path(path).relative_to(root).parts or (".",)
+    descriptor = os.open(root, _PASS_THROUGH)
+    for count, name in enumerate(names, 1):
+        parent = descriptor
+        try:
+            if make is not None:
+                _make_directory(name, make, parent)
+            descriptor = os.open(
+                name, flags | os.O_NOFOLLOW if count == len(names) else _PASS_THROUGH, 0o600, dir_fd=parent
+            )
+        finally:
+            os.close(parent)
+    return descriptor
+
+
+def _make_directory(name: str, mode: int, parent: int) -> None:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(name, mode, dir_fd=parent)
+        # The daemon's own umask would keep the directory from the people whose project this is.
+        made = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        try:
+            os.fchmod(made, os.fstat(made).st_mode | mode)
+        finally:
+            os.close(made)
+
+
+class Bounds:
+    """The limits as they stand at one moment. Every path in here has its symlinks resolved."""
+
+    def __init__(self, config: Config, directory: Path) -> None:
+        settings = config.tools.sandbox
+        self.root = os.path.realpath(directory)
+        self.read_only = [os.path.realpath(path) for path in settings.read_only]
+        self._patterns = [Path(pattern).parts for pattern in settings.protected]
+        self._globs = settings.protected
+        # The harness's own folder for the agent is as private as the rest of its state.
+        self.umask = 0o077 if within(self.root, os.path.realpath(config.state_dir)) else 0o022
+
+        files = [path for path in (config.path, *(ref.path for ref in config.secret_refs())) if path]
+        directories = [config.state_dir, config.runtime_dir]
+        for path in (*files, *directories, *settings.hidden, *config.turn.dirs, *settings.read_only):
+            self._refuse_replaceable_link(path)
+        self.needed_files = _resolved(files)
+        self.needed_directories = _resolved(directories)
+        secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(config))
+        self._check_root(secrets)
+        self.hidden = secrets | self._homes()
+        # Inside the directory, these must stay where they are: the harness finds them by name.
+        self.anchored = _resolved((*config.turn.dirs, *settings.read_only))
+        self._own_code = [path for path in _own_code() if within(path, self.root) and path != self.root]
+
+    def hides(self, path: str) -> bool:
+        """For a path in the directory. Case is ignored, as some file systems ignore it."""
+        inside = (hidden for hidden in self.hidden if within(hidden, self.root))
+        return any(within(path.casefold(), hidden.casefold()) for hidden in inside)
+
+    def protects(self, path: str) -> bool:
+        """For a path in the directory, present or not. A pattern counts at any depth."""
+        names = Path(path).relative_to(self.root).parts
+        return any(within(path, kept) for kept in self.protected()) or any(
+            _starts_with(names[start:], pattern) for pattern in self._patterns for start in range(len(names))
+        )
+
+    def protected(self) -> set[str]:
+        """What is in the directory now, and may be read but not changed."""
+        matches = _resolved(path for pattern in self._globs for path in Path(self.root).glob(pattern))
+        paths = (*matches, *self._own_code, *self.read_only)
+        return {path for path in paths if within(path, self.root) and path != self.root}
+
+    def other_names_of_secrets(self) -> Iterator[str]:
+        """Hard links in the directory to a hidden file. Only a file that has any causes a search."""
+        linked = set()
+        for path in self.hidden:
+            with contextlib.suppress(OSError):
+                if stat.S_ISREG((found := os.stat(path)).st_mode) and found.st_nlink > 1:
+                    linked.add((found.st_dev, found.st_ino))
+        for parent, _, names in os.walk(self.root) if linked else ():
+            for path in (os.path.join(parent, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if ((found := os.lstat(path)).st_dev, found.st_ino) in linked:
+                        yield path
+
+    def _check_root(self, secrets: set[str]) -> None:
+        mend = "Name a project's own folder in [turn] dirs"
+        if not os.path.isdir(self.root):
+            raise SandboxUnavailable(f"the working directory {self.root} does not exist", "Create it")
+        if (
+            _holds_system(self.root)
+            or self.root == "/home"
+            or any(within(self.root, k) for k in _KERNEL_PATHS)
+        ):
+            raise SandboxUnavailable(f"{self.root} is part of the system, not a working directory", mend)
+        if self.root in secrets:
+            raise SandboxUnavailable(
+                f"the working directory {self.root} is itself hidden from the agent", mend
+            )
+
+    def _homes(self) -> set[str]:
+        homes = {home for home in _resolved((*_account_homes(), Path.home())) if not _holds_system(home)}
+        if self.root not in homes:
+            return homes
+        # Whoever names a home as the directory means the projects in it, not its keys and settings.
+        dotted = (entry.path for entry in os.scandir(self.root) if entry.name.startswith("."))
+        return (homes | _resolved(dotted)) - {self.root}
+
+    def _refuse_replaceable_link(self, path: Path, hops: int = 0) -> None:
+        """A mount can hold a file or a directory in place, but not a symlink on the way to one."""
+        if os.path.realpath(path) == str(path) or hops > 40:
+            return
+        for step in (step for step in (path, *path.parents) if step.is_symlink()):
+            parent = os.path.realpath(step.parent)
+            if within(parent, self.root):
+                raise SandboxUnavailable(
+                    f"the harness relies on the symlink {step}, which the agent could replace",
+                    "Name the real path instead, or move the link out of the working directory",
+                )
+            self._refuse_replaceable_link(Path(parent, step.readlink()), hops + 1)
+
+
+def _resolved(paths: Iterable[str | Path]) -> set[str]:
+    return {os.path.realpath(path) for path in paths}
+
+
+def _holds_system(directory: str) -> bool:
+    return any(within(path, directory) for path in _system_directories())
+
+
+def _starts_with(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    pairs = zip(names, pattern, strict=False)
+    return len(names) >= len(pattern) and all(fnmatch.fnmatchcase(n.lower(), p.lower()) for n, p in pairs)
+
+
+def _other_secrets(config: Config) -> Iterator[str | Path]:
+    yield from config.tools.sandbox.hidden
+    yield from (config.database_path, os.path.dirname(places.user_config()))
+    yield from (os.path.dirname(places.SYSTEM_CONFIG), places.SYSTEM_STATE_DIR, places.SYSTEM_RUNTIME_DIR)
+    yield from ("/run/credentials", "/run/user", "/etc/credstore", "/etc/credstore.encrypted")
+    if credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
+        yield credentials
+
+
+@functools.cache
+def _system_directories() -> set[str]:
+    return _resolved((*SYSTEM_PATHS, "/etc"))
+
+
+@functools.cache
+def _account_homes() -> set[str]:
+    people = (a for a in pwd.getpwall() if a.pw_uid >= _FIRST_PERSON_UID or a.pw_uid in (0, os.geteuid()))
+    return {"/home", *(account.pw_dir for account in people if os.path.isdir(account.pw_dir))}
+
+
+@functools.cache
+def _own_code() -> set[str]:
+    """The harness runs outside the sandbox, so its code is not the agent's to change."""
+    return _resolved((sys.prefix, sys.base_prefix, os.path.dirname(harnessd.__file__)))
