@@ -1,7 +1,241 @@
-"""Commands."""
+"""The commands that show and steer the conductor's work."""
 
-from harnessd.ctl.commands import Commands
+from __future__ import annotations
+
+import argparse
+import time
+
+from harnessd.ctl.client import CONDUCTOR, Client, find
+from harnessd.ctl.commands import Commands, show
+from harnessd.errors import HarnessError
+from harnessd.participant import choose_participant
+from harnessd.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    Row = dict[str, Any]
+
+# A terminal tells nobody when it changes.
+_SCREEN_REFRESH_SECONDS = 0.25
 
 
 def register(commands: Commands) -> None:
-    pass
+    commands.add("status", "show health, the queue and the tokens spent", _status)
+    commands.add("events", "list stored events, newest last", _events, _limit)
+    commands.add("turns", "list turns, newest last, or show one in detail", _turns, _turns_arguments)
+    commands.add("report", "print a turn's report; the latest unless told", _report, _optional_turn)
+    commands.add("replay", "run an event, or a finished turn, again", _replay, _replay_arguments)
+    commands.add("stop", "stop a turn that is queued, running or waiting", _stop, _acts_on)
+    commands.add("approvals", "list pending approvals and questions, from any source", _approvals)
+    commands.add("approve", "approve a pending command or plan", _decide, _approve_arguments)
+    commands.add("reject", "reject a pending command, plan or question", _decide, _acts_on)
+    commands.add("answer", "answer a pending question", _answer, _answer_arguments)
+    commands.add("sessions", "list the conversations of all chats", _sessions)
+    commands.add("screen", "show a conversation's Claude Code pane, read-only", _screen, _screen_arguments)
+    commands.add("log", "print the audit log", _log, _log_arguments)
+
+
+def _limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many; default: %(default)s")
+
+
+def _optional_turn(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("turn", type=int, nargs="?", metavar="TURN_ID", help="from `turns`")
+
+
+def _turns_arguments(parser: argparse.ArgumentParser) -> None:
+    _optional_turn(parser)
+    _limit(parser)
+
+
+def _acts_on(parser: argparse.ArgumentParser, metavar: str = "ID") -> None:
+    parser.add_argument("id", type=int, metavar=metavar, help="as listed")
+    parser.add_argument("--participant", metavar="ID", help="who is acting; default: your login name")
+
+
+def _replay_arguments(parser: argparse.ArgumentParser) -> None:
+    _acts_on(parser, "EVENT_ID")
+    parser.add_argument("--turn", action="store_true", help="the id is a turn's, not an event's")
+
+
+def _approve_arguments(parser: argparse.ArgumentParser) -> None:
+    _acts_on(parser)
+    parser.add_argument("--always", action="store_true", help="allow the same again in its conversation")
+
+
+def _answer_arguments(parser: argparse.ArgumentParser) -> None:
+    _acts_on(parser)
+    parser.add_argument("text", metavar="TEXT", help="the answer")
+
+
+def _screen_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "slot", nargs="?", metavar="SLOT", help="a slot or a session id; default: the attached one"
+    )
+    parser.add_argument("--follow", action="store_true", help="print it again whenever it changes")
+
+
+def _log_arguments(parser: argparse.ArgumentParser) -> None:
+    help_text = "such as 2027-01-31T09:00, in UTC unless it has an offset; default: the last 200 entries"
+    parser.add_argument("since", type=_moment, nargs="?", metavar="SINCE_ISO", help=help_text)
+    parser.add_argument("--follow", action="store_true", help="go on printing new entries")
+
+
+def _moment(text: str) -> float:
+    from datetime import UTC, datetime
+
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2027-01-31T09:00") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _conductor(args: argparse.Namespace) -> Client:
+    return find(CONDUCTOR, args.config)
+
+
+def _act(args: argparse.Namespace, method: str, **parameters: Any) -> Row:
+    return _conductor(args).call(method, participant=choose_participant(args.participant), **parameters)
+
+
+def _status(args: argparse.Namespace) -> None:
+    def as_text(status: Row) -> str:
+        lines = [
+            f"conductor {status['version']}, {status['runtime']} runtime: "
+            + ("healthy" if status["healthy"] else "needs attention"),
+            "turns: {running} running, {waiting} waiting, {queued} queued, {set_aside} set aside".format(
+                **status
+            ),
+            f"approvals pending: {status['approvals']}",
+            f"tokens today: {status['tokens_today']:,} of {status['max_tokens_per_day']:,}",
+        ]
+        return "\n".join(lines + [f"! {one_line(problem)}" for problem in status["problems"]])
+
+    show(args, [_conductor(args).call("Status")], as_text)
+
+
+def _events(args: argparse.Namespace) -> None:
+    def as_text(event: Row) -> str:
+        reason = f" ({event['reason']})" if event.get("reason") else ""
+        line = "{id:>5}  {source} {kind}  {subject}  by {actor}  {action}".format(**event)
+        return one_line(f"{line}{reason}  {one_line(event['title'] or '', 80)}")
+
+    show(args, _conductor(args).call("Events", limit=args.limit)["events"], as_text)
+
+
+def _turn_line(turn: Row) -> str:
+    counts = "{rounds} rounds, {denials} denials, {tokens} tokens".format(**turn)
+    detail = f"  ({turn['detail']})" if turn["detail"] else ""
+    return one_line(
+        f"{turn['id']:>5}  {turn['state']:<9} {turn['model'] or '-'}  {counts}  {turn['title'][:80]}{detail}"
+    )
+
+
+def _turn_detail(turn: Row) -> str:
+    facts = ("origin", "event", "participant", "task_class", "tier", "mode", "report")
+    lines = [_turn_line(turn).strip(), *(one_line(f"{name}: {turn[name]}") for name in facts if turn[name])]
+    lines += ["", "Prompt:", turn["prompt"]]
+    for use in turn["tools"]:
+        lines += ["", f"{use['tool']} ({use['state']}): {use['text']}", use["result"]]
+    return "\n".join([*lines, "", "Answer:", turn["answer"]])
+
+
+def _turns(args: argparse.Namespace) -> None:
+    if args.turn is None:
+        show(args, _conductor(args).call("Turns", limit=args.limit)["turns"], _turn_line)
+    else:
+        detail = _conductor(args).call("TurnDetail", turn=args.turn)
+        show(args, [detail.pop("turn") | detail], _turn_detail)
+
+
+def _report(args: argparse.Namespace) -> None:
+    show(args, [_conductor(args).call("Report", turn=args.turn)], lambda report: report["text"].rstrip())
+
+
+def _replay(args: argparse.Namespace) -> None:
+    again = _act(args, "Replay", **{"turn" if args.turn else "event": args.id})
+    show(args, [again["turn"]], lambda turn: f"queued as turn {turn['id']}")
+
+
+def _stop(args: argparse.Namespace) -> None:
+    _act(args, "Stop", turn=args.id)
+    show(args, [{"id": args.id, "state": "cancelled"}], lambda turn: f"turn {turn['id']} stopped")
+
+
+def _approvals(args: argparse.Namespace) -> None:
+    def as_text(prompt: Row) -> str:
+        head = (
+            f"{prompt['id']:>5}  {prompt['kind']} {prompt['tool']}".rstrip()
+            + f" for turn {prompt['turn_id']}"
+        )
+        lines = [*prompt["text"].split("\n"), *(f"- {option}" for option in prompt["options"])]
+        return "\n       ".join(map(one_line, (head, *lines)))
+
+    show(args, _conductor(args).call("Approvals")["prompts"], as_text)
+
+
+def _closed(prompt: Row) -> str:
+    return f"{prompt['kind']} {prompt['id']} {prompt['state']}"
+
+
+def _decide(args: argparse.Namespace) -> None:
+    approve = args.name == "approve"
+    show(
+        args,
+        [_act(args, "Decide", prompt=args.id, approve=approve, always=approve and args.always)["prompt"]],
+        _closed,
+    )
+
+
+def _answer(args: argparse.Namespace) -> None:
+    show(args, [_act(args, "Answer", prompt=args.id, text=args.text)["prompt"]], _closed)
+
+
+def _sessions(args: argparse.Namespace) -> None:
+    def as_text(session: Row) -> str:
+        standing = "waiting" if session["waiting"] else "busy" if session["busy"] else "idle"
+        line = "{chat}  #{slot}{0}  {1:<7} {mode:<7} {session_id}  {directory}"
+        return one_line(line.format("*" if session["foreground"] else " ", standing, **session).rstrip())
+
+    show(args, _conductor(args).call("Sessions")["sessions"], as_text)
+
+
+def _screen(args: argparse.Namespace) -> None:
+    conductor = _conductor(args)
+
+    def session_id() -> str:
+        if args.slot and not args.slot.isdigit():
+            return str(args.slot)
+        sessions = conductor.call("Sessions")["sessions"]
+        found = [
+            each for each in sessions if (str(each["slot"]) == args.slot if args.slot else each["foreground"])
+        ]
+        found = [each for each in found if each["live"]] or found
+        if len(found) != 1:
+            problem = "several chats have such a conversation" if found else "there is no such conversation"
+            raise HarnessError(problem, "Give a session id from: harnessctl sessions")
+        return str(found[0]["session_id"])
+
+    def frames(session_id: str) -> Iterator[Row]:
+        shown = None
+        while True:
+            if (frame := conductor.call("Screen", session_id=session_id)) != shown:
+                yield (shown := frame) | {"session_id": session_id}
+            if not args.follow:
+                return
+            time.sleep(_SCREEN_REFRESH_SECONDS)
+
+    show(args, frames(session_id()), lambda frame: frame["text"].rstrip() + "\n" * args.follow)
+
+
+def _log(args: argparse.Namespace) -> None:
+    def as_text(entry: Row) -> str:
+        fields = (f"{name}={value}" for name, value in entry.items() if name not in ("id", "time", "action"))
+        return one_line(" ".join((entry["time"], entry["action"], *fields)))
+
+    for page in _conductor(args).stream("Log", since=args.since, follow=args.follow):
+        show(args, page["entries"], as_text)

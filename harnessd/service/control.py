@@ -57,13 +57,14 @@ class ControlServer:
         self._servers: list[asyncio.Server] = []
         self._connections: dict[int, asyncio.Task[Any]] = {}
         self._owed_an_answer: set[int] = set()
+        self._streaming = 0
         self._closing = False
         # Reports a full close only, so a client that just shuts down its writing side is still answered.
         self._hangups = select.epoll()
 
     @property
     def busy(self) -> bool:
-        return bool(self._connections)
+        return bool(self._owed_an_answer or self._streaming)
 
     async def start(self, listeners: list[socket.socket]) -> None:
         asyncio.get_running_loop().add_reader(self._hangups.fileno(), self._drop_abandoned)
@@ -124,6 +125,7 @@ class ControlServer:
             self._owed_an_answer.discard(descriptor)
         if not call.oneway and not writer.is_closing():
             self._hangups.register(descriptor, select.EPOLLHUP | select.EPOLLONESHOT)
+        self._streaming += call.more
         try:
             async with aclosing(self._replies(call)) as replies:
                 async for reply in replies:
@@ -134,6 +136,7 @@ class ControlServer:
                     writer.write(_encode(reply))
                     await writer.drain()
         finally:
+            self._streaming -= call.more
             if not writer.is_closing():
                 with suppress(OSError):
                     self._hangups.unregister(descriptor)

@@ -37,6 +37,7 @@ class Service:
         self.config = config
         self.stopping = False
         self.reloading = False
+        self.idled = False
         self._prepare = prepare
         self._listeners = Listeners()
         self._notifier = SystemdNotifier()
@@ -90,6 +91,7 @@ class Service:
         if busy:
             self._last_work = now
         elif self._idle_seconds and now - self._last_work >= self._idle_seconds and not self.stopping:
+            self.idled = True
             self._stop("nothing to do; the next connection starts it again")
 
     async def serve(self, busy: Callable[[], bool]) -> None:

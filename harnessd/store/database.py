@@ -21,6 +21,7 @@ class Database:
 
     def __init__(self, path: Path, *, synced: bool = True) -> None:
         self.path = path
+        self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
         self._synced = synced
         self._engine = create_engine(
             "sqlite://", creator=self.raw, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
@@ -49,7 +50,7 @@ class Database:
         with self._transaction("BEGIN IMMEDIATE") as connection:
             connection.info["after_commit"] = callbacks
             yield connection
-        for callback in callbacks:
+        for callback in (*callbacks, *self.on_commit):
             callback()
 
     def close(self) -> None:

@@ -1,0 +1,1 @@
+"""The queue, turns, approvals, conversations, tasks and reports."""

@@ -1,0 +1,14 @@
+"""The conductor's Varlink interface."""
+
+from asyncvarlink import VarlinkInterface
+
+from harnessd.conductor.api.base import NoParticipant, NotAParticipant
+from harnessd.conductor.api.chat import ChatMethods
+from harnessd.conductor.api.operator import OperatorMethods
+from harnessd.ctl.client import CONDUCTOR
+
+
+class ConductorInterface(OperatorMethods, ChatMethods, VarlinkInterface, name=CONDUCTOR):
+    """Turns, approvals and chats. Whoever can open the socket is an operator."""
+
+    errors = (NoParticipant, NotAParticipant)

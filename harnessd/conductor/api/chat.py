@@ -1,0 +1,197 @@
+"""Methods for front ends. Each names its participant, and reaches only that participant's chats.
+
+A call without `room` is about the participant's own chat. A room is a further chat, with any name, that
+belongs to the first participant to use it.
+"""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TypedDict
+
+from asyncvarlink import LastResult, varlinkmethod
+
+from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
+from harnessd.conductor.chat.commands import Command
+from harnessd.conductor.chat.roster import Session
+from harnessd.conductor.chat.service import own_chat
+from harnessd.conductor.chat.wording import ending
+from harnessd.conductor.participants import Actor
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, chats, conversations, prompts, turns
+from harnessd.store.chats import Chat, Entry
+from harnessd.store.history import Attachment
+from harnessd.store.prompts import Prompt
+from harnessd.store.turns import Turn
+
+_ENTRIES_AT_FIRST = 200
+_LONGEST_ROOM = 200
+# Each update carries a live reply whole, so a fast model's pieces are gathered into frames.
+_FRAME_SECONDS = 0.03
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    mime_type: str
+    data: str  # base64
+
+
+class Said(TypedDict):
+    turn: int | None
+    entries: list[Entry]
+
+
+class Pressed(TypedDict):
+    message: str
+    entries: list[Entry]
+
+
+class ChatUpdate(TypedDict):
+    entries: list[Entry]
+    sessions: list[Session]
+    commands: list[Command]
+
+
+class TurnUpdate(TypedDict):
+    turn: int
+    room: str | None
+    state: str
+    entries: list[Entry]
+    answer: str
+    ending: str
+    prompts: list[Prompt]
+
+
+class ChatMethods(Methods):
+    @varlinkmethod
+    def Say(
+        self,
+        *,
+        text: str,
+        participant: str | None = None,
+        room: str | None = None,
+        files: list[File] | None = None,
+        reply_to: int | None = None,
+    ) -> Said:
+        """A message or a slash command. Gives the turn that will read it, and the entries that it changed."""
+        actor = acting(participant)
+        attachments = [_decoded(file) for file in files or ()]
+        with self._db.write() as connection:
+            chat = self._enter(connection, actor, room)
+            turn = self._chats.say(
+                connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
+            )
+            return Said(turn=turn, entries=self._changed(connection, chat))
+
+    @varlinkmethod
+    def Press(
+        self, *, data: str, participant: str | None = None, room: str | None = None, entry: int | None = None
+    ) -> Pressed:
+        """Press a button. Name its `entry`, so that a button that no longer applies is refused."""
+        actor = acting(participant)
+        with self._db.write() as connection:
+            chat = self._enter(connection, actor, room)
+            message = self._chats.press(connection, chat, actor, data, entry and checked_id(entry))
+            return Pressed(message=message, entries=self._changed(connection, chat))
+
+    @varlinkmethod(delay_generator=False)
+    async def WatchChat(
+        self, *, participant: str | None = None, room: str | None = None
+    ) -> AsyncIterator[ChatUpdate]:
+        """The latest entries, then each entry that is added or changed. Replace by id; drop withdrawn ones."""
+        actor = acting(participant)
+        with self._db.write() as connection:
+            chat = self._enter(connection, actor, room)
+        live: dict[int, Entry] = {}
+        revision = None
+        async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
+            async for _ in changes:
+                with self._db.read() as connection:
+                    if revision is None:
+                        stored = chats.latest_entries(connection, chat.id, _ENTRIES_AT_FIRST)
+                    else:
+                        stored = chats.changed_since(connection, chat.id, revision)
+                    revision = chats.get(connection, chat.id).revision
+                    sessions = self._chats.roster.sessions(connection, chat.id)
+                entries = live | {entry.id: entry for entry in stored}
+                live = {entry.id: entry for entry in entries.values() if entry.state == "live"}
+                yield ChatUpdate(
+                    entries=[self._chats.feed.view(entries[entry_id]) for entry_id in sorted(entries)],
+                    sessions=sessions,
+                    commands=self._chats.commands.offered(),
+                )
+                await asyncio.sleep(_FRAME_SECONDS)
+
+    @varlinkmethod(delay_generator=False)
+    async def WatchTurn(self, *, turn: int, participant: str | None = None) -> AsyncIterator[TurnUpdate]:
+        """One turn as it stands, and again after each change, until it has ended."""
+        actor = acting(participant)
+        with self._db.read() as connection:
+            _, chat = self._own_turn(connection, actor, turn)
+        async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
+            async for _ in changes:
+                update = self._turn_update(chat, turn)
+                if update["state"] not in turns.UNFINISHED:
+                    raise LastResult(update)
+                yield update
+                await asyncio.sleep(_FRAME_SECONDS)
+
+    @varlinkmethod
+    def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
+        actor = acting(participant)
+        with self._db.write() as connection:
+            found, chat = self._own_turn(connection, actor, turn)
+            self._engine.cancel(connection, found, actor)
+        return self._turn_update(chat, turn)
+
+    def _turn_update(self, chat: Chat, turn_id: int) -> TurnUpdate:
+        with self._db.read() as connection:
+            turn = turns.get(connection, turn_id)
+            return TurnUpdate(
+                turn=turn.id,
+                room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
+                state=turn.state,
+                entries=[
+                    self._chats.feed.view(entry) for entry in chats.replies_of_turn(connection, turn.id)
+                ],
+                answer=turn.answer,
+                ending=ending(turn),
+                prompts=[
+                    each
+                    for each in prompts.pending(connection, turn.conversation_id)
+                    if each.turn_id == turn.id
+                ],
+            )
+
+    def _enter(self, connection: Connection, actor: Actor, room: str | None) -> Chat:
+        if room is None:
+            return self._chats.join(connection, own_chat(actor.participant), actor.participant)
+        if not (0 < len(room) <= _LONGEST_ROOM and room.isprintable()):
+            raise HarnessError(f"a room's name is 1 to {_LONGEST_ROOM} printable characters")
+        chat = chats.by_key(connection, f"room:{room}")
+        if chat and not chats.is_member(connection, chat.id, actor.participant):
+            raise NotAParticipant(message=f"{actor.participant} is not a participant of that conversation")
+        return self._chats.join(connection, f"room:{room}", actor.participant)
+
+    def _own_turn(self, connection: Connection, actor: Actor, turn_id: int) -> tuple[Turn, Chat]:
+        turn = turns.find(connection, checked_id(turn_id))
+        chat_id = conversations.get(connection, turn.conversation_id).chat_id if turn else None
+        if not (turn and chat_id and chats.is_member(connection, chat_id, actor.participant)):
+            raise NotAParticipant(message=f"{actor.participant} has no turn {turn_id}")
+        return turn, chats.get(connection, chat_id)
+
+    def _changed(self, connection: Connection, before: Chat) -> list[Entry]:
+        return [
+            self._chats.feed.view(entry)
+            for entry in chats.changed_since(connection, before.id, before.revision)
+        ]
+
+
+def _decoded(file: File) -> Attachment:
+    try:
+        return Attachment(file.name, file.mime_type, base64.b64decode(file.data, validate=True))
+    except ValueError:
+        raise HarnessError("a file's data is not base64") from None

@@ -1,0 +1,252 @@
+"""Methods that see everything: events, turns, approvals, the audit log and health."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from asyncvarlink import LastResult, varlinkmethod
+
+from harnessd import __version__
+from harnessd.conductor.api.base import Methods, acting, checked_id
+from harnessd.conductor.chat.roster import Session
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, audit, conversations, events, history, prompts, turns
+from harnessd.store.history import ToolUse
+from harnessd.store.prompts import Prompt
+from harnessd.store.turns import Turn
+
+_PAGE = 1000
+_RECENT_LOG_ENTRIES = 200
+_DAYS_OF_SPEND = 30
+
+
+@dataclass(frozen=True)
+class TurnSummary:
+    id: int
+    state: str
+    model: str
+    rounds: int
+    denials: int
+    tokens: int
+    report: str | None
+    origin: str
+    event: int | None
+    conversation: int
+    participant: str
+    title: str
+    task_class: str
+    tier: str
+    mode: str
+    detail: str
+    seconds: float
+    time: float
+
+
+class Detail(TypedDict):
+    turn: TurnSummary
+    prompt: str
+    answer: str
+    tools: list[ToolUse]
+
+
+class ReportText(TypedDict):
+    turn: int
+    path: str
+    text: str
+
+
+class Health(TypedDict):
+    version: str
+    runtime: str
+    healthy: bool
+    problems: list[str]
+    queued: int
+    running: int
+    waiting: int
+    set_aside: int
+    approvals: int
+    tokens_today: int
+    max_tokens_per_day: int
+    tokens_by_day: dict[str, int]
+
+
+class OperatorMethods(Methods):
+    @varlinkmethod
+    def Wake(self) -> None:
+        """Something was stored by another process."""
+        self._trackers.wake()
+        self._engine.wake()
+        self._changes.notify()
+
+    @varlinkmethod(delay_generator=False)
+    async def Changes(self) -> AsyncIterator[None]:
+        """Replies at once, and again whenever anything stored has changed."""
+        async with aclosing(self._changes.follow()) as changes:
+            async for _ in changes:
+                yield None
+
+    @varlinkmethod
+    def Status(self) -> Health:
+        with self._db.read() as connection:
+            counts = turns.count_unfinished(connection)
+            problems = [self._engine.held_because(connection)]
+            approvals = len(prompts.pending(connection))
+            today, by_day = turns.spent_today(connection), turns.spend_by_day(connection, _DAYS_OF_SPEND)
+        problems = [*filter(None, problems), *(line for part in self._parts for line in part.status())]
+        return Health(
+            version=__version__,
+            runtime=self._engine.config.turn.runtime,
+            healthy=not problems,
+            problems=problems,
+            queued=counts["queued"],
+            running=counts["running"],
+            waiting=counts["waiting"],
+            set_aside=counts["set_aside"],
+            approvals=approvals,
+            tokens_today=today,
+            max_tokens_per_day=self._engine.config.turn.max_tokens_per_day,
+            tokens_by_day=by_day,
+        )
+
+    @varlinkmethod(return_parameter="events", allow_foreign=True)
+    def Events(self, *, limit: int = 50) -> list[Any]:
+        """The latest stored events, newest last."""
+        with self._db.read() as connection:
+            return events.latest(connection, checked_id(limit))
+
+    @varlinkmethod(return_parameter="turns")
+    def Turns(self, *, limit: int = 50) -> list[TurnSummary]:
+        """The latest turns, newest last."""
+        with self._db.read() as connection:
+            return [self._summary(turn) for turn in turns.latest(connection, checked_id(limit))]
+
+    @varlinkmethod
+    def TurnDetail(self, *, turn: int) -> Detail:
+        with self._db.read() as connection:
+            found = _turn(connection, turn)
+            tools = history.tool_uses_of(connection, found.id)
+        return Detail(turn=self._summary(found), prompt=found.prompt, answer=found.answer, tools=tools)
+
+    @varlinkmethod
+    def Report(self, *, turn: int | None = None) -> ReportText:
+        """A turn's report; the latest unless told."""
+        with self._db.read() as connection:
+            found = turns.last_reported(connection) if turn is None else _turn(connection, turn)
+        if found is None or not found.report:
+            raise HarnessError(
+                f"turn {found.id} ({found.state}) has no report" if found else "there is no report yet"
+            )
+        path = self._engine.config.reports_dir / found.report
+        try:
+            return ReportText(turn=found.id, path=str(path), text=path.read_text("utf-8"))
+        except OSError as error:
+            raise HarnessError(f"cannot read {path}: {error.strerror}") from None
+
+    @varlinkmethod(return_parameter="turn")
+    def Replay(
+        self, *, participant: str | None = None, event: int | None = None, turn: int | None = None
+    ) -> TurnSummary:
+        """Run an event, or a finished turn, again."""
+        actor = acting(participant)
+        if event is not None:
+            again = self._trackers.replay(checked_id(event), actor.participant)
+        with self._db.write() as connection:
+            if event is None:
+                earlier = _turn(connection, turn or 0)
+                conversation = conversations.get(connection, earlier.conversation_id)
+                if earlier.state in turns.UNFINISHED or earlier.origin == "task" or conversation.key is None:
+                    raise HarnessError(
+                        f"turn {earlier.id} is unfinished, a task's phase or of an ended conversation"
+                    )
+                again = self._engine.queue.add_again(connection, conversation, earlier, actor.participant)
+            audit.record(connection, "turn.replayed", turn=again.id, event=event, **actor.fields)
+        return self._summary(again)
+
+    @varlinkmethod
+    def Stop(self, *, turn: int, participant: str | None = None) -> None:
+        actor = acting(participant)
+        with self._db.write() as connection:
+            found = _turn(connection, turn)
+            if found.outcome:
+                raise HarnessError(f"turn {turn} has ended already: {found.outcome}")
+            self._engine.cancel(connection, found, actor)
+
+    @varlinkmethod(return_parameter="prompts")
+    def Approvals(self) -> list[Prompt]:
+        """Pending approvals, questions and plans, from any source."""
+        with self._db.read() as connection:
+            return prompts.pending(connection)
+
+    @varlinkmethod(return_parameter="prompt")
+    def Decide(
+        self, *, prompt: int, approve: bool, always: bool = False, participant: str | None = None
+    ) -> Prompt:
+        actor = acting(participant)
+        with self._db.write() as connection:
+            return self._engine.prompts.decide(
+                connection, checked_id(prompt), actor, approve=approve, always=always
+            )
+
+    @varlinkmethod(return_parameter="prompt")
+    def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:
+        actor = acting(participant)
+        with self._db.write() as connection:
+            return self._engine.prompts.answer(connection, checked_id(prompt), actor, text)
+
+    @varlinkmethod(return_parameter="sessions")
+    def Sessions(self) -> list[Session]:
+        with self._db.read() as connection:
+            return self._chats.roster.sessions(connection)
+
+    @varlinkmethod(return_parameter="text")
+    def Screen(self, *, session_id: str) -> str:
+        """What the session's terminal shows."""
+        return self._engine.screen(session_id)
+
+    @varlinkmethod(return_parameter="entries", delay_generator=False, allow_foreign=True)
+    async def Log(self, *, since: float | None = None, follow: bool = False) -> AsyncIterator[list[Any]]:
+        """The audit log from a time on, in pages; without a time, its latest entries."""
+        with self._db.read() as connection:
+            recent = max(0, audit.last_id(connection) - _RECENT_LOG_ENTRIES)
+            cursor = recent if since is None else audit.last_id_before(connection, since)
+        async with aclosing(self._changes.follow()) as changes:
+            async for _ in changes:
+                while page := self._log_page(cursor):
+                    cursor = page[-1]["id"]
+                    yield page
+                    # A long log must not hold up the turns.
+                    await asyncio.sleep(0)
+                if not follow:
+                    raise LastResult([])
+
+    def _log_page(self, cursor: int) -> list[dict[str, Any]]:
+        with self._db.read() as connection:
+            entries = audit.after(connection, cursor, _PAGE)
+        return [
+            # An event's own `action` field gives way to the entry's.
+            entry.fields | {"id": entry.id, "time": _iso(entry.time), "action": entry.action}
+            for entry in entries
+        ]
+
+    def _summary(self, turn: Turn) -> TurnSummary:
+        own: dict[str, Any] = {
+            "report": str(self._engine.config.reports_dir / turn.report) if turn.report else None,
+            "event": turn.event_id,
+            "conversation": turn.conversation_id,
+            "time": turn.created_at,
+        }
+        names = TurnSummary.__annotations__
+        return TurnSummary(**{name: own[name] if name in own else getattr(turn, name) for name in names})
+
+
+def _turn(connection: Connection, turn_id: int) -> Turn:
+    if turn := turns.find(connection, checked_id(turn_id)):
+        return turn
+    raise HarnessError(f"there is no turn {turn_id}", "See: harnessctl turns")
+
+
+def _iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

@@ -1,0 +1,195 @@
+"""The slash commands, the same in every front end."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from harnessd.conductor.chat import tasks as task_flow
+from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.roster import Roster, summary
+from harnessd.conductor.chat.screen import Screen
+from harnessd.conductor.chat.talk import Talk
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.routing import route
+from harnessd.config.tools import Mode
+from harnessd.errors import HarnessError
+from harnessd.store import audit, conversations, tasks, turns
+from harnessd.store.chats import Button
+
+_MODES: dict[Mode, str] = {
+    "plan": "only read, and propose a plan to approve",
+    "edit": "change files without asking",
+    "auto": "run whatever is not denied",
+    "default": "ask for whatever no rule allows",
+}
+_TASKS_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    description: str
+
+
+class Commands:
+    """A handler gets the text after the command, and gives the id of a turn if it queued one."""
+
+    def __init__(self, engine: Engine, screen: Screen, roster: Roster, talk: Talk) -> None:
+        self._engine = engine
+        self._feed = screen.feed
+        self._roster = roster
+        self._talk = talk
+        self._tasks = task_flow.Tasks(engine, screen)
+        self._table: dict[str, tuple[str, Callable[[Request, str], int | None]]] = {
+            **{mode: (f"Mode: {what}", partial(self._mode, mode)) for mode, what in _MODES.items()},
+            "task": ("Implement, verify and review: /task TEXT", partial(self._begin, "task")),
+            "goal": ("Keep working until a condition holds: /goal CONDITION", partial(self._begin, "goal")),
+            "tasks": ("List tasks and goals", self._list_tasks),
+            "cancel": ("Cancel the running task or goal: /cancel [ID]", self._cancel),
+            "session": ("Conversations: /session [N | new | kill N]", self._session),
+            "dir": ("Choose the directory to work in", self._dir),
+            "screen": ("Show Claude Code's screen", self._screen),
+            "stop": ("Stop the turn in progress", self._stop),
+            "clear": ("Start this conversation afresh", self._clear),
+            "status": ("Mode, model and tokens spent", self._status),
+            "help": ("List these commands", self._help),
+        }
+
+    def offered(self) -> list[Command]:
+        settings = self._engine.config.turn
+        useless = {"dir": len(settings.dirs) < 2, "screen": settings.runtime != "claude"}
+        return [Command(name, entry[0]) for name, entry in self._table.items() if not useless.get(name)]
+
+    def run(self, request: Request, name: str, rest: str) -> int | None:
+        name = {"start": "help", "sessions": "session"}.get(name, name)
+        if name not in self._table:
+            raise HarnessError(f"there is no command /{name}", "/help lists them")
+        audit.record(
+            request.connection, "chat.command", command=name, chat=request.chat_id, **request.actor.fields
+        )
+        return self._table[name][1](request, rest)
+
+    def choose_directory(self, request: Request, mark: str) -> None:
+        chosen = next(
+            (path for path in self._engine.config.turn.dirs if mark in (_mark(path), str(path), path.name)),
+            None,
+        )
+        if chosen is None:
+            raise HarnessError("that is not one of the configured directories", "/dir lists them")
+        if turns.unfinished(request.connection, request.conversation.id):
+            raise HarnessError("the directory cannot change during a turn", "Wait for it, or /stop it")
+        conversations.change(request.connection, request.conversation.id, directory=str(chosen))
+        # The same command does something else in another directory.
+        conversations.revoke_grants(request.connection, request.conversation.id)
+        self._say(request, f"📁 #{request.conversation.slot} now works in {chosen}")
+
+    def _mode(self, mode: Mode, request: Request, text: str) -> int | None:
+        connection = request.connection
+        request = replace(request, conversation=self._talk.set_mode(connection, request.conversation, mode))
+        self._say(request, f"Mode {mode}: {_MODES[mode]}.")
+        if text or request.attachments:
+            return self._talk.send(request, text)
+        # Alone, the command is about the work in hand too. A task's review stays read-only.
+        for turn in turns.unfinished(connection, request.conversation.id):
+            if turn.origin == "chat" or turn.mode != "plan":
+                turns.change(connection, turn.id, mode=mode)
+        return None
+
+    def _begin(self, kind: str, request: Request, text: str) -> int:
+        if not text:
+            raise HarnessError(f"/{kind} needs some text after it", self._table[kind][0])
+        self._talk.make_room(request, text)
+        return self._tasks.begin(request, kind, text)
+
+    def _list_tasks(self, request: Request, _: str) -> None:
+        listed = tasks.in_chat(request.connection, request.chat_id)[-_TASKS_LISTED:]
+        self._say(
+            request, "\n".join(map(task_flow.describe, listed)) or "No tasks yet. Start one with /task TEXT."
+        )
+
+    def _cancel(self, request: Request, number: str) -> None:
+        chosen = [
+            task
+            for task in tasks.in_chat(request.connection, request.chat_id)
+            if task.state == "running"
+            and (
+                str(task.id) == number.lstrip("#")
+                if number
+                else task.conversation_id == request.conversation.id
+            )
+        ]
+        if not chosen:
+            raise HarnessError("there is no such task running", "/tasks lists them")
+        for task in chosen:
+            self._tasks.cancel(request, task)
+            if task.conversation_id != request.conversation.id:
+                self._say(request, task_flow.describe(tasks.get(request.connection, task.id)))
+
+    def _session(self, request: Request, text: str) -> None:
+        match text.lower().split():
+            case [] | ["list"]:
+                self._roster.show(request)
+            case ["new"]:
+                self._roster.open_next(request)
+            case ["kill", slot]:
+                self._roster.end(request, self._roster.at(request, slot))
+            case [slot] | ["switch", slot] if slot != "kill":
+                self._roster.switch(request, self._roster.at(request, slot))
+            case _:
+                raise HarnessError("that is not how /session goes", self._table["session"][0])
+
+    def _dir(self, request: Request, name: str) -> None:
+        dirs = self._engine.config.turn.dirs
+        current = self._roster.describe(request.connection, request.conversation).directory
+        if len(dirs) < 2:
+            self._say(request, f"There is only one directory: {current or 'a folder of this conversation'}")
+        elif name:
+            self.choose_directory(request, name)
+        else:
+            buttons = [
+                [Button(("● " if str(path) == current else "") + str(path), f"dir:{_mark(path)}")]
+                for path in dirs
+            ]
+            text = f"Where should #{request.conversation.slot} work?"
+            self._feed.post(request.connection, request.conversation, "notice", text=text, buttons=buttons)
+
+    def _screen(self, request: Request, _: str) -> None:
+        session = self._roster.describe(request.connection, request.conversation)
+        text = self._engine.screen(session.session_id)
+        self._feed.add(request.connection, request.chat_id, "notice", text=f"🖥 #{session.slot}", code=text)
+
+    def _stop(self, request: Request, _: str) -> None:
+        waiting = turns.unfinished(request.connection, request.conversation.id)
+        if not waiting:
+            raise HarnessError("nothing is running")
+        self._engine.cancel(request.connection, waiting[0], request.actor)
+
+    def _clear(self, request: Request, _: str) -> None:
+        self._roster.clear(request, request.conversation)
+        self._say(request, f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
+
+    def _status(self, request: Request, _: str) -> None:
+        connection, config = request.connection, self._engine.config
+        session = self._roster.describe(connection, request.conversation)
+        lines = (
+            summary(session),
+            f"Model: {route(config).model or config.turn.runtime}",
+            f"Tokens: {turns.conversation_tokens(connection, request.conversation):,} in this conversation; "
+            f"{turns.spent_today(connection):,} of {config.turn.max_tokens_per_day:,} today",
+            self._engine.held_because(connection, request.conversation.id),
+        )
+        self._say(request, "\n".join(filter(None, lines)))
+
+    def _help(self, request: Request, _: str) -> None:
+        lines = (f"/{command.name} - {command.description}" for command in self.offered())
+        self._say(request, "\n".join(("Write to me, and I will work on it.", *lines)))
+
+    def _say(self, request: Request, text: str) -> None:
+        self._feed.notice(request.connection, request.chat_id, text)
+
+
+def _mark(directory: Path) -> str:
+    """Short enough for a button's data, and unlike a position it still means the same after a config change."""
+    return hashlib.sha256(bytes(directory)).hexdigest()[:12]

@@ -1,0 +1,18 @@
+"""One thing that a person does in a chat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harnessd.conductor.participants import Actor
+from harnessd.store import Connection
+from harnessd.store.conversations import Conversation
+from harnessd.store.history import Attachment
+
+
+@dataclass(frozen=True)
+class Request:
+    connection: Connection  # the transaction that holds all its effects
+    actor: Actor
+    chat_id: int
+    conversation: Conversation  # the attached one
+    attachments: Sequence[Attachment] = ()

@@ -1,0 +1,149 @@
+"""The up to nine conversations of a chat: opening, switching and ending them."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.screen import Screen
+from harnessd.conductor.engine import Engine
+from harnessd.config.tools import Mode
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, audit, chats, conversations, prompts, turns
+from harnessd.store.chats import Button
+from harnessd.store.conversations import Conversation
+
+SLOTS = range(1, 10)
+
+
+@dataclass(frozen=True)
+class Session:
+    chat: str
+    slot: int
+    session_id: str
+    foreground: bool
+    live: bool
+    busy: bool
+    waiting: bool
+    mode: Mode
+    directory: str
+
+
+class Roster:
+    def __init__(self, engine: Engine, screen: Screen) -> None:
+        self._engine = engine
+        self._screen = screen
+        self._feed = screen.feed
+
+    def ensure(self, connection: Connection, chat_id: int, slot: int) -> Conversation:
+        mode = self._engine.config.turn.mode
+        return conversations.ensure(connection, _key(chat_id, slot), mode, chat_id=chat_id, slot=slot)
+
+    def at(self, request: Request, slot: str) -> Conversation:
+        found = conversations.by_key(request.connection, _key(request.chat_id, slot.removeprefix("#")))
+        if found is None:
+            raise HarnessError(
+                f"there is no conversation #{slot.removeprefix('#')[:20]}", "/session lists them"
+            )
+        return found
+
+    def describe(self, connection: Connection, conversation: Conversation) -> Session:
+        chat = chats.get(connection, conversation.chat_id or 0)
+        current = next(iter(turns.unfinished(connection, conversation.id)), None)
+        session_id = current.session_id if current else conversation.session_id
+        runtime, dirs = self._engine.runtime, self._engine.config.turn.dirs
+        directory = conversation.directory if Path(conversation.directory) in dirs else next(iter(dirs), "")
+        return Session(
+            chat=chat.key,
+            slot=conversation.slot or 0,
+            session_id=session_id,
+            foreground=chat.foreground == conversation.slot,
+            live=runtime is not None and runtime.is_live(session_id),
+            busy=current is not None,
+            waiting=bool(prompts.pending(connection, conversation.id)),
+            mode=conversation.mode,
+            directory=str(directory),
+        )
+
+    def sessions(self, connection: Connection, chat_id: int | None = None) -> list[Session]:
+        return [self.describe(connection, each) for each in conversations.in_chats(connection, chat_id)]
+
+    def show(self, request: Request) -> None:
+        sessions = self.sessions(request.connection, request.chat_id)
+        lines = [f"{'●' if each.foreground else '○'} {summary(each)}" for each in sessions]
+        buttons = [
+            [Button(f"#{each.slot}", f"sess:sw:{each.slot}")]
+            + ([] if each.slot == 1 else [Button(f"✕ #{each.slot}", f"sess:k:{each.slot}")])
+            for each in sessions
+        ]
+        if len(sessions) < len(SLOTS):
+            buttons.append([Button("＋ New", "sess:new")])
+        self._feed.notice(request.connection, request.chat_id, "\n".join(["Conversations", *lines]), buttons)
+
+    def open_next(self, request: Request) -> None:
+        taken = {each.slot for each in conversations.in_chats(request.connection, request.chat_id)}
+        slot = next((slot for slot in SLOTS if slot not in taken), None)
+        if slot is None:
+            raise HarnessError(f"all {len(SLOTS)} conversations are in use", "End one in /session")
+        conversation = self.ensure(request.connection, request.chat_id, slot)
+        self._note(request, "opened", conversation)
+        self.switch(request, conversation)
+
+    def switch(self, request: Request, target: Conversation) -> None:
+        connection = request.connection
+        self._screen.leave(connection, request.conversation, returning=target.id == request.conversation.id)
+        chats.set_foreground(connection, request.chat_id, target.slot or 1)
+        self._note(request, "attached", target)
+        self._screen.arrive(connection, target, f"▸ {summary(self.describe(connection, target))}")
+
+    def ask_to_end(self, request: Request, target: Conversation) -> None:
+        verb = "Reset" if target.slot == 1 else "End"
+        buttons = [
+            [Button(f"{verb} #{target.slot}", f"sess:kk:{target.slot}"), Button("Keep it", "sess:list")]
+        ]
+        text = f"{verb} #{target.slot}? Its work stops, and its history is not used again."
+        self._feed.post(request.connection, target, "notice", text=text, buttons=buttons)
+
+    def end(self, request: Request, target: Conversation) -> None:
+        connection = request.connection
+        self.clear(request, target)
+        if target.slot == 1:
+            mode = self._engine.config.turn.mode
+            conversations.change(
+                connection, target.id, mode=mode, working_mode=conversations.working_mode(mode), directory=""
+            )
+            self._feed.notice(connection, request.chat_id, "#1 was reset. It stays on the roster.")
+            return
+        conversations.change(connection, target.id, key=None)
+        self._note(request, "ended", target)
+        self._feed.notice(connection, request.chat_id, f"#{target.slot} has ended.")
+        if target.id == request.conversation.id:
+            self.switch(request, self.ensure(connection, request.chat_id, 1))
+
+    def clear(self, request: Request, target: Conversation) -> None:
+        """Stop all its work, and forget its history and what was allowed for it."""
+        connection = request.connection
+        for turn in reversed(turns.unfinished(connection, target.id)):
+            self._engine.cancel(connection, turn, request.actor)
+        self._engine.prompts.withdraw_all(connection, target.id)
+        self._engine.end_session(connection, target.session_id)
+        conversations.revoke_grants(connection, target.id)
+        conversations.change(
+            connection, target.id, session_id=conversations.new_session_id(), created_at=time.time()
+        )
+        self._note(request, "cleared", target)
+
+    def _note(self, request: Request, what: str, conversation: Conversation) -> None:
+        fields = {"conversation": conversation.id, "slot": conversation.slot}
+        audit.record(request.connection, f"conversation.{what}", **fields, **request.actor.fields)
+
+
+def summary(session: Session) -> str:
+    standing = "waiting on you" if session.waiting else "working" if session.busy else "idle"
+    return " · ".join(
+        filter(None, (f"#{session.slot} {standing}", session.mode, Path(session.directory).name))
+    )
+
+
+def _key(chat_id: int, slot: int | str) -> str:
+    return f"chat:{chat_id}:{slot}"

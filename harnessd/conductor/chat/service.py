@@ -1,0 +1,163 @@
+"""The two things that a front end does with a chat: pass on what a person says, and what they press."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harnessd.conductor.chat import wording
+from harnessd.conductor.chat.commands import Commands
+from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.roster import Roster
+from harnessd.conductor.chat.screen import Screen
+from harnessd.conductor.chat.talk import Talk
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.participants import Actor
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.store import Connection, audit, chats, prompts
+from harnessd.store.chats import Chat, Entry
+from harnessd.store.history import Attachment
+from harnessd.text import well_formed
+
+MAX_MESSAGE_CHARACTERS = 200_000
+MAX_ATTACHED_BYTES = 20 * 1024 * 1024
+_COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
+_STALE = "that button no longer applies"
+
+
+def own_chat(participant: str) -> str:
+    """The key of the chat that a participant has by default, in every front end."""
+    return f"own:{participant}"
+
+
+class Chats:
+    def __init__(self, engine: Engine, screen: Screen) -> None:
+        self.engine = engine
+        self.feed = screen.feed
+        self.roster = Roster(engine, screen)
+        self._talk = Talk(engine, screen)
+        self.commands = Commands(engine, screen, self.roster, self._talk)
+
+    def join(self, connection: Connection, key: str, participant: str) -> Chat:
+        """The chat with this key, made if need be. The caller has decided that the participant may use it."""
+        chat = chats.ensure(connection, key)
+        if not chats.is_member(connection, chat.id, participant):
+            chats.add_member(connection, chat.id, participant)
+            self.roster.ensure(connection, chat.id, 1)
+        return chat
+
+    def say(
+        self,
+        connection: Connection,
+        chat: Chat,
+        actor: Actor,
+        text: str,
+        attachments: Sequence[Attachment] = (),
+        reply_to: int | None = None,
+    ) -> int | None:
+        """Give the id of the turn that will read it, if any. What is refused is refused by a notice in the chat.
+
+        `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
+        """
+        request = replace(self._request(connection, chat, actor), attachments=attachments)
+        text = well_formed(text).strip()
+        try:
+            _check_size(text, attachments)
+            shown = "\n".join(filter(None, (text, *(f"📎 {well_formed(file.name)}" for file in attachments))))
+            self.feed.post(
+                connection, request.conversation, "user", text=shown, participant=actor.participant
+            )
+            audit.record(connection, "chat.message", conversation=request.conversation.id, **actor.fields)
+            if command := _COMMAND.fullmatch(text):
+                return self.commands.run(request, command[1].lower(), command[2] or "")
+            replied = self._entry(request, reply_to)
+            question = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
+            if question and question.kind == "question" and question.state == "pending" and not attachments:
+                return self.engine.prompts.answer(connection, question.id, actor, text).turn_id
+            return self._talk.send(request, text)
+        except StoreUnavailable:
+            raise
+        except HarnessError as error:
+            self.feed.notice(connection, chat.id, _sentence(error))
+            return None
+
+    def press(
+        self, connection: Connection, chat: Chat, actor: Actor, data: str, entry_id: int | None = None
+    ) -> str:
+        """Act on a button, and give a word for whoever pressed it. Raises HarnessError if it does nothing."""
+        request = self._request(connection, chat, actor)
+        entry = self._entry(request, entry_id)
+        audit.record(
+            connection, "chat.button", conversation=request.conversation.id, data=data[:64], **actor.fields
+        )
+        match data.split(":"):
+            case ["ask", number, choice] if number.isascii() and number.isdigit() and len(number) < 18:
+                return self._answer(request, int(number), choice, entry)
+            case ["sess", "new"]:
+                self.roster.open_next(request)
+            case ["sess", "list"]:
+                self._use_up(request, entry)
+                self.roster.show(request)
+            case ["sess", "sw", slot]:
+                self.roster.switch(request, self.roster.at(request, slot))
+            case ["sess", "k", slot]:
+                self.roster.ask_to_end(request, self.roster.at(request, slot))
+            case ["sess", "kk", slot]:
+                target = self.roster.at(request, slot)
+                # The slot may hold another conversation by now.
+                if entry and not (entry.buttons and entry.conversation_id == target.id):
+                    raise HarnessError(_STALE)
+                self._use_up(request, entry)
+                self.roster.end(request, target)
+            case ["dir", mark] if entry is None or entry.conversation_id == request.conversation.id:
+                self.commands.choose_directory(request, mark)
+            case _:
+                raise HarnessError(_STALE)
+        return ""
+
+    def _answer(self, request: Request, prompt_id: int, choice: str, entry: Entry | None) -> str:
+        connection, asker = request.connection, self.engine.prompts
+        prompt = prompts.find(connection, prompt_id)
+        shown = [entry] if entry else chats.entries_of_prompt(connection, prompt_id)
+        if not prompt or not any(
+            each.prompt_id == prompt_id and each.chat_id == request.chat_id for each in shown
+        ):
+            raise HarnessError(_STALE)
+        if choice in ("yes", "always", "no"):
+            prompt = asker.decide(
+                connection, prompt_id, request.actor, approve=choice != "no", always=choice == "always"
+            )
+        elif options := [option for index, option in enumerate(prompt.options) if str(index) == choice]:
+            prompt = asker.answer(connection, prompt_id, request.actor, options[0])
+        else:
+            raise HarnessError(_STALE)
+        return wording.closing(prompt)
+
+    def _use_up(self, request: Request, entry: Entry | None) -> None:
+        if entry and entry.kind == "notice" and entry.conversation_id:
+            self.feed.change(request.connection, entry, buttons=[])
+
+    def _request(self, connection: Connection, chat: Chat, actor: Actor) -> Request:
+        foreground = chats.get(connection, chat.id).foreground
+        return Request(connection, actor, chat.id, self.roster.ensure(connection, chat.id, foreground))
+
+    def _entry(self, request: Request, entry_id: int | None) -> Entry | None:
+        if entry_id is None:
+            return None
+        entry = chats.find_entry(request.connection, entry_id)
+        if entry is None or entry.chat_id != request.chat_id:
+            raise HarnessError("this chat has no such message")
+        return entry
+
+
+def _check_size(text: str, attachments: Sequence[Attachment]) -> None:
+    if not text and not attachments:
+        raise HarnessError("the message is empty")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise HarnessError(f"the message is over {MAX_MESSAGE_CHARACTERS:,} characters", "Send it as a file")
+    if any(len(file.data) > MAX_ATTACHED_BYTES for file in attachments):
+        raise HarnessError(f"a file is over {MAX_ATTACHED_BYTES >> 20} MiB")
+
+
+def _sentence(error: HarnessError) -> str:
+    text = str(error)
+    return f"{text[0].upper()}{text[1:]}."

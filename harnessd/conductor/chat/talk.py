@@ -1,0 +1,115 @@
+"""Messages to the agent: each becomes a turn or an answer, and a plan waits for approval."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.screen import Screen, attached
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.origin import Origin, working_directory
+from harnessd.conductor.participants import Actor
+from harnessd.conductor.routing import missing_model
+from harnessd.config.tools import Mode
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, conversations, prompts, turns
+from harnessd.store.conversations import Conversation
+from harnessd.store.history import Attachment
+from harnessd.store.prompts import Prompt
+from harnessd.store.turns import Turn
+from harnessd.text import one_line
+
+MOST_WAITING = 100
+PLAN_APPROVED = "The plan is approved. Carry it out."
+
+
+class ChatOrigin(Origin):
+    """Turns that a person in a chat waits for."""
+
+    writes_reports = False
+
+    def __init__(self, engine: Engine, screen: Screen) -> None:
+        super().__init__(engine.config)
+        self.engine = engine
+        self.screen = screen
+
+    async def prepare(self, turn: Turn) -> Path:
+        with self.engine.db.read() as connection:
+            conversation = conversations.get(connection, turn.conversation_id)
+        return working_directory(self.config, conversation.id, conversation.directory)
+
+    def ring_if_away(self, connection: Connection, turn: Turn) -> None:
+        if turn.state != "cancelled" and not attached(connection, turn.conversation_id):
+            self.screen.ring(connection, conversations.get(connection, turn.conversation_id), "replied")
+
+
+class Talk(ChatOrigin):
+    def __init__(self, engine: Engine, screen: Screen) -> None:
+        super().__init__(engine, screen)
+        engine.origins["chat"] = self
+        engine.prompts.on_close.append(self._act_on_plan)
+
+    def send(self, request: Request, text: str) -> int:
+        """Give the id of the turn that will read the text."""
+        connection, conversation = request.connection, request.conversation
+        for prompt in prompts.pending(connection, conversation.id):
+            if prompt.kind == "question" and not request.attachments:
+                return self.engine.prompts.answer(connection, prompt.id, request.actor, text).turn_id
+        self.make_room(request, text)
+        return self._queue(connection, conversation, request.actor, text, request.attachments).id
+
+    def make_room(self, request: Request, text: str) -> None:
+        """Before new work is queued: it revises a proposed plan, and is acknowledged if it has to wait."""
+        connection, conversation = request.connection, request.conversation
+        ahead = len(turns.unfinished(connection, conversation.id))
+        if ahead >= MOST_WAITING:
+            raise HarnessError(f"{ahead} messages are waiting already, so this one was not taken")
+        for prompt in prompts.pending(connection, conversation.id):
+            if prompt.kind == "plan":
+                self.engine.prompts.close(connection, prompt, "answered", request.actor, text)
+        if problem := missing_model(self.config):
+            self.screen.feed.notice(
+                connection, request.chat_id, f"⏳ Queued, but no turn can run: {problem}."
+            )
+        elif ahead:
+            self.screen.feed.notice(
+                connection, request.chat_id, "⏳ Queued: this follows the turn in progress."
+            )
+
+    def set_mode(self, connection: Connection, conversation: Conversation, mode: Mode) -> Conversation:
+        working_mode = conversation.working_mode if mode == "plan" else mode
+        self.screen.feed.touch(connection, conversation.chat_id or 0)
+        return conversations.change(connection, conversation.id, mode=mode, working_mode=working_mode)
+
+    def finished(self, connection: Connection, turn: Turn) -> None:
+        self.screen.ended(connection, turn)
+        proposed = turn.mode == "plan" and turn.state == "done" and turn.answer.strip()
+        # A message that is waiting already revises the plan.
+        if proposed and not turns.unfinished(connection, turn.conversation_id):
+            self.engine.prompts.open(connection, turn, "plan", kind="plan", text=turn.answer)
+        else:
+            self.ring_if_away(connection, turn)
+
+    def _act_on_plan(self, connection: Connection, prompt: Prompt, actor: Actor) -> None:
+        if prompt.kind == "plan" and prompt.state == "approved":
+            conversation = conversations.get(connection, prompt.conversation_id)
+            conversation = self.set_mode(connection, conversation, conversation.working_mode)
+            self._queue(connection, conversation, actor, PLAN_APPROVED)
+
+    def _queue(
+        self,
+        connection: Connection,
+        conversation: Conversation,
+        actor: Actor,
+        text: str,
+        attachments: Sequence[Attachment] = (),
+    ) -> Turn:
+        return self.engine.queue.add(
+            connection,
+            conversation,
+            origin="chat",
+            prompt=text,
+            participant=actor.participant,
+            attachments=attachments,
+            attended=True,
+            title=one_line(text.partition("\n")[0], 80),
+        )

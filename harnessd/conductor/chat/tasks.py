@@ -1,0 +1,142 @@
+"""/task and /goal. Each phase is a queued turn and the step to the next is stored with its end, so both resume."""
+
+import re
+from collections.abc import Sequence
+
+from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.screen import Screen, attached
+from harnessd.conductor.chat.talk import ChatOrigin
+from harnessd.conductor.engine import Engine
+from harnessd.store import Connection, audit, conversations, tasks, turns
+from harnessd.store.history import Attachment
+from harnessd.store.tasks import State, Task
+from harnessd.store.turns import Turn
+from harnessd.text import one_line
+
+_ATTEMPTS = 2
+_VERDICT = 'End with one line: "VERDICT: PASS", or "VERDICT: FAIL" after saying what is wrong.'
+_PROMPTS = {
+    "implement": "Implement this task, then say what you changed.\n\n{text}{feedback}",
+    "verify": "Verify that this task has been done, by running its tests or trying it. Fix nothing. "
+    f"{_VERDICT}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+    "review": "Review the work on this task for faults, omissions and needless changes. "
+    f"{_VERDICT}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+    "work": "Work until this goal is met.\n\n{text}{feedback}",
+    "check": "Check whether this goal is met now. Look for yourself, and fix nothing. "
+    f"{_VERDICT}\n\nThe goal:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+}
+_PHASES = {"task": ("implement", "verify", "review"), "goal": ("work", "check")}
+_MARKS = {"completed": "✅", "failed": "⚠️", "escalated": "🙋", "cancelled": "⏹"}
+
+
+class Tasks(ChatOrigin):
+    def __init__(self, engine: Engine, screen: Screen) -> None:
+        super().__init__(engine, screen)
+        engine.origins["task"] = self
+
+    def begin(self, request: Request, kind: str, text: str) -> int:
+        """Give the id of the first turn."""
+        task = tasks.add(
+            request.connection,
+            conversation_id=request.conversation.id,
+            kind=kind,
+            text=text,
+            participant=request.actor.participant,
+        )
+        audit.record(request.connection, f"{kind}.started", task=task.id, **request.actor.fields)
+        return self._enter(request.connection, task, _PHASES[kind][0], attachments=request.attachments).id
+
+    def cancel(self, request: Request, task: Task) -> None:
+        for turn in turns.unfinished(request.connection, task.conversation_id):
+            if turn.origin == "task" and turn.reference == str(task.id):
+                self.engine.cancel(request.connection, turn, request.actor)
+
+    def finished(self, connection: Connection, turn: Turn) -> None:
+        self.screen.ended(connection, turn)
+        task = tasks.get(connection, int(turn.reference))
+        if task.phase != "work":
+            self.engine.end_session(connection, turn.session_id)
+        phases = _PHASES[task.kind]
+        working = task.phase == phases[0]
+        if working:
+            task = tasks.change(connection, task.id, summary=turn.answer)
+        if turn.state not in ("done", "limited"):
+            self._end(connection, task, turn, "cancelled" if turn.state == "cancelled" else "failed")
+        elif turn.state == "limited" and not turn.rounds:
+            self._end(connection, task, turn, "failed", turn.detail)
+        elif turn.state == "limited" or not (working or _passed(turn.answer)):
+            self._try_again(connection, task, turn)
+        elif task.phase == phases[-1]:
+            self._end(connection, task, turn, "completed")
+        else:
+            self._enter(connection, task, phases[phases.index(task.phase) + 1])
+
+    def _try_again(self, connection: Connection, task: Task, turn: Turn) -> None:
+        most = _ATTEMPTS if task.kind == "task" else self.config.turn.max_goal_turns
+        if task.attempt < most:
+            feedback = (
+                f"\n\nAn earlier attempt failed in its {task.phase} phase:\n{turn.detail or turn.answer}"
+            )
+            task = tasks.change(connection, task.id, attempt=task.attempt + 1)
+            self._enter(connection, task, _PHASES[task.kind][0], feedback)
+        elif task.kind == "task":
+            self._end(
+                connection,
+                task,
+                turn,
+                "escalated",
+                f"{task.phase} failed again after a retry, so it needs you",
+            )
+        else:
+            self._end(connection, task, turn, "failed", f"not met within [turn] max_goal_turns = {most}")
+
+    def _enter(
+        self,
+        connection: Connection,
+        task: Task,
+        phase: str,
+        feedback: str = "",
+        attachments: Sequence[Attachment] = (),
+    ) -> Turn:
+        task = tasks.change(connection, task.id, phase=phase)
+        conversation = conversations.get(connection, task.conversation_id)
+        self._tell(connection, task, f"🛠 {describe(task)}")
+        return self.engine.queue.add(
+            connection,
+            conversation,
+            origin="task",
+            prompt=_PROMPTS[phase].format(text=task.text, summary=task.summary, feedback=feedback),
+            participant=task.participant,
+            mode="plan" if phase == "review" else conversation.working_mode,
+            # Only a goal's work builds on the conversation. Every other phase starts with a fresh context.
+            session_id=conversation.session_id if phase == "work" else conversations.new_session_id(),
+            attachments=attachments,
+            reference=str(task.id),
+            attended=True,
+            title=f"{task.kind} {task.id}: {phase}",
+        )
+
+    def _end(self, connection: Connection, task: Task, turn: Turn, state: State, reason: str = "") -> None:
+        task = tasks.change(connection, task.id, state=state)
+        audit.record(connection, f"{task.kind}.{state}", task=task.id, reason=reason or None)
+        news = f"{_MARKS[state]} {describe(task)}" + (f"\n{reason[0].upper()}{reason[1:]}." if reason else "")
+        # Kept with the turn, so that it is shown again whenever the turn's answer is.
+        turns.change(connection, turn.id, epilogue=news)
+        self._tell(connection, task, news)
+        self.ring_if_away(connection, turn)
+
+    def _tell(self, connection: Connection, task: Task, text: str) -> None:
+        if conversation := attached(connection, task.conversation_id):
+            self.screen.feed.post(connection, conversation, "notice", text=text)
+
+
+def describe(task: Task) -> str:
+    attempt = f", attempt {task.attempt}" if task.attempt > 1 else ""
+    standing = f"{task.phase}{attempt}" if task.state == "running" else task.state
+    return f"{task.kind.capitalize()} {task.id} {standing}: {one_line(task.text, 80)}"
+
+
+def _passed(answer: str) -> bool:
+    """The last verdict counts, and none is a failure."""
+    verdicts = re.findall(r"VERDICT\W{1,8}(PASS|FAIL)", answer, re.IGNORECASE)
+    return bool(verdicts) and verdicts[-1].upper() == "PASS"

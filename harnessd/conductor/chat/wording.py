@@ -1,0 +1,62 @@
+"""The words and buttons with which a chat shows prompts and the ends of turns."""
+
+from harnessd.store.chats import Button
+from harnessd.store.prompts import Prompt
+from harnessd.store.turns import Turn
+from harnessd.text import one_line, printable
+
+_ENDINGS = {
+    "limited": "⚠️ Stopped: {detail}.",
+    "failed": "⚠️ The turn failed: {detail}",
+    "set_aside": "⚠️ The turn did not finish: {detail}.",
+    "cancelled": "⏹ Stopped.",
+}
+_CLOSINGS = {
+    "approved": "✅ Approved by {answered_by}",
+    "rejected": "❌ Rejected by {answered_by}",
+    "answered": "💬 {answered_by}: {answer}",
+    "expired": "⌛ Not answered in time",
+    "withdrawn": "No longer asked",
+}
+
+
+def switch_button(slot: int | None) -> Button:
+    return Button(f"Switch to #{slot}", f"sess:sw:{slot}")
+
+
+def ending(turn: Turn) -> str:
+    """What to say after a finished turn's answer, if anything."""
+    if turn.state == "done":
+        return "" if turn.answer.strip() else "The model gave no answer."
+    return _ENDINGS.get(turn.state, "").format(detail=turn.detail)
+
+
+def prompt_text(prompt: Prompt, turn: Turn) -> str:
+    asker = "" if turn.attended else f"Turn {turn.id}, {one_line(turn.title or turn.name, 100)}\n"
+    if prompt.kind == "approval":
+        return f"{asker}🔐 Allow {one_line(prompt.tool, 60)}? ({one_line(prompt.reason, 200)})"
+    if prompt.kind == "plan":
+        return "📋 Carry out this plan? To revise it, send what should change."
+    how = "type your answer" if turn.attended else "reply to this message"
+    return f"{asker}❓ {prompt.text}\n({'Choose, or ' + how if prompt.options else how.capitalize()}.)"
+
+
+def prompt_code(prompt: Prompt) -> str:
+    """Characters that would hide or reorder part of a command are spelled out."""
+    return printable(prompt.text.replace("\r", "\\r")) if prompt.kind == "approval" else ""
+
+
+def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
+    def button(label: str, choice: object) -> Button:
+        return Button(label, f"ask:{prompt.id}:{choice}")
+
+    if prompt.kind == "question":
+        return [[button(one_line(option, 60), index)] for index, option in enumerate(prompt.options)]
+    rows = [[button("✅ Approve", "yes"), button("❌ Reject", "no")]]
+    return [*rows, [button("Allow for this conversation", "always")]] if prompt.scope else rows
+
+
+def closing(prompt: Prompt) -> str:
+    if prompt.state == "approved" and prompt.answer:
+        return f"✅ Allowed for this conversation by {prompt.answered_by}"
+    return _CLOSINGS[prompt.state].format(answered_by=prompt.answered_by, answer=one_line(prompt.answer, 200))

@@ -1,0 +1,121 @@
+"""harnessd-conductor: puts the parts together, and runs them until it is time to stop."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+import uvloop
+
+from harnessd.conductor import trackers as tracking
+from harnessd.conductor.api import ConductorInterface
+from harnessd.conductor.changes import Changes
+from harnessd.conductor.chat.screen import Screen
+from harnessd.conductor.chat.service import Chats, own_chat
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.origin import Origin
+from harnessd.conductor.part import Part
+from harnessd.config import Config
+from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
+from harnessd.errors import StoreUnavailable
+from harnessd.runtimes.choice import build_runtime, prepare_runtime
+from harnessd.service.control import ControlServer
+from harnessd.service.lifecycle import STOP_SECONDS, Service
+from harnessd.store import open_database, prompts, turns
+
+_STATUS_SECONDS = 1.0
+
+
+def prepare(config: Config) -> None:
+    prepare_runtime(config)
+    tracking.prepare(config)
+    if config.telegram:
+        config.telegram.token.resolve()
+
+
+def run(service: Service) -> None:
+    uvloop.run(_Conductor(service).run())
+
+
+class _Conductor:
+    def __init__(self, service: Service) -> None:
+        config = service.config
+        self._service = service
+        # First, as holding the socket is what makes this the only conductor.
+        self._listeners = service.listen("control", config.conductor_socket)
+        self._db = open_database(config.database_path)
+        users = config.telegram.users if config.telegram else ()
+        screen = Screen(self._db, [own_chat(f"telegram:{user}") for user in users])
+        self._engine = Engine(config, self._db, build_runtime(config), screen)
+        self._engine.origins["once"] = Origin(config)
+        chats = Chats(self._engine, screen)
+        trackers = tracking.Trackers(self._engine)
+        self._parts: list[Part] = [trackers]
+        if config.telegram:
+            from harnessd.telegram.connector import Connector
+
+            self._parts.append(Connector(config.telegram, chats))
+        self._control = ControlServer(ConductorInterface(chats, trackers, self._parts), on_call=service.touch)
+
+    async def run(self) -> None:
+        runtime = self._engine.runtime
+        if runtime:
+            await runtime.start(self._engine.is_session_wanted)
+        await self._control.start(self._listeners)
+        # A part that fails takes the process with it, to be restarted, rather than leave it half alive.
+        async with asyncio.TaskGroup() as group:
+            scheduler = group.create_task(self._engine.run())
+            others = [
+                group.create_task(work) for work in (self._show_status(), *(p.run() for p in self._parts))
+            ]
+            self._service.ready(self._status())
+            await self._service.serve(lambda: self._control.busy or self._has_work())
+            scheduler.cancel()
+            # A reload is no reason to cut a command short.
+            command_seconds = (
+                self._engine.config.tools.bash.timeout_seconds if self._service.reloading else STOP_SECONDS
+            )
+            await self._engine.stop(command_seconds)
+            await self._control.close()
+            for task in others:
+                task.cancel()
+        if runtime:
+            await runtime.close()
+        self._come_back_if_needed()
+
+    def _has_work(self) -> bool:
+        try:
+            with self._db.read() as connection:
+                counts = turns.count_unfinished(connection)
+                asking = bool(prompts.pending(connection))
+            return (
+                asking
+                or any(counts[state] for state in turns.UNFINISHED)
+                or any(p.busy() for p in self._parts)
+            )
+        except StoreUnavailable:
+            return True
+
+    def _come_back_if_needed(self) -> None:
+        """Work that came during an idle exit has used up its wake-up. A connection makes systemd start us again."""
+        if self._service.idled and self._has_work():
+            with suppress(Unreachable):
+                Client(CONDUCTOR, self._engine.config.conductor_socket).connect().close()
+
+    async def _show_status(self) -> None:
+        commits = Changes()
+        self._db.on_commit.append(commits.notify)
+        async with aclosing(commits.follow()) as changes:
+            async for _ in changes:
+                await asyncio.sleep(_STATUS_SECONDS)
+                self._service.touch()
+                with suppress(StoreUnavailable):
+                    self._service.status(self._status())
+
+    def _status(self) -> str:
+        with self._db.read() as connection:
+            counts = turns.count_unfinished(connection)
+            line = ", ".join(f"{counts[state]} {state}" for state in ("running", "waiting", "queued"))
+            line += f"; {turns.spent_today(connection):,} tokens today"
+            problems = [self._engine.held_because(connection)]
+        return "; ".join(
+            filter(None, (line, *problems, *(text for part in self._parts for text in part.status())))
+        )

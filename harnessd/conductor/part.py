@@ -1,0 +1,14 @@
+"""A part of the conductor that talks to the outside: the trackers, or the Telegram connector."""
+
+from typing import Protocol
+
+
+class Part(Protocol):
+    async def run(self) -> None:
+        """Work until cancelled."""
+
+    def busy(self) -> bool:
+        """Whether the conductor must stay up for it."""
+
+    def status(self) -> list[str]:
+        """One line for each thing that is wrong or stuck."""

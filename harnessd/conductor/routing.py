@@ -1,0 +1,38 @@
+"""Task class, to tier, to model."""
+
+from dataclasses import dataclass
+
+from harnessd.config import Config
+from harnessd.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Route:
+    task_class: str
+    tier: str
+    model: str  # empty only where the runtime has a default of its own
+
+
+def route(config: Config, task_class: str = "") -> Route:
+    models = config.models
+    task_class = task_class or models.default_class
+    if task_class not in models.classes:
+        raise ConfigError(
+            f"unknown task class {task_class!r}; the known ones are: {', '.join(models.classes)}",
+            "Use one of those, or add it to [models.classes]",
+        )
+    tier = models.classes[task_class]
+    return Route(task_class, tier, models.tiers.get(tier, ""))
+
+
+def missing_model(config: Config) -> ConfigError | None:
+    """What keeps every turn from running, if anything does."""
+    if config.turn.runtime != "builtin":
+        return None
+    if config.llm is None:
+        return ConfigError(
+            "the config has no [llm] section", "Add one, with the base_url of your model's server"
+        )
+    if not config.models.tiers:
+        return ConfigError("[models.tiers] names no model", f'Add {route(config).tier} = "MODEL" there')
+    return None

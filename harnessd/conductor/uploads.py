@@ -1,0 +1,41 @@
+"""Puts the files that a person sent where the agent can read them."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harnessd.errors import HarnessError
+from harnessd.store.history import Attachment
+
+_FOLDER = "uploads"
+
+
+def place(directory: Path, turn_id: int, files: Sequence[Attachment]) -> list[str]:
+    """Write them to uploads/, and give their paths. The agent may have left links there: none is followed."""
+    if not files:
+        return []
+    names = [f"{turn_id}-{number}-{_safe(file.name)}" for number, file in enumerate(files, 1)]
+    try:
+        with suppress(FileExistsError):
+            (directory / _FOLDER).mkdir()
+        folder = os.open(directory / _FOLDER, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            for name, file in zip(names, files, strict=True):
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=folder)
+                with open(
+                    os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb"
+                ) as out:
+                    out.write(file.data)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise HarnessError(f"cannot put the file in {directory / _FOLDER}: {error.strerror}") from None
+    return [f"{_FOLDER}/{name}" for name in names]
+
+
+def _safe(name: str) -> str:
+    # 50 characters fit a file name even at four bytes each.
+    return re.sub(r"[^\w.-]+", "_", name)[-50:] or "file"

@@ -1,0 +1,125 @@
+"""Chats, who may use them, and their entries: what every front end shows."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Select, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from harnessd.store import rows
+from harnessd.store.schema.conductor import chats, entries, members
+
+Kind = Literal["user", "reply", "notice", "prompt"]
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    id: int
+    key: str
+    foreground: int  # the slot that typed text goes to
+    revision: int  # rises with each change to an entry
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    label: str
+    data: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One message of a chat. A reply's text is Markdown; all other text is plain."""
+
+    id: int
+    chat_id: int
+    revision: int
+    kind: Kind
+    state: Literal["live", "final", "withdrawn"]
+    conversation_id: int | None
+    slot: int | None
+    turn_id: int | None
+    prompt_id: int | None
+    participant: str  # who wrote a `user` entry
+    time: float
+    buttons: list[list[Button]]
+    text: str
+    code: str  # shown after the text, verbatim and whole
+    activity: str = ""  # what a live reply's turn is doing; not stored
+
+
+def ensure(connection: Connection, key: str) -> Chat:
+    return by_key(connection, key) or rows.insert(connection, Chat, chats, key=key, foreground=1)
+
+
+def get(connection: Connection, chat_id: int) -> Chat:
+    return rows.by_id(connection, Chat, chats, chat_id)
+
+
+def by_key(connection: Connection, key: str) -> Chat | None:
+    return rows.first(connection, Chat, select(chats).where(chats.c.key == key))
+
+
+def set_foreground(connection: Connection, chat_id: int, slot: int) -> None:
+    rows.change(connection, Chat, chats, chat_id, foreground=slot)
+
+
+def add_member(connection: Connection, chat_id: int, participant: str) -> None:
+    connection.execute(
+        insert(members).on_conflict_do_nothing(), {"chat_id": chat_id, "participant": participant}
+    )
+
+
+def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
+    query = select(members).where(members.c.chat_id == chat_id, members.c.participant == participant)
+    return connection.execute(query).first() is not None
+
+
+def add_entry(connection: Connection, chat_id: int, **columns: Any) -> Entry:
+    values = {"state": "final", "buttons": [], "time": time.time()} | _stored(connection, chat_id, columns)
+    return rows.insert(connection, _entry, entries, chat_id=chat_id, **values)
+
+
+def change_entry(connection: Connection, entry: Entry, **columns: Any) -> Entry:
+    return rows.change(connection, _entry, entries, entry.id, **_stored(connection, entry.chat_id, columns))
+
+
+def find_entry(connection: Connection, entry_id: int) -> Entry | None:
+    return rows.first(connection, _entry, select(entries).where(entries.c.id == entry_id))
+
+
+def changed_since(connection: Connection, chat_id: int, revision: int) -> list[Entry]:
+    """In the chat's order, withdrawn ones included."""
+    query = select(entries).where(entries.c.chat_id == chat_id, entries.c.revision > revision)
+    return sorted(rows.many(connection, _entry, query), key=lambda entry: entry.id)
+
+
+def latest_entries(connection: Connection, chat_id: int, limit: int) -> list[Entry]:
+    """Oldest first."""
+    query = _shown().where(entries.c.chat_id == chat_id).order_by(entries.c.id.desc())
+    return rows.many(connection, _entry, query.limit(limit))[::-1]
+
+
+def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
+    query = _shown().where(entries.c.turn_id == turn_id, entries.c.kind == "reply")
+    return rows.many(connection, _entry, query.order_by(entries.c.id))
+
+
+def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
+    return rows.many(connection, _entry, _shown().where(entries.c.prompt_id == prompt_id))
+
+
+def _shown() -> Select[Any]:
+    return select(entries).where(entries.c.state != "withdrawn")
+
+
+def _stored(connection: Connection, chat_id: int, columns: dict[str, Any]) -> dict[str, Any]:
+    bump = update(chats).where(chats.c.id == chat_id).values(revision=chats.c.revision + 1)
+    values = columns | {"revision": connection.scalar(bump.returning(chats.c.revision))}
+    if "buttons" in values:
+        values["buttons"] = [[(button.label, button.data) for button in row] for row in values["buttons"]]
+    return values
+
+
+def _entry(buttons: list[list[list[str]]], **columns: Any) -> Entry:
+    return Entry(buttons=[[Button(*button) for button in row] for row in buttons], **columns)

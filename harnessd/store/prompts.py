@@ -1,0 +1,58 @@
+"""What the agent asks of people: approvals, questions and plans."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from harnessd.store import rows
+from harnessd.store.schema.conductor import prompts
+
+Kind = Literal["approval", "question", "plan"]
+State = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    id: int
+    turn_id: int
+    conversation_id: int
+    key: str  # the same when a resumed turn asks again
+    kind: Kind
+    tool: str
+    text: str  # the whole command or change, or the question
+    reason: str  # why the gate asks
+    scope: str  # what "Allow for this conversation" allows
+    options: list[str]
+    state: State
+    answer: str
+    answered_by: str
+    created_at: float
+    expires_at: float | None
+
+
+def add(connection: Connection, **columns: Any) -> Prompt:
+    defaults = {"options": [], "state": "pending", "created_at": time.time()}
+    return rows.insert(connection, Prompt, prompts, **(defaults | columns))
+
+
+def find(connection: Connection, prompt_id: int) -> Prompt | None:
+    return rows.first(connection, Prompt, select(prompts).where(prompts.c.id == prompt_id))
+
+
+def by_key(connection: Connection, turn_id: int, key: str) -> Prompt | None:
+    return rows.first(
+        connection, Prompt, select(prompts).where(prompts.c.turn_id == turn_id, prompts.c.key == key)
+    )
+
+
+def pending(connection: Connection, conversation_id: int | None = None) -> list[Prompt]:
+    query = select(prompts).where(prompts.c.state == "pending")
+    if conversation_id is not None:
+        query = query.where(prompts.c.conversation_id == conversation_id)
+    return rows.many(connection, Prompt, query.order_by(prompts.c.id))
+
+
+def change(connection: Connection, prompt_id: int, **columns: Any) -> Prompt:
+    return rows.change(connection, Prompt, prompts, prompt_id, **columns)

@@ -1,0 +1,224 @@
+"""Conversations, their turns, and what a chat shows of them."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    text,
+)
+
+from harnessd.store.schema import metadata
+
+
+def _id() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def _text(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False, server_default="")
+
+
+def _number(name: str, kind: type[Integer | Float[Any] | Boolean] = Integer) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default="0")
+
+
+def _link(name: str, table: str, *, optional: bool = False) -> Column[int]:
+    return Column(name, Integer, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=optional)
+
+
+chats = Table(
+    "chats",
+    metadata,
+    _id(),
+    Column("key", Text, nullable=False, unique=True),
+    _number("foreground"),
+    _number("revision"),
+)
+
+members = Table(
+    "members",
+    metadata,
+    Column("chat_id", Integer, ForeignKey("chats.id", ondelete="CASCADE"), primary_key=True),
+    Column("participant", Text, primary_key=True),
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    _id(),
+    Column("key", Text, unique=True),  # null once ended, which frees the key
+    _text("session_id"),
+    _link("chat_id", "chats", optional=True),
+    Column("slot", Integer),
+    _text("mode"),
+    _text("working_mode"),
+    _text("directory"),
+    _number("created_at", Float),
+    Index("conversations_by_chat", "chat_id", "slot", sqlite_where=text("key IS NOT NULL")),
+    Index("conversations_by_session", "session_id"),
+    sqlite_autoincrement=True,
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("conversation_id", Integer, ForeignKey("conversations.id", ondelete="CASCADE"), primary_key=True),
+    Column("scope", Text, primary_key=True),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    _id(),
+    _link("conversation_id", "conversations"),
+    _text("kind"),
+    _text("text"),
+    _text("participant"),
+    _text("state"),
+    _text("phase"),
+    _number("attempt"),
+    _text("summary"),
+    Index("tasks_by_conversation", "conversation_id"),
+    sqlite_autoincrement=True,
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    _id(),
+    _link("conversation_id", "conversations"),
+    _text("session_id"),
+    _text("origin"),
+    _text("reference"),
+    Column("event_id", Integer),
+    _text("participant"),
+    _number("attended", Boolean),
+    _text("name"),
+    _text("title"),
+    _text("task_class"),
+    _text("tier"),
+    _text("model"),
+    _text("mode"),
+    _text("state"),
+    _text("outcome"),
+    _text("detail"),
+    _text("epilogue"),
+    _number("rounds"),
+    _number("denials"),
+    _number("input_tokens"),
+    _number("output_tokens"),
+    _number("seconds", Float),
+    _number("crashes"),
+    _number("postponements"),
+    _number("not_before", Float),
+    Column("worker", Integer),
+    _text("report"),
+    _number("created_at", Float),
+    Column("finished_at", Float),
+    # Last, as SQLite reads a row from its start.
+    _text("answer"),
+    _text("prompt"),
+    Index("turns_by_state", "state", text("attended DESC"), "id"),
+    Index("turns_by_conversation", "conversation_id", "state", "id"),
+    Index("turns_by_session", "session_id"),
+    Index("turns_by_event", "event_id", sqlite_where=text("event_id IS NOT NULL")),
+    Index("turns_with_reports", "finished_at", sqlite_where=text("report != ''")),
+    sqlite_autoincrement=True,
+)
+
+attachments = Table(
+    "attachments",
+    metadata,
+    _id(),
+    _link("turn_id", "turns"),
+    _text("name"),
+    _text("mime_type"),
+    Column("data", LargeBinary, nullable=False),
+    Index("attachments_by_turn", "turn_id"),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    _id(),
+    _text("session_id"),
+    _link("turn_id", "turns"),
+    Column("covers", Integer),  # set on a summary: the last message that it stands for
+    Column("body", LargeBinary, nullable=False),
+    Index("messages_by_session", "session_id", "id"),
+    Index("messages_by_turn", "turn_id"),
+    Index("summaries_by_session", "session_id", "covers", sqlite_where=text("covers IS NOT NULL")),
+    sqlite_autoincrement=True,
+)
+
+tool_uses = Table(
+    "tool_uses",
+    metadata,
+    _id(),
+    _link("turn_id", "turns"),
+    _text("key"),
+    _text("tool"),
+    _text("text"),
+    _text("state"),
+    _text("reason"),
+    _text("result"),
+    Index("tool_uses_by_turn", "turn_id", "key", unique=True),
+)
+
+prompts = Table(
+    "prompts",
+    metadata,
+    _id(),
+    _link("turn_id", "turns"),
+    _link("conversation_id", "conversations"),
+    _text("key"),
+    _text("kind"),
+    _text("tool"),
+    _text("text"),
+    _text("reason"),
+    _text("scope"),
+    Column("options", JSON, nullable=False),
+    _text("state"),
+    _text("answer"),
+    _text("answered_by"),
+    _number("created_at", Float),
+    Column("expires_at", Float),
+    Index("prompts_by_turn", "turn_id", "key", unique=True),
+    Index("prompts_by_state", "state", "conversation_id"),
+    sqlite_autoincrement=True,
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    _id(),
+    _link("chat_id", "chats"),
+    _number("revision"),
+    _text("kind"),
+    _text("state"),
+    Column("conversation_id", Integer),
+    Column("slot", Integer),
+    Column("turn_id", Integer),
+    Column("prompt_id", Integer),
+    _text("participant"),
+    _number("time", Float),
+    Column("buttons", JSON, nullable=False),
+    _text("text"),
+    _text("code"),
+    Index("entries_by_chat", "chat_id", "id"),
+    Index("entries_by_revision", "chat_id", "revision"),
+    Index("entries_by_turn", "turn_id", sqlite_where=text("turn_id IS NOT NULL")),
+    Index("entries_by_prompt", "prompt_id", sqlite_where=text("prompt_id IS NOT NULL")),
+    sqlite_autoincrement=True,
+)
+
+spend = Table("spend", metadata, Column("day", Text, primary_key=True), _number("tokens"))

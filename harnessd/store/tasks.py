@@ -1,0 +1,42 @@
+"""Work that takes several turns: /task and /goal."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from harnessd.store import rows
+from harnessd.store.schema.conductor import conversations, tasks
+
+State = Literal["running", "completed", "failed", "escalated", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: int
+    conversation_id: int
+    kind: Literal["task", "goal"]
+    text: str
+    participant: str
+    state: State
+    phase: str
+    attempt: int
+    summary: str  # what the working phase last said
+
+
+def add(connection: Connection, **columns: Any) -> Task:
+    return rows.insert(connection, Task, tasks, state="running", attempt=1, **columns)
+
+
+def get(connection: Connection, task_id: int) -> Task:
+    return rows.by_id(connection, Task, tasks, task_id)
+
+
+def change(connection: Connection, task_id: int, **columns: Any) -> Task:
+    return rows.change(connection, Task, tasks, task_id, **columns)
+
+
+def in_chat(connection: Connection, chat_id: int) -> list[Task]:
+    """Those of the chat's live conversations, oldest first."""
+    live = (conversations.c.chat_id == chat_id) & conversations.c.key.is_not(None)
+    return rows.many(connection, Task, select(tasks).join(conversations).where(live).order_by(tasks.c.id))

@@ -1,0 +1,204 @@
+"""The durable queue of turns, and what they have spent."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Connection, bindparam, exists, func, literal_column, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from harnessd.config.tools import Mode
+from harnessd.store import rows
+from harnessd.store.conversations import Conversation
+from harnessd.store.schema.conductor import spend, turns
+
+Outcome = Literal["done", "limited", "failed", "cancelled", "skipped", "set_aside"]
+State = Literal["queued", "running", "waiting", Outcome]
+UNFINISHED = ("queued", "running", "waiting")
+
+_earlier = turns.alias("earlier")
+_IS_NEXT = ~exists().where(
+    _earlier.c.conversation_id == turns.c.conversation_id,
+    _earlier.c.state.in_(UNFINISHED),
+    _earlier.c.id < turns.c.id,
+)
+_READY = (
+    select(turns)
+    .where(turns.c.state == "queued", turns.c.not_before <= bindparam("now"), _IS_NEXT)
+    .order_by(turns.c.attended.desc(), turns.c.id)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    id: int
+    conversation_id: int
+    session_id: str
+    origin: str  # names the Origin that prepares and finishes it
+    reference: str  # the origin's own
+    event_id: int | None
+    participant: str
+    attended: bool  # a person in a chat is waiting for it
+    name: str  # the task, in its report's file name
+    title: str
+    task_class: str
+    tier: str
+    model: str
+    mode: Mode
+    state: State
+    outcome: Outcome | Literal[""]  # stored before the report is written, and then copied to `state`
+    detail: str  # why it ended as it did, or why it waits in the queue
+    epilogue: str  # what a chat shows after its answer, such as how its task ended
+    rounds: int
+    denials: int
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    crashes: int  # since its last round
+    postponements: int
+    not_before: float
+    worker: int | None  # holds the lease
+    report: str  # a file name in reports/
+    created_at: float
+    finished_at: float | None
+    answer: str
+    prompt: str
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+def add(connection: Connection, conversation: Conversation, **columns: Any) -> Turn:
+    defaults = {"session_id": conversation.session_id, "mode": conversation.mode}
+    fixed = {"conversation_id": conversation.id, "state": "queued", "created_at": time.time()}
+    return rows.insert(connection, Turn, turns, **(defaults | columns | fixed))
+
+
+def get(connection: Connection, turn_id: int) -> Turn:
+    return rows.by_id(connection, Turn, turns, turn_id)
+
+
+def find(connection: Connection, turn_id: int) -> Turn | None:
+    return rows.first(connection, Turn, select(turns).where(turns.c.id == turn_id))
+
+
+def change(connection: Connection, turn_id: int, **columns: Any) -> Turn:
+    return rows.change(connection, Turn, turns, turn_id, **columns)
+
+
+def ready(
+    connection: Connection,
+    limit: int,
+    *,
+    origins: Collection[str],
+    busy: Collection[int],
+    may_begin: bool = True,
+) -> list[Turn]:
+    """Queued turns that are next in a conversation not in `busy`, those with a person waiting first."""
+    query = _READY.where(turns.c.origin.in_(origins), turns.c.conversation_id.not_in(busy))
+    if not may_begin:
+        query = query.where(turns.c.attended | (turns.c.rounds > 0) | (turns.c.outcome != ""))
+    return rows.many(connection, Turn, query.limit(limit), now=time.time())
+
+
+def is_next(connection: Connection, turn_id: int) -> bool:
+    return connection.execute(select(turns.c.id).where(turns.c.id == turn_id, _IS_NEXT)).first() is not None
+
+
+def claim(connection: Connection, turn_id: int, worker: int) -> Turn | None:
+    """Take a queued turn. None means that another worker has it."""
+    query = update(turns).where(turns.c.id == turn_id, turns.c.state == "queued")
+    return rows.first(connection, Turn, query.values(state="running", worker=worker).returning(turns))
+
+
+def leases(connection: Connection) -> list[tuple[int, int]]:
+    """Each claimed turn's id, with its worker."""
+    query = select(turns.c.id, turns.c.worker).where(turns.c.state.in_(("running", "waiting")))
+    return [(turn_id, worker) for turn_id, worker in connection.execute(query)]
+
+
+def next_due(connection: Connection) -> float | None:
+    """When the earliest postponed turn may run."""
+    query = select(func.min(turns.c.not_before)).where(
+        turns.c.state == "queued", turns.c.not_before > time.time()
+    )
+    due: float | None = connection.scalar(query)
+    return due
+
+
+def unfinished(connection: Connection, conversation_id: int) -> list[Turn]:
+    query = select(turns).where(turns.c.conversation_id == conversation_id, turns.c.state.in_(UNFINISHED))
+    return sorted(rows.many(connection, Turn, query), key=lambda turn: turn.id)
+
+
+def has_unfinished_in_session(connection: Connection, session_id: str) -> bool:
+    query = select(turns.c.id).where(turns.c.session_id == session_id, turns.c.state.in_(UNFINISHED))
+    return connection.execute(query.limit(1)).first() is not None
+
+
+def count_unfinished(connection: Connection) -> dict[str, int]:
+    """By state, with the turns set aside, which also wait for someone."""
+    states = (*UNFINISHED, "set_aside")
+    query = select(turns.c.state, func.count()).where(turns.c.state.in_(states)).group_by(turns.c.state)
+    return dict.fromkeys(states, 0) | dict(connection.execute(query).all())
+
+
+def postponed(connection: Connection, conversation_id: int | None = None) -> Turn | None:
+    query = select(turns).where(turns.c.state == "queued", turns.c.postponements > 0)
+    if conversation_id is not None:
+        query = query.where(turns.c.conversation_id == conversation_id)
+    return rows.first(connection, Turn, query.limit(1))
+
+
+def latest(connection: Connection, limit: int) -> list[Turn]:
+    """Oldest first."""
+    return rows.many(connection, Turn, select(turns).order_by(turns.c.id.desc()).limit(limit))[::-1]
+
+
+def last_in_conversation(connection: Connection, conversation_id: int) -> Turn | None:
+    # One index seek for each state, rather than a sort of the whole conversation.
+    newest = [
+        select(func.max(turns.c.id)).where(turns.c.conversation_id == conversation_id, turns.c.state == state)
+        for state in get_args(State)
+    ]
+    found = connection.execute(select(*(query.scalar_subquery() for query in newest))).one()
+    return find(connection, max(turn_id or 0 for turn_id in found))
+
+
+def last_for_event(connection: Connection, event_id: int) -> Turn | None:
+    query = select(turns).where(turns.c.event_id == event_id).order_by(turns.c.id.desc())
+    return rows.first(connection, Turn, query.limit(1))
+
+
+def last_reported(connection: Connection) -> Turn | None:
+    # A literal, so that SQLite sees that its partial index applies.
+    query = select(turns).where(turns.c.report != literal_column("''")).order_by(turns.c.finished_at.desc())
+    return rows.first(connection, Turn, query.limit(1))
+
+
+def conversation_tokens(connection: Connection, conversation: Conversation) -> int:
+    query = select(func.sum(turns.c.input_tokens + turns.c.output_tokens)).where(
+        turns.c.conversation_id == conversation.id, turns.c.created_at >= conversation.created_at
+    )
+    return connection.scalar(query) or 0
+
+
+def add_spend(connection: Connection, tokens: int) -> None:
+    added = insert(spend).values(day=_today(), tokens=tokens)
+    connection.execute(added.on_conflict_do_update(set_={"tokens": spend.c.tokens + tokens}))
+
+
+def spent_today(connection: Connection) -> int:
+    return connection.scalar(select(spend.c.tokens).where(spend.c.day == _today())) or 0
+
+
+def spend_by_day(connection: Connection, days: int) -> dict[str, int]:
+    """The last `days` UTC days on which anything was spent, oldest first."""
+    found = connection.execute(select(spend).order_by(spend.c.day.desc()).limit(days)).all()
+    return {row.day: row.tokens for row in reversed(found)}
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
