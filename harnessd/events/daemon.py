@@ -1,6 +1,8 @@
 """Starts and stops the receiver."""
 
+import os
 from contextlib import closing
+from pathlib import Path
 
 from harnessd.config import Config
 from harnessd.errors import ConfigError
@@ -12,6 +14,7 @@ from harnessd.service import log
 from harnessd.service.lifecycle import Service
 from harnessd.store import open_database
 from harnessd.store.event_batch import EventBatch
+from harnessd.store.migrate import migrate
 
 
 def prepare(config: Config) -> tuple[dict[str, str], list[ConfigError]]:
@@ -34,12 +37,23 @@ def run(service: Service) -> None:
     secrets, problems = prepare(config)
     for problem in problems:
         log.error(f"this source is refused with 401: {problem}")
+    _migrate_apart(config.database_path)
     database = open_database(config.database_path)
     with closing(EventBatch(database)) as batch, closing(Waker(config.conductor_socket)) as waker:
-        inbox = Inbox(batch, config.events, waker.wake)
+        inbox = Inbox(batch, config, waker.wake)
         sockets = service.listen("http", config.events.listen)
         server = Server(
             create_app(config.events, secrets, inbox), inbox, sockets, config.events.max_body_bytes
         )
         service.ready(f"receiving {', '.join(secrets)} on port {sockets[0].getsockname()[1]}")
         server.serve(service)
+
+
+def _migrate_apart(path: Path) -> None:
+    """In a child, so that Alembic does not stay resident. If it fails, opening the database says why."""
+    if (child := os.fork()) == 0:
+        try:
+            migrate(path)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)

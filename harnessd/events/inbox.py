@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-from harnessd.config.sources import Events
+from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.sources.decision import Decision, Policy
+from harnessd.sources.decision import Policy
 from harnessd.sources.event import Event
 from harnessd.sources.sites import home_site, may_be_one_site
 from harnessd.store.event_batch import EventBatch, keys_of
@@ -27,12 +27,12 @@ class Receipt(NamedTuple):
 class Inbox:
     """Nothing that `accept` returns holds until `commit` has returned true."""
 
-    def __init__(self, batch: EventBatch, settings: Events, wake: Callable[[], None]) -> None:
+    def __init__(self, batch: EventBatch, config: Config, wake: Callable[[], None]) -> None:
         self.promises = 0  # answers so far that depend on a commit
         self._batch = batch
         self._wake = wake
-        self._policies = {name: Policy(name, settings) for name in settings.sources()}
-        self._homes = {name: home_site(source) for name, source in settings.sources().items()}
+        self._policies = {name: Policy(name, config.events) for name in config.events.sources()}
+        self._homes = {name: home_site(config, name) for name in self._policies}
         self._throttle = _Throttle()
         self._lines: list[tuple[str, Mapping[str, object]]] = []
         self._has_work = False
@@ -45,9 +45,13 @@ class Inbox:
         if earlier := self._batch.find(keys):
             self._record("duplicate", {"event": earlier[0], "source": event.source, "digest": event.digest})
             return Receipt("duplicate", *earlier)
-        decision = self._decide(event)
-        pending = self._policies[event.source].concerns_conductor(event, decision)
+        policy, home = self._policies[event.source], self._homes[event.source]
+        account = self._batch.account(event.source, home) if policy.settings.token else None
+        decision = policy.decide(event, account, self._batch.is_engaged)
+        pending = policy.concerns_conductor(event, decision)
         event_id = self._batch.append(event, decision, keys, pending=pending)
+        if policy.engages(event, decision, account):
+            self._batch.engage(event, event_id)
         self._has_work |= pending
         self._record("stored", shown(event_id, event, decision))
         return Receipt("stored", event_id, decision.action)
@@ -98,17 +102,6 @@ class Inbox:
             return
         if not site or (may_be_one_site(site, home) and self._batch.alias(event.source, home, site) == site):
             event.site = home
-
-    def _decide(self, event: Event) -> Decision:
-        policy = self._policies[event.source]
-        account = (
-            self._batch.account(event.source, self._homes[event.source]) if policy.settings.token else None
-        )
-        decision = policy.decide(event, account, self._batch.is_engaged)
-        # Noted here, so that a follow-up counts as addressed even while the conductor is down.
-        if decision.action != "ignore" and policy.filters(account) and event.private is not None:
-            self._batch.engage(event)
-        return decision
 
     def _record(self, what: str, fields: Mapping[str, object]) -> None:
         self._batch.record(f"event.{what}", fields)

@@ -46,9 +46,15 @@ class Policy:
         return Decision("ignore", NOT_ADDRESSED)
 
     def concerns_conductor(self, event: Event, decision: Decision) -> bool:
-        """Beside turns, the conductor tracks what ends its work, and can look up a login."""
-        changes_work = event.closed or event.verb in ("reopened", "unassigned")
-        return decision.action != "ignore" or changes_work or self.lacks_login(event)
+        """Beside starting turns, the conductor tracks what ends its work, and fills in what payloads omit."""
+        if decision.action != "ignore" or event.closed or event.verb == "unassigned":
+            return True
+        incomplete = event.verb == "reviewed" or event.private is None
+        return (incomplete and decision.reason == NOT_ADDRESSED) or self.lacks_login(event)
+
+    def engages(self, event: Event, decision: Decision, account: Account | None) -> bool:
+        """Whether the rest of this subject counts as addressed, even before the conductor has seen this."""
+        return decision.action != "ignore" and self.filters(account) and event.private is not None
 
     def filters(self, account: Account | None) -> bool:
         """Whether only what is addressed to the agent starts a turn."""

@@ -25,6 +25,9 @@ class Branch(msgspec.Struct, gc=False):
     sha: str = ""
     repo: Repository | None = None
 
+    def is_in(self, repo: str) -> bool:
+        return self.repo is None or (self.repo.full_name or "").lower() == repo.lower()
+
 
 class PullMark(msgspec.Struct, gc=False):
     """Present on an issue that is a pull request."""

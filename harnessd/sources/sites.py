@@ -4,7 +4,7 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from harnessd.config.sources import Source
+from harnessd.config import Config
 
 _LONGEST = 200
 
@@ -26,9 +26,19 @@ def site_above(url: str, segments: int) -> str:
     return site_of(url[: 4 * _LONGEST].rsplit("/", segments)[0]) if url else ""
 
 
-def home_site(source: Source) -> str:
-    """The site that `url` and `token` belong to; empty if there is none."""
-    return site_of(source.public_url or source.url or "")
+def home_site(config: Config, name: str) -> str:
+    """The site that a source's API calls go to; empty if there is none."""
+    source = config.events.sources().get(name)
+    url = source and (source.public_url or source.url)
+    return site_of(url or (config.intake.url if name == "redmine" and config.intake else ""))
+
+
+def intake_site(config: Config) -> str:
+    """As webhooks and polling call it, unless [events.redmine] is about another Redmine."""
+    site = site_of(config.intake.url if config.intake else "")
+    redmine = config.events.redmine
+    elsewhere = redmine and redmine.url and site not in (site_of(redmine.url), home_site(config, "redmine"))
+    return site if elsewhere else home_site(config, "redmine")
 
 
 def may_be_one_site(one: str, other: str) -> bool:

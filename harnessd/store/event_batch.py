@@ -72,7 +72,7 @@ class EventBatch:
         for key in keys:
             self._run(_ADD_KEY, {"key": key, "event_id": event_id})
         if pending:
-            self._run(_ADD_PENDING, {"event_id": event_id})
+            self._run(_ADD_PENDING, {"event_id": event_id, "source": event.source})
         return event_id
 
     def record(self, name: str, fields: Mapping[str, object]) -> None:
@@ -93,8 +93,8 @@ class EventBatch:
         audiences = self._run(_FIND_AUDIENCES, {"subject": event.subject}).fetchall()
         return ("public",) in audiences or (audience(event),) in audiences
 
-    def engage(self, event: Event) -> None:
-        self._run(_ENGAGE, {"subject": event.subject, "audience": audience(event)})
+    def engage(self, event: Event, event_id: int) -> None:
+        self._run(_ENGAGE, {"subject": event.subject, "audience": audience(event), "since": event_id})
 
     def commit(self) -> None:
         """Returns once everything is on disk. Raises StoreUnavailable if nothing is."""

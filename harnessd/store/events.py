@@ -38,6 +38,7 @@ class Stored(msgspec.Struct, frozen=True):
     id: int
     received_at: float
     event: Event
+    reason: str  # as it was stored with the event
     turn_id: int | None
 
 
@@ -82,7 +83,7 @@ def append(connection: Connection, event: Event, decision: Decision, *, pending:
     added = insert(events).values(columns(event, decision)).returning(events.c.id)
     event_id: int = connection.execute(added).scalar_one()
     if pending:
-        connection.execute(insert(pending_events).values(event_id=event_id))
+        connection.execute(insert(pending_events).values(event_id=event_id, source=event.source))
     return event_id
 
 
@@ -100,11 +101,12 @@ def get(connection: Connection, event_id: int) -> Stored | None:
     return _from_row(row) if row else None
 
 
-def pending(connection: Connection, after: int, limit: int) -> list[Stored]:
-    waiting = (
-        select(pending_events).where(pending_events.c.event_id > after).order_by("event_id").limit(limit)
+def pending(connection: Connection, source: str, after: int, limit: int) -> list[Stored]:
+    waiting = pending_events.c
+    ids = select(waiting.event_id).where(waiting.event_id > after, waiting.source == source)
+    query = (
+        _stored().where(events.c.id.in_(ids.order_by(waiting.event_id).limit(limit))).order_by(events.c.id)
     )
-    query = _stored().where(events.c.id.in_(waiting)).order_by(events.c.id)
     return [_from_row(row) for row in connection.execute(query)]
 
 
@@ -152,22 +154,35 @@ def turns_since(connection: Connection, subject: str, moment: float) -> int:
 def set_outcome(
     connection: Connection, stored: Stored, decision: Decision, turn_id: int | None = None
 ) -> None:
-    values = {"subject": stored.event.subject, "time": time.time(), "turn_id": turn_id, **decision._asdict()}
+    values = {
+        "subject": stored.event.subject,
+        "deed": stored.event.deed,
+        "time": time.time(),
+        "turn_id": turn_id,
+    }
+    values |= decision._asdict()
     added = upsert(event_outcomes).values(event_id=stored.id, **values)
     connection.execute(added.on_conflict_do_update(["event_id"], set_=values))
 
 
-def is_engaged(connection: Connection, event: Event) -> bool:
-    where = (engagements.c.subject == event.subject, engagements.c.audience.in_(("public", audience(event))))
-    return connection.execute(select(engagements).where(*where)).first() is not None
+def is_engaged(connection: Connection, event: Event, by: int | None = None) -> bool:
+    """Whether the agent was working on the subject by the time of that event, or is now."""
+    query = select(engagements).where(
+        engagements.c.subject == event.subject, engagements.c.audience.in_(("public", audience(event)))
+    )
+    return (
+        connection.execute(query if by is None else query.where(engagements.c.since <= by)).first()
+        is not None
+    )
 
 
-def engage(connection: Connection, subject: str, to: str = "public") -> None:
-    connection.execute(upsert(engagements).values(subject=subject, audience=to).on_conflict_do_nothing())
+def engage(connection: Connection, subject: str, to: str, since: int) -> None:
+    added = upsert(engagements).values(subject=subject, audience=to, since=since)
+    connection.execute(added.on_conflict_do_update(set_={"since": func.min(engagements.c.since, since)}))
 
 
-def disengage(connection: Connection, subject: str) -> None:
-    connection.execute(delete(engagements).where(engagements.c.subject == subject))
+def disengage(connection: Connection, subject: str, by: int) -> None:
+    connection.execute(delete(engagements).where(engagements.c.subject == subject, engagements.c.since <= by))
 
 
 def account(connection: Connection, source: str, credential: str) -> Account | None:
@@ -186,11 +201,16 @@ def set_account(connection: Connection, source: str, site: str, credential: str,
         connection.execute(insert(accounts).values(values))
 
 
-def _stored() -> Select[int, float, bytes, int | None]:
-    query = select(events.c.id, events.c.received_at, events.c.detail, event_outcomes.c.turn_id)
+def _stored() -> Select[int, float, bytes, str, int | None, str | None]:
+    outcome = event_outcomes.c
+    query = select(
+        events.c.id, events.c.received_at, events.c.detail, events.c.reason, outcome.turn_id, outcome.deed
+    )
     return query.outerjoin_from(events, event_outcomes)
 
 
-def _from_row(row: Row[int, float, bytes, int | None]) -> Stored:
-    event_id, received_at, detail, turn_id = row
-    return Stored(event_id, received_at, _decoder.decode(detail), turn_id)
+def _from_row(row: Row[int, float, bytes, str, int | None, str | None]) -> Stored:
+    event_id, received_at, detail, reason, turn_id, deed = row
+    event = _decoder.decode(detail)
+    event.deed = deed or event.deed
+    return Stored(event_id, received_at, event, reason, turn_id)

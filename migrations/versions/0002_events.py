@@ -21,6 +21,7 @@ def upgrade() -> None:
         "engagements",
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("audience", sa.Text(), nullable=False),
+        sa.Column("since", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("subject", "audience"),
         sqlite_with_rowid=False,
     )
@@ -65,6 +66,7 @@ def upgrade() -> None:
         sa.Column("time", sa.Float(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("deed", sa.Text(), nullable=False),
         sa.Column("turn_id", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(["event_id"], ["events.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("event_id"),
@@ -73,6 +75,7 @@ def upgrade() -> None:
     op.create_table(
         "pending_events",
         sa.Column("event_id", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["event_id"], ["events.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("event_id"),
     )

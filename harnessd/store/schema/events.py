@@ -39,6 +39,7 @@ pending_events = Table(
     "pending_events",
     metadata,
     Column("event_id", Integer, ForeignKey("events.id", ondelete="CASCADE"), primary_key=True),
+    Column("source", Text, nullable=False),
 )
 
 # What the conductor made of an event. It overrules the action stored with the event.
@@ -50,6 +51,7 @@ event_outcomes = Table(
     Column("time", Float, nullable=False),
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
+    Column("deed", Text, nullable=False),  # the event's, once the service's API has filled in the rest
     Column("turn_id", Integer),  # the turn that it started
     Index("event_outcomes_by_subject", "subject", "turn_id"),
 )
@@ -80,5 +82,6 @@ engagements = Table(
     metadata,
     Column("subject", Text, primary_key=True),
     Column("audience", Text, primary_key=True),  # public or private
+    Column("since", Integer, nullable=False),  # the event that began it
     sqlite_with_rowid=False,
 )

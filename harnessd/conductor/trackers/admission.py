@@ -1,0 +1,190 @@
+"""Takes stored events in order, and starts a turn for each that still deserves one."""
+
+import asyncio
+import time
+
+import msgspec
+
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.trackers import same_act
+from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.conductor.trackers.work import queue_turn, task_for
+from harnessd.errors import HarnessError
+from harnessd.service import log
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.decision import NOT_ADDRESSED, Decision
+from harnessd.sources.event import SAME_MOMENT_SECONDS, Event
+from harnessd.store import Connection, after_commit, audit, conversations, events, trackers, turns
+from harnessd.store.events import Stored
+from harnessd.store.turns import Turn
+
+_BATCH = 50
+_HOUR = 3600
+_WAITING = "events are waiting"
+
+
+class Admission:
+    """One for each source, so that a service that is down holds up no other."""
+
+    def __init__(self, engine: Engine, link: Link) -> None:
+        self._engine = engine
+        self._link = link
+        self._failures = 0
+
+    async def run(self) -> float | None:
+        """Deal with what is pending, and give the seconds until what had to wait is worth another try."""
+        if self._link.lacks_account:
+            return None
+        try:
+            held = await self._drain()
+        except ServiceError as error:
+            self._link.report(_WAITING, error)
+            self._failures += 1
+            return retry_seconds(self._failures, error, longest=60)
+        self._failures = 0
+        self._link.problems.pop(_WAITING, None)
+        return SAME_MOMENT_SECONDS / 4 if held else None
+
+    def replay(self, connection: Connection, stored: Stored, participant: str) -> Turn:
+        """An event that never had a turn gets one if today's settings call for it, whatever the cap."""
+        if turn := turns.last_for_event(connection, stored.id):
+            conversation = conversations.get(connection, turn.conversation_id)
+            again = self._engine.queue.add_again(connection, conversation, turn, participant)
+            if turn.state != "skipped":
+                return again
+        decision = self._decide(connection, stored)
+        if decision.action == "ignore" or decision.reason:
+            raise HarnessError(f"event {stored.id} starts no turn: {decision.reason}")
+        stored = _with_event(stored, self._private_unless_known(stored.event))
+        turn = again if turn else queue_turn(self._engine, connection, self._link, stored, decision.action)
+        events.take_pending(connection, stored.id)
+        events.set_outcome(connection, stored, decision, turn.id)
+        return turn
+
+    async def _drain(self) -> bool:
+        after, held = 0, False
+        while True:
+            with self._engine.db.read() as connection:
+                batch = events.pending(connection, self._link.name, after, _BATCH)
+            if not batch:
+                return held
+            after = batch[-1].id
+            due = [stored for stored in batch if not self._awaits_company(stored)]
+            held |= len(due) < len(batch)
+            completed = [_with_event(stored, await self._complete(stored.event)) for stored in due]
+            with self._engine.db.write() as connection:
+                for stored in completed:
+                    if events.take_pending(connection, stored.id):
+                        self._admit(connection, stored)
+            await asyncio.sleep(0)
+
+    def _awaits_company(self, stored: Stored) -> bool:
+        """The text that goes with a reopening, or with a review that cannot be fetched, may be on its way."""
+        event = stored.event
+        partial = event.verb == "reviewed" and event.deed and not self._link.api_for(event)
+        bare = event.verb == "reopened" and not event.deed
+        return bool(partial or bare) and 0 <= time.time() - stored.received_at < SAME_MOMENT_SECONDS
+
+    async def _complete(self, event: Event) -> Event:
+        if api := self._link.api_for(event):
+            try:
+                if self._link.policy.lacks_login(event):
+                    event = msgspec.structs.replace(event, login=await api.login_of(event.user_id))
+                if self._link.policy.trusts(event):
+                    event = await api.complete(event)
+            except ServiceError as error:
+                if not error.permanent:
+                    raise
+                log.warning(f"going by the payload alone: {error}", source=event.source)
+        return self._private_unless_known(event)
+
+    def _private_unless_known(self, event: Event) -> Event:
+        if event.private is not None:
+            return event
+        return msgspec.structs.replace(event, private=self._link.api_for(event) is not None)
+
+    def _admit(self, connection: Connection, stored: Stored) -> None:
+        if self._is_taken_away(connection, stored):
+            events.disengage(connection, stored.event.subject, stored.id)
+        decision = self._decide(connection, stored)
+        if decision.action != "ignore" and not decision.reason:
+            decision = self._held_back(connection, stored, decision)
+        if decision.action != "ignore" and not decision.reason:
+            turn = queue_turn(self._engine, connection, self._link, stored, decision.action)
+            self._warn_if_foreign(stored)
+            return events.set_outcome(connection, stored, decision, turn.id)
+        events.set_outcome(connection, stored, decision)
+        if decision.reason != stored.reason:
+            fields = {"event": stored.id, "source": self._link.name, "reason": decision.reason}
+            audit.record(connection, "event.passed_over", **fields)
+            after_commit(connection, lambda: log.info("no turn", **fields))
+        return None
+
+    def _decide(self, connection: Connection, stored: Stored) -> Decision:
+        """A reason beside an action other than `ignore` says why it needs no turn."""
+        link, event = self._link, stored.event
+        decision = link.policy.decide(
+            event, link.account, lambda _: events.is_engaged(connection, event, stored.id)
+        )
+        if decision.action == "ignore":
+            return decision
+        if self._went_to_another(connection, stored):
+            return Decision("ignore", NOT_ADDRESSED)
+        if not task_for(self._engine.config, link, event, decision.action):
+            return Decision(decision.action, "[events.pipeline] has no prompt for this step")
+        return decision
+
+    def _held_back(self, connection: Connection, stored: Stored, decision: Decision) -> Decision:
+        event = stored.event
+        if earlier := same_act.earlier_turn(connection, stored):
+            return Decision(
+                decision.action, f"the same action as event {earlier.id}, in turn {earlier.turn_id}"
+            )
+        mark = trackers.mark(connection, event.subject)
+        read = mark.intake_journal if mark else None
+        if read is not None and event.deed and event.serial <= read and not event.private:
+            return Decision(decision.action, "already handled by harnessd once")
+        cap = self._engine.config.events.max_turns_per_hour
+        if events.turns_since(connection, event.subject, time.time() - _HOUR) >= cap:
+            return Decision("ignore", f"the subject has reached its cap of {cap} turns per hour")
+        return decision
+
+    def _went_to_another(self, connection: Connection, stored: Stored) -> bool:
+        """Gitea sends all assignees, not which one is new. The event before tells."""
+        event = stored.event
+        if (
+            event.verb != "assigned"
+            or event.assignee
+            or event.deed
+            or not self._link.policy.filters(self._link.account)
+        ):
+            return False
+        before = self._assignees_before(connection, stored)
+        return self._is_agent_among(before) and not set(event.assignees) <= set(before)
+
+    def _is_taken_away(self, connection: Connection, stored: Stored) -> bool:
+        event = stored.event
+        if event.verb != "unassigned" or self._is_agent_among(event.assignees):
+            return False
+        return self._is_agent_among(
+            (event.assignee,) if event.assignee else self._assignees_before(connection, stored)
+        )
+
+    def _assignees_before(self, connection: Connection, stored: Stored) -> tuple[str, ...]:
+        previous = events.recent(connection, stored.event.subject, before=stored.id, limit=1)
+        return previous[0].event.assignees if previous else ()
+
+    def _is_agent_among(self, people: tuple[str, ...]) -> bool:
+        return self._link.account is not None and self._link.account.is_among(people)
+
+    def _warn_if_foreign(self, stored: Stored) -> None:
+        link, site = self._link, stored.event.site
+        if link.settings.token and site != link.site:
+            mend = f"If they are one site, set [events.{link.name}] public_url"
+            link.report(
+                "some events get no reply", HarnessError(f"they come from {site}, not {link.site}", mend)
+            )
+
+
+def _with_event(stored: Stored, event: Event) -> Stored:
+    return msgspec.structs.replace(stored, event=event)

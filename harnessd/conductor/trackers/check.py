@@ -1,0 +1,56 @@
+"""For `harnessd check`: does each configured service answer, and to whom does its token belong?"""
+
+import asyncio
+import shutil
+from typing import NamedTuple
+
+from harnessd.conductor.trackers.intake import list_issues
+from harnessd.conductor.trackers.links import Link
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+from harnessd.sources.api.forge import ForgeApi
+
+
+class Finding(NamedTuple):
+    section: str
+    ok: bool
+    text: str  # with the mend, where something is wrong
+
+
+async def check_services(config: Config) -> list[Finding]:
+    """Only reads."""
+    checks = [_check_source(config, name) for name in config.events.sources()]
+    return await asyncio.gather(*checks, *([_check_intake(config)] if config.intake else []))
+
+
+async def _check_source(config: Config, name: str) -> Finding:
+    try:
+        return Finding(f"events.{name}", True, await _describe(Link(name, config)))
+    except HarnessError as error:
+        return Finding(f"events.{name}", False, str(error))
+
+
+async def _describe(link: Link) -> str:
+    text = "no url and token, so turns leave reports only"
+    if link.api and link.settings.token:
+        try:
+            account = await link.api.account()
+        finally:
+            await link.api.http.aclose()
+        if {str(actor).lower() for actor in link.settings.actors} in (
+            {account.login.lower()},
+            {account.user_id},
+        ):
+            mend = "Give the agent an account of its own"
+            raise HarnessError(f"the only actor, {account.login}, owns the token, so all is ignored", mend)
+        text = f"{link.settings.url} knows the agent as {account.login}"
+    if isinstance(link.api, ForgeApi) and not shutil.which("git"):
+        raise HarnessError("git is not installed, so no turn can have a checkout", "Install it")
+    return text if link.settings.actors else f"{text}; actors is empty, so nobody can start a turn"
+
+
+async def _check_intake(config: Config) -> Finding:
+    try:
+        return Finding("intake", True, f"issues in scope: {len(await list_issues(config))}")
+    except HarnessError as error:
+        return Finding("intake", False, str(error))

@@ -1,0 +1,173 @@
+"""Git on a work tree that the agent may have filled with anything.
+
+The repository lies outside the tree, where the agent cannot see it, and no other configuration is read.
+So there is no hook or filter for a file in the tree to name.
+"""
+
+import asyncio
+import base64
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harnessd.config import redact
+from harnessd.errors import HarnessError
+from harnessd.text import one_line
+
+_COMMAND_SECONDS = 900
+_KEPT_VARIABLES = re.compile(r"PATH|TMPDIR|GIT_SSL_CA(INFO|PATH)|(https?|all|no)_proxy", re.IGNORECASE)
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.attributesFile": os.devnull,
+    "core.excludesFile": os.devnull,
+    "core.fsync": "committed",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "fetch.recurseSubmodules": "false",
+    "http.followRedirects": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "60",
+}
+_PASSING = re.compile(
+    r"error: (5\d\d|429)|connect|resolve host|timed out|too slow|reset|hung up|EOF|empty reply|no space", re.I
+)
+_MISSING = re.compile(r"not found|couldn't find remote ref|error: 404|is this a git repository", re.I)
+
+
+class GitError(HarnessError):
+    @property
+    def passing(self) -> bool:
+        return bool(_PASSING.search(self.message))
+
+    @property
+    def missing(self) -> bool:
+        return bool(_MISSING.search(self.message))
+
+
+class Access(NamedTuple):
+    url: str
+    login: str
+    token: str
+
+
+class Git:
+    def __init__(self, repository: Path, tree: Path) -> None:
+        self.repository = repository
+        self.tree = tree
+
+    async def create(self, excluded: str) -> None:
+        """Also mends what a killed command left behind."""
+        for directory in (self.repository, self.tree):
+            directory.parent.mkdir(mode=0o700, exist_ok=True)
+            directory.mkdir(mode=0o700, exist_ok=True)
+        await _run("find", self.repository, "-name", "*.lock", "-delete")
+        await _run("git", "init", "--quiet", "--bare", "--template=", self.repository)
+        (self.repository / "info").mkdir(exist_ok=True)
+        (self.repository / "info/exclude").write_text(f"/{excluded}\n")
+
+    async def remove(self) -> None:
+        await self._unlock()
+        await _run("rm", "-rf", "--", self.tree, self.repository)
+
+    async def fetch(self, access: Access, ref: str) -> str:
+        await self._git(
+            "fetch", "--quiet", "--no-tags", "--", access.url, f"+{ref}:refs/fetched", access=access
+        )
+        return await self.commit_of("refs/fetched")
+
+    async def push(self, access: Access, branch: str) -> None:
+        """Never forced."""
+        await self._git("push", "--quiet", "--", access.url, f"HEAD:refs/heads/{branch}", access=access)
+
+    async def commit_of(self, name: str) -> str:
+        return await self._git("rev-parse", "--verify", f"{name}^{{commit}}")
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return await self._git("rev-list", "--count", f"{commit}..{ancestor}") == "0"
+
+    async def move_to(self, target: str, start: str) -> None:
+        """Check out `target`. Unpublished changes since `start` are carried along, unless they conflict."""
+        await self._stage()
+        try:
+            await self._git("read-tree", "-u", *(("-m", start) if start else ("--reset",)), target)
+        except GitError:
+            await self._git("read-tree", "-u", "--reset", target)
+        await self._git("update-ref", "--no-deref", "HEAD", target)
+
+    async def commit(self, access: Access, message: str) -> None:
+        """Commit every change, if there is one."""
+        await self._stage()
+        tree = await self._git("write-tree")
+        if tree != await self._git("rev-parse", "HEAD^{tree}"):
+            commit = await self._git("commit-tree", tree, "-p", "HEAD", access=access, text=message)
+            await self._git("update-ref", "--no-deref", "HEAD", commit)
+
+    async def merge(self, access: Access, commit: str) -> None:
+        try:
+            await self._git("merge", "--quiet", "--no-edit", commit, access=access)
+        except GitError:
+            await self._git("reset", "--quiet", "--hard")
+            raise GitError("the changes conflict with commits that were pushed meanwhile") from None
+
+    async def write_diff(self, base: str, name: str) -> None:
+        # Whatever the agent left under that name goes first: it could be a link to a file of ours.
+        await _run("rm", "-rf", "--", self.tree / name)
+        if base:
+            await self._git("diff", "--no-ext-diff", "--no-textconv", f"--output={name}", f"{base}...HEAD")
+
+    async def _stage(self) -> None:
+        # Git would run itself in a nested repository, on configuration that the agent wrote; and it would
+        # wait for ever on a pipe named .gitignore.
+        await self._unlock()
+        unwanted = ("(", "-iname", ".git", "-o", "-type", "p", "-o", "-type", "s", ")")
+        await _run("find", self.tree, "-mindepth", "1", *unwanted, "-prune", "-exec", "rm", "-rf", "{}", "+")
+        await self._git("add", "--all")
+
+    async def _unlock(self) -> None:
+        if self.tree.exists():
+            await _run("chmod", "-R", "u+rwX", "--", self.tree)
+
+    async def _git(self, *arguments: str, access: Access | None = None, text: str = "") -> str:
+        settings = dict(_SETTINGS)
+        if access:
+            # In the environment, since a command line can be read by everybody.
+            basic = base64.b64encode(f"{access.login}:{access.token}".encode()).decode()
+            settings |= {"http.extraHeader": f"Authorization: Basic {basic}", "user.name": access.login}
+            settings["user.email"] = f"{access.login}@noreply.invalid"
+        variables = {"GIT_DIR": str(self.repository), "GIT_WORK_TREE": str(self.tree)}
+        variables["GIT_CONFIG_COUNT"] = str(len(settings))
+        for number, (key, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return await _run("git", *arguments, variables=variables, cwd=self.tree, text=text)
+
+
+async def _run(
+    *command: str | Path, variables: dict[str, str] | None = None, cwd: Path = Path("/"), text: str = ""
+) -> str:
+    environment = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
+    environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
+    environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **(variables or {})}
+    pipe = asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, env=environment, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        raise GitError(f"cannot run {command[0]}: {error.strerror}", "Install it") from None
+    try:
+        async with asyncio.timeout(_COMMAND_SECONDS):
+            output, errors = await process.communicate(text.encode())
+    except TimeoutError:
+        raise GitError(f"{command[0]} {command[1]} timed out") from None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        said = " ".join(redact(errors.decode(errors="replace")).split())
+        raise GitError(f"{command[0]} {command[1]} failed: {one_line(said, 400)}")
+    return output.decode(errors="replace").strip()

@@ -1,0 +1,119 @@
+"""Each configured service: its policy, its API, and the agent's account there."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from harnessd.config import Config
+from harnessd.config.sources import Discourse, Forge, Source
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.service import log
+from harnessd.sources.api.base import ServiceApi
+from harnessd.sources.api.discourse import DiscourseApi
+from harnessd.sources.api.forge import ForgeApi
+from harnessd.sources.api.gitea import GiteaApi
+from harnessd.sources.api.github import GitHubApi
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.redmine import RedmineApi
+from harnessd.sources.decision import Policy
+from harnessd.sources.event import Account, Event
+from harnessd.sources.sites import home_site, intake_site
+from harnessd.store import Database, audit, events
+
+SOURCES = ("gitea", "github", "redmine", "discourse")
+
+
+class Link:
+    """Resolves the service's token on construction."""
+
+    def __init__(self, name: str, config: Config) -> None:
+        self.name = name
+        self.policy = Policy(name, config.events)
+        self.settings = self.policy.settings
+        self.site = home_site(config, name)
+        self.api = _api(name, self.settings, config) if name in config.events.sources() else None
+        self.account: Account | None = None
+        self.confirmed = asyncio.Event()  # set once the service has named the account to this process
+        self.problems: dict[str, str] = {}  # by the work that each holds up
+
+    @property
+    def lacks_account(self) -> bool:
+        """Until it is known, the agent could mistake its own words for a request."""
+        return self.settings.token is not None and self.account is None
+
+    def api_for(self, event: Event) -> ServiceApi | None:
+        """None for an event from a site other than the configured one, where its number means something else."""
+        return self.api if event.site == self.site and event.number is not None else None
+
+    def answers(self, event: Event) -> bool:
+        return self.settings.token is not None and self.api_for(event) is not None
+
+    def forge_for(self, event: Event) -> ForgeApi | None:
+        api = self.api_for(event)
+        return api if isinstance(api, ForgeApi) and event.repo else None
+
+    def recall_account(self, db: Database) -> None:
+        if self.settings.token:
+            with db.read() as connection:
+                self.account = events.account(connection, self.name, self._credential())
+
+    async def learn_account(self, db: Database, learnt: Callable[[], None]) -> None:
+        """Ask until the service answers."""
+        failures = 0
+        while self.api and self.settings.token:
+            try:
+                self._store_account(db, await self.api.account())
+                break
+            except (ServiceError, StoreUnavailable) as error:
+                self.report("the agent's account is not confirmed", error)
+                failures += 1
+                with suppress(StoreUnavailable):
+                    self._store_account(db, self.account)  # forgets one that came from an earlier token
+                await asyncio.sleep(retry_seconds(failures, error, longest=60))
+        self.problems.pop("the agent's account is not confirmed", None)
+        self.confirmed.set()
+        learnt()
+
+    def report(self, work: str, error: HarnessError) -> None:
+        """Keep a problem for `status`, and log it when it is new."""
+        if self.problems.get(work) != str(error):
+            log.warning(f"{work}: {error}", source=self.name)
+        self.problems[work] = str(error)
+
+    def _store_account(self, db: Database, account: Account | None) -> None:
+        with db.write() as connection:
+            if account and account != self.account:
+                audit.record(connection, "account.learnt", source=self.name, login=account.login)
+            events.set_account(connection, self.name, self.site, self._credential(), account)
+        self.account = account
+
+    def _credential(self) -> str:
+        assert self.settings.token
+        named = (self.site, self.settings.token.resolve(), getattr(self.settings, "username", ""))
+        return hashlib.sha256(repr(named).encode()).hexdigest()[:16]
+
+
+def links_of(config: Config) -> dict[str, Link]:
+    """One for every source: an event may outlive its section, and is then from nobody's list of actors."""
+    return {name: Link(name, config) for name in SOURCES}
+
+
+def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
+    asked = error.retry_after if isinstance(error, ServiceError) else 0
+    return max(asked, min(longest, 0.5 * 2.0 ** min(failures, 20)))
+
+
+def _api(name: str, settings: Source, config: Config) -> ServiceApi | None:
+    if name == "redmine":
+        # [intake] names the issues to poll. Its key alone reads, but is not taken for the agent's account.
+        intake = config.intake if intake_site(config) == home_site(config, name) else None
+        if settings.url and settings.token:
+            return RedmineApi(settings.url, settings.token, intake.query if intake else "")
+        return RedmineApi(intake.url, intake.key, intake.query) if intake else None
+    if not settings.token:
+        return None
+    if isinstance(settings, Discourse):
+        return DiscourseApi(settings)
+    assert isinstance(settings, Forge)
+    return GiteaApi(settings) if name == "gitea" else GitHubApi(settings)

@@ -1,0 +1,103 @@
+"""The engine's view of a turn that an event started."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from harnessd.conductor.origin import Origin, Postponed, Skipped
+from harnessd.conductor.trackers import replies, wording
+from harnessd.conductor.trackers.checkouts import Checkouts, Job
+from harnessd.conductor.trackers.git import GitError
+from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.work import Work, turn_key
+from harnessd.config import Config
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.sources.api.base import Reply
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.decision import OWN_ACCOUNT, Decision
+from harnessd.store import Connection, Database, after_commit, events, trackers
+from harnessd.store.turns import Turn
+
+# With the engine's delays, about a day.
+_MOST_POSTPONEMENTS = 150
+_UNPUBLISHED = "the changes could not be published"
+
+
+class EventOrigin(Origin):
+    def __init__(
+        self,
+        config: Config,
+        db: Database,
+        links: Mapping[str, Link],
+        checkouts: Checkouts,
+        wake: Callable[[], None],
+    ) -> None:
+        super().__init__(config)
+        self._db = db
+        self._links = links
+        self._checkouts = checkouts
+        self._wake = wake
+
+    async def prepare(self, turn: Turn) -> Path:
+        work = Work.of(turn)
+        self._check_again(turn, work)
+        if job := self._job(turn, work):
+            with _postponed_if_passing(turn):
+                return await self._checkouts.prepare(job)
+        return await super().prepare(turn)
+
+    async def wrap_up(self, turn: Turn) -> str:
+        job = self._job(turn, Work.of(turn)) if turn.outcome in ("done", "limited") else None
+        try:
+            with _postponed_if_passing(turn):
+                return await self._checkouts.publish(job) if job else ""
+        except (Postponed, StoreUnavailable):
+            raise
+        except HarnessError as error:
+            raise HarnessError(f"{_UNPUBLISHED}: {error}") from None
+
+    def finished(self, connection: Connection, turn: Turn) -> None:
+        after_commit(connection, self._wake)
+        work = Work.of(turn)
+        if turn.outcome == "skipped":
+            if stored := events.get(connection, turn.event_id or 0):
+                events.set_outcome(connection, stored, Decision("ignore", turn.detail))
+        elif self._links[work.event.source].answers(work.event):
+            checkout = trackers.checkout(connection, work.thread)
+            remark = checkout.remark if checkout and checkout.turn_id == turn.id else ""
+            if unpublished := turn.detail.startswith(_UNPUBLISHED):
+                remark = f"But {_UNPUBLISHED}. The cause is in `harnessctl report {turn.id}`."
+            text = wording.reply(turn, remark, failed_to_publish=unpublished)
+            replies.enqueue(connection, turn, Reply(work.event, text, turn_key(turn)))
+
+    def _check_again(self, turn: Turn, work: Work) -> None:
+        """The token or the list of actors may have changed while the turn was queued."""
+        link = self._links[work.event.source]
+        _require_account(link)
+        if link.account and link.account.did(work.event):
+            raise Skipped(OWN_ACCOUNT)
+        if not link.policy.trusts(work.event) and not link.policy.lacks_login(work.event):
+            raise Skipped(f"the actor is no longer in [events.{link.name}] actors")
+
+    def _job(self, turn: Turn, work: Work) -> Job | None:
+        link = self._links[work.event.source]
+        if not (api := link.forge_for(work.event)):
+            return None
+        _require_account(link)
+        return Job(turn, work, api, link.account.login if link.account else "")
+
+
+def _require_account(link: Link) -> None:
+    if link.lacks_account:
+        raise Postponed(f"the agent's account at {link.name} is not known yet")
+
+
+@contextmanager
+def _postponed_if_passing(turn: Turn) -> Iterator[None]:
+    try:
+        yield
+    except (GitError, ServiceError) as error:
+        passing = error.passing if isinstance(error, GitError) else not error.permanent
+        if passing and turn.postponements < _MOST_POSTPONEMENTS:
+            raise Postponed(str(error)) from None
+        raise

@@ -1,0 +1,76 @@
+"""Catches up on what webhooks did not bring."""
+
+import math
+import time
+from functools import partial
+
+import msgspec
+
+from harnessd.conductor.trackers import same_act
+from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.service import log
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.decision import OWN_ACCOUNT, Decision
+from harnessd.sources.event import Event, digest_of
+from harnessd.store import Connection, Database, after_commit, audit, events, trackers
+
+# A change may be committed a while after the time that it bears.
+_OVERLAP_SECONDS = 30
+_FAILING = "polling fails"
+
+
+class Poller:
+    def __init__(self, db: Database, link: Link) -> None:
+        self._db = db
+        self._link = link
+        self._started_at = time.time()
+        self._failures = 0
+
+    async def run(self) -> float:
+        """Poll once, and give the seconds until the next time."""
+        interval = self._link.settings.poll_seconds
+        try:
+            await self._poll()
+        except ServiceError as error:
+            self._link.report(_FAILING, error)
+            self._failures += 1
+            return max(interval if error.permanent else 0, retry_seconds(self._failures, error, interval))
+        self._failures = 0
+        self._link.problems.pop(_FAILING, None)
+        return interval
+
+    async def _poll(self) -> None:
+        link, api = self._link, self._link.api
+        assert api
+        with self._db.read() as connection:
+            cursor = trackers.cursor(connection, link.name, link.site)
+            repos = trackers.repos(connection, link.name, link.site)
+        began_at = cursor.began_at if cursor else math.floor(self._started_at + api.http.clock_offset)
+        since = max(began_at, math.floor(cursor.polled_at - _OVERLAP_SECONDS)) if cursor else began_at
+        asked_at = time.time()
+        found = await api.changes(since, repos)
+        with self._db.write() as connection:
+            for event in found:
+                # Times have whole seconds, so what the first poll finds in the starting one may be older.
+                self._store(
+                    connection, event, is_history=not cursor and (event.occurred_at or 0) < began_at + 1
+                )
+            polled_at = asked_at + api.http.clock_offset
+            trackers.set_cursor(connection, trackers.Cursor(link.name, link.site, began_at, polled_at))
+
+    def _store(self, connection: Connection, event: Event, *, is_history: bool) -> None:
+        link, policy = self._link, self._link.policy
+        event.site, event.polled = link.site, True
+        decision = policy.decide(event, link.account, partial(events.is_engaged, connection))
+        if (decision.reason == OWN_ACCOUNT and not event.closed) or same_act.is_stored(connection, event):
+            return
+        if is_history:
+            decision = Decision("ignore", "from before the first poll")
+        event.digest = digest_of(msgspec.json.encode(event))
+        pending = not is_history and policy.concerns_conductor(event, decision)
+        event_id = events.append(connection, event, decision, pending=pending)
+        if policy.engages(event, decision, link.account):
+            events.engage(connection, event.subject, events.audience(event), event_id)
+        fields = events.shown(event_id, event, decision)
+        audit.record(connection, "event.polled", **fields)
+        after_commit(connection, lambda: log.info("found by polling", **fields))

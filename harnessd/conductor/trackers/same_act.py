@@ -1,0 +1,98 @@
+"""Recognises one human action in several events: a burst of deliveries, or a delivery and a poll."""
+
+from harnessd.sources.event import Event, same_moment
+from harnessd.store import Connection, events
+from harnessd.store.events import Stored
+
+# An assignment that an earlier event already showed may be reported this much later.
+_SHOWN_EARLY_SECONDS = 60
+_HANDING_OVER = ("opened", "assigned", "labelled", "other")
+
+
+def is_stored(connection: Connection, polled: Event) -> bool:
+    """Whether a webhook or an earlier poll has brought this very event."""
+    verbs = {"pushed": ("pushed", "opened")}.get(polled.verb, (polled.verb,))
+    known = events.recent(connection, polled.subject, () if _has_id(polled) else verbs)
+    return any(_is_twin(polled, stored.event) for stored in known)
+
+
+def earlier_turn(connection: Connection, stored: Stored) -> Stored | None:
+    """The event whose turn already answers the action behind this one."""
+    event = stored.event
+    for earlier in events.with_turns(connection, event.subject):
+        if _is_same_deed(event, earlier.event):
+            return earlier
+        if _is_same_gesture(event, earlier.event) and not _undone_between(connection, earlier, stored):
+            return earlier
+    return None
+
+
+def _has_id(event: Event) -> bool:
+    return event.deed not in ("", "opened") and event.verb != "pushed"
+
+
+def _is_twin(polled: Event, known: Event) -> bool:
+    if polled.verb == "pushed":
+        return polled.head == known.head
+    if polled.verb == "opened" or (_has_id(polled) and polled.deed == known.deed):
+        return True
+    if (_has_id(polled) and _has_id(known)) or (polled.verb, polled.login) != (known.verb, known.login):
+        return False
+    if polled.verb == "assigned" and polled.assignee not in (
+        (known.assignee,) if known.assignee else known.assignees
+    ):
+        return False
+    if polled.verb == "labelled" and not set(polled.labels) <= set(known.labels):
+        return False
+    if polled.verb == "reviewed" and polled.text != known.text:
+        return False
+    return polled.deed == known.deed == "opened" or same_moment(polled.occurred_at, known.occurred_at)
+
+
+def _is_same_deed(event: Event, earlier: Event) -> bool:
+    """By the service's own ids, which hold however far apart the two arrive."""
+    if event.verb == "reviewed":
+        return bool(event.deed) and event.deed == earlier.deed
+    if _are_two_requests(event, earlier):
+        return False
+    if event.verb == "pushed":
+        return bool(event.head) and event.head == earlier.head and earlier.verb in ("opened", "pushed")
+    if event.verb == "opened":
+        return earlier.verb in ("opened", "assigned", "labelled", "pushed")  # it has been overtaken
+    if event.verb in ("assigned", "labelled") and event.deed == "opened":
+        return False  # it may have been undone and done again
+    return bool(event.deed) and event.deed == earlier.deed
+
+
+def _are_two_requests(event: Event, earlier: Event) -> bool:
+    """A service announces an act once under each name, so other words under the same name are a new one."""
+    words, earlier_words = ((one.title, one.description, one.text) for one in (event, earlier))
+    return event.kind == earlier.kind and not (event.polled or earlier.polled) and words != earlier_words
+
+
+def _is_same_gesture(event: Event, earlier: Event) -> bool:
+    """By time, for changes that have no id. Text is never folded away like this."""
+    if event.text or _has_id(event) or event.login != earlier.login:
+        return False
+    together = same_moment(event.occurred_at, earlier.occurred_at)
+    if event.verb == "reopened":  # the button "Reopen with comment", or one edit that also assigns
+        return together and earlier.verb in ("commented", "reopened", "assigned") and earlier.deed != "opened"
+    if event.verb not in _HANDING_OVER[1:] or earlier.verb not in (*_HANDING_OVER, "reopened"):
+        return False
+    shown_early = (
+        event.verb == "assigned"
+        and set(event.assignees) <= set(earlier.assignees)
+        and same_moment(event.occurred_at, earlier.occurred_at, _SHOWN_EARLY_SECONDS)
+    )
+    return together or shown_early or event.deed == earlier.deed == "opened"
+
+
+def _undone_between(connection: Connection, earlier: Stored, later: Stored) -> bool:
+    """Whether the subject was closed or unassigned after the one and before the other."""
+    began, ended = earlier.event.occurred_at or 0, later.event.occurred_at or 0
+    return any(
+        undoing.id > earlier.id and began <= (undoing.event.occurred_at or 0) <= ended
+        for undoing in events.recent(
+            connection, later.event.subject, ("closed", "unassigned"), before=later.id
+        )
+    )

@@ -1,0 +1,156 @@
+"""Runs the trackers' loops inside the conductor."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.trackers import replies
+from harnessd.conductor.trackers.admission import Admission
+from harnessd.conductor.trackers.checkouts import Checkouts
+from harnessd.conductor.trackers.links import Link, links_of
+from harnessd.conductor.trackers.origin import EventOrigin
+from harnessd.conductor.trackers.polling import Poller
+from harnessd.conductor.trackers.work import ORIGIN
+from harnessd.config import Config
+from harnessd.errors import ConfigError, HarnessError, StoreUnavailable
+from harnessd.service import log
+from harnessd.store import events, outbox
+from harnessd.store.turns import Turn
+
+# A wake-up is lost if the receiver dies just after its commit.
+_SWEEP_SECONDS = 30.0
+_STORE_RETRY_SECONDS = 2.0
+_CLEAN_UP_PAUSE_SECONDS = 0.5
+_MOST_LISTED = 20
+
+
+def prepare(config: Config) -> None:
+    """Resolve the tokens, and check that rules name known task classes."""
+    links_of(config)
+    for number, rule in enumerate(config.events.rules, 1):
+        if rule.task_class and rule.task_class not in config.models.classes:
+            raise ConfigError(
+                f"[events.rules #{number}] task_class: {rule.task_class!r} is not in [models.classes]",
+                f"Add it there, or use one of: {', '.join(config.models.classes)}",
+            )
+
+
+class _Loop:
+    """Repeats a step when woken, or after the seconds that the step gives."""
+
+    def __init__(self, step: Callable[[], Awaitable[float | None]], *, keeps_pauses: bool = False) -> None:
+        self._step = step
+        self._keeps_pauses = keeps_pauses
+        self.woken = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            self.woken.clear()
+            seconds = await self._guarded_step()
+            if seconds and self._keeps_pauses:
+                await asyncio.sleep(seconds)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(seconds or _SWEEP_SECONDS, _SWEEP_SECONDS)):
+                    await self.woken.wait()
+
+    async def _guarded_step(self) -> float | None:
+        try:
+            return await self._step()
+        except StoreUnavailable as error:
+            log.error(str(error))
+            return _STORE_RETRY_SECONDS
+        except Exception:
+            log.exception("a tracker's step failed, and will be tried again")
+            return _SWEEP_SECONDS
+
+
+class Trackers:
+    def __init__(self, engine: Engine) -> None:
+        self._db = engine.db
+        self._links = links_of(engine.config)
+        self._checkouts = Checkouts(engine.config, engine.db)
+        self._admissions = {name: Admission(engine, link) for name, link in self._links.items()}
+        self._admitting = {name: _Loop(one.run) for name, one in self._admissions.items()}
+        self._sending = [_Loop(replies.Sender(engine.db, link).run) for link in self._links.values()]
+        self._pollers = {
+            name: Poller(engine.db, link)
+            for name, link in self._links.items()
+            if link.api and link.settings.poll_seconds
+        }
+        self._cleaning = _Loop(self._clean_up)
+        for link in self._links.values():
+            link.recall_account(engine.db)
+        engine.origins[ORIGIN] = EventOrigin(
+            engine.config, engine.db, self._links, self._checkouts, self._turn_ended
+        )
+
+    def wake(self) -> None:
+        """There are new events."""
+        for loop in (*self._admitting.values(), self._cleaning):
+            loop.woken.set()
+
+    def busy(self) -> bool:
+        with suppress(StoreUnavailable), self._db.read() as connection:
+            return bool(self._pollers or outbox.count(connection) or events.count_pending(connection))
+        return True
+
+    def status(self) -> list[str]:
+        """A line for each thing that is stuck."""
+        lines = [
+            f"{name}: {work}: {why}"
+            for name, link in self._links.items()
+            for work, why in link.problems.items()
+        ]
+        with self._db.read() as connection:
+            stuck, waiting = outbox.stuck(connection, _MOST_LISTED), outbox.count(connection)
+        lines += [
+            f"outbox: the reply of turn {entry.turn_id} to {entry.subject} is stuck "
+            f"(attempts: {entry.attempts}): {entry.error}"
+            for entry in stuck
+        ]
+        if stuck and waiting > len(stuck):
+            lines.append(f"outbox: {waiting - len(stuck)} more replies are waiting")
+        return lines
+
+    def replay(self, event_id: int, participant: str) -> Turn:
+        with self._db.write() as connection:
+            stored = events.get(connection, event_id)
+            if stored is None:
+                raise HarnessError(f"there is no event {event_id}", "See: harnessctl events")
+            return self._admissions[stored.event.source].replay(connection, stored, participant)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        # Whoever restarts the conductor has often just mended what a reply was waiting for.
+        with suppress(StoreUnavailable), self._db.write() as connection:
+            outbox.hasten(connection, time.time() + replies.SETTLE_SECONDS)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for loop in (*self._admitting.values(), *self._sending, self._cleaning):
+                    group.create_task(loop.run())
+                for link in self._links.values():
+                    group.create_task(self._follow(link))
+        finally:
+            await asyncio.gather(*(link.api.http.aclose() for link in self._links.values() if link.api))
+
+    async def _follow(self, link: Link) -> None:
+        await link.learn_account(self._db, self.wake)
+
+        async def poll() -> float:
+            seconds = await self._pollers[link.name].run()
+            self.wake()
+            return seconds
+
+        if link.name in self._pollers:
+            await _Loop(poll, keeps_pauses=True).run()
+
+    async def _clean_up(self) -> None:
+        await self._checkouts.remove_closed()
+        await asyncio.sleep(_CLEAN_UP_PAUSE_SECONDS)  # so that a flood of events is not a flood of scans
+
+    def _turn_ended(self) -> None:
+        for loop in (*self._sending, self._cleaning):
+            loop.woken.set()

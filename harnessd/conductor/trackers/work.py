@@ -1,0 +1,125 @@
+"""Queues the turn for an event, and keeps with it what its later steps need."""
+
+import hashlib
+from typing import Self
+
+import msgspec
+
+from harnessd.conductor.engine import Engine
+from harnessd.conductor.trackers import wording
+from harnessd.conductor.trackers.links import Link
+from harnessd.config import Config
+from harnessd.config.sources import Action
+from harnessd.config.tools import Mode
+from harnessd.sources.event import Event
+from harnessd.store import Connection, conversations, events, trackers, turns
+from harnessd.store.events import Stored
+from harnessd.store.turns import Turn
+
+ORIGIN = "event"
+_MOST_REMARKS = 10
+
+
+class Work(msgspec.Struct, frozen=True):
+    """Kept in the turn's `reference`."""
+
+    event: Event  # without its text
+    thread: str  # the subject whose history and checkout it shares
+
+    @classmethod
+    def of(cls, turn: Turn) -> Self:
+        return msgspec.json.decode(turn.reference, type=cls)
+
+
+def turn_key(turn: Turn) -> str:
+    """The same after a crash, and different for every other turn of any harness."""
+    return hashlib.sha256(f"{turn.session_id} {turn.id}".encode()).hexdigest()[:12]
+
+
+def task_for(config: Config, link: Link, event: Event, action: Action) -> str:
+    ruled = next((rule.prompt for rule in link.policy.rules_for(event) if rule.prompt), None)
+    return ruled or wording.instruction(event, action, config.events.pipeline)
+
+
+def task_class(config: Config, link: Link, event: Event) -> str:
+    """The issue's own field, else the first rule that names one, else the default."""
+    own = event.fields.get(config.intake.class_field if config.intake else "Task class")
+    return own or next((rule.task_class for rule in link.policy.rules_for(event) if rule.task_class), "")
+
+
+def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Stored, action: Action) -> Turn:
+    event, config = stored.event, engine.config
+    pull = trackers.own_pull(connection, event.subject)
+    work = Work(
+        msgspec.structs.replace(event, text="", description=""), pull.thread if pull else event.subject
+    )
+    mode = _mode(config, link, event)
+    conversation = conversations.ensure(connection, _conversation_key(link, work), mode)
+    last = turns.last_in_conversation(connection, conversation.id)
+    prompt = wording.prompt(
+        event,
+        task_for(config, link, event, action),
+        introduce=last is None or action != "respond_turn",
+        remarks=_unseen_remarks(connection, link, stored, last),
+        answers=link.answers(event),
+        checkout=link.forge_for(event) is not None,
+    )
+    _note_handling(connection, link, stored)
+    return engine.queue.add(
+        connection,
+        conversation,
+        origin=ORIGIN,
+        prompt=prompt,
+        participant=f"{event.source}:{event.login or event.user_id}",
+        mode=mode,
+        name="-".join(str(part) for part in (event.source, event.repo, event.number) if part is not None),
+        title=event.title or event.kind,
+        task_class=task_class(config, link, event),
+        event_id=stored.id,
+        reference=msgspec.json.encode(work).decode(),
+    )
+
+
+def _mode(config: Config, link: Link, event: Event) -> Mode:
+    chosen = next((rule.mode for rule in link.policy.rules_for(event) if rule.mode), link.settings.mode)
+    # In a checkout, the sandbox and the pull request are the guard. A harness set to only read stays so.
+    return chosen or ("auto" if link.forge_for(event) and config.turn.mode != "plan" else config.turn.mode)
+
+
+def _conversation_key(link: Link, work: Work) -> str:
+    if work.event.private:
+        return f"{work.thread} private"
+    # Redmine 7 does not flag private notes. Nothing is posted without its API, and should a token be
+    # added later, this history stays behind.
+    unchecked = link.name == "redmine" and link.api_for(work.event) is None
+    return f"{work.thread} unchecked" if unchecked else work.thread
+
+
+def _unseen_remarks(connection: Connection, link: Link, stored: Stored, last: Turn | None) -> list[Event]:
+    """Public comments by actors that started no turn; and the post that a topic is about, whoever wrote it."""
+    event = stored.event
+    found = []
+    for other in events.recent(connection, event.subject, ("commented", "reviewed")):
+        remark = other.event
+        if other.id == stored.id or other.turn_id or remark.private is not False or not remark.text:
+            continue
+        if remark.deed and remark.deed == event.deed:
+            wanted = remark.text not in event.text  # an inline comment of the same review
+        else:
+            unseen = (last.event_id or 0 if last else 0) < other.id < stored.id
+            own = link.account is not None and link.account.did(remark)
+            wanted = unseen and not own and (link.policy.trusts(remark) or remark.deed == "opened")
+        if wanted:
+            found.append(remark)
+    return found[:_MOST_REMARKS][::-1]
+
+
+def _note_handling(connection: Connection, link: Link, stored: Stored) -> None:
+    event = stored.event
+    events.engage(connection, event.subject, events.audience(event), stored.id)
+    if event.repo and link.forge_for(event):
+        trackers.add_repo(connection, link.name, link.site, event.repo.lower())
+    if event.source == "redmine" and not event.private:
+        trackers.advance_mark(
+            connection, trackers.Mark(event.subject, event.updated_at or 0, event.serial, None)
+        )

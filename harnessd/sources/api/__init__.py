@@ -1,0 +1,1 @@
+"""Clients of each service's API: who the agent is, what has changed, and writing back."""

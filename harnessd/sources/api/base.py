@@ -1,0 +1,60 @@
+"""What the conductor needs from any service."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+
+import msgspec
+
+from harnessd.sources.api.http import Http
+from harnessd.sources.event import Account, Event
+
+SIGNATURE = re.compile(r"harnessd reply [0-9a-f]{12}")
+
+
+class Reply(msgspec.Struct, frozen=True):
+    to: Event
+    text: str
+    key: str  # twelve hex digits, different for each reply
+
+    @property
+    def signature(self) -> str:
+        """Posted with the text. No service takes an idempotency key, so this is what a retry looks for."""
+        return f"harnessd reply {self.key}"
+
+    def cut_to(self, characters: int) -> str:
+        ending = "\n\n[The rest is cut. The whole answer is in the report.]"
+        return self.text if len(self.text) <= characters else self.text[: characters - len(ending)] + ending
+
+
+class ServiceApi(ABC):
+    """Every method may raise ServiceError."""
+
+    def __init__(self, http: Http) -> None:
+        self.http = http
+
+    @abstractmethod
+    async def account(self) -> Account: ...
+
+    @abstractmethod
+    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+        """What was done at or after `since`, each subject's events in order."""
+
+    @abstractmethod
+    async def post(self, reply: Reply) -> None: ...
+
+    @abstractmethod
+    async def has_posted(self, reply: Reply) -> bool: ...
+
+    async def complete(self, event: Event) -> Event:
+        """The event, with what a turn needs and its webhook leaves out."""
+        return event
+
+    async def login_of(self, user_id: str) -> str:
+        """For a service whose payloads name a user by id alone. Empty if it will not say."""
+        return ""
+
+
+def iso(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

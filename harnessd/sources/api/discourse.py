@@ -1,0 +1,127 @@
+"""Discourse's API."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from harnessd.config.sources import Discourse
+from harnessd.sources.api.base import Reply, ServiceApi
+from harnessd.sources.api.http import Http, ServiceError, header_safe
+from harnessd.sources.delivery import seconds
+from harnessd.sources.discourse import Post, event_from
+from harnessd.sources.event import Account, Event
+
+_LONGEST_TEXT = 31_000  # a post may have 32,000 characters
+_POSTS_PER_PAGE = 20
+
+
+class _User(msgspec.Struct):
+    username: str
+    whisperer: bool | None = None
+
+
+class _Session(msgspec.Struct):
+    current_user: _User
+
+
+class _Latest(msgspec.Struct):
+    latest_posts: list[Post] = []
+    private_posts: list[Post] = []
+
+
+class _Stream(msgspec.Struct):
+    posts: list[Post] = []
+    stream: list[int] = []
+
+
+class _Topic(msgspec.Struct):
+    post_stream: _Stream
+
+
+class DiscourseApi(ServiceApi):
+    def __init__(self, settings: Discourse) -> None:
+        assert settings.url and settings.token
+        mention = (settings.mention or "").strip()
+        # A key made for one user needs no name. A key for all users does, and the mention may be it.
+        self._names = [settings.username] if settings.username else [""]
+        if mention.startswith("@") and not settings.username:
+            self._names.append(mention[1:])
+        headers = {"Api-Key": header_safe(settings.token)}
+        super().__init__(Http(settings.url, headers, f"{settings.token.where} and username"))
+
+    async def account(self) -> Account:
+        return Account((await self._user()).username)
+
+    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+        posts = await self._posts_since("/posts.json", since)
+        try:
+            posts += await self._posts_since("/private-posts.json", since)
+        except ServiceError as error:
+            if not error.permanent:  # a key's scopes may leave messages out
+                raise
+        events = (event_from("post_created", post) for post in sorted(posts, key=lambda post: post.id))
+        return [event for event in events if event.verb == "commented"]
+
+    async def post(self, reply: Reply) -> None:
+        # Visible, because Discourse leaves comments out when it holds a post to 20 characters.
+        raw = f"{reply.cut_to(_LONGEST_TEXT)}\n\n<small>{reply.signature}</small>"
+        post: dict[str, object] = {"topic_id": reply.to.number, "raw": raw}
+        if reply.to.serial:
+            post["reply_to_post_number"] = reply.to.serial
+        if reply.to.private:
+            if (await self._user()).whisperer is False:
+                mend = "Add it to a group in the site setting whispers_allowed_groups"
+                raise ServiceError("the agent's account may not whisper", mend, permanent=True)
+            post["whisper"] = "true"  # compared as a string
+        await self.http.send("POST", "/posts.json", body=post)
+
+    async def has_posted(self, reply: Reply) -> bool:
+        """Reads the topic from its end, back to the post that is answered."""
+        path = f"/t/{reply.to.number}"
+        first = (await self.http.get(f"{path}.json", _Topic)).post_stream
+        loaded = {post.id for post in first.posts}
+        rest = [post_id for post_id in first.stream if post_id not in loaded]
+        posts = first.posts
+        while not any(reply.signature in (post.raw or post.cooked or "") for post in posts):
+            if not rest or (
+                posts is not first.posts and any(p.post_number <= reply.to.serial for p in posts)
+            ):
+                return False
+            rest, last = rest[:-_POSTS_PER_PAGE], rest[-_POSTS_PER_PAGE:]
+            query = {"post_ids[]": last, "include_raw": "true"}
+            posts = (await self.http.get(f"{path}/posts.json", _Topic, query)).post_stream.posts
+        return True
+
+    async def _user(self) -> _User:
+        """Also settles whom the other calls act as."""
+        for name in self._names[:-1]:
+            try:
+                return await self._act_as(name)
+            except ServiceError as error:
+                if not error.permanent:
+                    raise
+        return await self._act_as(self._names[-1])
+
+    async def _act_as(self, name: str) -> _User:
+        if name:
+            self.http.headers["Api-Username"] = name
+        try:
+            user = (await self.http.get("/session/current.json", _Session)).current_user
+        except ServiceError as error:
+            # A wrong key is a 403. This call is not part of the documented API, so a proxy may hide it.
+            if error.status != 404 or not name:
+                raise
+            user = _User(name)
+        self._names = [user.username]
+        self.http.headers["Api-Username"] = user.username
+        return user
+
+    async def _posts_since(self, path: str, since: float) -> list[Post]:
+        found: dict[int, Post] = {}
+        while True:
+            page = await self.http.get(path, _Latest, {"before": min(found)} if found else None)
+            posts = [post for post in page.latest_posts + page.private_posts if post.id not in found]
+            recent = {post.id: post for post in posts if (seconds(post.created_at) or 0) >= since}
+            found |= recent
+            if not posts or len(recent) < len(posts):
+                return list(found.values())

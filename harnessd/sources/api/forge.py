@@ -1,0 +1,157 @@
+"""What the APIs of Gitea, Forgejo and GitHub have in common."""
+
+from abc import abstractmethod
+from collections.abc import Collection
+from itertools import count
+from typing import TypeVar
+
+import msgspec
+
+from harnessd.config.sources import REPO_NAME
+from harnessd.sources.api.base import Reply, ServiceApi, iso
+from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.timeline import Entry, events_from
+from harnessd.sources.event import Account, Event
+from harnessd.sources.forge import Comment, Issue, Review
+
+T = TypeVar("T")
+_LONGEST_TEXT = 60_000  # GitHub takes 65,536 characters
+_GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issues
+
+
+class _User(msgspec.Struct):
+    login: str
+
+
+class _Repository(msgspec.Struct):
+    full_name: str = ""
+    default_branch: str = ""
+    clone_url: str = ""
+    archived: bool = False
+
+
+class Remote(msgspec.Struct, frozen=True):
+    url: str
+    default_branch: str
+
+
+class ForgeApi(ServiceApi):
+    source: str
+    page_size: tuple[str, int]
+
+    def __init__(self, http: Http, token: str, repos: Collection[str]) -> None:
+        super().__init__(http)
+        self.token = token
+        self._repos = repos
+
+    async def account(self) -> Account:
+        return Account((await self.http.get("/user", _User)).login)
+
+    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+        found = []
+        for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
+            query = {"state": "all", "since": iso(since)}
+            for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
+                found += await self._changes_of(repo, issue, since)
+        return found
+
+    async def post(self, reply: Reply) -> None:
+        body = f"{reply.cut_to(_LONGEST_TEXT)}\n\n<!-- {reply.signature} -->"
+        await self.http.send("POST", _comments_path(reply.to), body={"body": body})
+
+    async def has_posted(self, reply: Reply) -> bool:
+        comments = await self._pages(_comments_path(reply.to), Comment)
+        return any(reply.signature in (comment.body or "") for comment in comments)
+
+    async def complete(self, event: Event) -> Event:
+        """A review is one act, whose inline comments come apart from it or not at all."""
+        if event.verb != "reviewed":
+            return event
+        path = f"{_path(event.repo)}/pulls/{event.number}/reviews"
+        review = self._find_review(await self._pages(path, Review), event)
+        if review is None:
+            return event
+        inline = await self._pages(f"{path}/{review.id}/comments", Comment)
+        text = "\n\n".join(filter(None, [review.body, *(comment.located for comment in inline)]))
+        return msgspec.structs.replace(event, deed=f"review:{review.id}", text=text or event.text)
+
+    async def remote(self, repo: str) -> Remote:
+        found = await self.http.get(_path(repo), _Repository)
+        return Remote(self._clone_url(repo, found.clone_url), found.default_branch)
+
+    async def pull(self, repo: str, number: int) -> Issue:
+        return await self.http.get(f"{_path(repo)}/pulls/{number}", Issue)
+
+    async def find_pull(self, repo: str, branch: str) -> Issue | None:
+        """The open pull request from a branch of the repository itself."""
+        for pull in await self._pages(f"{_path(repo)}/pulls", Issue, {"state": "open"}):
+            if pull.head and pull.head.ref == branch and pull.head.is_in(repo):
+                return pull
+        return None
+
+    async def open_pull(self, repo: str, branch: str, base: str, title: str, text: str) -> Issue:
+        body = {"head": branch, "base": base, "title": title[:250], "body": text[:_LONGEST_TEXT]}
+        return self.http.decode(await self.http.send("POST", f"{_path(repo)}/pulls", body=body), Issue)
+
+    @abstractmethod
+    def _clone_url(self, repo: str, advertised: str) -> str: ...
+
+    @abstractmethod
+    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Entry]:
+        """Oldest first. It may begin earlier than `since`."""
+
+    def _find_review(self, reviews: list[Review], event: Event) -> Review | None:
+        return next((review for review in reviews if review.id == event.serial), None)
+
+    async def _own_repos(self) -> list[str]:
+        found = await self._unless_gone("/user/repos", _Repository)
+        return [repo.full_name.lower() for repo in found if not repo.archived]
+
+    async def _changes_of(self, repo: str, issue: Issue, since: float) -> list[Event]:
+        try:
+            if issue.pull_request:
+                issue = await self.pull(repo, issue.number or 0)
+            entries = await self._timeline(f"{_path(repo)}/issues/{issue.number}/timeline", issue, since)
+        except ServiceError as error:
+            if error.status not in (404, 410):
+                raise
+            entries = []
+        return events_from(self.source, repo, issue, entries, since)
+
+    async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
+        """One repository that cannot be read must not keep the others from being polled."""
+        try:
+            return await self._pages(path, kind, query)
+        except ServiceError as error:
+            if error.permanent and error.status in _GONE and not self._repos:
+                return []
+            raise
+
+    async def _pages(
+        self, path: str, kind: type[T], query: dict[str, str] | None = None, *, linked: bool = True
+    ) -> list[T]:
+        """A list that is not `linked` gives no sign of a further page, so it is read until nothing is new."""
+        items: list[T] = []
+        previous = None
+        for page in count(1):
+            response = await self.http.send(
+                "GET", path, dict([self.page_size, ("page", page)], **(query or {}))
+            )
+            batch = self.http.decode(response, list[kind] | None)  # type: ignore[valid-type, arg-type]
+            if not batch or batch == previous:
+                break
+            items += batch
+            if linked and "next" not in response.links:
+                break
+            previous = batch
+        return items
+
+
+def _path(repo: str | None) -> str:
+    if not REPO_NAME.fullmatch(repo or ""):
+        raise ServiceError("the event names no valid repository", permanent=True)
+    return f"/repos/{repo}"
+
+
+def _comments_path(event: Event) -> str:
+    return f"{_path(event.repo)}/issues/{event.number}/comments"

@@ -1,0 +1,189 @@
+"""Redmine's REST API."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from harnessd.config import SecretRef
+from harnessd.sources.api.base import Reply, ServiceApi, iso
+from harnessd.sources.api.http import Http, ServiceError, header_safe
+from harnessd.sources.delivery import seconds
+from harnessd.sources.event import Account, Event
+from harnessd.sources.redmine import Issue, Journal, Named, event_from
+
+_PAGE = 100  # Redmine gives no more, whatever is asked
+_LONGEST_TEXT = 16_000  # MySQL's column holds 65,535 bytes
+_PRIVATE_PERMISSIONS = {"set_notes_private", "view_private_notes"}
+
+
+class _Membership(msgspec.Struct):
+    project: Named
+    roles: list[Named] = []
+
+
+class _User(msgspec.Struct):
+    id: int
+    login: str = ""
+    admin: bool = False
+    memberships: list[_Membership] = []
+
+
+class _Role(msgspec.Struct):
+    permissions: list[str] = []
+
+
+class _OneUser(msgspec.Struct):
+    user: _User
+
+
+class _OneRole(msgspec.Struct):
+    role: _Role
+
+
+class _OneIssue(msgspec.Struct):
+    issue: Issue
+
+
+class _Statuses(msgspec.Struct):
+    issue_statuses: list[Named]
+
+
+class _Page(msgspec.Struct):
+    issues: list[Issue]
+    total_count: int = 0
+
+
+@dataclass(frozen=True)
+class _Past:
+    """An issue as it stood just after a journal, or after its creation."""
+
+    issue: Issue
+    journal: Journal | None
+
+
+class RedmineApi(ServiceApi):
+    def __init__(self, url: str, key: SecretRef, scope: str = "") -> None:
+        """`scope` is a query string that limits which issues are listed."""
+        super().__init__(Http(url, {"X-Redmine-API-Key": header_safe(key)}, key.where))
+        pairs = parse_qsl(scope.strip().lstrip("?"), keep_blank_values=True)
+        self._scope = [pair for pair in pairs if pair[0] not in ("offset", "limit", "page", "sort")]
+        self._logins: dict[str, str] = {}
+
+    async def account(self) -> Account:
+        """The one call that tells a wrong key: the others answer it with what anybody may see."""
+        user = (await self.http.get("/users/current.json", _OneUser)).user
+        return Account(user.login, str(user.id))
+
+    async def issues(self, **filters: str) -> list[Issue]:
+        """All in scope, oldest first. In order of id, so that an update moves no issue to another page."""
+        query = [*(pair for pair in self._scope if pair[0] not in filters), *filters.items()]
+        found: dict[int, Issue] = {}
+        offset = 0
+        while True:
+            paging = [("sort", "id"), ("limit", str(_PAGE)), ("offset", str(offset))]
+            page = await self.http.get("/issues.json", _Page, query + paging)
+            before = len(found)
+            found |= {issue.id: issue for issue in page.issues}
+            offset += len(page.issues)
+            if len(found) == before or offset >= page.total_count:
+                return sorted(found.values(), key=lambda issue: issue.id)
+
+    async def issue(self, number: int) -> Issue | None:
+        """With its journals, oldest first. None if it is deleted, or hidden from this account."""
+        try:
+            issue = (await self.http.get(f"/issues/{number}.json", _OneIssue, {"include": "journals"})).issue
+        except ServiceError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        issue.journals.sort(key=lambda journal: journal.id or 0)
+        return issue
+
+    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+        await self.account()
+        found = []
+        for listed in await self.issues(status_id="*", updated_on=f">={iso(since)}"):
+            # Redmine ignores the filter when the scope is a saved query.
+            if (seconds(listed.updated_on) or 0) >= since and (issue := await self.issue(listed.id)):
+                found += await self._changes_of(issue, since)
+        return found
+
+    async def complete(self, event: Event) -> Event:
+        if event.private is None:
+            issue = await self.issue(event.number or 0)
+            journals = issue.journals if issue else ()
+            public = any(j.id == event.serial and j.private_notes is False for j in journals)
+            event = msgspec.structs.replace(event, private=not public)
+        if event.verb == "reopened" and event.old_status not in await self._closed_statuses():
+            event = msgspec.structs.replace(event, verb="commented" if event.text else "other")
+        return event
+
+    async def login_of(self, user_id: str) -> str:
+        if user_id not in self._logins:
+            try:
+                user = (await self.http.get(f"/users/{int(user_id)}.json", _OneUser)).user
+            except ServiceError as error:
+                if error.permanent:
+                    return ""
+                raise
+            self._logins[user_id] = user.login
+        return self._logins[user_id]
+
+    async def post(self, reply: Reply) -> None:
+        note: dict[str, object] = {"notes": f"{reply.cut_to(_LONGEST_TEXT)}\n\n({reply.signature})"}
+        if reply.to.private:
+            await self._require_private_notes(await self._existing(reply))
+            note["private_notes"] = True
+        await self.http.send("PUT", f"/issues/{reply.to.number}.json", body={"issue": note})
+
+    async def has_posted(self, reply: Reply) -> bool:
+        journals = (await self._existing(reply)).journals
+        return any(reply.signature in (journal.notes or "") for journal in journals)
+
+    async def _existing(self, reply: Reply) -> Issue:
+        if issue := await self.issue(reply.to.number or 0):
+            return issue
+        raise ServiceError(f"issue {reply.to.number} is deleted, or hidden from the agent", permanent=True)
+
+    async def _require_private_notes(self, issue: Issue) -> None:
+        """Without the permission, Redmine drops the flag, answers 204 and publishes the note."""
+        user = (await self.http.get("/users/current.json", _OneUser, {"include": "memberships"})).user
+        project = issue.project.id if issue.project else None
+        granted = set(_PRIVATE_PERMISSIONS if user.admin else ())
+        for role in (
+            role for member in user.memberships if member.project.id == project for role in member.roles
+        ):
+            granted.update((await self.http.get(f"/roles/{role.id}.json", _OneRole)).role.permissions)
+        if not granted >= _PRIVATE_PERMISSIONS:
+            mend = 'Give its role "Set notes as private" and "View private notes"'
+            raise ServiceError("the agent's account may not write a private note there", mend, permanent=True)
+
+    async def _closed_statuses(self) -> set[str]:
+        statuses = (await self.http.get("/issue_statuses.json", _Statuses)).issue_statuses
+        return {str(status.id) for status in statuses if status.is_closed}
+
+    async def _changes_of(self, issue: Issue, since: float) -> list[Event]:
+        closed = await self._closed_statuses() if issue.closed_on else set()
+        found = []
+        for past in _history(issue, closed):
+            event = event_from("issue.updated" if past.journal else "issue.created", past.issue, past.journal)
+            if event.verb != "other" and (event.occurred_at or 0) >= since:
+                event.login = await self.login_of(event.user_id) if event.user_id else ""
+                found.append(event)
+        return found
+
+
+def _history(issue: Issue, closed_statuses: set[str]) -> list[_Past]:
+    """Oldest first, found by undoing each journal's change of assignee and status."""
+    states = []
+    status = str(issue.status.id) if issue.status else ""
+    for journal in [*reversed(issue.journals), None]:
+        issue = msgspec.structs.replace(issue, status=Named(is_closed=status in closed_statuses))
+        states.append(_Past(issue, journal))
+        if journal and (change := journal.change_of("status_id")):
+            status = change[0]
+        if journal and (change := journal.change_of("assigned_to_id")):
+            issue = msgspec.structs.replace(issue, assigned_to=Named(int(change[0])) if change[0] else None)
+    return states[::-1]

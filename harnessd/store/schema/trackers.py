@@ -1,0 +1,76 @@
+"""The conductor's side of trackers: polling, intake, checkouts, pull requests and replies."""
+
+from sqlalchemy import Column, Float, Index, Integer, LargeBinary, Table, Text
+
+from harnessd.store.schema import metadata
+
+poll_cursors = Table(
+    "poll_cursors",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("site", Text, primary_key=True),
+    # Both by the service's clock.
+    Column("began_at", Float, nullable=False),  # anything earlier is history
+    Column("polled_at", Float, nullable=False),
+)
+
+# Repositories in which the agent has worked. They are polled even if its account is no member.
+known_repos = Table(
+    "known_repos",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("site", Text, primary_key=True),
+    Column("repo", Text, primary_key=True),
+)
+
+# How far each Redmine issue has been handled, by `once` or by the conductor.
+issue_marks = Table(
+    "issue_marks",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("updated_at", Float, nullable=False),
+    Column("journal", Integer, nullable=False),
+    Column("intake_journal", Integer),  # the newest that `once` has read; null if it never ran the issue
+)
+
+checkouts = Table(
+    "checkouts",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("turn_id", Integer, nullable=False),  # the turn for which it was last brought up to date
+    Column(
+        "start", Text, nullable=False
+    ),  # the published commit that the work builds on; empty if there is none
+    Column("branch", Text, nullable=False),
+    Column("base", Text, nullable=False),
+    Column("remark", Text, nullable=False),  # what came of that turn's changes
+)
+
+# The agent's own pull requests. Each shares the history and the checkout of the subject that it came from.
+own_pulls = Table(
+    "own_pulls",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("thread", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("branch", Text, nullable=False),
+    Column("base", Text, nullable=False),
+    Index("own_pulls_by_thread", "thread", "number"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("turn_id", Integer, nullable=False),
+    Column("event_id", Integer),
+    Column("source", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("created_at", Float, nullable=False),
+    Column("attempts", Integer, nullable=False),  # counted before each, so one cut off by a crash is known
+    Column("not_before", Float, nullable=False),
+    Column("error", Text, nullable=False),
+    Column("reply", LargeBinary, nullable=False),
+    Index("outbox_by_subject", "subject"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,121 @@
+"""A real Gitea on loopback, with an owner (alice), an agent account and an outsider (carol)."""
+
+import base64
+import itertools
+import os
+import pwd
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+
+from tests.real.programs import conda
+from tests.support import wait_until
+
+PASSWORD = "test-pass-1"
+SETTINGS = """\
+RUN_USER = {user}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[picture]
+DISABLE_GRAVATAR = true
+[cron.update_checker]
+ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
+"""
+_repositories = itertools.count(1)
+
+
+class Gitea:
+    def __init__(self, url):
+        self.url = url
+        self.tokens = {}
+
+    def call(self, method, path, body=None, user="alice"):
+        headers = {"Authorization": f"token {self.tokens[user]}"}
+        answer = httpx2.request(
+            method, f"{self.url}/api/v1{path}", json=body, headers=headers, timeout=60, trust_env=False
+        )
+        assert answer.is_success, f"{method} {path}: {answer.status_code} {answer.text}"
+        return answer.json() if answer.content else None
+
+    def new_repository(self, hook_url, secret, private=True):
+        """The API path of a repository with a README, the agent as a writer, and a webhook."""
+        name = f"widgets{next(_repositories)}"
+        options = {"name": name, "auto_init": True, "default_branch": "main", "private": private}
+        self.call("POST", "/user/repos", options)
+        repo = f"/repos/alice/{name}"
+        self.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "write"})
+        target = {"url": hook_url, "content_type": "json", "secret": secret}
+        events = ["push", "issues", "issue_comment", "pull_request", "pull_request_review"]
+        self.call(
+            "POST", f"{repo}/hooks", {"type": "gitea", "active": True, "events": events, "config": target}
+        )
+        return repo
+
+    def add_file(self, repo, path, text, **branches):
+        self.call(
+            "POST",
+            f"{repo}/contents/{path}",
+            {"content": base64.b64encode(text.encode()).decode()} | branches,
+        )
+
+    def file(self, repo, path, ref):
+        return base64.b64decode(self.call("GET", f"{repo}/contents/{path}?ref={ref}")["content"]).decode()
+
+    def answers(self, repo, number):
+        comments = self.call("GET", f"{repo}/issues/{number}/comments")
+        return [comment["body"] for comment in comments if comment["user"]["login"] == "agent-bot"]
+
+    def is_up(self):
+        try:
+            return httpx2.get(f"{self.url}/api/healthz", trust_env=False).is_success
+        except httpx2.TransportError:
+            return False
+
+
+@contextmanager
+def running_gitea(address):
+    program = conda("gitea", "gitea") / "bin/gitea"
+    # Gitea refuses to run as root.
+    user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+    with tempfile.TemporaryDirectory(prefix="gitea-") as folder:
+        home = Path(folder)
+        (home / "custom/conf").mkdir(parents=True)
+        (home / "custom/conf/app.ini").write_text(
+            SETTINGS.format(user=user.pw_name, port=address.split(":")[1])
+        )
+        for path in (home, *home.rglob("*")):
+            os.chown(path, user.pw_uid, user.pw_gid)
+        environment = {"USER": user.pw_name, "HOME": folder, "PATH": f"{program.parent}:/usr/bin:/bin"}
+        options = {"user": user.pw_uid, "group": user.pw_gid, "env": environment, "cwd": home}
+        command = [program, "-w", home]
+        gitea = Gitea(f"http://{address}")
+        subprocess.run([*command, "migrate"], check=True, capture_output=True, **options)
+        for name in ("alice", "agent-bot", "carol"):
+            account = ["--username", name, "--password", PASSWORD, "--email", f"{name}@example.org"]
+            create = ["admin", "user", "create", *account, "--must-change-password=false"]
+            subprocess.run([*command, *create], check=True, capture_output=True, **options)
+            scopes = "write:issue,write:repository,read:user" if name == "agent-bot" else "all"
+            token = ["admin", "user", "generate-access-token", "--raw", "-u", name, "--scopes", scopes]
+            gitea.tokens[name] = subprocess.check_output([*command, *token], text=True, **options).split()[-1]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([*command, "web"], **quiet, **options) as server:
+            try:
+                wait_until(gitea.is_up, "Gitea to start")
+                yield gitea
+            finally:
+                server.kill()
