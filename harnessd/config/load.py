@@ -1,6 +1,7 @@
 """Reads harness.toml key by key, so that each error can name its section, its key and the mend."""
 
 import difflib
+import math
 import re
 import tomllib
 import types
@@ -121,6 +122,8 @@ def _read_value(annotation: Any, value: Any, path: str | None, section: str, key
             return Path(places.beside_config(path, text.strip()))
         return custom(text)
 
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadValue("expected a finite number", f"Correct it. {description_of(annotation)}")
     try:
         return msgspec.convert(value, annotation, dec_hook=build)
     except msgspec.ValidationError as error:
