@@ -161,7 +161,7 @@ class Engine:
             with self.db.write() as connection:
                 attempts = [self.claim(connection, turn.id) for turn in chosen]
             for attempt in filter(None, attempts):
-                self._start(attempt)
+                self.start(attempt)
         return min(_SWEEP_SECONDS, due - time.time()) if due else _SWEEP_SECONDS
 
     def _choose(self, connection: Connection) -> list[Turn]:
@@ -181,7 +181,7 @@ class Engine:
         one_runs = any(turn.crashes >= _SUSPECT_CRASHES and turn.state == "running" for turn in running)
         return [turn for turn in ready if turn not in suspects[0 if one_runs else 1 :]][: self._slots.free]
 
-    def _start(self, attempt: Attempt) -> None:
+    def start(self, attempt: Attempt) -> asyncio.Task[None]:
         turn_id = attempt.turn.id
 
         def ended(task: asyncio.Task[None]) -> None:
@@ -195,3 +195,4 @@ class Engine:
         task = asyncio.create_task(attempt.run())
         task.add_done_callback(ended)
         self._attempts[turn_id] = attempt, task
+        return task

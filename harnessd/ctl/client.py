@@ -37,9 +37,11 @@ class Refused(HarnessError):
 class Client:
     """Calls one interface. Each call has a connection of its own, so it is safe from any thread."""
 
-    def __init__(self, interface: str, path: str | os.PathLike[str]) -> None:
+    def __init__(self, interface: str, path: str | os.PathLike[str], timeout: float | None = None) -> None:
+        """`timeout` bounds the seconds that any one reply may take."""
         self.interface = interface
         self.path = path
+        self.timeout = timeout
 
     def call(self, method: str, /, **parameters: Any) -> dict[str, Any]:
         with self.connect() as connection:
@@ -58,6 +60,7 @@ class Client:
         except OSError as error:
             connection.close()
             raise unreachable(self.interface, self.path, error) from None
+        connection.settimeout(self.timeout)
         return connection
 
     def _exchange(
@@ -75,6 +78,8 @@ class Client:
                     if not continues:
                         return
                 pieces.append(rest)
+        except TimeoutError:
+            raise Unreachable(f"{_DAEMONS[self.interface]} said nothing for {self.timeout} s") from None
         except ConnectionError:
             pass
         raise Unreachable(

@@ -95,16 +95,13 @@ def ready(
     origins: Collection[str],
     busy: Collection[int],
     may_begin: bool = True,
+    now: float | None = None,
 ) -> list[Turn]:
     """Queued turns that are next in a conversation not in `busy`, those with a person waiting first."""
     query = _READY.where(turns.c.origin.in_(origins), turns.c.conversation_id.not_in(busy))
     if not may_begin:
         query = query.where(turns.c.attended | (turns.c.rounds > 0) | (turns.c.outcome != ""))
-    return rows.many(connection, Turn, query.limit(limit), now=time.time())
-
-
-def is_next(connection: Connection, turn_id: int) -> bool:
-    return connection.execute(select(turns.c.id).where(turns.c.id == turn_id, _IS_NEXT)).first() is not None
+    return rows.many(connection, Turn, query.limit(limit), now=now or time.time())
 
 
 def claim(connection: Connection, turn_id: int, worker: int) -> Turn | None:

@@ -35,8 +35,8 @@ class TemporaryHarness:
         self.events_url = f"http://{self.events_address}"
         self.fake_url = f"http://{self.fake_address}"
         self.web_url = f"http://{self.web_address}"
-        self.conductor = Client(CONDUCTOR, self.runtime_dir / places.CONDUCTOR_SOCKET)
-        self.fake = Client(FAKE, self.runtime_dir / places.FAKE_SOCKET)
+        self.conductor = Client(CONDUCTOR, self.runtime_dir / places.CONDUCTOR_SOCKET, _COMMAND_SECONDS)
+        self.fake = Client(FAKE, self.runtime_dir / places.FAKE_SOCKET, _COMMAND_SECONDS)
         (self.root / "home").mkdir()
         self.environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ} | {
             "HOME": str(self.root / "home"),
@@ -68,12 +68,14 @@ class TemporaryHarness:
             "".join(f"{key} = {_toml(value)}\n" for key, value in self.settings.items())
         )
 
+    def launch(self, name: str) -> DaemonProcess:
+        self.daemons[name] = DaemonProcess(name, self.environment, self.root / f"{name}.log")
+        return self.daemons[name]
+
     def start(self, *names: str) -> None:
         """Start these daemons at once, and wait until all are ready."""
-        for name in names:
-            self.daemons[name] = DaemonProcess(name, self.environment, self.root / f"{name}.log")
-        for name in names:
-            self.daemons[name].wait_ready()
+        for daemon in [self.launch(name) for name in names]:
+            daemon.wait_ready()
 
     def stop(self, name: str, number: int = signal.SIGTERM) -> int:
         return self.daemons.pop(name).stop(number)

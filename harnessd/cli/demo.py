@@ -1,0 +1,144 @@
+"""`harnessd demo`: the real daemons on temporary state, with a scripted model."""
+
+import argparse
+import asyncio
+import hashlib
+import hmac
+import http.client
+import json
+import secrets
+import signal
+import sys
+import textwrap
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+from harnessd.testing.harness import TemporaryHarness
+from harnessd.testing.model import Reply, Rule, ScriptedModel
+from harnessd.tools.sandbox import probe
+
+_PATIENCE_SECONDS = 60
+_QUESTION = "Please note down that the demo ran."
+_SCRIPT = [
+    Rule(
+        match="Which kernel",
+        replies=[Reply(text="I will look.", bash="uname -sr"), Reply(text="The server runs {{result}}")],
+    ),
+    Rule(
+        match=_QUESTION,
+        replies=[
+            Reply(
+                text="Gladly. I will write that to a file in my folder, which is something I have to ask for.",
+                chunk_delay=0.07,
+                bash="echo 'the demo ran' > note.txt && cat note.txt",
+            ),
+            Reply(text="Done. `note.txt` now says: **{{result}}**"),
+        ],
+    ),
+]
+_ISSUE = {
+    "action": "opened",
+    "issue": {"number": 1, "title": "Which kernel does the server run?", "body": "Please look it up."},
+    "repository": {"full_name": "example/site"},
+    "sender": {"login": "you"},
+}
+_REAL_MODEL = """\
+The model was a script, and Telegram was our fake; everything else was real. To try a real model, save this as
+~/.config/harnessd/harness.toml, with the address and a model of any OpenAI-compatible server:
+
+    [llm]
+    base_url = "http://127.0.0.1:11434"    # and key = "env:NAME", if it needs one
+    [models.tiers]
+    standard = "MODEL"
+
+Then run: harnessd once --demo"""
+
+
+def run(_: argparse.Namespace) -> int:
+    # So that the daemons and the temporary state are cleaned up on these too.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    began = time.monotonic()
+    secret = secrets.token_hex(16)
+    with ScriptedModel(_SCRIPT) as model, TemporaryHarness() as harness:
+        asyncio.run(probe(Config(state_dir=harness.state_dir, runtime_dir=harness.runtime_dir)))
+        harness.configure(
+            vertical="demo",
+            events={"gitea": {"secret": f"literal:{secret}", "actors": ["you"]}},
+            llm={"base_url": model.url},
+            models={"tiers": {"standard": "scripted"}},
+            telegram={
+                "api_url": harness.fake_url,
+                "token": f"literal:1:{secrets.token_hex(16)}",
+                "users": [1000],
+            },
+        )
+        _tell("The model here is scripted. The daemons, the database, the gate and the sandbox are real.")
+        harness.start("telegram-fake", "events", "conductor")
+        _show(
+            "\n".join(f"harnessd {name} is ready, pid {each.pid}" for name, each in harness.daemons.items())
+        )
+        _webhook_to_report(harness, secret)
+        _chat_to_command(harness)
+    _tell(
+        f"All done in {time.monotonic() - began:.1f} s. The daemons have stopped, and their state is removed."
+    )
+    _tell(_REAL_MODEL)
+    return 0
+
+
+def _webhook_to_report(harness: TemporaryHarness, secret: str) -> None:
+    _tell(
+        "1. Gitea says that an issue was opened. The signed delivery is stored, and its repeat is a duplicate."
+    )
+    body = json.dumps(_ISSUE).encode()
+    signature = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    headers = {"Content-Type": "application/json", "X-Gitea-Event": "issues", "X-Gitea-Signature": signature}
+    with closing(http.client.HTTPConnection(harness.events_address, timeout=_PATIENCE_SECONDS)) as receiver:
+        for _ in range(2):
+            receiver.request("POST", "/hooks/gitea", body, headers)
+            answer = receiver.getresponse()
+            _show(f"POST /hooks/gitea -> {answer.status} {answer.read().decode().strip()}")
+    _tell("2. The conductor takes a turn. It runs a command in the sandbox, and writes a report.")
+    for _change in harness.conductor.stream("Changes"):
+        if any(turn["report"] for turn in harness.conductor.call("Turns")["turns"]):
+            break
+    _harnessctl(harness, "report")
+
+
+def _chat_to_command(harness: TemporaryHarness) -> None:
+    _tell("3. You write to the bot. Its reply streams in, and it asks before it writes a file.")
+    _harnessctl(harness, "msg", _QUESTION)
+    prompt = _bot_message(harness, lambda message: bool(message["buttons"]))
+    _harnessctl(harness, "tap", prompt["message_id"], "Approve")
+    _bot_message(
+        harness, lambda message: "now says: the demo ran" in message["text"] and "▌" not in message["text"]
+    )
+    _harnessctl(harness, "state")
+    _tell("4. These are the calls that the bot made to Telegram.")
+    _harnessctl(harness, "calls")
+
+
+def _bot_message(harness: TemporaryHarness, wanted: Callable[[dict[str, Any]], bool]) -> Any:
+    shown = (message for state in harness.fake.stream("WatchState") for message in state["messages"])
+    return next(message for message in shown if message["from"] == "bot" and wanted(message))
+
+
+def _harnessctl(harness: TemporaryHarness, *arguments: object) -> None:
+    done = harness.run("harnessctl", *arguments)
+    if done.returncode:
+        raise HarnessError(done.stderr.strip())
+    typed = " ".join(f'"{word}"' if " " in str(word) else str(word) for word in arguments)
+    _show(f"$ harnessctl {typed}\n{done.stdout}")
+
+
+def _tell(text: str) -> None:
+    print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() and "\n" not in text else f"\n{text}", flush=True)
+
+
+def _show(text: str) -> None:
+    print(textwrap.indent(text.rstrip(), "    "), flush=True)

@@ -1,0 +1,72 @@
+"""`harnessd once`: intake, routing, one bounded turn, report, exit."""
+
+import argparse
+import asyncio
+from contextlib import closing
+
+from harnessd.conductor import once
+from harnessd.conductor.routing import missing_model, route
+from harnessd.config import Config, load_config, redact
+from harnessd.errors import ConfigError, HarnessError
+from harnessd.runtimes.choice import prepare_runtime
+from harnessd.service import log
+from harnessd.store import Database
+from harnessd.store.migrate import known_revisions, stored_revision
+from harnessd.text import one_line, printable
+
+_NOTHING = "Nothing to do: no issue in scope is new or changed."
+
+
+def run(args: argparse.Namespace) -> int:
+    log.configure("harnessd-once", quiet=True)
+    config = load_config(args.config)
+    if (problem := missing_model(config)) and not (args.dry_run and config.models.tiers):
+        raise problem
+    if not args.demo and config.intake is None:
+        raise ConfigError("the config has no [intake] section", "Add one, or try: harnessd once --demo")
+    print(printable(redact((_rehearse if args.dry_run else _perform)(config, args.demo))))
+    return 0
+
+
+def _perform(config: Config, demo: bool) -> str:
+    prepare_runtime(config)
+    result = asyncio.run(once.run_once(config, demo=demo))
+    if result is None:
+        return _NOTHING
+    turn, error = result
+    report = f"Report: {config.reports_dir / turn.report}"
+    if turn.state not in ("done", "limited"):
+        error = error or HarnessError(f"turn {turn.id} did not finish: {turn.detail or 'it was interrupted'}")
+        if turn.report or turn.state == "queued":
+            print(report if turn.report else f"Turn {turn.id} is kept, and the next run resumes it.")
+        raise error
+    ending = f"{turn.state}: {turn.detail}" if turn.detail else turn.state
+    counts = f"model {turn.model}, tier {turn.tier}, {turn.rounds} rounds, {turn.denials} denials, {turn.tokens} tokens"
+    return f"{turn.answer.strip()}\n\nTurn {turn.id} {ending} ({counts})\n{report}".lstrip()
+
+
+def _rehearse(config: Config, demo: bool) -> str:
+    work = asyncio.run(_next_work(config, demo))
+    if work is None:
+        return _NOTHING
+    chosen, limits, bash = route(config, work.task_class), config.turn, config.tools.bash
+    network = "on" if config.tools.sandbox.network else "off"
+    facts = {
+        "Task": f"{work.name}: {work.title}",
+        "Model": f"{chosen.model or limits.runtime} (class {chosen.task_class}, tier {chosen.tier})",
+        "Mode": f"{limits.mode}; nobody can be asked, so what needs approval is denied",
+        "Directory": next(iter(limits.dirs), "a folder of its own"),
+        "Limits": f"max_rounds {limits.max_rounds}, max_tokens {limits.max_tokens}, max_seconds {limits.max_seconds:g}",
+        "Commands": f"timeout_seconds {bash.timeout_seconds:g}, network {network}",
+        "Allow": ", ".join(bash.allow) or "nothing",
+        "Deny": ", ".join(bash.deny) or "nothing",
+    }
+    lines = (f"{name + ':':<11}{one_line(str(value))}" for name, value in facts.items())
+    return "\n".join(("Dry run: no model is called, and nothing is changed.", *lines, "", work.prompt))
+
+
+async def _next_work(config: Config, demo: bool) -> once.Work | None:
+    # Not open_database, which would create or migrate it.
+    current = stored_revision(config.database_path) == known_revisions()[-1]
+    with closing(Database(config.database_path)) as db:
+        return await anext(once.find_work(config, db if current else None, demo=demo), None)
