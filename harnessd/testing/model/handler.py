@@ -11,10 +11,11 @@ from typing import Any
 
 import msgspec
 
-from harnessd.testing.model import openai
-from harnessd.testing.model.answer import Answer
+from harnessd.testing.model import anthropic, openai
+from harnessd.testing.model.answer import Answer, fill_in
 from harnessd.testing.model.director import Director
 from harnessd.testing.model.request import Refusal, Request
+from harnessd.testing.model.script import Reply
 
 _MAX_BODY_BYTES = 64 * 1024 * 1024
 
@@ -57,9 +58,10 @@ class Handler(BaseHTTPRequestHandler):
         """Requests are recorded instead."""
 
     def do_GET(self) -> None:
-        self._api = openai
+        path = self.path.partition("?")[0]
+        self._api = anthropic if path.endswith("/messages") else openai
         try:
-            self._route(self.path.partition("?")[0], self._read_body())
+            self._route(path, self._read_body())
         except Refusal as refusal:
             self._send_json(refusal.status, self._api.error(str(refusal), refusal.status))
 
@@ -69,7 +71,7 @@ class Handler(BaseHTTPRequestHandler):
     def _route(self, path: str, body: bytes) -> None:
         director = self.server.director
         match self.command, path.strip("/").split("/"):
-            case "POST", [*_, "chat", "completions"]:
+            case "POST", [*_, "chat", "completions"] | [*_, "messages"]:
                 self._complete(body)
             case "GET", [*_, "models"]:
                 self._check_key()
@@ -106,7 +108,10 @@ class Handler(BaseHTTPRequestHandler):
             self._api.read(request)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise Refusal(f"Cannot read the request: {error}") from None
-        answer = self.server.director.answer(request)
+        if anthropic.is_aside(request):
+            answer = fill_in(Reply("Scripted"), request, {})
+        else:
+            answer = self.server.director.answer(request)
         self.server.director.pause(answer.reply.delay)
         self._send_answer(request, answer)
 

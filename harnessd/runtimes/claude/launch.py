@@ -1,0 +1,186 @@
+"""How Claude is started: its confinement, its environment and its settings.
+
+The pane has the network and the login, so nothing of the agent's may run in it. It does not even see the
+working directory: an empty folder stands at that path, into which `calls` copies the files that Claude reads.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnessd import places
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+from harnessd.runtimes.claude import hook, hooks
+from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
+from harnessd.tools.bounds import SYSTEM_PATHS, Bounds, within
+from harnessd.tools.mounts import _system as system_mounts
+
+TOOLS = ("Bash", "Read", "Write", "Edit", "AskUserQuestion", "ExitPlanMode", "WebFetch", "WebSearch")
+_PACKAGES = {"tmux": "tmux", "bwrap": "bubblewrap", "setpriv": "util-linux"}
+_PATH = "/usr/local/bin:/usr/bin:/bin"
+_HOOK_SECONDS = 2_000_000  # outlasts a person's answer, and still fits a JavaScript timer
+_DEFAULTS = {
+    "LANG": "C.UTF-8",
+    "TERM": "xterm-256color",
+    "PATH": _PATH,
+    "CLAUDE_CODE_MAX_RETRIES": "2",  # after that the conductor keeps the turn, and says why it waits
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    # Each of these would make model requests that no limit counts.
+    "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+    "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
+}
+_FIXED = {
+    "HOME": PANE_HOME,
+    "CLAUDE_CONFIG_DIR": PANE_LOGIN,
+    "SHELL": "/bin/bash",
+    "EDITOR": f"{PANE_BOX}/hook",
+    "VISUAL": f"{PANE_BOX}/hook",
+    "BASH_MAX_OUTPUT_LENGTH": "150000",
+    "CLAUDE_CODE_EAGER_FLUSH": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in a message would read that file, with no hook
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+    "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING": "1",
+}
+_INSTRUCTIONS = """\
+You are run by harnessd, and the user reads your replies in a chat or a report, not in this terminal.
+Each Bash command runs in a new sandboxed shell in the working directory, usually without network.
+A gate judges every tool call. Command substitution, backticks and subshells are denied, so write plain commands.
+A denial is final for that call. Find another way that respects it, or say what you could not do.
+Use Read on a file before you use Edit on it. Whether the directory is a git repository, only git can tell you."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a running pane cannot change."""
+
+    directory: Path
+    model: str
+    instructions: str
+
+
+def credentials(config: Config) -> dict[str, str]:
+    given = {"ANTHROPIC_API_KEY": config.claude.key, "CLAUDE_CODE_OAUTH_TOKEN": config.claude.token}
+    return {name: secret.resolve() for name, secret in given.items() if secret}
+
+
+def find_programs(config: Config) -> Path:
+    """Claude's real path. Raises if it, or a program that it is run with, is missing."""
+    for program, package in _PACKAGES.items():
+        if not shutil.which(program):
+            raise HarnessError(f"{program} is not on PATH", f"Install the package {package}")
+    name = config.claude.program
+    found = shutil.which(
+        places.beside_config(str(config.path) if config.path else None, name) if "/" in name else name
+    )
+    if not found:
+        raise HarnessError(
+            f"Claude Code was not found: {name} is not a program that harnessd can run",
+            "Install it, or give its path as [claude] program",
+        )
+    return Path(found).resolve()
+
+
+def write_script(config: Config, folders: Folders, launch: Launch, options: list[str]) -> Path:
+    """The pane's command. Secrets travel in it, not in arguments, and it deletes itself."""
+    program, bounds = find_programs(config), Bounds(config, launch.directory)
+    if within(str(program), bounds.root):
+        raise HarnessError(f"the agent could replace {program}", "Install it outside the working directory")
+    _skip_onboarding(login_dir(config) / ".claude.json")
+    _fill_box(folders.box, launch)
+    endpoint = (
+        {"ANTHROPIC_BASE_URL": config.claude.base_url.removesuffix("/v1")} if config.claude.base_url else {}
+    )
+    environment = _DEFAULTS | config.claude.env | endpoint | credentials(config) | _FIXED
+    command = [
+        *_confinement(config, folders, bounds, program),
+        *(str(program), "--restricted", "--strict-mcp-config", "--disable-slash-commands"),
+        *("--permission-mode", "manual", "--settings", f"{PANE_BOX}/settings.json"),
+        *("--append-system-prompt-file", f"{PANE_BOX}/instructions.md", "--system-prompt-snapshot", "off"),
+        *("--tools", ",".join(TOOLS), *options, *([f"--model={launch.model}"] if launch.model else [])),
+    ]
+    exports = shlex.join(f"{name}={value}" for name, value in environment.items())
+    script = f'rm "$0"\nunset TMUX TMUX_PANE\nexport {exports}\nexec {shlex.join(command)}\n'
+    return write_private(folders.root / "start", script)
+
+
+def write_private(path: Path, text: str, mode: int = 0o600) -> Path:
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+        file.write(text.encode(errors="surrogateescape"))
+    return draft.replace(path)
+
+
+def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path) -> list[str]:
+    arguments = [
+        *(str(shutil.which("bwrap")), "--unshare-all", "--share-net", "--die-with-parent", "--new-session"),
+        *("--cap-drop", "ALL", *system_mounts(network=True), "--dev", "/dev", "--tmpfs", "/tmp"),
+        *("--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", PANE_HOME),
+    ]
+    # git runs programs that a repository's files name.
+    git = {
+        os.path.realpath(path) for folder in _PATH.split(":") if (path := shutil.which("git", path=folder))
+    }
+    for path in sorted(bounds.hidden | git, reverse=True):
+        if os.path.exists(path) and any(within(path, shown) for shown in SYSTEM_PATHS):
+            arguments += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
+    arguments += ["--bind", str(folders.copies), bounds.root, "--chdir", bounds.root]
+    python = (
+        os.path.realpath(sys.executable),
+        *{f"{sys.base_prefix}/{lib}" for lib in ("lib", sys.platlibdir)},
+    )
+    for path in map(str, (program, *python, *config.claude.read_only)):
+        if not any(within(path, shown) for shown in SYSTEM_PATHS):
+            arguments += ["--ro-bind-try", path, path]
+    return [
+        *(*arguments, "--ro-bind", str(folders.box), PANE_BOX, "--bind", str(login_dir(config)), PANE_LOGIN),
+        *("--bind", str(folders.projects), f"{PANE_LOGIN}/projects", "--tmpfs", f"{PANE_LOGIN}/sessions"),
+        *("--tmpfs", f"{PANE_LOGIN}/shell-snapshots", "--remount-ro", "/", "--"),
+    ]
+
+
+def _fill_box(box: Path, launch: Launch) -> None:
+    python = shlex.quote(os.path.realpath(sys.executable))
+    write_private(box / "hook.py", Path(hook.__file__).read_text())
+    write_private(box / "hook", f'#!/bin/sh\nexec {python} -IS {PANE_BOX}/hook.py "$@"\n', 0o700)
+    write_private(box / "instructions.md", f"{_INSTRUCTIONS}\n\n{launch.instructions}")
+    # Any status but 2 would let the call through.
+    run = {"type": "command", "command": f"{PANE_BOX}/hook || exit 2", "timeout": _HOOK_SECONDS}
+    settings = {
+        "disableAllHooks": False,
+        "hooks": {event: [{"hooks": [{**run, "onFailure": "block"}]}] for event in hooks.EVENTS},
+        "permissions": {
+            # Without a hook's word, not even a command that Claude thinks harmless runs.
+            "ask": ["Bash"],
+            # Edit compares its text with the file before any hook, so it could guess a secret bit by bit.
+            "deny": [
+                f"{tool}(/{path}/**)" for tool in ("Read", "Edit") for path in (PANE_HOME, "/proc", "/dev")
+            ],
+            "disableAutoMode": "disable",
+        },
+        "cleanupPeriodDays": 36500,
+        "prefersReducedMotion": True,
+    }
+    write_private(box / "settings.json", json.dumps(settings))
+
+
+def _skip_onboarding(path: Path) -> None:
+    """The first-run tour needs a person. A login made with `claude auth login` leaves it undone."""
+    state = {}
+    with suppress(FileNotFoundError):
+        try:
+            state = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise HarnessError(f"{path} is damaged", "Delete it") from None
+    if not state.get("hasCompletedOnboarding"):
+        write_private(path, json.dumps(state | {"hasCompletedOnboarding": True}))

@@ -1,0 +1,43 @@
+"""The little that is read from the screen: dialogs, which no hook reports."""
+
+import re
+
+from harnessd.runtimes.claude.tmux import DOWN, ENTER, UP
+
+_CURSOR = re.compile(r"^[ │]*[❯>] ")
+_INPUT_BOX = re.compile(r"^[─╭]─{20}.*\n│? ?[❯>]", re.MULTILINE)
+_KEY_HINT = re.compile(
+    r"(enter|esc) to (confirm|continue|select|cancel|exit|go back)|press (enter|any key)|\by/n\b|❯ \d\.",
+    re.IGNORECASE,
+)
+_TRUST_QUESTION = re.compile(r"trust (this folder|the files in this folder)", re.IGNORECASE)
+_TRUST_ROW = re.compile(r"Yes, (I trust this folder|proceed|continue)")
+_KEY_QUESTION = re.compile(r"Do you want to use this API key\?")
+_KEY_ROW = re.compile(r"\bYes\b")
+_EXCERPT_LINES = 15
+
+
+def is_dialog(screen: str) -> bool:
+    """A dialog takes the place of the input box, so no text in the conversation can pass for one."""
+    return not _INPUT_BOX.search(screen) and bool(_KEY_HINT.search("\n".join(_lines(screen)[-8:])))
+
+
+def key_towards_yes(screen: str) -> str | None:
+    """The next key for a known start-up dialog. Enter comes only once the cursor is seen on the right row."""
+    if _INPUT_BOX.search(screen):
+        return None
+    lines = _lines(screen)
+    for question, row in ((_KEY_QUESTION, _KEY_ROW), (_TRUST_QUESTION, _TRUST_ROW)):
+        wanted = [number for number, line in enumerate(lines) if row.search(line)]
+        cursor = [number for number, line in enumerate(lines) if _CURSOR.match(line)]
+        if question.search(screen) and wanted and cursor:
+            return ENTER if cursor[-1] == wanted[-1] else DOWN if cursor[-1] < wanted[-1] else UP
+    return None
+
+
+def excerpt(screen: str) -> str:
+    return "\n".join(line for line in _lines(screen)[-_EXCERPT_LINES:] if line.strip("─╌ "))
+
+
+def _lines(screen: str) -> list[str]:
+    return [line for line in screen.splitlines() if line.strip()]

@@ -1,0 +1,192 @@
+"""One running Claude: starting it, handing it a message, and hearing from it."""
+
+import asyncio
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from harnessd.config import Config, redact
+from harnessd.errors import HarnessError
+from harnessd.runtimes.claude import hooks, screen
+from harnessd.runtimes.claude.folders import Folders, claude_dir
+from harnessd.runtimes.claude.hooks import Hook
+from harnessd.runtimes.claude.launch import Launch, write_script
+from harnessd.runtimes.claude.tmux import ENTER, ESCAPE, OPEN_EDITOR, Pane
+from harnessd.text import printable
+
+_DRAWN_SECONDS = 0.15  # a screen that has been still this long is complete
+_STUCK_SECONDS = 2.0  # a dialog that a hook is about to answer is gone by then
+_PRESS_AGAIN_SECONDS = 1.0
+_EXIT_WORDS = re.compile(r"exit|quit|:w?q!?", re.IGNORECASE)
+_NO_TURN = "harnessd is not running a turn here"
+
+
+class Session:
+    def __init__(self, config: Config, session_id: str, launch: Launch) -> None:
+        self.launch = launch
+        self.folders = Folders(config, session_id)
+        self.pane = Pane(claude_dir(config), session_id, self._note_output)
+        self._config = config
+        self._id = session_id
+        self._server: asyncio.Server | None = None
+        self._hooks: deque[Hook] = deque()
+        self._unanswered: set[asyncio.Future[str]] = set()
+        self._listening = True
+        self._prompt_id: str | None = None
+        self._on_text: Callable[[Hook], None] | None = None
+        self._woken = asyncio.Event()
+        self._ended = asyncio.Event()
+        self._output_at = 0.0
+
+    @property
+    def is_in_turn(self) -> bool:
+        return self._prompt_id is not None
+
+    async def open(self) -> None:
+        self.folders.clear()
+        self.folders.create()
+        options = ["--resume" if self.folders.has_history() else "--session-id", self._id]
+        script = write_script(self._config, self.folders, self.launch, options)
+        self._server = await hooks.serve(self.folders.box / "hook.sock", self._receive)
+        try:
+            await self.pane.open(script)
+            await self._get_through_start()
+        finally:
+            script.unlink(missing_ok=True)
+
+    async def _get_through_start(self) -> None:
+        deadline = time.monotonic() + self._config.claude.start_timeout_seconds
+        answered, answered_at = "", 0.0
+        while not (hook := await self._next(_DRAWN_SECONDS)) or hook.event != "SessionStart":
+            if hook:
+                hook.refuse(_NO_TURN)
+            if time.monotonic() > deadline:
+                raise self.failure(
+                    "Claude Code did not get ready in time", "See [claude] start_timeout_seconds"
+                )
+            if self._still_for() < _DRAWN_SECONDS:
+                continue
+            shown = self.pane.text()
+            if not (key := screen.key_towards_yes(shown)):
+                self._check_no_dialog()
+            elif shown != answered or time.monotonic() > answered_at + _STUCK_SECONDS:
+                answered, answered_at = shown, time.monotonic()
+                self.pane.press(key)
+        hook.write()
+
+    async def send(self, text: str, note: str, on_text: Callable[[Hook], None]) -> None:
+        """Begin a turn. The text goes in through Claude's external editor, so none of it is ever a key press."""
+        self._listening, self._on_text = True, on_text
+        message, key, pause = as_message(text), OPEN_EDITOR, _PRESS_AGAIN_SECONDS
+        deadline = time.monotonic() + self._config.claude.start_timeout_seconds
+        self.pane.press(key)
+        while time.monotonic() < deadline:
+            hook = await self._next(pause)
+            if hook is None:
+                self._check_no_dialog()
+                if not screen.is_dialog(self.pane.text()) and not self._hooks:
+                    self.pane.press(key)
+                pause = _PRESS_AGAIN_SECONDS
+            elif hook.event == "Editor":
+                hook.write(message)
+                key, pause = ENTER, _DRAWN_SECONDS
+            elif hook.event == "UserPromptSubmit" and _letters(hook.prompt) == _letters(message):
+                self._prompt_id = hook.prompt_id
+                return hook.tell(additionalContext=note) if note else hook.write()
+            else:
+                hook.refuse(_NO_TURN)
+                key = OPEN_EDITOR if hook.event == "UserPromptSubmit" else key
+        raise self.failure("Claude Code did not take the message")
+
+    async def next_hook(self) -> Hook:
+        """The next hook of the turn in hand."""
+        while True:
+            if not (hook := await self._next(_STUCK_SECONDS)):
+                self._check_no_dialog()
+            elif hook.prompt_id == self._prompt_id:
+                return hook
+            else:
+                hook.refuse(_NO_TURN)
+
+    def put_back(self, hook: Hook) -> None:
+        """Leave a hook waiting, until the turn is ended or the pane is closed."""
+        self._hooks.appendleft(hook)
+
+    def end_turn(self, *, interrupt: bool = False) -> None:
+        """From here until the next message, every hook is refused."""
+        if interrupt:
+            self.pane.press(ESCAPE)
+        self._listening, self._prompt_id, self._on_text = False, None, None
+        while self._hooks:
+            self._hooks.popleft().refuse(_NO_TURN)
+
+    async def death(self) -> HarnessError:
+        await self._ended.wait()
+        return self.failure("Claude Code has ended unexpectedly", "The next message starts it again")
+
+    def failure(self, what: str, mend: str = "") -> HarnessError:
+        shown = screen.excerpt(self.screen_text())
+        words = f"{what}. {mend}" if mend else what
+        return HarnessError(f"{words}. Its screen showed:\n{shown}" if shown else words)
+
+    def screen_text(self) -> str:
+        return printable(redact(self.pane.text()))
+
+    async def close(self) -> None:
+        self.pane.kill()
+        if self._server:
+            self._server.close()
+        for output in self._unanswered:
+            output.cancel()
+        await self.pane.close()
+
+    def _receive(self, hook: Hook) -> None:
+        if hook.event == "MessageDisplay":
+            hook.write()
+            if self._on_text and hook.prompt_id == self._prompt_id:
+                self._on_text(hook)
+        elif self._listening:
+            self._hooks.append(hook)
+            self._unanswered.add(hook.output)
+            hook.output.add_done_callback(self._unanswered.discard)
+            self._woken.set()
+        else:
+            hook.refuse(_NO_TURN)
+
+    def _note_output(self) -> None:
+        self._output_at = time.monotonic()
+        if self.pane.dead:
+            self._ended.set()
+            self._woken.set()
+
+    def _still_for(self) -> float:
+        return time.monotonic() - self._output_at
+
+    async def _next(self, seconds: float) -> Hook | None:
+        if not self._hooks and not self._ended.is_set():
+            self._woken.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._woken.wait()
+        if not self._hooks and self._ended.is_set():
+            raise await self.death()
+        return self._hooks.popleft() if self._hooks else None
+
+    def _check_no_dialog(self) -> None:
+        if self._still_for() >= _STUCK_SECONDS and screen.is_dialog(self.pane.text()) and not self._hooks:
+            raise self.failure("Claude Code shows a dialog that harnessd does not know, and has not answered")
+
+
+def as_message(text: str) -> str:
+    """Claude acts on a leading / or !, on a few bare words, and on a backslash before Enter."""
+    text = printable(text).strip() or "(an empty message)"
+    if _EXIT_WORDS.fullmatch(text):
+        return f'"{text}"'
+    return (" " if not text[0].isalnum() else "") + text + (" " if text.endswith("\\") else "")
+
+
+def _letters(text: str) -> str:
+    """Claude changes white space, and drops invisible characters."""
+    return re.sub(r"[^!-~]", "", text)

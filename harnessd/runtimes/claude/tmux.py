@@ -1,0 +1,111 @@
+"""One pane on the private tmux server. It lasts only as long as this process."""
+
+import asyncio
+import os
+import subprocess
+from asyncio.subprocess import PIPE, STDOUT, Process
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from harnessd.errors import HarnessError
+from harnessd.text import one_line
+
+# Whole key codes: a bare Escape could merge with the next key, and a bare Enter is changed by a line discipline.
+ENTER, ESCAPE, UP, DOWN, OPEN_EDITOR = "\x1b[13u", "\x1b[27u", "\x1b[A", "\x1b[B", "\x07"
+# Relative, as an address holds only 107 bytes.
+_TMUX = ("tmux", "-u", "-f", "/dev/null", "-S", "tmux.sock")
+_OPTIONS = (
+    *("set", "-g", "destroy-unattached", "on", ";"),
+    *("set", "-g", "remain-on-exit", "on", ";"),
+    *("set", "-g", "automatic-rename", "off", ";"),
+    *("set", "-g", "history-limit", "0", ";"),
+    *("set-hook", "-g", "pane-died", "rename-window died", ";"),
+)
+_COMMAND_SECONDS = 10
+
+
+class Pane:
+    """A control client holds the tmux session open and reports its output. The kernel kills it with us."""
+
+    def __init__(self, folder: Path, name: str, on_change: Callable[[], None]) -> None:
+        self.dead = True
+        self._folder = folder
+        self._name = name
+        self._on_change = on_change
+        self._client: Process | None = None
+        self._follower: asyncio.Task[None] | None = None
+
+    async def open(self, script: Path) -> None:
+        self._run("kill-session", "-t", f"={self._name}")
+        # A server that has just lost its last session turns away the client that would have kept it.
+        for _ in range(3):
+            self._client = await self._attach(script)
+            assert self._client.stdout
+            said = b""
+            while line := await self._client.stdout.readline():
+                if line.startswith(b"%session-changed"):
+                    self.dead = False
+                    self._follower = asyncio.create_task(self._follow(self._client.stdout))
+                    return
+                said += b"" if line.startswith(b"%") else line
+            await self._client.wait()
+        raise HarnessError(f"tmux cannot open a pane: {one_line(said.decode(errors='replace').strip(), 300)}")
+
+    def text(self) -> str:
+        shown = self._run("capture-pane", "-p", "-t", f"={self._name}:")
+        return "\n".join(line.rstrip() for line in shown.splitlines()).strip("\n")
+
+    def press(self, key: str) -> None:
+        if self._client and self._client.stdin and not self.dead:
+            self._client.stdin.write(f"send-keys -H {key.encode().hex(' ')}\n".encode())
+
+    def kill(self) -> None:
+        self.dead = True
+        if self._client and self._client.returncode is None:
+            with suppress(ProcessLookupError):
+                self._client.kill()
+
+    async def close(self) -> None:
+        self.kill()
+        if self._client:
+            await self._client.wait()
+
+    async def _follow(self, output: asyncio.StreamReader) -> None:
+        with suppress(OSError, ValueError):
+            while line := await output.readline():
+                self.dead |= line.startswith((b"%exit", b"%window-renamed"))
+                self._on_change()
+        self.dead = True
+        self._on_change()
+
+    def _run(self, *command: str) -> str:
+        """Blocks for the few milliseconds that tmux takes. Without a session or a server, gives nothing."""
+        try:
+            done = subprocess.run(
+                [*_TMUX, *command],
+                cwd=self._folder,
+                env=_environment(),
+                capture_output=True,
+                timeout=_COMMAND_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise HarnessError("tmux does not answer") from None
+        return done.stdout.decode(errors="replace")
+
+    async def _attach(self, script: Path) -> Process:
+        return await asyncio.create_subprocess_exec(
+            *("setpriv", "--pdeathsig", "KILL", *_TMUX, "-C", *_OPTIONS),
+            *("new-session", "-s", self._name, "-x", "100", "-y", "50", "/bin/sh", str(script)),
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=STDOUT,
+            cwd=self._folder,
+            env=_environment(),
+            start_new_session=True,  # Ctrl-C is for the conductor, which then closes its panes in order
+            limit=1024 * 1024,
+        )
+
+
+def _environment() -> dict[str, str]:
+    return {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", "SHELL": "/bin/sh"}

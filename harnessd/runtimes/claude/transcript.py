@@ -1,0 +1,129 @@
+"""One turn's part of Claude's transcript, which alone has each reply whole and what it cost."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from harnessd.runtimes.claude.folders import Folders
+from harnessd.runtimes.claude.hooks import Call, read_json
+from harnessd.runtimes.claude.launch import write_private
+
+
+class _Block(Struct):
+    type: str
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class _Message(Struct):
+    content: str | list[_Block]
+    id: str = ""
+    model: str = ""
+    stop_reason: str | None = None
+    usage: _Usage | None = None
+
+
+class _Record(Struct, rename="camel"):
+    type: str
+    message: _Message
+    is_sidechain: bool = False
+
+
+class Reply(Struct, frozen=True):
+    texts: tuple[str, ...] = ()
+    calls: tuple[Call, ...] = ()
+    is_final: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(self.texts)
+
+
+class Transcript:
+    def __init__(self, folders: Folders, turn_id: int) -> None:
+        self.replies: list[Reply] = []
+        self.answered: set[str] = set()  # calls that have a result
+        self.has_message = False
+        self._folders = folders
+        self._last_id = ""
+        self._offset = self._bookmark(turn_id)
+        self.read_on()
+
+    def has_call(self, call_id: str) -> bool:
+        return any(call.id == call_id for reply in self.replies for call in reply.calls)
+
+    def ends_with(self, text: str) -> bool:
+        last = self.replies[-1] if self.replies else None
+        return (
+            last is not None
+            and not last.calls
+            and last.text.strip().endswith(text.strip().rpartition("\n")[2])
+        )
+
+    def read_on(self) -> None:
+        if not (path := self._folders.transcript()):
+            return
+        with path.open("rb") as file:
+            file.seek(self._offset)
+            while (line := file.readline()).endswith(b"\n"):
+                self._offset += len(line)
+                # Most records are of other kinds, and some of those are large.
+                if b'"type":"assistant"' in line or b'"type":"user"' in line:
+                    with suppress(ValueError, RecursionError):
+                        self._take(msgspec.convert(read_json(line), _Record))
+
+    def _take(self, record: _Record) -> None:
+        message = record.message
+        blocks = [_Block("text", message.content)] if isinstance(message.content, str) else message.content
+        if record.is_sidechain or message.model == "<synthetic>":
+            return
+        if record.type == "user":
+            self.has_message = True
+            self.answered.update(block.tool_use_id for block in blocks)
+        elif record.type == "assistant" and self.has_message:
+            self._add_to_reply(message, blocks)
+
+    def _add_to_reply(self, message: _Message, blocks: list[_Block]) -> None:
+        # Each block of a reply is a record of its own, with the usage as far as it was known.
+        if message.id != self._last_id or not self.replies:
+            self._last_id = message.id
+            self.replies.append(Reply())
+        reply, usage = self.replies[-1], message.usage or _Usage()
+        read = (usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens)
+        uses = [block for block in blocks if block.type == "tool_use"]
+        calls = (
+            *reply.calls,
+            *(Call(u.id, u.name, u.input if isinstance(u.input, dict) else {}) for u in uses),
+        )
+        texts = (*reply.texts, *(block.text for block in blocks if block.text.strip()))
+        self.replies[-1] = Reply(
+            texts,
+            calls,
+            is_final=message.stop_reason == "end_turn" and bool(texts) and not calls,
+            input_tokens=max(reply.input_tokens, sum(filter(None, read))),
+            output_tokens=max(reply.output_tokens, usage.output_tokens or 0),
+        )
+
+    def _bookmark(self, turn_id: int) -> int:
+        """Where this turn begins: at the present end, unless it began before a restart."""
+        with suppress(OSError, ValueError):
+            marked, offset = map(int, self._folders.bookmark.read_text().split())
+            if marked == turn_id:
+                return offset
+        offset = path.stat().st_size if (path := self._folders.transcript()) else 0
+        write_private(self._folders.bookmark, f"{turn_id} {offset}")
+        return offset
