@@ -1,0 +1,115 @@
+"""The fake's calls and messages as lines for people."""
+
+from __future__ import annotations
+
+import json
+
+from harnessd.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Row = dict[str, Any]
+
+CURSOR = "▌"
+_TEXT_WIDTH = 60
+
+
+class Timeline:
+    """One line a call, timed from the first that is shown."""
+
+    def __init__(self) -> None:
+        self._origin: float | None = None
+
+    def __call__(self, call: Row) -> str:
+        if self._origin is None:
+            self._origin = call["time"]
+        params = call["params"]
+        text = str(params.get("text") or params.get("caption") or params.get("question") or "")
+        parts = [
+            f"{call['time'] - self._origin:+.3f}s".ljust(9),
+            f"{one_line(call['method']):<22}",
+            f"{'#' + str(call['message_id']) if call['message_id'] else '':<6}",
+            f"{f'len={len(text)}' if text else '':<8}",
+            CURSOR if CURSOR in text else " ",
+            "buttons" if _has_buttons(params) else " " * 7,
+            f"seq={call['seq']:<4}",
+        ]
+        if "error" in call:
+            parts.append(f"ERROR {call['status']} {one_line(call['error'])} |")
+        if "fault" in call:
+            parts.append(f"(fault: {call['fault']})")
+        parts.append(one_line(text or str(params.get("action", "")), _TEXT_WIDTH))
+        return " ".join(parts).rstrip(" |")
+
+
+def message_text(message: Row) -> str:
+    label = "" if message["kind"] == "text" else f"<{_kind(message)}> "
+    marks = [word for key, word in (("edit_date", "edited"), ("pinned", "pinned")) if key in message]
+    marks += [f"{reaction['emoji']}{reaction['count']}" for reaction in message.get("reactions", ())]
+    if "reply_to" in message:
+        marks.insert(0, f"reply to #{message['reply_to']}")
+    lines = f"{label}{message['text']}".rstrip().split("\n")
+    lines[-1] += f"  ({', '.join(marks)})" if marks else ""
+    lines += map(_row, message.get("button_rows", ()))
+    lead = f"#{message['message_id']:<4} {message['from']:<4}  "
+    return lead + f"\n{' ' * len(lead)}".join(map(one_line, lines))
+
+
+def state_text(state: Row) -> str:
+    chat = state["chat"]
+    lines = [
+        f"{chat['type']} chat {chat['id']} with bot {state['bot'] or '(none has called yet)'}: "
+        f"{state['calls']} calls, {state['api_errors']} refused, {state['pending_updates']} updates pending"
+    ]
+    if state["has_older"]:
+        lines.append("(older messages are left out; see --limit)")
+    lines += map(message_text, state["messages"])
+    if state["draft"]:
+        lines.append(f"draft: {one_line(state['draft']['text'])}")
+    if state["action"]:
+        lines.append(f"action: {state['action']}")
+    if state["keyboard"]:
+        lines += (f"keyboard: {one_line(_row(row))}" for row in state["keyboard"]["rows"])
+    if state["blocked"]:
+        lines.append("the user has blocked the bot")
+    return "\n".join(lines)
+
+
+def button_text(button: Row) -> str:
+    action = button["callback_data"] or button.get("url") or ""
+    return f"{one_line(button['text'])}\t{one_line(action)}"
+
+
+def sent_text(sent: Row) -> str:
+    parts = [f"{name} {sent[f'{name}_id']}" for name in ("message", "query") if sent[f"{name}_id"]]
+    if sent["chat_id"] < 0:
+        parts.insert(0, f"chat {sent['chat_id']}")
+    parts.append(f"update {sent['update_id']}" if sent["update_id"] else "no update reaches the bot")
+    return ", ".join(parts) + (f"\nanswer: {fields_text(sent['answer'])}" if "answer" in sent else "")
+
+
+def fields_text(fields: Row) -> str:
+    return one_line(
+        " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
+    )
+
+
+def _row(buttons: list[Row]) -> str:
+    return " ".join(f"[{button['text']}]" for button in buttons)
+
+
+def _kind(message: Row) -> str:
+    media = message.get("media", {})
+    detail = next((media[key] for key in ("file_name", "question", "title", "value") if key in media), "")
+    return f"{message['kind']} {detail}".rstrip()
+
+
+def _has_buttons(params: Row) -> bool:
+    markup = params.get("reply_markup")
+    try:
+        markup = json.loads(markup) if isinstance(markup, str) else markup
+        return any(markup.get("inline_keyboard") or markup.get("keyboard"))  # type: ignore[union-attr]
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return False

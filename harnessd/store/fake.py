@@ -1,0 +1,214 @@
+"""The Telegram fake's queries: compiled once, and run on one driver connection."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, literal_column, select
+from sqlalchemy.dialects import sqlite
+
+from harnessd.errors import StoreUnavailable
+from harnessd.store.database import Database
+from harnessd.store.schema.fake import calls, messages, records, updates
+
+# Whole rows, in the order of their table's columns.
+CallRow = tuple[int, float, int, str, int, int, int, str, bytes, bytes]
+MessageRow = tuple[int, int, int, bytes]
+UpdateRow = tuple[int, int, float, str, bytes]
+RecordRow = tuple[str, str, float | None, bytes]
+
+_PAGE_BYTES = 4 << 20
+_CHECKPOINT_PAGES = 8000
+
+
+class CallFilter(NamedTuple):
+    bot: int | None = None
+    with_strays: bool = False  # also calls that named no bot
+    chat_id: int | None = None
+    refused: bool = False
+
+
+class Dropped(NamedTuple):
+    rows: int
+    size: int
+
+
+def _statement(build: Callable[..., ClauseElement]) -> Callable[..., str]:
+    """Turns a function that builds a statement into one that gives its SQL."""
+    return cache(lambda *shape: str(build(*shape).compile(dialect=sqlite.dialect(paramstyle="named"))))
+
+
+def _page(query: Any) -> Any:
+    return query.limit(bindparam("limit")).offset(literal_column("0"))
+
+
+def _matching(table: Table, *columns: str) -> list[Any]:
+    return [table.c[column] == bindparam(column) for column in columns]
+
+
+@cache
+def _put(table: Table) -> str:
+    return str(insert(table).prefix_with("OR REPLACE").compile(dialect=sqlite.dialect()))
+
+
+@_statement
+def _remove(table: Table, *columns: str) -> ClauseElement:
+    return delete(table).where(*_matching(table, *columns))
+
+
+@_statement
+def _remove_through(table: Table, column: str) -> ClauseElement:
+    return delete(table).where(table.c[column] <= bindparam("last"))
+
+
+@_statement
+def _bodies(table: Table, *columns: str) -> ClauseElement:
+    return select(table.c.body).where(*_matching(table, *columns))
+
+
+@_statement
+def _queued_updates() -> ClauseElement:
+    return select(updates).where(*_matching(updates, "bot")).order_by(updates.c.update_id)
+
+
+@_statement
+def _older_messages() -> ClauseElement:
+    older = select(messages.c.body).where(
+        *_matching(messages, "chat"), messages.c.message_id < bindparam("before")
+    )
+    return _page(older.order_by(messages.c.message_id.desc()))  # type: ignore[no-any-return]
+
+
+@_statement
+def _oldest_sizes(table: Table) -> ClauseElement:
+    (key,) = table.primary_key
+    if table is calls:
+        return select(key, func.length(calls.c.params) + func.length(calls.c.outcome)).order_by(key)
+    return select(key, func.length(table.c.body)).order_by(key)
+
+
+@_statement
+def _timeline(by_bot: bool, with_strays: bool, by_chat: bool, refused: bool, newest: bool) -> ClauseElement:
+    query = select(calls).where(calls.c.seq > bindparam("since"))
+    if refused:
+        query = query.where(calls.c.status != literal_column("200"))
+    else:
+        query = query.where(calls.c.method != literal_column("'getUpdates'"))
+    if by_bot:
+        # An expression has no index, which leaves the far smaller one of refused calls.
+        bot = calls.c.bot + literal_column("0") if refused else calls.c.bot
+        query = query.where(bot.in_([bindparam("bot"), *([literal_column("0")] if with_strays else [])]))
+    if by_chat:
+        query = query.where(*_matching(calls, "chat_id"))
+    return _page(query.order_by(calls.c.seq.desc() if newest else calls.c.seq))  # type: ignore[no-any-return]
+
+
+class FakeStore:
+    def __init__(self, database: Database) -> None:
+        self._path = database.path
+        self._connection = database.raw()
+        # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            with self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.OperationalError as error:
+            raise StoreUnavailable(f"the database {self._path} cannot be used: {error}") from error
+
+    def record(self, kind: str, key: str) -> bytes | None:
+        return self._body(_bodies(records, "kind", "key"), kind=kind, key=key)
+
+    def records(self, kind: str) -> list[bytes]:
+        return [body for (body,) in self._run(_bodies(records, "kind"), kind=kind)]
+
+    def message(self, chat: int, message_id: int) -> bytes | None:
+        return self._body(_bodies(messages, "chat", "message_id"), chat=chat, message_id=message_id)
+
+    def messages_before(self, chat: int, before: int, limit: int) -> list[bytes]:
+        """Newest first."""
+        return [body for (body,) in self._run(_older_messages(), chat=chat, before=before, limit=limit)]
+
+    def updates(self, bot: int) -> list[UpdateRow]:
+        return self._run(_queued_updates(), bot=bot).fetchall()
+
+    def calls(self, wanted: CallFilter, since: int, limit: int, newest: bool) -> tuple[list[CallRow], bool]:
+        """A page in order of `seq`, and whether there are more calls beyond it."""
+        by_bot, by_chat = wanted.bot is not None, wanted.chat_id is not None
+        sql = _timeline(by_bot, wanted.with_strays, by_chat, wanted.refused, newest)
+        cursor = self._run(sql, since=since, limit=limit + 1, bot=wanted.bot, chat_id=wanted.chat_id)
+        page: list[CallRow] = []
+        size, more = 0, False
+        for row in cursor:
+            if more := len(page) == limit or size > _PAGE_BYTES:
+                break
+            page.append(row)
+            size += len(row[-2]) + len(row[-1])
+        cursor.close()
+        return page[::-1] if newest else page, more
+
+    def add_calls(self, rows: list[CallRow]) -> None:
+        self._put(calls, rows)
+
+    def put_messages(self, rows: list[MessageRow]) -> None:
+        self._put(messages, rows)
+
+    def add_updates(self, rows: list[UpdateRow]) -> None:
+        self._put(updates, rows)
+
+    def put_records(self, rows: list[RecordRow]) -> None:
+        self._put(records, rows)
+
+    def remove_message(self, row: int) -> None:
+        self._run(_remove(messages, "id"), id=row)
+
+    def remove_update(self, bot: int, update_id: int) -> None:
+        self._run(_remove(updates, "bot", "update_id"), bot=bot, update_id=update_id)
+
+    def remove_record(self, kind: str, key: str) -> None:
+        self._run(_remove(records, "kind", "key"), kind=kind, key=key)
+
+    def remove_expired(self, now: float) -> None:
+        for table in (updates, records):
+            self._run(_remove_through(table, "expires"), last=now)
+
+    def remove_all(self) -> None:
+        for table in (calls, messages, updates, records):
+            self._run(_remove(table))
+
+    def drop_oldest_calls(self, excess: Dropped) -> Dropped:
+        return self._drop_oldest(calls, "seq", excess)
+
+    def drop_oldest_messages(self, excess: Dropped) -> Dropped:
+        return self._drop_oldest(messages, "id", excess)
+
+    def _drop_oldest(self, table: Table, column: str, excess: Dropped) -> Dropped:
+        """Drop at least this many rows and this many bytes."""
+        rows = size = last = 0
+        cursor = self._run(_oldest_sizes(table))
+        for key, length in cursor:
+            rows, size, last = rows + 1, size + length, key
+            if rows >= excess.rows and size >= excess.size:
+                break
+        cursor.close()
+        self._run(_remove_through(table, column), last=last)
+        return Dropped(rows, size)
+
+    def _put(self, table: Table, rows: Iterable[tuple[object, ...]]) -> None:
+        if rows:
+            self._connection.executemany(_put(table), rows)
+
+    def _body(self, sql: str, **values: object) -> bytes | None:
+        rows = self._run(sql, **values).fetchall()
+        return rows[0][0] if rows else None
+
+    def _run(self, sql: str, **values: object) -> sqlite3.Cursor:
+        return self._connection.execute(sql, values)

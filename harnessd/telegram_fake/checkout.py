@@ -1,0 +1,104 @@
+"""A purchase: the shipping query if the price depends on it, the pre-checkout query, the payment."""
+
+import secrets
+
+from harnessd.telegram_fake.objects import JsonObject, Message, present
+from harnessd.telegram_fake.posting import new_id, publish
+from harnessd.telegram_fake.queries import ask, settle
+from harnessd.telegram_fake.records import Charge, Invoice, Place, Query
+from harnessd.telegram_fake.world import World
+
+STARS = "XTR"
+_ADDRESS = {
+    "country_code": "US",
+    "state": "CA",
+    "city": "Testville",
+    "street_line1": "1 Example Street",
+    "street_line2": "",
+    "post_code": "90001",
+}
+
+
+def begin(world: World, invoice: Invoice, buyer: int, place: Place, shipping_option: str, tip: int) -> str:
+    """The id of the query whose answer will be the outcome."""
+    query = Query(new_id(), "pre_checkout", invoice.bot, buyer, place, world.now(), invoice=invoice)
+    query.amount = invoice.amount + tip
+    if not (invoice.is_flexible and "shipping_address" in invoice.needs):
+        return ask(world, query, _terms(world, query))
+    query.kind, query.text = "shipping", shipping_option
+    return ask(world, query, {"invoice_payload": invoice.payload, "shipping_address": _ADDRESS})
+
+
+def choose_shipping(world: World, shipping: Query, prices: dict[str, int]) -> None:
+    """The buyer takes the option asked for, or else the first."""
+    option = shipping.text or next(iter(prices))
+    if option not in prices:
+        decline(world, shipping, f"the bot offers no shipping option {option!r}, only: {', '.join(prices)}")
+        return
+    shipping.is_answered = True
+    world.storage.save(shipping)
+    query = Query(new_id(), "pre_checkout", shipping.bot, shipping.user, shipping.place, world.now())
+    query.invoice, query.origin = shipping.invoice, str(shipping.key)
+    query.text, query.amount = option, shipping.amount + prices[option]
+    ask(world, query, _terms(world, query))
+
+
+def decline(world: World, query: Query, reason: str) -> None:
+    _conclude(world, query, {"ok": False, "error_message": reason})
+
+
+def complete(world: World, query: Query) -> None:
+    charge_id = secrets.token_urlsafe(24)
+    payment = _terms(world, query) | {
+        "telegram_payment_charge_id": charge_id,
+        "provider_payment_charge_id": f"{query.user}_{query.key}",
+    }
+    charge = Charge(charge_id, query.bot, query.user, payment)
+    world.storage.save(charge)
+    message_id = _book(world, charge, "source", "successful_payment", Message(successful_payment=payment))
+    _conclude(world, query, {"ok": True, "message_id": message_id, "charge_id": charge_id})
+
+
+def refund(world: World, charge: Charge) -> None:
+    charge.refunded = True
+    world.storage.save(charge)
+    names = ("currency", "total_amount", "invoice_payload", "telegram_payment_charge_id")
+    notice = Message(refunded_payment={name: charge.payment[name] for name in names})
+    _book(world, charge, "receiver", "refunded_payment", notice)
+
+
+def _book(world: World, charge: Charge, direction: str, kind: str, notice: Message) -> int:
+    """Enter stars in the bot's books, and tell the buyer's private chat."""
+    bot, buyer = world.bot(charge.bot), world.user(charge.user)
+    chat = world.private_chat(bot, charge.user)
+    assert buyer and chat
+    if charge.payment["currency"] == STARS:
+        partner = {"type": "user", "transaction_type": "invoice_payment", "user": buyer}
+        partner["invoice_payload"] = charge.payment["invoice_payload"]
+        entry = {"id": charge.key, "amount": charge.payment["total_amount"], "date": int(world.now())}
+        profile = world.profile(bot.key)
+        profile.star_transactions.append(entry | {direction: partner})
+        world.storage.save(profile)
+    chat.started = True
+    world.storage.save(chat)
+    return publish(world, chat, bot.user if charge.refunded else buyer, kind, notice).message.message_id
+
+
+def _conclude(world: World, query: Query, outcome: JsonObject) -> None:
+    settle(world, query, outcome)
+    if origin := world.storage.get(Query, query.origin):
+        settle(world, origin, outcome)
+
+
+def _terms(world: World, query: Query) -> JsonObject:
+    invoice, buyer = query.invoice, world.user(query.user)
+    assert invoice and buyer
+    known = {
+        "name": buyer.first_name,
+        "phone_number": "15555550100",
+        "email": f"user{buyer.id}@example.org",
+        "shipping_address": _ADDRESS,
+    }
+    order = {name: value for name, value in known.items() if name in invoice.needs}
+    terms = {"currency": invoice.currency, "total_amount": query.amount, "invoice_payload": invoice.payload}
+    return terms | present(shipping_option_id=query.text, order_info=order)

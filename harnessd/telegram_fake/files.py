@@ -1,0 +1,107 @@
+"""Uploaded files: their bytes on disk, and the ids by which bots know them."""
+
+import base64
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+
+from harnessd.errors import StoreUnavailable
+from harnessd.telegram_fake.objects import JsonObject
+from harnessd.telegram_fake.records import File
+from harnessd.telegram_fake.storage import Batch, Storage
+
+# What even an empty file takes on disk.
+_LEAST_BYTES = 4096
+_FILE_ID = re.compile(r"BQAC(?P<number>[0-9a-f]{10})(?P<size>[0-9])(?P<salt>[\w-]{48})", re.ASCII)
+_FILE_PATH = re.compile(r"[a-z_]+/file_([0-9]{1,12})(\.\w+)?", re.ASCII)
+_EXTENSION = re.compile(r"\.\w{1,16}$", re.ASCII)
+_FOLDERS = {"audio": "music", "voice": "voice"}
+
+
+def identifiers(file: File, size_index: int = 0) -> JsonObject:
+    """`size_index` tells a photo's sizes apart."""
+    unique = base64.urlsafe_b64encode(file.key.to_bytes(5) + bytes([size_index])).decode()
+    return {
+        "file_id": f"BQAC{file.key:010x}{size_index}{file.salt}",
+        "file_unique_id": f"AgAD{file.salt[:4]}{unique}",
+        "file_size": file.size,
+    }
+
+
+def size_index_of(file_id: str) -> int:
+    found = _FILE_ID.fullmatch(file_id)
+    return int(found["size"]) if found else 0
+
+
+def download_path(file: File) -> str:
+    extension = _EXTENSION.search(file.name)
+    suffix = ".jpg" if file.kind == "photo" else extension[0] if extension else ""
+    return f"{_FOLDERS.get(file.kind, file.kind + 's')}/file_{file.key}{suffix}"
+
+
+class Files:
+    def __init__(self, storage: Storage, directory: Path, most_bytes: int) -> None:
+        self._storage = storage
+        self._directory = directory
+        self._most_bytes = most_bytes
+        self._doomed: list[Path] = []
+        storage.on_commit.add(self._unlink_doomed)
+        storage.on_rollback.append(self._doomed.clear)
+
+    def add(
+        self, data: bytes | memoryview, kind: str, owner: int, name: str, mime_type: str, details: JsonObject
+    ) -> File:
+        ledger = self._storage.ledger
+        salt = secrets.token_urlsafe(36)
+        file = File(ledger.last_file + 1, kind, salt, owner, len(data), name, mime_type, details)
+        self._write(self.path(file), data)
+        self._storage.save(file)
+        ledger.last_file = file.key
+        ledger.file_bytes += max(file.size, _LEAST_BYTES)
+        self._drop_oldest()
+        return file
+
+    def by_id(self, file_id: str, bot_id: int | None = None) -> File | None:
+        """The file, unless it belongs to another bot."""
+        found = _FILE_ID.fullmatch(file_id)
+        file = self._get(int(found["number"], 16), bot_id) if found else None
+        return file if found and file and file.salt == found["salt"] else None
+
+    def by_path(self, path: str, bot_id: int) -> File | None:
+        found = _FILE_PATH.fullmatch(path)
+        file = self._get(int(found[1]), bot_id) if found else None
+        return file if file and download_path(file) == path else None
+
+    def path(self, file: File) -> Path:
+        return self._directory / str(file.key)
+
+    def remove_all(self) -> None:
+        shutil.rmtree(self._directory, ignore_errors=True)
+
+    def _get(self, number: int, bot_id: int | None) -> File | None:
+        file = self._storage.get(File, number)
+        return file if file and (bot_id is None or file.owner in (0, bot_id)) else None
+
+    def _write(self, path: Path, data: bytes | memoryview) -> None:
+        try:
+            self._directory.mkdir(mode=0o700, exist_ok=True)
+            with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as target:
+                target.write(data)
+        except OSError as error:
+            path.unlink(missing_ok=True)
+            raise StoreUnavailable(f"cannot write to {self._directory}: {error.strerror}") from error
+
+    def _drop_oldest(self) -> None:
+        ledger = self._storage.ledger
+        while ledger.file_bytes > self._most_bytes and ledger.last_dropped_file + 1 < ledger.last_file:
+            ledger.last_dropped_file += 1
+            if file := self._storage.get(File, ledger.last_dropped_file):
+                ledger.file_bytes -= max(file.size, _LEAST_BYTES)
+                self._storage.remove(file)
+                self._doomed.append(self.path(file))
+
+    def _unlink_doomed(self, _batch: Batch) -> None:
+        while self._doomed:
+            self._doomed.pop().unlink(missing_ok=True)

@@ -1,0 +1,205 @@
+"""`reply_markup`: read before the chat is looked up, and checked against the chat afterwards."""
+
+from collections.abc import Callable
+
+from harnessd.telegram_fake.arguments import Fields, Params
+from harnessd.telegram_fake.errors import BadRequest, parsing
+from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, linked_user_id
+from harnessd.telegram_fake.objects import JsonObject, present
+from harnessd.telegram_fake.records import Keyboard
+
+MAX_ROW_BUTTONS = 12
+MAX_BUTTONS = 300
+MAX_CALLBACK_BYTES = 64
+MAX_COPIED_CHARACTERS = 256
+MAX_MARKUP_BYTES = 10 * 1024
+BUTTON_OVERHEAD_BYTES = 8
+
+_REPLY_OPTIONS = ("resize_keyboard", "one_time_keyboard", "is_persistent")
+_CHAT_CHOICES = ("allow_user_chats", "allow_bot_chats", "allow_group_chats", "allow_channel_chats")
+_PRIVATE_ONLY = {
+    "request_contact": "Phone number can be requested",
+    "request_location": "Location can be requested",
+    "request_poll": "Poll can be requested",
+    "request_users": "Users can be requested",
+    "request_chat": "Chats can be requested",
+    "web_app": "Web App buttons can be used",
+}
+
+
+def read_keyboard(params: Params) -> Keyboard | None:
+    if not params.has("reply_markup"):
+        return None
+    return parse_keyboard(params.json("reply_markup", "reply keyboard markup"))
+
+
+def parse_keyboard(value: object) -> Keyboard | None:
+    markup = Fields(value, "Object expected as reply markup")
+    rows = _rows(markup, "keyboard", "", "keyboard button", _reply_button)
+    inline_rows = _rows(
+        markup, "inline_keyboard", " of the InlineKeyboardMarkup", "inline keyboard button", _inline_button
+    )
+    options = present(
+        selective=markup.flag("selective"), input_field_placeholder=markup.text("input_field_placeholder")
+    )
+    if rows:
+        return Keyboard("reply", rows, options | {name: True for name in _REPLY_OPTIONS if markup.flag(name)})
+    if inline_rows:
+        return Keyboard("inline", inline_rows)
+    if markup.flag("remove_keyboard") or markup.flag("hide_keyboard"):
+        return Keyboard("remove", options=options)
+    return Keyboard("force_reply", options=options) if markup.flag("force_reply") else None
+
+
+def check_keyboard(keyboard: Keyboard, chat_type: str, *, for_invoice: bool = False) -> Keyboard | None:
+    """The keyboard as Telegram keeps it, or None if no button is left."""
+    if keyboard.kind != "inline" and chat_type == "channel":
+        raise BadRequest("inline keyboard expected")
+    if keyboard.kind in ("remove", "force_reply"):
+        return keyboard
+    rows = _cut(keyboard.rows)
+    buttons = [button for row in rows for button in row]
+    for button in buttons:
+        button["text"] = clean_string(button["text"])
+        if keyboard.kind == "reply":
+            _check_reply_button(button, chat_type)
+        else:
+            _check_inline_button(button, chat_type, may_pay=for_invoice and button is buttons[0])
+    if sum(map(_size, buttons)) > MAX_MARKUP_BYTES:
+        raise BadRequest("reply markup is too long")
+    return Keyboard(keyboard.kind, rows, keyboard.options) if rows else None
+
+
+def inline_markup(
+    keyboard: Keyboard | None, chat_type: str, *, for_invoice: bool = False
+) -> JsonObject | None:
+    """A message's `reply_markup`, where only an inline keyboard will do."""
+    if keyboard is None:
+        return None
+    if keyboard.kind != "inline":
+        raise BadRequest("inline keyboard expected")
+    checked = check_keyboard(keyboard, chat_type, for_invoice=for_invoice)
+    return {"inline_keyboard": checked.rows} if checked else None
+
+
+def checked_url(url: str, owner: str, *, https_only: bool = False) -> str:
+    try:
+        return check_link(url, https_only=https_only)
+    except InvalidLink as error:
+        raise BadRequest(f"{owner} {error}") from None
+
+
+def _rows(
+    markup: Fields, name: str, owner: str, what: str, read_button: Callable[[object], JsonObject]
+) -> list[list[JsonObject]]:
+    rows = []
+    for row in markup.array(name):
+        if not isinstance(row, list):
+            raise BadRequest(f'Field "{name}"{owner} must be an Array of Arrays')
+        with parsing(what):
+            rows.append([read_button(button) for button in row])
+    return rows
+
+
+def _face(button: Fields) -> JsonObject:
+    face: JsonObject = {"text": button.required("text")}
+    if icon := button.integer("icon_custom_emoji_id", 64) if button.has("icon_custom_emoji_id") else 0:
+        face["icon_custom_emoji_id"] = str(icon)
+    style = button.text("style").lower()
+    if style in ("primary", "danger", "success"):
+        face["style"] = style
+    elif style not in ("", "default"):
+        raise BadRequest("invalid button style specified")
+    return face
+
+
+def _reply_button(value: object) -> JsonObject:
+    if isinstance(value, str):
+        return {"text": value}
+    button = Fields(value, "KeyboardButton must be a String or an Object")
+    return _face(button) | _reply_request(button)
+
+
+def _reply_request(button: Fields) -> JsonObject:
+    for name in ("request_contact", "request_location"):
+        if button.flag(name):
+            return {name: True}
+    if button.has("request_poll"):
+        return {"request_poll": present(type=button.nested("request_poll").text("type"))}
+    if button.has("web_app"):
+        return {"web_app": {"url": button.nested("web_app").required("url")}}
+    for name in ("request_users", "request_chat"):
+        if button.has(name):
+            return {name: {"request_id": button.nested(name).need("request_id").integer("request_id")}}
+    return {}
+
+
+def _inline_button(value: object) -> JsonObject:
+    button = Fields(value, "InlineKeyboardButton must be an Object")
+    return _face(button) | _inline_action(button)
+
+
+def _inline_action(button: Fields) -> JsonObject:
+    """The first action counts, in the official server's order."""
+    for name in ("url", "callback_data"):
+        if value := button.text(name):
+            return {name: value}
+    if button.has("callback_game"):
+        return {"callback_game": {}}
+    if button.has("pay"):
+        return {"pay": True}
+    if button.has(name := "switch_inline_query"):
+        return {name: button.text(name)}
+    if button.has(name := "switch_inline_query_chosen_chat"):
+        target = button.nested(name)
+        return {name: {"query": target.text("query")} | {flag: target.flag(flag) for flag in _CHAT_CHOICES}}
+    if button.has(name := "switch_inline_query_current_chat"):
+        return {name: button.text(name)}
+    for name, field in (("login_url", "url"), ("web_app", "url"), ("copy_text", "text")):
+        if button.has(name):
+            return {name: {field: button.nested(name).required(field)}}
+    raise BadRequest("Text buttons are unallowed in the inline keyboard")
+
+
+def _cut(rows: list[list[JsonObject]]) -> list[list[JsonObject]]:
+    kept, room = [], MAX_BUTTONS
+    for row in rows:
+        shown = [button for button in row if button["text"] or "icon_custom_emoji_id" in button]
+        if shown := shown[: min(MAX_ROW_BUTTONS, room)]:
+            kept.append(shown)
+            room -= len(shown)
+    return kept
+
+
+def _check_reply_button(button: JsonObject, chat_type: str) -> None:
+    for request, complaint in _PRIVATE_ONLY.items():
+        if request in button and chat_type != "private":
+            raise BadRequest(f"{complaint} in private chats only")
+    if app := button.get("web_app"):
+        app["url"] = checked_url(app["url"], "keyboard button Web App", https_only=True)
+
+
+def _check_inline_button(button: JsonObject, chat_type: str, *, may_pay: bool) -> None:
+    if data := button.get("callback_data"):
+        if len(data.encode()) > MAX_CALLBACK_BYTES:
+            raise BadRequest("BUTTON_DATA_INVALID")
+    elif url := button.get("url"):
+        button["url"] = url if linked_user_id(url) else checked_url(url, "inline keyboard button")
+    elif login := button.pop("login_url", None):
+        # It comes back to the bot as a plain link.
+        button["url"] = checked_url(login["url"], "inline keyboard button login", https_only=True)
+    elif app := button.get("web_app"):
+        app["url"] = checked_url(app["url"], "inline keyboard button Web App", https_only=True)
+        if chat_type != "private":
+            raise BadRequest("BUTTON_TYPE_INVALID")
+    elif copied := button.get("copy_text"):
+        if not 0 < len(copied["text"]) <= MAX_COPIED_CHARACTERS:
+            raise BadRequest("BUTTON_COPY_TEXT_INVALID")
+    elif "callback_game" in button or ("pay" in button and not may_pay):
+        raise BadRequest("BUTTON_TYPE_INVALID")
+
+
+def _size(value: object) -> int:
+    if isinstance(value, dict):
+        return BUTTON_OVERHEAD_BYTES + sum(map(_size, value.values()))
+    return len(value.encode()) if isinstance(value, str) else 0

@@ -1,0 +1,93 @@
+"""JSON as Telegram reads it: the first of two equal keys counts, and strings may hold raw controls."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 100
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+def _first_counts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        members.setdefault(name, value)
+    return members
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_first_counts, parse_constant=_refuse_constant, strict=False)
+
+
+def decode_ordinary(source: bytes) -> tuple[Any, bytes] | None:
+    """The value and its compact form, at speed. None if the source needs the lenient reader."""
+    try:
+        value = msgspec.json.decode(source)
+        compact = msgspec.json.encode(value)
+    except (ValueError, RecursionError):
+        return None
+    # A repeated key takes its colon with it.
+    if compact != source and (compact.count(b":") != source.count(b":") or b"\\u003" in source):
+        return None
+    if compact.count(b"[") + compact.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+        return None
+    return value, compact
+
+
+def decode_json(text: str) -> Any:
+    """Raises ValueError, also for strings that UTF-8 cannot hold."""
+    if ordinary := decode_ordinary(text.encode()):
+        return ordinary[0]
+    value, end = _value_at(text, 0)
+    if end != len(text):
+        raise ValueError("data after the value")
+    msgspec.json.encode(value)
+    return value
+
+
+def readable_members(text: str) -> Iterator[tuple[str, Any]]:
+    """An object's members up to its first error: the official server goes on with those."""
+    position, separator = _skip_space(text, 0), "{"
+    try:
+        while text.startswith(separator, position):
+            name, position = _value_at(text, position + 1)
+            if not isinstance(name, str) or not text.startswith(":", position):
+                return
+            value, position = _value_at(text, position + 1)
+            yield name, value
+            separator = ","
+    except ValueError:
+        return
+
+
+def _value_at(text: str, position: int) -> tuple[Any, int]:
+    try:
+        value, end = _DECODER.raw_decode(text, _skip_space(text, position))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if _is_too_deep(value):
+        raise ValueError("nested too deeply")
+    return value, _skip_space(text, end)
+
+
+def _skip_space(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True

@@ -1,0 +1,120 @@
+"""One call in progress, and the table of methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from harnessd.telegram_fake.arguments import Params, leading_integer
+from harnessd.telegram_fake.errors import BadRequest, Forbidden
+from harnessd.telegram_fake.objects import User
+from harnessd.telegram_fake.records import Bot, Chat, Member, Post
+from harnessd.telegram_fake.rights import may, standing
+from harnessd.telegram_fake.world import World
+
+Access = Literal["read", "edit", "write"]
+
+
+@dataclass(slots=True)
+class Call:
+    world: World
+    bot: Bot
+    params: Params
+    chat_id: int = 0  # for the timeline
+    description: str = ""  # given beside a successful result
+
+    def chat(self, access: Access = "write") -> Chat:
+        """The chat that `chat_id` names, if the bot has that much access to it."""
+        value = self.params.values.get("chat_id")
+        chat = self.find_chat(value if type(value) is int else self.params.text("chat_id"), access)
+        self.chat_id = chat.id
+        return chat
+
+    def find_chat(self, name: int | str, access: Access) -> Chat:
+        if name == "":
+            raise BadRequest("chat_id is empty")
+        if isinstance(name, str) and name.startswith("@"):
+            chat = self.world.public_chat(name)
+        else:
+            chat_id = name if isinstance(name, int) else leading_integer(name)
+            chat = self.world.chat(self.bot, chat_id)
+            if chat is None and chat_id > 0 and access == "write" and self.world.user(chat_id):
+                raise Forbidden("the bot can't send messages to the bot")
+        if chat is None:
+            raise BadRequest("chat not found")
+        if chat.type != "private":
+            self._check_membership(chat, access)
+        elif access != "read" and (person := self.world.person(chat.id)) and person.deactivated:
+            raise Forbidden("user is deactivated")
+        return chat
+
+    def post(self, chat: Chat, purpose: str) -> Post:
+        """The message that `message_id` names."""
+        post = self.world.storage.post(chat, self.params.integer("message_id"))
+        if post is None:
+            raise BadRequest(f"{purpose} not found")
+        return post
+
+    def user(self) -> User:
+        """The user that `user_id` names."""
+        user = self.world.user(self.params.user_id())
+        if user is None:
+            raise BadRequest("user not found")
+        return user
+
+    def standing(self, chat: Chat, user: User | None = None) -> Member:
+        """The bot's own, unless a user is given."""
+        return standing(chat, (user or self.bot.user).id, self.world.now())
+
+    def may(self, chat: Chat, right: str) -> bool:
+        return chat.type == "private" or may(chat, self.standing(chat), right)
+
+    def need(self, chat: Chat, right: str, complaint: str) -> None:
+        if not self.may(chat, right):
+            raise BadRequest(complaint)
+
+    def check_reachable(self, chat: Chat) -> None:
+        if chat.blocked:
+            raise Forbidden("bot was blocked by the user")
+        if chat.type == "private" and not chat.started:
+            raise Forbidden("bot can't initiate conversation with a user")
+
+    def count_against_flood_limits(self, chat: Chat) -> None:
+        if self.world.throttled:
+            is_paid = self.params.flag("allow_paid_broadcast")
+            self.world.flood.admit_message(self.bot.key, chat.id, self.world.now(), is_paid=is_paid)
+
+    def _check_membership(self, chat: Chat, access: Access) -> None:
+        is_public = bool(chat.ref and chat.ref.username)
+        if self.bot.key not in chat.members and not is_public:
+            raise BadRequest("chat not found")
+        if chat.migrated_to and access == "write":
+            raise BadRequest(
+                "group chat was upgraded to a supergroup chat", migrate_to_chat_id=chat.migrated_to
+            )
+        member = self.standing(chat)
+        if member.is_present or (access == "read" and chat.type == "group"):
+            return
+        if member.status == "kicked":
+            raise Forbidden(f"bot was kicked from the {chat.type} chat")
+        if access != "read" or not is_public:
+            raise Forbidden(f"bot is not a member of the {chat.type} chat")
+
+
+Handler = Callable[[Call], Any]
+H = TypeVar("H", bound=Handler)
+
+
+class Method(NamedTuple):
+    name: str
+    handler: Handler | None  # None: real, but not emulated
+
+
+METHODS: dict[str, Method] = {}
+
+
+def method(*names: str) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        METHODS.update({name.lower(): Method(name, handler) for name in names})
+        return handler
+
+    return register

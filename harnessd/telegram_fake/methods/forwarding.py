@@ -1,0 +1,99 @@
+"""Forwarding and copying messages."""
+
+from collections import defaultdict
+
+from harnessd.telegram_fake.dice import roll
+from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.contents import read_caption, set_caption
+from harnessd.telegram_fake.methods.editing import read_message_ids
+from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
+from harnessd.telegram_fake.objects import CAPTIONED_KINDS, CONTENT_KINDS, JsonObject, Message
+from harnessd.telegram_fake.polls import start_poll
+from harnessd.telegram_fake.posting import forwarded, new_id
+from harnessd.telegram_fake.records import Chat, Post
+
+
+@method("forwardMessage")
+def forward_message(call: Call) -> Message:
+    original = call.post(_source_chat(call), "message to forward")
+    target = find_target(call, with_keyboard=False)
+    if original.kind not in CONTENT_KINDS:
+        raise BadRequest("the message can't be forwarded")
+    if original.message.has_protected_content:
+        raise BadRequest("message has protected content and can't be forwarded")
+    post = send(call, target, original.kind, forwarded(original))
+    post.invoice = original.invoice
+    return post.message
+
+
+@method("copyMessage")
+def copy_message(call: Call) -> JsonObject:
+    caption = read_caption(call.params)
+    original = call.post(_source_chat(call), "message to copy")
+    target = find_target(call)
+    if not _can_copy(original):
+        raise BadRequest("the message can't be copied")
+    content = _copied(call, original)
+    if "caption" in call.params.values and original.kind in CAPTIONED_KINDS:
+        set_caption(call.world, content, call.params, caption)
+    return {"message_id": send(call, target, original.kind, content).message.message_id}
+
+
+@method("forwardMessages")
+def forward_messages(call: Call) -> list[JsonObject]:
+    return _send_several(call, as_copies=False)
+
+
+@method("copyMessages")
+def copy_messages(call: Call) -> list[JsonObject]:
+    return _send_several(call, as_copies=True)
+
+
+def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
+    """Messages that are missing or cannot travel are skipped. Albums stay albums."""
+    call.params.required("from_chat_id")
+    message_ids = read_message_ids(call.params)
+    target = find_target(call, with_keyboard=False)
+    source = _source_chat(call)
+    if message_ids != sorted(set(message_ids)):
+        raise BadRequest("message identifiers must be in a strictly increasing order")
+    found = [post for number in message_ids if (post := call.world.storage.post(source, number))]
+    if not found:
+        raise BadRequest("there are no messages to forward")
+    originals = list(filter(_can_copy if as_copies else _can_forward, found))
+    if not originals:
+        raise BadRequest("messages can't be forwarded")
+    admit(call, target, *(post.kind for post in originals))
+    albums: dict[str, str] = defaultdict(new_id, {"": ""})
+    sent = []
+    for original in originals:
+        content = _copied(call, original) if as_copies else forwarded(original)
+        content.media_group_id = albums[original.message.media_group_id]
+        if as_copies and call.params.flag("remove_caption"):
+            content.caption, content.caption_entities = "", None
+        post = deliver(call, target, original.kind, content)
+        post.invoice = original.invoice
+        sent.append({"message_id": post.message.message_id})
+    return sent
+
+
+def _source_chat(call: Call) -> Chat:
+    return call.find_chat(call.params.required("from_chat_id"), "read")
+
+
+def _can_forward(post: Post) -> bool:
+    return post.kind in CONTENT_KINDS and not post.message.has_protected_content
+
+
+def _can_copy(post: Post) -> bool:
+    return post.kind in CONTENT_KINDS and post.kind != "invoice"
+
+
+def _copied(call: Call, original: Post) -> Message:
+    content = original.message.content()
+    if content.dice:
+        content.dice = roll(content.dice["emoji"])
+    if content.poll:
+        content.poll = start_poll(call.world, call.bot.key, content.poll)
+    return content

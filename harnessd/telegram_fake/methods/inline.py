@@ -1,0 +1,113 @@
+"""Answering inline queries."""
+
+from harnessd.telegram_fake.arguments import Fields, array_of
+from harnessd.telegram_fake.errors import BadRequest, NotEmulated, parsing
+from harnessd.telegram_fake.keyboards import inline_markup, parse_keyboard
+from harnessd.telegram_fake.methods import contents
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.media import InputMedia
+from harnessd.telegram_fake.methods.payments import read_invoice
+from harnessd.telegram_fake.objects import Message, present
+from harnessd.telegram_fake.queries import open_query, settle
+from harnessd.telegram_fake.records import InlineResult, Invoice
+
+MAX_RESULTS = 50
+MAX_ID_BYTES = 64
+# For each type of result that is a file: the kind of message, and the prefix of its _url and _file_id.
+_FILE_TYPES = {
+    "audio": ("audio", "audio"),
+    "document": ("document", "document"),
+    "gif": ("animation", "gif"),
+    "mpeg4_gif": ("animation", "mpeg4"),
+    "photo": ("photo", "photo"),
+    "sticker": ("sticker", "sticker"),
+    "video": ("video", "video"),
+    "voice": ("voice", "voice"),
+}
+_PLAIN_TYPES = {
+    "contact": contents.contact_content,
+    "location": contents.location_content,
+    "venue": contents.venue_content,
+}
+_TITLED_TYPES = ("article", "document", "location", "venue", "video", "voice")
+
+
+@method("answerInlineQuery")
+def answer_inline_query(call: Call) -> bool:
+    params = call.params
+    listed = params.json("results", "JSON encoded inline query results") if params.has("results") else []
+    if len(array_of(listed, "inline query results")) > MAX_RESULTS:
+        raise BadRequest("too many inline query results specified")
+    with parsing("inline query result"):
+        shaped = [_check_shape(value) for value in listed]
+    query = open_query(call.world, call.bot, "inline", params.text("inline_query_id"))
+    ids = [fields.text("id") for fields in shaped]
+    if not all(0 < len(result_id.encode()) <= MAX_ID_BYTES for result_id in ids):
+        raise BadRequest("RESULT_ID_INVALID")
+    if len(set(ids)) < len(ids):
+        raise BadRequest("RESULT_ID_DUPLICATE")
+    if len(params.text("next_offset").encode()) > MAX_ID_BYTES:
+        raise BadRequest("NEXT_OFFSET_INVALID")
+    button = params.json("button", "inline query results button")
+    query.results = [_read_result(call, fields) for fields in shaped]
+    answer = {
+        "results": [result.listing for result in query.results],
+        "next_offset": params.text("next_offset"),
+    }
+    settle(call.world, query, answer | present(button=button))
+    return True
+
+
+def _check_shape(value: object) -> Fields:
+    result = Fields(value, "Inline query result must be an object")
+    kind = result.required("type").lower()
+    result.required("id")
+    if kind == "game":
+        raise NotEmulated("game")
+    if kind not in ("article", *_FILE_TYPES, *_PLAIN_TYPES):
+        raise BadRequest(f'type "{kind}" is unsupported for the inline query result')
+    if kind == "article" and not result.has("input_message_content"):
+        result.required("message_text")
+    if kind in _TITLED_TYPES:
+        result.required("title")
+    if kind in _FILE_TYPES:
+        _file_reference(result, _FILE_TYPES[kind][1])
+    return result
+
+
+def _file_reference(result: Fields, prefix: str) -> str:
+    return result.text(f"{prefix}_url") or result.required(f"{prefix}_file_id")
+
+
+def _read_result(call: Call, result: Fields) -> InlineResult:
+    kind, content, invoice = _read_content(call, result)
+    keyboard = parse_keyboard(result.values["reply_markup"]) if result.has("reply_markup") else None
+    content.reply_markup = inline_markup(keyboard, "group", for_invoice=bool(invoice))
+    listing = {name: result.text(name) for name in ("id", "type", "title", "description")}
+    return InlineResult(listing | {"text": content.text or content.caption}, kind, content, invoice)
+
+
+def _read_content(call: Call, result: Fields) -> tuple[str, Message, Invoice | None]:
+    kind = result.text("type").lower()
+    if result.has("input_message_content"):
+        return _read_message_content(call, result.nested("input_message_content"))
+    if kind == "article":
+        return _read_message_content(call, result)
+    if kind in _PLAIN_TYPES:
+        return kind, _PLAIN_TYPES[kind](result), None
+    kind, prefix = _FILE_TYPES[kind]
+    media = InputMedia(kind, _file_reference(result, prefix), contents.read_caption(result), result)
+    return kind, media.content(call, None, "MEDIA_CAPTION_TOO_LONG"), None
+
+
+def _read_message_content(call: Call, fields: Fields) -> tuple[str, Message, Invoice | None]:
+    if fields.text("message_text"):
+        parsed = contents.read_text(fields, "message_text")
+        return "text", contents.text_content(call.world, fields, parsed, "MESSAGE_TOO_LONG"), None
+    if fields.has("payload"):
+        invoice, content = read_invoice(call, fields)
+        return "invoice", content, invoice
+    for kind, telling_field in (("venue", "address"), ("location", "latitude"), ("contact", "phone_number")):
+        if fields.has(telling_field):
+            return kind, _PLAIN_TYPES[kind](fields), None
+    raise BadRequest("can't parse inline query result: Input message content is not specified")

@@ -1,0 +1,164 @@
+"""Sending text and simple content; chat actions and drafts; reactions and callback answers."""
+
+from harnessd.telegram_fake.arguments import Fields, array_of
+from harnessd.telegram_fake.dice import roll
+from harnessd.telegram_fake.errors import BadRequest, parsing
+from harnessd.telegram_fake.markup import clean_string, finish
+from harnessd.telegram_fake.methods import contents
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.sending import find_target, find_topic, refuse_unemulated, send
+from harnessd.telegram_fake.objects import JsonObject, Message
+from harnessd.telegram_fake.queries import open_query, settle
+from harnessd.telegram_fake.reactions import emoji_reaction
+from harnessd.telegram_fake.records import Chat, Draft
+
+ACTION_SECONDS = 5
+DRAFT_SECONDS = 30
+MAX_ANSWER_CHARACTERS = 200
+SHOWN_ANSWERS = 20
+_GAME_OR_START_LINKS = ("t.me/", "https://t.me/", "http://t.me/", "https://telegram.me/", "tg://")
+_ACTIONS = {
+    "cancel": "",
+    "record_audio": "record_voice",
+    "upload_audio": "upload_voice",
+    "pick_up_location": "find_location",
+} | {
+    action: action
+    for action in (
+        "typing",
+        "upload_photo",
+        "record_video",
+        "upload_video",
+        "record_voice",
+        "upload_voice",
+        "upload_document",
+        "choose_sticker",
+        "find_location",
+        "record_video_note",
+        "upload_video_note",
+    )
+}
+
+
+@method("sendMessage")
+def send_message(call: Call) -> Message:
+    parsed = contents.read_text(call.params)
+    target = find_target(call)
+    content = contents.text_content(call.world, call.params, parsed, "message is too long")
+    return send(call, target, "text", content).message
+
+
+@method("sendLocation")
+def send_location(call: Call) -> Message:
+    content = contents.location_content(call.params)
+    return send(call, find_target(call), "location", content).message
+
+
+@method("sendVenue")
+def send_venue(call: Call) -> Message:
+    content = contents.venue_content(call.params)
+    return send(call, find_target(call), "venue", content).message
+
+
+@method("sendContact")
+def send_contact(call: Call) -> Message:
+    content = contents.contact_content(call.params)
+    return send(call, find_target(call), "contact", content).message
+
+
+@method("sendDice")
+def send_dice(call: Call) -> Message:
+    return send(call, find_target(call), "dice", Message(dice=roll(call.params.text("emoji")))).message
+
+
+@method("sendChatAction")
+def send_chat_action(call: Call) -> bool:
+    action = _ACTIONS.get(call.params.text("action").lower())
+    if action is None:
+        raise BadRequest("wrong parameter action in request")
+    refuse_unemulated(call.params)
+    chat = call.chat()
+    call.check_reachable(chat)
+    chat.action, chat.action_until = action, call.world.now() + ACTION_SECONDS
+    call.world.storage.save(chat)
+    return True
+
+
+@method("sendMessageDraft")
+def send_message_draft(call: Call) -> bool:
+    params = call.params
+    parsed = contents.read_markup(params)
+    chat = call.chat()
+    final = finish(parsed, allow_empty=True, trim=False, find_user=call.world.mentioned)
+    if chat.type != "private":
+        raise BadRequest("TEXTDRAFT_PEER_INVALID")
+    find_topic(call, chat)
+    call.check_reachable(chat)
+    if not (draft_id := params.integer("draft_id", 64)):
+        raise BadRequest("RANDOM_ID_INVALID")
+    if len(final.text) > contents.MAX_TEXT_CHARACTERS:
+        raise BadRequest("MESSAGE_TOO_LONG")
+    can_stop, keep = params.flag("can_stop"), params.flag("keep_on_stop")
+    chat.draft = Draft(draft_id, final.text, final.entities, can_stop, keep, call.world.now() + DRAFT_SECONDS)
+    call.world.storage.save(chat)
+    return True
+
+
+@method("answerCallbackQuery")
+def answer_callback_query(call: Call) -> bool:
+    params, storage = call.params, call.world.storage
+    query = open_query(call.world, call.bot, "callback", params.text("callback_query_id"))
+    text, url = clean_string(params.text("text")), params.text("url")
+    if len(text) > MAX_ANSWER_CHARACTERS:
+        raise BadRequest("MESSAGE_TOO_LONG")
+    if url and not url.startswith(_GAME_OR_START_LINKS):
+        raise BadRequest("URL_INVALID")
+    answer = {"text": text, "show_alert": params.flag("show_alert"), "url": url}
+    settle(call.world, query, answer)
+    if chat := storage.get(Chat, query.place.chat):
+        call.chat_id = chat.id
+        shown = {"query_id": query.key, "message_id": query.place.message_id} | answer
+        chat.answers = [*chat.answers, shown][-SHOWN_ANSWERS:]
+        storage.save(chat)
+    return True
+
+
+@method("setMessageReaction")
+def set_message_reaction(call: Call) -> bool:
+    listed = call.params.json("reaction", "reaction types") if call.params.has("reaction") else []
+    values = array_of(listed, "ReactionType")
+    with parsing("ReactionType"):
+        wanted = [_read_reaction(Fields(value)) for value in values]
+    chat = call.chat("read")
+    post = call.post(chat, "message to react")
+    reactions = [reaction for reaction in wanted if reaction]
+    if len(reactions) < len(wanted):
+        raise BadRequest("REACTION_INVALID")
+    if len(reactions) > 1:
+        raise BadRequest("REACTIONS_TOO_MANY")
+    call.check_reachable(chat)
+    post.reactions[call.bot.key] = reactions
+    call.world.storage.save_post(post)
+    return True
+
+
+@method("deleteMessageReaction")
+def delete_message_reaction(call: Call) -> bool:
+    chat = call.chat()
+    post = call.post(chat, "message to delete reactions")
+    if chat.type == "private" or not call.may(chat, "can_delete_messages"):
+        raise BadRequest("CHAT_ADMIN_REQUIRED")
+    post.reactions.pop(call.params.integer("actor_chat_id", 64) or call.user().id, None)
+    call.world.storage.save_post(post)
+    return True
+
+
+def _read_reaction(reaction: Fields) -> JsonObject | None:
+    """None for one that Telegram would refuse: no chat here allows custom emoji."""
+    match reaction.required("type"):
+        case "emoji":
+            return emoji_reaction(reaction.required("emoji"))
+        case "custom_emoji":
+            reaction.required("custom_emoji_id")
+            return None
+    raise BadRequest("invalid reaction type specified")

@@ -1,0 +1,173 @@
+"""Invoices, the bot's part in a checkout, and its stars."""
+
+import re
+import secrets
+
+from harnessd.telegram_fake import checkout
+from harnessd.telegram_fake.arguments import Arguments, Fields, array_of
+from harnessd.telegram_fake.errors import BadRequest, parsing
+from harnessd.telegram_fake.markup import clean_string
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
+from harnessd.telegram_fake.objects import JsonObject, Message
+from harnessd.telegram_fake.queries import open_query
+from harnessd.telegram_fake.records import Charge, Invoice, InvoiceLink, Keyboard
+
+MAX_PAYLOAD_BYTES = 128
+MAX_AMOUNT = 999_999_999_999
+MAX_SUGGESTED_TIPS = 4
+_CURRENCY = re.compile(r"[A-Z]{3}")
+_ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
+
+
+@method("sendInvoice")
+def send_invoice(call: Call) -> Message:
+    invoice, content = read_invoice(call, call.params)
+    target = find_target(call)
+    pay_button = {"text": f"Pay {invoice.amount} {invoice.currency}", "pay": True}
+    target.keyboard = target.keyboard or Keyboard("inline", [[pay_button]])
+    if target.keyboard.kind != "inline":
+        raise BadRequest("inline keyboard expected")
+    if not any("pay" in button for row in target.keyboard.rows for button in row):
+        raise BadRequest("REPLY_MARKUP_BUY_EMPTY")
+    admit(call, target, "invoice")
+    post = deliver(call, target, "invoice", content)
+    post.invoice = invoice
+    return post.message
+
+
+@method("createInvoiceLink")
+def create_invoice_link(call: Call) -> str:
+    link = InvoiceLink(f"https://t.me/${secrets.token_urlsafe(20)}", read_invoice(call, call.params)[0])
+    call.world.storage.save(link)
+    return str(link.key)
+
+
+@method("answerShippingQuery")
+def answer_shipping_query(call: Call) -> bool:
+    refusal = _refusal(call)
+    prices = {} if refusal else _shipping_prices(call)
+    query = open_query(call.world, call.bot, "shipping", call.params.text("shipping_query_id"))
+    if refusal:
+        checkout.decline(call.world, query, refusal)
+    else:
+        checkout.choose_shipping(call.world, query, prices)
+    return True
+
+
+@method("answerPreCheckoutQuery")
+def answer_pre_checkout_query(call: Call) -> bool:
+    refusal = _refusal(call)
+    query = open_query(call.world, call.bot, "pre_checkout", call.params.text("pre_checkout_query_id"))
+    if refusal:
+        checkout.decline(call.world, query, refusal)
+    else:
+        checkout.complete(call.world, query)
+    return True
+
+
+@method("refundStarPayment")
+def refund_star_payment(call: Call) -> bool:
+    user = call.user()
+    charge = call.world.storage.get(Charge, call.params.required("telegram_payment_charge_id"))
+    if not charge or (charge.bot, charge.user, charge.payment["currency"]) != (
+        call.bot.key,
+        user.id,
+        checkout.STARS,
+    ):
+        raise BadRequest("CHARGE_NOT_FOUND")
+    if charge.refunded:
+        raise BadRequest("CHARGE_ALREADY_REFUNDED")
+    checkout.refund(call.world, charge)
+    return True
+
+
+@method("getStarTransactions")
+def get_star_transactions(call: Call) -> JsonObject:
+    later = call.world.profile(call.bot.key).star_transactions[max(0, call.params.integer("offset")) :]
+    return {"transactions": later[: call.params.clamped("limit", 100, 1, 100)]}
+
+
+@method("getMyStarBalance")
+def get_my_star_balance(call: Call) -> JsonObject:
+    entries = call.world.profile(call.bot.key).star_transactions
+    return {"amount": sum(entry["amount"] if "source" in entry else -entry["amount"] for entry in entries)}
+
+
+def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, Message]:
+    title, description, payload, currency = map(
+        arguments.required, ("title", "description", "payload", "currency")
+    )
+    if not arguments.has("prices"):
+        arguments.required("prices")
+    amounts = _read_prices(arguments.json("prices", "prices"))
+    invoice = Invoice(call.bot.key, payload, currency, sum(amounts), arguments.integer("max_tip_amount", 64))
+    if currency != checkout.STARS:
+        invoice.needs = frozenset(name for name in _ORDER_FIELDS if arguments.flag(f"need_{name}"))
+        invoice.is_flexible = arguments.flag("is_flexible")
+    _check_tips(invoice, arguments)
+    _check_terms(invoice, len(amounts), arguments.text("provider_token"))
+    shown = {"title": clean_string(title), "description": clean_string(description)}
+    terms = {"start_parameter": arguments.text("start_parameter"), "currency": currency}
+    return invoice, Message(invoice=shown | terms | {"total_amount": invoice.amount})
+
+
+def _read_prices(value: object) -> list[int]:
+    amounts = []
+    for item in array_of(value, "labeled prices"):
+        with parsing("labeled price"):
+            price = Fields(item, "LabeledPrice must be an Object")
+            if not price.required("label"):
+                raise BadRequest("LabeledPrice label must be non-empty")
+            amounts.append(price.need("amount").integer("amount", 64))
+    if not amounts:
+        raise BadRequest("There must be at least one price")
+    return amounts
+
+
+def _check_tips(invoice: Invoice, arguments: Arguments) -> None:
+    if not 0 <= invoice.max_tip_amount <= MAX_AMOUNT:
+        raise BadRequest("invalid max_tip_amount of the currency specified")
+    name = "suggested_tip_amounts"
+    tips = array_of(arguments.json(name, name) if arguments.has(name) else [], "suggested tip amounts")
+    if any(type(tip) is not int or tip <= 0 for tip in tips):
+        raise BadRequest("suggested tip amount must be positive")
+    if any(tip > invoice.max_tip_amount for tip in tips):
+        raise BadRequest("suggested tip amount can't be bigger than max_tip_amount")
+    if len(tips) > MAX_SUGGESTED_TIPS:
+        raise BadRequest("there can be at most 4 suggested tip amounts")
+
+
+def _check_terms(invoice: Invoice, price_count: int, provider_token: str) -> None:
+    in_stars = invoice.currency == checkout.STARS
+    if len(invoice.payload.encode()) > MAX_PAYLOAD_BYTES:
+        raise BadRequest("INVOICE_PAYLOAD_INVALID")
+    if not _CURRENCY.fullmatch(invoice.currency):
+        raise BadRequest("CURRENCY_INVALID")
+    if not 0 < invoice.amount <= MAX_AMOUNT:
+        raise BadRequest("CURRENCY_TOTAL_AMOUNT_INVALID")
+    if in_stars and (price_count > 1 or invoice.max_tip_amount):
+        raise BadRequest("STARS_INVOICE_INVALID")
+    if not in_stars and not provider_token:
+        raise BadRequest("PAYMENT_PROVIDER_INVALID")
+
+
+def _refusal(call: Call) -> str:
+    return "" if call.params.flag("ok") else call.params.required("error_message")
+
+
+def _shipping_prices(call: Call) -> dict[str, int]:
+    call.params.required("shipping_options")
+    prices = {}
+    for item in array_of(call.params.json("shipping_options", "shipping options"), "shipping options"):
+        with parsing("shipping option"):
+            option = Fields(item, "ShippingOption must be an Object")
+            for name, label in (("id", "identifier"), ("title", "title")):
+                if not option.required(name):
+                    raise BadRequest(f"ShippingOption {label} must be non-empty")
+            listed = option.need("prices").array("prices")
+            with parsing("shipping option prices"):
+                prices[option.text("id")] = sum(_read_prices(listed))
+    if not prices:
+        raise BadRequest("there must be at least one shipping option")
+    return prices

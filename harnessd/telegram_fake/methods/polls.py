@@ -1,0 +1,129 @@
+"""Sending and stopping polls."""
+
+from harnessd.telegram_fake.arguments import Arguments, Fields, Params, array_of
+from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.keyboards import inline_markup, read_keyboard
+from harnessd.telegram_fake.markup import Formatted, finish
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, read_markup
+from harnessd.telegram_fake.methods.editing import can_edit
+from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
+from harnessd.telegram_fake.objects import JsonObject, Message, present
+from harnessd.telegram_fake.polls import poll_of, recount, start_poll
+
+MAX_QUESTION_CHARACTERS = 300
+MAX_OPTION_CHARACTERS = 100
+MAX_OPTIONS = 12
+MAX_EXPLANATION_CHARACTERS = 200
+_OPEN_SECONDS = (5, 2_628_000)
+
+
+@method("sendPoll")
+def send_poll(call: Call) -> Message:
+    params = call.params
+    question = _markup(params, "question")
+    options = _read_options(params)
+    kind = params.text("type") or "regular"
+    if kind not in ("regular", "quiz"):
+        raise BadRequest("unsupported poll type specified")
+    target = find_target(call)
+    fields: JsonObject = {
+        "question": _checked(question, MAX_QUESTION_CHARACTERS, "poll question"),
+        "options": _checked_options(options),
+        "is_closed": params.flag("is_closed"),
+        "is_anonymous": params.flag("is_anonymous", True),
+        "allows_multiple_answers": params.flag("allows_multiple_answers"),
+        "allows_revoting": params.flag("allows_revoting", kind == "regular"),
+        "members_only": params.flag("members_only"),
+        "type": kind,
+    }
+    fields |= _note(params, "description", MAX_CAPTION_CHARACTERS) | _deadline(params, int(call.world.now()))
+    if kind == "quiz":
+        fields |= _solution(params, len(options)) | _note(params, "explanation", MAX_EXPLANATION_CHARACTERS)
+    if target.chat.type == "channel" and not fields["is_anonymous"]:
+        raise BadRequest("non-anonymous polls can't be sent to channel chats")
+    admit(call, target, "poll")
+    return deliver(call, target, "poll", Message(poll=start_poll(call.world, call.bot.key, fields))).message
+
+
+@method("stopPoll")
+def stop_poll(call: Call) -> JsonObject:
+    keyboard = read_keyboard(call.params)
+    chat = call.chat("edit")
+    post = call.post(chat, "message with poll to stop")
+    poll = poll_of(call.world, post)
+    if poll is None:
+        raise BadRequest("message is not a poll")
+    if poll.fields["is_closed"]:
+        raise BadRequest("poll has already been closed")
+    if not can_edit(call, chat, post):
+        raise BadRequest("poll can't be stopped")
+    post.message.reply_markup = inline_markup(keyboard, chat.type)
+    poll.fields["is_closed"] = True
+    return recount(call.world, poll)
+
+
+def _markup(arguments: Arguments, name: str) -> Formatted:
+    return read_markup(arguments, name, f"{name}_parse_mode", f"{name}_entities")
+
+
+def _read_options(params: Params) -> list[Formatted]:
+    if not params.has("options"):
+        raise BadRequest("can't parse options JSON object")
+    return [
+        Formatted(value, [])
+        if isinstance(value, str)
+        else _markup(Fields(value, "expected an option to be of type String").need("text"), "text")
+        for value in array_of(params.json("options", "options"), "String as options")
+    ]
+
+
+def _checked(parsed: Formatted, limit: int, what: str) -> str:
+    text = finish(parsed).text
+    if len(text) > limit:
+        raise BadRequest(f"{what} length must not exceed {limit}")
+    return text
+
+
+def _checked_options(options: list[Formatted]) -> list[JsonObject]:
+    if not options:
+        raise BadRequest("poll must have at least one answer option")
+    if len(options) > MAX_OPTIONS:
+        raise BadRequest(f"poll can't have more than {MAX_OPTIONS} options")
+    return [
+        {"persistent_id": str(index), "text": _checked(option, MAX_OPTION_CHARACTERS, "poll options")}
+        for index, option in enumerate(options)
+    ]
+
+
+def _note(params: Params, name: str, limit: int) -> JsonObject:
+    note = finish(_markup(params, name), allow_empty=True)
+    if len(note.text) > limit:
+        raise BadRequest("message is too long")
+    return present(**{name: note.text, f"{name}_entities": note.entities})
+
+
+def _deadline(params: Params, now: int) -> JsonObject:
+    seconds = params.integer("open_period")
+    if not seconds and params.integer("close_date"):
+        seconds = max(1, params.integer("close_date") - now)
+    if seconds <= 0:
+        return {}
+    seconds = max(_OPEN_SECONDS[0], min(_OPEN_SECONDS[1], seconds))
+    return {"open_period": seconds, "close_date": now + seconds}
+
+
+def _solution(params: Params, option_count: int) -> JsonObject:
+    correct = [params.integer("correct_option_id")] if params.has("correct_option_id") else []
+    if params.has("correct_option_ids"):
+        what = "correct option identifiers"
+        correct = array_of(params.json("correct_option_ids", what), what)
+    if any(type(index) is not int for index in correct):
+        raise BadRequest("correct option identifier must be of type Number")
+    if not correct:
+        raise BadRequest("correct quiz option list must be non-empty")
+    if correct != sorted(set(correct)):
+        raise BadRequest("correct quiz option list must be increasing")
+    if correct[0] < 0 or correct[-1] >= option_count:
+        raise BadRequest("wrong quiz correct_option_id")
+    return {"correct_option_ids": correct} | ({"correct_option_id": correct[0]} if len(correct) == 1 else {})

@@ -1,0 +1,132 @@
+"""Forum topics. Each method has a twin for the General topic, which needs no id."""
+
+from collections.abc import Callable
+from functools import partial
+
+from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.chats import unpin
+from harnessd.telegram_fake.objects import JsonObject, Message
+from harnessd.telegram_fake.posting import GENERAL_TOPIC, publish, retract, thread
+from harnessd.telegram_fake.records import Chat, Post, Topic
+
+_UNCHANGED = "TOPIC_NOT_MODIFIED"
+_CANNOT_TOGGLE = "not enough rights to close or open the topic"
+
+
+@method("createForumTopic")
+def create_forum_topic(call: Call) -> JsonObject:
+    chat = _forum(call)
+    call.need(chat, "can_manage_topics", "not enough rights to create a topic")
+    if not (name := topic_name(call.params.text("name"))):
+        raise BadRequest("name must be non-empty")
+    color = call.params.integer("icon_color") or ICON_COLORS[0]
+    if not 0 <= color <= 0xFFFFFF:
+        raise BadRequest("invalid icon color specified")
+    topic = Topic(name, color, call.bot.key, call.params.text("icon_custom_emoji_id"))
+    return open_topic(call.world, chat, call.bot.user, topic)
+
+
+@method("deleteForumTopic")
+def delete_forum_topic(call: Call) -> bool:
+    chat = _forum(call)
+    topic_id = _topic_id(call, chat)
+    if topic_id == GENERAL_TOPIC:
+        raise BadRequest("TOPIC_ID_INVALID")
+    call.need(chat, "can_delete_messages", "not enough rights to delete the topic")
+    for post in [post for post in call.world.storage.history(chat) if _topic_of(post) == topic_id]:
+        retract(call.world, chat, post)
+    del chat.topics[topic_id]
+    call.world.storage.save(chat)
+    return True
+
+
+def _edit(call: Call, chat: Chat, topic_id: int) -> bool:
+    topic = _managed(call, chat, topic_id, "not enough rights to edit the topic")
+    wanted = {"name": topic_name(call.params.text("name")) or topic.name}
+    if "icon_custom_emoji_id" in call.params.values and topic_id != GENERAL_TOPIC:
+        wanted["icon_custom_emoji_id"] = call.params.text("icon_custom_emoji_id")
+    changes = {name: value for name, value in wanted.items() if value != getattr(topic, name)}
+    if not changes:
+        raise BadRequest(_UNCHANGED)
+    for name, value in changes.items():
+        setattr(topic, name, value)
+    return _announce(call, chat, topic_id, "forum_topic_edited", changes)
+
+
+def _set_closed(call: Call, chat: Chat, topic_id: int, closed: bool) -> bool:
+    topic = _managed(call, chat, topic_id, _CANNOT_TOGGLE)
+    if topic.closed == closed:
+        raise BadRequest(_UNCHANGED)
+    topic.closed, topic.hidden = closed, topic.hidden and closed
+    return _announce(call, chat, topic_id, "forum_topic_closed" if closed else "forum_topic_reopened", {})
+
+
+def _set_hidden(call: Call, hidden: bool) -> bool:
+    chat = _forum(call)
+    topic = _managed(call, chat, GENERAL_TOPIC, _CANNOT_TOGGLE)
+    if topic.hidden == hidden:
+        raise BadRequest(_UNCHANGED)
+    topic.hidden, topic.closed = hidden, topic.closed or hidden
+    kind = "general_forum_topic_hidden" if hidden else "general_forum_topic_unhidden"
+    return _announce(call, chat, GENERAL_TOPIC, kind, {})
+
+
+def _unpin_all(call: Call, chat: Chat, topic_id: int) -> bool:
+    pinned = filter(None, (call.world.storage.post(chat, message_id) for message_id in chat.pinned))
+    return unpin(call, chat, {post.message.message_id for post in pinned if _topic_of(post) == topic_id})
+
+
+def _register_twins(pattern: str, act: Callable[[Call, Chat, int], bool]) -> None:
+    @method(pattern.format("ForumTopic"))
+    def for_topic(call: Call) -> bool:
+        chat = _forum(call)
+        return act(call, chat, _topic_id(call, chat))
+
+    @method(pattern.format("GeneralForumTopic"))
+    def for_general(call: Call) -> bool:
+        return act(call, _forum(call), GENERAL_TOPIC)
+
+
+_register_twins("edit{}", _edit)
+_register_twins("close{}", partial(_set_closed, closed=True))
+_register_twins("reopen{}", partial(_set_closed, closed=False))
+_register_twins("unpinAll{}Messages", _unpin_all)
+method("hideGeneralForumTopic")(partial(_set_hidden, hidden=True))
+method("unhideGeneralForumTopic")(partial(_set_hidden, hidden=False))
+
+
+def _forum(call: Call) -> Chat:
+    chat = call.chat()
+    if not chat.topics:
+        raise BadRequest("the chat is not a forum")
+    return chat
+
+
+def _topic_id(call: Call, chat: Chat) -> int:
+    if (topic_id := call.params.integer("message_thread_id")) <= 0:
+        raise BadRequest("invalid forum topic identifier specified")
+    if topic_id not in chat.topics:
+        raise BadRequest("TOPIC_ID_INVALID")
+    return topic_id
+
+
+def _topic_of(post: Post) -> int:
+    return post.message.message_thread_id or GENERAL_TOPIC
+
+
+def _managed(call: Call, chat: Chat, topic_id: int, complaint: str) -> Topic:
+    topic = chat.topics[topic_id]
+    if topic.creator != call.bot.key:
+        call.need(chat, "can_manage_topics", complaint)
+    return topic
+
+
+def _announce(call: Call, chat: Chat, topic_id: int, kind: str, details: JsonObject) -> bool:
+    notice = Message()
+    setattr(notice, kind, details)
+    if topic_id != GENERAL_TOPIC:
+        thread(call.world, chat, notice, topic_id, None)
+    publish(call.world, chat, call.bot.user, kind, notice)
+    return True

@@ -1,0 +1,75 @@
+"""multipart/form-data, as loosely as bot libraries write it."""
+
+import mmap
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+import msgspec
+
+from harnessd.telegram_fake.errors import BadRequest, TooLarge
+
+Body = bytes | mmap.mmap
+
+MAX_BOUNDARY_BYTES = 70
+MAX_PART_HEADER_BYTES = 16 * 1024
+MAX_PARTS = 1000
+_BOUNDARY = re.compile(rb'boundary[^=]{0,20}=(?:"([^"]*)"|([^;]*))', re.IGNORECASE)
+_ATTRIBUTE = re.compile(r';\s*([\w*]{1,20})=(?:"((?:[^"\\]|\\.)*+)"|([^;]*))')
+
+
+class Upload(msgspec.Struct, frozen=True):
+    file_name: str
+    mime_type: str
+    data: memoryview
+
+
+class Part(msgspec.Struct, frozen=True):
+    name: str
+    file_name: str | None
+    mime_type: str
+    data: memoryview
+
+
+def split_parts(content_type: bytes, body: Body) -> Iterator[Part]:
+    delimiter = b"\r\n--" + _boundary(content_type)
+    position = body.find(delimiter[2:], 0)
+    if position < 0:
+        return
+    position += len(delimiter) - 2
+    for _ in range(MAX_PARTS):
+        if body[position : position + 2] != b"\r\n":
+            return
+        headers_end = body.find(b"\r\n\r\n", position, position + MAX_PART_HEADER_BYTES)
+        end = body.find(delimiter, headers_end + 2) if headers_end >= 0 else -1
+        if end < 0:
+            raise BadRequest("unexpected end of request content")
+        yield _part(body[position:headers_end], memoryview(body)[headers_end + 4 : end])
+        position = end + len(delimiter)
+    raise TooLarge("too many parameters")
+
+
+def _boundary(content_type: bytes) -> bytes:
+    found = _BOUNDARY.search(content_type)
+    if not found:
+        raise BadRequest("boundary not found")
+    boundary = found[1] or (found[2] or b"").strip()
+    if not 0 < len(boundary) <= MAX_BOUNDARY_BYTES:
+        raise BadRequest("boundary too big or empty")
+    return boundary
+
+
+def _part(header_block: bytes, data: memoryview) -> Part:
+    lines = (line.partition(":") for line in header_block.decode(errors="replace").split("\r\n"))
+    headers = {name.strip().lower(): value.strip() for name, _, value in lines}
+    attributes = {
+        name.lower(): re.sub(r"\\(.)", r"\1", quoted) or bare.strip()
+        for name, quoted, bare in _ATTRIBUTE.findall(headers.get("content-disposition", ""))
+    }
+    if "name" not in attributes:
+        raise BadRequest("field name in multipart/form-data not found")
+    file_name = attributes.get("filename")
+    if file_name is None and "filename*" in attributes:
+        file_name = attributes["filename*"].rpartition("'")[2]
+    mime_type = headers.get("content-type", "").partition(";")[0]
+    return Part(attributes["name"], file_name and unquote(file_name), mime_type, data)

@@ -1,0 +1,127 @@
+"""The Bot API objects that the fake keeps. They encode to exactly what a bot receives."""
+
+from typing import Any
+
+import msgspec
+
+from harnessd.telegram_fake.markup import Entity
+
+JsonObject = dict[str, Any]
+
+
+def present(**fields: object) -> JsonObject:
+    """The fields that hold something: the Bot API leaves out empty optional ones."""
+    return {name: value for name, value in fields.items() if value}
+
+
+class User(msgspec.Struct, omit_defaults=True, frozen=True):
+    id: int
+    is_bot: bool
+    first_name: str
+    last_name: str = ""
+    username: str = ""
+    language_code: str = ""
+
+    def as_json(self) -> JsonObject:
+        fields: JsonObject = msgspec.to_builtins(self)
+        return fields
+
+
+class ChatRef(msgspec.Struct, omit_defaults=True, frozen=True, kw_only=True):
+    id: int
+    title: str = ""
+    first_name: str = ""
+    last_name: str = ""
+    username: str = ""
+    is_forum: bool = False
+    type: str
+
+
+class Content(msgspec.Struct, omit_defaults=True):
+    """What a message says: the part that is forwarded, copied and edited."""
+
+    text: str = ""
+    entities: list[Entity] | None = None
+    link_preview_options: JsonObject | None = None
+    photo: list[JsonObject] | None = None
+    animation: JsonObject | None = None
+    audio: JsonObject | None = None
+    document: JsonObject | None = None
+    sticker: JsonObject | None = None
+    video: JsonObject | None = None
+    video_note: JsonObject | None = None
+    voice: JsonObject | None = None
+    caption: str = ""
+    caption_entities: list[Entity] | None = None
+    show_caption_above_media: bool = False
+    has_media_spoiler: bool = False
+    contact: JsonObject | None = None
+    dice: JsonObject | None = None
+    poll: JsonObject | None = None
+    location: JsonObject | None = None
+    venue: JsonObject | None = None
+    invoice: JsonObject | None = None
+
+
+class Message(Content, omit_defaults=True):
+    """Starts as bare content; `publish` gives it its id, chat, date and sender."""
+
+    message_id: int = 0
+    sender: User | None = msgspec.field(default=None, name="from")
+    sender_chat: ChatRef | None = None
+    chat: ChatRef | None = None
+    date: int = 0
+    edit_date: int = 0
+    message_thread_id: int = 0
+    is_topic_message: bool = False
+    forward_origin: JsonObject | None = None
+    reply_to_message: "Message | None" = None
+    external_reply: JsonObject | None = None
+    quote: JsonObject | None = None
+    via_bot: User | None = None
+    media_group_id: str = ""
+    has_protected_content: bool = False
+    effect_id: str = ""
+    reply_markup: JsonObject | None = None
+
+    # Service messages.
+    new_chat_members: list[User] | None = None
+    left_chat_member: User | None = None
+    new_chat_title: str = ""
+    new_chat_photo: list[JsonObject] | None = None
+    delete_chat_photo: bool = False
+    migrate_to_chat_id: int = 0
+    migrate_from_chat_id: int = 0
+    pinned_message: "Message | None" = None
+    successful_payment: JsonObject | None = None
+    refunded_payment: JsonObject | None = None
+    users_shared: JsonObject | None = None
+    chat_shared: JsonObject | None = None
+    web_app_data: JsonObject | None = None
+    forum_topic_created: JsonObject | None = None
+    forum_topic_edited: JsonObject | None = None
+    forum_topic_closed: JsonObject | None = None
+    forum_topic_reopened: JsonObject | None = None
+    general_forum_topic_hidden: JsonObject | None = None
+    general_forum_topic_unhidden: JsonObject | None = None
+
+    def content(self) -> "Message":
+        return Message(*msgspec.structs.astuple(self)[: len(CONTENT_FIELDS)])
+
+    def replace_content(self, source: "Message") -> None:
+        for name in CONTENT_FIELDS:
+            setattr(self, name, getattr(source, name))
+
+    def embedded(self) -> "Message":
+        """A copy to nest in another message, where it loses its own reply."""
+        return msgspec.structs.replace(self, reply_to_message=None)
+
+    def button_rows(self) -> list[list[JsonObject]]:
+        return self.reply_markup["inline_keyboard"] if self.reply_markup else []
+
+
+CONTENT_FIELDS = Content.__struct_fields__
+CAPTIONED_KINDS = frozenset({"photo", "animation", "audio", "document", "video", "voice"})
+FILE_KINDS = CAPTIONED_KINDS | {"sticker", "video_note"}
+# Any other kind is a service message, named after its field.
+CONTENT_KINDS = FILE_KINDS | {"text", "contact", "dice", "poll", "location", "venue", "invoice"}

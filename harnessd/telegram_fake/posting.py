@@ -1,0 +1,192 @@
+"""Messages appear, change and go; and the bots that would hear of it do."""
+
+import random
+from collections.abc import Iterable
+
+from harnessd.telegram_fake.markup import Entity
+from harnessd.telegram_fake.objects import CONTENT_KINDS, JsonObject, Message, User
+from harnessd.telegram_fake.records import Bot, Chat, Keyboard, Post
+from harnessd.telegram_fake.world import World
+
+GENERAL_TOPIC = 1
+EVERYBODY = 0
+NO_KEYBOARD = Keyboard("remove")
+
+
+def new_id() -> str:
+    """An id like those of queries, polls and albums."""
+    return str(random.randrange(10**18, 2**63))
+
+
+def publish(world: World, chat: Chat, author: User, kind: str, message: Message) -> Post:
+    message.message_id = _next_message_id(world, chat)
+    message.chat = world.ref(chat)
+    message.date = int(world.now())
+    if chat.type == "channel":
+        message.sender_chat = message.chat
+    else:
+        message.sender = author
+    post = Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, message)
+    world.storage.save_post(post)
+    is_content = kind in CONTENT_KINDS
+    if author.is_bot and is_content:
+        _note_bot_spoke(world, chat, author.id)
+    if not (author.is_bot and is_content and chat.type == "private"):
+        _announce(world, chat, post, "channel_post" if chat.type == "channel" else "message")
+    return post
+
+
+def revise(world: World, chat: Chat, post: Post) -> None:
+    post.message.edit_date = int(world.now())
+    post.message.chat = world.ref(chat)
+    world.storage.save_post(post)
+    if not post.inline_id:
+        _announce(world, chat, post, "edited_channel_post" if chat.type == "channel" else "edited_message")
+
+
+def retract(world: World, chat: Chat, post: Post) -> None:
+    world.storage.remove_post(post)
+    message_id = post.message.message_id
+    keyboards = {user: shown for user, shown in chat.keyboards.items() if shown.message_id != message_id}
+    if message_id in chat.pinned or len(keyboards) < len(chat.keyboards):
+        chat.pinned.discard(message_id)
+        chat.keyboards = keyboards
+        world.storage.save(chat)
+
+
+def pin(world: World, chat: Chat, actor: User, post: Post) -> None:
+    if post.message.message_id in chat.pinned:
+        return
+    chat.pinned.add(post.message.message_id)
+    world.storage.save(chat)
+    notice = Message(pinned_message=post.message.embedded())
+    if post.message.is_topic_message:
+        thread(world, chat, notice, post.message.message_thread_id, None)
+    publish(world, chat, actor, "pinned_message", notice)
+
+
+def thread(world: World, chat: Chat, message: Message, topic: int, replied: Post | None) -> None:
+    """Place a message in its topic, and under the message that it answers."""
+    if replied and replied.message.is_topic_message and not topic:
+        topic = replied.message.message_thread_id
+    if topic:
+        message.message_thread_id, message.is_topic_message = topic, True
+        replied = replied or world.storage.post(chat, topic)
+    elif replied and chat.type == "supergroup" and not chat.topics:
+        message.message_thread_id = replied.message.message_thread_id or replied.message.message_id
+    if replied:
+        message.reply_to_message = replied.message.embedded()
+
+
+def show_keyboard(world: World, chat: Chat, post: Post, keyboard: Keyboard) -> None:
+    """Apply a reply keyboard, its removal or a forced reply."""
+    post.had_keyboard = True
+    keyboard.message_id = post.message.message_id
+    if keyboard.options.get("selective") and chat.type != "private":
+        chat.keyboards.update(dict.fromkeys(_addressees(world, chat, post.message), keyboard))
+    else:
+        chat.keyboards = {EVERYBODY: keyboard}
+    world.storage.save(chat)
+
+
+def keyboard_for(chat: Chat, user_id: int) -> Keyboard | None:
+    return chat.keyboards.get(user_id) or chat.keyboards.get(EVERYBODY)
+
+
+def origin_of(post: Post) -> JsonObject:
+    message = post.message
+    if message.forward_origin:
+        return message.forward_origin
+    if message.sender_chat:
+        return {
+            "type": "channel",
+            "chat": message.sender_chat,
+            "message_id": message.message_id,
+            "date": message.date,
+        }
+    return {"type": "user", "sender_user": message.sender, "date": message.date}
+
+
+def forwarded(post: Post) -> Message:
+    copy = post.message.content()
+    copy.forward_origin, copy.via_bot = origin_of(post), post.message.via_bot
+    # Only buttons that work anywhere travel with a forward.
+    if all("url" in button for row in post.message.button_rows() for button in row):
+        copy.reply_markup = post.message.reply_markup
+    return copy
+
+
+def covered_text(text: str, entity: Entity) -> str:
+    units = text.encode("utf-16-le")
+    return units[2 * entity.offset : 2 * (entity.offset + entity.length)].decode("utf-16-le", "replace")
+
+
+def _next_message_id(world: World, chat: Chat) -> int:
+    """Supergroups and channels count for themselves. Elsewhere each bot has one counter for all its chats."""
+    if chat.type == "private":
+        (bot,) = world.bots_in(chat)
+        bot.last_message_id += 1
+        world.storage.save(bot)
+        return bot.last_message_id
+    bots = world.bots_in(chat) if chat.type == "group" else []
+    chat.last_message_id = max([chat.last_message_id, *(bot.last_message_id for bot in bots)]) + 1
+    world.storage.save(chat)
+    for bot in bots:
+        bot.last_message_id = chat.last_message_id
+        world.storage.save(bot)
+    return chat.last_message_id
+
+
+def _note_bot_spoke(world: World, chat: Chat, bot_id: int) -> None:
+    if chat.action or chat.draft or chat.last_bot != bot_id:
+        chat.action, chat.draft, chat.last_bot = "", None, bot_id
+        world.storage.save(chat)
+
+
+def _announce(world: World, chat: Chat, post: Post, kind: str) -> None:
+    for bot in world.bots_in(chat):
+        if _hears(chat, bot, post):
+            world.emit(bot, kind, post.message, chat.id)
+
+
+def _hears(chat: Chat, bot: Bot, post: Post) -> bool:
+    is_own = post.by_bot and post.author == bot.key
+    if post.kind not in CONTENT_KINDS:
+        return not (is_own and post.kind == "new_chat_members")
+    if post.by_bot:
+        return chat.type == "channel" and not is_own
+    if chat.type in ("private", "channel") or not bot.privacy or chat.members[bot.key].is_admin:
+        return True
+    return _is_meant_for(chat, bot, post.message)
+
+
+def _is_meant_for(chat: Chat, bot: Bot, message: Message) -> bool:
+    """What privacy mode lets through."""
+    replied = message.reply_to_message
+    if replied and replied.sender and replied.sender.is_bot and not replied.forum_topic_created:
+        return replied.sender.id == bot.key
+    if message.via_bot and message.via_bot.id == bot.key:
+        return True
+    first = (message.entities or message.caption_entities or [None])[0]
+    if first is None or first.type != "bot_command" or first.offset:
+        return False
+    addressee = covered_text(message.text or message.caption, first).partition("@")[2]
+    if addressee:
+        return addressee.lower() == bot.user.username.lower()
+    last_speaker = chat.members.get(chat.last_bot)
+    return chat.last_bot == bot.key or not (last_speaker and last_speaker.is_present)
+
+
+def _addressees(world: World, chat: Chat, message: Message) -> Iterable[int]:
+    """Those whom a selective keyboard is for: the mentioned, and the author of what is answered."""
+    names = set()
+    for entity in message.entities or message.caption_entities or ():
+        if entity.user:
+            yield entity.user["id"]
+        elif entity.type == "mention":
+            names.add(covered_text(message.text or message.caption, entity)[1:].lower())
+    for user in map(world.user, chat.members if names else ()):
+        if user and user.username.lower() in names:
+            yield user.id
+    if message.reply_to_message and message.reply_to_message.sender:
+        yield message.reply_to_message.sender.id

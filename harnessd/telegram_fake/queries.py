@@ -1,0 +1,30 @@
+"""Taps, inline queries and checkouts: a user asks, and the bot has one chance to answer."""
+
+from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.objects import JsonObject
+from harnessd.telegram_fake.records import Bot, Query
+from harnessd.telegram_fake.world import World
+
+
+def ask(world: World, query: Query, fields: JsonObject) -> str:
+    world.storage.save(query)
+    update = {"id": query.key, "from": world.user(query.user)} | fields
+    world.emit(world.bot(query.bot), f"{query.kind}_query", update, f"{query.kind}:{query.user}")
+    return str(query.key)
+
+
+def open_query(world: World, bot: Bot, kind: str, query_id: str) -> Query:
+    query = world.storage.get(Query, query_id)
+    if (
+        query is None
+        or (query.kind, query.bot) != (kind, bot.key)
+        or query.is_answered
+        or world.now() > query.asked + world.settings.answer_seconds
+    ):
+        raise BadRequest("query is too old and response timeout expired or query ID is invalid")
+    return query
+
+
+def settle(world: World, query: Query, answer: JsonObject) -> None:
+    query.is_answered, query.answer = True, answer
+    world.storage.save(query)

@@ -1,0 +1,289 @@
+"""Everything that the fake remembers."""
+
+from typing import Literal
+
+import msgspec
+
+from harnessd.telegram_fake.markup import Entity
+from harnessd.telegram_fake.objects import ChatRef, JsonObject, Message, User
+
+DEFAULT_USER = 1000
+# Stands in for the first bot until that has called.
+AWAITED_BOT = 0
+# Supergroups and channels have ids below this; basic groups lie between it and 0.
+SUPERGROUP_IDS = -(10**12)
+
+ChatType = Literal["private", "group", "supergroup", "channel"]
+Status = Literal["creator", "administrator", "member", "restricted", "left", "kicked"]
+
+
+class Value(msgspec.Struct, omit_defaults=True):
+    """A part of a record."""
+
+
+class Record(Value):
+    """Stored under its class's name and its key, until `expires` if that is set."""
+
+    key: int | str
+
+    @property
+    def expires(self) -> float | None:
+        return None
+
+
+class Fault(Value):
+    method: str
+    bot: int | None = None
+    chat: int | None = None
+    delay_ms: int = 0
+    status: int = 0
+    retry_after: int = 0
+    description: str = ""
+    drop: str = ""
+    result: str = ""
+    times: int | None = None
+
+
+class Ledger(Record):
+    """The counters, and the settings that tests make at run time."""
+
+    last_seq: int = 0
+    last_serial: int = 0
+    first_update_id: int = 0
+    kept_calls: int = 0
+    call_bytes: int = 0
+    kept_posts: int = 0
+    post_bytes: int = 0
+    last_file: int = 0
+    last_dropped_file: int = 0
+    file_bytes: int = 0
+    stray_calls: int = 0  # refused before they named a bot
+    stray_errors: int = 0
+    last_caller: int = 0
+    last_named: int = 0
+    heir: int = AWAITED_BOT  # the bot that took over from the stand-in
+    clock_offset: float = 0.0
+    throttle: bool | None = None
+    faults: list[Fault] = []
+    webhook_bots: set[int] = set()
+
+
+class Webhook(Value):
+    url: str
+    secret_token: str
+    max_connections: int
+    certificate: str = ""
+    last_error_date: int = 0
+    last_error_message: str = ""
+
+
+class Bot(Record):
+    key: int
+    user: User
+    next_update_id: int
+    box: int  # names its private chats: its id, or the stand-in's if it is the heir
+    last_message_id: int = 0
+    calls: int = 0
+    errors: int = 0
+    allowed_updates: frozenset[str] | None = None
+    webhook: Webhook | None = None
+    privacy: bool = True
+    inline: bool = True
+    token_digest: str = ""
+
+
+class Profile(Record):
+    """What a bot says of itself. Apart from Bot, which is written on every call."""
+
+    commands: dict[str, list[JsonObject]] = {}  # by scope and language
+    texts: dict[str, str] = {}  # by field and language
+    menu_buttons: dict[int, JsonObject] = {}  # by chat; 0 is the default
+    default_rights: dict[str, frozenset[str]] = {}  # by chat type
+    star_transactions: list[JsonObject] = []
+
+
+class Person(Record):
+    key: int
+    user: User
+    deactivated: bool = False
+
+
+class Username(Record):
+    """A public name or an invite link, in lower case."""
+
+    chat_id: int
+
+
+class Member(Value):
+    status: Status
+    is_bot: bool = False
+    rights: frozenset[str] = frozenset()  # an administrator's rights, or what a restricted member may do
+    is_member: bool = True  # restricted members stay restricted when they leave
+    until: int = 0
+    title: str = ""
+    promoted_by: int = 0
+
+    @property
+    def is_present(self) -> bool:
+        return self.status not in ("left", "kicked") and self.is_member
+
+    @property
+    def is_admin(self) -> bool:
+        return self.status in ("creator", "administrator")
+
+
+class Topic(Value):
+    name: str
+    icon_color: int
+    creator: int
+    icon_custom_emoji_id: str = ""
+    closed: bool = False
+    hidden: bool = False
+
+
+class InviteLink(Value):
+    creator: int
+    name: str = ""
+    expire_date: int = 0
+    member_limit: int = 0
+    creates_join_request: bool = False
+    is_primary: bool = False
+    is_revoked: bool = False
+    joined: set[int] = set()
+
+
+class Keyboard(Value):
+    kind: Literal["inline", "reply", "remove", "force_reply"]
+    rows: list[list[JsonObject]] = []
+    options: JsonObject = {}
+    message_id: int = 0
+
+
+class Draft(Value):
+    draft_id: int
+    text: str
+    entities: list[Entity]
+    can_stop: bool
+    keep_on_stop: bool
+    until: float
+
+
+class Chat(Record):
+    """A group or a channel, or one bot's private chat with one user."""
+
+    serial: int  # what its messages are filed under
+    id: int
+    type: ChatType
+    ref: ChatRef | None = None  # None for a private chat, which goes by its user
+    box: int = 0
+    last_message_id: int = 0
+    last_bot: int = 0
+    started: bool = False
+    blocked: bool = False
+    description: str = ""
+    photo: JsonObject | None = None
+    members: dict[int, Member] = {}
+    permissions: frozenset[str] = frozenset()
+    migrated_to: int = 0
+    pinned: set[int] = set()
+    topics: dict[int, Topic] = {}
+    invite_links: dict[str, InviteLink] = {}
+    join_requests: dict[int, str] = {}  # the link that each user came by
+    keyboards: dict[int, Keyboard] = {}  # by user; 0 is everybody's
+    action: str = ""
+    action_until: float = 0.0
+    draft: Draft | None = None
+    answers: list[JsonObject] = []
+
+
+class Invoice(Value):
+    bot: int
+    payload: str
+    currency: str
+    amount: int
+    max_tip_amount: int = 0
+    needs: frozenset[str] = frozenset()
+    is_flexible: bool = False
+
+
+class InvoiceLink(Record):
+    invoice: Invoice
+
+
+class Post(Value):
+    """A message, and what Telegram knows of it but does not tell."""
+
+    row: int
+    chat: int  # the chat's serial
+    kind: str
+    author: int
+    by_bot: bool
+    message: Message
+    size: int = 0
+    had_keyboard: bool = False
+    inline_id: str = ""
+    invoice: Invoice | None = None
+    reactions: dict[int, list[JsonObject]] = {}
+
+
+class Place(Value):
+    chat: int | str  # the chat's key
+    message_id: int
+
+
+class InlineMessage(Record):
+    bot: int
+    place: Place
+
+
+class Poll(Record):
+    bot: int
+    fields: JsonObject
+    places: list[Place] = []
+    votes: dict[int, list[int]] = {}
+
+
+class InlineResult(Value):
+    listing: JsonObject
+    kind: str
+    message: Message
+    invoice: Invoice | None = None
+
+
+class Query(Record):
+    """A tap, an inline query or a checkout, which waits for the bot's answer."""
+
+    kind: Literal["callback", "inline", "shipping", "pre_checkout"]
+    bot: int
+    user: int
+    place: Place
+    asked: float
+    text: str = ""  # an inline query's words, or the shipping option that the buyer wants
+    invoice: Invoice | None = None
+    amount: int = 0
+    origin: str = ""  # the shipping query that a checkout began with
+    results: list[InlineResult] = []
+    is_answered: bool = False
+    answer: JsonObject | None = None
+
+    @property
+    def expires(self) -> float:
+        return self.asked + 3600
+
+
+class Charge(Record):
+    bot: int
+    user: int
+    payment: JsonObject
+    refunded: bool = False
+
+
+class File(Record):
+    key: int
+    kind: str
+    salt: str
+    owner: int  # the one bot that may use it; 0 if any may
+    size: int
+    name: str
+    mime_type: str
+    details: JsonObject = {}

@@ -1,0 +1,1 @@
+"""What Telegram's users do, and what they see."""

@@ -1,0 +1,199 @@
+"""A user makes, joins, runs and leaves chats, and blocks the bot."""
+
+import re
+from typing import cast, get_args
+
+import msgspec
+
+from harnessd.telegram_fake import membership
+from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.objects import Message, User
+from harnessd.telegram_fake.posting import GENERAL_TOPIC, publish
+from harnessd.telegram_fake.records import (
+    SUPERGROUP_IDS,
+    Bot,
+    Chat,
+    ChatType,
+    Member,
+    Status,
+    Topic,
+    Username,
+)
+from harnessd.telegram_fake.rights import ADMIN_RIGHTS, PERMISSIONS, member_json, standing
+from harnessd.telegram_fake.user.seat import Seat, Who, new_group
+from harnessd.telegram_fake.world import World
+
+CHAT_TYPES = ("group", "supergroup", "channel", "forum")
+_USERNAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{2,31}")
+_BASIC_GROUP_IDS = -4_000_000_000
+
+
+def checked_username(username: str) -> str:
+    username = username.removeprefix("@")
+    if username and not _USERNAME.fullmatch(username):
+        raise Impossible(f"{username!r} is not a username", "Use 3 to 32 letters, digits and underscores")
+    return username
+
+
+def create_chat(world: World, who: Who, kind: str, title: str, username: str, bot_status: str) -> Seat:
+    """The user owns the new chat, and adds the bot to it. A negative chat in `who` chooses its id."""
+    if kind not in CHAT_TYPES:
+        raise Impossible(f"{kind!r} is no type of chat", f"Choose from: {', '.join(CHAT_TYPES)}")
+    chat_type = cast(ChatType, "supergroup" if kind == "forum" else kind)
+    username = checked_username(username)
+    if username and (kind == "group" or world.public_chat(username)):
+        raise Impossible("a basic group has no username" if kind == "group" else f"@{username} is taken")
+    if who.chat_id < 0 and who.find_chat(world):
+        raise Impossible(f"chat {who.chat_id} exists already")
+    user, bot = who.take_user(world), who.take_bot(world)
+    role = _role(
+        chat_type, bot_status or ("administrator" if kind == "channel" else "member"), None, bot.user, user
+    )
+    chat = new_group(world, who.chat_id if who.chat_id < 0 else _free_id(world, chat_type), chat_type, user)
+    ref = world.ref(chat)
+    chat.ref = msgspec.structs.replace(
+        ref, title=topic_name(title) or ref.title, username=username, is_forum=kind == "forum"
+    )
+    if username:
+        world.storage.save(Username(username.lower(), chat.id))
+    if kind == "forum":
+        chat.topics[GENERAL_TOPIC] = Topic("General", ICON_COLORS[0], user.id)
+        chat.last_message_id = GENERAL_TOPIC
+    seat = Seat(world, bot, user, chat, bot.next_update_id)
+    membership.change_member(world, chat, user, bot.user, role)
+    return seat
+
+
+def upgrade(seat: Seat) -> None:
+    """The seat moves along to the new supergroup."""
+    world, old = seat.world, seat.chat
+    if old.type != "group" or seat.standing.status != "creator":
+        raise Impossible("only a basic group can be upgraded, and only by its owner")
+    new = new_group(world, _free_id(world, "supergroup"), "supergroup", seat.user)
+    new.ref = msgspec.structs.replace(world.ref(new), title=world.ref(old).title)
+    new.members = {key: msgspec.structs.replace(member) for key, member in old.members.items()}
+    new.permissions, new.description, new.photo = old.permissions, old.description, old.photo
+    old.migrated_to = new.id
+    publish(world, old, seat.user, "migrate_to_chat_id", Message(migrate_to_chat_id=new.id))
+    publish(world, new, seat.user, "migrate_from_chat_id", Message(migrate_from_chat_id=old.id))
+    seat.chat = new
+
+
+def create_topic(seat: Seat, name: str) -> int:
+    if not seat.chat.topics:
+        raise Impossible(f"chat {seat.chat.id} is not a forum")
+    if not (name := topic_name(name)):
+        raise Impossible("a topic needs a name")
+    seat.need("can_manage_topics")
+    topic = open_topic(seat.world, seat.chat, seat.user, Topic(name, ICON_COLORS[0], seat.user.id))
+    return int(topic["message_thread_id"])
+
+
+def invited_chat_id(world: World, link: str) -> int:
+    if chat := world.public_chat(link):
+        return chat.id
+    raise Impossible(f"{link} leads to no chat")
+
+
+def join(seat: Seat, url: str) -> None:
+    """A link that needs approval makes a request instead."""
+    world, chat, user = seat.world, _group(seat), seat.user
+    if seat.standing.is_present:
+        raise Impossible(f"user {user.id} is in chat {chat.id} already")
+    if seat.standing.status == "kicked":
+        raise Impossible(f"user {user.id} is banned from chat {chat.id}")
+    link = chat.invite_links.get(url)
+    if link and (
+        link.is_revoked or 0 < link.expire_date <= world.now() or 0 < link.member_limit <= len(link.joined)
+    ):
+        raise Impossible("the invite link has expired")
+    if not (link and link.creates_join_request):
+        membership.admit(world, chat, user, user, link=url if link else "")
+        return
+    chat.join_requests[user.id] = url
+    world.storage.save(chat)
+    request = {"chat": world.ref(chat), "from": user, "user_chat_id": user.id, "date": int(world.now())}
+    request["invite_link"] = membership.invite_link_json(world, chat, url)
+    for bot in world.bots_in(chat):
+        if "can_invite_users" in chat.members[bot.key].rights:
+            _open_private_chat(world, bot, user)
+            world.emit(bot, "chat_join_request", request, chat.id)
+
+
+def leave(seat: Seat) -> None:
+    chat = _group(seat)
+    seat.enter()
+    membership.leave(seat.world, chat, seat.user)
+
+
+def set_member(seat: Seat, member_id: int | None, status: str, rights: list[str] | None) -> None:
+    world, chat = seat.world, _group(seat)
+    if member_id is None or member_id == seat.bot.key:
+        subject = seat.bot.user
+    else:
+        subject = world.user(member_id) or Who.of(None, member_id, None).take_user(world)
+    role = _role(chat.type, status, rights, subject, seat.user)
+    old = standing(chat, subject.id, world.now())
+    if old.status == "creator":
+        raise Impossible(f"user {subject.id} owns chat {chat.id}")
+    if role.status == "member" and not old.is_present:
+        seat.need("can_invite_users")
+    else:
+        seat.need("can_promote_members" if role.is_admin or old.is_admin else "can_restrict_members")
+    membership.change_member(world, chat, seat.user, subject, role)
+
+
+def block(seat: Seat, blocked: bool) -> None:
+    world, chat, bot = seat.world, seat.chat, seat.bot
+    if chat.type != "private":
+        raise Impossible(
+            "a bot is blocked in its private chat", "In a group, remove it with: harnessctl member"
+        )
+    if chat.blocked == blocked:
+        return
+    chat.blocked = blocked
+    world.storage.save(chat)
+    old, new = ("member", "kicked") if blocked else ("kicked", "member")
+    event = {"chat": world.ref(chat), "from": seat.user, "date": int(world.now())}
+    for name, status in (("old_chat_member", old), ("new_chat_member", new)):
+        event[name] = member_json(chat, bot.user, Member(cast(Status, status)), bot.key)
+    world.emit(bot, "my_chat_member", event, chat.id)
+
+
+def _group(seat: Seat) -> Chat:
+    if seat.chat.type == "private":
+        raise Impossible(f"chat {seat.chat.id} is private", "Name a group by its negative id")
+    return seat.chat
+
+
+def _role(chat_type: ChatType, status: str, rights: list[str] | None, subject: User, actor: User) -> Member:
+    statuses = [name for name in get_args(Status) if name != "creator"]
+    if status not in statuses:
+        raise Impossible(f"{status!r} is no status", f"Choose from: {', '.join(statuses)}")
+    if subject.is_bot and chat_type == "channel" and status == "member":
+        raise Impossible("a bot can be in a channel only as an administrator")
+    if status == "restricted" and chat_type != "supergroup":
+        raise Impossible("members are restricted only in supergroups")
+    known = {"administrator": ADMIN_RIGHTS[chat_type], "restricted": PERMISSIONS}.get(status, ())
+    if unknown := set(rights or ()).difference(known):
+        mend = f"Choose from: {', '.join(known)}" if known else ""
+        raise Impossible(f"{min(unknown)} does not apply to that status in a {chat_type}", mend)
+    if status != "administrator":
+        return Member(cast(Status, status), rights=frozenset(rights or ()))
+    granted = set(known) - {"is_anonymous"} if rights is None else {*rights, "can_manage_chat"}
+    return Member("administrator", rights=frozenset(granted), promoted_by=actor.id)
+
+
+def _free_id(world: World, chat_type: ChatType) -> int:
+    base = _BASIC_GROUP_IDS if chat_type == "group" else SUPERGROUP_IDS - 2_000_000_000
+    while world.storage.get(Chat, chat_id := base - world.storage.next_serial()):
+        pass
+    return chat_id
+
+
+def _open_private_chat(world: World, bot: Bot, user: User) -> None:
+    """A join request lets the bot write to the user."""
+    if chat := world.private_chat(bot, user.id):
+        chat.started = True
+        world.storage.save(chat)

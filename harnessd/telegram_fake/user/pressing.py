@@ -1,0 +1,168 @@
+"""A user presses buttons, queries inline and pays."""
+
+import re
+import secrets
+
+import msgspec
+
+from harnessd.telegram_fake import checkout
+from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.objects import JsonObject, Message
+from harnessd.telegram_fake.posting import keyboard_for, new_id
+from harnessd.telegram_fake.queries import ask
+from harnessd.telegram_fake.records import InlineMessage, InvoiceLink, Place, Post, Query
+from harnessd.telegram_fake.user.seat import Seat
+from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
+
+MAX_QUERY_CHARACTERS = 256
+_PHONE_NUMBER = "15555550100"
+_GREENWICH = "51.4779,-0.0015"
+_SCRAMBLER = 6364136223846793005
+_DECORATION = re.compile(r"\A\W+")
+
+
+def tap(seat: Seat, message_id: int, wanted: str) -> str:
+    """The id of the query that the tap makes."""
+    post = seat.post(message_id)
+    button = _find_button(post.message.button_rows(), wanted, f"message {message_id}")
+    seat.enter()
+    if "pay" in button:
+        return pay(seat, message_id, None, "", 0)
+    if "switch_inline_query_current_chat" in button:
+        return query_inline(seat, button["switch_inline_query_current_chat"], "")
+    if "callback_data" not in button:
+        action = next(key for key in button if key not in ("text", "style", "icon_custom_emoji_id"))
+        raise Impossible(f"{button['text']!r} is a {action} button, of which the bot hears nothing")
+    return _call_back(seat, message_id, post, button["callback_data"])
+
+
+def tap_stale(seat: Seat, message_id: int, data: str) -> str:
+    """A tap from an app that still shows a button, or a whole message, that has gone."""
+    seat.enter()
+    return _call_back(seat, message_id, seat.world.storage.post(seat.chat, message_id), data)
+
+
+def press(seat: Seat, label: str, value: str) -> Post:
+    """A button of the reply keyboard. `value` is what the button asks the user for, if anything."""
+    keyboard = keyboard_for(seat.chat, seat.user.id)
+    if keyboard is None or keyboard.kind != "reply":
+        raise Impossible(f"chat {seat.chat.id} shows no reply keyboard")
+    button = _find_button(keyboard.rows, label, "the reply keyboard")
+    kind, message = _answer_to(seat, button, value)
+    # In a group the app sends it as a reply, which is how it passes privacy mode.
+    post = say(seat, kind, message, None if seat.chat.type == "private" else keyboard.message_id)
+    if keyboard.options.get("one_time_keyboard"):
+        hide_keyboard(seat)
+    return post
+
+
+def stop_draft(seat: Seat) -> None:
+    world, chat, draft = seat.world, seat.chat, seat.chat.draft
+    if not (draft and draft.can_stop and draft.until > world.now()):
+        raise Impossible(f"chat {chat.id} shows no draft that can be stopped")
+    draft.can_stop = False
+    chat.draft = draft if draft.keep_on_stop else None
+    world.storage.save(chat)
+    stopped = {"chat": world.ref(chat), "draft_id": draft.draft_id}
+    world.emit(seat.bot, "stopped_message_generation", stopped, chat.id)
+
+
+def query_inline(seat: Seat, text: str, offset: str) -> str:
+    if not seat.bot.inline:
+        raise Impossible("the bot has inline mode off")
+    if len(text) > MAX_QUERY_CHARACTERS:
+        raise Impossible(f"an inline query has at most {MAX_QUERY_CHARACTERS} characters")
+    seat.enter()
+    query = Query(
+        new_id(), "inline", seat.bot.key, seat.user.id, Place(seat.chat.key, 0), seat.world.now(), text
+    )
+    chat_type = "sender" if seat.chat.type == "private" else seat.chat.type
+    return ask(seat.world, query, {"chat_type": chat_type, "query": text, "offset": offset})
+
+
+def choose_result(seat: Seat, query_id: str, result_id: str) -> Post:
+    world = seat.world
+    query = world.storage.get(Query, query_id)
+    if query is None or query.kind != "inline" or not query.is_answered:
+        raise Impossible(f"there is no answered inline query {query_id}")
+    result = next((result for result in query.results if result.listing["id"] == result_id), None)
+    if result is None:
+        offered = ", ".join(repr(result.listing["id"]) for result in query.results) or "none"
+        raise Impossible(f"the answer has no result {result_id!r}", f"It has: {offered}")
+    bot = world.bot(query.bot)
+    post = say(seat, result.kind, msgspec.structs.replace(result.message, via_bot=bot.user))
+    post.invoice = result.invoice
+    chosen: JsonObject = {"from": seat.user, "query": query.text, "result_id": result_id}
+    if post.message.reply_markup:
+        post.inline_id = chosen["inline_message_id"] = secrets.token_urlsafe(20)
+        world.storage.save(
+            InlineMessage(post.inline_id, bot.key, Place(seat.chat.key, post.message.message_id))
+        )
+    world.emit(bot, "chosen_inline_result", chosen, f"inline:{seat.user.id}")
+    return post
+
+
+def pay(seat: Seat, message_id: int | None, link: str | None, shipping_option: str, tip: int) -> str:
+    seat.enter()
+    if link:
+        known = seat.world.storage.get(InvoiceLink, link)
+        invoice = known.invoice if known else None
+    else:
+        invoice = seat.post(message_id or 0).invoice
+    if invoice is None:
+        raise Impossible(f"{link or f'message {message_id}'} is not an invoice")
+    if not 0 <= tip <= invoice.max_tip_amount:
+        raise Impossible(f"the invoice takes a tip of at most {invoice.max_tip_amount}")
+    seat.turn_to(invoice.bot)
+    place = Place(seat.chat.key, message_id or 0)
+    return checkout.begin(seat.world, invoice, seat.user.id, place, shipping_option, tip)
+
+
+def _call_back(seat: Seat, message_id: int, post: Post | None, data: str) -> str:
+    world, chat = seat.world, seat.chat
+    fields: JsonObject = {"message": {"message_id": message_id, "chat": world.ref(chat), "date": 0}}
+    if post:
+        fields = {"inline_message_id": post.inline_id} if post.inline_id else {"message": post.message}
+        if post.message.via_bot or post.by_bot:
+            seat.turn_to(post.message.via_bot.id if post.message.via_bot else post.author)
+    query = Query(new_id(), "callback", seat.bot.key, seat.user.id, Place(chat.key, message_id), world.now())
+    return ask(world, query, fields | {"chat_instance": str(chat.serial * _SCRAMBLER % 2**63), "data": data})
+
+
+def _find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonObject:
+    """By callback data, else by label, else by the label without the emoji before it."""
+    buttons = [button for row in rows for button in row]
+    for names in (
+        [button.get("callback_data") for button in buttons],
+        [button["text"] for button in buttons],
+        [_DECORATION.sub("", button["text"]) or None for button in buttons],
+    ):
+        if wanted in names:
+            return buttons[names.index(wanted)]
+    offered = ", ".join(repr(button["text"]) for button in buttons)
+    raise Impossible(
+        f"{where} has no button {wanted!r}", f"It has: {offered}" if offered else "It has no buttons"
+    )
+
+
+def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, Message]:
+    if "request_contact" in button:
+        contact = {"phone_number": value or _PHONE_NUMBER, "first_name": seat.user.first_name}
+        return "contact", Message(contact=contact | {"user_id": seat.user.id})
+    if "web_app" in button:
+        return "web_app_data", Message(web_app_data={"button_text": button["text"], "data": value})
+    if "request_poll" in button:
+        raise Impossible("users cannot make polls in the fake")
+    try:
+        if "request_location" in button:
+            latitude, longitude = map(float, (value or _GREENWICH).split(","))
+            return "location", location_message(latitude, longitude)
+        if request := button.get("request_users"):
+            users = [{"user_id": int(number)} for number in value.split(",")]
+            return "users_shared", Message(users_shared=request | {"users": users})
+        if request := button.get("request_chat"):
+            return "chat_shared", Message(chat_shared=request | {"chat_id": int(value)})
+    except ValueError:
+        mend = "Give LATITUDE,LONGITUDE, or the ids of the users or the chat to share"
+        raise Impossible(f"{button['text']!r} cannot take the value {value!r}", mend) from None
+    return "text", text_message(seat, button["text"])

@@ -1,0 +1,107 @@
+"""Chats as their users see them, and the timeline as tests read it."""
+
+from itertools import islice
+
+import msgspec
+
+from harnessd.store.fake import CallRow
+from harnessd.telegram_fake.objects import CONTENT_KINDS, ChatRef, JsonObject, present
+from harnessd.telegram_fake.posting import keyboard_for
+from harnessd.telegram_fake.reactions import tally
+from harnessd.telegram_fake.records import Bot, Chat, Post
+from harnessd.telegram_fake.rights import standing
+from harnessd.telegram_fake.user.seat import Who
+from harnessd.telegram_fake.world import World
+
+
+def call_view(row: CallRow) -> JsonObject:
+    seq, time, bot, method, chat_id, message_id, status, fault, params, outcome = row
+    view = {
+        "seq": seq,
+        "time": time,
+        "bot": bot or None,
+        "method": method,
+        "chat_id": chat_id or None,
+        "message_id": message_id or None,
+        "params": msgspec.Raw(params),
+        "status": status,
+        "result" if status == 200 else "error": msgspec.Raw(outcome),
+    }
+    return view | {"fault": fault} if fault else view
+
+
+def message_view(chat: Chat, post: Post) -> JsonObject:
+    message = post.message
+    rows = [[{"text": "", "callback_data": None} | button for button in row] for row in message.button_rows()]
+    media = None if post.kind == "text" else getattr(message, post.kind)
+    replied, speaker = message.reply_to_message, message.sender
+    view = {
+        "message_id": message.message_id,
+        "from": "bot" if post.by_bot else "user",
+        "text": message.text or message.caption,
+        "buttons": [button for row in rows for button in row],
+        "kind": post.kind,
+        "date": message.date,
+        "sender_id": post.author,
+        "sender": speaker.first_name if speaker else chat.ref and chat.ref.title,
+    }
+    return view | present(
+        entities=message.entities or message.caption_entities,
+        button_rows=rows,
+        media=post.kind in CONTENT_KINDS and (message.photo[-1] if message.photo else media),
+        service=post.kind not in CONTENT_KINDS and media,
+        edit_date=message.edit_date,
+        reply_to=replied and not replied.forum_topic_created and replied.message_id,
+        thread_id=message.message_thread_id,
+        media_group_id=message.media_group_id,
+        forwarded=bool(message.forward_origin),
+        pinned=message.message_id in chat.pinned,
+        reactions=post.reactions and [{"emoji": emoji, "count": count} for emoji, count in tally(post)],
+    )
+
+
+def state_view(world: World, who: Who, limit: int) -> JsonObject:
+    world.storage.commit()
+    ledger, now = world.storage.ledger, world.now()
+    bot, found = world.storage.get(Bot, who.bot_id(world)), who.find_chat(world)
+    chat = found or Chat("", 0, who.chat_id, "private" if who.chat_id > 0 else "group")
+    posts = list(islice(world.storage.history(chat, limit + 1), limit + 1))
+    keyboard = keyboard_for(chat, who.user_id)
+    strays = (0, 0) if who.named_bot else (ledger.stray_calls, ledger.stray_errors)
+    return {
+        "calls": (bot.calls if bot else 0) + strays[0],
+        "api_errors": (bot.errors if bot else 0) + strays[1],
+        "seq": ledger.last_seq,
+        "bot": (bot and bot.key) or None,
+        "chat": world.ref(chat) if found else ChatRef(id=chat.id, type=chat.type),
+        "messages": [message_view(chat, post) for post in reversed(posts[:limit])],
+        "has_older": len(posts) > limit,
+        "keyboard": {"rows": keyboard.rows} | keyboard.options if keyboard and keyboard.rows else None,
+        "force_reply": bool(keyboard and keyboard.kind == "force_reply"),
+        "action": (chat.action_until > now and chat.action) or None,
+        "draft": chat.draft if chat.draft and chat.draft.until > now else None,
+        "commands": _commands(world, bot, chat, who.user_id) if bot else [],
+        "blocked": chat.blocked,
+        "pending_updates": len(world.inboxes.pending(bot.key, now)) if bot else 0,
+        "answers": chat.answers,
+    }
+
+
+def seconds_until_it_fades(world: World, chat: Chat | None) -> float | None:
+    """When a chat action or a draft will next disappear by itself."""
+    ends = (chat.action_until, chat.draft.until if chat.draft else 0) if chat else ()
+    return min((end - world.now() for end in ends if end > world.now()), default=None)
+
+
+def _commands(world: World, bot: Bot, chat: Chat, user_id: int) -> list[JsonObject]:
+    """The menu that this user gets: the narrowest scope that has commands, in their language if there is one."""
+    scopes = [f"chat:{chat.id}", "all_private_chats", "default"]
+    if chat.type != "private":
+        scopes = [f"chat_member:{chat.id}:{user_id}", f"chat:{chat.id}", "all_group_chats", "default"]
+        if standing(chat, user_id, world.now()).is_admin:
+            scopes[1:2] = [f"chat_administrators:{chat.id}", scopes[1], "all_chat_administrators"]
+    user, commands = world.user(user_id), world.profile(bot.key).commands
+    keys = (
+        f"{scope}/{language}" for scope in scopes for language in (user.language_code if user else "", "")
+    )
+    return next(filter(None, map(commands.get, keys)), [])

@@ -1,0 +1,172 @@
+"""A user writes, edits, sends files, forwards, reacts and votes."""
+
+from harnessd.telegram_fake import posting
+from harnessd.telegram_fake.dice import FACES, roll
+from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.markup import format_text
+from harnessd.telegram_fake.media import media_content, store_upload
+from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, MAX_TEXT_CHARACTERS, is_on_earth
+from harnessd.telegram_fake.multipart import Upload
+from harnessd.telegram_fake.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, Message
+from harnessd.telegram_fake.polls import poll_of, recount, track
+from harnessd.telegram_fake.reactions import emoji_reaction, tally
+from harnessd.telegram_fake.records import Post
+from harnessd.telegram_fake.user.seat import Seat, Who
+
+
+def say(
+    seat: Seat, kind: str, message: Message, reply_to: int | None = None, topic: int | None = None
+) -> Post:
+    world, chat = seat.world, seat.chat
+    replied = seat.post(reply_to) if reply_to else None
+    topic = 0 if topic == posting.GENERAL_TOPIC else topic or 0
+    seat.check_may_send(kind, topic or (replied.message.message_thread_id if replied and chat.topics else 0))
+    shown = posting.keyboard_for(chat, seat.user.id)
+    if shown and shown.kind == "force_reply" and kind in CONTENT_KINDS:
+        # The app has opened a reply to that message.
+        replied = replied or world.storage.post(chat, shown.message_id)
+        hide_keyboard(seat)
+    posting.thread(world, chat, message, topic, replied)
+    if chat.type == "private" and not chat.started:
+        chat.started = True
+        world.storage.save(chat)
+    return posting.publish(world, chat, seat.user, kind, message)
+
+
+def hide_keyboard(seat: Seat) -> None:
+    seat.chat.keyboards[seat.user.id] = posting.NO_KEYBOARD
+    seat.world.storage.save(seat.chat)
+
+
+def text_message(seat: Seat, text: str, parse_mode: str = "") -> Message:
+    final = format_text(text, parse_mode, find_user=seat.world.mentioned)
+    _check_length(final.text, MAX_TEXT_CHARACTERS)
+    return Message(final.text, final.entities or None)
+
+
+def file_message(seat: Seat, upload: Upload, kind: str, caption: str) -> Message:
+    if kind not in FILE_KINDS:
+        raise Impossible(f"{kind!r} is no kind of file", f"Choose from: {', '.join(sorted(FILE_KINDS))}")
+    if caption and kind not in CAPTIONED_KINDS:
+        raise Impossible(f"a {kind} has no caption")
+    owner = seat.bot.key if seat.chat.type == "private" else 0
+    message = media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
+    _set_caption(seat, message, caption, "")
+    return message
+
+
+def location_message(latitude: float, longitude: float) -> Message:
+    if not is_on_earth(latitude, longitude):
+        raise Impossible("latitude runs from -90 to 90, and longitude from -180 to 180")
+    return Message(location={"latitude": latitude, "longitude": longitude})
+
+
+def dice_message(emoji: str, value: int | None) -> Message:
+    dice = roll(emoji)
+    if value is not None and not 1 <= value <= FACES[dice["emoji"]]:
+        raise Impossible(f"{dice['emoji']} shows 1 to {FACES[dice['emoji']]}")
+    return Message(dice=dice | {"value": value or dice["value"]})
+
+
+def edit(seat: Seat, message_id: int, text: str, parse_mode: str) -> Post:
+    seat.enter()
+    post = seat.post(message_id)
+    message = post.message
+    if post.by_bot or post.author != seat.user.id or message.forward_origin or message.via_bot:
+        raise Impossible(f"user {seat.user.id} did not write message {message_id}")
+    if post.kind == "text":
+        content = text_message(seat, text, parse_mode)
+    elif post.kind in CAPTIONED_KINDS:
+        content = message.content()
+        _set_caption(seat, content, text, parse_mode)
+    else:
+        raise Impossible(f"message {message_id} has no text to edit")
+    message.replace_content(content)
+    posting.revise(seat.world, seat.chat, post)
+    return post
+
+
+def delete(seat: Seat, message_id: int) -> None:
+    """Bots are not told of deletions."""
+    post = seat.post(message_id)
+    if post.by_bot or post.author != seat.user.id:
+        seat.need("can_delete_messages")
+    posting.retract(seat.world, seat.chat, post)
+
+
+def forward(seat: Seat, message_id: int, from_chat: int | None) -> Post:
+    source = Who.of(from_chat or seat.chat.id, seat.user.id, seat.bot.key or None)
+    _, original = source.find_post(seat.world, message_id)
+    if original.kind not in CONTENT_KINDS or original.message.has_protected_content:
+        raise Impossible(f"message {message_id} cannot be forwarded")
+    post = say(seat, original.kind, posting.forwarded(original))
+    post.invoice = original.invoice
+    track(seat.world, seat.chat, post)
+    return post
+
+
+def pin(seat: Seat, message_id: int) -> None:
+    seat.need("can_edit_messages" if seat.chat.type == "channel" else "can_pin_messages")
+    posting.pin(seat.world, seat.chat, seat.user, seat.post(message_id))
+
+
+def react(seat: Seat, message_id: int, emoji: str) -> None:
+    """No emoji takes the reaction back. In groups only administrators hear; in channels, only of the counts."""
+    world, chat, post = seat.world, seat.chat, seat.post(message_id)
+    seat.enter() if chat.type == "channel" else seat.need("can_react_to_messages")
+    reaction = emoji_reaction(emoji)
+    if emoji and reaction is None:
+        raise Impossible(f"Telegram does not offer {emoji!r} as a reaction", "Try 👍")
+    old, new = post.reactions.get(seat.user.id, []), [reaction] if reaction else []
+    if old == new:
+        return
+    post.reactions[seat.user.id] = new
+    world.storage.save_post(post)
+    event = {"chat": world.ref(chat), "message_id": message_id, "date": int(world.now())}
+    if chat.type == "channel":
+        counts = [{"type": emoji_reaction(emoji), "total_count": count} for emoji, count in tally(post)]
+        kind, event = "message_reaction_count", event | {"reactions": counts}
+    else:
+        kind, event = (
+            "message_reaction",
+            event | {"user": seat.user, "old_reaction": old, "new_reaction": new},
+        )
+    for bot in world.bots_in(chat):
+        if chat.type == "private" or chat.members[bot.key].is_admin:
+            world.emit(bot, kind, event, chat.id)
+
+
+def vote(seat: Seat, message_id: int, options: list[int]) -> None:
+    """No options take the vote back."""
+    seat.enter()
+    poll = poll_of(seat.world, seat.post(message_id))
+    if poll is None:
+        raise Impossible(f"message {message_id} is not a poll")
+    fields, chosen = poll.fields, sorted(set(options))
+    if fields["is_closed"]:
+        raise Impossible("the poll is closed")
+    if any(option not in range(len(fields["options"])) for option in chosen):
+        raise Impossible(f"the poll's options are numbered 0 to {len(fields['options']) - 1}")
+    if len(chosen) > 1 and not fields["allows_multiple_answers"]:
+        raise Impossible("the poll takes one answer")
+    if seat.user.id in poll.votes and not fields["allows_revoting"]:
+        raise Impossible("the poll does not let a vote be changed")
+    poll.votes = {user: votes for user, votes in (poll.votes | {seat.user.id: chosen}).items() if votes}
+    recount(seat.world, poll)
+    if not fields["is_anonymous"]:
+        answer = {"poll_id": poll.key, "user": seat.user, "option_ids": chosen}
+        answer["option_persistent_ids"] = [fields["options"][option]["persistent_id"] for option in chosen]
+        seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
+
+
+def _set_caption(seat: Seat, message: Message, text: str, parse_mode: str) -> None:
+    final = format_text(text, parse_mode, allow_empty=True, find_user=seat.world.mentioned)
+    _check_length(final.text, MAX_CAPTION_CHARACTERS)
+    message.caption, message.caption_entities = final.text, final.entities or None
+
+
+def _check_length(text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise Impossible(
+            f"the text has {len(text)} characters, and Telegram takes {limit}", "Send it in parts"
+        )
