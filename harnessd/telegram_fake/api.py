@@ -1,8 +1,8 @@
-"""Runs one Bot API call: finds its bot and its method, applies any fault, and puts it on the timeline."""
+"""Runs one Bot API call: finds its bot and its method, applies any fault, and answers once it is committed."""
 
-import time
-from contextlib import suppress
-from typing import Any, NamedTuple
+import asyncio
+from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -13,31 +13,44 @@ from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import ApiError, BadRequest, NotEmulated
 from harnessd.telegram_fake.markup import MarkupError
 from harnessd.telegram_fake.methods import METHODS, Call, Method
-from harnessd.telegram_fake.objects import Message, present
-from harnessd.telegram_fake.records import Bot
-from harnessd.telegram_fake.tokens import HIDDEN, Token
+from harnessd.telegram_fake.objects import present
+from harnessd.telegram_fake.records import Bot, Fault
+from harnessd.telegram_fake.timeline import Timeline, message_id_in
+from harnessd.telegram_fake.tokens import Token
 from harnessd.telegram_fake.world import World
 
-DROPPED = 0  # the status of a call that never took effect and got no answer
-NO_PARAMS = Params({}, b"{}", {})
-_SECRET_ARGUMENTS = frozenset({"secret_token", "provider_token"})
+DROPPED = 0  # the status of a call that gets no answer
+INTERNAL_ERROR = ApiError(500, "Internal Server Error: a fault in the fake; its log has the cause")
+_UNAVAILABLE = ApiError(500, "Internal Server Error: the fake's storage is locked or full")
+_NO_PARAMS = Params({}, b"{}", {})
 _LONGEST_METHOD_NAME = 128
 _NOT_FROM_WEBHOOKS = ("", "setwebhook", "deletewebhook", "close", "logout")
 _POLL = METHODS["getupdates"]
 _encode = msgspec.json.Encoder().encode
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True):
     status: int
     body: bytes
     retry_after: int = 0
 
 
 class Peer:
-    """The other end of a call."""
+    """The other end of a call. This one, a webhook's response, hears nothing."""
+
+    def respond(self, reply: Reply) -> None:
+        pass
 
     def has_gone(self) -> bool:
         return False
+
+
+class Attempt(msgspec.Struct):
+    call: Call
+    name: str
+    method: Method | None
+    peer: Peer
+    fault: Fault | None
 
 
 def refusal(error: ApiError) -> Reply:
@@ -50,26 +63,27 @@ class Api:
     def __init__(self, world: World) -> None:
         self._world = world
         self._storage = world.storage
-        self._tokens: dict[int, Token] = {}
+        self._timeline = Timeline(world.storage)
+        self._slow_calls: set[asyncio.Task[None]] = set()
 
-    async def answer(self, token: Token, name: str, params: Params, peer: Peer) -> Reply:
-        """The reply, once all that the call changed is committed."""
+    @property
+    def busy(self) -> bool:
+        return bool(self._slow_calls)
+
+    def answer(self, token: Token, name: str, params: Params, peer: Peer) -> None:
+        self._timeline.tokens[token.bot_id] = token
         try:
-            self._tokens[token.bot_id] = token
-            reply = await self._run(self.authorise(token), name or params.text("method"), params, peer)
+            bot = self.authorise(token)
         except ApiError as error:
-            return await self.refuse(token, name, error)
-        try:
-            await self._storage.committed()
-        except StoreUnavailable:
-            return refusal(_unavailable())
-        return reply
+            self.refuse(token, name, error, peer)
+        else:
+            self._start(bot, name or params.text("method"), params, peer)
 
-    async def obey_webhook(self, bot_id: int, params: Params) -> None:
+    def obey_webhook(self, bot_id: int, params: Params) -> None:
         """Run the method that a webhook named in its response."""
         name = params.text("method")
         if not name.lower().startswith("get") and name.lower() not in _NOT_FROM_WEBHOOKS:
-            await self._run(self._world.bot(bot_id), name, params, Peer())
+            self._start(self._world.bot(bot_id), name, params, Peer())
 
     def authorise(self, token: Token) -> Bot:
         bot, ledger = self._world.bot(token.bot_id), self._storage.ledger
@@ -84,132 +98,94 @@ class Api:
             self._storage.save_ledger()
         return bot
 
-    async def refuse(self, token: Token | None, name: str, error: ApiError) -> Reply:
-        """Record a request that was refused before its arguments were read."""
+    def refuse(self, token: Token | None, name: str, error: ApiError, peer: Peer) -> None:
+        """Turn a request down before its arguments are read."""
         known = METHODS.get(name.lower())
         name = known.name if known else "?"
         if token:
-            self._record(Call(self._world, self._world.bot(token.bot_id), NO_PARAMS), name, error, 0, "")
+            self._timeline.record(Call(self._world, self._world.bot(token.bot_id), _NO_PARAMS), name, error)
+            self._storage.ledger.last_caller = token.bot_id
         else:
-            ledger = self._storage.ledger
-            ledger.last_seq += 1
-            ledger.stray_calls += name != _POLL.name
-            ledger.stray_errors += 1
-            outcome = _encode(error.description)
-            self._storage.add_call(
-                (ledger.last_seq, time.time(), 0, name, 0, 0, error.status, "", b"{}", outcome)
-            )
-        with suppress(StoreUnavailable):
-            await self._storage.committed()
-        return refusal(error)
+            self._timeline.record_stray(name, error)
+        self._storage.after_commit(partial(_respond, peer, refusal(error)))
 
-    async def _run(self, bot: Bot, name: str, params: Params, peer: Peer) -> Reply:
-        method = METHODS.get(name.lower())
+    def _start(self, bot: Bot, name: str, params: Params, peer: Peer) -> None:
+        method, call = METHODS.get(name.lower()), Call(self._world, bot, params)
         name = method.name if method else name[:_LONGEST_METHOD_NAME]
-        call = Call(self._world, bot, params)
         fault = faults.take_fault(call, name) if self._storage.ledger.faults else None
-        sabotage = faults.label(fault) if fault else ""
-        if fault and fault.delay_ms:
-            await self._world.pause(fault.delay_ms / 1000)
-            call.bot = self._world.bot(bot.key)
+        attempt = Attempt(call, name, method, peer, fault)
+        if method is _POLL or (fault and fault.delay_ms):
+            task = asyncio.create_task(self._run_slowly(attempt))
+            self._slow_calls.add(task)
+            task.add_done_callback(self._slow_calls.discard)
+            return
         try:
-            if fault and sabotage in ("status", "drop-before", "result"):
-                result = _sabotaged(sabotage, faults.failure(fault), fault.result)
-            else:
-                result = _invoke(method, call)
-                if method is _POLL:
-                    result = await result
-            encoded = _encode(result)
-        except Exception as raised:
-            error = _as_api_error(raised, name, bot)
-            # A bot that was restarted has not had a conflict with its former self.
-            if not (method is _POLL and peer.has_gone()):
-                call.bot = self._world.bot(bot.key)
-                self._record(call, name, error, 0, sabotage)
-            return Reply(DROPPED, b"") if fault and fault.drop else refusal(error)
-        if method is not _POLL:
-            self._record(call, name, encoded, _message_id(result), sabotage)
-        if sabotage == "drop-after":
-            return Reply(DROPPED, b"")
+            self._succeed(attempt, _invoke(attempt))
+        except Exception as error:
+            self._fail(attempt, error)
+
+    async def _run_slowly(self, attempt: Attempt) -> None:
+        """The bot is looked up again after each wait, in which the fake may have been reset."""
+        call = attempt.call
+        try:
+            if attempt.fault:
+                await self._world.pause(attempt.fault.delay_ms / 1000)
+            call.bot = self._world.bot(call.bot.key)
+            result = _invoke(attempt)
+            self._succeed(attempt, await result if asyncio.iscoroutine(result) else result)
+        except Exception as error:
+            call.bot = self._world.bot(call.bot.key)
+            self._fail(attempt, error)
+
+    def _succeed(self, attempt: Attempt, result: object) -> None:
+        call, encoded = attempt.call, _encode(result)
+        if attempt.method is not _POLL:
+            self._timeline.record(call, attempt.name, encoded, message_id_in(result), attempt.fault)
         if call.description:
             encoded += b',"description":' + _encode(call.description)
-        return Reply(200, b'{"ok":true,"result":%b}' % encoded)
+        self._reply(attempt, Reply(200, b'{"ok":true,"result":%b}' % encoded))
 
-    def _record(
-        self, call: Call, name: str, outcome: bytes | ApiError, message_id: int, sabotage: str
-    ) -> None:
-        bot, params, ledger = call.bot, call.params, self._storage.ledger
-        status, recorded = 200, params.recorded
-        if isinstance(outcome, ApiError):
-            status, outcome = outcome.status, _encode(outcome.description)
-            bot.errors += 1
-        if not _SECRET_ARGUMENTS.isdisjoint(params.values):
-            hidden = dict.fromkeys(filter(params.has, _SECRET_ARGUMENTS), HIDDEN)
-            recorded = _encode(msgspec.json.decode(recorded) | hidden)
-        if token := self._tokens.get(bot.key):
-            recorded, outcome = token.hide_in(recorded), token.hide_in(outcome)
-            if status != 200:
-                name = token.hide_in(name.encode()).decode()
-        chat_id = call.chat_id or params.integer("chat_id", 64)
-        message_id = message_id or params.integer("message_id")
-        bot.calls += name != _POLL.name
-        ledger.last_seq += 1
-        self._storage.save(bot)
-        self._storage.add_call(
-            (
-                ledger.last_seq,
-                time.time(),
-                bot.key,
-                name,
-                chat_id,
-                message_id,
-                status,
-                sabotage,
-                recorded,
-                outcome,
-            )
-        )
+    def _fail(self, attempt: Attempt, raised: Exception) -> None:
+        error = _as_api_error(raised, attempt)
+        # A bot that was restarted has not had a conflict with its former self.
+        if not (attempt.method is _POLL and error.status == 409 and attempt.peer.has_gone()):
+            self._timeline.record(attempt.call, attempt.name, error, fault=attempt.fault)
+        self._reply(attempt, refusal(error))
+
+    def _reply(self, attempt: Attempt, reply: Reply) -> None:
+        if attempt.fault and attempt.fault.drop:
+            reply = Reply(DROPPED, b"")
+        self._storage.after_commit(partial(_respond, attempt.peer, reply))
 
 
-def _invoke(method: Method | None, call: Call) -> Any:
+def _respond(peer: Peer, reply: Reply, failure: StoreUnavailable | None) -> None:
+    peer.respond(refusal(_UNAVAILABLE) if failure else reply)
+
+
+def _invoke(attempt: Attempt) -> Any:
+    method, fault = attempt.method, attempt.fault
+    if fault and fault.drop == "before":
+        raise ApiError(DROPPED, "connection dropped before the call took effect")
+    if fault and fault.status:
+        raise faults.failure(fault)
+    if fault and fault.result:
+        return msgspec.Raw(fault.result)
     if method is None:
         raise ApiError(404, "Not Found: method not found")
     if method.handler is None:
         raise NotEmulated(method.name)
-    if not call.params.is_utf8:
+    if not attempt.call.params.is_utf8:
         raise BadRequest("strings must be encoded in UTF-8")
-    return method.handler(call)
+    return method.handler(attempt.call)
 
 
-def _sabotaged(sabotage: str, failure: ApiError, scripted: str) -> msgspec.Raw:
-    if sabotage == "result":
-        return msgspec.Raw(scripted)
-    raise (
-        failure
-        if sabotage == "status"
-        else ApiError(DROPPED, "connection dropped before the call took effect")
-    )
-
-
-def _message_id(result: object) -> int:
-    if type(result) is Message:
-        return result.message_id
-    if isinstance(result, list) and result:
-        return _message_id(result[0])
-    return result.get("message_id", 0) if isinstance(result, dict) else 0
-
-
-def _as_api_error(error: Exception, name: str, bot: Bot) -> ApiError:
+def _as_api_error(error: Exception, attempt: Attempt) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, MarkupError):
         return ApiError(400, error.description)
     if isinstance(error, StoreUnavailable):
         log.error(str(error))
-        return _unavailable()
-    log.exception("a call failed", method=name, bot=bot.key)
-    return ApiError(500, "Internal Server Error: a fault in the fake; its log has the cause")
-
-
-def _unavailable() -> ApiError:
-    return ApiError(500, "Internal Server Error: the fake's storage is locked or full")
+        return _UNAVAILABLE
+    log.exception("a call failed", method=attempt.name, bot=attempt.call.bot.key)
+    return INTERNAL_ERROR

@@ -1,7 +1,7 @@
 """The working set in memory, written through to the database once per pass of the event loop.
 
 Handlers change objects in place and `save` them, never awaiting in between; whoever answers
-awaits `committed` first. If a commit fails, memory is dropped and so returns to what is on disk.
+waits for the commit. If a commit fails, memory is dropped and so returns to what is on disk.
 """
 
 import asyncio
@@ -30,6 +30,7 @@ Item = TypeVar("Item")
 R = TypeVar("R", bound=Record)
 RecordKey = tuple[type[Record], int | str]
 PostKey = tuple[int, int]
+Callback = Callable[[StoreUnavailable | None], object]
 
 _encode = msgspec.json.Encoder().encode
 
@@ -73,12 +74,8 @@ class Batch:
     calls: list[CallRow] = field(default_factory=list)
     updates: list[UpdateRow] = field(default_factory=list)
     removed_updates: list[tuple[int, int]] = field(default_factory=list)
-    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    callbacks: list[Callback] = field(default_factory=list)
     wiped: bool = False
-
-    def touches(self, chat: Chat) -> bool:
-        posts = (*self.posts.values(), *self.removed_posts)
-        return (Chat, chat.key) in self.records or any(post.chat == chat.serial for post in posts)
 
 
 class Storage:
@@ -177,14 +174,19 @@ class Storage:
         self._forget()
         self._begin().wiped = True
 
-    def committed(self) -> asyncio.Future[None]:
-        """Done when all changes so far are in the database. Raises StoreUnavailable if they were lost."""
-        waiter = self._loop.create_future()
+    def after_commit(self, callback: Callback) -> None:
+        """Call back once all changes so far are in the database, or with the reason why they were lost."""
         if self._batch is None:
-            waiter.set_result(None)
+            callback(None)
         else:
-            self._batch.waiters.append(waiter)
-        return waiter
+            self._batch.callbacks.append(callback)
+
+    async def committed(self) -> None:
+        """Raises StoreUnavailable if the changes so far were lost."""
+        outcome: asyncio.Future[StoreUnavailable | None] = self._loop.create_future()
+        self.after_commit(lambda failure: outcome.done() or outcome.set_result(failure))
+        if failure := await outcome:
+            raise failure
 
     def commit(self) -> None:
         batch, self._batch = self._batch, None
@@ -197,9 +199,8 @@ class Storage:
             return
         self._records.age()
         self._posts.age()
-        for waiter in batch.waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+        for callback in batch.callbacks:
+            callback(None)
         for listener in tuple(self.on_commit):
             listener(batch)
 
@@ -268,9 +269,8 @@ class Storage:
             log.error(f"changes were refused: {error}")
         else:
             log.exception("a commit failed")
-        for waiter in batch.waiters:
-            if not waiter.done():
-                waiter.set_exception(StoreUnavailable(str(error)))
+        for callback in batch.callbacks:
+            callback(StoreUnavailable(str(error)))
         self._forget()
 
     def _forget(self) -> None:

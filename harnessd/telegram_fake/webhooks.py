@@ -77,7 +77,7 @@ class Route:
                 response = await self._client.post(update.body)
             if not response.error:
                 world.inboxes.confirm(update)
-                await self._obey(response)
+                self._obey(response)
                 return
             self._note_error(response.error)
             if failures and not response.retry_after:
@@ -85,9 +85,9 @@ class Route:
             await world.pause(response.retry_after or (delay if failures else 0))
             failures += 1
 
-    async def _obey(self, response: "Response") -> None:
+    def _obey(self, response: "Response") -> None:
         with suppress(ApiError):  # a body that cannot be read still confirms
-            await self._api.obey_webhook(self._bot_id, read_params(b"", response.content_type, response.body))
+            self._api.obey_webhook(self._bot_id, read_params(b"", response.content_type, response.body))
 
     def _note_error(self, message: str) -> None:
         bot = self._world.bot(self._bot_id)

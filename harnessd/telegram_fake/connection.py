@@ -1,0 +1,248 @@
+"""One HTTP/1.1 connection, parsed by httptools.
+
+A call needs no task and its answer one write, which together make the fake twice as fast as it is
+behind an ASGI server. Faults also need the connection itself, to drop it.
+"""
+
+import asyncio
+import mmap
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import IO, cast
+
+import httptools
+
+from harnessd.telegram_fake.api import DROPPED, Peer, Reply
+from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
+from harnessd.telegram_fake.multipart import Body
+from harnessd.telegram_fake.request import MAX_ARGUMENT_BYTES, MAX_BODY_BYTES
+
+MAX_HEAD_BYTES = 256 * 1024
+_DOWNLOAD_CHUNK_BYTES = 256 * 1024
+_LINGER_SECONDS = 30
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+_HEAD = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\nConnection: %b\r\n%b\r\n"
+
+
+class Request:
+    """`error` is set if it was refused before it was whole."""
+
+    __slots__ = ("_spool", "body", "chunks", "error", "headers", "is_head", "keep_alive", "size", "target")
+
+    def __init__(self) -> None:
+        self.target = b""
+        self.headers: dict[bytes, bytes] = {}
+        self.body: Body = b""
+        self.chunks: list[bytes] = []
+        self.size = 0
+        self.keep_alive = self.is_head = False
+        self.error: ApiError | None = None
+        self._spool: IO[bytes] | None = None
+
+    def add(self, chunk: bytes, spool_dir: Path) -> None:
+        """Uploads pass through a nameless file, so that many at once do not fill the memory."""
+        self.size += len(chunk)
+        self.chunks.append(chunk)
+        if self.size > MAX_ARGUMENT_BYTES:
+            self._spool = self._spool or tempfile.TemporaryFile(dir=spool_dir)  # noqa: SIM115
+            self._spool.writelines(self.chunks)
+            self._spool.flush()
+            self.chunks.clear()
+
+    def complete(self) -> None:
+        if self._spool is None:
+            self.body = b"".join(self.chunks)
+            return
+        with self._spool:
+            self.body = mmap.mmap(self._spool.fileno(), 0, prot=mmap.PROT_READ)
+
+
+class Connection(asyncio.Protocol, Peer):
+    """Hands requests to `serve` one at a time. Each ends with `respond` or `send_file`."""
+
+    def __init__(
+        self, serve: Callable[[Request, "Connection"], None], peers: set["Connection"], spool_dir: Path
+    ) -> None:
+        self._serve = serve
+        self._peers = peers
+        self._spool_dir = spool_dir
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+        self._arriving = Request()
+        self._queue: deque[Request] = deque()
+        self._serving: Request | None = None
+        self._download: IO[bytes] | None = None
+        self._bytes_without_progress = 0
+        self._has_gone = self._is_congested = self._is_retiring = False
+        self._was_active, self.has_spoken = True, False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._serving or self._queue or self._arriving.target)
+
+    def has_gone(self) -> bool:
+        return self._has_gone
+
+    def is_stalled(self) -> bool:
+        """Whether nothing has happened since this was last asked, though no answer is awaited."""
+        was_active, self._was_active = self._was_active, False
+        return not was_active and (self._serving is None or self._download is not None)
+
+    def retire(self, *, now_if_idle: bool) -> None:
+        """Close after the next answer, which tells the client so."""
+        self._is_retiring = True
+        if now_if_idle and not self.busy:
+            self._transport.close()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def respond(self, reply: Reply) -> None:
+        if self._serving is None or self._transport.is_closing():
+            return
+        if reply.status == DROPPED:
+            self._transport.close()
+            return
+        extra = b"Retry-After: %d\r\n" % reply.retry_after if reply.retry_after else b""
+        head = self._head(reply.status, b"application/json", len(reply.body), extra)
+        self._transport.write(head if self._serving.is_head else head + reply.body)
+        self._finish()
+
+    def send_file(self, source: IO[bytes], size: int) -> None:
+        self._transport.write(self._head(200, b"application/octet-stream", size, b""))
+        if self._serving and self._serving.is_head:
+            source.seek(size)
+        self._download = source
+        self._pump()
+
+    # The event loop calls these.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._peers.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._peers.discard(self)
+        self._has_gone, self._parser = True, None
+        self._queue.clear()
+        if self._download:
+            self._download.close()
+
+    def eof_received(self) -> bool:
+        """A client that has only stopped sending still gets its answers."""
+        self._has_gone = True
+        return bool(self._serving or self._queue)
+
+    def pause_writing(self) -> None:
+        self._is_congested = True
+
+    def resume_writing(self) -> None:
+        self._is_congested = False
+        asyncio.get_running_loop().call_soon(self._pump if self._download else self._advance)
+
+    def data_received(self, data: bytes) -> None:
+        self.has_spoken = self._was_active = True
+        self._bytes_without_progress += len(data)
+        try:
+            self._feed(data)
+        except httptools.HttpParserError:
+            self._refuse(BadRequest("the request is not valid HTTP"))
+        if self._bytes_without_progress > MAX_HEAD_BYTES:
+            self._refuse(ApiError(431, "Request Header Fields Too Large: too big headers"))
+        self._advance()
+
+    # The parser calls these.
+
+    def on_url(self, target: bytes) -> None:
+        self._arriving.target += target
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._arriving.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        request, self._bytes_without_progress = self._arriving, 0
+        if self._parser is None:
+            return
+        request.keep_alive = self._parser.should_keep_alive()
+        request.is_head = self._parser.get_method() == b"HEAD"
+        if int(request.headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            self._refuse(TooLarge())
+        elif b"expect" in request.headers and not (self._serving or self._queue):
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def on_body(self, chunk: bytes) -> None:
+        self._bytes_without_progress = 0
+        if self._arriving.size + len(chunk) > MAX_BODY_BYTES:
+            self._refuse(TooLarge())
+        try:
+            self._arriving.add(chunk, self._spool_dir)
+        except OSError:
+            self._refuse(ApiError(500, "Internal Server Error: can't create temporary file"))
+
+    def on_message_complete(self) -> None:
+        if self._parser and not self._parser.should_upgrade():
+            self._arriving.complete()
+            self._queue.append(self._arriving)
+            self._arriving = Request()
+
+    def _feed(self, data: bytes) -> None:
+        while parser := self._parser:
+            try:
+                return parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                # Java's client offers HTTP/2 this way. The parser stops there, so it gets the request again.
+                request, self._arriving = self._arriving, Request()
+                request.headers.pop(b"upgrade", None)
+                lines = b"".join(b"%b: %b\r\n" % header for header in request.headers.items())
+                data = b"POST %b HTTP/1.1\r\n%b\r\n%b" % (request.target, lines, data[upgrade.args[0] :])
+                self._parser = self._parser and httptools.HttpRequestParser(self)
+        return None
+
+    def _refuse(self, error: ApiError) -> None:
+        """Answer at once, and read no further requests."""
+        if self._parser:
+            refused = Request()
+            refused.target, refused.error = self._arriving.target, error
+            self._queue.append(refused)
+        self._parser, self._arriving = None, Request()
+
+    def _advance(self) -> None:
+        if self._queue and not (self._serving or self._is_congested):
+            self._serving = self._queue.popleft()
+            self._serve(self._serving, self)
+        if self._queue:
+            self._transport.pause_reading()
+
+    def _head(self, status: int, content_type: bytes, length: int, extra: bytes) -> bytes:
+        stays = self._serving and self._serving.keep_alive and not self._is_retiring
+        phrase = _PHRASES.get(status, b"Error")
+        return _HEAD % (status, phrase, content_type, length, b"keep-alive" if stays else b"close", extra)
+
+    def _pump(self) -> None:
+        while self._download and not (self._is_congested or self._transport.is_closing()):
+            if chunk := self._download.read(_DOWNLOAD_CHUNK_BYTES):
+                self._transport.write(chunk)
+            else:
+                self._download.close()
+                self._download = None
+                self._finish()
+
+    def _finish(self) -> None:
+        request, self._serving = self._serving, None
+        transport = self._transport
+        if request and request.error and not self._has_gone:
+            # Closing on a client that is still sending would reset the connection, and it would miss the answer.
+            transport.write_eof()
+            transport.resume_reading()
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, transport.close)
+        elif (
+            not (request and request.keep_alive) or self._is_retiring or (self._has_gone and not self._queue)
+        ):
+            self._queue.clear()
+            transport.close()
+        elif self._queue:
+            asyncio.get_running_loop().call_soon(self._advance)
+        elif not transport.is_reading():
+            transport.resume_reading()

@@ -1,0 +1,82 @@
+"""Puts calls on the timeline, without their secrets."""
+
+import time
+
+import msgspec
+
+from harnessd.telegram_fake.errors import ApiError
+from harnessd.telegram_fake.faults import label
+from harnessd.telegram_fake.methods import Call
+from harnessd.telegram_fake.objects import Message
+from harnessd.telegram_fake.records import Fault
+from harnessd.telegram_fake.storage import Storage
+from harnessd.telegram_fake.tokens import HIDDEN, Token
+
+_SECRET_ARGUMENTS = frozenset({"secret_token", "provider_token"})
+_POLL = "getUpdates"  # on record only when refused, and never counted as a call
+
+
+class Timeline:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        # Each bot's latest, so as to hide it where the bot repeats it: in a webhook's URL, say.
+        self.tokens: dict[int, Token] = {}
+
+    def record(
+        self,
+        call: Call,
+        name: str,
+        outcome: bytes | ApiError,
+        message_id: int = 0,
+        fault: Fault | None = None,
+    ) -> None:
+        bot, params, ledger = call.bot, call.params, self._storage.ledger
+        status, sent = 200, params.recorded
+        if isinstance(outcome, ApiError):
+            status, outcome = outcome.status, msgspec.json.encode(outcome.description)
+            bot.errors += 1
+        if not _SECRET_ARGUMENTS.isdisjoint(params.values):
+            hidden = dict.fromkeys(filter(params.has, _SECRET_ARGUMENTS), HIDDEN)
+            sent = msgspec.json.encode(msgspec.json.decode(sent) | hidden)
+        if token := self.tokens.get(bot.key):
+            sent, outcome = token.hide_in(sent), token.hide_in(outcome)
+            name = name if status == 200 else token.hide_in(name.encode()).decode()
+        chat_id = call.chat_id or params.integer("chat_id", 64)
+        message_id = message_id or params.integer("message_id")
+        bot.calls += name != _POLL
+        ledger.last_seq += 1
+        self._storage.save(bot)
+        sabotage = label(fault) if fault else ""
+        self._storage.add_call(
+            (
+                ledger.last_seq,
+                time.time(),
+                bot.key,
+                name,
+                chat_id,
+                message_id,
+                status,
+                sabotage,
+                sent,
+                outcome,
+            )
+        )
+
+    def record_stray(self, name: str, error: ApiError) -> None:
+        """A call whose token names no bot."""
+        ledger = self._storage.ledger
+        ledger.last_seq += 1
+        ledger.stray_calls += name != _POLL
+        ledger.stray_errors += 1
+        outcome = msgspec.json.encode(error.description)
+        self._storage.add_call(
+            (ledger.last_seq, time.time(), 0, name, 0, 0, error.status, "", b"{}", outcome)
+        )
+
+
+def message_id_in(result: object) -> int:
+    if type(result) is Message:
+        return result.message_id
+    if isinstance(result, list) and result:
+        return message_id_in(result[0])
+    return result.get("message_id", 0) if isinstance(result, dict) else 0
