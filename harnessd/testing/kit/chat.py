@@ -1,0 +1,143 @@
+"""Reading one chat, and waiting for things to happen in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from harnessd.ctl.client import Refused
+from harnessd.testing.kit.connection import Connection, Exchange
+from harnessd.testing.kit.values import Call, ExpectationFailed, Json, Message, Text, Wanted
+
+T = TypeVar("T")
+_MISSES_SHOWN = 5
+
+
+class Chat:
+    def __init__(self, connection: Connection, chat_id: int, user_id: int) -> None:
+        self._connection = connection
+        self.chat_id = chat_id
+        self.user_id = user_id
+        self._exchange = connection.exchanges.setdefault(
+            chat_id, Exchange(connection.start, connection.start)
+        )
+
+    def _call(self, method: str, **parameters: Any) -> Json:
+        return self._connection.call(method, chat=self.chat_id, user=self.user_id, **parameters)
+
+    def _act(self, method: str, **parameters: Any) -> Json:
+        exchange = self._exchange
+        exchange.last_event = self._connection.call("Calls", limit=1, newest=True)["seq"]
+        # Several acts in a row are one turn: the reply to the first may come before the second.
+        if exchange.answered:
+            exchange.start, exchange.answered = exchange.last_event, False
+        return self._call(method, **parameters)
+
+    def state(self) -> Json:
+        """All that the user sees: also the reply keyboard, the chat action, the draft and the commands."""
+        return self._call("State")
+
+    def messages(self) -> list[Message]:
+        """The chat as it stands, oldest first."""
+        return self._messages_in(self.state())
+
+    def ignore_history(self) -> None:
+        """Look at no message that is in the chat already."""
+        with suppress(Refused):  # a chat that does not exist yet
+            shown = self._call("State", limit=1)["messages"]
+            self._exchange.old_messages = shown[-1]["message_id"] if shown else 0
+
+    def _messages_in(self, state: Json) -> list[Message]:
+        old = self._exchange.old_messages
+        return [Message.of(shown) for shown in state["messages"] if shown["message_id"] > old]
+
+    def expect(
+        self,
+        text: Text = "",
+        *,
+        exact: bool = False,
+        buttons: Sequence[str] | None = None,
+        kind: str | None = None,
+        timeout: float | None = None,
+    ) -> Message:
+        """Wait for the bot to send such a message, or to edit one into it, in answer to the user.
+
+        Each message and each edit satisfies one `expect`, even if it has changed or gone since.
+        """
+        __tracebackhide__ = True
+        wanted, exchange, misses = Wanted(text, exact, buttons, kind), self._exchange, []
+        for place, message in self._written(exchange.start, timeout):
+            if (place, message.id) in exchange.matched:
+                continue
+            if wanted.matches(message):
+                exchange.matched.add((place, message.id))
+                exchange.last_event, exchange.answered = max(exchange.last_event, place), True
+                return message
+            misses.append(message)
+        refused = [call for call in self._connection.calls(exchange.start, errors=True) if call.refused]
+        instead = _listed("The bot wrote instead", misses) + _listed("Telegram refused", refused)
+        raise self._connection.gave_up(f"a {wanted}", timeout, "\n".join(instead))
+
+    def expect_silence(self, seconds: float = 0.5) -> None:
+        """The bot has written nothing since the last act or `expect`, and does not for this long."""
+        __tracebackhide__ = True
+        for place, message in self._written(self._exchange.last_event, seconds):
+            if (place, message.id) not in self._exchange.matched:
+                raise ExpectationFailed(f"expected silence, but the bot wrote {message}")
+
+    def expect_shown(
+        self,
+        text: Text = "",
+        *,
+        exact: bool = False,
+        buttons: Sequence[str] | None = None,
+        kind: str | None = None,
+        count: int | None = None,
+        last: bool = False,
+        timeout: float | None = None,
+    ) -> list[Message]:
+        """Wait until the chat shows such messages of the bot's: any, exactly `count`, or as its `last`."""
+        __tracebackhide__ = True
+        wanted = Wanted(text, exact, buttons, kind)
+
+        def found(state: Json) -> list[Message] | None:
+            messages = self._messages_in(state)
+            matching = [message for message in messages if message.from_bot and wanted.matches(message)]
+            enough = bool(matching) if count is None else len(matching) == count
+            return matching if enough and (not last or matching[-1:] == messages[-1:]) else None
+
+        amount = {None: "a", 0: "no"}.get(count, f"exactly {count} of:")
+        return self.wait_until(
+            found, f"the chat to {'end with' if last else 'show'} {amount} {wanted}", timeout
+        )
+
+    def wait_until(self, condition: Callable[[Json], T | None], what: str, timeout: float | None = None) -> T:
+        """The first value other than None or False that `condition` gives for the chat's `state`."""
+        __tracebackhide__ = True
+        for state in self._connection.watch("WatchState", timeout, chat=self.chat_id, user=self.user_id):
+            if (value := condition(state)) is not None and value is not False:
+                self._exchange.answered = True
+                return value
+        raise self._connection.gave_up(what, timeout)
+
+    def _written(self, since: int, timeout: float | None) -> Iterator[tuple[int, Message]]:
+        """Each message that the bot sends or edits here. The timeline, unlike the state, misses none."""
+        for call in self._connection.follow(since, timeout, chat=self.chat_id):
+            for message in self._messages_of(call):
+                yield call.seq, message
+
+    def _messages_of(self, call: Call) -> Iterator[Message]:
+        if call.fault == "result":
+            return
+        for sent in call.result if isinstance(call.result, list) else [call.result]:
+            if not isinstance(sent, dict) or "message_id" not in sent:
+                continue
+            if "chat" in sent:
+                yield Message.of_result(sent)
+                continue
+            # Copying returns only an id, and the copy may be deleted by now.
+            with suppress(Refused):
+                yield Message.of(self._call("Message", message_id=sent["message_id"])["message"])
+
+
+def _listed(title: str, items: Sequence[object]) -> list[str]:
+    return [f"{title}:", *(f"  {item}" for item in items[-_MISSES_SHOWN:])] if items else []

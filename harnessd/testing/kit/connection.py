@@ -1,0 +1,95 @@
+"""The kit's line to one fake, shared by all of a test's users."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from harnessd.ctl.client import FAKE, Client, Unreachable
+from harnessd.testing.kit.values import Call, ExpectationFailed, Json
+
+DEFAULT_TIMEOUT_SECONDS = 10.0
+# Even a wait of zero seconds gets to hear how things stand.
+_OWED_REPLY_SECONDS = 30.0
+
+
+@dataclass
+class Exchange:
+    """How far a test has read in one chat. Places are sequence numbers on the fake's timeline."""
+
+    start: int  # what the bot did up to here is history
+    last_event: int  # the user's last act, or the last message that a test matched
+    answered: bool = False  # a wait has succeeded since `start`
+    matched: set[tuple[int, int]] = field(default_factory=set)  # place and message id
+    old_messages: int = 0  # messages up to this id were there before the test
+
+
+class _StreamClient(Client):
+    """Keeps its connection within reach, so that a stream can have one deadline for all its replies."""
+
+    connection: socket.socket
+
+    def connect(self) -> socket.socket:
+        self.connection = super().connect()
+        return self.connection
+
+
+class Connection:
+    def __init__(self, socket_path: str | os.PathLike[str], bot: int | None) -> None:
+        self.client = Client(FAKE, socket_path)
+        self.bot = bot
+        self.timeout = DEFAULT_TIMEOUT_SECONDS
+        self.start: int = self.call("Calls", limit=1, newest=True)["seq"]
+        self.exchanges: dict[int, Exchange] = {}
+
+    def call(self, method: str, /, **parameters: Any) -> Json:
+        return self.client.call(method, bot=self.bot, **parameters)
+
+    def seconds(self, timeout: float | None) -> float:
+        return self.timeout if timeout is None else float(timeout)
+
+    def watch(self, method: str, timeout: float | None, **parameters: Any) -> Iterator[Json]:
+        """A stream's replies, until the time is up."""
+        deadline = time.monotonic() + self.seconds(timeout)
+        client = _StreamClient(FAKE, self.client.path, _OWED_REPLY_SECONDS)
+        replies: Any = client.stream(method, bot=self.bot, **parameters)
+        with closing(replies):
+            reply = next(replies)
+            while True:
+                yield reply
+                seconds = _OWED_REPLY_SECONDS if reply.get("more") else deadline - time.monotonic()
+                if seconds <= 0:
+                    return
+                client.connection.settimeout(seconds)
+                try:
+                    reply = next(replies)
+                except Unreachable as error:
+                    if isinstance(error.__context__, TimeoutError):
+                        return
+                    raise
+
+    def calls(self, since: int, **filters: Any) -> Iterator[Call]:
+        more = True
+        while more:
+            page = self.call("Calls", since=since, **filters)
+            yield from map(Call.of, page["calls"])
+            more = page["more"]
+            since = page["calls"][-1]["seq"] if more else since
+
+    def follow(self, since: int, timeout: float | None, **filters: Any) -> Iterator[Call]:
+        """The calls after `since`, past and to come, until the time is up."""
+        for page in self.watch("Follow", timeout, since=since, **filters):
+            yield from map(Call.of, page["calls"])
+
+    def gave_up(self, what: str, timeout: float | None, instead: str = "") -> ExpectationFailed:
+        lines = [f"waited {self.seconds(timeout):g} s for {what}", instead]
+        if not any(bot["polling"] or bot["webhook"] for bot in self.client.call("Info")["bots"]):
+            lines.append("No bot is polling or has a webhook. Is it running, with the fake's URL?")
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            lines.append("This wait blocked the running event loop. In an async test, await its `.aio` form.")
+        return ExpectationFailed("\n".join(filter(None, lines)))

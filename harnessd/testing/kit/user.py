@@ -1,0 +1,146 @@
+"""What a person does in a chat."""
+
+import base64
+import os
+from functools import cached_property
+from pathlib import Path
+
+from harnessd.errors import HarnessError
+from harnessd.testing.kit.aio import AsyncUser
+from harnessd.testing.kit.chat import Chat
+from harnessd.testing.kit.values import Answer, ExpectationFailed, Json, Message, Text, describe, holds
+
+MessageRef = Message | int
+
+
+def _id(message: MessageRef) -> int:
+    return message.id if isinstance(message, Message) else message
+
+
+class User(Chat):
+    """One person in one chat. Acts that write a message return its id."""
+
+    _last_query: str | None = None
+
+    @cached_property
+    def aio(self) -> AsyncUser:
+        """The same for async tests, where a blocking wait would stall a bot on the test's own loop."""
+        return AsyncUser(self)
+
+    def _write(self, method: str, **parameters: object) -> int:
+        return int(self._act(method, **parameters)["message_id"])
+
+    def send(
+        self,
+        text: str,
+        *,
+        reply_to: MessageRef | None = None,
+        thread: int | None = None,
+        parse_mode: str | None = None,
+    ) -> int:
+        replied = _id(reply_to) if reply_to else None
+        return self._write("Send", text=text, reply_to=replied, thread=thread, parse_mode=parse_mode)
+
+    def send_file(
+        self,
+        file: bytes | str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        kind: str = "document",
+        caption: str | None = None,
+    ) -> int:
+        """Send bytes, or the file at a path, as a document, photo, video, voice and so on."""
+        data, own_name = (
+            (file, "file") if isinstance(file, bytes) else (Path(file).read_bytes(), Path(file).name)
+        )
+        encoded = base64.b64encode(data).decode()
+        return self._write("SendFile", data=encoded, name=name or own_name, kind=kind, caption=caption)
+
+    def send_location(self, latitude: float, longitude: float) -> int:
+        return self._write("SendLocation", latitude=float(latitude), longitude=float(longitude))
+
+    def send_contact(self, phone_number: str, first_name: str) -> int:
+        return self._write("SendContact", phone_number=phone_number, first_name=first_name)
+
+    def edit(self, message: MessageRef, text: str) -> None:
+        self._act("Edit", message_id=_id(message), text=text)
+
+    def react(self, message: MessageRef, emoji: str | None) -> None:
+        self._act("React", message_id=_id(message), emoji=emoji)
+
+    def vote(self, poll: MessageRef, *options: int) -> None:
+        self._act("Vote", message_id=_id(poll), options=options)
+
+    def join(self) -> None:
+        self._act("Join")
+
+    def leave(self) -> None:
+        self._act("Leave")
+
+    def block(self, blocked: bool = True) -> None:
+        self._act("Block", blocked=blocked)
+
+    def tap(self, button: str, on: MessageRef | None = None, *, timeout: float | None = None) -> None:
+        """Tap an inline button, by label or callback data. By default on the newest message to have it."""
+        __tracebackhide__ = True
+        message = on or self.expect_shown(buttons=[button], timeout=timeout)[-1]
+        self._last_query = self._act("Tap", message_id=_id(message), button=button)["query_id"]
+
+    def press(self, label: str, *, timeout: float | None = None) -> None:
+        """Press a button of the reply keyboard, once there is one."""
+        __tracebackhide__ = True
+
+        def is_offered(state: Json) -> bool:
+            rows = (state.get("keyboard") or {}).get("rows", [])
+            return any(button["text"] == label for row in rows for button in row)
+
+        self.wait_until(is_offered, f"a reply keyboard with [{label}]", timeout)
+        self._act("Press", label=label)
+
+    def expect_answer(self, text: Text = "", *, timeout: float | None = None) -> Answer:
+        """Wait for the bot to answer the last tap, which is what stops the button's spinner."""
+        __tracebackhide__ = True
+        if not self._last_query:
+            raise HarnessError("there is no tap to be answered", "Tap a callback button first")
+        given = self._answer(self._last_query, "an answer to the tap", timeout)
+        answer = Answer(given.get("text") or "", bool(given.get("show_alert")), given.get("url"))
+        if not holds(answer.text, text):
+            raise ExpectationFailed(f"expected an answer {describe(text)}, but it was {answer.text!r}")
+        return answer
+
+    def inline_query(self, query: str, *, timeout: float | None = None) -> list[Json]:
+        """Type an inline query, and wait for the bot's results."""
+        __tracebackhide__ = True
+        self._last_query = query_id = self._act("InlineQuery", query=query)["query_id"]
+        return list(self._answer(query_id, "an answer to the inline query", timeout)["results"])
+
+    def choose(self, result_id: str) -> None:
+        """Send one of the last inline query's results to the chat."""
+        self._act("ChooseResult", query_id=self._last_query or "", result_id=result_id)
+
+    def pay(
+        self, invoice: MessageRef, *, shipping_option: str | None = None, timeout: float | None = None
+    ) -> str | None:
+        """Go through the checkout. Gives None once paid, or the bot's reason for declining."""
+        __tracebackhide__ = True
+        query_id = self._act("Pay", message_id=_id(invoice), shipping_option=shipping_option)["query_id"]
+        outcome = self._answer(query_id, "an answer to the checkout", timeout)
+        return None if outcome["ok"] else str(outcome.get("error_message"))
+
+    def download(self, message: Message) -> bytes:
+        """The file in a message."""
+        if not message.media or "file_id" not in message.media:
+            raise HarnessError(f"message {message.id} holds no file")
+        return base64.b64decode(
+            self._connection.client.call("Download", file_id=message.media["file_id"])["data"]
+        )
+
+    def _answer(self, query_id: str, what: str, timeout: float | None) -> Json:
+        __tracebackhide__ = True
+        seconds = self._connection.seconds(timeout)
+        answer: Json | None = self._connection.client.call("Answer", query_id=query_id, timeout=seconds)[
+            "answer"
+        ]
+        if answer is None:
+            raise self._connection.gave_up(what, timeout)
+        return answer

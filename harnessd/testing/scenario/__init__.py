@@ -1,0 +1,1 @@
+"""Scripted conversations with assertions, read from TOML files. See docs/scenarios.md."""

@@ -1,0 +1,92 @@
+"""The plugin as other projects meet it: in a pytest run of their own."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harnessd.testing.kit import FakeFactory
+from tests.kit.support import Api
+from tests.support import REPOSITORY, wait_until
+
+
+def run_pytest(folder, *options, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
+    return subprocess.run(command, cwd=folder, env=environment | variables, capture_output=True, text=True)
+
+
+def test_an_unrelated_run_loads_no_more_than_the_plugin_and_gains_no_hook(tmp_path):
+    (tmp_path / "test_other.py").write_text(
+        """import sys
+def test_other(pytestconfig):
+    loaded = [name for name in sys.modules if name.startswith(("harnessd.", "msgspec", "sqlalchemy"))]
+    assert sorted(loaded) == ["harnessd.testing", "harnessd.testing.plugin"]
+    manager = pytestconfig.pluginmanager
+    assert not manager.get_hookcallers(manager.get_plugin("harnessd"))
+"""
+    )
+    done = run_pytest(tmp_path)
+    assert done.returncode == 0, done.stdout
+
+
+def test_under_xdist_only_the_failing_test_prints_its_conversation(tmp_path):
+    (tmp_path / "test_bot.py").write_text(
+        """from urllib.request import urlopen
+import pytest
+@pytest.mark.parametrize("word", ["apple", "pear", "plum"])
+def test_bot(telegram_fake, word):
+    telegram_fake.send(f"I want one {word}")
+    with pytest.raises(OSError):
+        urlopen(f"{telegram_fake.url}/bot1:a/sendMessage?chat_id=1000&text=<{word}>&parse_mode=html")
+    assert word != "pear"
+"""
+    )
+    scratch = tmp_path / "tmp"
+    scratch.mkdir()
+    done = run_pytest(tmp_path, "-n2", TMPDIR=str(scratch), HARNESSD_CONFIG="/no/such/file", no_proxy="*")
+    assert "1 failed, 2 passed" in done.stdout, done.stdout
+    assert re.findall(r"user: I want one (\w+)", done.stdout) == ["pear"]
+    assert 'Unsupported start tag "pear"' in done.stdout
+    assert not list(scratch.glob("harnessd-*"))
+
+
+def test_fakes_share_neither_port_nor_state():
+    with FakeFactory() as factory, factory.fake() as first:
+        first.fault("sendMessage", status=500)
+        first.send("only here")
+        with factory.fake() as second:
+            assert second.url != first.url
+            assert Api(second.url).getUpdates() == []
+            assert Api(second.url).say("hi")["message_id"] == 1
+        with pytest.raises(OSError):
+            Api(second.url).getMe()
+
+
+def test_a_killed_test_run_leaves_no_fake_and_no_file():
+    script = """from harnessd.testing.kit import FakeFactory
+with FakeFactory() as factory, factory.fake() as fake:
+    print(fake.url, fake.socket_path, flush=True)
+    input()
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as run:
+        url, socket_path = run.stdout.readline().decode().split()
+        run.kill()
+    wait_until(lambda: not Path(socket_path).parent.parent.exists(), "the folder to go")
+    with pytest.raises(OSError):
+        Api(url).getMe()
+
+
+def test_the_manuals_example_passes(tmp_path):
+    page = (REPOSITORY / "docs/test-your-bot.md").read_text()
+    files = dict(re.findall(r"^```python\n# (\w+\.py)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    assert set(files) == {"bot.py", "test_bot.py", "test_async.py"}
+    for name, source in files.items():
+        (tmp_path / name).write_text(source)
+    done = run_pytest(tmp_path, no_proxy="*")
+    assert re.search(r"^3 passed", done.stdout, re.MULTILINE), done.stdout
