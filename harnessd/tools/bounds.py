@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import functools
+import glob
 import os
 import pwd
 import stat
@@ -69,7 +70,6 @@ class Bounds:
         self.root = os.path.realpath(directory)
         self.read_only = [os.path.realpath(path) for path in settings.read_only]
         self._patterns = [Path(pattern).parts for pattern in settings.protected]
-        self._globs = settings.protected
         # The harness's own folder for the agent is as private as the rest of its state.
         self.umask = 0o077 if within(self.root, os.path.realpath(config.state_dir)) else 0o022
 
@@ -100,7 +100,7 @@ class Bounds:
 
     def protected(self) -> set[str]:
         """What is in the directory now, and may be read but not changed."""
-        matches = _resolved(path for pattern in self._globs for path in Path(self.root).glob(pattern))
+        matches = _resolved(path for pattern in self._patterns for path in _matches(self.root, pattern))
         paths = (*matches, *self._own_code, *self.read_only)
         return {path for path in paths if within(path, self.root) and path != self.root}
 
@@ -111,7 +111,8 @@ class Bounds:
             with contextlib.suppress(OSError):
                 if stat.S_ISREG((found := os.stat(path)).st_mode) and found.st_nlink > 1:
                     linked.add((found.st_dev, found.st_ino))
-        for parent, _, names in os.walk(self.root) if linked else ():
+        for parent, directories, names in os.walk(self.root) if linked else ():
+            yield from filter(_is_locked, (os.path.join(parent, name) for name in directories))
             for path in (os.path.join(parent, name) for name in names):
                 with contextlib.suppress(OSError):
                     if ((found := os.lstat(path)).st_dev, found.st_ino) in linked:
@@ -121,6 +122,10 @@ class Bounds:
         mend = "Name a project's own folder in [turn] dirs"
         if not os.path.isdir(self.root):
             raise SandboxUnavailable(f"the working directory {self.root} does not exist", "Create it")
+        if _is_locked(self.root):
+            raise SandboxUnavailable(
+                f"cannot read the working directory {self.root}", "Check its owner and mode"
+            )
         if (
             _holds_system(self.root)
             or self.root == "/home"
@@ -144,7 +149,7 @@ class Bounds:
         """A mount can hold a file or a directory in place, but not a symlink on the way to one."""
         if os.path.realpath(path) == str(path) or hops > 40:
             return
-        for step in (step for step in (path, *path.parents) if step.is_symlink()):
+        for step in (step for step in (path, *path.parents) if os.path.islink(step)):
             parent = os.path.realpath(step.parent)
             if within(parent, self.root):
                 raise SandboxUnavailable(
@@ -160,6 +165,20 @@ def _resolved(paths: Iterable[str | Path]) -> set[str]:
 
 def _holds_system(directory: str) -> bool:
     return any(within(path, directory) for path in _system_directories())
+
+
+def _is_locked(directory: str) -> bool:
+    """A command could lock a directory against a search, and unlock it later. So it counts as a find."""
+    return not os.access(directory, os.R_OK | os.X_OK) and not os.path.islink(directory)
+
+
+def _matches(path: str, pattern: tuple[str, ...]) -> Iterator[str]:
+    if not pattern or (_is_locked(path) and os.path.isdir(path)):
+        yield path
+    elif os.path.isdir(path):
+        for name in glob.iglob(pattern[0], root_dir=path, include_hidden=True):
+            if os.path.exists(inner := os.path.join(path, name)):
+                yield from _matches(inner, pattern[1:])
 
 
 def _starts_with(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:

@@ -1,6 +1,5 @@
 """Turns the bounds into bubblewrap's mounts."""
 
-import contextlib
 import functools
 import glob
 import os
@@ -34,7 +33,17 @@ def mount_arguments(
     bounds: Bounds, descriptors: list[int], *, writable: bool, network: bool, extra: tuple[Path, ...]
 ) -> list[str]:
     """Descriptors that bubblewrap must inherit are added to `descriptors`, which the caller closes."""
-    arguments = [*_system(network), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", HOME]
+    arguments = [
+        *system_mounts(network),
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "--tmpfs",
+        "/tmp",
+        "--dir",
+        HOME,
+    ]
     # Even without capabilities, root could otherwise write to /proc/sys.
     sealed = ["/proc"]
     for path, access in _layout(bounds, writable):
@@ -82,8 +91,8 @@ def _layout(bounds: Bounds, writable: bool) -> list[tuple[str, _Access]]:
     for path, access in sorted(wanted.items()):
         above = _access_above(path, layout)
         if access == "none":
-            if above != "none" and _occupy(bounds, path):
-                layout[path] = access
+            if above != "none" and (cover := _cover(bounds, path)):
+                layout[cover] = access
         elif access != above and (above != "none" or path in granted):
             layout[path] = access
         if len(layout) > _MAX_MOUNTS:
@@ -94,10 +103,9 @@ def _layout(bounds: Bounds, writable: bool) -> list[tuple[str, _Access]]:
 
 def _pins(bounds: Bounds, layout: dict[str, _Access]) -> set[str]:
     """A mount point cannot be renamed, but a plain directory above it can. So those become mount points."""
-    anchored = {path for path in bounds.anchored if os.path.exists(path)}
-    kept = (Path(path) for path in (*layout, *anchored) if within(path, bounds.root))
+    kept = (Path(path) for path in (*layout, *bounds.anchored) if within(path, bounds.root))
     steps = {str(step) for path in kept for step in (path, *path.parents)}
-    return {step for step in steps if _access_above(step, layout) == "write"}
+    return {step for step in steps if _access_above(step, layout) == "write" and os.path.exists(step)}
 
 
 def _access_above(path: str, layout: dict[str, _Access]) -> _Access:
@@ -110,20 +118,29 @@ def _access_above(path: str, layout: dict[str, _Access]) -> _Access:
     return "none"
 
 
-def _occupy(bounds: Bounds, path: str) -> bool:
-    """Whether there is something to hide. The agent must not get to create what the harness will read."""
-    if within(path, bounds.root) and not os.path.exists(path):
-        with contextlib.suppress(PermissionError):
-            if path in bounds.needed_files:
-                os.close(open_beneath(bounds.root, os.path.dirname(path), os.O_PATH, make=0o700))
-                os.close(open_beneath(bounds.root, path, os.O_CREAT | os.O_EXCL))
-            elif path in bounds.needed_directories:
-                os.close(open_beneath(bounds.root, path, os.O_PATH, make=0o700))
-    return os.path.exists(path)
+def _cover(bounds: Bounds, path: str) -> str | None:
+    """What to mount over so as to hide `path`, if anything."""
+    if not within(path, bounds.root):
+        return path if os.path.exists(path) else None
+    try:
+        os.stat(path)
+    except PermissionError:
+        # A command may have locked a directory on the way, to unlock it once we have passed it by.
+        return next(str(above) for above in Path(path).parents if os.path.exists(above))
+    except FileNotFoundError:
+        # The agent must not get to create what the harness will read.
+        if path in bounds.needed_files:
+            os.close(open_beneath(bounds.root, os.path.dirname(path), os.O_PATH, make=0o700))
+            os.close(open_beneath(bounds.root, path, os.O_CREAT | os.O_EXCL))
+        elif path in bounds.needed_directories:
+            os.close(open_beneath(bounds.root, path, os.O_PATH, make=0o700))
+        else:
+            return None
+    return path
 
 
 @functools.cache
-def _system(network: bool) -> list[str]:
+def system_mounts(network: bool) -> list[str]:
     arguments = []
     for path in SYSTEM_PATHS:
         if os.path.islink(path):

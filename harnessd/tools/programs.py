@@ -111,7 +111,7 @@ def launched_by(words: list[Word]) -> list[list[Word] | str]:
     name = name_of(program)
     if _is_opaque(name, arguments):
         raise Unreadable(f"the gate cannot tell what {name} would run")
-    if name in _WRAPPERS:
+    if name in _WRAPPERS or name.startswith(("ld-linux", "ld-musl", "ld.so")):
         return _wrapped(name, arguments)
     if name in _SHELLS:
         return _shell_script(name, arguments)
@@ -120,8 +120,6 @@ def launched_by(words: list[Word]) -> list[list[Word] | str]:
     if name in ("eval", "trap"):
         arguments = arguments[1:] if arguments[:1] == [Word("--")] else arguments
         return [_script(name, arguments if name == "eval" else arguments[:1])]
-    if name.startswith(("ld-linux", "ld-musl", "ld.so")):
-        return _wrapped(name, arguments)
     return []
 
 
@@ -149,16 +147,19 @@ def _wrapped(name: str, arguments: list[Word]) -> list[list[Word] | str]:
     while start < len(arguments) and name in ("env", "sudo", "time") and _is_setting(name, arguments[start]):
         start += 1
     command = arguments[start:]
-    if any(word.kind in ("pattern", "fields") or hides_code(word) for word in arguments[:start]) or (
-        command and command[0].text.startswith("-")
-    ):
+    if not all(map(_keeps_its_place, arguments[:start])) or (command and command[0].text.startswith("-")):
         raise Unreadable(f"the gate cannot tell what {name} would run")
     if not command or (name == "command" and {"-v", "-V"} & dict(options).keys()):
         return []
     if name == "xargs":
-        markers = [value or "{}" for option, value in options if option in ("-I", "-i")]
-        return [_filled_in(command, markers) if markers else [*command, _ANYTHING]]
+        markers = [value or "{}" for option, value in options if option in ("-I", "-i")][-1:]
+        return [[*_filled_in(command, markers), _ANYTHING]]
     return [_script(name, command) if name == "watch" else command]
+
+
+def _keeps_its_place(word: Word) -> bool:
+    """Whether a wrapper's own argument cannot turn into an option, several words or code."""
+    return (word.known or (word.kind == "variable" and bool(word.prefix))) and not hides_code(word)
 
 
 def _is_setting(name: str, word: Word) -> bool:

@@ -1,6 +1,7 @@
 """Allow and deny rules, such as `git log *`, and how they match a command's words."""
 
 import fnmatch
+import itertools
 import re
 import shlex
 
@@ -58,10 +59,11 @@ class Rule:
             return False
         states = self._with_empty_stars({0 if first == "*" else 1})
         may_be_value = False
-        for word in words[1:]:
+        for previous, word in itertools.pairwise(words):
             if not states or self._open_ended(states):
                 break
-            unknown = guessing and not word.known
+            is_directory = previous.text == "-C" and word.kind == "variable"  # as in git -C "$dir" status
+            unknown = guessing and not word.known and not is_directory
             is_option = word.text.startswith(("-", "+")) or (unknown and not word.prefix)
             following: set[int] = set()
             for state in states:

@@ -75,7 +75,8 @@ async def _run(config: Config, directory: Path, command: str, read_only: bool, t
             return Outcome(output.text(), None)
         if not started:
             raise _explain(process.stderr.read().decode(errors="replace"))
-    return Outcome(output.text(), process.returncode)
+    code = process.returncode
+    return Outcome(output.text(), code if code >= 0 else 128 - code)
 
 
 async def _kill(process: subprocess.Popen[bytes], pipe: int, output: Output, started: bytes) -> None:

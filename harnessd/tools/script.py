@@ -28,11 +28,12 @@ class Script(msgspec.Struct):
 def read_script(text: str) -> Script:
     """Raises Forbidden for what no mode runs."""
     splitter = _Splitter()
-    try:
-        for token in tokens_of(text):
+    for token in tokens_of(text):
+        try:
             splitter.feed(token)
-    except Unreadable as error:
-        splitter.script.unreadable = f"the gate cannot read {error}"
+        except Unreadable as error:
+            # Reading on may still find a denied command, which a person must not get to approve.
+            splitter.note(error)
     splitter.end_command()
     return splitter.script
 
@@ -48,9 +49,13 @@ class _Splitter:
         self._previous = Token("operator", "\n")
 
     def feed(self, token: Token) -> None:
+        if token.kind == "unreadable":
+            raise Unreadable(token.source)
         if token.kind == "word":
             self._word(token.source)
         elif self._redirect:
+            self._redirect = ""
+            self.feed(token)
             raise Unreadable("a redirect with no target")
         elif token.kind == "operator":
             self._operator(token.source)
@@ -65,6 +70,9 @@ class _Splitter:
             self._header = ""
         self._previous = token
 
+    def note(self, error: Unreadable) -> None:
+        self.script.unreadable = self.script.unreadable or f"the gate cannot read {error}"
+
     def end_command(self) -> None:
         if self._words:
             self.script.commands.append(self._words)
@@ -72,7 +80,11 @@ class _Splitter:
 
     def _word(self, source: str) -> None:
         bare = source.replace("\\\n", "")
-        word = read_word(source)
+        try:
+            word = read_word(source)
+        except Unreadable as error:
+            self.note(error)
+            word = Word(source, "fields")
         if word.kind in ("variable", "fields"):
             self.script.effects.append(f"{word.text} is not known before it runs")
         if self._header == "parameters":

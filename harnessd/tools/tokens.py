@@ -25,11 +25,14 @@ MAX_BYTES = 65_536
 MAX_PIPES = 1000
 MAX_TOKENS = 10_000
 
-Kind = Literal["word", "operator", "redirect", "expression", "expanding"]
+Kind = Literal["word", "operator", "redirect", "expression", "expanding", "unreadable"]
 
 
 class Token(msgspec.Struct):
-    """`expression` is `[[ ]]` or `(( ))`. `expanding` marks a here-document with variables in it."""
+    """`expression` is `[[ ]]` or `(( ))`, and `expanding` marks a here-document with variables in it.
+
+    `unreadable` has a complaint as its source. The tokens after it are a best guess.
+    """
 
     kind: Kind
     source: str
@@ -37,6 +40,7 @@ class Token(msgspec.Struct):
 
 _LANGUAGE = Language(tree_sitter_bash.language())
 _CHUNK_BYTES = 256
+_TANGLED = "a command this tangled"
 _FORBIDDEN = {
     "command_substitution": "command substitution",
     "process_substitution": "process substitution",
@@ -48,14 +52,16 @@ _WHOLE = frozenset(
 _OPERATOR = re.compile(r"(?P<redirect>&>>?|<<[<-]?|<[&>]?|>[>&|]?)|;;?&|;;|&&|\|[|&]?|[;&()]")
 _DESCRIPTOR = re.compile(r"[0-9]+|\{.*\}")
 _SPLIT_OPERATOR = re.compile(r"(?:\\\n)++[<>&|;(-]")
+_CLOSING_DASH = re.compile(r"(?:[ \t]|\\\n)*+-")
 _ESCAPE = re.compile(r"<<-?[ \t]*\\|\\.", re.DOTALL)
+_EQUALS = re.compile(r"(?<= )==+")
 _FOREIGN = re.compile(r"[^\t\n -~]")
 _ESCAPED = re.compile(r"\\.", re.DOTALL)
 _END_OF_TEST = re.compile(r"[ \t\n)]\]\]")
 
 
 def tokens_of(script: str) -> Iterator[Token]:
-    """Raises Forbidden or Unreadable, the latter only after every token that could be made out."""
+    """Raises Forbidden for a construct or a size that no mode accepts."""
     if len(script) > MAX_BYTES or len(script.encode(errors="replace")) > MAX_BYTES:
         raise Forbidden(f"a command of more than {MAX_BYTES} bytes")
     if script.count("|") > MAX_PIPES:
@@ -65,15 +71,18 @@ def tokens_of(script: str) -> Iterator[Token]:
     root = _parse(script)
     yield from _Tokenizer(script).tokens(_pieces(root))
     if root.has_error:
-        raise Unreadable("a syntax error")
+        yield Token("unreadable", "this syntax")
 
 
 def _parse(script: str) -> Node:
     # To bash an escaped or non-ASCII character is a letter like any other; to the grammar, some are blanks.
     plain = _ESCAPE.sub(
-        lambda found: found[0] if found[0][0] == "<" or found[0][1] in "'\n" else "%%", script
+        lambda found: found[0] if found[0][0] == "<" or found[0][1] in "'\n" else "__", script
     )
-    source = _FOREIGN.sub("%", plain).encode() + b"\n"
+    # The grammar lacks <>, and stumbles over <<< and ==. Stand-ins of the same length keep the offsets.
+    plain = plain.replace("<>", ">>").replace("<<<", "<  ")
+    plain = _EQUALS.sub(lambda found: "=".ljust(len(found[0])), plain)
+    source = _FOREIGN.sub("_", plain).encode() + b"\n"
     reads_left = 500 + 16 * len(source) // _CHUNK_BYTES
 
     def read(offset: int, _: object) -> bytes:
@@ -84,7 +93,7 @@ def _parse(script: str) -> Node:
 
     tree = Parser(_LANGUAGE).parse(read)
     if reads_left <= 0:
-        raise Forbidden("a command this tangled")
+        raise Forbidden(_TANGLED)
     return tree.root_node
 
 
@@ -112,23 +121,30 @@ class _Tokenizer:
         self._script = script
         self._position = 0
         self._word = ""
+        self._failed_expressions = 0
         self._heredoc_operator = ""
         self._heredocs: list[tuple[str, str]] = []
 
     def tokens(self, pieces: list[tuple[str, int, int]]) -> Iterator[Token]:
         size = len(self._script)
-        for kind, start, end in pieces:
-            yield from self._blanks(min(start, size))
-            # A leaf can start with the newline before it.
-            yield from self._blanks(min(end, size), only_leading=True)
-            if self._position < min(end, size):
-                if start < self._position and self._script[start : self._position].strip(" \t\n\\-"):
-                    raise Unreadable(f"the text near {self._script[start : start + 12]}")
-                yield from self._piece(kind, min(end, size))
-        yield from self._blanks(size)
+        for kind, start, end in (*pieces, ("end", size, size)):
+            try:
+                yield from self._advance(kind, min(start, size), min(end, size))
+            except Unreadable as error:
+                yield Token("unreadable", str(error))
+                self._position, self._word = max(self._position, end), ""
         yield from self._end_word()
         if self._heredocs:
-            raise Unreadable("a here-document with no end")
+            yield Token("unreadable", "a here-document with no end")
+
+    def _advance(self, kind: str, start: int, end: int) -> Iterator[Token]:
+        yield from self._blanks(start)
+        # A leaf can start with the newline before it.
+        yield from self._blanks(end, only_leading=True)
+        if self._position < end:
+            if self._script[start : self._position].strip(" \t\n\\-"):
+                raise Unreadable(f"the text near {self._script[start : start + 12]}")
+            yield from self._piece(kind, end)
 
     def _blanks(self, end: int, only_leading: bool = False) -> Iterator[Token]:
         script = self._script
@@ -184,12 +200,19 @@ class _Tokenizer:
         yield from self._end_word()
         self._position = found.end()
         if _SPLIT_OPERATOR.match(self._script, self._position):
-            raise Unreadable("an operator split over two lines")
+            yield Token("unreadable", "an operator split over two lines")
         self._heredoc_operator = text if text in ("<<", "<<-") else ""
         yield Token("redirect" if found["redirect"] else "operator", descriptor + text)
+        if text in ("<&", ">&") and (closing := _CLOSING_DASH.match(self._script, self._position)):
+            # This dash is a word of its own, whatever follows it.
+            self._position = closing.end()
+            yield Token("word", "-")
 
     def _expression(self) -> Token:
         script, start = self._script, self._position
+        self._failed_expressions += 1
+        if self._failed_expressions > 3:  # each may have searched the rest of the script
+            raise Forbidden(_TANGLED)
         if script.startswith("((", start):
             self._position = end_of_arithmetic(script, start)
         elif closing := _END_OF_TEST.search(script, start):
@@ -197,6 +220,7 @@ class _Tokenizer:
             _check_test(script[start : self._position])
         else:
             raise Unreadable("a [[ with no end")
+        self._failed_expressions -= 1
         return Token("expression", script[start : self._position])
 
     def _heredoc_bodies(self) -> Iterator[Token]:
@@ -235,7 +259,8 @@ def _expansions(body: str, delimiter: str) -> Iterator[Token]:
     lines = [line.lstrip("\t") for line in joined.split("\n")]
     if ("\\\n" in body and (delimiter in lines or body.endswith("\\\n"))) or "@P}" in joined:
         raise Unreadable("the body of a here-document")
-    for arithmetic in re.finditer(r"\$\(\(", joined):
-        end_of_arithmetic(joined, arithmetic.start() + 1)
+    position = 0
+    while (position := joined.find("$((", position)) >= 0:
+        position = end_of_arithmetic(joined, position + 1)
     if re.search(r"\$[\w{(\[@*#?$!-]", joined):
         yield Token("expanding", "")
