@@ -11,7 +11,8 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 from harnessd.config import Config
@@ -21,6 +22,7 @@ from harnessd.service import log
 from harnessd.service.lifecycle import Service
 from harnessd.store.migrate import migrate
 from harnessd.telegram_fake import daemon
+from harnessd.testing.kit.telegram import FakeTelegram
 
 
 class _ForkedService(Service):
@@ -33,10 +35,48 @@ class _ForkedService(Service):
             self._lifeline.sendall(b"ready")
 
 
+def _config(directory: Path) -> Config:
+    settings = TelegramFake(listen=Address("127.0.0.1:0"))
+    return Config(state_dir=directory, runtime_dir=directory, telegram_fake=settings)
+
+
+def _rehearse(directory: Path, template: Path) -> None:
+    """Serve one short conversation here, so that every fork inherits compiled queries and decoders."""
+    config = _config(directory)
+    directory.mkdir()
+    shutil.copy(template, config.database_path)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        service = _ForkedService(config, theirs)
+        talker = threading.Thread(target=_converse, args=(config.fake_socket, ours), daemon=True)
+        talker.start()
+        daemon.run(service)
+        talker.join()
+        service.finish()
+
+
+def _converse(socket_path: Path, lifeline: socket.socket) -> None:
+    try:
+        lifeline.recv(16)
+        telegram = FakeTelegram(socket_path)
+        telegram.send("/start")
+        with closing(HTTPConnection(telegram.url.removeprefix("http://"))) as bot:
+            for call in ("getUpdates", "sendMessage?chat_id=1000&text=hi"):
+                bot.request("GET", f"/bot{telegram.token}/{call}")
+                bot.getresponse().read()
+        telegram.expect()
+        telegram.messages()
+    finally:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
 def main(root: Path) -> None:
     log.configure("harnessd-telegram-fake", quiet=True)
     template = root / "empty.db"
     migrate(template)
+    _rehearse(root / "rehearsal", template)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.collect()
     gc.freeze()
     # The kernel reaps the fakes.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -56,8 +96,7 @@ def main(root: Path) -> None:
 
 def _serve(directory: Path, template: Path, lifeline: socket.socket) -> None:
     try:
-        settings = TelegramFake(listen=Address("127.0.0.1:0"))
-        config = Config(state_dir=directory, runtime_dir=directory, telegram_fake=settings)
+        config = _config(directory)
         shutil.copy(template, config.database_path)
         threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
         daemon.run(_ForkedService(config, lifeline))
