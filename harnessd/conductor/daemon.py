@@ -28,7 +28,7 @@ def prepare(config: Config) -> None:
     prepare_runtime(config)
     tracking.prepare(config)
     if config.telegram:
-        config.telegram.token.resolve()
+        config.telegram.resolve_token()
 
 
 def run(service: Service) -> None:

@@ -1,6 +1,7 @@
 """The slash commands, the same in every front end."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +19,7 @@ from harnessd.errors import HarnessError
 from harnessd.store import audit, conversations, tasks, turns
 from harnessd.store.chats import Button
 
+COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
 _MODES: dict[Mode, str] = {
     "plan": "only read, and propose a plan to approve",
     "edit": "change files without asking",
@@ -188,6 +190,12 @@ class Commands:
 
     def _say(self, request: Request, text: str) -> None:
         self._feed.notice(request.connection, request.chat_id, text)
+
+
+def is_immediate(text: str) -> bool:
+    """Whether it is a command that, like a button, need not wait for the messages before it."""
+    command = COMMAND.fullmatch(text.strip())
+    return command is not None and command[1].lower() not in (*_MODES, "task", "goal", "clear", "dir")
 
 
 def _mark(directory: Path) -> str:

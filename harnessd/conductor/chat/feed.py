@@ -16,7 +16,8 @@ from harnessd.store.conversations import Conversation
 class Feed:
     def __init__(self) -> None:
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)  # by chat id
-        self.listeners: list[Callable[[int], None]] = []  # each is told the id of any chat that changed
+        # Each is told the id of any chat that changed, and whether anything stored did.
+        self.listeners: list[Callable[[int, bool], None]] = []
         self.progress: dict[int, Progress] = {}  # by turn id
 
     def view(self, entry: Entry) -> Entry:
@@ -50,10 +51,10 @@ class Feed:
         self.change(connection, entry, state="withdrawn")
 
     def touch(self, connection: Connection, chat_id: int) -> None:
-        after_commit(connection, lambda: self.notify(chat_id))
+        after_commit(connection, lambda: self.notify(chat_id, stored=True))
 
-    def notify(self, chat_id: int) -> None:
+    def notify(self, chat_id: int, *, stored: bool = False) -> None:
         if chat_id in self.changes:
             self.changes[chat_id].notify()
         for listener in self.listeners:
-            listener(chat_id)
+            listener(chat_id, stored)

@@ -39,8 +39,11 @@ class Roster:
         mode = self._engine.config.turn.mode
         return conversations.ensure(connection, _key(chat_id, slot), mode, chat_id=chat_id, slot=slot)
 
+    def find(self, connection: Connection, chat_id: int, slot: int | str) -> Conversation | None:
+        return conversations.by_key(connection, _key(chat_id, slot))
+
     def at(self, request: Request, slot: str) -> Conversation:
-        found = conversations.by_key(request.connection, _key(request.chat_id, slot.removeprefix("#")))
+        found = self.find(request.connection, request.chat_id, slot.removeprefix("#"))
         if found is None:
             raise HarnessError(
                 f"there is no conversation #{slot.removeprefix('#')[:20]}", "/session lists them"

@@ -1,11 +1,10 @@
 """The two things that a front end does with a chat: pass on what a person says, and what they press."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from harnessd.conductor.chat import wording
-from harnessd.conductor.chat.commands import Commands
+from harnessd.conductor.chat.commands import COMMAND, Commands
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.roster import Roster
 from harnessd.conductor.chat.screen import Screen
@@ -13,15 +12,15 @@ from harnessd.conductor.chat.talk import Talk
 from harnessd.conductor.engine import Engine
 from harnessd.conductor.participants import Actor
 from harnessd.errors import HarnessError, StoreUnavailable
-from harnessd.store import Connection, audit, chats, prompts
+from harnessd.store import Connection, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
+from harnessd.store.conversations import Conversation
 from harnessd.store.history import Attachment
 from harnessd.text import well_formed
 
 MAX_MESSAGE_CHARACTERS = 200_000
 MAX_ATTACHED_BYTES = 20 * 1024 * 1024
-_COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
-_STALE = "that button no longer applies"
+STALE_BUTTON = "that button no longer applies"
 
 
 def own_chat(participant: str) -> str:
@@ -45,6 +44,16 @@ class Chats:
             self.roster.ensure(connection, chat.id, 1)
         return chat
 
+    def attached(self, connection: Connection, chat_id: int) -> Conversation:
+        return self.roster.ensure(connection, chat_id, chats.get(connection, chat_id).foreground)
+
+    def is_working(self, chat_id: int) -> bool:
+        """Whether the attached conversation has a turn at work, rather than none or one that waits."""
+        with self.engine.db.read() as connection:
+            conversation = self.roster.find(connection, chat_id, chats.get(connection, chat_id).foreground)
+            unfinished = turns.unfinished(connection, conversation.id) if conversation else []
+        return any(turn.state == "running" for turn in unfinished)
+
     def say(
         self,
         connection: Connection,
@@ -53,21 +62,25 @@ class Chats:
         text: str,
         attachments: Sequence[Attachment] = (),
         reply_to: int | None = None,
+        conversation_id: int | None = None,
     ) -> int | None:
         """Give the id of the turn that will read it, if any. What is refused is refused by a notice in the chat.
 
         `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
+        `conversation_id` is the one that was attached when a message was sent, if it comes late.
         """
         request = replace(self._request(connection, chat, actor), attachments=attachments)
         text = well_formed(text).strip()
         try:
             _check_size(text, attachments)
+            if conversation_id and conversation_id != request.conversation.id:
+                request = replace(request, conversation=_still_open(connection, conversation_id))
             shown = "\n".join(filter(None, (text, *(f"📎 {well_formed(file.name)}" for file in attachments))))
             self.feed.post(
                 connection, request.conversation, "user", text=shown, participant=actor.participant
             )
             audit.record(connection, "chat.message", conversation=request.conversation.id, **actor.fields)
-            if command := _COMMAND.fullmatch(text):
+            if command := COMMAND.fullmatch(text):
                 return self.commands.run(request, command[1].lower(), command[2] or "")
             replied = self._entry(request, reply_to)
             question = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
@@ -77,7 +90,7 @@ class Chats:
         except StoreUnavailable:
             raise
         except HarnessError as error:
-            self.feed.notice(connection, chat.id, _sentence(error))
+            self.feed.notice(connection, chat.id, sentence(error))
             return None
 
     def press(
@@ -105,13 +118,13 @@ class Chats:
                 target = self.roster.at(request, slot)
                 # The slot may hold another conversation by now.
                 if entry and not (entry.buttons and entry.conversation_id == target.id):
-                    raise HarnessError(_STALE)
+                    raise HarnessError(STALE_BUTTON)
                 self._use_up(request, entry)
                 self.roster.end(request, target)
             case ["dir", mark] if entry is None or entry.conversation_id == request.conversation.id:
                 self.commands.choose_directory(request, mark)
             case _:
-                raise HarnessError(_STALE)
+                raise HarnessError(STALE_BUTTON)
         return ""
 
     def _answer(self, request: Request, prompt_id: int, choice: str, entry: Entry | None) -> str:
@@ -121,7 +134,7 @@ class Chats:
         if not prompt or not any(
             each.prompt_id == prompt_id and each.chat_id == request.chat_id for each in shown
         ):
-            raise HarnessError(_STALE)
+            raise HarnessError(STALE_BUTTON)
         if choice in ("yes", "always", "no"):
             prompt = asker.decide(
                 connection, prompt_id, request.actor, approve=choice != "no", always=choice == "always"
@@ -129,7 +142,7 @@ class Chats:
         elif options := [option for index, option in enumerate(prompt.options) if str(index) == choice]:
             prompt = asker.answer(connection, prompt_id, request.actor, options[0])
         else:
-            raise HarnessError(_STALE)
+            raise HarnessError(STALE_BUTTON)
         return wording.closing(prompt)
 
     def _use_up(self, request: Request, entry: Entry | None) -> None:
@@ -137,8 +150,7 @@ class Chats:
             self.feed.change(request.connection, entry, buttons=[])
 
     def _request(self, connection: Connection, chat: Chat, actor: Actor) -> Request:
-        foreground = chats.get(connection, chat.id).foreground
-        return Request(connection, actor, chat.id, self.roster.ensure(connection, chat.id, foreground))
+        return Request(connection, actor, chat.id, self.attached(connection, chat.id))
 
     def _entry(self, request: Request, entry_id: int | None) -> Entry | None:
         if entry_id is None:
@@ -147,6 +159,13 @@ class Chats:
         if entry is None or entry.chat_id != request.chat_id:
             raise HarnessError("this chat has no such message")
         return entry
+
+
+def _still_open(connection: Connection, conversation_id: int) -> Conversation:
+    conversation = conversations.get(connection, conversation_id)
+    if conversation.key is None:
+        raise HarnessError(f"#{conversation.slot} ended before your message reached it")
+    return conversation
 
 
 def _check_size(text: str, attachments: Sequence[Attachment]) -> None:
@@ -158,6 +177,6 @@ def _check_size(text: str, attachments: Sequence[Attachment]) -> None:
         raise HarnessError(f"a file is over {MAX_ATTACHED_BYTES >> 20} MiB")
 
 
-def _sentence(error: HarnessError) -> str:
+def sentence(error: HarnessError) -> str:
     text = str(error)
     return f"{text[0].upper()}{text[1:]}."

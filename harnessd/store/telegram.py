@@ -1,0 +1,128 @@
+"""What the Telegram connector must remember across a restart."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from harnessd.store import rows
+from harnessd.store.chats import Chat
+from harnessd.store.schema.conductor import entries
+from harnessd.store.schema.telegram import telegram_chats, telegram_held, telegram_messages, telegram_updates
+
+# Telegram keeps an unconfirmed update for one day.
+_UPDATES_KEPT_SECONDS = 3 * 24 * 3600
+
+_messages = telegram_messages.c
+_OF_BINDING = _messages.binding_id == bindparam("binding")
+_BINDING = select(telegram_chats).where(
+    telegram_chats.c.bot_id == bindparam("bot"), telegram_chats.c.telegram_id == bindparam("chat")
+)
+_PROGRESS = update(telegram_chats).where(telegram_chats.c.id == bindparam("binding"))
+_POSTED = select(
+    _messages.message_id, _messages.entry_id, _messages.page, _messages.digest, _messages.draft
+).where(_OF_BINDING, _messages.entry_id == bindparam("entry"))
+_SHOWN_BY = select(_messages.entry_id).where(_OF_BINDING, _messages.message_id == bindparam("message"))
+_HAS_ENTRY = select(entries.c.id).where(entries.c.id == bindparam("entry"))
+# Replaces, as message ids begin anew when the bot moves to another server.
+_SAVE_POSTED = insert(telegram_messages).prefix_with("OR REPLACE")
+_NOTE_UPDATE = insert(telegram_updates).prefix_with("OR IGNORE")
+_FORGET_UPDATES = delete(telegram_updates).where(telegram_updates.c.time < bindparam("before"))
+_HELD = (
+    select(telegram_held.c.id, telegram_held.c.conversation_id, telegram_held.c.message)
+    .where(telegram_held.c.binding_id == bindparam("binding"))
+    .order_by(telegram_held.c.id)
+    .limit(20)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A chat in Telegram, and the conductor's chat that it shows."""
+
+    id: int
+    bot_id: int
+    telegram_id: int
+    chat_id: int
+    revision: int  # entries that have not changed since are shown as they should be
+    drained_at: float  # the state of its send budget
+
+
+@dataclass(slots=True)
+class Posted:
+    """A message of the bot's."""
+
+    message_id: int
+    entry_id: int
+    page: int | None  # None if it is to be deleted
+    digest: str  # of what it shows
+    draft: bool  # it has shown a growing reply, whose edits are not recorded
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    id: int
+    conversation_id: int
+    message: bytes
+
+
+def binding(connection: Connection, bot_id: int, telegram_id: int) -> Binding | None:
+    return rows.first(connection, Binding, _BINDING, bot=bot_id, chat=telegram_id)
+
+
+def bind(connection: Connection, bot_id: int, telegram_id: int, chat: Chat) -> Binding:
+    """A new bot shows the chat from here on, not its past."""
+    ids = {"bot_id": bot_id, "telegram_id": telegram_id, "chat_id": chat.id}
+    return rows.insert(connection, Binding, telegram_chats, **ids, revision=chat.revision, drained_at=0)
+
+
+def groups(connection: Connection, bot_id: int) -> list[Binding]:
+    query = select(telegram_chats).where(telegram_chats.c.bot_id == bot_id, telegram_chats.c.telegram_id < 0)
+    return rows.many(connection, Binding, query)
+
+
+def save_progress(connection: Connection, binding: Binding, revision: int, drained_at: float) -> None:
+    connection.execute(_PROGRESS, {"binding": binding.id, "revision": revision, "drained_at": drained_at})
+
+
+def posted_for(connection: Connection, binding: Binding, entry_id: int) -> list[Posted]:
+    return rows.many(connection, Posted, _POSTED, binding=binding.id, entry=entry_id)
+
+
+def entry_shown_by(connection: Connection, binding: Binding, message_id: int) -> int | None:
+    return connection.scalar(_SHOWN_BY, {"binding": binding.id, "message": message_id})
+
+
+def save_posted(connection: Connection, binding: Binding, posted: Sequence[Posted]) -> None:
+    """All are of one entry, which may have been pruned while Telegram was out of reach."""
+    if connection.scalar(_HAS_ENTRY, {"entry": posted[0].entry_id}):
+        connection.execute(_SAVE_POSTED, [asdict(each) | {"binding_id": binding.id} for each in posted])
+
+
+def forget_posted(connection: Connection, binding: Binding, message_ids: Sequence[int]) -> None:
+    if message_ids:
+        query = delete(telegram_messages).where(_OF_BINDING, _messages.message_id.in_(message_ids))
+        connection.execute(query, {"binding": binding.id})
+
+
+def is_first_delivery(connection: Connection, bot_id: int, key: str) -> bool:
+    """Note an update. False if it was noted before."""
+    now = time.time()
+    is_new = connection.execute(_NOTE_UPDATE, {"bot_id": bot_id, "key": key, "time": now}).rowcount == 1
+    connection.execute(_FORGET_UPDATES, {"before": now - _UPDATES_KEPT_SECONDS})
+    return is_new
+
+
+def hold(connection: Connection, binding: Binding, conversation_id: int, message: bytes) -> None:
+    values = {"binding_id": binding.id, "conversation_id": conversation_id, "message": message}
+    connection.execute(insert(telegram_held), values)
+
+
+def held(connection: Connection, binding: Binding) -> list[Held]:
+    """The oldest few, which is more than an album has."""
+    return rows.many(connection, Held, _HELD, binding=binding.id)
+
+
+def release(connection: Connection, batch: Sequence[Held]) -> None:
+    connection.execute(delete(telegram_held).where(telegram_held.c.id.in_([each.id for each in batch])))

@@ -1,0 +1,234 @@
+"""Keeps one Telegram chat showing what its entries say.
+
+Nothing is queued. Each pass compares the entries with the messages that are known to show them, and makes
+the one call that is needed next. So a stale edit is never made, and a restart is just another pass.
+"""
+
+import asyncio
+import math
+import random
+import time
+from contextlib import suppress
+
+from harnessd.conductor.chat.service import Chats
+from harnessd.errors import StoreUnavailable
+from harnessd.service import log
+from harnessd.store import Connection, audit, chats, prompts, telegram
+from harnessd.store.chats import Entry
+from harnessd.store.telegram import Binding
+from harnessd.telegram.api import BotApi
+from harnessd.telegram.budget import ChatBudget, OverallBudget
+from harnessd.telegram.courier import Courier
+from harnessd.telegram.delivery import Delivery, Step
+
+# A slow edit or deletion goes on in the background after this long.
+_PATIENCE_SECONDS = 0.5
+_RETRY_SECONDS = 2.0
+_MOST_REFUSALS = 5
+_OLD_PROMPT_SECONDS = 600
+_TYPING_AFTER_SECONDS, _TYPING_EVERY_SECONDS = 0.7, 4.5
+_NOT_SHOWN = "⚠️ Telegram refused a message. /session and a tap on this conversation shows it again."
+
+
+class Mirror:
+    def __init__(
+        self, service: Chats, api: BotApi, binding: Binding, overall: OverallBudget, per_second: float
+    ) -> None:
+        self._service = service
+        self._db = service.engine.db
+        self._binding = binding
+        self._overall = overall
+        self._budget = ChatBudget(binding.telegram_id, per_second, binding.drained_at)
+        self.courier = Courier(api, binding.telegram_id, self._budget)
+        self.calls: set[asyncio.Task[None]] = set()
+        self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
+        self._read_revision = binding.revision
+        self._saved_drained_at = binding.drained_at
+        self._stale = True
+        self._typing_at = math.inf
+        self._woken = asyncio.Event()
+
+    def wake(self, *, stored: bool = False) -> None:
+        """`stored`: an entry has changed, and not only the text of a running turn."""
+        self._stale |= stored
+        self._woken.set()
+
+    def status(self) -> str:
+        problem = self.courier.problem
+        return f"Telegram chat {self._binding.telegram_id}: {problem}" if problem and self._deliveries else ""
+
+    async def run(self) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                seconds = await self._advance()
+            except StoreUnavailable as error:
+                log.error(str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            if seconds > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if seconds == math.inf else seconds):
+                        await self._woken.wait()
+
+    def save(self) -> None:
+        """Record what Telegram has done, before it is asked to do more."""
+        changed = [delivery for delivery in self._deliveries.values() if delivery.unsaved]
+        flooded = self.courier.wait() > 0 and self._budget.drained_at != self._saved_drained_at
+        if not (changed or self.courier.deleted or flooded):
+            return
+        with self._db.write() as connection:
+            for delivery in changed:
+                telegram.save_posted(connection, self._binding, delivery.unsaved)
+            telegram.forget_posted(connection, self._binding, self.courier.deleted)
+            self._save_progress(connection)
+        for delivery in changed:
+            delivery.unsaved.clear()
+        self.courier.deleted.clear()
+
+    def _save_progress(self, connection: Connection) -> None:
+        unsettled = (delivery.entry.revision - 1 for delivery in self._deliveries.values())
+        revision = min(unsettled, default=self._read_revision)
+        telegram.save_progress(connection, self._binding, revision, self._budget.drained_at)
+        self._saved_drained_at = self._budget.drained_at
+
+    async def _advance(self) -> float:
+        """Make the next call if it is due. Gives the seconds until another pass is worth making."""
+        step, seconds = self._choose()
+        if step is None:
+            return min(seconds, self._show_typing())
+        if step.kind != "delete":
+            had_to_wait = self._overall.is_spent
+            await self._overall.take()
+            if had_to_wait and (step := self._choose_holding_permit()) is None:
+                return 0
+        call = self._begin(step)
+        if not step.optional:
+            await asyncio.wait([call], timeout=None if step.kind == "send" else _PATIENCE_SECONDS)
+        return 0
+
+    def _choose_holding_permit(self) -> Step | None:
+        """What was to be sent may be out of date after the wait."""
+        step = None
+        try:
+            step = self._choose()[0]
+            step = step if step and step.kind != "delete" else None
+            return step
+        finally:
+            if step is None:
+                self._overall.give_back()
+
+    def _choose(self) -> tuple[Step | None, float]:
+        self.save()
+        self._read()
+        if (soonest := self.courier.wait()) > 0:
+            return None, soonest
+        soonest = math.inf
+        for delivery in sorted(self._deliveries.values(), key=lambda delivery: delivery.entry.id):
+            rest = self._look(delivery)
+            steps = list(delivery.steps())
+            for step in steps:
+                wait = max(self._wait_for(step), rest if step.optional else 0)
+                if wait <= 0:
+                    return step, 0
+                soonest = min(soonest, wait)
+                if step.holds_the_rest:
+                    return None, soonest
+            soonest = min(soonest, rest or math.inf)
+            if not steps and delivery.entry.state != "live":
+                self.save()
+                del self._deliveries[delivery.entry.id]
+        return None, soonest
+
+    def _look(self, delivery: Delivery) -> float:
+        """Render the entry as it is now. A growing reply is left, for the seconds given, until it may be edited."""
+        view = self._service.feed.view(delivery.entry)
+        rest = 0.0
+        if view.state == "live" and delivery.messages and not delivery.is_behind:
+            rest = self._budget.wait(optional=True)
+            if view.activity == delivery.shown_activity:
+                rest = max(rest, delivery.shown_at + self._budget.interval - time.monotonic())
+            if rest <= 0 and not self._overall.has_spare:
+                # At random, so that no chat is always the last to ask.
+                rest = random.uniform(0.2, 1)
+        if rest <= 0:
+            delivery.look(view)
+        return max(rest, 0)
+
+    def _wait_for(self, step: Step) -> float:
+        if step.tries.in_flight:
+            return math.inf
+        wait = step.tries.not_before - time.monotonic()
+        return wait if step.kind == "delete" else max(wait, self._budget.wait(optional=step.optional))
+
+    def _begin(self, step: Step) -> asyncio.Task[None]:
+        call = self._launch(asyncio.create_task(self._take(step)))
+        step.tries.in_flight = True
+        if step.kind != "delete":
+            self._budget.spend()
+            self._overall.use_for(call)
+            step.delivery.shown_at, step.delivery.shown_activity = time.monotonic(), step.delivery.activity
+        return call
+
+    def _launch(self, call: asyncio.Task[None]) -> asyncio.Task[None]:
+        self.calls.add(call)
+        call.add_done_callback(self.calls.discard)
+        return call
+
+    async def _take(self, step: Step) -> None:
+        try:
+            await self.courier.take(step)
+            if step.delivery.refusals >= _MOST_REFUSALS and step.delivery.entry.state == "final":
+                self._give_up(step.delivery.entry)
+        except Exception:
+            log.exception("a call to Telegram crashed", chat=self._binding.telegram_id)
+            step.tries.failed()
+        finally:
+            step.tries.in_flight = False
+            self.wake()
+
+    def _give_up(self, entry: Entry) -> None:
+        """So that one message which Telegram will not take does not hold up all that follow."""
+        del self._deliveries[entry.id]
+        with self._db.write() as connection:
+            audit.record(connection, "telegram.dropped", entry=entry.id, reason=self.courier.problem)
+            if entry.text != _NOT_SHOWN:
+                self._service.feed.notice(connection, entry.chat_id, _NOT_SHOWN)
+            self._save_progress(connection)
+
+    def _read(self) -> None:
+        if not self._stale:
+            return
+        with self._db.read() as connection:
+            changed = chats.changed_since(connection, self._binding.chat_id, self._read_revision)
+            for entry in changed:
+                if entry.id in self._deliveries:
+                    self._deliveries[entry.id].entry = entry
+                elif entry.kind != "user":
+                    self._take_on(connection, entry)
+        self._read_revision = max([self._read_revision, *(entry.revision for entry in changed)])
+        self._stale = False
+        self._typing_at = time.monotonic() + _TYPING_AFTER_SECONDS
+
+    def _take_on(self, connection: Connection, entry: Entry) -> None:
+        posted = telegram.posted_for(connection, self._binding, entry.id)
+        if entry.prompt_id and not posted and entry.time < time.time() - _OLD_PROMPT_SECONDS:
+            # Someone who has not started the bot, or has blocked it, is spared the prompts they missed.
+            prompt = prompts.find(connection, entry.prompt_id)
+            if prompt is None or prompt.state != "pending":
+                return
+        if any(each.draft for each in posted):
+            self._budget.assume_streaming()
+        self._deliveries[entry.id] = Delivery(entry, posted)
+
+    def _show_typing(self) -> float:
+        """While the model has not begun to answer. Gives the seconds until that is to be looked at again."""
+        if self._deliveries or self.courier.wait() > 0:
+            return math.inf
+        if self._typing_at <= time.monotonic():
+            self._typing_at = math.inf
+            if self._service.is_working(self._binding.chat_id):
+                self._typing_at = time.monotonic() + _TYPING_EVERY_SECONDS
+                if self._overall.has_spare:
+                    self._launch(asyncio.create_task(self.courier.show_typing()))
+        return self._typing_at - time.monotonic()
