@@ -9,6 +9,8 @@ SYSTEM_STATE_DIR = "/var/lib/harnessd"
 SYSTEM_RUNTIME_DIR = "/run/harnessd"
 CONDUCTOR_SOCKET = "conductor.sock"
 FAKE_SOCKET = "telegram-fake.sock"
+# Set by the units, to `system` or `user`.
+MANAGER_VARIABLE = "HARNESSD_MANAGER"
 
 
 def user_config() -> str:
@@ -44,6 +46,44 @@ def directories(config_path: str | None, state_dir: str | None, runtime_dir: str
 def beside_config(config_path: str | None, path: str) -> str:
     """Resolve a path as the config file means it."""
     return os.path.abspath(os.path.join(os.path.dirname(config_path or ""), os.path.expanduser(path)))
+
+
+def environment_file(config_path: str) -> str:
+    """Where the units find the variables of `env:` secrets."""
+    return beside_config(config_path, "harness.env")
+
+
+def credential_store(config_path: str) -> str:
+    """Where the units find `credential:` secrets: /etc/credstore, or ~/.config/credstore."""
+    return beside_config(config_path, "../credstore")
+
+
+def credential_for(path: str) -> str:
+    """The name under which systemd hands a unit its copy of a `file:` secret."""
+    import zlib
+
+    return f"file-{zlib.crc32(os.fsencode(path)):08x}"
+
+
+def readable_secret(path: str) -> str:
+    """The file itself, or systemd's copy if only root may read it."""
+    copy = os.path.join(os.environ.get("CREDENTIALS_DIRECTORY", "/dev/null"), credential_for(path))
+    # One byte stands in for a file that systemd did not find.
+    handed_over = os.path.exists(copy) and os.path.getsize(copy) > 1
+    return copy if handed_over and not os.access(path, os.R_OK) else path
+
+
+def secret_mend(scheme: str, name: str) -> str:
+    """How to supply a missing secret to a unit. Empty outside the units."""
+    if not (manager := os.environ.get(MANAGER_VARIABLE)):
+        return ""
+    config_path = SYSTEM_CONFIG if manager == "system" else user_config()
+    place = {
+        "env": f"Add the line {name}=... to {environment_file(config_path)}",
+        "credential": f"Put it in {credential_store(config_path)}/{name}",
+    }.get(scheme, "Put it in that file")
+    install = "sudo harnessd install" if manager == "system" else "harnessd install --user"
+    return f"{place}, then run: {install}"
 
 
 class SocketAddress:
