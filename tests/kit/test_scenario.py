@@ -129,7 +129,7 @@ def test_json_output_is_one_object_per_scenario(scenario, bot):
 
 def test_with_no_bot_the_scenario_fails_and_says_why(scenario):
     code, output = scenario('timeout = 0\n[[step]]\nsend = "hi"')
-    assert code == 1 and "No bot is polling" in output
+    assert code == 1 and "No bot has polled" in output
 
 
 @pytest.mark.parametrize(

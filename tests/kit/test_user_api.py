@@ -183,8 +183,13 @@ def test_the_report_is_safe_for_a_terminal(telegram, api):
 
 
 def test_a_wait_with_no_bot_says_that_none_is_listening(telegram):
-    assert "No bot is polling" in failure(telegram.expect)
-    assert "No bot is polling" in failure(telegram.wait_for_bot)
+    assert "No bot has polled" in failure(telegram.expect)
+    assert "No bot has polled" in failure(telegram.wait_for_bot)
+
+
+def test_a_bot_between_two_polls_is_not_called_absent(telegram, api):
+    api.getUpdates()
+    assert "No bot" not in failure(telegram.expect)
 
 
 def test_a_bot_that_dies_at_start_fails_at_once_with_its_output(telegram):

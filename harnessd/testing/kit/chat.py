@@ -37,7 +37,7 @@ class Chat:
         return self._call("State")
 
     def messages(self) -> list[Message]:
-        """The chat as it stands, oldest first."""
+        """The chat as it stands, oldest first; of a long one, the newest 1,000."""
         return self._messages_in(self.state())
 
     def ignore_history(self) -> None:

@@ -85,10 +85,13 @@ class Connection:
         for page in self.watch("Follow", timeout, since=since, **filters):
             yield from map(Call.of, page["calls"])
 
+    def hears_bot(self, seconds: float) -> bool:
+        return bool(self.call("WaitForBot", timeout=float(seconds))["listening"])
+
     def gave_up(self, what: str, timeout: float | None, instead: str = "") -> ExpectationFailed:
         lines = [f"waited {self.seconds(timeout):g} s for {what}", instead]
-        if not any(bot["polling"] or bot["webhook"] for bot in self.client.call("Info")["bots"]):
-            lines.append("No bot is polling or has a webhook. Is it running, with the fake's URL?")
+        if not self.hears_bot(0):
+            lines.append("No bot has polled or set a webhook. Is it running, with the fake's URL?")
         with suppress(RuntimeError):
             asyncio.get_running_loop()
             lines.append("This wait blocked the running event loop. In an async test, await its `.aio` form.")

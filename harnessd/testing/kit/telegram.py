@@ -96,7 +96,7 @@ class FakeTelegram(User):
         bot = BotProcess(command, {"TELEGRAM_API_URL": self.url, "TELEGRAM_TOKEN": self.token, **(env or {})})
         self._bots.append(bot)
         deadline = time.monotonic() + timeout
-        while not self._is_listening(_LIVENESS_SECONDS):
+        while not self._connection.hears_bot(_LIVENESS_SECONDS):
             if bot.process.poll() is not None or time.monotonic() > deadline:
                 raise ExpectationFailed(f"the bot has neither polled {self.url} nor set a webhook.\n{bot}")
         return bot
@@ -104,11 +104,8 @@ class FakeTelegram(User):
     def wait_for_bot(self, timeout: float | None = None) -> None:
         """Wait until a bot polls or has a webhook. Many drop the updates that came before."""
         __tracebackhide__ = True
-        if not self._is_listening(self._connection.seconds(timeout)):
+        if not self._connection.hears_bot(self._connection.seconds(timeout)):
             raise self._connection.gave_up(f"a bot to listen to {self.url}", timeout)
-
-    def _is_listening(self, seconds: float) -> bool:
-        return bool(self._connection.call("WaitForBot", timeout=seconds)["listening"])
 
     def fault(
         self,
