@@ -84,7 +84,7 @@ class Bounds:
         self.hidden = secrets | self._homes()
         # Inside the directory, these must stay where they are: the harness finds them by name.
         self.anchored = _resolved((*config.turn.dirs, *settings.read_only))
-        self._own_code = [path for path in _own_code() if within(path, self.root) and path != self.root]
+        self._own_code = _own_code(tuple(os.get_exec_path()))
 
     def hides(self, path: str) -> bool:
         """For a path in the directory. Case is ignored, as some file systems ignore it."""
@@ -99,7 +99,7 @@ class Bounds:
         )
 
     def protected(self) -> set[str]:
-        """What is in the directory now, and may be read but not changed."""
+        """What may be read but not changed. Patterns give only what is in the directory now."""
         matches = _resolved(path for pattern in self._patterns for path in _matches(self.root, pattern))
         paths = (*matches, *self._own_code, *self.read_only)
         return {path for path in paths if within(path, self.root) and path != self.root}
@@ -207,6 +207,7 @@ def _account_homes() -> set[str]:
 
 
 @functools.cache
-def _own_code() -> set[str]:
-    """The harness runs outside the sandbox, so its code is not the agent's to change."""
-    return _resolved((sys.prefix, sys.base_prefix, os.path.dirname(harnessd.__file__)))
+def _own_code(program_directories: tuple[str, ...]) -> set[str]:
+    """The harness runs outside the sandbox, so its code and its programs are not the agent's to change."""
+    paths = (sys.prefix, sys.base_prefix, os.path.dirname(harnessd.__file__), *sys.path, *program_directories)
+    return _resolved(filter(os.path.isabs, paths))

@@ -110,7 +110,7 @@ def _store(bounds: Bounds, name: str, path: str, content: bytes) -> None:
         ) as file:
             file.write(content)
             file.flush()
-            if before:
+            if before and (before.st_uid, before.st_gid) != (os.geteuid(), os.getegid()):
                 with contextlib.suppress(OSError):  # only root may give a file away
                     os.fchown(file.fileno(), before.st_uid, before.st_gid)
             os.fchmod(file.fileno(), before.st_mode & 0o777 if before else 0o666 & ~bounds.umask)

@@ -82,7 +82,9 @@ def _layout(bounds: Bounds, writable: bool) -> list[tuple[str, _Access]]:
         if not os.path.exists(path) or path == "/" or within(path, "/proc"):
             problem = "cannot be shared" if os.path.exists(path) else "does not exist"
             raise SandboxUnavailable(f"{path} {problem}", "Take it out of [tools.sandbox] read_only")
-    wanted: dict[str, _Access] = dict.fromkeys((*bounds.read_only, *bounds.protected()), "read")
+    wanted: dict[str, _Access] = dict.fromkeys(
+        (*bounds.read_only, *filter(os.path.exists, bounds.protected())), "read"
+    )
     wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets()), "none")
     wanted[bounds.root] = "write" if writable else "read"
     granted = (bounds.root, *bounds.read_only)

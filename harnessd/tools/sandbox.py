@@ -15,7 +15,7 @@ import msgspec
 from harnessd.config import Config
 from harnessd.text import one_line
 from harnessd.tools import seccomp
-from harnessd.tools.bounds import Bounds, SandboxUnavailable
+from harnessd.tools.bounds import Bounds, SandboxUnavailable, within
 from harnessd.tools.mounts import HOME, mount_arguments
 from harnessd.tools.output import Output, read_pipe
 
@@ -32,8 +32,13 @@ _ENVIRONMENT = {
 }
 # Process 1 of the sandbox: when it ends, the kernel ends the rest. Its first byte says that the set-up
 # worked. That write follows the arming of the parent-death signal, and fails if the harness died earlier.
-_INIT = f"""printf . || exit; exec 2>&1; ulimit -c 0 -u {MAX_PROCESSES} 2>/dev/null; umask "$1"
-"$BASH" -c -- "$2" bash; exit"""
+# The limit on processes is -p to dash and -u to bash.
+_INIT = f"""printf . || exit
+exec 2>&1
+{{ ulimit -c 0; ulimit -p {MAX_PROCESSES} || ulimit -u {MAX_PROCESSES}; }} 2>/dev/null
+umask "$1"
+/bin/bash -c -- "$2" bash
+exit"""
 _INSTALL = "Install the package bubblewrap (apt install bubblewrap, or dnf install bubblewrap)"
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
@@ -90,14 +95,13 @@ async def _kill(process: subprocess.Popen[bytes], pipe: int, output: Output, sta
 
 def _start(config: Config, directory: Path, command: str, read_only: bool) -> subprocess.Popen[bytes]:
     """Call this on a thread that outlives the command: the parent-death signal goes by thread."""
-    if (program := shutil.which("bwrap")) is None:
-        raise SandboxUnavailable("the sandbox needs bubblewrap, and bwrap is not on PATH", _INSTALL)
     descriptors: list[int] = []
     try:
         bounds = Bounds(config, directory)
+        program = _bubblewrap(config, directory)
         options = _options(config, bounds, descriptors, read_only)
         process = subprocess.Popen(
-            [program, *options, "--", "/bin/bash", "-c", _INIT, "sandbox", f"{bounds.umask:03o}", command],
+            [program, *options, "--", "/bin/sh", "-c", _INIT, "sandbox", f"{bounds.umask:03o}", command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -118,6 +122,17 @@ def _start(config: Config, directory: Path, command: str, read_only: bool) -> su
     return process
 
 
+def _bubblewrap(config: Config, directory: Path) -> str:
+    """Never one that the agent could have written, as when PATH has a project's .venv/bin in it."""
+    writable = [os.path.realpath(path) for path in (directory, config.work_dir, *config.turn.dirs)]
+    for entry in filter(os.path.isabs, os.get_exec_path()):
+        if found := shutil.which("bwrap", path=entry):
+            names = (entry, os.path.realpath(entry), os.path.realpath(found))
+            if not any(within(name, root) for name in names for root in writable):
+                return names[-1]
+    raise SandboxUnavailable("the sandbox needs bubblewrap, and bwrap is not on PATH", _INSTALL)
+
+
 def _options(config: Config, bounds: Bounds, descriptors: list[int], read_only: bool) -> list[str]:
     settings = config.tools.sandbox
     network = settings.network and not read_only
@@ -135,7 +150,7 @@ def _options(config: Config, bounds: Bounds, descriptors: list[int], read_only: 
 
 
 def _explain(complaint: str) -> SandboxUnavailable:
-    said = one_line(complaint.strip(), 400) or "it exited without a word"
+    said = one_line(complaint.strip().rstrip("."), 400) or "it exited without a word"
     return SandboxUnavailable(f"bubblewrap cannot start the sandbox: {said}", _mend(said.lower()))
 
 
@@ -146,6 +161,12 @@ def _mend(said: str) -> str:
         )
     if "function not implemented" in said:
         return "In a systemd unit, take out RestrictSUIDSGID= and allow SystemCallFilter=@mount"
+    if "mount proc" in said:
+        return (
+            "It needs a /proc with nothing mounted over it. In a systemd unit, take out ProtectKernelTunables=, "
+            "ProtectKernelLogs=, ProtectHostname= and ProcSubset=. Start a Docker container with "
+            "--security-opt systempaths=unconfined"
+        )
     if any(sign in said for sign in ("source path", "can't mkdir", "can't create file", "can't chdir")):
         return "Let the user that runs harnessd reach that path"
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1" and os.geteuid() != 0:

@@ -1,0 +1,218 @@
+import json
+import os
+import stat
+
+import pytest
+
+from harnessd.tools import files
+from harnessd.tools.actions import (
+    SCHEMAS,
+    AskUser,
+    Bash,
+    EditFile,
+    ReadFile,
+    ToolError,
+    WriteFile,
+    describe,
+    parse_action,
+)
+from harnessd.tools.toolbox import ToolResult
+
+
+def every_tool(path):
+    return ReadFile(path), WriteFile(path, "changed"), EditFile(path, "secret", "changed")
+
+
+def test_a_file_is_written_edited_and_read(site):
+    assert site.run(WriteFile("new/dir/a.txt", "one\ntwo\n")).ok
+    assert site.run(EditFile("new/dir/a.txt", "two", "twö")).ok
+    assert site.run(ReadFile(f"{site.root}/new/dir/a.txt")) == ToolResult("one\ntwö\n", ok=True)
+    assert os.listdir(site.root / "new/dir") == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "changing"), [("default", "ask"), ("plan", "deny"), ("edit", "allow"), ("auto", "allow")]
+)
+def test_the_mode_decides_about_changes_but_not_about_reading(site, mode, changing):
+    verdicts = [site.toolbox.judge(action, mode) for action in (AskUser("Why?"), *every_tool("a"))]
+    assert [verdict.decision for verdict in verdicts] == ["allow", "allow", changing, changing]
+
+
+def test_plan_mode_writes_nothing_even_if_approved(site):
+    assert not site.run(WriteFile("a", ""), "plan").ok
+    assert not (site.root / "a").exists()
+
+
+@pytest.mark.parametrize("path", ["../outside/f", "{root}/outside/f", "file", "folder/f", "../project2/f"])
+def test_no_path_or_symlink_leads_out_of_the_directory(site, path):
+    site.work_in("project")
+    targets = [site.put(name, site.secret) for name in ("outside/f", "project2/f")]
+    (site.directory / "file").symlink_to(targets[0])
+    (site.directory / "folder").symlink_to("../outside")
+    for action in every_tool(path.format(root=site.root)):
+        assert site.toolbox.judge(action, "auto").decision == "deny"
+        assert "outside the working directory" in site.run(action).text
+    assert {target.read_text() for target in targets} == {site.secret}
+
+
+def test_a_symlink_within_the_directory_is_followed(site):
+    target = site.put("a", "old")
+    (site.root / "link").symlink_to("a")
+    assert site.run(EditFile("link", "old", "new")).ok
+    assert target.read_text() == "new"
+
+
+@pytest.mark.parametrize("swapped", ["folder", "folder/f"])
+@pytest.mark.parametrize("action", every_tool("folder/f")[:2], ids=["read", "write"])
+def test_a_symlink_that_appears_after_the_check_is_not_followed(site, monkeypatch, action, swapped):
+    site.work_in("project")
+    site.put("project/folder/f", "plain")
+    target = site.put("folder/f", site.secret)
+    locate = files.locate
+
+    def locate_then_swap(*arguments, **options):
+        path = locate(*arguments, **options)
+        (site.directory / swapped).rename(site.directory / "aside")
+        (site.directory / swapped).symlink_to(site.root / swapped)
+        return path
+
+    monkeypatch.setattr(files, "locate", locate_then_swap)
+    assert not site.run(action).ok
+    assert target.read_text() == site.secret
+
+
+def test_what_the_sandbox_hides_is_hidden_from_the_file_tools(site):
+    (site.root / "link").symlink_to("keys/model")
+    for path in (*site.secrets, "harness.toml", "link/key", "state/new", "keys/../run/token"):
+        for action in every_tool(path):
+            assert site.toolbox.judge(action, "auto").decision == "deny"
+            assert "hidden" in site.run(action).text
+
+
+@pytest.mark.parametrize("path", [".git/hooks/pre-commit", "a/b/.git/config", ".GIT/config", ".envrc"])
+def test_what_other_programs_run_cannot_be_created(site, path):
+    assert "protected" in site.run(WriteFile(path, "x")).text
+    assert not (site.root / path).exists()
+
+
+def test_a_hard_link_is_neither_read_nor_written_through(site):
+    site.work_in("project")
+    target = site.put("outside", site.secret)
+    os.link(target, site.directory / "twin")
+    assert "hard link" in site.run(ReadFile("twin")).text
+    assert site.run(WriteFile("twin", "new")).ok
+    assert target.read_text() == site.secret
+
+
+@pytest.mark.parametrize(
+    "path", ["fifo", "keys", ".", "loop", "plain/under", "x" * 300], ids=lambda p: p[:12]
+)
+def test_what_is_no_regular_file_gives_an_error_at_once(site, path):
+    os.mkfifo(site.root / "fifo")
+    (site.root / "loop").symlink_to("loop")
+    site.put("plain", "")
+    assert [site.run(action).ok for action in every_tool(path)] == [False] * 3
+
+
+def test_a_long_file_is_read_in_parts(site):
+    site.harness.configure(tools={"max_output_bytes": 200})
+    site.put("a", "".join(f"line {number:04}\n" for number in range(1, 101)))
+    assert site.run(ReadFile("a")).text.endswith("line 0020\n[lines 1-20 of 100; read on with offset 21]")
+    assert site.run(ReadFile("a", offset=99)).text == "line 0099\nline 0100\n"
+    assert site.run(ReadFile("a", offset=5, limit=1)).text.startswith("line 0005\n[lines 5-5 ")
+    assert "only 100 lines" in site.run(ReadFile("a", offset=101)).text
+
+
+def test_one_long_line_is_cut(site):
+    site.put("a", "x" * 100_000)
+    assert site.run(ReadFile("a")).text == "x" * 30_000 + "\n[line 1 is cut at 30000 bytes]\n"
+
+
+def test_huge_and_binary_files_are_refused(site):
+    os.truncate(site.put("huge", ""), 1 << 32)
+    site.put("binary", b"\x7fELF\0\0")
+    assert "is over" in site.run(ReadFile("huge")).text
+    assert "not text" in site.run(ReadFile("binary")).text
+
+
+def test_an_edit_keeps_the_mode_the_line_ends_and_every_other_byte(site):
+    path = site.put("a", b"\xef\xbb\xbfone\r\ntwo\r\n\xe9\r\n")
+    path.chmod(0o750)
+    assert site.run(EditFile("a", "one\ntwo", "1\n2")).ok
+    assert path.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\n\xe9\r\n"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o750
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (EditFile("a", "y", "z"), "is not in a"),
+        (EditFile("a", "x", "z"), "5000 times"),
+        (EditFile("a", "x", "z" * 5000, replace_all=True), "would grow"),
+    ],
+    ids=["absent", "ambiguous", "too large"],
+)
+def test_an_edit_that_cannot_be_made_changes_nothing(site, edit, said):
+    path = site.put("a", "x" * 5000)
+    assert said in site.run(edit).text
+    assert path.read_text() == "x" * 5000
+
+
+@pytest.mark.parametrize(("directory", "mode"), [("project", 0o644), ("state/work/own", 0o600)])
+def test_new_files_are_private_only_in_the_state_directory(site, directory, mode):
+    site.work_in(directory)
+    site.run(WriteFile("a", ""))
+    site.bash("touch b")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in site.directory.iterdir()} == {mode}
+
+
+def test_a_copy_of_a_secret_in_use_is_blanked_out(site):
+    site.put("copy", f"KEY={site.config.llm.key.resolve()}")
+    assert site.run(ReadFile("copy")).text == site.bash("cat copy").text == "KEY=***"
+
+
+def test_instructions_are_the_start_of_agents_md(site):
+    assert site.toolbox.instructions() == ""
+    site.put("AGENTS.md", "\ufeffBe brief.\r\n" + "x" * 100_000)
+    assert site.toolbox.instructions().startswith("Be brief.\nx")
+    assert len(site.toolbox.instructions()) < 17_000
+
+
+def test_instructions_cannot_be_a_link_to_a_secret(site):
+    (site.root / "AGENTS.md").symlink_to("keys/model/key")
+    assert site.toolbox.instructions() == ""
+
+
+def test_arguments_are_read_as_models_write_them():
+    assert parse_action("bash", '{"command": "ls", "why": "to see"}') == Bash("ls")
+    assert parse_action("read_file", '{"path": "a", "offset": "3", "limit": null}') == ReadFile("a", 3)
+    assert parse_action("ask_user", '{"question": "?", "options": ["a"]}') == AskUser("?", ("a",))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "said"),
+    [
+        ("shell", "{}", "The tools are: bash"),
+        ("bash", "", "missing required field `command`"),
+        ("bash", '{"command": "l', "not valid JSON"),
+        ("bash", '{"command": "\\ud800"}', "not valid JSON"),
+        ("bash", '{"command": ["ls"]}', "Expected `str`"),
+        ("bash", "[]", "Expected `object`"),
+        ("bash", '{"a": ' + "[" * 100_000, "not valid JSON"),
+        ("read_file", '{"path": "a\\nb"}', "path"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_malformed_calls_get_an_error_for_the_model(name, arguments, said):
+    with pytest.raises(ToolError, match=said):
+        parse_action(name, arguments)
+
+
+def test_a_person_is_shown_the_whole_action():
+    assert describe(Bash("ls\nmake")) == "ls\nmake"
+    assert describe(WriteFile("a", "1\n2")) == "Write a\n+1\n+2"
+    assert describe(EditFile("a", "1\n+2", "3", True)) == "Edit a (every occurrence)\n-1\n-+2\n+3"
+
+
+def test_the_schemas_stay_short():
+    assert len(json.dumps(SCHEMAS)) < 600 * 3
