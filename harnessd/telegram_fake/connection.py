@@ -12,6 +12,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import IO, cast
+from urllib.parse import quote_from_bytes
 
 import httptools
 
@@ -145,6 +146,8 @@ class Connection(asyncio.Protocol, Peer):
     def data_received(self, data: bytes) -> None:
         self.has_spoken = self._was_active = True
         self._bytes_without_progress += len(data)
+        if not (self._arriving.target or data.isascii()):
+            data = _escape_request_line(data)
         try:
             self._feed(data)
         except httptools.HttpParserError:
@@ -246,3 +249,9 @@ class Connection(asyncio.Protocol, Peer):
             asyncio.get_running_loop().call_soon(self._advance)
         elif not transport.is_reading():
             transport.resume_reading()
+
+
+def _escape_request_line(data: bytes) -> bytes:
+    """curl sends a query's UTF-8 as it was typed. Telegram takes that, and the parser does not."""
+    line, end, rest = data.partition(b"\r\n")
+    return data if line.isascii() else quote_from_bytes(line, bytes(range(128))).encode() + end + rest

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from harnessd.telegram_fake.arguments import Fields, Params
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, linked_user_id
-from harnessd.telegram_fake.objects import JsonObject, present
+from harnessd.telegram_fake.objects import JsonObject, Message, present
 from harnessd.telegram_fake.records import Keyboard
 
 MAX_ROW_BUTTONS = 12
 MAX_BUTTONS = 300
+SHOWN_ROW_BUTTONS = 8
+SHOWN_BUTTONS = 100
 MAX_CALLBACK_BYTES = 64
 MAX_COPIED_CHARACTERS = 256
 MAX_MARKUP_BYTES = 10 * 1024
@@ -57,7 +59,7 @@ def check_keyboard(keyboard: Keyboard, chat_type: str, *, for_invoice: bool = Fa
         raise BadRequest("inline keyboard expected")
     if keyboard.kind in ("remove", "force_reply"):
         return keyboard
-    rows = _cut(keyboard.rows)
+    rows = _cut(keyboard.rows, MAX_ROW_BUTTONS, MAX_BUTTONS)
     buttons = [button for row in rows for button in row]
     for button in buttons:
         button["text"] = clean_string(button["text"])
@@ -80,6 +82,11 @@ def inline_markup(
         raise BadRequest("inline keyboard expected")
     checked = check_keyboard(keyboard, chat_type, for_invoice=for_invoice)
     return {"inline_keyboard": checked.rows} if checked else None
+
+
+def shown_buttons(message: Message) -> list[list[JsonObject]]:
+    """Users see fewer inline buttons than the Bot API accepts."""
+    return _cut(message.button_rows(), SHOWN_ROW_BUTTONS, SHOWN_BUTTONS)
 
 
 def checked_url(url: str, owner: str, *, https_only: bool = False) -> str:
@@ -161,11 +168,11 @@ def _inline_action(button: Fields) -> JsonObject:
     raise BadRequest("Text buttons are unallowed in the inline keyboard")
 
 
-def _cut(rows: list[list[JsonObject]]) -> list[list[JsonObject]]:
-    kept, room = [], MAX_BUTTONS
+def _cut(rows: list[list[JsonObject]], per_row: int, room: int) -> list[list[JsonObject]]:
+    kept = []
     for row in rows:
         shown = [button for button in row if button["text"] or "icon_custom_emoji_id" in button]
-        if shown := shown[: min(MAX_ROW_BUTTONS, room)]:
+        if shown := shown[: min(per_row, room)]:
             kept.append(shown)
             room -= len(shown)
     return kept

@@ -178,6 +178,7 @@ class Chat(Record):
     box: int = 0
     last_message_id: int = 0
     last_bot: int = 0
+    is_improvised: bool = False  # a group that came to exist by being written in
     started: bool = False
     blocked: bool = False
     description: str = ""

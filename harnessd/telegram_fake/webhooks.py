@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_DELAY_SECONDS = (60, 120)
 _STOP_SECONDS = 3
+_SUSPENDED_SECONDS = 2
 
 
 class Route:
@@ -104,16 +105,18 @@ class Courier:
         self._api = api
         self._routes: dict[int, Route] = {}
         self._closing: set[asyncio.Task[None]] = set()
+        self._resumption: asyncio.TimerHandle | None = None
         world.inboxes.on_update = self._on_update
         world.on_webhook_change = self._restart
-        world.storage.on_rollback.append(self.restart_all)
+        world.storage.on_rollback.append(self._suspend)
 
     @property
     def busy(self) -> bool:
-        return any(route.tasks for route in self._routes.values())
+        return bool(self._resumption) or any(route.tasks for route in self._routes.values())
 
     def restart_all(self) -> None:
         """Go by what the database holds."""
+        self._resumption = None
         for bot_id in {*self._routes, *self._world.storage.ledger.webhook_bots}:
             self._restart(bot_id)
 
@@ -124,6 +127,16 @@ class Courier:
         for bot_id in list(self._routes):
             self._end(bot_id)
         await asyncio.gather(*self._closing)
+
+    def _suspend(self) -> None:
+        """While nothing can be stored, no delivery can be confirmed, and each would be repeated without end."""
+        for bot_id in list(self._routes):
+            self._end(bot_id)
+        if self._resumption:
+            self._resumption.cancel()
+            self._resumption = None
+        if self._world.storage.ledger.webhook_bots:
+            self._resumption = asyncio.get_running_loop().call_later(_SUSPENDED_SECONDS, self.restart_all)
 
     def _restart(self, bot_id: int) -> None:
         self._end(bot_id)
@@ -140,10 +153,11 @@ class Courier:
             task.add_done_callback(self._closing.discard)
 
     def _on_update(self, bot: Bot, update: Update) -> None:
-        if bot.webhook and bot.key not in self._routes:
+        if not bot.webhook or self._resumption:
+            return
+        if bot.key not in self._routes:
             # The config may have become stricter since the webhook was set.
             if not may_reach(parse_http_url(bot.webhook.url, "https"), self._world.settings):
                 return
             self._routes[bot.key] = Route(self._world, self._api, bot.key, bot.webhook)
-        if bot.webhook:
-            self._routes[bot.key].add(update)
+        self._routes[bot.key].add(update)

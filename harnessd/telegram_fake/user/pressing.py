@@ -7,6 +7,7 @@ import msgspec
 
 from harnessd.telegram_fake import checkout
 from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.keyboards import shown_buttons
 from harnessd.telegram_fake.objects import JsonObject, Message
 from harnessd.telegram_fake.posting import keyboard_for, new_id
 from harnessd.telegram_fake.queries import ask
@@ -24,7 +25,7 @@ _DECORATION = re.compile(r"\A\W+")
 def tap(seat: Seat, message_id: int, wanted: str) -> str:
     """The id of the query that the tap makes."""
     post = seat.post(message_id)
-    button = _find_button(post.message.button_rows(), wanted, f"message {message_id}")
+    button = _find_button(shown_buttons(post.message), wanted, f"message {message_id}")
     seat.enter()
     if "pay" in button:
         return pay(seat, message_id, None, "", 0)

@@ -97,7 +97,10 @@ class Seat:
             chat = new_group(
                 world, who.chat_id, "supergroup" if who.chat_id < SUPERGROUP_IDS else "group", user
             )
+            chat.is_improvised = True
+        if chat.is_improvised and bot.key not in chat.members:
             chat.members[bot.key] = Member("member", is_bot=True)
+            world.storage.save(chat)
         if chat.migrated_to:
             raise Impossible(f"group {chat.id} has become supergroup {chat.migrated_to}")
         return cls(world, bot, user, chat, bot.next_update_id)

@@ -5,6 +5,7 @@ from itertools import islice
 import msgspec
 
 from harnessd.store.fake import CallRow
+from harnessd.telegram_fake.keyboards import shown_buttons
 from harnessd.telegram_fake.objects import CONTENT_KINDS, ChatRef, JsonObject, present
 from harnessd.telegram_fake.posting import keyboard_for
 from harnessd.telegram_fake.reactions import tally
@@ -32,7 +33,9 @@ def call_view(row: CallRow) -> JsonObject:
 
 def message_view(chat: Chat, post: Post) -> JsonObject:
     message = post.message
-    rows = [[{"text": "", "callback_data": None} | button for button in row] for row in message.button_rows()]
+    rows = [
+        [{"text": "", "callback_data": None} | button for button in row] for row in shown_buttons(message)
+    ]
     media = None if post.kind == "text" else getattr(message, post.kind)
     replied, speaker = message.reply_to_message, message.sender
     view = {
