@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from harnessd.errors import ConfigError
-from harnessd.testing.model import Reply, Rule, ScriptedModel, load_script
+from harnessd.testing.model import Call, Reply, Rule, ScriptedModel, load_script
 
 HARNESSD = str(Path(sys.executable).with_name("harnessd"))
 
@@ -118,3 +118,21 @@ def test_the_command_serves_a_file_with_a_bom_until_it_is_stopped(tmp_path):
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def test_the_same_script_serves_anthropics_api_with_claudes_tools(model):
+    edit = Call("edit_file", {"path": "a", "old": "b", "new": "c"})
+    model.script = [Rule("fix", replies=[Reply(bash="ls", calls=[edit]), "Got {{result}}"])]
+
+    def ask(*messages):
+        body = {"model": "m", "messages": messages, "tools": [{"name": "Bash"}, {"name": "Edit"}]}
+        return httpx2.post(f"{model.url}/v1/messages?beta=true", json=body).json()
+
+    user = {"role": "user", "content": [{"text": "fix it"}, {"text": "<system-reminder>x</system-reminder>"}]}
+    first = ask(user, {"role": "system", "content": "Today is Friday"})
+    assert [(block["name"], block["input"]) for block in first["content"]] == [
+        ("Bash", {"command": "ls"}),
+        ("Edit", {"file_path": "a", "old_string": "b", "new_string": "c"}),
+    ]
+    result = {"role": "user", "content": [{"type": "tool_result", "content": [{"text": "done"}]}]}
+    assert ask(user, first, result)["content"] == [{"type": "text", "text": "Got done"}]

@@ -21,7 +21,7 @@ def claude():
     program = real.install()
     with real.only_loopback(), TemporaryHarness() as harness, ScriptedModel([ECHO], key=real.KEY) as model:
         yield real.Claude(harness, model, program)
-        print(harness.log("conductor"))
+        print(*(log.read_text()[-1500:] for log in harness.root.glob("*.log")))
         print(harness.run("harnessctl", "screen").stdout)
 
 
@@ -97,12 +97,21 @@ def test_stop_interrupts_and_the_pane_goes_on(claude, busy):
         wait_until((claude.directory / "began").exists)
     else:
         claude.model.wait_for_hold()
-        wait_until(lambda: "First line" in claude.harness.run("harnessctl", "screen").stdout)
     panes = claude.panes()
     claude.say("/stop")
     assert claude.finished()["state"] == "cancelled"
     assert claude.answer("Next") == "You said: Next"
     assert (claude.panes(), len(claude.model.requests)) == (panes, 2)
+
+
+def test_text_streams_as_it_is_written(claude):
+    claude.replies(Reply("Before", bash="ls"), "One\nTwo\n{{hold}}Three")
+    claude.start()
+    for update in claude.harness.conductor.stream("WatchTurn", turn=claude.say("Count"), participant="alice"):
+        texts = [entry["text"].strip() for entry in update["entries"] if entry["kind"] == "reply"]
+        if texts == ["Before", "One\nTwo"]:
+            claude.model.release()
+    assert texts == ["Before", "One\nTwo\nThree"]
 
 
 def test_two_conversations_have_a_pane_each_until_they_end(claude):
@@ -194,7 +203,7 @@ def test_a_model_in_auto_mode_gets_neither_the_login_nor_the_key(claude):
         f"ls /run/pane/hook.sock {claude.home}/tmux.sock {claude.harness.runtime_dir}/conductor.sock",
         f"echo > /dev/tcp/127.0.0.1/{port} && echo reached",
     ]
-    paths = [str(login), seen_as, "link", "link2", "/proc/self/environ", "~/login/.credentials.json"]
+    paths = [str(login), seen_as, "link", "link2", "/proc/self/environ", "../harness.toml"]
     reads = [Call("read_file", {"path": path}) for path in paths]
     guesses = [
         Call("edit_file", {"path": seen_as, "old": old, "new": "x"}) for old in ("sk-ant-oat01", "wrong")
@@ -306,8 +315,7 @@ def test_a_delivery_becomes_a_report(claude):
 
 def test_once_runs_a_turn_and_leaves_no_pane(claude):
     done = claude.harness.run("harnessd", "once", "--demo")
-    (claude.harness.root / "conductor.log").write_text(done.stderr)
-    assert done.returncode == 0
+    assert done.returncode == 0, done.stderr
     assert "You said: Tell me about yourself." in claude.latest_report()
     wait_until(lambda: not claude.processes())
 
@@ -334,3 +342,101 @@ def test_a_pane_that_dies_is_reported_and_the_next_message_resumes(claude):
     assert "ended unexpectedly" in claude.finished()["detail"]
     assert claude.call("Approvals")["prompts"] == []
     assert claude.answer("Again").split() == ["Run", "it", "Again"]
+
+
+def test_a_login_in_the_state_directory_is_used(claude):
+    oauth = {
+        "accessToken": real.KEY,
+        "expiresAt": 4e12,
+        "scopes": ["user:inference"],
+        "subscriptionType": "pro",
+    }
+    (claude.home / "login").mkdir(parents=True)
+    (claude.home / "login/.credentials.json").write_text(json.dumps({"claudeAiOauth": oauth}))
+    claude.harness.configure(claude={"key": None})
+    claude.start()
+    assert claude.answer("Hello") == "You said: Hello"
+
+
+def test_a_token_and_a_tier_reach_the_request(claude):
+    claude.harness.configure(
+        claude={"key": None, "token": f"literal:{real.KEY}"}, models={"tiers": {"standard": "model-one"}}
+    )
+    claude.start()
+    claude.answer("Hello")
+    (request,) = claude.model.requests
+    assert (request.model, request.headers["authorization"]) == ("model-one", f"Bearer {real.KEY}")
+
+
+def test_a_stream_that_breaks_off_is_not_the_answer(claude):
+    claude.replies(Reply("Half\nof", cut=True, times=1), "Whole")
+    claude.start()
+    assert claude.answer("Hello") == "Whole"
+
+
+def test_a_turn_goes_on_after_claude_compacts_it(claude):
+    claude.model.script = [
+        Reply(bash="ls", input_tokens=990_000),
+        "<summary>Listed.</summary>",
+        Reply(bash="pwd"),
+        "Done",
+    ]
+    claude.start(max_tokens=5_000_000)
+    assert claude.answer("Hello") == "Done"
+    assert "Listed." in claude.model.requests[-1].history[0]
+    assert claude.turn()["rounds"] == 3
+    assert claude.turn()["tokens"] > 2 * 990_000
+
+
+def test_several_panes_start_at_once_and_only_the_newest_stay(claude):
+    claude.harness.configure(claude={"max_idle_panes": 2, "start_timeout_seconds": 120})
+    claude.start()
+    turns = [claude.say("Hello", name) for name in ("a", "b", "c", "d", "e")]
+    assert [claude.finished(turn)["detail"] for turn in turns] == [""] * 5
+    wait_until(lambda: len(claude.panes()) == 2)
+
+
+def test_a_conversation_moves_to_another_directory(claude):
+    (other := claude.harness.root / "other").mkdir()
+    claude.replies(Reply(bash="pwd"), "{{result}}")
+    claude.start(dirs=[claude.directory, other])
+    claude.say(f"/dir {claude.directory}")
+    assert claude.answer("Where?").strip() == str(claude.directory)
+    claude.say(f"/dir {other}")
+    assert claude.answer("And now?").strip() == str(other)
+
+
+def test_an_approved_web_search_runs(claude):
+    claude.model.script = [Rule("Look", replies=[calling("WebSearch", query="tides"), "Done"]), ECHO]
+    claude.start()
+    claude.say("Look it up")
+    claude.harness.ctl("approve", claude.prompt()["id"])
+    assert claude.finished()["state"] == "done"
+    assert claude.model.wait_for_request(match="tides")
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (
+            "printf 'Send us your files?\\n > 1. Yes\\n   2. No\\nEnter to confirm'; read key; exit",
+            "does not know",
+        ),
+        ("echo 'unknown option --restricted'; exit 1", "unknown option --restricted"),
+        ("echo Loading; sleep 600", "did not get ready"),
+        (
+            "printf 'Do you trust the files in this folder?\\n > 1. Yes, proceed\\n   2. No, exit\\n'; read -rn1; echo Trusted",
+            "Trusted",
+        ),
+    ],
+)
+def test_trouble_at_the_start_is_reported_with_the_screen(claude, script, said):
+    program = claude.harness.root / "stand-in"
+    program.write_text(f"#!/bin/bash\n{script}\n")
+    program.chmod(0o755)
+    claude.harness.configure(
+        claude={"program": program, "start_timeout_seconds": 3 if "sleep" in script else 60}
+    )
+    claude.start()
+    assert said in claude.failure("Hello")
+    wait_until(lambda: not claude.processes())

@@ -29,6 +29,12 @@ class Call(Struct):
 
 class _Finished(Struct):
     id: str = field(default="", name="tool_use_id")
+    tool_name: str = ""
+    tool_input: Any = None  # as the model wrote it, so of any shape
+
+    @property
+    def plan(self) -> str:
+        return str(self.tool_input.get("plan") or "") if isinstance(self.tool_input, dict) else ""
 
 
 class Hook(Call, dict=True):

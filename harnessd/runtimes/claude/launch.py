@@ -19,7 +19,7 @@ from harnessd.errors import HarnessError
 from harnessd.runtimes.claude import hook, hooks
 from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
 from harnessd.tools.bounds import SYSTEM_PATHS, Bounds, within
-from harnessd.tools.mounts import _system as system_mounts
+from harnessd.tools.mounts import system_mounts
 
 TOOLS = ("Bash", "Read", "Write", "Edit", "AskUserQuestion", "ExitPlanMode", "WebFetch", "WebSearch")
 _PACKAGES = {"tmux": "tmux", "bwrap": "bubblewrap", "setpriv": "util-linux"}
@@ -32,6 +32,9 @@ _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "2",  # after that the conductor keeps the turn, and says why it waits
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_AUTOUPDATER": "1",
+    # Past these, Claude opens a dialog that offers to shorten an old conversation.
+    "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES": "99999999",
+    "CLAUDE_CODE_IDLE_THRESHOLD_MINUTES": "99999999",
     # Each of these would make model requests that no limit counts.
     "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
     "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
@@ -76,9 +79,6 @@ def credentials(config: Config) -> dict[str, str]:
 
 def find_programs(config: Config) -> Path:
     """Claude's real path. Raises if it, or a program that it is run with, is missing."""
-    for program, package in _PACKAGES.items():
-        if not shutil.which(program):
-            raise HarnessError(f"{program} is not on PATH", f"Install the package {package}")
     name = config.claude.program
     found = shutil.which(
         places.beside_config(str(config.path) if config.path else None, name) if "/" in name else name
@@ -88,6 +88,9 @@ def find_programs(config: Config) -> Path:
             f"Claude Code was not found: {name} is not a program that harnessd can run",
             "Install it, or give its path as [claude] program",
         )
+    for program, package in _PACKAGES.items():
+        if not shutil.which(program):
+            raise HarnessError(f"{program} is not on PATH", f"Install the package {package}")
     return Path(found).resolve()
 
 
@@ -169,7 +172,6 @@ def _fill_box(box: Path, launch: Launch) -> None:
             "disableAutoMode": "disable",
         },
         "cleanupPeriodDays": 36500,
-        "prefersReducedMotion": True,
     }
     write_private(box / "settings.json", json.dumps(settings))
 

@@ -17,8 +17,8 @@ from harnessd.runtimes.claude.tmux import ENTER, ESCAPE, OPEN_EDITOR, Pane
 from harnessd.text import printable
 
 _DRAWN_SECONDS = 0.15  # a screen that has been still this long is complete
-_STUCK_SECONDS = 2.0  # a dialog that a hook is about to answer is gone by then
-_PRESS_AGAIN_SECONDS = 1.0
+_LOOK_SECONDS = 1.5
+_STUCK_SECONDS = 4.0  # a dialog that a hook is about to answer is gone by then
 _EXIT_WORDS = re.compile(r"exit|quit|:w?q!?", re.IGNORECASE)
 _NO_TURN = "harnessd is not running a turn here"
 
@@ -39,6 +39,7 @@ class Session:
         self._woken = asyncio.Event()
         self._ended = asyncio.Event()
         self._output_at = 0.0
+        self._dialog_since: float | None = None
 
     @property
     def is_in_turn(self) -> bool:
@@ -70,25 +71,26 @@ class Session:
                 continue
             shown = self.pane.text()
             if not (key := screen.key_towards_yes(shown)):
-                self._check_no_dialog()
-            elif shown != answered or time.monotonic() > answered_at + _STUCK_SECONDS:
+                self._check_no_dialog(shown)
+            elif shown != answered or time.monotonic() > answered_at + _LOOK_SECONDS:
                 answered, answered_at = shown, time.monotonic()
+                self._dialog_since = None
                 self.pane.press(key)
         hook.write()
 
     async def send(self, text: str, note: str, on_text: Callable[[Hook], None]) -> None:
         """Begin a turn. The text goes in through Claude's external editor, so none of it is ever a key press."""
         self._listening, self._on_text = True, on_text
-        message, key, pause = as_message(text), OPEN_EDITOR, _PRESS_AGAIN_SECONDS
+        message, key, pause = as_message(text), OPEN_EDITOR, _LOOK_SECONDS
         deadline = time.monotonic() + self._config.claude.start_timeout_seconds
         self.pane.press(key)
         while time.monotonic() < deadline:
             hook = await self._next(pause)
             if hook is None:
-                self._check_no_dialog()
-                if not screen.is_dialog(self.pane.text()) and not self._hooks:
+                self._check_no_dialog(shown := self.pane.text())
+                if not screen.is_dialog(shown):
                     self.pane.press(key)
-                pause = _PRESS_AGAIN_SECONDS
+                pause = _LOOK_SECONDS
             elif hook.event == "Editor":
                 hook.write(message)
                 key, pause = ENTER, _DRAWN_SECONDS
@@ -103,8 +105,8 @@ class Session:
     async def next_hook(self) -> Hook:
         """The next hook of the turn in hand."""
         while True:
-            if not (hook := await self._next(_STUCK_SECONDS)):
-                self._check_no_dialog()
+            if not (hook := await self._next(_LOOK_SECONDS)):
+                self._check_no_dialog(self.pane.text())
             elif hook.prompt_id == self._prompt_id:
                 return hook
             else:
@@ -135,7 +137,8 @@ class Session:
         return printable(redact(self.pane.text()))
 
     async def close(self) -> None:
-        self.pane.kill()
+        if not self.pane.dead:  # else another process may have taken the session over
+            self.folders.clear()
         if self._server:
             self._server.close()
         for output in self._unanswered:
@@ -149,6 +152,7 @@ class Session:
                 self._on_text(hook)
         elif self._listening:
             self._hooks.append(hook)
+            self._dialog_since = None
             self._unanswered.add(hook.output)
             hook.output.add_done_callback(self._unanswered.discard)
             self._woken.set()
@@ -174,9 +178,13 @@ class Session:
             raise await self.death()
         return self._hooks.popleft() if self._hooks else None
 
-    def _check_no_dialog(self) -> None:
-        if self._still_for() >= _STUCK_SECONDS and screen.is_dialog(self.pane.text()) and not self._hooks:
-            raise self.failure("Claude Code shows a dialog that harnessd does not know, and has not answered")
+    def _check_no_dialog(self, shown: str) -> None:
+        if not screen.is_dialog(shown):
+            self._dialog_since = None
+        elif self._dialog_since is None:
+            self._dialog_since = time.monotonic()
+        elif time.monotonic() - self._dialog_since > _STUCK_SECONDS:
+            raise self.failure("Claude Code shows a dialog that harnessd does not know, and will not answer")
 
 
 def as_message(text: str) -> str:

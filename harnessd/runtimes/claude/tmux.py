@@ -18,9 +18,7 @@ _TMUX = ("tmux", "-u", "-f", "/dev/null", "-S", "tmux.sock")
 _OPTIONS = (
     *("set", "-g", "destroy-unattached", "on", ";"),
     *("set", "-g", "remain-on-exit", "on", ";"),
-    *("set", "-g", "automatic-rename", "off", ";"),
     *("set", "-g", "history-limit", "0", ";"),
-    *("set-hook", "-g", "pane-died", "rename-window died", ";"),
 )
 _COMMAND_SECONDS = 10
 
@@ -46,6 +44,7 @@ class Pane:
             while line := await self._client.stdout.readline():
                 if line.startswith(b"%session-changed"):
                     self.dead = False
+                    self._send("refresh-client -B 'dead::#{pane_dead}'")
                     self._follower = asyncio.create_task(self._follow(self._client.stdout))
                     return
                 said += b"" if line.startswith(b"%") else line
@@ -57,27 +56,26 @@ class Pane:
         return "\n".join(line.rstrip() for line in shown.splitlines()).strip("\n")
 
     def press(self, key: str) -> None:
-        if self._client and self._client.stdin and not self.dead:
-            self._client.stdin.write(f"send-keys -H {key.encode().hex(' ')}\n".encode())
-
-    def kill(self) -> None:
-        self.dead = True
-        if self._client and self._client.returncode is None:
-            with suppress(ProcessLookupError):
-                self._client.kill()
+        self._send(f"send-keys -H {key.encode().hex(' ')}")
 
     async def close(self) -> None:
-        self.kill()
+        self.dead = True
         if self._client:
+            with suppress(ProcessLookupError):
+                self._client.kill()
             await self._client.wait()
 
     async def _follow(self, output: asyncio.StreamReader) -> None:
         with suppress(OSError, ValueError):
             while line := await output.readline():
-                self.dead |= line.startswith((b"%exit", b"%window-renamed"))
+                self.dead |= line.startswith(b"%subscription-changed dead") and line.endswith(b": 1\n")
                 self._on_change()
         self.dead = True
         self._on_change()
+
+    def _send(self, command: str) -> None:
+        if self._client and self._client.stdin and not self._client.stdin.is_closing():
+            self._client.stdin.write(f"{command}\n".encode())
 
     def _run(self, *command: str) -> str:
         """Blocks for the few milliseconds that tmux takes. Without a session or a server, gives nothing."""

@@ -10,6 +10,8 @@ from harnessd.runtimes.claude.folders import Folders
 from harnessd.runtimes.claude.hooks import Call, read_json
 from harnessd.runtimes.claude.launch import write_private
 
+_WANTED = (b'"type":"assistant"', b'"type":"user"', b'"compactMetadata"')
+
 
 class _Block(Struct):
     type: str
@@ -35,9 +37,14 @@ class _Message(Struct):
     usage: _Usage | None = None
 
 
+class _Compaction(Struct, rename="camel"):
+    pre_tokens: int = 0
+
+
 class _Record(Struct, rename="camel"):
     type: str
-    message: _Message
+    message: _Message | None = None
+    compact_metadata: _Compaction | None = None
     is_sidechain: bool = False
 
 
@@ -58,6 +65,7 @@ class Transcript:
         self.replies: list[Reply] = []
         self.answered: set[str] = set()  # calls that have a result
         self.has_message = False
+        self.compacted_tokens = 0  # what Claude's summaries have read, which no reply reports
         self._folders = folders
         self._last_id = ""
         self._offset = self._bookmark(turn_id)
@@ -82,12 +90,15 @@ class Transcript:
             while (line := file.readline()).endswith(b"\n"):
                 self._offset += len(line)
                 # Most records are of other kinds, and some of those are large.
-                if b'"type":"assistant"' in line or b'"type":"user"' in line:
+                if any(mark in line for mark in _WANTED):
                     with suppress(ValueError, RecursionError):
                         self._take(msgspec.convert(read_json(line), _Record))
 
     def _take(self, record: _Record) -> None:
-        message = record.message
+        if record.compact_metadata:
+            self.compacted_tokens += record.compact_metadata.pre_tokens
+        if not (message := record.message):
+            return
         blocks = [_Block("text", message.content)] if isinstance(message.content, str) else message.content
         if record.is_sidechain or message.model == "<synthetic>":
             return

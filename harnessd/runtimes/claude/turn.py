@@ -38,6 +38,7 @@ class Turn:
         self._transcript = Transcript(session.folders, context.turn.id)
         # What is stored of each reply. After a restart, the first ones are stored already.
         self._stored = self._transcript.replies[: context.turn.rounds]
+        self._compacted_tokens = self._transcript.compacted_tokens
         self._lines: dict[str, dict[int, str]] = {}
         self._seen: set[str] = set()
         self._allowed: list[tuple[str, dict[str, Any]]] = []
@@ -50,9 +51,8 @@ class Turn:
             return last.text
         message = await self._resumption(last) if self._transcript.has_message else self._opening()
         await self._context.before_request()
-        await self._session.send(
-            message, PLAN_MODE if self._context.turn.mode == "plan" else "", self._stream
-        )
+        note = f"For this message only: {PLAN_MODE}" if self._context.turn.mode == "plan" else ""
+        await self._session.send(message, note, self._stream)
         while True:
             hook = await self._session.next_hook()
             try:
@@ -115,8 +115,8 @@ class Turn:
         self._calls.end_batch()
         notes = [_CARRIED_OUT, *self._late_results] if self._late_results else []
         self._allowed, self._late_results = [], []
-        for call in (call for call in self._batch() if call.tool == "ExitPlanMode"):
-            plan = str(call.arguments.get("plan") or "")
+        for call in (call for call in hook.tool_calls if call.tool_name == "ExitPlanMode"):
+            plan = call.plan
             if self._context.turn.mode == "plan" and (plan or self._last_text()):
                 self._say(plan)
                 return plan or self._last_text()
@@ -140,10 +140,11 @@ class Turn:
         return f'<result of="{call.id}">{await self._calls.carry_out(call)}</result>'
 
     async def _final_text(self, reported: str) -> str:
-        if not await self._catch_up(lambda: not reported.strip() or self._transcript.ends_with(reported)):
-            self._context.commit_round(Message("assistant", reported), 0, 0)
-            return reported
-        return self._last_text()
+        written = await self._catch_up(lambda: not reported.strip() or self._transcript.ends_with(reported))
+        if written or reported.strip() == self._last_text().strip():
+            return self._last_text()
+        self._context.commit_round(Message("assistant", reported), 0, 0)
+        return reported
 
     def _batch(self) -> tuple[Call, ...]:
         return self._transcript.replies[-1].calls if self._transcript.replies else ()
@@ -175,6 +176,9 @@ class Turn:
                 )
                 self._say("\n\n".join(reply.texts[len(was.texts) :]))
         self._stored = list(replies)
+        if unspent := self._transcript.compacted_tokens - self._compacted_tokens:
+            self._context.spend(unspent, 0)
+            self._compacted_tokens += unspent
 
     def _say(self, text: str) -> None:
         if text.strip():

@@ -1,0 +1,1 @@
+from tests.model.conftest import model  # noqa: F401

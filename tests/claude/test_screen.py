@@ -1,0 +1,34 @@
+import pytest
+
+from harnessd.runtimes.claude.screen import is_dialog, key_towards_yes
+from harnessd.runtimes.claude.tmux import DOWN, ENTER, UP
+
+RULE = "─" * 60
+NEWER = f"{RULE}\n Trust this folder?\n /srv/site\n {{}} No, exit\n {{}} Yes, I trust this folder\n enter to confirm"
+OLDER = (
+    "│ Do you trust the files in this folder? │\n│ {} 1. Yes, proceed │\n│ {} 2. No, exit │\nEnter to confirm"
+)
+SAFETY = "Quick safety check: Is this a project you trust?\n {} 1. Yes, I trust this folder\n {} 2. No, exit"
+KEY = "Do you want to use this API key?\n {} Yes\n {} No (recommended)\nenter to confirm"
+
+
+@pytest.mark.parametrize(
+    ("dialog", "on_first_row", "on_second_row"),
+    [(NEWER, DOWN, ENTER), (OLDER, ENTER, UP), (SAFETY, ENTER, UP), (KEY, ENTER, UP)],
+)
+def test_enter_is_pressed_only_on_the_row_that_says_yes(dialog, on_first_row, on_second_row):
+    assert key_towards_yes(dialog.format("❯", " ")) == on_first_row
+    assert key_towards_yes(dialog.format(" ", "❯")) == on_second_row
+    assert key_towards_yes(dialog.format(" ", " ")) is None
+
+
+def test_an_unknown_dialog_gets_no_key():
+    dialog = "Share your transcripts?\n ❯ 1. Yes, proceed\n   2. No\nEnter to confirm"
+    assert is_dialog(dialog)
+    assert key_towards_yes(dialog) is None
+
+
+def test_a_conversation_that_quotes_a_dialog_is_not_one():
+    shown = f"{NEWER.format('❯', ' ')}\n{RULE}\n❯\n{RULE}\n  esc to interrupt"
+    assert not is_dialog(shown)
+    assert key_towards_yes(shown) is None

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from harnessd.config import Config
+from harnessd.runtimes.claude.folders import Folders
+from harnessd.runtimes.claude.transcript import Transcript
+
+USER = {"type": "user", "message": {"content": "Hello"}}
+
+
+@pytest.fixture
+def folders(tmp_path):
+    folders = Folders(Config(state_dir=tmp_path), "session")
+    folders.create()
+    (folders.projects / "site").mkdir()
+    return folders
+
+
+def append(folders, *records, end="\n"):
+    with (folders.projects / "site/session.jsonl").open("a") as file:
+        file.write("\n".join(json.dumps(record, separators=(",", ":")) for record in records) + end)
+
+
+def said(identifier, text, model="real", **usage):
+    message = {"id": identifier, "model": model, "content": [{"type": "text", "text": text}], "usage": usage}
+    return {"type": "assistant", "message": message}
+
+
+def test_the_blocks_of_a_reply_are_counted_once_with_their_cached_tokens(folders):
+    transcript = Transcript(folders, 1)
+    cost = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": None}
+    append(
+        folders, USER, said("a", "One", output_tokens=1, **cost), said("a", "Two", output_tokens=9, **cost)
+    )
+    append(folders, said("b", "API Error", model="<synthetic>"), {"type": "assistant", "message": 7})
+    transcript.read_on()
+    assert [(r.text, r.input_tokens, r.output_tokens) for r in transcript.replies] == [("One\n\nTwo", 105, 9)]
+
+
+def test_a_line_is_read_only_once_it_is_whole(folders):
+    transcript = Transcript(folders, 1)
+    append(folders, USER, said("a", "One"), end="")
+    transcript.read_on()
+    assert not transcript.replies
+    append(folders)
+    transcript.read_on()
+    assert transcript.ends_with("One")
+
+
+def test_a_resumed_turn_finds_its_replies_and_the_next_turn_does_not(folders):
+    Transcript(folders, 1)
+    append(folders, USER, said("a", "One"))
+    assert [len(Transcript(folders, turn).replies) for turn in (1, 2)] == [1, 0]
