@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
@@ -84,6 +84,21 @@ def change_entry(connection: Connection, entry: Entry, **columns: Any) -> Entry:
     return rows.change(connection, _entry, entries, entry.id, **_stored(connection, entry.chat_id, columns))
 
 
+def hold_entry(connection: Connection, chat_id: int, **columns: Any) -> None:
+    """Keep an entry for when its conversation is attached. At revision 0, no front end hears of it."""
+    hidden = {"state": "withdrawn", "revision": 0, "buttons": [], "time": time.time()}
+    connection.execute(entries.insert(), {"chat_id": chat_id, **hidden, **columns})
+
+
+def held_entries(connection: Connection, chat_id: int, conversation_id: int) -> list[Entry]:
+    query = select(entries).where(*_held(chat_id, conversation_id))
+    return sorted(rows.many(connection, _entry, query), key=lambda entry: entry.id)
+
+
+def drop_held_entries(connection: Connection, chat_id: int, conversation_id: int) -> None:
+    connection.execute(delete(entries).where(*_held(chat_id, conversation_id)))
+
+
 def find_entry(connection: Connection, entry_id: int) -> Entry | None:
     return rows.first(connection, _entry, select(entries).where(entries.c.id == entry_id))
 
@@ -107,6 +122,10 @@ def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
 
 def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
     return rows.many(connection, _entry, _shown().where(entries.c.prompt_id == prompt_id))
+
+
+def _held(chat_id: int, conversation_id: int) -> tuple[ColumnElement[bool], ...]:
+    return entries.c.chat_id == chat_id, entries.c.revision == 0, entries.c.conversation_id == conversation_id
 
 
 def _shown() -> Select[Any]:

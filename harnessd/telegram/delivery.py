@@ -11,6 +11,9 @@ from harnessd.telegram.api import backoff
 from harnessd.telegram.pages import Page, pages_of
 
 _MOST_FINAL_EDITS = 3
+# A growing reply is rendered anew at most this often, and for at most this share of the time.
+_LOOK_SECONDS = 0.1
+_RENDERING_SHARE = 0.1
 
 
 @dataclass
@@ -59,6 +62,7 @@ class Delivery:
         self.refusals = 0
         self.shown_at = 0.0  # when the last call for it began
         self.shown_activity = ""
+        self.next_look_at = 0.0
         self.unsaved: list[Posted] = []
         self._view: Entry | None = None
         self._pages: list[Page] = []
@@ -66,7 +70,9 @@ class Delivery:
     def look(self, view: Entry) -> None:
         """Take this as what is to be shown."""
         if view != self._view:
+            began = time.monotonic()
             self._view, self._pages = view, pages_of(view)
+            self.next_look_at = began + max(_LOOK_SECONDS, (time.monotonic() - began) / _RENDERING_SHARE)
 
     @property
     def is_behind(self) -> bool:

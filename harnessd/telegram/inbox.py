@@ -49,6 +49,8 @@ class Inbox:
         return found or telegram.bind(connection, self._bot_id, telegram_id, chats.ensure(connection, key))
 
     def receive(self, update: Update) -> None:
+        if update.my_chat_member:
+            self._retry(update.my_chat_member.chat.id)
         act = update.message or update.callback_query
         if act is None or act.sender is None:
             return
@@ -73,6 +75,13 @@ class Inbox:
         quoted = message.reply_to_message
         replied = telegram.entry_shown_by(connection, binding, quoted.message_id) if quoted else None
         self._service.say(connection, chat, actor, message.words, files, replied, conversation_id)
+
+    def _retry(self, telegram_id: int) -> None:
+        """What could not be sent to this chat may go through now."""
+        with self._db.read() as connection:
+            binding = telegram.binding(connection, self._bot_id, telegram_id)
+        if binding and (telegram_id < 0 or telegram_id in self._users):
+            self._on_chat(binding)
 
     def _receive_message(self, update: Update, message: Message) -> None:
         with self._db.write() as connection:

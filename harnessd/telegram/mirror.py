@@ -95,6 +95,7 @@ class Mirror:
     async def _advance(self) -> float:
         """Make the next call if it is due. Gives the seconds until another pass is worth making."""
         step, seconds = self._choose()
+        self.save()
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":
@@ -143,17 +144,23 @@ class Mirror:
     def _look(self, delivery: Delivery) -> float:
         """Render the entry as it is now. A growing reply is left, for the seconds given, until it may be edited."""
         view = self._service.feed.view(delivery.entry)
-        rest = 0.0
-        if view.state == "live" and delivery.messages and not delivery.is_behind:
-            rest = self._budget.wait(optional=True)
-            if view.activity == delivery.shown_activity:
-                rest = max(rest, delivery.shown_at + self._budget.interval - time.monotonic())
-            if rest <= 0 and not self._overall.has_spare:
-                # At random, so that no chat is always the last to ask.
-                rest = random.uniform(0.2, 1)
+        rest = self._rest(delivery, view) if view.state == "live" and not delivery.is_behind else 0
         if rest <= 0:
             delivery.look(view)
         return max(rest, 0)
+
+    def _rest(self, delivery: Delivery, view: Entry) -> float:
+        now = time.monotonic()
+        rest = delivery.next_look_at - now if view.activity == delivery.activity else 0
+        if not delivery.messages:
+            return rest
+        # A tool that begins, or the first text after one, is shown without waiting for the next beat.
+        beat = (
+            delivery.shown_at + self._budget.interval - now if view.activity == delivery.shown_activity else 0
+        )
+        rest = max(rest, beat, self._budget.wait(optional=True))
+        # At random, so that no chat is always the last to ask.
+        return rest if rest > 0 or self._overall.has_spare else random.uniform(0.2, 1)
 
     def _wait_for(self, step: Step) -> float:
         if step.tries.in_flight:

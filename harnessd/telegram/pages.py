@@ -6,11 +6,13 @@ from functools import cached_property
 
 import msgspec
 
+from harnessd.service import log
 from harnessd.store.chats import Button, Entry
 from harnessd.telegram import markdown
 from harnessd.telegram.rich_text import MESSAGE_UNITS, RichText, Span, split, tidy, units, verbatim
 
 CURSOR = "▌"
+_CODE_BESIDE_TEXT_UNITS = 3000
 
 
 @dataclass(frozen=True)
@@ -42,19 +44,31 @@ def pages_of(entry: Entry) -> list[Page]:
     if entry.state == "withdrawn" or entry.kind == "user":
         return []
     live = entry.state == "live"
-    whole = markdown.render(entry.text, unfinished=live) if entry.kind == "reply" else _with_code(entry)
-    bodies = list(split(whole, MESSAGE_UNITS - len(f" {CURSOR}")))
+    parts = [_rendered(entry.text, live)] if entry.kind == "reply" else _with_code(entry)
+    bodies = [body for part in parts for body in split(part, MESSAGE_UNITS - len(f" {CURSOR}"))]
     if live:
         bodies[-1:] = _with_cursor(bodies[-1] if bodies else RichText(""), entry.activity)
     *earlier, last = bodies or [RichText("(nothing visible)")]
     return [*map(Page, earlier), Page(last, entry.buttons)]
 
 
-def _with_code(entry: Entry) -> RichText:
+def _rendered(text: str, live: bool) -> RichText:
+    try:
+        return markdown.render(text, unfinished=live)
+    except Exception:
+        # The entry is stored, so a fault of the parser would come back with every restart.
+        log.exception("a reply is shown without its formatting")
+        return RichText(tidy(text))
+
+
+def _with_code(entry: Entry) -> list[RichText]:
     text, code = tidy(entry.text), verbatim(entry.code)
     if not code:
-        return RichText(text)
-    return RichText(f"{text}\n{code}", [Span("pre", len(text) + 1, len(text) + 1 + len(code))])
+        return [RichText(text)]
+    if units(code) > _CODE_BESIDE_TEXT_UNITS:
+        # Apart, so that a change to the text does not move the cuts in the code.
+        return [RichText(text), RichText(code, [Span("pre", 0, len(code))])]
+    return [RichText(f"{text}\n{code}", [Span("pre", len(text) + 1, len(text) + 1 + len(code))])]
 
 
 def _with_cursor(body: RichText, activity: str) -> list[RichText]:

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import field
 
-WANTED = ("message", "callback_query")
+WANTED = ("message", "callback_query", "my_chat_member")
 _MEDIA = {
     "animation": ("animation.mp4", "video/mp4"),
     "document": ("file", "application/octet-stream"),
@@ -84,6 +84,12 @@ class Tap(msgspec.Struct):
     data: str = ""
 
 
+class Membership(msgspec.Struct):
+    """The bot was blocked or unblocked, added or removed."""
+
+    chat: Party
+
+
 class Numbered(msgspec.Struct):
     update_id: int
 
@@ -91,6 +97,7 @@ class Numbered(msgspec.Struct):
 class Update(Numbered):
     message: Message | None = None
     callback_query: Tap | None = None
+    my_chat_member: Membership | None = None
 
     @property
     def key(self) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -151,7 +151,7 @@ class Commands:
             self.choose_directory(request, name)
         else:
             buttons = [
-                [Button(("● " if str(path) == current else "") + str(path), f"dir:{_mark(path)}")]
+                [Button(("● " if str(path) == current else "") + _label(path, dirs), f"dir:{_mark(path)}")]
                 for path in dirs
             ]
             text = f"Where should #{request.conversation.slot} work?"
@@ -196,6 +196,11 @@ def is_immediate(text: str) -> bool:
     """Whether it is a command that, like a button, need not wait for the messages before it."""
     command = COMMAND.fullmatch(text.strip())
     return command is not None and command[1].lower() not in (*_MODES, "task", "goal", "clear", "dir")
+
+
+def _label(directory: Path, dirs: Sequence[Path]) -> str:
+    """A phone shows only the start of a long label, so it is the name alone unless another has the same."""
+    return directory.name if [path.name for path in dirs].count(directory.name) == 1 else str(directory)
 
 
 def _mark(directory: Path) -> str:

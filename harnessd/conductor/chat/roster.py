@@ -131,6 +131,7 @@ class Roster:
         self._engine.prompts.withdraw_all(connection, target.id)
         self._engine.end_session(connection, target.session_id)
         conversations.revoke_grants(connection, target.id)
+        chats.drop_held_entries(connection, request.chat_id, target.id)
         conversations.change(
             connection, target.id, session_id=conversations.new_session_id(), created_at=time.time()
         )

@@ -1,15 +1,19 @@
 """Decides what a chat shows: the attached conversation in full, and the others only as notices."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.origin import Audience, Progress
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
-from harnessd.store.chats import Entry
+from harnessd.store.chats import Entry, Kind
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
+
+# Of what a turn wrote between its tool calls while nobody looked, the last few are enough.
+_TEXTS_CAUGHT_UP_ON = 3
 
 
 class Screen(Audience):
@@ -39,24 +43,39 @@ class Screen(Audience):
 
     def wrote(self, connection: Connection, turn: Turn, text: str) -> None:
         self._streaming_to.pop(turn.id, None)
-        if not (conversation := attached(connection, turn.conversation_id)):
-            return
         if live := _live_entry(connection, turn):
             self.feed.change(connection, live, state="final", text=text.strip())
-        else:
-            self.feed.post(connection, conversation, "reply", turn_id=turn.id, text=text.strip())
+        elif turn.attended:
+            self.tell(connection, turn.conversation_id, text.strip(), "reply", turn.id)
+
+    def tell(
+        self,
+        connection: Connection,
+        conversation_id: int,
+        text: str,
+        kind: Kind = "notice",
+        turn_id: int | None = None,
+    ) -> None:
+        """Show it now if the conversation is attached, and otherwise once it is."""
+        conversation = conversations.get(connection, conversation_id)
+        if _is_attached(connection, conversation):
+            self.feed.post(connection, conversation, kind, turn_id=turn_id, text=text)
+        elif conversation.chat_id and conversation.key:
+            columns = {"kind": kind, "conversation_id": conversation_id, "turn_id": turn_id, "text": text}
+            chats.hold_entry(connection, conversation.chat_id, **columns)
 
     def asked(self, connection: Connection, turn: Turn, prompt: Prompt) -> None:
         conversation = conversations.get(connection, turn.conversation_id)
         if conversation.chat_id is None:
             for key in self._operator_chats:
                 self.feed.add(connection, chats.ensure(connection, key).id, "prompt", **_shown(prompt, turn))
-        elif attached(connection, conversation.id):
+        elif _is_attached(connection, conversation):
             self._take_down(connection, turn)
             self.feed.post(connection, conversation, "prompt", **_shown(prompt, turn))
         else:
             audit.record(connection, "prompt.held", prompt=prompt.id, **_named(conversation))
-            self.ring(connection, conversation, "is waiting on you")
+            if len(prompts.pending(connection, conversation.id)) == 1:
+                self.ring(connection, conversation, "is waiting on you")
 
     def closed(self, connection: Connection, prompt: Prompt) -> None:
         for entry in chats.entries_of_prompt(connection, prompt.id):
@@ -65,24 +84,22 @@ class Screen(Audience):
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
         self._take_down(connection, turn)
-        if turn.postponements == 1 and (conversation := attached(connection, turn.conversation_id)):
+        if turn.postponements == 1:
             text = f"⏳ {turn.detail}\nYour message is kept and will be tried again; /stop gives up."
-            self.feed.post(connection, conversation, "notice", text=text)
+            self.tell(connection, turn.conversation_id, text)
 
     def ended(self, connection: Connection, turn: Turn) -> None:
         """Leave the finished turn's answer on screen, once and whole."""
         self._forget(turn)
         conversation = conversations.get(connection, turn.conversation_id)
         self.feed.touch(connection, conversation.chat_id or 0)
-        if not attached(connection, conversation.id):
-            return
-        written = [
-            entry.text for entry in chats.replies_of_turn(connection, turn.id) if entry.state == "final"
-        ]
-        if turn.answer.strip() and written[-1:] != [turn.answer.strip()]:
-            self.wrote(connection, turn, turn.answer)
+        answer = turn.answer.strip()
+        if answer and answer != _last_written(connection, conversation, turn):
+            self.wrote(connection, turn, answer)
         self._take_down(connection, turn)
-        self._post_ending(connection, conversation, turn)
+        # Of a whole queue that is dropped at once, only the turn in progress says so.
+        if not any(other.id < turn.id for other in turns.unfinished(connection, conversation.id)):
+            self._tell_ending(connection, turn)
 
     def ring(self, connection: Connection, conversation: Conversation, news: str) -> None:
         """Say that a background conversation has something, without showing it."""
@@ -104,7 +121,7 @@ class Screen(Audience):
             self.ring(connection, conversation, "is waiting on you")
 
     def arrive(self, connection: Connection, conversation: Conversation, banner: str) -> None:
-        """Show the banner, and then where the conversation stands."""
+        """Show the banner, what was written meanwhile, and where the conversation stands."""
         last_shown = chats.latest_entries(connection, conversation.chat_id or 0, 1)
         current = next(iter(turns.unfinished(connection, conversation.id)), None)
         last = None if current else turns.last_in_conversation(connection, conversation.id)
@@ -113,21 +130,34 @@ class Screen(Audience):
         if not (current or last):
             banner += "\nNothing here yet: send a message."
         self.feed.post(connection, conversation, "notice", text=banner)
+        missed = self._release_held(connection, conversation)
+        if last and not any(each.turn_id == last.id and each.kind == "reply" for each in last_shown + missed):
+            self._replay(connection, last, [each.text for each in missed])
         waiting = prompts.pending(connection, conversation.id)
         if current and not waiting:
             self._streaming_to.pop(current.id, None)
             self._go_live(connection, conversation, current)
             audit.record(connection, "stream.resumed", turn=current.id, **_named(conversation))
-        if last and not any(entry.turn_id == last.id and entry.kind == "reply" for entry in last_shown):
-            if last.answer.strip():
-                self.feed.post(connection, conversation, "reply", turn_id=last.id, text=last.answer.strip())
-            self._post_ending(connection, conversation, last)
         for prompt in waiting:
             self._streaming_to.pop(prompt.turn_id, None)
-            self.feed.post(
-                connection, conversation, "prompt", **_shown(prompt, turns.get(connection, prompt.turn_id))
-            )
+            turn = turns.get(connection, prompt.turn_id)
+            self.feed.post(connection, conversation, "prompt", **_shown(prompt, turn))
             audit.record(connection, "prompt.released", prompt=prompt.id, **_named(conversation))
+
+    def _release_held(self, connection: Connection, conversation: Conversation) -> list[Entry]:
+        held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
+        chats.drop_held_entries(connection, conversation.chat_id or 0, conversation.id)
+        to_come = Counter(entry.turn_id for entry in held)
+        for entry in held:
+            to_come[entry.turn_id] -= 1
+            if entry.kind != "reply" or to_come[entry.turn_id] < _TEXTS_CAUGHT_UP_ON:
+                self.feed.post(connection, conversation, entry.kind, turn_id=entry.turn_id, text=entry.text)
+        return held
+
+    def _replay(self, connection: Connection, turn: Turn, just_shown: Sequence[str]) -> None:
+        if turn.answer.strip():
+            self.tell(connection, turn.conversation_id, turn.answer.strip(), "reply", turn.id)
+        self._tell_ending(connection, turn, just_shown)
 
     def _go_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
         self.feed.touch(connection, conversation.chat_id or 0)
@@ -139,9 +169,10 @@ class Screen(Audience):
         if live := _live_entry(connection, turn):
             self.feed.withdraw(connection, live)
 
-    def _post_ending(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
-        for text in filter(None, (wording.ending(turn), turn.epilogue)):
-            self.feed.post(connection, conversation, "notice", text=text)
+    def _tell_ending(self, connection: Connection, turn: Turn, just_shown: Sequence[str] = ()) -> None:
+        for text in (wording.ending(turn), turn.epilogue):
+            if text and text not in just_shown:
+                self.tell(connection, turn.conversation_id, text)
 
     def _forget(self, turn: Turn) -> None:
         self._streaming_to.pop(turn.id, None)
@@ -151,11 +182,20 @@ class Screen(Audience):
 def attached(connection: Connection, conversation_id: int) -> Conversation | None:
     """The conversation, if it is the one that its chat shows."""
     conversation = conversations.get(connection, conversation_id)
+    return conversation if _is_attached(connection, conversation) else None
+
+
+def _is_attached(connection: Connection, conversation: Conversation) -> bool:
     if conversation.chat_id is None or conversation.key is None:
-        return None
-    return (
-        conversation if chats.get(connection, conversation.chat_id).foreground == conversation.slot else None
-    )
+        return False
+    return chats.get(connection, conversation.chat_id).foreground == conversation.slot
+
+
+def _last_written(connection: Connection, conversation: Conversation, turn: Turn) -> str:
+    """The turn's last whole text, whether it is shown or held."""
+    held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
+    written = [entry for entry in chats.replies_of_turn(connection, turn.id) + held if entry.state != "live"]
+    return next((entry.text for entry in reversed(written) if entry.turn_id == turn.id), "")
 
 
 def _live_entry(connection: Connection, turn: Turn) -> Entry | None:

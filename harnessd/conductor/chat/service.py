@@ -52,6 +52,8 @@ class Chats:
         with self.engine.db.read() as connection:
             conversation = self.roster.find(connection, chat_id, chats.get(connection, chat_id).foreground)
             unfinished = turns.unfinished(connection, conversation.id) if conversation else []
+            if unfinished and unfinished[0].state == "queued":
+                return not self.engine.held_because(connection, unfinished[0].conversation_id)
         return any(turn.state == "running" for turn in unfinished)
 
     def say(

@@ -38,7 +38,10 @@ class ChatOrigin(Origin):
         return working_directory(self.config, conversation.id, conversation.directory)
 
     def ring_if_away(self, connection: Connection, turn: Turn) -> None:
-        if turn.state != "cancelled" and not attached(connection, turn.conversation_id):
+        """Once, when the conversation has finished all that it was given."""
+        if turn.state == "cancelled" or attached(connection, turn.conversation_id):
+            return
+        if not turns.unfinished(connection, turn.conversation_id):
             self.screen.ring(connection, conversations.get(connection, turn.conversation_id), "replied")
 
 
@@ -63,16 +66,16 @@ class Talk(ChatOrigin):
         ahead = len(turns.unfinished(connection, conversation.id))
         if ahead >= MOST_WAITING:
             raise HarnessError(f"{ahead} messages are waiting already, so this one was not taken")
-        for prompt in prompts.pending(connection, conversation.id):
+        waiting = prompts.pending(connection, conversation.id)
+        for prompt in waiting:
             if prompt.kind == "plan":
                 self.engine.prompts.close(connection, prompt, "answered", request.actor, text)
         if problem := missing_model(self.config):
-            self.screen.feed.notice(
-                connection, request.chat_id, f"⏳ Queued, but no turn can run: {problem}."
-            )
+            self.screen.tell(connection, conversation.id, f"⏳ Queued, but no turn can run: {problem}.")
         elif ahead:
-            self.screen.feed.notice(
-                connection, request.chat_id, "⏳ Queued: this follows the turn in progress."
+            which = ", which is waiting on you" if waiting else ""
+            self.screen.tell(
+                connection, conversation.id, f"⏳ Queued: this follows the turn in progress{which}."
             )
 
     def set_mode(self, connection: Connection, conversation: Conversation, mode: Mode) -> Conversation:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.screen import Screen, attached
+from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.talk import ChatOrigin
 from harnessd.conductor.engine import Engine
 from harnessd.store import Connection, audit, conversations, tasks, turns
@@ -40,7 +40,8 @@ class Tasks(ChatOrigin):
             request.connection,
             conversation_id=request.conversation.id,
             kind=kind,
-            text=text,
+            # Later phases start afresh, and would not know of the files.
+            text=f"{text}\n(The attached files are in uploads/.)" if request.attachments else text,
             participant=request.actor.participant,
         )
         audit.record(request.connection, f"{kind}.started", task=task.id, **request.actor.fields)
@@ -100,7 +101,7 @@ class Tasks(ChatOrigin):
     ) -> Turn:
         task = tasks.change(connection, task.id, phase=phase)
         conversation = conversations.get(connection, task.conversation_id)
-        self._tell(connection, task, f"🛠 {describe(task)}")
+        self.screen.tell(connection, task.conversation_id, f"🛠 {describe(task)}")
         return self.engine.queue.add(
             connection,
             conversation,
@@ -122,18 +123,14 @@ class Tasks(ChatOrigin):
         news = f"{_MARKS[state]} {describe(task)}" + (f"\n{reason[0].upper()}{reason[1:]}." if reason else "")
         # Kept with the turn, so that it is shown again whenever the turn's answer is.
         turns.change(connection, turn.id, epilogue=news)
-        self._tell(connection, task, news)
+        self.screen.tell(connection, task.conversation_id, news)
         self.ring_if_away(connection, turn)
-
-    def _tell(self, connection: Connection, task: Task, text: str) -> None:
-        if conversation := attached(connection, task.conversation_id):
-            self.screen.feed.post(connection, conversation, "notice", text=text)
 
 
 def describe(task: Task) -> str:
     attempt = f", attempt {task.attempt}" if task.attempt > 1 else ""
     standing = f"{task.phase}{attempt}" if task.state == "running" else task.state
-    return f"{task.kind.capitalize()} {task.id} {standing}: {one_line(task.text, 80)}"
+    return f"{task.kind.capitalize()} {task.id} {standing}: {one_line(task.text.partition(chr(10))[0], 80)}"
 
 
 def _passed(answer: str) -> bool:

@@ -3,14 +3,17 @@
 from harnessd.store.chats import Button
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
-from harnessd.text import one_line, printable
+from harnessd.text import one_line
 
+_WIDEST_LABEL = 32
 _ENDINGS = {
     "limited": "⚠️ Stopped: {detail}.",
     "failed": "⚠️ The turn failed: {detail}",
     "set_aside": "⚠️ The turn did not finish: {detail}.",
     "cancelled": "⏹ Stopped.",
 }
+# Printable by their category, though nothing shows.
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0\ufffc"
 _CLOSINGS = {
     "approved": "✅ Approved by {answered_by}",
     "rejected": "❌ Rejected by {answered_by}",
@@ -38,12 +41,21 @@ def prompt_text(prompt: Prompt, turn: Turn) -> str:
     if prompt.kind == "plan":
         return "📋 Carry out this plan? To revise it, send what should change."
     how = "type your answer" if turn.attended else "reply to this message"
-    return f"{asker}❓ {prompt.text}\n({'Choose, or ' + how if prompt.options else how.capitalize()}.)"
+    # A button shows only so much.
+    cut = any(len(option) > _WIDEST_LABEL for option in prompt.options)
+    listed = "".join(f"\n• {option}" for option in prompt.options) if cut else ""
+    return (
+        f"{asker}❓ {prompt.text}{listed}\n({'Choose, or ' + how if prompt.options else how.capitalize()}.)"
+    )
 
 
 def prompt_code(prompt: Prompt) -> str:
-    """Characters that would hide or reorder part of a command are spelled out."""
-    return printable(prompt.text.replace("\r", "\\r")) if prompt.kind == "approval" else ""
+    """Characters that would hide, fake or reorder part of a command are spelled out."""
+    if prompt.kind != "approval":
+        return ""
+    hidden = (each for each in set(prompt.text) if each in _BLANK_LETTERS or not each.isprintable())
+    escapes = {ord(each): each.encode("unicode_escape").decode() for each in hidden if each not in "\n\t"}
+    return prompt.text.translate(escapes)
 
 
 def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
@@ -51,7 +63,10 @@ def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
         return Button(label, f"ask:{prompt.id}:{choice}")
 
     if prompt.kind == "question":
-        return [[button(one_line(option, 60), index)] for index, option in enumerate(prompt.options)]
+        return [
+            [button(one_line(option.strip(), 60) or "…", index)]
+            for index, option in enumerate(prompt.options)
+        ]
     rows = [[button("✅ Approve", "yes"), button("❌ Reject", "no")]]
     return [*rows, [button("Allow for this conversation", "always")]] if prompt.scope else rows
 

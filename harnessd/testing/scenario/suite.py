@@ -1,24 +1,119 @@
 """The scenarios that ship with harnessd. Each runs on a temporary harness of its own."""
 
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any, Self
 
+from msgspec import Meta
+
+from harnessd.errors import HarnessError
+from harnessd.store.migrate import migrate
 from harnessd.testing.harness import TemporaryHarness
-from harnessd.testing.kit import FakeTelegram
+from harnessd.testing.kit.fakes import FakeFactory
+from harnessd.testing.model import ScriptedModel
 from harnessd.testing.scenario import runner, script
+from harnessd.testing.scenario.conductor_stage import VERBS, ConductorStage
+from harnessd.testing.scenario.stage import Seconds
 
 _FOLDER = Path(__file__).with_name("shipped")
+_USERS = [1000, 2000]
+# Scenarios mostly wait: for Telegram's pace, a retry or a silence.
+_AT_ONCE = 8
+
+Arrange = Callable[[TemporaryHarness, ScriptedModel], None]
+
+
+class Settings(script.Settings, frozen=True, kw_only=True):
+    timeout: Seconds = 45
+    on: Annotated[list[dict[str, Any]], Meta(description="The rules of the model's script.")] = []
+    dirs: Annotated[list[str], Meta(description="Directories to make for the agent.")] = ["site"]
+    config: Annotated[dict[str, Any], Meta(description="Further settings for harness.toml.")] = {}
 
 
 def names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def load(name: str) -> script.Scenario[script.Settings]:
-    return script.load(_FOLDER / f"{name}.toml", script.Settings)
+def load(name: str) -> script.Scenario[Settings]:
+    return script.load(_FOLDER / f"{name}.toml", Settings, script.VERBS | VERBS)
 
 
-def run(name: str, *, throttle: bool = False) -> runner.Outcome:
-    with TemporaryHarness() as harness:
-        harness.configure(telegram_fake={"throttle": throttle})
-        harness.start("telegram-fake")
-        return runner.run_on(FakeTelegram(harness.fake.path), load(name))
+class Suite:
+    """Use as a context manager. `arrange` may change a harness's settings and environment before it starts."""
+
+    def __init__(
+        self, *, throttle: bool = False, arrange: Arrange | None = None, at_once: int = _AT_ONCE
+    ) -> None:
+        self._throttle = throttle
+        self._arrange = arrange
+        self._stack = ExitStack()
+        self._lock = threading.Lock()
+        self._fakes = self._stack.enter_context(FakeFactory())
+        # Migrated once, and copied.
+        self._database = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "empty.db")
+        migrate(self._database)
+        self._pool = ThreadPoolExecutor(at_once)
+        self._stack.callback(self._pool.shutdown, cancel_futures=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def begin(self, name: str) -> Future[runner.Outcome]:
+        return self._pool.submit(self.run, name)
+
+    def run(self, name: str) -> runner.Outcome:
+        scenario = load(name)
+        with ExitStack() as stack:
+            try:
+                stage = self._set_up(stack, scenario.settings)
+            except (AssertionError, HarnessError) as error:
+                return runner.Outcome(0.0, failure=str(error))
+            outcome = runner.run(scenario, stage)
+            strays = {call.chat_id for call in stage.telegram.calls()} - {
+                None,
+                scenario.settings.chat,
+                *_USERS,
+            }
+            if strays and not outcome.failure:
+                return replace(outcome, failure=f"the bot called chats that it does not serve: {strays}")
+            return outcome
+
+    def _set_up(self, stack: ExitStack, settings: Settings) -> ConductorStage:
+        with self._lock:
+            telegram = stack.enter_context(self._fakes.fake())
+        telegram.throttle(self._throttle)
+        harness = stack.enter_context(TemporaryHarness())
+        model = stack.enter_context(
+            ScriptedModel({"on": [*settings.on, {"reply": ["You said: {{prompt}}"]}]})
+        )
+        harness.state_dir.mkdir(mode=0o700)
+        shutil.copy(self._database, harness.database_path)
+        dirs = [harness.root / "work" / name for name in settings.dirs]
+        for directory in dirs:
+            directory.mkdir(parents=True)
+        harness.configure(
+            llm={"base_url": model.url},
+            models={"tiers": {"standard": "scripted"}},
+            turn={"dirs": dirs},
+            telegram={
+                "api_url": telegram.url,
+                "token": f"literal:{telegram.token}",
+                "users": _USERS,
+                "messages_per_second": 1 if self._throttle else 50,
+            },
+        )
+        harness.configure(**settings.config)
+        if self._arrange:
+            self._arrange(harness, model)
+        harness.start("conductor")
+        telegram.wait_for_bot(settings.timeout)
+        return ConductorStage(telegram, harness, model, harness.root / "work", settings.chat)
