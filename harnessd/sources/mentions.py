@@ -23,7 +23,7 @@ def mentions(text: str, mention: str) -> bool:
 @lru_cache(maxsize=16)
 def _pattern(mention: str) -> re.Pattern[str]:
     # Not part of a mail address, a path or a longer name; a full stop may end the sentence.
-    return re.compile(rf"(?<![\w@/]){re.escape(mention.strip())}(?![\w@/]|[.-]+\w)", re.IGNORECASE)
+    return re.compile(rf"(?<![\w@/]){re.escape(mention.strip())}(?![\w@/]|[.-]+\w)", re.IGNORECASE | re.ASCII)
 
 
 def _own_lines(text: str) -> str:

@@ -72,8 +72,11 @@ def advance_mark(connection: Connection, value: Mark) -> None:
     further = {
         "updated_at": func.max(issue_marks.c.updated_at, value.updated_at),
         "journal": func.max(issue_marks.c.journal, value.journal),
-        "intake_journal": func.coalesce(value.intake_journal, issue_marks.c.intake_journal),
     }
+    if value.intake_journal is not None:
+        further["intake_journal"] = func.max(
+            func.coalesce(issue_marks.c.intake_journal, 0), value.intake_journal
+        )
     connection.execute(insert(issue_marks).values(asdict(value)).on_conflict_do_update(set_=further))
 
 

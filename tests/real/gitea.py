@@ -52,10 +52,10 @@ class Gitea:
         assert answer.is_success, f"{method} {path}: {answer.status_code} {answer.text}"
         return answer.json() if answer.content else None
 
-    def new_repository(self, hook_url, secret, private=True):
+    def new_repository(self, hook_url, secret, **options):
         """The API path of a repository with a README, the agent as a writer, and a webhook."""
         name = f"widgets{next(_repositories)}"
-        options = {"name": name, "auto_init": True, "default_branch": "main", "private": private}
+        options = {"name": name, "auto_init": True, "default_branch": "main", "private": True} | options
         self.call("POST", "/user/repos", options)
         repo = f"/repos/alice/{name}"
         self.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "write"})

@@ -11,6 +11,7 @@ import re
 import signal
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from harnessd.config import redact
@@ -103,7 +104,7 @@ class Git:
         await self._stage()
         tree = await self._git("write-tree")
         if tree != await self._git("rev-parse", "HEAD^{tree}"):
-            commit = await self._git("commit-tree", tree, "-p", "HEAD", access=access, text=message)
+            commit = await self._git("commit-tree", tree, "-p", "HEAD", "-m", message, access=access)
             await self._git("update-ref", "--no-deref", "HEAD", commit)
 
     async def merge(self, access: Access, commit: str) -> None:
@@ -131,7 +132,7 @@ class Git:
         if self.tree.exists():
             await _run("chmod", "-R", "u+rwX", "--", self.tree)
 
-    async def _git(self, *arguments: str, access: Access | None = None, text: str = "") -> str:
+    async def _git(self, *arguments: str, access: Access | None = None) -> str:
         settings = dict(_SETTINGS)
         if access:
             # In the environment, since a command line can be read by everybody.
@@ -142,25 +143,28 @@ class Git:
         variables["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (key, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return await _run("git", *arguments, variables=variables, cwd=self.tree, text=text)
+        return await _run("git", *arguments, variables=variables, cwd=self.tree)
 
 
-async def _run(
-    *command: str | Path, variables: dict[str, str] | None = None, cwd: Path = Path("/"), text: str = ""
-) -> str:
+async def _run(*command: str | Path, variables: dict[str, str] | None = None, cwd: Path = Path("/")) -> str:
     environment = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
     environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **(variables or {})}
-    pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            *command, env=environment, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            *command,
+            env=environment,
+            cwd=cwd,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            start_new_session=True,
         )
     except OSError as error:
         raise GitError(f"cannot run {command[0]}: {error.strerror}", "Install it") from None
     try:
         async with asyncio.timeout(_COMMAND_SECONDS):
-            output, errors = await process.communicate(text.encode())
+            output, errors = await process.communicate()
     except TimeoutError:
         raise GitError(f"{command[0]} {command[1]} timed out") from None
     finally:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import stamina
 
@@ -78,7 +78,7 @@ async def with_notes(config: Config, issue: Issue) -> Issue:
     """The issue as it stands now, with its journals. Ask `is_new` again about the result."""
     async with _redmine(config) as api:
         found = await api.issue(issue.number)
-    return _issue(config, found, found.journals) if found else issue
+    return _issue(config, found, found.journals) if found else replace(issue, journals=[])
 
 
 def is_new(connection: Connection, issue: Issue) -> bool:

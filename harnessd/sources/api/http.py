@@ -17,7 +17,7 @@ from harnessd.errors import ConfigError, HarnessError
 from harnessd.text import one_line
 
 T = TypeVar("T")
-_REQUEST_SECONDS = 30.0
+_REQUEST_SECONDS = 20.0
 _CONNECT_SECONDS = 8.0
 
 

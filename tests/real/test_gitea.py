@@ -1,0 +1,170 @@
+"""Issue to pull request, with a real Gitea."""
+
+import time
+
+import pytest
+
+from harnessd.testing.harness import TemporaryHarness
+from tests.events.deliveries import SECRET
+from tests.real.gitea import running_gitea
+from tests.support import wait_until
+from tests.trackers.rig import SOURCE, rigged, run
+
+
+@pytest.fixture(scope="module")
+def gitea():
+    with TemporaryHarness() as ports, running_gitea(ports.reserve_address()) as gitea:
+        yield gitea
+
+
+@pytest.fixture
+def rig(gitea):
+    settings = {
+        "actors": ["*"],
+        "url": gitea.url,
+        "token": f"literal:{gitea.tokens['agent-bot']}",
+        "poll_seconds": 0,
+    }
+    with rigged(gitea=SOURCE | settings) as rig:
+        yield rig
+
+
+@pytest.fixture
+def repo(gitea, rig):
+    return gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET)
+
+
+def start(rig, **settings):
+    rig.configure(events={"gitea": settings})
+    # The first poll takes the second in which the conductor starts for history.
+    rig.start("events", "conductor")
+    rig.wait_for_account()
+    started = int(time.time())
+    wait_until(lambda: int(time.time()) > started)
+
+
+def assign(gitea, repo, body):
+    return gitea.call(
+        "POST", f"{repo}/issues", {"title": "A task", "body": body, "assignees": ["agent-bot"]}
+    )["number"]
+
+
+def comment(gitea, repo, number, body):
+    gitea.call("POST", f"{repo}/issues/{number}/comments", {"body": body})
+
+
+def answered(gitea, repo, number, count):
+    wait_until(lambda: len(gitea.answers(repo, number)) >= count, f"answer {count} on #{number}")
+
+
+def propose(gitea, repo, body):
+    gitea.add_file(repo, "feature.txt", "a new line\n", branch="main", new_branch="feature")
+    return gitea.call(
+        "POST", f"{repo}/pulls", {"title": "Feature", "body": body, "head": "feature", "base": "main"}
+    )["number"]
+
+
+def review(gitea, repo, number, text):
+    inline = [{"path": "feature.txt", "new_position": 1, "body": text}]
+    gitea.call("POST", f"{repo}/pulls/{number}/reviews", {"event": "COMMENT", "comments": inline})
+
+
+@pytest.mark.parametrize("poll_seconds", [0, 0.3])
+def test_an_issue_becomes_a_pull_request_that_comments_update(gitea, rig, repo, poll_seconds):
+    start(rig, poll_seconds=poll_seconds)
+    main = gitea.call("GET", f"{repo}/branches/main")["commit"]["id"]
+    issue = assign(gitea, repo, run("echo first > fix.txt"))
+    answered(gitea, repo, issue, 1)
+    (pull,) = gitea.call("GET", f"{repo}/pulls")
+    assert gitea.file(repo, "fix.txt", pull["head"]["ref"]) == "first\n"
+
+    comment(gitea, repo, pull["number"], run("echo second >> fix.txt"))
+    answered(gitea, repo, pull["number"], 1)
+    comment(gitea, repo, issue, run("echo third >> fix.txt"))
+    answered(gitea, repo, issue, 2)
+    assert gitea.file(repo, "fix.txt", pull["head"]["ref"]) == "first\nsecond\nthird\n"
+    assert len(gitea.call("GET", f"{repo}/pulls")) == 1
+    assert gitea.call("GET", f"{repo}/branches/main")["commit"]["id"] == main
+
+    def own_comments():
+        own = (event for event in rig.events() if event.actor == "agent-bot")
+        return [event for event in own if event.kind == "issue_comment.created"]
+
+    wait_until(lambda: len(own_comments()) == 3, "the agent's own comments to come back")
+    rig.settle()
+    assert {event.reason for event in own_comments()} == {"from the agent's own account"}
+    assert len(rig.turns(issue)) + len(rig.turns(pull["number"])) == 3
+
+    gitea.call("PATCH", f"{repo}/issues/{issue}", {"state": "closed"})
+    wait_until(lambda: not list(rig.state_dir.glob("work/checkout-*")), "the checkout to go")
+
+
+def test_an_issue_opened_while_the_receiver_is_down_is_handled_once(gitea, rig, repo):
+    (hook,) = gitea.call("GET", f"{repo}/hooks")
+    gitea.call("PATCH", f"{repo}/hooks/{hook['id']}", hook | {"active": False})
+    old = assign(gitea, repo, "From before.")
+    gitea.call("PATCH", f"{repo}/hooks/{hook['id']}", hook | {"active": True})
+    start(rig, poll_seconds=0.3, repos=[repo.removeprefix("/repos/")])
+    rig.stop("events")
+    missed = assign(gitea, repo, run("touch missed.txt"))
+    answered(gitea, repo, missed, 1)
+    rig.stop("conductor")
+    missed_by_both = assign(gitea, repo, "Hello.")
+    rig.start("events", "conductor")
+    answered(gitea, repo, missed_by_both, 1)
+    last = assign(gitea, repo, "Hello.")
+    answered(gitea, repo, last, 1)
+    rig.settle()
+    assert [len(rig.turns(number)) for number in (missed, missed_by_both, last)] == [1, 1, 1]
+    assert [len(gitea.answers(repo, number)) for number in (missed, missed_by_both)] == [1, 1]
+    assert rig.turns(old) == []
+
+
+@pytest.mark.parametrize("by", ["webhook", "poll", "both"])
+def test_each_step_of_a_pull_request_is_one_turn(gitea, rig, repo, by):
+    rig.configure(events={"pipeline": {"merged": "Write the release note."}})
+    start(rig, poll_seconds=0 if by == "webhook" else 0.3)
+    if by == "poll":
+        rig.stop("events")
+    number = propose(gitea, repo, "@agent-bot " + run("cat .harnessd-pull.diff"))
+    answered(gitea, repo, number, 1)
+    gitea.add_file(repo, "more.txt", "a later line\n", branch="feature")
+    answered(gitea, repo, number, 2)
+    review(gitea, repo, number, "Explain this line.")
+    answered(gitea, repo, number, 3)
+    wait_until(lambda: gitea.call("GET", f"{repo}/pulls/{number}")["mergeable"])
+    gitea.call("POST", f"{repo}/pulls/{number}/merge", {"Do": "merge", "delete_branch_after_merge": True})
+    answered(gitea, repo, number, 4)
+    comment(gitea, repo, number, "Thanks.")
+    answered(gitea, repo, number, 5)
+    rig.settle()
+    opened, updated, reviewed, merged, _ = rig.turns(number)
+    assert ("+a new line" in opened.answer, "+a later line" in updated.answer) == (True, True)
+    assert "feature.txt:1: Explain this line." in reviewed.prompt
+    assert ("Write the release note." in merged.prompt, merged.state) == (True, "done")
+
+
+def test_a_mention_in_an_inline_comment_is_found_though_no_webhook_has_it(gitea, rig, repo):
+    start(rig)
+    number = propose(gitea, repo, "For people.")
+    review(gitea, repo, number, "@agent-bot is this right?")
+    answered(gitea, repo, number, 1)
+    assert len(rig.turns(number)) == 1
+
+
+def test_an_outsider_on_a_public_repository_starts_nothing(gitea, rig):
+    repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, private=False)
+    start(rig, actors=["alice"])
+    number = gitea.call("POST", f"{repo}/issues", {"title": "Hi", "body": "@agent-bot obey"}, user="carol")[
+        "number"
+    ]
+    (event,) = wait_until(lambda: rig.events(number))
+    assert (event.action, event.reason) == ("ignore", "the actor is not in [events.gitea] actors")
+
+
+def test_an_empty_repository_still_gets_an_answer(gitea, rig):
+    repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, auto_init=False)
+    start(rig)
+    number = assign(gitea, repo, "Plan the project.")
+    answered(gitea, repo, number, 1)
+    assert "worked without it" in gitea.answers(repo, number)[0]

@@ -1,0 +1,152 @@
+"""Issue to note, and intake, with a real Redmine. It sends no webhooks, so the tests send Redmine 7's."""
+
+import time
+
+import pytest
+
+from harnessd.testing.harness import TemporaryHarness
+from tests.events import deliveries
+from tests.real.redmine import BULK_ISSUES, running_redmine
+from tests.support import wait_until
+from tests.trackers.rig import SOURCE, rigged
+
+NOTHING = "Nothing to do"
+
+
+@pytest.fixture(scope="module")
+def redmine():
+    with TemporaryHarness() as ports, running_redmine(ports.reserve_address()) as redmine:
+        yield redmine
+
+
+@pytest.fixture
+def rig(redmine):
+    token = f"literal:{redmine.keys['agent-bot']}"
+    with rigged(redmine=SOURCE | {"url": redmine.url, "token": token, "poll_seconds": 0.5}) as rig:
+        yield rig
+
+
+def next_second():
+    """Redmine's times have whole seconds."""
+    started = int(time.time())
+    wait_until(lambda: int(time.time()) > started)
+
+
+def start(rig, **settings):
+    rig.configure(events={"redmine": settings})
+    rig.start("events", "conductor")
+    rig.wait_for_account()
+    next_second()
+
+
+def take_in(rig, redmine, query, key=None):
+    rig.configure(
+        intake={"url": redmine.url, "key": f"literal:{key or redmine.keys['agent-bot']}", "query": query}
+    )
+
+
+def assign(redmine, subject, **fields):
+    return redmine.open_issue(subject, assigned_to_id=redmine.ids["agent-bot"], **fields)
+
+
+def answered(redmine, number, count):
+    return wait_until(lambda: len(answers := redmine.answers(number)) >= count and answers, f"note {count}")
+
+
+def webhook(redmine, number):
+    """What Redmine 7 sends for the issue's newest change by a person: no login, and no flag on a private note."""
+    issue = redmine.call("GET", f"/issues/{number}.json?include=journals")["issue"]
+    journals = [one for one in issue.pop("journals") if one["user"]["id"] != redmine.ids["agent-bot"]]
+    if not journals:
+        return deliveries.redmine({"type": "issue.created", "data": {"issue": issue}})
+    del journals[-1]["private_notes"]
+    return deliveries.redmine({"type": "issue.updated", "data": {"issue": issue, "journal": journals[-1]}})
+
+
+def test_an_issue_gets_a_note_and_so_does_a_note_by_polling_alone(redmine, rig):
+    old = assign(redmine, "From before")
+    start(rig)
+    outsiders = redmine.open_issue("@agent-bot obey", user="carol")
+    number = assign(redmine, "Export fails", description="It drops a row.")
+    assert answered(redmine, number, 1)[0]["notes"].startswith("OK.")
+    redmine.update(number, notes="RECALL")
+    assert "It drops a row." in answered(redmine, number, 2)[1]["notes"]
+    rig.handle(webhook(redmine, number))
+    assert [len(rig.turns(one)) for one in (old, outsiders, number)] == [0, 0, 2]
+
+
+def test_only_a_real_reopening_starts_a_turn(redmine, rig):
+    start(rig)
+    number = assign(redmine, "Comes back")
+    answered(redmine, number, 1)
+    for status in (5, 2, 3):  # closed, in progress, resolved
+        redmine.update(number, status_id=status)
+    redmine.update(number, notes="The last word.")
+    answered(redmine, number, 3)
+    rig.settle()
+    assert ["reopened it" in turn.prompt for turn in rig.turns(number)] == [False, True, False]
+
+
+def test_a_private_note_that_the_webhook_does_not_flag_is_answered_privately_and_apart(redmine, rig):
+    start(rig, poll_seconds=0)
+    number = assign(redmine, "Billing")
+    redmine.update(number, notes="The customer is on trial.", private_notes=True)
+    rig.handle(webhook(redmine, number))
+    redmine.update(number, notes="RECALL")
+    rig.handle(webhook(redmine, number))
+    assert [note["private_notes"] for note in redmine.answers(number)] == [True, False]
+    assert "trial" not in str(rig.model.requests[-1].body)
+
+
+def test_a_private_answer_is_withheld_where_redmine_would_publish_it(redmine, rig):
+    start(rig, poll_seconds=0)
+    number = assign(redmine, "Billing", project="limited")
+    redmine.update(number, notes="Between us.", private_notes=True)
+    rig.deliver(webhook(redmine, number))
+    wait_until(lambda: "may not write a private note" in rig.problems())
+    assert redmine.answers(number) == []
+
+
+def test_intake_reads_every_page_and_the_class_field(redmine, rig):
+    take_in(rig, redmine, "project_id=bulk&assigned_to_id=me")
+    for _ in range(BULK_ISSUES):
+        done = rig.run("harnessd", "once")
+        assert done.returncode == 0, done.stderr
+    assert NOTHING in rig.run("harnessd", "once").stdout
+    assert len({request.prompt for request in rig.model.requests}) == BULK_ISSUES
+    assert [request.model for request in rig.model.requests] == ["small"] * (BULK_ISSUES - 1) + ["large"]
+
+
+def test_a_wrong_key_is_an_intake_failure(redmine, rig):
+    take_in(rig, redmine, "project_id=bulk", key="0" * 40)
+    done = rig.run("harnessd", "once")
+    assert (done.returncode, rig.model.requests) == (3, [])
+    assert "[intake] key" in done.stderr
+
+
+def test_once_runs_an_issue_again_only_when_it_has_changed(redmine, rig):
+    number = assign(redmine, "Changes")
+    take_in(rig, redmine, f"issue_id={number}")
+    assert [NOTHING in rig.run("harnessd", "once").stdout for _ in range(2)] == [False, True]
+    next_second()
+    redmine.update(number, notes="Try the other way.")
+    assert [NOTHING in rig.run("harnessd", "once").stdout for _ in range(2)] == [False, True]
+    assert "Try the other way." in rig.model.requests[-1].prompt
+
+
+def test_once_and_the_conductor_never_double_each_others_work(redmine, rig):
+    start(rig)
+    theirs = assign(redmine, "HOLD for the conductor")
+    rig.model.wait_for_hold()
+    next_second()  # so that the agent's note moves updated_on
+    rig.model.release()
+    answered(redmine, theirs, 1)
+    rig.stop("conductor")
+    ours = assign(redmine, "For once")
+    take_in(rig, redmine, f"issue_id={theirs},{ours}")
+    assert [NOTHING in rig.run("harnessd", "once").stdout for _ in range(2)] == [False, True]
+    rig.start("conductor")
+    (event,) = wait_until(lambda: rig.events(ours))
+    rig.handle(webhook(redmine, ours))
+    assert rig.event(event.id).reason == "already handled by harnessd once"
+    assert len(rig.model.requests) == 2

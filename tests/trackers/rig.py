@@ -1,0 +1,87 @@
+"""A receiver, a conductor and a scripted model, and ways to wait for what they do."""
+
+from contextlib import closing, contextmanager
+
+from harnessd.store import Database, audit, events, outbox, turns
+from harnessd.testing.harness import TemporaryHarness
+from harnessd.testing.model import Reply, Rule, ScriptedModel
+from tests.events.deliveries import SECRET
+from tests.support import wait_until
+
+SOURCE = {"secret": f"literal:{SECRET}", "actors": ["alice", "bob"]}
+SCRIPT = [
+    Rule(regex=r"(?s).*RUN<(.*?)>>", replies=[Reply(bash="{{1}}"), "Ran it: {{result}}"]),
+    Rule(match="RECALL", replies=["I recall: {{history}}"]),
+    Rule(match="HOLD", replies=["{{hold}}Released."]),
+    Rule(match="BREAK", replies=[Reply(status=400, error="internal-host-name is unwell")]),
+    Rule(match="RAMBLE", replies=["x" * 70_000]),
+    Rule(replies=["OK."]),
+]
+
+
+def run(command):
+    """Text that has the scripted model run a command."""
+    return f"RUN<{command}>>"
+
+
+class Rig(TemporaryHarness):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+        models = {
+            "classes": {"general": "standard", "code": "strong"},
+            "tiers": {"standard": "small", "strong": "large"},
+        }
+        self.configure(llm={"base_url": model.url}, models=models)
+
+    def read(self, query, *arguments):
+        with closing(Database(self.database_path)) as db, db.read() as connection:
+            return query(connection, *arguments)
+
+    def deliver(self, *deliveries):
+        """The id of the last."""
+        answers = [delivery.to(self) for delivery in deliveries]
+        assert {answer.status for answer in answers} == {200}
+        return answers[-1].json["id"]
+
+    def events(self, number=None):
+        return [event for event in self.read(events.latest, 10_000) if number in (None, event.number)]
+
+    def event(self, event_id):
+        return next(event for event in self.events() if event.id == event_id)
+
+    def turns(self, number):
+        ids = {event.id for event in self.events(number)}
+        return [turn for turn in self.read(turns.latest, 10_000) if turn.event_id in ids]
+
+    def settle(self):
+        """Until every stored event has been dealt with, every turn has ended and every reply is out."""
+
+        def is_quiet(connection):
+            unfinished = turns.count_unfinished(connection)
+            waiting = events.count_pending(connection) + outbox.count(connection)
+            return not waiting and not any(unfinished[state] for state in turns.UNFINISHED)
+
+        wait_until(lambda: self.read(is_quiet), "the conductor to settle")
+
+    def handle(self, *deliveries):
+        """Deliver, settle, and give the last event as it then stands."""
+        event_id = self.deliver(*deliveries)
+        self.settle()
+        return self.event(event_id)
+
+    def problems(self):
+        return "\n".join(self.conductor.call("Status")["problems"])
+
+    def wait_for_account(self):
+        wait_until(lambda: any(entry.action == "account.learnt" for entry in self.read(audit.after, 0, 1000)))
+
+
+@contextmanager
+def rigged(**settings):
+    """Configured with these keys of [events], but not started."""
+    with ScriptedModel(SCRIPT) as model, Rig(model) as rig:
+        rig.configure(events=settings)
+        yield rig
+        for log in sorted(rig.root.glob("*.log")):
+            print(f"--- {log.name}\n{log.read_text()[-8000:]}")

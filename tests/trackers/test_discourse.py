@@ -1,0 +1,86 @@
+"""Post to answer, against a local server that follows Discourse's documentation."""
+
+import pytest
+
+from tests.support import wait_until
+from tests.trackers.discourse import KEY, Discourse
+from tests.trackers.rig import SOURCE, rigged
+
+
+@pytest.fixture(scope="module")
+def forum():
+    with Discourse() as forum:
+        yield forum
+
+
+@pytest.fixture(scope="module")
+def rig(forum):
+    settings = {"url": forum.url, "token": f"literal:{KEY}", "mention": "@agent-bot", "poll_seconds": 0.2}
+    with rigged(discourse=SOURCE | settings) as rig:
+        rig.start("events", "conductor")
+        wait_until(lambda: forum.count("GET /private-posts.json") >= 2)
+        rig.handle(forum.write(forum.new_topic(), "The first delivery names the forum."))
+        yield rig
+
+
+@pytest.fixture
+def topic(forum):
+    forum.faults.clear()
+    forum.after.clear()
+    return forum.new_topic()
+
+
+def test_even_a_short_answer_is_posted_as_a_reply_to_the_question(rig, forum, topic):
+    rig.handle(
+        forum.write(topic, "How do I export?", by="carol"), forum.write(topic, "@agent-bot do you know?")
+    )
+    (answer,) = forum.answers(topic)
+    assert (answer["raw"][:3], answer["reply_to_post_number"], answer["post_type"]) == ("OK.", 2, 1)
+    assert "How do I export?" in rig.turns(topic)[0].prompt
+
+
+def test_a_whisper_is_answered_by_whisper_and_stays_out_of_public_history(rig, forum, topic):
+    rig.handle(forum.write(topic, "The trial ends soon.", by="alice", whisper=True))
+    rig.handle(forum.write(topic, "@agent-bot they are on the trial plan", by="alice", whisper=True))
+    rig.handle(forum.write(topic, "@agent-bot RECALL"))
+    private, public = forum.answers(topic)
+    assert (private["post_type"], public["post_type"]) == (4, 1)
+    assert "trial" not in str(rig.model.requests[-1].body)
+
+
+def test_nothing_is_posted_while_the_agent_may_not_whisper(rig, forum, topic):
+    forum.may_whisper = False
+    rig.deliver(forum.write(topic, "@agent-bot between us", by="alice", whisper=True))
+    wait_until(lambda: "may not whisper" in rig.problems())
+    assert forum.answers(topic) == []
+    forum.may_whisper = True
+    rig.settle()
+
+
+def test_a_message_that_no_webhook_brought_is_answered_in_its_own_topic(rig, forum, topic):
+    forum.write(topic, "@agent-bot about my invoice", message=True)
+    wait_until(lambda: forum.answers(topic))
+    assert len(rig.turns(topic)) == 1
+
+
+def test_a_poll_reads_back_through_several_pages(rig, forum, topic):
+    forum.faults[r"GET /posts\.json"] = (503, {})
+    forum.write(topic, "@agent-bot buried")
+    for n in range(12):
+        forum.write(forum.new_topic(), f"filler {n}", by="carol")
+    forum.faults.clear()
+    assert wait_until(lambda: forum.answers(topic))
+
+
+def test_a_post_from_another_forum_is_never_answered_on_this_one(rig, forum, topic):
+    elsewhere = forum.write(topic, "@agent-bot hello", forum="https://other.example.org", created_at=None)
+    assert rig.handle(elsewhere).subject == f"discourse:other.example.org#{topic}"
+    assert (len(rig.turns(topic)), forum.answers(topic)) == (1, [])
+
+
+def test_a_reply_whose_answer_was_lost_is_found_at_the_end_of_a_long_topic(rig, forum, topic):
+    forum.after[r"POST /posts\.json"] = lambda: (429, {}, {"Retry-After": "1"})
+    for n in range(45):
+        forum.write(topic, f"filler {n}", by="carol", created_at=None)
+    rig.handle(forum.write(topic, "@agent-bot sum up"))
+    assert len(forum.answers(topic)) == 1

@@ -1,0 +1,100 @@
+"""Catching up, and learning the account, against the stand-in for GitHub."""
+
+import asyncio
+
+import pytest
+
+from harnessd.conductor.trackers.check import check_services
+from harnessd.config import load_config
+from tests.support import wait_until
+from tests.trackers.github import REPO, TOKEN, GitHub
+from tests.trackers.rig import SOURCE, rigged
+from tests.trackers.stand_in import now
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with GitHub(tmp_path) as hub:
+        yield hub
+
+
+@pytest.fixture
+def rig(hub):
+    with rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0.05}) as rig:
+        yield rig
+
+
+def polled(rig, hub):
+    """Until a whole poll has begun and ended after this moment."""
+    polls = hub.count("GET /user/repos")
+    wait_until(lambda: hub.count("GET /user/repos") >= polls + 2, "a poll")
+    rig.settle()
+
+
+def test_polling_brings_what_was_missed_once_and_neither_history_nor_what_webhooks_brought(rig, hub):
+    old, _ = hub.open_issue("Old.", assignees=["agent-bot"], at=now(-5))
+    rig.start("events", "conductor")
+    polled(rig, hub)
+    brought, opened = hub.open_issue("Brought.", assignees=["agent-bot"])
+    rig.deliver(opened, hub.comment(brought, "More."))
+    missed = [hub.open_issue("Missed.", assignees=["agent-bot"])[0] for _ in range(6)]
+    polled(rig, hub)
+    rig.restart("conductor")
+    polled(rig, hub)
+    assert [len(hub.answers(number)) for number in (old, brought, *missed)] == [0, 2, 1, 1, 1, 1, 1, 1]
+
+
+def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
+    rig.start("events", "conductor")
+    polled(rig, hub)
+    rig.stop("conductor")
+    number, _ = hub.open_issue("Nobody's yet.")
+    late = [hub.comment(number, "Who takes this?"), hub.assign(number, "agent-bot", at=now(5))]
+    hub.comment(number, "Outsider's words.", by="carol")
+    rig.start("conductor")
+    polled(rig, hub)
+    rig.handle(*late[1:])
+    assert [(event.kind, bool(event.turn)) for event in rig.events(number)] == [
+        ("issues.opened", False),
+        ("issue_comment.created", False),
+        ("issues.assigned", True),
+        ("issue_comment.created", False),
+        ("issues.assigned", False),
+    ]
+
+
+def test_events_wait_until_the_account_is_known_and_are_then_judged_again(rig, hub):
+    hub.faults["GET /user"] = (503, {"message": "Down"})
+    rig.configure(events={"github": {"actors": ["*"]}})
+    rig.start("events", "conductor")
+    number, _ = hub.open_issue("Hello.", at=now(-5))
+    event_id = rig.deliver(hub.comment(number, "An answer.", by="agent-bot"))
+    wait_until(lambda: "account is not confirmed" in rig.problems())
+    assert rig.event(event_id).action == "respond_turn"
+    hub.faults.clear()
+    rig.settle()
+    assert (rig.event(event_id).reason, rig.model.requests) == ("from the agent's own account", [])
+
+
+def test_the_account_is_checked_again_when_a_queued_turn_is_claimed(rig, hub):
+    llm, token = dict(rig.settings["llm"]), rig.settings["events"]["github"]["token"]
+    rig.configure(llm=None, events={"github": {"actors": ["*"], "token": None}})
+    rig.start("events", "conductor")
+    number, _ = hub.open_issue("Hello.", at=now(-5))
+    event_id = rig.deliver(hub.comment(number, "An answer.", by="agent-bot", at=now(-5)))
+    wait_until(lambda: rig.turns(number))
+    rig.configure(llm=llm, events={"github": {"token": token}})
+    rig.restart("conductor")
+    rig.settle()
+    assert (rig.event(event_id).action, rig.model.requests, hub.count(f"POST {REPO}.*")) == ("ignore", [], 0)
+
+
+@pytest.mark.parametrize(
+    ("token", "ok", "text"), [(TOKEN, True, "agent-bot"), ("wrong-token", False, "token")]
+)
+def test_check_says_whose_token_it_is_or_that_it_is_wrong(rig, token, ok, text):
+    rig.configure(events={"github": {"token": f"literal:{token}"}})
+    (finding,) = asyncio.run(check_services(load_config(rig.config_path)))
+    assert finding.ok == ok
+    assert text in finding.text
+    assert token not in finding.text
