@@ -115,7 +115,9 @@ class StubShell:
         self._bin.mkdir()
         for name in ("ls", "cat", "touch", "rm"):
             self._stub(name, f"echo {name}")
-        self._stub("git", '[ "$1" = -C ] && shift 2; echo "git $1"')
+        self._stub(
+            "git", '[ "$1" = -C ] && shift 2; case $1 in push | status) echo "git $1";; *) echo git;; esac'
+        )
         for name in ("env", "xargs", "bash"):
             (self._bin / name).symlink_to(shutil.which(name))
         self._startup = root / "startup"
