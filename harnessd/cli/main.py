@@ -1,19 +1,20 @@
 """The entry point of `harnessd`."""
 
+import argparse
 import importlib
 import os
 import sys
 
-from harnessd.cli.parser import build_parser
+from harnessd import places
+from harnessd.cli.parser import DAEMONS, build_parser
 from harnessd.errors import HarnessError
 from harnessd.text import printable
 
 
 def main(argv: list[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    module, _, function = args.handler.partition(":")
     try:
-        return int(getattr(importlib.import_module(module), function)(args))
+        return _run(args)
     except HarnessError as error:
         if args.debug:
             raise
@@ -27,3 +28,22 @@ def main(argv: list[str] | None = None) -> int:
         # Or Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.name == "once":
+        from harnessd.cli import stand_in
+
+        if scope := stand_in.managing_scope(args):
+            return stand_in.run_once(scope, args)
+    serves = args.name in (*DAEMONS, "up")
+    if (serves or args.name in ("once", "migrate", "prune")) and _is_root_on_system_config(args):
+        from harnessd.cli import stand_in
+
+        stand_in.become_service(args, with_sockets=serves)
+    module, _, function = args.handler.partition(":")
+    return int(getattr(importlib.import_module(module), function)(args))
+
+
+def _is_root_on_system_config(args: argparse.Namespace) -> bool:
+    return os.geteuid() == 0 and places.find_config(args.config) == places.SYSTEM_CONFIG

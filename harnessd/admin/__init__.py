@@ -1,0 +1,1 @@
+"""Installation and upkeep: what an administrator does with the `harnessd` command."""

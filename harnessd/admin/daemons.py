@@ -1,0 +1,42 @@
+"""Which daemons a config calls for, and which secrets each of them uses."""
+
+from urllib.parse import urlsplit
+
+from harnessd.config import Config, SecretRef
+from harnessd.config.fake import TelegramFake
+
+DAEMONS = ("telegram-fake", "events", "conductor", "web")
+SERVICES = (*DAEMONS, "once")
+
+
+def configured(config: Config) -> list[str]:
+    """With no config file, those that need none."""
+    wanted = {
+        "telegram-fake": config.telegram_fake or config.path is None or _talks_to_default_fake(config),
+        "events": secrets_of("events", config),
+        "conductor": True,
+        "web": config.web,
+    }
+    return [name for name in DAEMONS if wanted[name]]
+
+
+def secrets_of(service: str, config: Config) -> list[SecretRef]:
+    sources = config.events.sources().values()
+    claude = config.turn.runtime == "claude"
+    model = (config.claude.key, config.claude.token) if claude else (config.llm.key if config.llm else None,)
+    bot = config.telegram.token if config.telegram else None
+    used: dict[str, tuple[SecretRef | None, ...]] = {
+        "telegram-fake": (),
+        "events": tuple(source.secret for source in sources),
+        "conductor": (*model, bot, *(source.token for source in sources)),
+        "web": (config.web.token if config.web else None,),
+        "once": (*model, config.intake.key if config.intake else None),
+    }
+    return [secret for secret in used[service] if secret]
+
+
+def _talks_to_default_fake(config: Config) -> bool:
+    if config.telegram is None:
+        return False
+    url = urlsplit(config.telegram.api_url)
+    return url.hostname in ("127.0.0.1", "localhost") and url.port == TelegramFake().listen.port

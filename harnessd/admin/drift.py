@@ -1,0 +1,72 @@
+"""Notices that the config has changed in a way that only new drop-ins can put into effect.
+
+A hardened daemon cannot see the files from which drop-ins are made. So the target's drop-in records what
+the config said when they were written, and that record is compared.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from harnessd.admin import daemons
+from harnessd.admin.scope import TARGET, Scope
+from harnessd.config import Config
+from harnessd.config.fake import TelegramFake
+from harnessd.config.values import Address
+from harnessd.config.web import Web
+from harnessd.text import one_line
+
+_MARK = "#   "
+
+
+def addresses(config: Config) -> dict[str, Address]:
+    return {
+        "events": config.events.listen,
+        "telegram-fake": (config.telegram_fake or TelegramFake()).listen,
+        "web": (config.web or Web()).listen,
+    }
+
+
+def record(config: Config, scope: Scope) -> list[str]:
+    return [f"{_MARK}{name} = {value}" for name, value in _facts(config, scope).items()]
+
+
+def recorded(scope: Scope) -> dict[str, str]:
+    with suppress(FileNotFoundError):
+        lines = scope.drop_in(TARGET).read_text().splitlines()
+        marked = (line.removeprefix(_MARK) for line in lines if line.startswith(_MARK))
+        return dict(line.partition(" = ")[::2] for line in marked)
+    return {}
+
+
+def recorded_daemons(scope: Scope) -> set[str]:
+    return set(recorded(scope).get("daemons", "").split(", ")) & set(daemons.DAEMONS)
+
+
+def differences(config: Config, scope: Scope) -> list[str]:
+    if not (then := recorded(scope)):
+        return ["the units have no drop-ins from the config"]
+    return [
+        f"{name}: the config has {value}, but the units have {then.get(name, 'none')}"
+        for name, value in _facts(config, scope).items()
+        if then.get(name) != value
+    ]
+
+
+def _facts(config: Config, scope: Scope) -> dict[str, str]:
+    facts: dict[str, Iterable[object]] = {
+        "daemons": daemons.configured(config),
+        "runtime_dir": [config.runtime_dir],
+        "state_dir": [config.state_dir],
+    }
+    for name, address in addresses(config).items():
+        facts[f"[{name.replace('-', '_')}] listen"] = [address]
+    for name in daemons.SERVICES:
+        passed = ("credential", "env", "file") if scope.is_system else ("credential", "env")
+        used = daemons.secrets_of(name, config)
+        facts[f"secrets of {name}"] = sorted({repr(secret) for secret in used if secret.scheme in passed})
+    if scope.is_system:
+        facts["[turn] dirs"] = sorted(config.turn.dirs)
+        facts["[tools.sandbox] read_only"] = sorted(config.tools.sandbox.read_only)
+        if config.turn.runtime == "claude":
+            facts["[claude] program and read_only"] = [config.claude.program, *config.claude.read_only]
+    return {name: one_line(", ".join(map(str, values))) or "none" for name, values in facts.items()}

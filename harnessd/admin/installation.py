@@ -1,0 +1,147 @@
+"""Places and removes the files of an installation. The config, the data and the user are never removed."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from harnessd import places
+from harnessd.admin import account, daemons, drop_ins, manager, units
+from harnessd.admin.scope import TARGET, Scope
+from harnessd.config import Config
+from harnessd.shipped import SHIPPED
+
+PROGRAMS = ("harnessd", "harnessctl")
+_COMPLETIONS = {
+    "bash": "bash-completion/completions/{}",
+    "zsh": "zsh/site-functions/_{}",
+    "fish": "fish/vendor_completions.d/{}.fish",
+}
+# A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
+_STATE_FOLDERS = ("claude", "git", "reports", "web", "work")
+
+
+def place_config(scope: Scope) -> bool:
+    """False if there is a config already."""
+    if os.path.lexists(scope.config):
+        return False
+    scope.config.parent.mkdir(0o755 if scope.is_system else 0o700, parents=True, exist_ok=True)
+    _write(scope.config, (SHIPPED / "etc/harness.toml.example").read_text(), 0o600)
+    return True
+
+
+def prepare_service_user(scope: Scope, config: Config) -> None:
+    """The user, its directories, and leave to read the config."""
+    _write(account.SYSUSERS_FILE, account.SYSUSERS_TEXT)
+    account.create()
+    user = account.find()
+    assert user
+    account.make_directory(config.state_dir, user)
+    with account.acting_as(user), suppress(PermissionError):  # which `harnessd check` explains
+        for folder in _STATE_FOLDERS:
+            (config.state_dir / folder).mkdir(0o700, exist_ok=True)
+    for path, needed in ((scope.config.parent, 0o5), (scope.config, 0o4)):
+        with account.acting_as(user):
+            readable = os.access(path, needed, effective_ids=True)
+        if not readable:
+            os.chown(path, -1, account.group_id())
+            path.chmod(path.stat().st_mode & 0o7707 | needed << 3)
+
+
+def place_files(files: Mapping[Path, str]) -> list[Path]:
+    """Write those that are not as they should be, and name them."""
+    changed = [path for path, text in files.items() if units.differs(path, text)]
+    for path in changed:
+        _write(path, files[path])
+    return changed
+
+
+def manual(scope: Scope) -> dict[Path, str]:
+    pages = (SHIPPED / "man").glob("*.[1-8]")
+    return {scope.share / "man" / f"man{page.suffix[1:]}" / page.name: page.read_text() for page in pages}
+
+
+def completions(scope: Scope) -> dict[Path, str]:
+    import shtab
+
+    from harnessd.cli import parser
+    from harnessd.ctl import main
+
+    builders = dict(zip(PROGRAMS, (parser.build_parser, main.build_parser), strict=True))
+    return {
+        scope.share / pattern.format(name): shtab.complete(build(), shell)
+        for name, build in builders.items()
+        for shell, pattern in _COMPLETIONS.items()
+    }
+
+
+def link_programs(scope: Scope, program: Path) -> None:
+    """Put both commands on PATH. A link is renewed, but a file that someone else put there stays."""
+    scope.programs.mkdir(parents=True, exist_ok=True)
+    for name in PROGRAMS:
+        link, target = scope.programs / name, program.with_name(name)
+        if link.is_symlink() and link.resolve() != target:
+            link.unlink()
+        if not os.path.lexists(link):
+            link.symlink_to(target)
+
+
+def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
+    """Have systemd use the units that have changed. Gives those that were started or restarted for it."""
+    manager.systemctl(scope, "daemon-reload")
+    states = manager.states(scope, units.names())
+    running = {unit for unit, state in states.items() if state in ("active", "activating", "reloading")}
+    wanted: set[str] = set()
+    if TARGET in running:
+        wanted = {unit for name in daemons.configured(config) for unit in drop_ins.SOCKETS[name]}
+        # A running conductor need not be started, and an idle one may now have a bot or a poll to serve.
+        wanted.add("harnessd-conductor.service")
+    stale = (changed & running) - {TARGET, "harnessd-once.service"}
+    if due := sorted(stale | (wanted - running)):
+        manager.systemctl(scope, "restart", *due)
+    return due
+
+
+def stop_unwanted(scope: Scope, names: set[str]) -> None:
+    """Close the sockets of daemons that the config no longer calls for, which stops the daemons too."""
+    if sockets := [unit for name in sorted(names) for unit in drop_ins.SOCKETS[name]]:
+        manager.systemctl(scope, "stop", *sockets)
+
+
+def remove(scope: Scope, program: Path) -> None:
+    installed = [name for name in units.names() if (scope.units / name).exists()]
+    if installed and scope.is_managed:
+        manager.systemctl(scope, "stop", *installed)
+    enabling = [link for name in units.names() for link in scope.drop_ins.glob(f"*.wants/{name}")]
+    generated = [scope.drop_in(name) for name in units.names()]
+    links = [scope.programs / name for name in PROGRAMS]
+    for path in (
+        *(*enabling, *generated, *manual(scope), *completions(scope)),
+        *(scope.units / name for name in installed),
+        *(link for link in links if link.is_symlink() and link.resolve().parent == program.parent),
+        *([account.SYSUSERS_FILE] if scope.is_system else []),
+        *_socket_files(scope),
+    ):
+        path.unlink(missing_ok=True)
+    for path in generated:
+        with suppress(OSError):  # it holds the administrator's own drop-ins
+            path.parent.rmdir()
+    if scope.is_managed:
+        manager.systemctl(scope, "daemon-reload")
+        manager.systemctl(scope, "reset-failed", "harnessd*")
+
+
+def _socket_files(scope: Scope) -> list[Path]:
+    """systemd leaves these when it stops listening."""
+    directory = scope.manager_socket.parent.parent / "harnessd"
+    names = (places.CONDUCTOR_SOCKET, places.FAKE_SOCKET)
+    return [directory / name for name in names if scope.is_installed and scope.is_managed]
+
+
+def _write(path: Path, text: str, mode: int = 0o644) -> None:
+    """The file appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text)
+    partial.chmod(mode)
+    partial.replace(path)

@@ -1,0 +1,55 @@
+"""Makes a command that is typed for an installed harness act as its service does."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from harnessd import places
+from harnessd.admin import account, manager
+from harnessd.admin.scope import Scope, scope_of
+
+_SECRET_SETTINGS = ("LoadCredential", "SetCredential", "ImportCredential", "Environment")
+
+
+def managing_scope(args: argparse.Namespace) -> Scope | None:
+    """The installation under whose units the command should run, if it can and does not yet."""
+    scope = None if places.MANAGER_VARIABLE in os.environ else scope_of(args.config)
+    return scope if scope and scope.is_managed and (os.geteuid() == 0 or not scope.is_system) else None
+
+
+def run_once(scope: Scope, args: argparse.Namespace) -> int:
+    options = {"--dry-run": args.dry_run, "--demo": args.demo, "--debug": args.debug}
+    words = ["once", *(option for option, given in options.items() if given)]
+    return _run(scope, manager.settings_of(scope, "once"), words)
+
+
+def run_check(scope: Scope, args: argparse.Namespace) -> int:
+    """Confined as the conductor is, but with the secrets of every unit."""
+    settings = manager.settings_of(scope, "conductor")
+    settings = [one for one in settings if not one.startswith(("UnsetEnvironment", "InaccessiblePaths"))]
+    for service in ("events", "web", "once"):
+        secrets = (one for one in manager.settings_of(scope, service) if one.startswith(_SECRET_SETTINGS))
+        settings += [one for one in secrets if one not in settings]
+    return _run(scope, settings, ["check", *(["--debug"] if args.debug else [])])
+
+
+def become_service(args: argparse.Namespace, *, with_sockets: bool = False) -> None:
+    """Give up root for the service's user, where root is at work on the system's harness."""
+    if (user := account.standing_in(args.config)) is None:
+        return
+    from harnessd.config import load_config
+
+    os.environ.update(HOME=user.pw_dir, HARNESSD_CONFIG=places.SYSTEM_CONFIG)
+    args.config = places.SYSTEM_CONFIG
+    config = load_config()
+    account.make_directory(config.state_dir, user)
+    if with_sockets:
+        account.make_directory(config.runtime_dir, user, 0o755)
+    account.become(user)
+
+
+def _run(scope: Scope, settings: Sequence[str], words: Sequence[str]) -> int:
+    sys.stdout.flush()
+    command = [sys.executable, "-P", "-m", "harnessd", "--config", str(scope.config), *words]
+    return manager.run_with(scope, settings, command)
