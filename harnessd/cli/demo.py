@@ -34,7 +34,7 @@ _SCRIPT = [
             Reply(
                 text="Gladly. I will write that to a file in my folder, which is something I have to ask for.",
                 chunk_delay=0.07,
-                bash="echo 'the demo ran' > note.txt && cat note.txt",
+                bash="printf 'the demo ran' | tee note.txt",
             ),
             Reply(text="Done. `note.txt` now says: **{{result}}**"),
         ],
