@@ -1,0 +1,1 @@
+"""`harnessctl tui`: a chat in the terminal."""
