@@ -91,7 +91,8 @@ def posted_for(connection: Connection, binding: Binding, entry_id: int) -> list[
 
 
 def entry_shown_by(connection: Connection, binding: Binding, message_id: int) -> int | None:
-    return connection.scalar(_SHOWN_BY, {"binding": binding.id, "message": message_id})
+    entry_id: int | None = connection.scalar(_SHOWN_BY, {"binding": binding.id, "message": message_id})
+    return entry_id
 
 
 def save_posted(connection: Connection, binding: Binding, posted: Sequence[Posted]) -> None:

@@ -3,12 +3,14 @@
 import argparse
 import difflib
 import os
+import sys
 import textwrap
-from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from harnessd.config.load import read_toml
 from harnessd.ctl.client import FAKE, find
 from harnessd.ctl.commands import show
 from harnessd.errors import UsageError
@@ -25,25 +27,34 @@ def run(args: argparse.Namespace) -> int:
         show(args, rows, lambda row: f"{row['name']:<{width}}  {row['description']}")
         return 0
     # A mistake in the last file should not wait for the others to run.
-    planned = [(name, _plan(name, args)) for name in args.scenarios or suite.names()]
+    planned = [(name, _load(name)) for name in args.scenarios or suite.names()]
     failed = 0
-    for name, play in planned:
-        outcome = play()
-        failed += outcome.failure is not None
-        show(args, [{"name": name, "passed": outcome.failure is None, **asdict(outcome)}], _as_text)
+    with ExitStack() as stack:
+        own = [each for _, each in planned if isinstance(each.settings, suite.Settings)]
+        begun: list[Future[runner.Outcome]] = []
+        if own:
+            running = stack.enter_context(suite.Suite(throttle=args.throttle))
+            begun = [running.begin(cast(suite.Scenario, each)) for each in own]
+        for name, scenario in planned:
+            is_own = isinstance(scenario.settings, suite.Settings)
+            outcome = begun.pop(0).result() if is_own else _run_file(scenario, args)
+            failed += outcome.failure is not None
+            show(args, [{"name": name, "passed": outcome.failure is None, **asdict(outcome)}], _as_text)
+            sys.stdout.flush()
     if not args.json:
         print(f"{len(planned) - failed} passed, {failed} failed")
     return 1 if failed else 0
 
 
-def _plan(name: str, args: argparse.Namespace) -> Callable[[], runner.Outcome]:
+def _load(name: str) -> script.Scenario[script.Settings]:
     if name in suite.names():
-        return partial(suite.run, name, throttle=args.throttle)
+        return suite.load(name)
     if not os.path.exists(name):
         near = difflib.get_close_matches(name, suite.names(), n=1)
         mend = f"Did you mean {near[0]}?" if near else "harnessctl scenario --list shows the names"
         raise UsageError(f"{name} is neither a file nor a shipped scenario", mend)
-    return partial(_run_file, script.load(name, script.Settings), args)
+    # A script for the model can only be meant for a harness of the scenario's own.
+    return suite.load_file(name) if "on" in read_toml(name) else script.load(name, script.Settings)
 
 
 def _run_file(scenario: script.Scenario[script.Settings], args: argparse.Namespace) -> runner.Outcome:

@@ -3,9 +3,9 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -30,18 +30,25 @@ Arrange = Callable[[TemporaryHarness, ScriptedModel], None]
 
 
 class Settings(script.Settings, frozen=True, kw_only=True):
-    timeout: Seconds = 45
+    timeout: Seconds = 20
     on: Annotated[list[dict[str, Any]], Meta(description="The rules of the model's script.")] = []
-    dirs: Annotated[list[str], Meta(description="Directories to make for the agent.")] = ["site"]
+    dirs: Annotated[tuple[str, ...], Meta(description="Directories to make for the agent.")] = ("site",)
     config: Annotated[dict[str, Any], Meta(description="Further settings for harness.toml.")] = {}
+
+
+Scenario = script.Scenario[Settings]
 
 
 def names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def load(name: str) -> script.Scenario[Settings]:
-    return script.load(_FOLDER / f"{name}.toml", Settings, script.VERBS | VERBS)
+def load(name: str) -> Scenario:
+    return load_file(_FOLDER / f"{name}.toml")
+
+
+def load_file(path: str | Path) -> Scenario:
+    return script.load(path, Settings, script.VERBS | VERBS)
 
 
 class Suite:
@@ -67,14 +74,13 @@ class Suite:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def begin(self, name: str) -> Future[runner.Outcome]:
-        return self._pool.submit(self.run, name)
+    def begin(self, scenario: Scenario) -> Future[runner.Outcome]:
+        return self._pool.submit(self.run, scenario)
 
-    def run(self, name: str) -> runner.Outcome:
-        scenario = load(name)
+    def run(self, scenario: Scenario) -> runner.Outcome:
         with ExitStack() as stack:
             try:
-                stage = self._set_up(stack, scenario.settings)
+                stage = stack.enter_context(self.stage(scenario.settings))
             except (AssertionError, HarnessError) as error:
                 return runner.Outcome(0.0, failure=str(error))
             outcome = runner.run(scenario, stage)
@@ -86,6 +92,12 @@ class Suite:
             if strays and not outcome.failure:
                 return replace(outcome, failure=f"the bot called chats that it does not serve: {strays}")
             return outcome
+
+    @contextmanager
+    def stage(self, settings: Settings) -> Iterator[ConductorStage]:
+        """A running conductor with a fake and a model of its own."""
+        with ExitStack() as stack:
+            yield self._set_up(stack, settings)
 
     def _set_up(self, stack: ExitStack, settings: Settings) -> ConductorStage:
         with self._lock:
