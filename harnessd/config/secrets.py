@@ -57,30 +57,32 @@ class SecretRef:
     def resolve(self) -> str:
         value = self._read().strip()
         if not value:
-            raise ConfigError(f"{self.where}: {self!r} is empty", "Put the secret there")
+            raise ConfigError(f"{self.where}: {self!r} is empty", self._mend("Put the secret there"))
         if not value.isprintable():
             raise ConfigError(f"{self.where}: {self!r} is not one line of text", "Keep only the secret there")
         hide(value)
         return value
+
+    def _mend(self, without_units: str) -> str:
+        return places.secret_mend(self.scheme, self.name) or without_units
 
     def _read(self) -> str:
         if self.scheme == "literal":
             return self._target
         if self.scheme == "env":
             if self._target not in os.environ:
-                raise ConfigError(
-                    f"{self.where}: the variable {self._target} is not set", "Set it, or use file:PATH"
-                )
+                mend = self._mend("Set it, or use file:PATH")
+                raise ConfigError(f"{self.where}: the variable {self._target} is not set", mend)
             return os.environ[self._target]
         if self.path is None:
             raise ConfigError(
                 f"{self.where}: {self!r} needs systemd's credentials, and none were passed",
-                f"Add LoadCredential={self._target} to the unit (harnessd install does), or use file:PATH",
+                self._mend(f"Add LoadCredential={self._target} to the unit, or use file:PATH"),
             )
         try:
-            return self.path.read_text("utf-8-sig")
+            return Path(places.readable_secret(str(self.path))).read_text("utf-8-sig")
         except OSError as error:
-            mend = "Create it, readable by the user that runs harnessd"
+            mend = self._mend("Create it, readable by the user that runs harnessd")
             raise ConfigError(f"{self.where}: cannot read {self.path}: {error.strerror}", mend) from None
         except UnicodeDecodeError:
             raise ConfigError(f"{self.where}: {self.path} is not UTF-8 text", "Save it as UTF-8") from None
