@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import prompts
@@ -45,6 +45,10 @@ def by_key(connection: Connection, turn_id: int, key: str) -> Prompt | None:
     return rows.first(
         connection, Prompt, select(prompts).where(prompts.c.turn_id == turn_id, prompts.c.key == key)
     )
+
+
+def first_id(connection: Connection, turn_id: int) -> int | None:
+    return connection.scalar(select(func.min(prompts.c.id)).where(prompts.c.turn_id == turn_id))
 
 
 def pending(connection: Connection, conversation_id: int | None = None) -> list[Prompt]:
