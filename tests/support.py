@@ -2,13 +2,15 @@
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SHARED = REPOSITORY.parent / "shared"
 
 
-def wait_until(condition, what="the condition", timeout=60):
+def wait_until(condition: Callable[[], Any], what: str = "the condition", timeout: float = 60) -> Any:
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     pause = 0.002
@@ -19,7 +21,7 @@ def wait_until(condition, what="the condition", timeout=60):
     return value
 
 
-def shared_cases(name):
+def shared_cases(name: str) -> list[Any]:
     """The cases of a reference file beside the checkout, or none where there is no such file."""
     path = SHARED / name
     return [json.loads(line) for line in path.read_bytes().splitlines() if line] if path.exists() else []

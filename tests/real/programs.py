@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,14 +13,14 @@ CACHE = Path(os.environ.get("HARNESSD_TEST_CACHE", "/var/tmp/harnessd-test-progr
 
 
 @contextmanager
-def locked(name):
+def locked(name: str) -> Iterator[None]:
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
-def cached(name, build):
+def cached(name: str, build: Callable[[Path], object]) -> Path:
     """CACHE/name, filled by `build(directory)` unless an earlier call completed it."""
     directory, done = CACHE / name, CACHE / f"{name}.done"
     with locked(name):
@@ -30,7 +31,7 @@ def cached(name, build):
     return directory
 
 
-def apt(*packages):
+def apt(*packages: str) -> None:
     with locked("apt"):
         query = ["dpkg-query", "-W", "-f=${db:Status-Status}\n", *packages]
         if subprocess.run(query, capture_output=True, text=True).stdout.split() == ["installed"] * len(
@@ -47,21 +48,21 @@ def apt(*packages):
         subprocess.run([*apt_get, "install", "-qq", "-y", "--no-install-recommends", *packages], check=True)
 
 
-def conda(name, *specs):
+def conda(name: str, *specs: str) -> Path:
     """An environment from conda-forge; its programs are in bin/."""
     assert shutil.which("micromamba"), f"{name} comes from conda-forge: install micromamba first"
     command = ["micromamba", "create", "-q", "-y", "--override-channels", "-c", "conda-forge", *specs]
     return cached(name, lambda directory: subprocess.run([*command, "-p", directory], check=True))
 
 
-def npm(name, *specs):
+def npm(name: str, *specs: str) -> Path:
     """A folder whose node_modules holds these packages. Install scripts do not run."""
     if not shutil.which("npm"):
         apt("nodejs", "npm")
 
-    def install(directory):
+    def install(directory: Path) -> None:
         directory.mkdir()
-        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", directory]
+        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(directory)]
         subprocess.run(["npm", "install", *options, *specs], check=True)
 
     return cached(name, install)
