@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -103,12 +104,11 @@ def _with_a_million_calls(fresh: TemporaryHarness, full: TemporaryHarness) -> li
     rows = [Row("fake: sendMessage with a million calls", laden, "calls/s", empty, "empty", at_least=0.8)]
     stored = full.fake.call("State", limit=0)["seq"]
     bare = [sys.executable, "-c", "import argparse, json, socket"]
+    harnessctl = str(Path(sys.executable).with_name("harnessctl"))
     for command in (["inject", "hi"], ["state"], ["calls", str(stored - 20)], ["errors"], ["wait", "order"]):
         ours, python = _in_turns(
-            lambda command=command: _milliseconds(
-                full, [Path(sys.executable).with_name("harnessctl"), *command]
-            ),
-            lambda: _milliseconds(full, bare),
+            partial(_milliseconds, full, [harnessctl, *command]),
+            partial(_milliseconds, full, bare),
             rounds=15,
         )
         name = f"fake: harnessctl {command[0]} with a million calls"
@@ -136,13 +136,14 @@ def _rate(
 ) -> float:
     script, text = harness.root / "load.lua", json.dumps(body)
     script.write_text(_SCRIPT % text + (_COUNTING if "COUNT" in text else ""))
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", script, f"{url}/bot{TOKEN}/{method}"]
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", str(script)]
+    command.append(f"{url}/bot{TOKEN}/{method}")
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
     return float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0])
 
 
-def _milliseconds(harness: TemporaryHarness, command: list[object]) -> float:
+def _milliseconds(harness: TemporaryHarness, command: list[str]) -> float:
     start = time.perf_counter()
     subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
     return 1000 * (time.perf_counter() - start)

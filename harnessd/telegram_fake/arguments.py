@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.lenient_json import decode_json
+from harnessd.telegram_fake.lenient_json import decode_json, spellings
 from harnessd.telegram_fake.multipart import Upload
 from harnessd.telegram_fake.objects import JsonObject
 
@@ -66,7 +66,7 @@ class Arguments(ABC):
 class Params(Arguments):
     """The top level, where every value counts as its text: 5 equals "5", and null equals "null"."""
 
-    __slots__ = ("is_utf8", "recorded", "uploads")
+    __slots__ = ("_spellings", "is_utf8", "json_body", "recorded", "uploads")
 
     def __init__(
         self, values: JsonObject, recorded: bytes, uploads: dict[str, Upload], is_utf8: bool = True
@@ -75,13 +75,21 @@ class Params(Arguments):
         self.recorded = recorded  # the JSON that the timeline keeps
         self.uploads = uploads
         self.is_utf8 = is_utf8
+        self.json_body = b""
+        self._spellings: dict[str, str] | None = None
 
     def has(self, name: str) -> bool:
         return bool(self.values.get(name, "") != "")
 
     def text(self, name: str) -> str:
         value = self.values.get(name, "")
-        return value if type(value) is str else msgspec.json.encode(value).decode()
+        if type(value) is str:
+            return value
+        if not isinstance(value, dict | list | float):
+            return msgspec.json.encode(value).decode()
+        # These can be written in many ways, and Telegram takes the one that was sent: 1.50 stays 1.50.
+        self._spellings = self._spellings or spellings(self.json_body.decode(errors="replace"))
+        return self._spellings[name]
 
     def required(self, name: str) -> str:
         if value := self.text(name):

@@ -47,6 +47,7 @@ UPDATE_TYPES = (
 _LIFETIME_SECONDS = {
     "callback_query": 150,
     "inline_query": 30,
+    "chosen_inline_result": 600,
     "shipping_query": 150,
     "pre_checkout_query": 150,
 }

@@ -19,6 +19,7 @@ BUTTON_OVERHEAD_BYTES = 8
 
 _REPLY_OPTIONS = ("resize_keyboard", "one_time_keyboard", "is_persistent")
 _CHAT_CHOICES = ("allow_user_chats", "allow_bot_chats", "allow_group_chats", "allow_channel_chats")
+_FORMER_NAMES = {"request_phone_number": "request_contact", "request_user": "request_users"}
 _PRIVATE_ONLY = {
     "request_contact": "Phone number can be requested",
     "request_location": "Location can be requested",
@@ -128,16 +129,17 @@ def _reply_button(value: object) -> JsonObject:
 
 
 def _reply_request(button: Fields) -> JsonObject:
-    for name in ("request_contact", "request_location"):
+    for name in ("request_phone_number", "request_contact", "request_location"):
         if button.flag(name):
-            return {name: True}
+            return {_FORMER_NAMES.get(name, name): True}
     if button.has("request_poll"):
         return {"request_poll": present(type=button.nested("request_poll").text("type"))}
     if button.has("web_app"):
         return {"web_app": {"url": button.nested("web_app").required("url")}}
-    for name in ("request_users", "request_chat"):
+    for name in ("request_users", "request_user", "request_chat"):
         if button.has(name):
-            return {name: {"request_id": button.nested(name).need("request_id").integer("request_id")}}
+            request_id = button.nested(name).need("request_id").integer("request_id")
+            return {_FORMER_NAMES.get(name, name): {"request_id": request_id}}
     return {}
 
 

@@ -53,14 +53,24 @@ def decode_json(text: str) -> Any:
 
 def readable_members(text: str) -> Iterator[tuple[str, Any]]:
     """An object's members up to its first error: the official server goes on with those."""
+    return ((name, value) for name, value, _ in _members(text))
+
+
+def spellings(text: str) -> dict[str, str]:
+    """Each member's value as it is written."""
+    return _first_counts([(name, text[span].strip(" \t\r\n")) for name, _, span in _members(text)])
+
+
+def _members(text: str) -> Iterator[tuple[str, Any, slice]]:
     position, separator = _skip_space(text, 0), "{"
     try:
         while text.startswith(separator, position):
             name, position = _value_at(text, position + 1)
             if not isinstance(name, str) or not text.startswith(":", position):
                 return
-            value, position = _value_at(text, position + 1)
-            yield name, value
+            start = position + 1
+            value, position = _value_at(text, start)
+            yield name, value, slice(start, position)
             separator = ","
     except ValueError:
         return

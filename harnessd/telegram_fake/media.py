@@ -1,5 +1,6 @@
 """Turns a file into the content of a message."""
 
+import re
 import struct
 
 from harnessd.telegram_fake.errors import BadRequest
@@ -17,6 +18,13 @@ _UNKNOWN_DIMENSIONS = (800, 600)
 _MAX_NAME_CHARACTERS = 255
 _MAX_JPEG_SEGMENTS = 1000
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+# SVG, HTML, JSON, PDF, archives, sound and video. Unknown bytes pass, since tests use them as placeholders.
+_NOT_A_PHOTO = re.compile(
+    rb'(\xef\xbb\xbf)?\s*(<\?xml|<svg|<!doctype|<html|\{\s*"|%PDF-)|PK\x03\x04|\x1f\x8b\x08|OggS|ID3[\x02-\x04]'
+    rb"|\x1aE\xdf\xa3|....ftyp(isom|mp4|qt)",
+    re.IGNORECASE | re.DOTALL,
+)
+_SIGNATURE_BYTES = 256
 _USUAL_MIME_TYPES = {
     "animation": "video/mp4",
     "audio": "audio/mpeg",
@@ -87,6 +95,8 @@ def _photo_details(data: memoryview) -> JsonObject:
         raise BadRequest(
             f"file of size {len(data)} bytes is too big for a photo; the maximum size is {MAX_PHOTO_BYTES} bytes"
         )
+    if _NOT_A_PHOTO.match(data[:_SIGNATURE_BYTES]):
+        raise BadRequest("IMAGE_PROCESS_FAILED")
     try:
         width, height = _dimensions(data)
     except struct.error:
@@ -99,12 +109,13 @@ def _photo_details(data: memoryview) -> JsonObject:
 
 
 def _dimensions(data: memoryview) -> tuple[int, ...]:
-    if data[:8] == b"\x89PNG\r\n\x1a\n" and data[12:16] == b"IHDR":
+    head = bytes(data[:16])
+    if head.startswith(b"\x89PNG\r\n\x1a\n") and head.endswith(b"IHDR"):
         return struct.unpack_from(">II", data, 16)
-    if data[:4] == b"GIF8":
+    if head.startswith(b"GIF8"):
         return struct.unpack_from("<HH", data, 6)
     position = 2
-    for _ in range(_MAX_JPEG_SEGMENTS if data[:2] == b"\xff\xd8" else 0):
+    for _ in range(_MAX_JPEG_SEGMENTS if head.startswith(b"\xff\xd8") else 0):
         lead, marker, length = struct.unpack_from(">BBH", data, position)
         if lead != 0xFF:
             break

@@ -72,9 +72,11 @@ def invite_link_json(world: World, chat: Chat, url: str) -> JsonObject:
 
 def _post_notice(world: World, chat: Chat, actor: User, user: User, *, joined: bool) -> None:
     if joined:
-        publish(world, chat, actor, "new_chat_members", Message(new_chat_members=[user]))
+        notice = Message(new_chat_members=[user], new_chat_member=user, new_chat_participant=user)
+        publish(world, chat, actor, "new_chat_members", notice)
         return
-    post = publish(world, chat, actor, "left_chat_member", Message(left_chat_member=user))
+    notice = Message(left_chat_member=user, left_chat_participant=user)
+    post = publish(world, chat, actor, "left_chat_member", notice)
     if user.is_bot:
         # The last thing that it hears of the chat.
         bot = world.bot(user.id)

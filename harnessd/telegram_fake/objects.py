@@ -105,6 +105,16 @@ class Message(Content, omit_defaults=True):
     general_forum_topic_hidden: JsonObject | None = None
     general_forum_topic_unhidden: JsonObject | None = None
 
+    # Gone from the reference, but the official server still sends them, and older libraries read only these.
+    forward_from: JsonObject | None = None
+    forward_from_chat: JsonObject | None = None
+    forward_from_message_id: int = 0
+    forward_date: int = 0
+    new_chat_member: User | None = None
+    new_chat_participant: User | None = None
+    left_chat_participant: User | None = None
+    user_shared: JsonObject | None = None
+
     def content(self) -> "Message":
         return Message(*msgspec.structs.astuple(self)[: len(CONTENT_FIELDS)])
 

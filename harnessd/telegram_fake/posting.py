@@ -109,7 +109,10 @@ def origin_of(post: Post) -> JsonObject:
 
 def forwarded(post: Post) -> Message:
     copy = post.message.content()
-    copy.forward_origin, copy.via_bot = origin_of(post), post.message.via_bot
+    origin = copy.forward_origin = origin_of(post)
+    copy.forward_from, copy.forward_from_chat = origin.get("sender_user"), origin.get("chat")
+    copy.forward_from_message_id, copy.forward_date = origin.get("message_id", 0), origin["date"]
+    copy.via_bot = post.message.via_bot
     # Only buttons that work anywhere travel with a forward.
     if all("url" in button for row in post.message.button_rows() for button in row):
         copy.reply_markup = post.message.reply_markup
@@ -167,7 +170,7 @@ def _is_meant_for(chat: Chat, bot: Bot, message: Message) -> bool:
         return replied.sender.id == bot.key
     if message.via_bot and message.via_bot.id == bot.key:
         return True
-    first = (message.entities or message.caption_entities or [None])[0]
+    first = next(iter(message.entities or message.caption_entities or ()), None)
     if first is None or first.type != "bot_command" or first.offset:
         return False
     addressee = covered_text(message.text or message.caption, first).partition("@")[2]

@@ -14,11 +14,12 @@ def ask(world: World, query: Query, fields: JsonObject) -> str:
 
 
 def open_query(world: World, bot: Bot, kind: str, query_id: str) -> Query:
+    """A tap may have been answered already: Telegram accepts a second answer, and shows nothing of it."""
     query = world.storage.get(Query, query_id)
     if (
         query is None
         or (query.kind, query.bot) != (kind, bot.key)
-        or query.is_answered
+        or (query.is_answered and kind != "callback")
         or world.now() > query.asked + world.settings.answer_seconds
     ):
         raise BadRequest("query is too old and response timeout expired or query ID is invalid")

@@ -27,12 +27,7 @@ def read_params(query: bytes, content_type: bytes, body: Body) -> Params:
     if b"multipart/form-data" in kind:
         return _from_multipart(query, content_type, body)
     if b"application/json" in kind:
-        source = _limited(body)
-        ordinary = decode_ordinary(source)
-        if ordinary and type(ordinary[0]) is dict:
-            values, compact = ordinary
-            return _merge(query, values.items(), {}) if query else Params(values, compact, {})
-        return _merge(query, readable_members(source.decode(errors="surrogateescape")), {})
+        return _from_json(query, _limited(body))
     if b"application/x-www-form-urlencoded" in kind:
         return _merge(query, _form_pairs(_limited(body)), {})
     return _merge(query, (), {})
@@ -67,6 +62,17 @@ def _form_pairs(form: bytes) -> Pairs:
 
 def _unquote(text: bytes) -> str:
     return (unquote_to_bytes(text) if b"%" in text else text).decode(errors="surrogateescape")
+
+
+def _from_json(query: bytes, source: bytes) -> Params:
+    ordinary = decode_ordinary(source)
+    if ordinary and type(ordinary[0]) is dict:
+        values, compact = ordinary
+        params = _merge(query, values.items(), {}) if query else Params(values, compact, {})
+    else:
+        params = _merge(query, readable_members(source.decode(errors="surrogateescape")), {})
+    params.json_body = source
+    return params
 
 
 def _from_multipart(query: bytes, content_type: bytes, body: Body) -> Params:

@@ -108,6 +108,7 @@ def member_json(chat: Chat, user: User, member: Member, viewer: int) -> JsonObje
         case "administrator":
             fields["can_be_edited"] = member.promoted_by == viewer
             fields |= rights_json(member.rights, chat.type) | present(custom_title=member.title)
+            fields["can_manage_voice_chats"] = fields["can_manage_video_chats"]  # its former name
         case "member":
             fields |= present(tag=member.title)
         case "restricted":

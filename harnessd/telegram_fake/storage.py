@@ -184,7 +184,7 @@ class Storage:
     async def committed(self) -> None:
         """Raises StoreUnavailable if the changes so far were lost."""
         outcome: asyncio.Future[StoreUnavailable | None] = self._loop.create_future()
-        self.after_commit(lambda failure: outcome.done() or outcome.set_result(failure))
+        self.after_commit(lambda failure: None if outcome.done() else outcome.set_result(failure))
         if failure := await outcome:
             raise failure
 
@@ -282,7 +282,7 @@ class Storage:
 
 
 def _decode_post(body: bytes) -> Post:
-    post = _decoder(Post).decode(body)
+    post: Post = _decoder(Post).decode(body)
     post.size = len(body)
     return post
 

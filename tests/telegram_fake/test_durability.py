@@ -93,8 +93,8 @@ def test_reset_empties_the_fake_and_only_the_fake(harness, start):
 
 @pytest.fixture
 def activated(harness):
-    """Starts the fake on inherited sockets, as systemd does, and gives its process."""
-    harness.configure(idle_exit_seconds=0.2)
+    """Starts the fake on inherited sockets, as systemd does, and gives its process. Nothing starts it again."""
+    harness.configure(idle_exit_seconds=0.5)
     harness.runtime_dir.mkdir()
     host, port = harness.fake_address.split(":")
     http = socket.create_server((host, int(port)))
@@ -113,7 +113,8 @@ def activated(harness):
 
 
 def test_an_idle_fake_exits_but_never_under_a_parked_poll(harness, activated):
-    poll = Bot(harness).in_background("getUpdates", timeout=50)
+    with harness.fake.connect():  # keeps it awake until the poll is parked
+        poll = Bot(harness).park()
     with pytest.raises(TimeoutError):
         poll.result(1.5)
     Control(harness).Send(text="wake up")
@@ -127,6 +128,6 @@ def test_an_idle_fake_stays_for_a_pending_webhook(harness, activated):
         bot.setWebhook(url=f"http://{harness.reserve_address()}/")
         Control(harness).Send(text="pending")
     with pytest.raises(subprocess.TimeoutExpired):
-        activated.wait(1)
+        activated.wait(1.5)
     bot.deleteWebhook()
     assert activated.wait(60) == 0

@@ -49,6 +49,9 @@ def test_a_users_file_reaches_the_bot(bot, user):
             "wrong remote file identifier specified: can't unserialize it",
         ),
         ("sendPhoto", {"photo": ("a.png", png(2100, 100))}, "PHOTO_INVALID_DIMENSIONS"),
+        ("sendPhoto", {"photo": ("a.png", b'\n<svg width="1"/>')}, "IMAGE_PROCESS_FAILED"),
+        ("sendPhoto", {"photo": ("a.jpg", b"<!DOCTYPE html><title>404")}, "IMAGE_PROCESS_FAILED"),
+        ("sendPhoto", {"photo": ("a.jpg", b"%PDF-1.7")}, "IMAGE_PROCESS_FAILED"),
         ("sendMediaGroup", {"media": []}, "there are no messages to send"),
         ("getFile", {}, "file_id not specified"),
         ("getFile", {"file_id": "x"}, "invalid file_id"),
@@ -56,6 +59,11 @@ def test_a_users_file_reaches_the_bot(bot, user):
 )
 def test_a_bad_file_is_refused_in_telegrams_words(bot, method, params, reason):
     assert bot.refused(method, chat_id=CHAT, **params) == f"Bad Request: {reason}"
+
+
+def test_placeholder_bytes_pass_as_a_photo(bot):
+    sizes = bot.sendPhoto(chat_id=CHAT, photo=("a.jpg", b"a picture"))["photo"]
+    assert download(bot, sizes[-1]["file_id"]) == b"a picture"
 
 
 def test_the_size_limits_hold(bot):

@@ -170,3 +170,23 @@ def test_a_group_that_nobody_created_takes_in_each_bot_that_is_addressed(fake, u
     for bot in (Bot(fake, "1:a"), Bot(fake, "2:b")):
         user.Send(text="/start", chat=-5, bot=bot.id)
         assert bot.heard("message")[0]["chat"]["type"] == "group"
+
+
+def test_older_libraries_get_the_fields_that_they_know(bot, user, new_chat):
+    group, channel = new_chat(), new_chat("channel")
+    user.Join(chat=group, user=2000)
+    user.Leave(chat=group, user=2000)
+    joined, left = bot.heard("message")
+    assert joined["new_chat_member"] == joined["new_chat_participant"] == left["left_chat_participant"]
+    assert bot.getChatMember(chat_id=group, user_id=bot.id)["can_manage_voice_chats"] is True
+
+    news = bot.say(chat_id=channel)
+    forward = bot.forwardMessage(chat_id=group, from_chat_id=channel, message_id=news["message_id"])
+    assert (forward["forward_from_chat"], forward["forward_date"]) == (news["chat"], news["date"])
+    assert forward["forward_from_message_id"] == news["message_id"]
+    user.Forward(message_id=user.Send(text="mine")["message_id"])
+    assert bot.heard("message")[-1]["forward_from"]["id"] == 1000
+
+    bot.say(reply_markup={"keyboard": [[{"text": "Who?", "request_user": {"request_id": 7}}]]})
+    user.Press(label="Who?", value="2000")
+    assert bot.heard("message")[-1]["user_shared"] == {"request_id": 7, "user_id": 2000}

@@ -67,7 +67,7 @@ def test_a_stale_tap_carries_an_inaccessible_message(bot, user):
     assert (sorted(message), message["date"]) == (["chat", "date", "message_id"], 0)
 
 
-def test_a_query_is_answered_once_briefly_and_in_time(bot, user):
+def test_a_query_is_answered_briefly_and_in_time_and_only_the_first_answer_shows(bot, user):
     message_id = bot.say(reply_markup=keyboard("a"))["message_id"]
     first, second = (user.Tap(message_id=message_id, button="a")["query_id"] for _ in range(2))
     assert (
@@ -75,8 +75,10 @@ def test_a_query_is_answered_once_briefly_and_in_time(bot, user):
         == "Bad Request: MESSAGE_TOO_LONG"
     )
     bot.answerCallbackQuery(callback_query_id=first, text="Done", show_alert=True)
+    assert bot.answerCallbackQuery(callback_query_id=first, text="Unseen") is True
     assert user.Answer(query_id=first)["answer"] == {"text": "Done", "show_alert": True, "url": ""}
-    assert bot.refused("answerCallbackQuery", callback_query_id=first) == TOO_OLD
+    assert [answer["text"] for answer in user.State()["answers"]] == ["Done"]
+    assert bot.refused("answerCallbackQuery", callback_query_id="1") == TOO_OLD
     user.Advance(seconds=61)
     assert bot.refused("answerCallbackQuery", callback_query_id=second) == TOO_OLD
 

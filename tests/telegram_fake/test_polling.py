@@ -143,9 +143,3 @@ def test_with_throttle_a_repeated_empty_poll_is_held(bot, user):
 def test_with_throttle_a_hasty_repeat_gets_one_update(bot, user, three):
     user.Throttle(enabled=True)
     wait_until(lambda: ids(bot.getUpdates()) == three[:1], "two polls within half a second")
-
-
-def test_with_throttle_a_webhook_cannot_be_set_twice_in_a_second(fake, bot, user):
-    user.Throttle(enabled=True)
-    url = f"http://{fake.reserve_address()}/"
-    wait_until(lambda: bot.call("setWebhook", url=url).json.get("parameters") == {"retry_after": 1})

@@ -43,9 +43,11 @@ def test_the_query_string_outranks_the_body(bot):
     assert answer.json["result"]["text"] == "first"
 
 
-@pytest.mark.parametrize(("value", "text"), [(5, "5"), (None, "null"), (True, "true"), ({"a": 1}, '{"a":1}')])
-def test_every_argument_counts_as_its_text(bot, value, text):
-    assert bot.say(value)["text"] == text
+@pytest.mark.parametrize("text", ["5", "null", "true", "1.50", "1e3", '{"a": 1,  "b":[ 2 ]}', "[1, 2]"])
+@pytest.mark.parametrize("rest", ["", ', "text": "repeated"'])
+def test_every_argument_counts_as_its_text(bot, text, rest):
+    answer = bot.post("sendMessage", f'{{"chat_id": 1000.0, "text": {text} {rest}}}'.encode())
+    assert answer.json["result"]["text"] == text
 
 
 @pytest.mark.parametrize(

@@ -38,14 +38,23 @@ def hook():
         server.shutdown()
 
 
-def test_setting_and_deleting_say_what_happened(bot, hook):
-    calls = [("setWebhook", hook.url)] * 2 + [("setWebhook", ""), ("deleteWebhook", "")]
-    assert [bot.call(method, url=url).json["description"] for method, url in calls] == [
-        "Webhook was set",
-        "Webhook is already set",
-        "Webhook was deleted",
-        "Webhook is already deleted",
-    ]
+def test_setting_and_deleting_say_what_happened(bot, user, hook):
+    assert bot.call("setWebhook", url=hook.url).json["description"] == "Webhook was set"
+    user.Advance(seconds=1)
+    assert bot.call("setWebhook", url=hook.url).json["description"] == "Webhook is already set"
+    assert bot.call("setWebhook", url="").json["description"] == "Webhook was deleted"
+    assert bot.call("deleteWebhook").json["description"] == "Webhook is already deleted"
+
+
+def test_a_webhook_cannot_be_set_twice_in_a_second(bot, hook):
+    wait_until(lambda: bot.call("setWebhook", url=hook.url).json.get("parameters") == {"retry_after": 1})
+
+
+def test_a_refused_webhook_has_still_ended_the_old_one(bot, user, hook):
+    bot.setWebhook(url=hook.url)
+    user.Advance(seconds=1)
+    assert bot.refused("setWebhook", url=hook.url, secret_token="a b").endswith("unallowed characters")
+    assert bot.getWebhookInfo()["url"] == ""
 
 
 @pytest.mark.parametrize(
@@ -64,13 +73,15 @@ def test_a_bad_webhook_is_refused(bot, hook, params, reason):
 
 
 def test_the_hosted_rules_can_be_asked_for(start):
-    bot, _ = start(hosted_webhook_rules=True, webhook_hosts=["bot.invalid"])
+    bot, user = start(hosted_webhook_rules=True, webhook_hosts=["bot.invalid"])
     assert bot.refused("setWebhook", url="http://bot.invalid").endswith(
         "An HTTPS URL must be provided for webhook"
     )
+    user.Advance(seconds=1)
     assert bot.refused("setWebhook", url="https://bot.invalid:8000").endswith(
         "only on ports 80, 88, 443 or 8443"
     )
+    user.Advance(seconds=1)
     assert bot.setWebhook(url="https://bot.invalid:8443") is True
 
 

@@ -113,6 +113,8 @@ def answer_callback_query(call: Call) -> bool:
         raise BadRequest("MESSAGE_TOO_LONG")
     if url and not url.startswith(_GAME_OR_START_LINKS):
         raise BadRequest("URL_INVALID")
+    if query.is_answered:
+        return True
     answer = {"text": text, "show_alert": params.flag("show_alert"), "url": url}
     settle(call.world, query, answer)
     if chat := storage.get(Chat, query.place.chat):

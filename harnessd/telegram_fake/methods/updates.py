@@ -56,22 +56,25 @@ def set_webhook(call: Call) -> bool:
     params, world = call.params, call.world
     if not (url := params.text("url")):
         return delete_webhook(call)
-    if world.throttled:
-        world.flood.admit_webhook(call.bot.key, world.now())
+    world.flood.admit_webhook(call.bot.key, world.now())
     webhook = Webhook(url, params.text("secret_token"), params.clamped("max_connections", 40, 1, 100))
-    if certificate := params.uploads.get("certificate"):
-        if len(certificate.data) > _MAX_CERTIFICATE_BYTES:
-            raise BadRequest(f"certificate size is too big ({len(certificate.data)} bytes)")
-        webhook.certificate = str(certificate.data, errors="replace")
-    _check_webhook(webhook, world.settings)
+    certificate = params.uploads.get("certificate")
     old = call.bot.webhook and msgspec.structs.replace(
         call.bot.webhook, last_error_date=0, last_error_message=""
     )
-    _choose_update_types(call)
-    if old == webhook and not webhook.certificate and not params.flag("drop_pending_updates"):
+    if old == webhook and not certificate and not params.flag("drop_pending_updates"):
+        _choose_update_types(call)
         call.description = "Webhook is already set"
         return True
+    # The official server ends the poll and the old webhook before it looks at the new one.
     world.inboxes.end_poll(call.bot.key, _conflict("terminated by setWebhook request"))
+    _replace_webhook(call, None)
+    _check_webhook(webhook, world.settings)
+    if certificate:
+        if len(certificate.data) > _MAX_CERTIFICATE_BYTES:
+            raise BadRequest(f"certificate size is too big ({len(certificate.data)} bytes)")
+        webhook.certificate = str(certificate.data, errors="replace")
+    _choose_update_types(call)
     call.description = "Webhook was set"
     return _replace_webhook(call, webhook)
 
@@ -116,8 +119,9 @@ async def _park(call: Call, seconds: int) -> ApiError | None:
     inboxes, bot_id = call.world.inboxes, call.bot.key
     inboxes.end_poll(bot_id, _conflict(_OTHER_POLL))
     loop = asyncio.get_running_loop()
-    poll = inboxes.polls[bot_id] = loop.create_future()
-    timer = loop.call_later(seconds, lambda: poll.done() or inboxes.end_poll(bot_id))
+    poll: asyncio.Future[ApiError | None] = loop.create_future()
+    inboxes.polls[bot_id] = poll
+    timer = loop.call_later(seconds, lambda: None if poll.done() else inboxes.end_poll(bot_id))
     try:
         return await poll
     finally:

@@ -159,8 +159,10 @@ def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, Message
             latitude, longitude = map(float, (value or _GREENWICH).split(","))
             return "location", location_message(latitude, longitude)
         if request := button.get("request_users"):
-            users = [{"user_id": int(number)} for number in value.split(",")]
-            return "users_shared", Message(users_shared=request | {"users": users})
+            ids = [int(number) for number in value.split(",")]
+            shared = request | {"user_ids": ids, "users": [{"user_id": user_id} for user_id in ids]}
+            single = request | {"user_id": ids[0]} if len(ids) == 1 else None
+            return "users_shared", Message(users_shared=shared, user_shared=single)
         if request := button.get("request_chat"):
             return "chat_shared", Message(chat_shared=request | {"chat_id": int(value)})
     except ValueError:
