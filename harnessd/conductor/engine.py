@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 
 from harnessd.conductor.attempt import Attempt
@@ -115,9 +116,15 @@ class Engine:
             after_commit(connection, self._attempts[turn.id][1].cancel)
 
     def screen(self, session_id: str) -> str:
+        return self._with_screens().screen(session_id)
+
+    def watch_screen(self, session_id: str) -> AsyncGenerator[str, None]:
+        return self._with_screens().watch_screen(session_id)
+
+    def _with_screens(self) -> Runtime:
         if self.runtime is None:
             raise HarnessError("no runtime is configured, so there is no screen")
-        return self.runtime.screen(session_id)
+        return self.runtime
 
     def end_session(self, connection: Connection, session_id: str) -> None:
         if runtime := self.runtime:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import time
+import sys
 
 from harnessd.ctl.client import CONDUCTOR, Client, find
 from harnessd.ctl.commands import Commands, show
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 
     Row = dict[str, Any]
 
-# A terminal tells nobody when it changes.
-_SCREEN_REFRESH_SECONDS = 0.25
+_CLEAR_TERMINAL = "\x1b[H\x1b[2J"
 
 
 def register(commands: Commands) -> None:
@@ -221,15 +220,15 @@ def _screen(args: argparse.Namespace) -> None:
         return str(found[0]["session_id"])
 
     def frames(session_id: str) -> Iterator[Row]:
-        shown = None
-        while True:
-            if (frame := conductor.call("Screen", session_id=session_id)) != shown:
-                yield (shown := frame) | {"session_id": session_id}
-            if not args.follow:
-                return
-            time.sleep(_SCREEN_REFRESH_SECONDS)
+        if not args.follow:
+            yield conductor.call("Screen", session_id=session_id) | {"session_id": session_id}
+            return
+        for frame in conductor.stream("WatchScreen", session_id=session_id):
+            if not args.json and sys.stdout.isatty():
+                print(_CLEAR_TERMINAL, end="")
+            yield frame | {"session_id": session_id}
 
-    show(args, frames(session_id()), lambda frame: frame["text"].rstrip() + "\n" * args.follow)
+    show(args, frames(session_id()), lambda frame: (frame["text"] or "(no open pane)") + "\n" * args.follow)
 
 
 def _log(args: argparse.Namespace) -> None:

@@ -1,7 +1,7 @@
 """What the engine needs from a runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 
 from harnessd.conductor.context import TurnContext
 from harnessd.conductor.tool_use import ToolUses
@@ -28,6 +28,10 @@ class Runtime(ABC):
     def screen(self, session_id: str) -> str:
         """The text on the session's terminal. Must be quick, as it is called within a transaction."""
         raise HarnessError("the built-in runtime has no screen", 'Only [turn] runtime = "claude" has')
+
+    async def watch_screen(self, session_id: str) -> AsyncGenerator[str, None]:
+        """That text at once and after each change, until the session ends. Empty while no terminal is open."""
+        yield self.screen(session_id)
 
     async def close(self) -> None:  # noqa: B027
         """The process is ending."""
