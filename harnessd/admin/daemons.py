@@ -12,7 +12,7 @@ SERVICES = (*DAEMONS, "once")
 def configured(config: Config) -> list[str]:
     """With no config file, those that need none."""
     wanted = {
-        "telegram-fake": config.telegram_fake or config.path is None or _talks_to_default_fake(config),
+        "telegram-fake": config.telegram_fake or config.path is None or talks_to_own_fake(config),
         "events": secrets_of("events", config),
         "conductor": True,
         "web": config.web,
@@ -35,8 +35,11 @@ def secrets_of(service: str, config: Config) -> list[SecretRef]:
     return [secret for secret in used[service] if secret]
 
 
-def _talks_to_default_fake(config: Config) -> bool:
+def talks_to_own_fake(config: Config) -> bool:
     if config.telegram is None:
         return False
     url = urlsplit(config.telegram.api_url)
-    return url.hostname in ("127.0.0.1", "localhost") and url.port == TelegramFake().listen.port
+    return (
+        url.hostname in ("127.0.0.1", "localhost")
+        and url.port == (config.telegram_fake or TelegramFake()).listen.port
+    )

@@ -19,6 +19,8 @@ SOCKETS = {
     "conductor": ("harnessd-conductor.socket",),
     "web": ("harnessd-web.socket",),
 }
+# A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
+STATE_FOLDERS = ("claude", "git", "reports", "web", "work")
 # What ProtectHome= and PrivateTmp= take away.
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _UNIT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -107,7 +109,7 @@ def _directories(name: str, config: Config) -> Iterator[str]:
     if name in ("conductor", "once"):
         yield from _binds("BindPaths", config.turn.dirs)
         yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config)))
-    others = ("web",) if name in ("conductor", "once") else ("web", "claude", "git", "work", "reports")
+    others = {"conductor": (), "once": ("web",)}.get(name, STATE_FOLDERS)
     yield from (f"InaccessiblePaths={quoted(f'-{state / folder}')}" for folder in others)
 
 
@@ -132,6 +134,8 @@ def _secrets(name: str, config: Config, scope: Scope) -> Iterator[str]:
     others = {repr(secret): secret for secret in config.secret_refs() if repr(secret) not in used}
     for secret in used.values():
         yield from _hand_over(secret, scope)
+    if scope.is_system:
+        yield f"InaccessiblePaths=-{places.environment_file(str(scope.config))}"
     for secret in others.values():
         if secret.scheme == "env":
             yield f"UnsetEnvironment={secret.name}"

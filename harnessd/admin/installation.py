@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from harnessd import places
-from harnessd.admin import account, daemons, drop_ins, manager, units
-from harnessd.admin.scope import TARGET, Scope
+from harnessd.admin import account, drop_ins, manager, units
+from harnessd.admin.scope import Scope
 from harnessd.config import Config
 from harnessd.shipped import SHIPPED
 
@@ -17,8 +17,6 @@ _COMPLETIONS = {
     "zsh": "zsh/site-functions/_{}",
     "fish": "fish/vendor_completions.d/{}.fish",
 }
-# A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
-_STATE_FOLDERS = ("claude", "git", "reports", "web", "work")
 
 
 def place_config(scope: Scope) -> bool:
@@ -38,7 +36,7 @@ def prepare_service_user(scope: Scope, config: Config) -> None:
     assert user
     account.make_directory(config.state_dir, user)
     with account.acting_as(user), suppress(PermissionError):  # which `harnessd check` explains
-        for folder in _STATE_FOLDERS:
+        for folder in drop_ins.STATE_FOLDERS:
             (config.state_dir / folder).mkdir(0o700, exist_ok=True)
     for path, needed in ((scope.config.parent, 0o5), (scope.config, 0o4)):
         with account.acting_as(user):
@@ -84,28 +82,6 @@ def link_programs(scope: Scope, program: Path) -> None:
             link.unlink()
         if not os.path.lexists(link):
             link.symlink_to(target)
-
-
-def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
-    """Have systemd use the units that have changed. Gives those that were started or restarted for it."""
-    manager.systemctl(scope, "daemon-reload")
-    states = manager.states(scope, units.names())
-    running = {unit for unit, state in states.items() if state in ("active", "activating", "reloading")}
-    wanted: set[str] = set()
-    if TARGET in running:
-        wanted = {unit for name in daemons.configured(config) for unit in drop_ins.SOCKETS[name]}
-        # A running conductor need not be started, and an idle one may now have a bot or a poll to serve.
-        wanted.add("harnessd-conductor.service")
-    stale = (changed & running) - {TARGET, "harnessd-once.service"}
-    if due := sorted(stale | (wanted - running)):
-        manager.systemctl(scope, "restart", *due)
-    return due
-
-
-def stop_unwanted(scope: Scope, names: set[str]) -> None:
-    """Close the sockets of daemons that the config no longer calls for, which stops the daemons too."""
-    if sockets := [unit for name in sorted(names) for unit in drop_ins.SOCKETS[name]]:
-        manager.systemctl(scope, "stop", *sockets)
 
 
 def remove(scope: Scope, program: Path) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 
 from harnessd.admin.scope import Scope
@@ -25,6 +26,11 @@ def states(scope: Scope, units: Sequence[str]) -> dict[str, str]:
     """Each unit's state: active, inactive, failed, or one in between."""
     shown = systemctl(scope, "show", "--value", "--property=ActiveState", *units)
     return dict(zip(units, shown.split(), strict=True))
+
+
+def started_at(scope: Scope, service: str) -> float:
+    microseconds = systemctl(scope, "show", "--value", "--property=ExecMainStartTimestampMonotonic", service)
+    return time.time() - time.monotonic() + int(microseconds) / 1e6
 
 
 def settings_of(scope: Scope, service: str) -> list[str]:

@@ -49,6 +49,8 @@ class Scope(NamedTuple):
             os.environ.pop(name, None)
         if self.is_system:
             os.environ["HOME"] = places.SYSTEM_STATE_DIR
+        else:
+            os.environ["XDG_RUNTIME_DIR"] = str(self.manager_socket.parent.parent)
         return load_config(self.config)
 
 
@@ -67,7 +69,7 @@ def system_scope() -> Scope:
 def user_scope() -> Scope:
     config = Path(places.user_config())
     share = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-    session = Path(os.environ.get("XDG_RUNTIME_DIR") or "/dev/null")
+    session = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
     return Scope(
         "user",
         config=config,

@@ -11,7 +11,7 @@ from harnessd.shipped import SHIPPED
 _SYSTEM_ONLY = "# System only"
 _FOR_USERS = {
     "=multi-user.target": "=default.target",
-    "HARNESSD_MANAGER=system": "HARNESSD_MANAGER=user",
+    "HARNESSD_MANAGER=system": "HARNESSD_MANAGER=user HARNESSD_CONFIG=%E/harnessd/harness.toml",
     "SocketMode=0660": "SocketMode=0600",
     "Wants=network-online.target\nAfter=network-online.target\n": "",
     " network.target": "",

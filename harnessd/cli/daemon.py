@@ -1,6 +1,7 @@
 """`harnessd events`, `telegram-fake`, `conductor` and `web`: one daemon, in the foreground."""
 
 import argparse
+import faulthandler
 import gc
 import importlib
 import os
@@ -9,14 +10,17 @@ import signal
 import threading
 from contextlib import suppress
 
-from harnessd.config import load_config
-from harnessd.errors import HarnessError
+from harnessd import places
+from harnessd.config import Config, load_config, redact
+from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
-from harnessd.service.lifecycle import Service
+from harnessd.service.lifecycle import Service, notify
+from harnessd.text import one_line
 
 
 def run(args: argparse.Namespace) -> int:
     log.configure(f"harnessd-{args.name}")
+    faulthandler.enable()  # the watchdog's SIGABRT then shows where the loop was stuck
     try:
         config = load_config(args.config)
         # Imports make many objects and no garbage: collecting among them only slows the start.
@@ -25,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
         gc.enable()
         daemon.prepare(config)
-        service = Service(config, daemon.prepare)
+        service = Service(config, daemon.prepare, _drift(config))
         _stop_with_parent()
         try:
             daemon.run(service)
@@ -35,8 +39,28 @@ def run(args: argparse.Namespace) -> int:
         if args.debug:
             raise
         log.error(str(error))
+        notify(f"STATUS={one_line(redact(str(error)))}")
+        if isinstance(error, ConfigError):
+            from harnessd.service.refusal import turn_away
+
+            turn_away(args.name, error)
         return error.exit_code
     return 0
+
+
+def _drift(config: Config) -> str:
+    """Under systemd, warns of each part of the config that the units keep from taking effect."""
+    if not (manager := os.environ.get(places.MANAGER_VARIABLE)):
+        return ""
+    from harnessd.admin import drift
+    from harnessd.admin.scope import system_scope, user_scope
+
+    scope = system_scope() if manager == "system" else user_scope()
+    mend = f"run: {scope.command('harnessd install')}"
+    differences = drift.differences(config, scope)
+    for difference in differences:
+        log.warning(f"the units have drifted from the config; {difference}; {mend}")
+    return f"the units have drifted from the config, {mend}" if differences else ""
 
 
 def _stop_with_parent() -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 
 from harnessd import places
-from harnessd.admin import daemons, drift, installation, manager, program, units
+from harnessd.admin import daemons, drift, installation, manager, program, rollout, units
 from harnessd.admin.scope import TARGET, Scope, system_scope, user_scope
 from harnessd.config import Config
 from harnessd.errors import HarnessError, UsageError
@@ -50,7 +50,7 @@ def _install(scope: Scope) -> None:
     installation.link_programs(scope, harnessd)
     _describe(scope, config, is_example, bool(changed))
     if scope.is_managed:
-        installation.stop_unwanted(scope, dropped)
+        rollout.stop_unwanted(scope, dropped)
         if restarted := _apply(scope, config, changed):
             print(f"Started   {', '.join(restarted)}")
     print("\nNext:", *_next_steps(scope, is_example), sep="\n  ")
@@ -58,7 +58,7 @@ def _install(scope: Scope) -> None:
 
 def _apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
     try:
-        return installation.apply(scope, config, changed)
+        return rollout.apply(scope, config, changed)
     except HarnessError as error:
         mend = f"Find the cause with: {_check_command(scope)}"
         raise HarnessError(f"the units are in place, but {error.message.rstrip('.')}", mend) from None
@@ -77,10 +77,8 @@ def _next_steps(scope: Scope, is_example: bool) -> list[str]:
     if is_example:
         editor = "sudoedit" if scope.is_system else "$EDITOR"
         steps[f"{editor} {scope.config}"] = "name a model, and your services"
-        steps[scope.command("harnessd install")] = "brings the units in line with the config"
-    if scope.is_managed and manager.states(scope, [TARGET])[TARGET] == "active":
-        steps[scope.command(f"systemctl reload {TARGET}")] = "applies the rest of the config"
-    else:
+        steps[scope.command("harnessd install")] = "again, after any change to the config"
+    if not scope.is_managed or manager.states(scope, [TARGET])[TARGET] != "active":
         steps[scope.command(f"systemctl enable --now {TARGET}")] = "starts it, now and at boot"
         if scope.is_system:
             steps[f"sudo usermod -aG {places.SERVICE_USER} $USER"] = "for harnessctl; then log in again"

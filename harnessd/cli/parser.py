@@ -28,7 +28,17 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     for name, summary in DAEMONS.items():
-        command(name, "daemon:run", f"{summary}, in the foreground")
+        command(name, "daemon:run", f"{summary}, in the foreground").add_argument(
+            "--reload", type=int, metavar="PID", help="check the config, then have that process load it"
+        )
+
+    up = command(
+        "up", "up:run_up", "run all configured daemons without systemd, and restart any that crashes"
+    )
+    up.add_argument(
+        "--detach", action="store_true", help="go on in the background, and return once all are ready"
+    )
+    command("down", "up:run_down", "stop what up has started, and wait for it")
 
     once = command("once", "once:run", "take in one task, run one bounded turn, write its report and exit")
     once.add_argument(
@@ -45,7 +55,28 @@ def build_parser() -> argparse.ArgumentParser:
     model = command("fake-model", "fake_model:run", "serve a scripted OpenAI-compatible model")
     model.add_argument("script", metavar="SCRIPT", help="the replies to give")
     model.add_argument("--listen", default="127.0.0.1:4000", metavar="HOST:PORT", help="default: %(default)s")
+
+    install = command(
+        "install", "install:run", "install the systemd units, or bring them in line with the config"
+    )
+    install.add_argument("--user", action="store_true", help="for your own user manager, not the system")
+    install.add_argument("--uninstall", action="store_true", help="remove them; the config and the data stay")
+    command("check", "check:run", "find what is wrong with the set-up, and say how to mend it")
+    command("migrate", "upkeep:run_migrate", "create or upgrade the database, after a backup")
+    backup = command("backup", "upkeep:run_backup", "copy the database and the reports, even while in use")
+    backup.add_argument("file", metavar="FILE", help="a new file, or an earlier backup to replace")
+    restore = command("restore", "upkeep:run_restore", "put a backup in place, with the daemons stopped")
+    restore.add_argument("file", metavar="FILE", help="made by backup, or left by a migration")
+    prune = command("prune", "upkeep:run_prune", "remove old events, turns, reports, chats and audit entries")
+    prune.add_argument("--days", type=_days, required=True, metavar="N", help="keep the last N days")
+    prune.add_argument("--dry-run", action="store_true", help="only count what would go")
     return parser
+
+
+def _days(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 7):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of days")
+    return int(text)
 
 
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,15 @@ import importlib
 import os
 import signal
 
-from sdnotify import SystemdNotifier
-
 from harnessd.config import load_config
-from harnessd.errors import ConfigError, HarnessError
+from harnessd.errors import ConfigError, HarnessError, UsageError
 from harnessd.service import log
+from harnessd.service.lifecycle import notify
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.reload < 1:
+        raise UsageError(f"{args.reload} is not a process id")
     log.configure(f"harnessd-{args.name}")
     try:
         config = load_config(args.config)
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
         log.error(f"not reloaded; the old config stays in force: {error}")
         return error.exit_code
     # Said here rather than left to the daemon, so that systemctl waits for the daemon's READY=1.
-    SystemdNotifier().notify("RELOADING=1")
+    notify("RELOADING=1")
     try:
         os.kill(args.reload, signal.SIGHUP)
     except OSError as error:

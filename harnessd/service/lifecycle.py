@@ -1,6 +1,7 @@
 """A daemon's life: ready, watched, and ended by a signal, a reload or having nothing to do."""
 
 import asyncio
+import functools
 import os
 import resource
 import signal
@@ -24,6 +25,7 @@ from harnessd.text import one_line
 STOP_SECONDS = 20.0
 _LONGEST_TICK_SECONDS = 30.0
 _MOST_OPEN_FILES = 65536
+_notifier = functools.cache(SystemdNotifier)
 
 
 class Service:
@@ -33,14 +35,15 @@ class Service:
     with the same inherited sockets. So every key takes effect, and no daemon has reload code of its own.
     """
 
-    def __init__(self, config: Config, prepare: Callable[[Config], object]) -> None:
+    def __init__(self, config: Config, prepare: Callable[[Config], object], remark: str = "") -> None:
+        """`remark` follows every status line."""
         self.config = config
         self.stopping = False
         self.reloading = False
         self.idled = False
         self._prepare = prepare
         self._listeners = Listeners()
-        self._notifier = SystemdNotifier()
+        self._remark = remark
         self._status = ""
         self._last_work = time.monotonic()
         self._next_beat = 0.0
@@ -66,13 +69,13 @@ class Service:
     def ready(self, status: str) -> None:
         log.info(f"ready: {status}")
         self._status = status
-        self._notify(f"READY=1\nSTATUS={one_line(redact(status))}")
+        notify(f"READY=1\n{self._status_line()}")
 
     def status(self, status: str) -> None:
         """Set the line that `systemctl status` shows."""
         if status != self._status:
             self._status = status
-            self._notify(f"STATUS={one_line(redact(status))}")
+            notify(self._status_line())
 
     def touch(self) -> None:
         """Note work that may be over by the next tick, so that it still postpones the idle exit."""
@@ -83,7 +86,7 @@ class Service:
         now = time.monotonic()
         if self._watchdog_seconds and now >= self._next_beat:
             self._next_beat = now + self._watchdog_seconds / 8
-            self._notify("WATCHDOG=1")
+            notify("WATCHDOG=1")
         while self._signals:
             with suppress(BlockingIOError):
                 os.read(self.wake_fd, 64)
@@ -141,19 +144,25 @@ class Service:
             self._prepare(load_config(self.config.path))
         except HarnessError as error:
             log.error(f"not reloaded; the old config stays in force: {error}")
+            notify("READY=1")  # systemctl reload is waiting for it
             return
         log.info("reloading")
         self.stopping = self.reloading = True
-        self._notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def _stop(self, reason: str) -> None:
         log.info(f"stopping: {reason}")
         self.stopping = True
-        self._notify("STOPPING=1")
+        notify("STOPPING=1")
 
-    def _notify(self, state: str) -> None:
-        # sdnotify encodes as Latin-1, and silently drops a message that has anything else.
-        self._notifier.notify(state.encode().decode("latin-1"))
+    def _status_line(self) -> str:
+        return "STATUS=" + one_line(redact("; ".join(filter(None, (self._status, self._remark)))))
+
+
+def notify(state: str) -> None:
+    """Tell systemd, if it is listening."""
+    # sdnotify encodes as Latin-1, and silently drops a message that has anything else.
+    _notifier().notify(state.encode().decode("latin-1"))
 
 
 def _raise_file_limit() -> None:

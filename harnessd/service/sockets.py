@@ -3,7 +3,7 @@
 import fcntl
 import os
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harnessd.config.values import Address
@@ -32,15 +32,19 @@ class Listeners:
     def get(self, name: str, address: Address | Path) -> list[socket.socket]:
         """The inherited sockets called `name`; when none at all were inherited, one bound to `address`."""
         if not self.activated:
-            return [self._bind_unix(address) if isinstance(address, Path) else _bind_tcp(address)]
-        # Duplicates, so that a server may close its own and a reload still has the originals to pass on.
-        found = [socket.socket(fileno=os.dup(fd)) for fd, label in self._inherited.items() if label == name]
+            return [self._bind_unix(address) if isinstance(address, Path) else bind_tcp(address)]
+        found = [listener for _, listener in self.inherited(name)]
         if not found:
             raise ConfigError(
                 f"no socket named {name} was passed, only: {', '.join(self._inherited.values())}",
                 f"Set FileDescriptorName={name} in its socket unit, and start that unit",
             )
         return found
+
+    def inherited(self, name: str | None = None) -> list[tuple[str, socket.socket]]:
+        # Duplicates, so that a server may close its own and a reload still has the originals to pass on.
+        named = ((label, fd) for fd, label in self._inherited.items() if name in (None, label))
+        return [(label, socket.socket(fileno=os.dup(fd))) for label, fd in named]
 
     def set_inheritable(self, inheritable: bool) -> None:
         for descriptor in self._inherited:
@@ -75,13 +79,18 @@ class Listeners:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise taken from None
-        with socket.socket(socket.AF_UNIX) as probe, SocketAddress(path) as address:
-            if probe.connect_ex(address) == 0:
-                raise taken
+        if is_served(path):
+            raise taken
         path.unlink(missing_ok=True)
 
 
-def _bind_tcp(address: Address) -> socket.socket:
+def is_served(path: Path) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe, SocketAddress(path) as address:
+        return probe.connect_ex(address) == 0
+    return False
+
+
+def bind_tcp(address: Address) -> socket.socket:
     both = not address.host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
     try:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ def stored_revision(path: Path) -> str | None:
     """None for a database that is missing or empty. Writes nothing."""
     if not path.exists() or path.stat().st_size == 0:
         return None
-    with closing(_read_only(path)) as connection:
+    with closing(read_only(path)) as connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if not tables:
             return None
@@ -43,9 +44,9 @@ def stored_revision(path: Path) -> str | None:
 def migrate(path: Path, target: str | None = None) -> bool:
     """Bring the database to `target`, by default the newest. False means it was there already."""
     target = target or known_revisions()[-1]
-    try:
+    with explained(f"cannot open the database {path}"):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _locked(path.parent):
+        with locked(path.parent):
             revision = stored_revision(path)
             if revision == target:
                 return False
@@ -53,33 +54,57 @@ def migrate(path: Path, target: str | None = None) -> bool:
                 copy_database(path, path.with_name(f"{path.name}.before-{target}"))
             path.touch(mode=0o600)
             _upgrade(path, target)
-    except (OSError, sqlite3.Error, DBAPIError) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
-        raise StoreUnavailable(
-            f"cannot open the database {path}: {cause}", "Check the state directory's owner and free space"
-        ) from error
     return True
 
 
-def copy_database(path: Path, destination: Path) -> None:
-    """Copy one consistent snapshot while others go on writing. It appears whole or not at all."""
-    partial = destination.with_name(f".{destination.name}.partial")
-    partial.unlink(missing_ok=True)
-    partial.touch(mode=0o600, exist_ok=False)
+@contextmanager
+def explained(problem: str, mend: str = "Check the state directory's owner and free space") -> Iterator[None]:
+    """Turns a failure of the disk or of SQLite into one for people."""
     try:
-        with closing(_read_only(path)) as source, closing(sqlite3.connect(partial)) as copy:
-            source.backup(copy)
-        partial.replace(destination)
+        yield
+    except (OSError, sqlite3.Error, DBAPIError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
+
+
+def verify(path: Path) -> None:
+    """Reads the whole database, and raises if it is damaged."""
+    with closing(read_only(path)) as connection:
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
+
+
+def copy_database(path: Path, destination: Path) -> None:
+    """Copy one consistent snapshot while others go on writing."""
+    with (
+        whole_file(destination) as partial,
+        closing(read_only(path)) as source,
+        closing(sqlite3.connect(partial)) as copy,
+    ):
+        source.backup(copy)
+
+
+@contextmanager
+def whole_file(destination: Path) -> Iterator[Path]:
+    """A private file to fill, which takes the destination's place once it is on disk."""
+    descriptor, name = tempfile.mkstemp(dir=destination.parent, prefix=f".{destination.name[:100]}.")
+    try:
+        yield Path(name)
+        os.fsync(descriptor)
+        os.replace(name, destination)
     finally:
-        partial.unlink(missing_ok=True)
+        os.close(descriptor)
+        for suffix in ("", "-journal", "-wal", "-shm"):
+            Path(name + suffix).unlink(missing_ok=True)
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
+def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
 
 
 @contextmanager
-def _locked(directory: Path) -> Iterator[None]:
+def locked(directory: Path) -> Iterator[None]:
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,0 +1,118 @@
+"""Checks of what lies on this host: secrets, state, ports, directories and programs. They change nothing."""
+
+import asyncio
+import errno
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from harnessd import places
+from harnessd.admin import daemons, drift
+from harnessd.admin.findings import Finding, attempt, failure, note, ok
+from harnessd.conductor import trackers
+from harnessd.config import Config
+from harnessd.config.values import Address
+from harnessd.errors import HarnessError
+from harnessd.service.sockets import bind_tcp, is_served
+from harnessd.store.migrate import explained, known_revisions, stored_revision, verify
+from harnessd.tools import sandbox
+
+_LEAST_FREE_BYTES = 50_000_000
+
+
+def check_secrets(config: Config) -> Iterator[Finding]:
+    used = [secret for service in daemons.SERVICES for secret in daemons.secrets_of(service, config)]
+    for secret in config.secret_refs():
+        if secret in used:
+            found = attempt("secret", secret.resolve)
+            yield found if found.exit_code else ok("secret", f"{secret.where} is at {secret!r}")
+            if secret.scheme == "file" and _is_readable_by_all(Path(secret.name)):
+                yield note("secret", f"every user can read it. Run: chmod o= {secret.name}")
+
+
+def check_host(config: Config) -> Iterator[Finding]:
+    yield attempt("state", lambda: _state(config.state_dir))
+    yield attempt("database", lambda: _database(config.database_path))
+    yield attempt("sandbox", lambda: _sandbox(config))
+    for directory in config.turn.dirs:
+        yield _directory(config, directory)
+    if config.events.rules:
+        yield attempt("rules", lambda: _rules(config))
+    wanted = daemons.configured(config)
+    if places.MANAGER_VARIABLE not in os.environ:
+        for name, address in drift.addresses(config).items():
+            if name in wanted:
+                yield _port(config, name, address)
+    if "web" in wanted and not importlib.util.find_spec("a2a"):
+        yield failure("web", "its libraries are missing. Install harnessd again with the extra [web]")
+
+
+def _is_readable_by_all(path: Path) -> bool:
+    try:
+        reachable = all(folder.stat().st_mode & 0o1 for folder in path.parents)
+        return reachable and bool(path.stat().st_mode & 0o4)
+    except OSError:
+        return False
+
+
+def _state(directory: Path) -> str:
+    nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        raise HarnessError(
+            f"cannot write to {nearest}", "Give it to the user that runs harnessd, or set state_dir"
+        )
+    for path in directory.glob("*.db*"):
+        if not os.access(path, os.R_OK | os.W_OK):
+            raise HarnessError(f"cannot write to {path}", f"Run: sudo chown -R {os.getuid()} {directory}")
+    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+        raise HarnessError(f"the disk of {directory} has {free / 1e6:.0f} MB free", "Make room on it")
+    return f"{directory}, with {free / 1e9:.1f} GB free"
+
+
+def _database(path: Path) -> str:
+    with explained(
+        f"cannot read {path}", "Stop the daemons, and bring back a backup with: harnessd restore FILE"
+    ):
+        if not (revision := stored_revision(path)):
+            return "none yet; the first daemon creates it"
+        verify(path)
+    due = "" if revision == known_revisions()[-1] else "; the next daemon to start migrates it"
+    return f"{path} is sound, at schema {revision}{due}"
+
+
+def _sandbox(config: Config) -> str:
+    asyncio.run(sandbox.probe(config))
+    return "bubblewrap runs commands"
+
+
+def _directory(config: Config, directory: Path) -> Finding:
+    again = ", then run harnessd install again" if os.environ.get(places.MANAGER_VARIABLE) == "system" else ""
+    if not os.path.isdir(directory) or not os.access(directory, os.R_OK | os.X_OK):
+        return failure("dirs", f"cannot enter {directory}. Create it for the user that runs harnessd{again}")
+    try:
+        asyncio.run(sandbox.run_command(config, directory, "true", read_only=True))
+    except HarnessError as error:
+        return failure("dirs", error)
+    if not os.access(directory, os.W_OK):
+        return note(
+            "dirs", f"{directory} is read-only to the agent. For changes, let uid {os.getuid()} write there"
+        )
+    return ok("dirs", str(directory))
+
+
+def _rules(config: Config) -> str:
+    trackers.prepare(config)
+    return "they name known task classes"
+
+
+def _port(config: Config, name: str, address: Address) -> Finding:
+    try:
+        bind_tcp(address).close()
+    except HarnessError as error:
+        in_use = os.strerror(errno.EADDRINUSE) in error.message
+        if in_use and any(map(is_served, (config.conductor_socket, config.fake_socket))):
+            return ok(name, f"{address} is in use, and the harness is running")
+        return note(name, f"{error}, unless it is this daemon") if in_use else failure(name, error)
+    return ok(name, f"{address} is free")

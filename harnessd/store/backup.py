@@ -1,0 +1,115 @@
+"""Backups. One is a copy of the database, with the reports in a table that SQLite's own tools can unpack."""
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO
+
+from harnessd.errors import HarnessError, UsageError
+from harnessd.store.migrate import copy_database, locked, read_only, stored_revision, verify, whole_file
+
+_MAGIC = b"SQLite format 3\0"
+# The layout of an SQLite archive. A size equal to the data's length means that it is not compressed.
+_ARCHIVE = "CREATE TABLE sqlar (name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)"
+_FOLDER = "reports/"
+_PRIVATE_FILE = 0o100600
+
+
+def open_snapshot(path: Path) -> sqlite3.Connection:
+    """A reader that sees the database as it is now, whatever is written later."""
+    if stored_revision(path) is None:
+        raise HarnessError(f"there is no database at {path}", "For the system's harness, use sudo")
+    snapshot = read_only(path)
+    snapshot.execute("BEGIN")
+    snapshot.execute("SELECT * FROM alembic_version").fetchall()
+    return snapshot
+
+
+def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], destination: Path) -> None:
+    """It appears whole or not at all, and replaces only an earlier backup."""
+    if destination.exists() and not _is_backup_or_empty(destination):
+        raise UsageError(f"{destination} exists, and is not a backup", "Name a new file")
+    with whole_file(destination) as partial, closing(sqlite3.connect(partial)) as copy:
+        snapshot.backup(copy)
+        snapshot.close()  # which lets checkpoints go on
+        copy.execute("DROP TABLE IF EXISTS sqlar")
+        copy.execute(_ARCHIVE)
+        now = int(time.time())
+        rows = ((_FOLDER + name, _PRIVATE_FILE, now, len(data), data) for name, data in reports)
+        copy.executemany("INSERT INTO sqlar VALUES (?, ?, ?, ?, ?)", rows)
+        copy.commit()
+
+
+def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:
+    """Put the backup in the database's place. Gives where the one that it replaces is kept."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A daemon that starts meanwhile waits for this lock.
+    with locked(path.parent), whole_file(path) as partial:
+        with partial.open("wb") as file:
+            shutil.copyfileobj(backup, file)
+        _verify(partial, backup.name)
+        kept = _keep_aside(path) if path.exists() else None
+        with closing(sqlite3.connect(partial)) as copy:
+            _unpack_reports(copy, reports_dir)
+        for suffix in ("-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+    return kept
+
+
+def _is_backup_or_empty(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_size:
+        return path.is_file()
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC or os.path.exists(f"{path}-wal"):
+            return False
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as earlier:
+        return {"sqlar", "alembic_version"} <= _tables(earlier)
+
+
+def _tables(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+
+def _verify(partial: Path, name: str) -> None:
+    try:
+        verify(partial)
+        cause = "" if stored_revision(partial) else "it is empty"
+    except sqlite3.DatabaseError as error:
+        cause = str(error)
+    except HarnessError as error:
+        cause = error.message.replace(str(partial), "it")
+    if cause:
+        raise UsageError(f"{name} cannot be restored: {cause}", "Nothing was changed")
+
+
+def _keep_aside(path: Path) -> Path:
+    kept = path.with_name(f"{path.name}.replaced-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}")
+    try:
+        with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as alone:
+            alone.execute("PRAGMA locking_mode = EXCLUSIVE")
+            alone.execute("BEGIN EXCLUSIVE")
+        copy_database(path, kept)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname == "SQLITE_BUSY":
+            mend = "Stop the daemons first, with systemctl stop harnessd.target or harnessd down"
+            raise HarnessError(f"{path} is in use", mend) from None
+        # Damaged, which is why it is being replaced.
+        for suffix in ("", "-wal"):
+            if os.path.exists(f"{path}{suffix}"):
+                shutil.copy(f"{path}{suffix}", f"{kept}{suffix}")
+    return kept
+
+
+def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:
+    """The copy that a migration leaves has none."""
+    if "sqlar" not in _tables(copy):
+        return
+    reports_dir.mkdir(mode=0o700, exist_ok=True)
+    for name, data in copy.execute("SELECT name, data FROM sqlar"):
+        with whole_file(reports_dir / Path(name).name) as partial:
+            partial.write_bytes(data)
+    copy.execute("DROP TABLE sqlar")

@@ -1,0 +1,151 @@
+"""Removes old history, a short transaction at a time, so that the daemons can go on beside it.
+
+What recognises a repeat stays: the hashes of deliveries, the marks of intake, all that the next poll may
+find again, and a trace without text of each event that started a turn.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from sqlalchemy import Column, ColumnElement, Connection, Table, delete, exists, func, select, update
+
+from harnessd.sources.event import Event
+from harnessd.store import audit
+from harnessd.store.database import Database, after_commit
+from harnessd.store.events import PRUNED
+from harnessd.store.schema.audit import audit as audit_table
+from harnessd.store.schema.conductor import conversations, entries, tasks, turns
+from harnessd.store.schema.events import event_outcomes, events, pending_events
+from harnessd.store.schema.trackers import outbox, poll_cursors
+from harnessd.store.turns import UNFINISHED
+
+_BATCH = 200
+# Far more than a poll looks back, and than a service's clock is likely to be off.
+_POLL_MARGIN_SECONDS = 3600
+
+Condition = ColumnElement[bool]
+Remover = Callable[[Connection, Sequence[int]], object]
+
+
+def count(database: Database, before: float) -> dict[str, int]:
+    """What `prune` would remove."""
+    with database.read() as connection:
+        return {
+            name: connection.scalar(select(func.count()).select_from(table).where(condition)) or 0
+            for name, (table, condition) in _old(before).items()
+        }
+
+
+def prune(database: Database, before: float, reports_dir: Path) -> dict[str, int]:
+    """Remove what was over by that time, and count it."""
+    with database.write() as connection:
+        # First, so that the log's newest id is never removed and given out again.
+        audit.record(connection, "history.pruned", before=before)
+    removers: dict[Table, Remover] = {turns: partial(_remove_turns, reports_dir), events: _remove_events}
+    counts = {
+        name: sum(_in_batches(database, table, condition, removers.get(table, partial(_remove, table))))
+        for name, (table, condition) in _old(before).items()
+    }
+    with closing(database.raw()) as raw:
+        raw.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    return counts
+
+
+def _old(before: float) -> dict[str, tuple[Table, Condition]]:
+    return {
+        "turns": (turns, _is_old_turn(before)),
+        "events": (events, _is_old_event(before)),
+        "chat entries": (
+            entries,
+            (entries.c.time < before) & _no_turn_stays(entries.c.turn_id, "id", before),
+        ),
+        "ended conversations": (
+            conversations,
+            conversations.c.key.is_(None)
+            & (conversations.c.created_at < before)
+            & _no_turn_stays(conversations.c.id, "conversation_id", before),
+        ),
+        "audit entries": (audit_table, audit_table.c.time < before),
+    }
+
+
+def _is_old_turn(before: float) -> Condition:
+    """A conversation that is at work keeps its history."""
+    other = turns.alias("other")
+    return (
+        (turns.c.finished_at < before)
+        & turns.c.conversation_id.not_in(select(other.c.conversation_id).where(other.c.state.in_(UNFINISHED)))
+        & turns.c.conversation_id.not_in(select(tasks.c.conversation_id).where(tasks.c.state == "running"))
+        & turns.c.id.not_in(select(outbox.c.turn_id))
+    )
+
+
+def _no_turn_stays(column: Column[int], turn_column: str, before: float) -> Condition:
+    return ~exists().where(turns.c[turn_column] == column, _is_old_turn(before).is_not(True))
+
+
+def _is_old_event(before: float) -> Condition:
+    may_be_polled = exists().where(
+        poll_cursors.c.source == events.c.source,
+        events.c.received_at >= poll_cursors.c.polled_at - _POLL_MARGIN_SECONDS,
+    )
+    return (
+        (events.c.received_at < before)
+        & (events.c.reason != PRUNED)
+        & ~exists().where(pending_events.c.event_id == events.c.id)
+        & ~may_be_polled
+        & _no_turn_stays(events.c.id, "event_id", before)
+    )
+
+
+def _in_batches(database: Database, table: Table, condition: Condition, remove: Remover) -> Iterator[int]:
+    found = select(table.c.id).where(condition).order_by(table.c.id)
+    after = 0
+    while True:
+        # The search may be long, so it is done without the write lock, and its result checked again.
+        with database.read() as connection:
+            ids = connection.scalars(found.where(table.c.id > after).limit(_BATCH)).all()
+        if not ids:
+            return
+        after = ids[-1]
+        with database.write() as connection:
+            began = time.monotonic()
+            ids = connection.scalars(found.where(table.c.id.in_(ids))).all()
+            remove(connection, ids)
+        yield len(ids)
+        # SQLite keeps no queue of writers: those that wait get in only if the lock is often free.
+        time.sleep(time.monotonic() - began)
+
+
+def _remove(table: Table, connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(delete(table).where(table.c.id.in_(ids)))
+
+
+def _remove_turns(reports_dir: Path, connection: Connection, ids: Sequence[int]) -> None:
+    for name in connection.scalars(select(turns.c.report).where(turns.c.id.in_(ids), turns.c.report != "")):
+        after_commit(connection, partial((reports_dir / name).unlink, missing_ok=True))
+    _remove(turns, connection, ids)
+
+
+def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
+    answered = select(events.c.id, events.c.detail).join(event_outcomes)
+    traced = connection.execute(
+        answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
+    ).all()
+    for event_id, detail in traced:
+        # As polled, so that it is matched by the service's ids alone, and not by the words that are gone.
+        trace = msgspec.structs.replace(
+            msgspec.json.decode(detail, type=Event),
+            title=None,
+            description="",
+            text="",
+            fields={},
+            polled=True,
+        )
+        blank = {"title": None, "actor": None, "reason": PRUNED, "detail": msgspec.json.encode(trace)}
+        connection.execute(update(events).where(events.c.id == event_id).values(blank))
+    _remove(events, connection, list(set(ids) - {event_id for event_id, _ in traced}))

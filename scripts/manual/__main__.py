@@ -1,0 +1,4 @@
+from scripts.manual import pages
+
+for path, text in pages().items():
+    path.write_text(text)
