@@ -1,7 +1,64 @@
-"""Commands."""
+"""`harnessctl tui` and `harnessctl web`."""
 
-from harnessd.ctl.commands import Commands
+import argparse
+import os
+import sys
+
+from harnessd import places
+from harnessd.ctl.client import CONDUCTOR, find
+from harnessd.ctl.commands import Commands, show
+from harnessd.errors import UsageError
+from harnessd.participant import choose_participant
+from harnessd.text import one_line
 
 
 def register(commands: Commands) -> None:
-    pass
+    commands.add("tui", "chat in the terminal", _tui, _tui_arguments)
+    commands.add("web", "print the link to the web page, with its token", _web, _participant)
+
+
+def _participant(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--participant", metavar="ID", help="who is chatting; default: your login name")
+
+
+def _tui_arguments(parser: argparse.ArgumentParser) -> None:
+    _participant(parser)
+    help_text = (
+        "a remote harness's web address; its token comes from HARNESSD_WEB_TOKEN, or from ?token= in URL"
+    )
+    parser.add_argument("--url", metavar="URL", help=help_text)
+
+
+def _tui(args: argparse.Namespace) -> int:
+    from importlib.util import find_spec
+
+    participant = choose_participant(args.participant)
+    if find_spec("textual") is None:
+        raise UsageError(
+            "the tui extra is not installed", "In harnessd's source folder: pip install '.[tui]'"
+        )
+    from harnessd.tui.command import run
+
+    return run(participant, args.url, args.config)
+
+
+def _web(args: argparse.Namespace) -> None:
+    from urllib.parse import urlencode
+
+    from harnessd.config import load_config
+    from harnessd.frontend.link import web_link
+
+    participant = choose_participant(args.participant)
+    conductor = find(CONDUCTOR, args.config)
+    is_system = os.path.dirname(conductor.path) == places.SYSTEM_RUNTIME_DIR
+    if is_system or places.is_system(places.find_config(args.config)):
+        link = conductor.call("WebLink")
+    else:
+        link = dict(web_link(load_config(args.config)))
+    query = {"token": link["token"]} if link["token"] else {}
+    address = f"{link['url']}/?{urlencode(query | {'participant': participant})}"
+    show(
+        args, [{"link": address, "url": link["url"], "token": link["token"] or None}], lambda row: row["link"]
+    )
+    if link["problem"]:
+        print(f"harnessctl: the page will ask for the token. {one_line(link['problem'])}", file=sys.stderr)

@@ -6,7 +6,8 @@ belongs to the first participant to use it.
 
 import asyncio
 import base64
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypedDict
@@ -14,6 +15,7 @@ from typing import TypedDict
 from asyncvarlink import LastResult, varlinkmethod
 
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
+from harnessd.conductor.api.views import Ask, ToolCall, ask, ended_calls
 from harnessd.conductor.chat.commands import Command
 from harnessd.conductor.chat.roster import Session
 from harnessd.conductor.chat.service import own_chat
@@ -23,13 +25,15 @@ from harnessd.errors import HarnessError
 from harnessd.store import Connection, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.history import Attachment
-from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
 
 _ENTRIES_AT_FIRST = 200
 _LONGEST_ROOM = 200
 # Each update carries a live reply whole, so a fast model's pieces are gathered into frames.
 _FRAME_SECONDS = 0.03
+# Enough for a short turn from start to end, which should never wait for a frame.
+_FRAMES_AT_ONCE = 8
+_TURNS_WITH_CALLS = 20
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class ChatUpdate(TypedDict):
     entries: list[Entry]
     sessions: list[Session]
     commands: list[Command]
+    tools: list[ToolCall]
 
 
 class TurnUpdate(TypedDict):
@@ -62,7 +67,8 @@ class TurnUpdate(TypedDict):
     entries: list[Entry]
     answer: str
     ending: str
-    prompts: list[Prompt]
+    asks: list[Ask]
+    latest_turn: int
 
 
 class ChatMethods(Methods):
@@ -101,13 +107,17 @@ class ChatMethods(Methods):
     async def WatchChat(
         self, *, participant: str | None = None, room: str | None = None
     ) -> AsyncIterator[ChatUpdate]:
-        """The latest entries, then each entry that is added or changed. Replace by id; drop withdrawn ones."""
+        """The latest entries, then each entry that is added or changed. Replace by id; drop withdrawn ones.
+
+        `tools` has all the ended calls of each turn that it names.
+        """
         actor = acting(participant)
         with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
         live: dict[int, Entry] = {}
+        calls_sent_at: dict[int, object] = {}
         revision = None
-        async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
+        async with aclosing(self._frames(chat)) as changes:
             async for _ in changes:
                 with self._db.read() as connection:
                     if revision is None:
@@ -116,28 +126,29 @@ class ChatMethods(Methods):
                         stored = chats.changed_since(connection, chat.id, revision)
                     revision = chats.get(connection, chat.id).revision
                     sessions = self._chats.roster.sessions(connection, chat.id)
-                entries = live | {entry.id: entry for entry in stored}
-                live = {entry.id: entry for entry in entries.values() if entry.state == "live"}
+                    merged = live | {entry.id: entry for entry in stored}
+                    entries = [self._chats.feed.view(merged[entry_id]) for entry_id in sorted(merged)]
+                    live = {entry.id: entry for entry in entries if entry.state == "live"}
+                    tools = _calls(connection, entries, calls_sent_at)
                 yield ChatUpdate(
-                    entries=[self._chats.feed.view(entries[entry_id]) for entry_id in sorted(entries)],
-                    sessions=sessions,
-                    commands=self._chats.commands.offered(),
+                    entries=entries, sessions=sessions, commands=self._chats.commands.offered(), tools=tools
                 )
-                await asyncio.sleep(_FRAME_SECONDS)
 
     @varlinkmethod(delay_generator=False)
     async def WatchTurn(self, *, turn: int, participant: str | None = None) -> AsyncIterator[TurnUpdate]:
-        """One turn as it stands, and again after each change, until it has ended."""
+        """One turn as it stands, and again after each change, until it has ended.
+
+        Then `latest_turn` is the newest of its conversation, such as the next phase of a task.
+        """
         actor = acting(participant)
         with self._db.read() as connection:
             _, chat = self._own_turn(connection, actor, turn)
-        async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
+        async with aclosing(self._frames(chat)) as changes:
             async for _ in changes:
                 update = self._turn_update(chat, turn)
                 if update["state"] not in turns.UNFINISHED:
                     raise LastResult(update)
                 yield update
-                await asyncio.sleep(_FRAME_SECONDS)
 
     @varlinkmethod
     def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
@@ -147,9 +158,21 @@ class ChatMethods(Methods):
             self._engine.cancel(connection, found, actor)
         return self._turn_update(chat, turn)
 
+    async def _frames(self, chat: Chat) -> AsyncGenerator[None, None]:
+        """Yields at once and after each change, but no faster than a screen needs."""
+        due = 0.0
+        async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
+            async for _ in changes:
+                yield
+                now = time.monotonic()
+                due = max(due, now - _FRAMES_AT_ONCE * _FRAME_SECONDS) + _FRAME_SECONDS
+                await asyncio.sleep(max(0, due - now))
+
     def _turn_update(self, chat: Chat, turn_id: int) -> TurnUpdate:
         with self._db.read() as connection:
             turn = turns.get(connection, turn_id)
+            latest = turn if turn.state in turns.UNFINISHED else None
+            latest = latest or turns.last_in_conversation(connection, turn.conversation_id) or turn
             return TurnUpdate(
                 turn=turn.id,
                 room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
@@ -159,8 +182,9 @@ class ChatMethods(Methods):
                 ],
                 answer=turn.answer,
                 ending=ending(turn),
-                prompts=[
-                    each
+                latest_turn=latest.id,
+                asks=[
+                    ask(connection, each)
                     for each in prompts.pending(connection, turn.conversation_id)
                     if each.turn_id == turn.id
                 ],
@@ -188,6 +212,19 @@ class ChatMethods(Methods):
             self._chats.feed.view(entry)
             for entry in chats.changed_since(connection, before.id, before.revision)
         ]
+
+
+def _calls(connection: Connection, entries: list[Entry], sent_at: dict[int, object]) -> list[ToolCall]:
+    """Of the entries' latest turns. `sent_at` keeps a reply that has only grown from costing a query."""
+    marks = {
+        entry.turn_id: (entry.revision, entry.activity)
+        for entry in entries
+        if entry.turn_id and entry.kind == "reply"
+    }
+    changed = [turn_id for turn_id, mark in marks.items() if sent_at.get(turn_id) != mark]
+    sent_at.clear()
+    sent_at.update(marks)
+    return [call for turn_id in changed[-_TURNS_WITH_CALLS:] for call in ended_calls(connection, turn_id)]
 
 
 def _decoded(file: File) -> Attachment:

@@ -11,8 +11,10 @@ from asyncvarlink import LastResult, varlinkmethod
 
 from harnessd import __version__
 from harnessd.conductor.api.base import Methods, acting, checked_id
+from harnessd.conductor.api.views import Ask, ask
 from harnessd.conductor.chat.roster import Session
 from harnessd.errors import HarnessError
+from harnessd.frontend.link import Link, web_link
 from harnessd.store import Connection, audit, conversations, events, history, prompts, turns
 from harnessd.store.history import ToolUse
 from harnessd.store.prompts import Prompt
@@ -180,6 +182,17 @@ class OperatorMethods(Methods):
         with self._db.read() as connection:
             return prompts.pending(connection)
 
+    @varlinkmethod(return_parameter="asks")
+    def Asks(self) -> list[Ask]:
+        """The same, worded for a screen."""
+        with self._db.read() as connection:
+            return [ask(connection, prompt) for prompt in prompts.pending(connection)]
+
+    @varlinkmethod
+    def WebLink(self) -> Link:
+        """For operators who may use this socket, but cannot read the state directory."""
+        return web_link(self._engine.config)
+
     @varlinkmethod(return_parameter="prompt")
     def Decide(
         self, *, prompt: int, approve: bool, always: bool = False, participant: str | None = None
@@ -205,6 +218,13 @@ class OperatorMethods(Methods):
     def Screen(self, *, session_id: str) -> str:
         """What the session's terminal shows."""
         return self._engine.screen(session_id)
+
+    @varlinkmethod(return_parameter="text", delay_generator=False)
+    async def WatchScreen(self, *, session_id: str) -> AsyncIterator[str]:
+        """That text at once and after each change; empty while no terminal is open. Fails when the session ends."""
+        async with aclosing(self._engine.watch_screen(session_id)) as frames:
+            async for text in frames:
+                yield text
 
     @varlinkmethod(return_parameter="entries", delay_generator=False, allow_foreign=True)
     async def Log(self, *, since: float | None = None, follow: bool = False) -> AsyncIterator[list[Any]]:

@@ -1,0 +1,84 @@
+"""Parses a reply's Markdown into blocks, so that a growing reply costs only its new end."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from harnessd.text import printable
+
+# Longer text is shown as it is, since parsing it would freeze the screen.
+LONGEST_PARSED = 200_000
+_SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
+# What follows can still change the last block, and join it to the one before.
+_OPEN_BLOCKS = 2
+
+_parser = MarkdownIt("js-default", {"breaks": True})  # HTML is text in this preset
+_parser.validateLink = lambda url: bool(_SAFE_LINK.match(url))  # type: ignore[method-assign]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    start: int  # in the text
+    tokens: list[Token]
+
+
+class Document:
+    """A block that an update leaves alone stays the same object, so what was drawn for it can be kept."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self._text = ""
+        self._defines_links = False
+
+    def update(self, text: str) -> int:
+        """Give the number of leading blocks that were kept."""
+        text = printable(text)
+        if text == self._text:
+            return len(self.blocks)
+        kept = max(0, len(self.blocks) - _OPEN_BLOCKS)
+        if not text.startswith(self._text) or len(text) > LONGEST_PARSED or self._defines_links:
+            kept = 0
+        found: dict[str, object] = {}
+        blocks = list(_parse(text, self.blocks[kept].start if kept else 0, found))
+        # A link's definition reaches back into any block.
+        self._defines_links = bool(found.get("references"))
+        if kept and self._defines_links:
+            return self.update(text)
+        self.blocks[kept:] = blocks
+        self._text = text
+        return kept
+
+
+def _parse(text: str, start: int, found: dict[str, object]) -> Iterator[Block]:
+    if len(text) > LONGEST_PARSED:
+        yield Block(0, [Token("code_block", "code", 0, content=text, block=True)])
+        return
+    line_starts = [start, *(start + each.end() for each in re.finditer("\n", text[start:]))]
+    tokens: list[Token] = []
+    for token in _parser.parse(text[start:], found):
+        _defuse(token)
+        tokens.append(token)
+        if token.level == 0 and token.nesting <= 0:
+            yield Block(line_starts[tokens[0].map[0]] if tokens[0].map else start, tokens)
+            tokens = []
+
+
+def _defuse(inline: Token) -> None:
+    """An image becomes a link, as loading it would tell its host what the model wrote into the address."""
+    children = []
+    for token in inline.children or ():
+        if token.type == "image":
+            children += [
+                Token("link_open", "a", 1, attrs={"href": token.attrs["src"]}),
+                Token("text", "", 0, content=f"🖼 {token.content or 'image'}"),
+                Token("link_close", "a", -1),
+            ]
+        else:
+            # A character reference, such as &#x202e;, has become its character by now.
+            token.content = printable(token.content)
+            children.append(token)
+    if children:
+        inline.children = children

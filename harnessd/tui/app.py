@@ -1,0 +1,199 @@
+"""The screen: shows a chat's entries, and passes on what is said and pressed."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import aclosing
+
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.theme import Theme
+from textual.widgets import Footer, Static
+
+from harnessd.ctl.client import Unreachable
+from harnessd.errors import HarnessError
+from harnessd.frontend.frames import Json, frames
+from harnessd.text import one_line
+from harnessd.tui.connection import Connection
+from harnessd.tui.drawing import DARK, LIGHT, Palette
+from harnessd.tui.transcript import Transcript
+from harnessd.tui.widgets import Choices, Composer, Pressed, Roster, summary
+
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 2.0
+_RETRY_AFTER_REFUSAL_SECONDS = 10.0
+_FRAME_SECONDS = 1 / 60
+
+
+class ChatApp(App[None]):
+    CSS_PATH = "app.tcss"
+    TITLE = "harnessd"
+    AUTO_FOCUS = "Composer"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (80, "-wide")]
+    BINDINGS = [
+        Binding("ctrl+y", "choose('y')", show=False, priority=True),
+        Binding("ctrl+n", "choose('n')", show=False, priority=True),
+        Binding("escape", "stop", "Stop", priority=True),
+        Binding("ctrl+t", "new", "New"),
+        Binding("ctrl+o", "next", "Next"),
+        Binding("ctrl+j", "newline", "Newline"),
+        Binding("ctrl+l", "toggle_light", "Light/dark"),
+        Binding("ctrl+q", "quit", "Quit"),
+        Binding("ctrl+c", "interrupt", show=False, priority=True),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("pagedown", "page(1)", show=False, priority=True),
+    ]
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._sending = asyncio.Lock()  # keeps messages in the order in which they were typed
+        self._top, self._problem, self._offered = (Static(id=name) for name in ("top", "problem", "offered"))
+        self._transcript, self._roster, self._choices = Transcript(), Roster(), Choices()
+        self._composer = Composer()
+        self.register_theme(_theme("dark", DARK, "#15161b", "#e6e8ee"))
+        self.register_theme(_theme("light", LIGHT, "#ffffff", "#1b1e26"))
+        self.theme = "dark"
+
+    def compose(self) -> ComposeResult:
+        yield self._top
+        yield self._problem
+        yield Horizontal(
+            self._roster, Vertical(self._transcript, self._choices, self._offered, self._composer)
+        )
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._show_top()
+        self._follow()
+
+    async def on_unmount(self) -> None:
+        await self._connection.close()
+
+    def on_composer_submitted(self, event: Composer.Submitted) -> None:
+        if event.text in ("/quit", "/exit"):
+            self.exit()
+        else:
+            self._send(self._connection.say(event.text), event.text)
+
+    def on_pressed(self, event: Pressed) -> None:
+        self._send(self._connection.press(event.data, event.entry))
+
+    def on_text_area_changed(self) -> None:
+        lines = [
+            Content.assemble(
+                (f"/{one_line(each['name']):<9}", "bold"), (one_line(each["description"]), "$text-muted")
+            )
+            for each in self._composer.matching
+        ]
+        if lines or self._offered.display:
+            self._offered.display = bool(lines)
+            self._offered.update(Content("\n").join(lines))
+
+    def action_choose(self, key: str) -> None:
+        self._choices.press(key)
+
+    def action_stop(self) -> None:
+        if self._choices.has_focus:
+            self._composer.focus()
+        elif any(each["foreground"] and each["busy"] for each in self._roster.sessions):
+            self._send(self._connection.say("/stop"))
+
+    def action_new(self) -> None:
+        self.post_message(Pressed("sess:new"))
+
+    def action_next(self) -> None:
+        sessions = self._roster.sessions
+        for before, session in zip(sessions, [*sessions[1:], *sessions[:1]], strict=True):
+            if before["foreground"] and session is not before:
+                self.post_message(Pressed(f"sess:sw:{session['slot']}"))
+
+    def action_toggle_light(self) -> None:
+        self.theme = "light" if self.theme == "dark" else "dark"
+
+    def action_interrupt(self) -> None:
+        if selected := self.screen.get_selected_text() or self._composer.selected_text:
+            self.copy_to_clipboard(selected)
+            self.screen.clear_selection()
+        elif self._composer.text:
+            self._composer.clear()
+        else:
+            self.exit()
+
+    def action_page(self, direction: int) -> None:
+        self._transcript.scroll_relative(y=direction * (self._transcript.size.height - 2), animate=False)
+
+    @work
+    async def _follow(self) -> None:
+        pause = _FIRST_RETRY_SECONDS
+        while True:
+            is_first = True
+            try:
+                async with aclosing(frames(self._connection.watch())) as updates:
+                    async for update in updates:
+                        self._show(update, is_first)
+                        is_first, pause = False, _FIRST_RETRY_SECONDS
+                        await asyncio.sleep(_FRAME_SECONDS)
+                raise Unreachable("the connection was closed")
+            except Unreachable as error:
+                problem, pause = f"{error.message}. Reconnecting…", min(pause * 2, _LONGEST_RETRY_SECONDS)
+            except HarnessError as error:
+                problem, pause = str(error), _RETRY_AFTER_REFUSAL_SECONDS
+            self._problem.update(Content(one_line(problem, 500)))
+            self._problem.display = True
+            await asyncio.sleep(pause)
+
+    @work
+    async def _send(self, call: Awaitable[None], text: str = "") -> None:
+        """If it is refused, `text` returns to the box."""
+        self._transcript.to_end()
+        try:
+            async with self._sending:
+                await call
+        except HarnessError as error:
+            self.notify(one_line(str(error), 500), severity="error", markup=False)
+            if text:
+                self._composer.put("\n".join(filter(None, (text, self._composer.text))))
+
+    def _show(self, update: Json, is_first: bool) -> None:
+        self._problem.display = False
+        self._transcript.show(update["entries"], replace=is_first)
+        self._choices.show(_to_answer(self._transcript.entries))
+        self._composer.commands = update["commands"]
+        if update["sessions"] != self._roster.sessions:
+            self._roster.show(update["sessions"])
+            self._show_top()
+
+    def _show_top(self) -> None:
+        who, where = self._connection.participant, one_line(self._connection.where)
+        current = "".join(f"   {summary(each)}" for each in self._roster.sessions if each["foreground"])
+        self._top.update(
+            Content.assemble(
+                ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", "$text-muted")
+            )
+        )
+
+
+def _to_answer(entries: list[Json]) -> Json | None:
+    """The entry whose buttons are offered: the last of all, else the last open prompt."""
+    last = [entry for entry in entries if entry["state"] != "live"][-1:]
+    prompts = [entry for entry in entries if entry["kind"] == "prompt"]
+    return next((entry for entry in reversed(prompts + last) if entry["buttons"]), None)
+
+
+def _theme(name: str, palette: Palette, background: str, foreground: str) -> Theme:
+    return Theme(
+        name,
+        primary=palette.accent,
+        accent=palette.accent,
+        success=palette.good,
+        warning=palette.warn,
+        error=palette.bad,
+        surface=palette.panel,
+        background=background,
+        foreground=foreground,
+        dark=palette is DARK,
+    )

@@ -1,0 +1,83 @@
+"""What the TUI needs of a harness, and the way to one on this host."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+from typing import Protocol
+
+from harnessd.config import Config
+from harnessd.ctl.async_client import AsyncClient
+from harnessd.ctl.client import CONDUCTOR
+from harnessd.frontend.frames import Json
+from harnessd.service.process import DaemonProcess
+
+
+class Connection(Protocol):
+    """One participant's chat. Each method raises HarnessError, which is Unreachable if it may pass."""
+
+    participant: str
+    where: str
+
+    def watch(self) -> AsyncGenerator[Json, None]: ...
+
+    async def say(self, text: str) -> None: ...
+
+    async def press(self, data: str, entry: int | None = None) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+class Local:
+    where = "local"
+
+    def __init__(self, participant: str, path: str | os.PathLike[str]) -> None:
+        self.participant = participant
+        self._client = AsyncClient(CONDUCTOR, path)
+
+    def watch(self) -> AsyncGenerator[Json, None]:
+        return self._client.stream("WatchChat", participant=self.participant)
+
+    async def say(self, text: str) -> None:
+        await self._client.call("Say", text=text, participant=self.participant)
+
+    async def press(self, data: str, entry: int | None = None) -> None:
+        await self._client.call("Press", data=data, entry=entry, participant=self.participant)
+
+    async def close(self) -> None:
+        pass
+
+
+class Embedded(Local):
+    """A conductor of its own, on the usual state. It is a child process, which ends even if this one is killed."""
+
+    where = "embedded"
+
+    def __init__(self, participant: str, config: Config) -> None:
+        super().__init__(participant, config.conductor_socket)
+        self._environment = {**os.environ, **({"HARNESSD_CONFIG": str(config.path)} if config.path else {})}
+        self._logs = tempfile.TemporaryDirectory(prefix="harnessd-tui-")
+        self._launch()
+
+    def wait_ready(self) -> None:
+        self._conductor.wait_ready()
+
+    async def watch(self) -> AsyncGenerator[Json, None]:
+        if self._conductor.process.poll() is not None:
+            self._conductor.stop()
+            self._launch()
+            await asyncio.to_thread(self.wait_ready)
+        async with aclosing(super().watch()) as updates:
+            async for update in updates:
+                yield update
+
+    def stop(self) -> None:
+        self._conductor.stop()
+        self._logs.cleanup()
+
+    def _launch(self) -> None:
+        self._conductor = DaemonProcess(
+            "conductor", self._environment, Path(self._logs.name, "conductor.log")
+        )

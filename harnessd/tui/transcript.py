@@ -1,0 +1,105 @@
+"""The scrolling list of entries. It draws from the end backwards, and only as far as someone has scrolled."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+from rich.style import Style
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from harnessd.frontend.frames import Json
+from harnessd.tui.drawing import DARK, LIGHT, Canvas, EntryView
+
+_MOST_ENTRIES = 1000
+_SCREENS_AHEAD = 2
+
+
+class Transcript(ScrollView, can_focus=False):
+    ALLOW_SELECT = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._views: dict[int, EntryView] = {}
+        self._canvas = Canvas(0, DARK)
+        self._lines: list[Strip] = []
+        self._first_drawn: int | None = None  # an entry's id
+        self._is_drawing = False
+
+    @property
+    def entries(self) -> list[Json]:
+        return [view.entry for view in self._views.values()]
+
+    def show(self, entries: Sequence[Json], *, replace: bool) -> None:
+        """With `replace`, these are all that there are."""
+        views = {} if replace else self._views
+        for entry in entries:
+            if entry["state"] == "withdrawn":
+                views.pop(entry["id"], None)
+            else:
+                views[entry["id"]] = self._views.get(entry["id"]) or EntryView(entry)
+                views[entry["id"]].update(entry)
+        self._views = dict(sorted(views.items())[-_MOST_ENTRIES:])
+        self._draw()
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if new_value < min(old_value, self.size.height) and not self._is_drawing:
+            self.call_later(self._draw)
+
+    def to_end(self) -> None:
+        self.scroll_end(animate=False, immediate=True)
+
+    def _draw(self) -> None:
+        width, height = self.scrollable_content_region.width - 1, self.size.height
+        if width <= 0:
+            return
+        following = self.scroll_y >= self.max_scroll_y
+        palette = DARK if self.app.current_theme.dark else LIGHT
+        if (width, palette) != (self._canvas.width, self._canvas.palette):
+            self._canvas = Canvas(width, palette)
+        if following:
+            self._first_drawn = None
+        parts: list[list[Strip]] = []
+        added, first = 0, self._first_drawn
+        for entry_id, view in reversed(self._views.items()):
+            is_new = first is None or entry_id < first
+            if is_new and added + (0 if following else self.scroll_y) >= height * _SCREENS_AHEAD:
+                break
+            parts.append(view.lines(self._canvas))
+            added += len(parts[-1]) * is_new
+            self._first_drawn = entry_id
+        self._lines = [line for part in reversed(parts) for line in part]
+        self._is_drawing = True
+        position = self.scroll_y + added
+        self.virtual_size = Size(width, len(self._lines))
+        self.scroll_to(
+            y=self.max_scroll_y if following else position, animate=False, immediate=True, force=True
+        )
+        self._is_drawing = False
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        width, style = self.size.width, self.rich_style
+        if y >= len(self._lines):
+            return Strip.blank(width, style)
+        line = self._lines[y].apply_style(style)
+        if self.text_selection and (span := self.text_selection.get_span(y)):
+            start, end = (
+                cell_len(line.text[: span[0]]),
+                cell_len(line.text if span[1] < 0 else line.text[: span[1]]),
+            )
+            marked = line.crop(start, end).apply_style(Style(reverse=True))
+            line = Strip.join((line.crop(0, start), marked, line.crop(end)))
+        return line.crop_extend(0, width, style).apply_offsets(0, y)
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        return selection.extract("\n".join(line.text.rstrip() for line in self._lines)), "\n"

@@ -1,0 +1,138 @@
+"""The box in which to write, and the lists from which to choose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import OptionList, TextArea
+from textual.widgets.option_list import Option
+
+from harnessd.frontend.frames import Json
+from harnessd.text import one_line, printable
+
+_CHOICE_KEYS = {"y": ":yes", "n": ":no", "a": ":always"}
+_MOST_SESSIONS = 9
+
+
+@dataclass
+class Pressed(Message):
+    data: str
+    entry: int | None = None
+
+
+class Composer(TextArea):
+    @dataclass
+    class Submitted(Message):
+        text: str
+
+    def __init__(self) -> None:
+        super().__init__(placeholder="Message the agent, or / for the commands", highlight_cursor_line=False)
+        self.cursor_blink = False
+        self.commands: list[Json] = []
+        self._sent: list[str] = []
+        self._recalled = 0
+
+    @property
+    def matching(self) -> list[Json]:
+        return [each for each in self.commands if self.text and f"/{each['name']}".startswith(self.text)]
+
+    def put(self, text: str) -> None:
+        self.text = text
+        self.move_cursor(self.document.end)
+
+    async def _on_key(self, event: events.Key) -> None:
+        is_untouched = self.text == ([*self._sent, ""])[self._recalled]
+        if event.key == "enter":
+            self._submit()
+        elif event.key in ("shift+enter", "ctrl+j", "alt+enter"):
+            self.insert("\n")
+        elif event.key == "tab" and self.matching:
+            self.put(f"/{self.matching[0]['name']} ")
+        elif event.key in ("up", "down") and is_untouched:
+            self._recalled = max(0, min(len(self._sent), self._recalled + (1 if event.key == "down" else -1)))
+            self.put(([*self._sent, ""])[self._recalled])
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        # A terminal pastes newlines as carriage returns. TextArea's own handler runs next.
+        event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+
+    def _submit(self) -> None:
+        if text := self.text.strip():
+            self._sent.append(text)
+            self._recalled = len(self._sent)
+            self.put("")
+            self.post_message(self.Submitted(text))
+
+
+class Choices(OptionList):
+    """The buttons of one entry."""
+
+    entry: Json | None = None
+
+    def show(self, entry: Json | None) -> None:
+        if entry == self.entry:
+            return
+        self.entry = entry
+        # A key that was meant for the old buttons must not land on the new ones.
+        if self.has_focus:
+            self.screen.query_one(Composer).focus()
+        self.display = entry is not None
+        self.set_options(
+            Option(Content.assemble((f"{number} ", "$text-muted"), one_line(button["label"])))
+            for number, button in enumerate(self._buttons, 1)
+        )
+        self.highlighted = 0 if entry else None
+        is_approval = any(button["data"].endswith(":yes") for button in self._buttons)
+        self.border_title = ("Ctrl+Y approve · Ctrl+N reject · " * is_approval) + "Tab, then a number"
+
+    def press(self, key: str) -> None:
+        """`key` is a button's number, or y, n or a."""
+        for number, button in enumerate(self._buttons, 1):
+            if self.entry and (key == str(number) or button["data"].endswith(_CHOICE_KEYS.get(key, "\0"))):
+                self.post_message(Pressed(button["data"], self.entry["id"]))
+
+    def on_key(self, event: events.Key) -> None:
+        self.press(event.key)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.press(str(event.option_index + 1))
+
+    @property
+    def _buttons(self) -> list[Json]:
+        return [button for row in self.entry["buttons"] for button in row] if self.entry else []
+
+
+class Roster(OptionList, can_focus=False):
+    sessions: Sequence[Json] = ()
+
+    def show(self, sessions: Sequence[Json]) -> None:
+        if sessions == self.sessions:
+            return
+        self.sessions = sessions
+        options = [Option(_session_line(each), id=f"sess:sw:{each['slot']}") for each in sessions]
+        if len(sessions) < _MOST_SESSIONS:
+            options.append(Option(Content.styled("+ New", "$text-muted"), id="sess:new"))
+        self.set_options(options)
+        self.highlighted = next((index for index, each in enumerate(sessions) if each["foreground"]), None)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.post_message(Pressed(event.option_id or ""))
+
+
+def summary(session: Json) -> str:
+    facts = (f"#{session['slot']}", session["mode"], PurePath(session["directory"]).name)
+    return one_line(" · ".join(filter(None, facts)))
+
+
+def _session_line(session: Json) -> Content:
+    standing, color = ("idle", "$text-muted")
+    if session["waiting"] or session["busy"]:
+        standing, color = ("waiting on you", "$warning") if session["waiting"] else ("working", "$success")
+    return Content.assemble(("● ", color), (f"#{session['slot']} ", "bold"), (standing, color))

@@ -1,0 +1,236 @@
+"""A2A's operations, as calls to the conductor."""
+
+import base64
+import uuid
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from a2a.types import a2a_pb2
+from a2a.utils import errors
+from google.protobuf.json_format import MessageToDict
+
+from harnessd.ctl.async_client import AsyncClient
+from harnessd.ctl.client import Refused
+from harnessd.frontend import extension
+from harnessd.frontend.frames import Json, latest
+from harnessd.web.a2a import tasks
+
+_DECISIONS = {"approve": "approve", "yes": "approve", "always": "always", "reject": "reject", "no": "reject"}
+_ASKS_REMEMBERED = 10_000
+_NO_SUCH_TURN = 0
+
+
+class _Data(msgspec.Struct):
+    """The keys of a data part that mean something here. JSON numbers reach us as floats."""
+
+    button: str | None = None
+    entry: float | None = None
+    prompt: float | None = None
+    answer: str | None = None
+
+
+class _Content:
+    def __init__(self, message: a2a_pb2.Message) -> None:
+        if not message.parts:
+            raise errors.InvalidParamsError("the message has no parts")
+        self.data = _Data()
+        self.files: list[Json] = []
+        texts = []
+        for part in message.parts:
+            match part.WhichOneof("content"):
+                case "text":
+                    texts.append(part.text)
+                case "raw":
+                    data = base64.b64encode(part.raw).decode()
+                    self.files.append(
+                        {"name": part.filename or "file", "mime_type": part.media_type, "data": data}
+                    )
+                case "data":
+                    texts.append(self._read(MessageToDict(part.data), is_answer=bool(message.task_id)))
+                case _:
+                    raise errors.ContentTypeNotSupportedError(
+                        "send text, data or a file's bytes: no URL is fetched"
+                    )
+        self.text = "\n".join(filter(None, texts))
+
+    def _read(self, value: Any, *, is_answer: bool) -> str:
+        """Data that is not meant for the harness goes to the agent, as JSON."""
+        ours = {"button", "prompt", "answer"} if is_answer else {"button"}
+        if not (isinstance(value, dict) and ours & set(value)):
+            return msgspec.json.encode(value).decode()
+        try:
+            self.data = msgspec.convert(value, _Data)
+        except msgspec.ValidationError as error:
+            raise errors.InvalidParamsError(f"in a data part: {error}") from None
+        return self.data.answer or ""
+
+
+class Agent:
+    def __init__(self, conductor: AsyncClient) -> None:
+        self._conductor = conductor
+        self._asked: dict[int, int] = {}  # by turn, the prompt that its client was last given
+
+    async def send(self, participant: str | None, request: a2a_pb2.SendMessageRequest) -> Json:
+        outcome = await self._deliver(participant, request)
+        if isinstance(outcome, dict):
+            return {"message": outcome}
+        async with aclosing(self._watch(participant, outcome)) as views:
+            async for turn in views:
+                if request.configuration.return_immediately or not tasks.is_ongoing(turn):
+                    break
+        return {"task": tasks.task(self._given(turn))}
+
+    async def stream(
+        self, participant: str | None, request: a2a_pb2.SendMessageRequest
+    ) -> AsyncGenerator[Json, None]:
+        outcome = await self._deliver(participant, request)
+        if isinstance(outcome, dict):
+            yield {"message": outcome}
+            return
+        async with aclosing(self._events(participant, outcome)) as events:
+            async for event in events:
+                yield event
+
+    async def subscribe(self, participant: str | None, task_id: str) -> AsyncGenerator[Json, None]:
+        turn = await self._look(participant, task_id)
+        if tasks.has_ended(turn):
+            raise errors.UnsupportedOperationError("the task has ended. GetTask gives its result")
+        async with aclosing(self._events(participant, turn["turn"])) as events:
+            async for event in events:
+                yield event
+
+    async def get(self, participant: str | None, task_id: str) -> Json:
+        return tasks.task(self._given(await self._look(participant, task_id)))
+
+    async def cancel(self, participant: str | None, task_id: str) -> Json:
+        turn = await self._look(participant, task_id)
+        if tasks.has_ended(turn) and turn["state"] != "cancelled":
+            raise errors.TaskNotCancelableError("the task has ended")
+        for ask in turn["asks"]:
+            if ask["kind"] == "plan":
+                await self._conductor.call(
+                    "Decide", prompt=ask["prompt"], approve=False, participant=participant
+                )
+        return tasks.task(
+            await self._conductor.call("StopOwnTurn", turn=turn["turn"], participant=participant)
+        )
+
+    async def watch_chat(self, participant: str | None, context: str) -> AsyncGenerator[Json, None]:
+        texts = extension.LiveTexts()
+        room = _room(context or extension.OWN_CONTEXT)
+        async with aclosing(
+            self._conductor.stream("WatchChat", participant=participant, room=room)
+        ) as updates:
+            async for update in updates:
+                yield update | {"entries": [texts.shorten(entry) for entry in update["entries"]]}
+
+    async def _deliver(self, participant: str | None, request: a2a_pb2.SendMessageRequest) -> int | Json:
+        """The turn that the message starts or continues; else the message with which the chat answered it."""
+        message = request.message
+        if request.configuration.HasField("task_push_notification_config"):
+            raise errors.PushNotificationNotSupportedError
+        content = _Content(message)
+        if message.task_id:
+            return await self._continue(participant, message, content)
+        context = message.context_id or str(uuid.uuid4())
+        if content.data.button is None:
+            return await self._say(participant, context, content)
+        entry = None if content.data.entry is None else int(content.data.entry)
+        pressed = await self._conductor.call(
+            "Press", data=content.data.button, entry=entry, participant=participant, room=_room(context)
+        )
+        return tasks.message(context, {"text": pressed["message"] or _notices(pressed)})
+
+    async def _say(self, participant: str | None, context: str, content: _Content) -> int | Json:
+        said = await self._conductor.call(
+            "Say", text=content.text, files=content.files, participant=participant, room=_room(context)
+        )
+        return said.get("turn") or tasks.message(context, {"text": _notices(said)})
+
+    async def _continue(
+        self, participant: str | None, message: a2a_pb2.Message, content: _Content
+    ) -> int | Json:
+        # Only a participant of the turn gets past this, so the operator's methods below are safe to use.
+        turn = await self._look(participant, message.task_id)
+        if message.context_id not in ("", tasks.context_id(turn)):
+            raise errors.InvalidParamsError("the task belongs to another context")
+        if not turn["asks"]:
+            raise errors.UnsupportedOperationError(
+                "the task asks for no input. Send the message without taskId"
+            )
+        ask = turn["asks"][0]
+        if not self._is_meant(ask, content.data.prompt):
+            return int(turn["turn"])
+        who = {"prompt": ask["prompt"], "participant": participant}
+        decision = _DECISIONS.get(content.text.strip().rstrip(".!").lower())
+        if ask["kind"] == "question" and content.text.strip():
+            await self._conductor.call("Answer", text=content.text, **who)
+        elif decision:
+            await self._conductor.call(
+                "Decide", approve=decision != "reject", always=decision == "always", **who
+            )
+        elif ask["kind"] == "plan":
+            return await self._say(participant, tasks.context_id(turn), content)
+        else:
+            raise errors.InvalidParamsError(
+                "the answer is empty"
+                if ask["kind"] == "question"
+                else "answer with approve, reject or always"
+            )
+        if ask["kind"] == "plan" and decision != "reject":
+            return int((await self._look(participant, message.task_id))["latest_turn"])
+        return int(turn["turn"])
+
+    def _is_meant(self, ask: Json, named: float | None) -> bool:
+        """The prompt that a client saw may have been answered elsewhere. Its yes must not go to the next one."""
+        if named is not None:
+            return bool(named == ask["prompt"])
+        return bool(ask["is_first"] or self._asked.get(ask["turn"]) == ask["prompt"])
+
+    def _given(self, turn: Json) -> Json:
+        self._asked.pop(turn["turn"], None)
+        if turn["asks"]:
+            self._asked[turn["turn"]] = turn["asks"][0]["prompt"]
+        if len(self._asked) > _ASKS_REMEMBERED:
+            del self._asked[next(iter(self._asked))]
+        return turn
+
+    async def _events(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:
+        """The task, then its changes, up to the status that ends it or asks for input."""
+        async with aclosing(self._watch(participant, turn_id)) as views:
+            turn = await anext(views)
+            yield {"task": tasks.task(self._given(turn))}
+            if not tasks.is_ongoing(turn):
+                yield tasks.status_update(turn)
+            while tasks.is_ongoing(turn):
+                before, turn = turn, await anext(views)
+                for event in tasks.changes(before, self._given(turn)):
+                    yield event
+
+    def _watch(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:
+        return latest(self._conductor.stream("WatchTurn", turn=turn_id, participant=participant))
+
+    async def _look(self, participant: str | None, task_id: str) -> Json:
+        turn_id = (
+            int(task_id) if task_id.isascii() and task_id.isdigit() and len(task_id) < 19 else _NO_SUCH_TURN
+        )
+        try:
+            async with aclosing(
+                self._conductor.stream("WatchTurn", turn=turn_id, participant=participant)
+            ) as views:
+                return await anext(views)
+        except Refused as refusal:
+            if refusal.name.endswith(".NotAParticipant"):
+                raise errors.TaskNotFoundError("this participant has no such task") from None
+            raise
+
+
+def _room(context: str) -> str | None:
+    return None if context == extension.OWN_CONTEXT else context
+
+
+def _notices(outcome: Json) -> str:
+    shown = (entry for entry in outcome["entries"] if entry["kind"] != "user" and entry["state"] == "final")
+    return "\n".join(filter(None, (part for entry in shown for part in (entry["text"], entry["code"]))))

@@ -1,0 +1,107 @@
+"""Who gets in.
+
+Whatever reads or changes data needs the token in a header, which no other site can make a browser send. The
+cookie admits only to the page's own files, because a browser shows cookies to every port of a host.
+"""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+import falcon
+from falcon.asgi import Request, Response
+
+from harnessd.config.web import Web
+from harnessd.web import page
+from harnessd.web.requests import send_json
+
+_COOKIE_SECONDS = 365 * 86_400
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' {style}; connect-src 'self'; "
+    "img-src 'self' blob: data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY.format(style=page.SIGN_IN_STYLE_HASH),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Access:
+    """Falcon middleware. It runs before routing, so no route can be left open."""
+
+    def __init__(self, settings: Web, token: str) -> None:
+        self._token = token
+        self._pass = hmac.new(token.encode(), b"page", "sha256").hexdigest()
+        # Harnesses on one host must not overwrite each other's cookie.
+        self._cookie = f"harnessd-{hmac.new(token.encode(), b'name', 'sha256').hexdigest()[:8]}"
+        self._url = urlsplit(settings.url or "")
+        self._names = {"localhost", self._url.hostname, settings.listen.host.lower()}
+        self._is_local = _is_loopback(settings.listen.host)
+
+    async def process_request(self, request: Request, response: Response) -> None:
+        response.set_headers(_HEADERS)
+        if not self._is_own_name(request.get_header("Host") or ""):
+            _refuse(response, 403, "this host name is not the harness's. For a reverse proxy, set [web] url")
+        elif request.method == "GET" and page.has_file(request.path):
+            self._admit_to_page(request, response)
+        elif self._is_from_another_site(request):
+            _refuse(response, 403, "requests from other sites are refused")
+        elif not self._has_token(request):
+            _refuse(response, 401, "the token is missing or wrong. harnessctl web prints it")
+
+    def _admit_to_page(self, request: Request, response: Response) -> None:
+        if (offered := request.get_param("token")) is not None:
+            # The page stores the token that its address holds, so a wrong one must never reach it.
+            if admitted := _same(offered.strip(), self._token):
+                attributes = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
+                response.append_header("Set-Cookie", f"{self._cookie}={self._pass}; {attributes}")
+        else:
+            passes = request.get_cookie_values(self._cookie) or ()
+            admitted = any(_same(each, self._pass) for each in passes) or self._has_token(request)
+        if not admitted:
+            _refuse(response, 401, "")
+            response.content_type = falcon.MEDIA_HTML
+            response.data = page.sign_in(request.get_param("participant"), was_wrong=bool(offered))
+
+    def _has_token(self, request: Request) -> bool:
+        scheme, _, offered = (request.auth or "").partition(" ")
+        return scheme.lower() == "bearer" and _same(offered.strip(), self._token)
+
+    def _is_own_name(self, host: str) -> bool:
+        """A site can point its own name at loopback, to be of one origin with this page."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return not self._is_local or name in self._names or _is_loopback(name)
+
+    def _is_from_another_site(self, request: Request) -> bool:
+        if site := request.get_header("Sec-Fetch-Site"):
+            return site not in ("same-origin", "none")
+        origin = request.get_header("Origin")
+        own = (request.get_header("Host"), self._url.netloc or None)
+        return origin is not None and origin.partition("://")[2] not in own
+
+
+def _refuse(response: Response, status: int, message: str) -> None:
+    response.status = status
+    if status == 401:
+        response.set_header("WWW-Authenticate", "Bearer")
+    send_json(response, {"error": message})
+    response.complete = True
+
+
+def _same(offered: str, secret: str) -> bool:
+    return hmac.compare_digest(offered.encode(errors="replace"), secret.encode())
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")

@@ -1,0 +1,60 @@
+"""`harnessd web`."""
+
+import asyncio
+import importlib.util
+import socket
+
+import uvicorn
+import uvloop
+
+from harnessd.config import Config
+from harnessd.config.web import Web
+from harnessd.errors import ConfigError
+from harnessd.frontend.link import address_url, checked_token, web_token
+from harnessd.service.lifecycle import STOP_SECONDS, Service
+from harnessd.web.requests import Requests
+
+_MAX_HEAD_BYTES = 64 * 1024
+
+
+def prepare(config: Config) -> None:
+    if importlib.util.find_spec("a2a") is None:
+        raise ConfigError(
+            "the web extra is not installed", "In harnessd's source folder: pip install '.[web]'"
+        )
+    if config.web and config.web.token:
+        checked_token(config.web.token)
+
+
+def run(service: Service) -> None:
+    listeners = service.listen("http", (service.config.web or Web()).listen)
+    uvloop.run(_serve(service, listeners))
+
+
+async def _serve(service: Service, listeners: list[socket.socket]) -> None:
+    from harnessd.web.app import build_app
+
+    requests = Requests(build_app(service.config, web_token(service.config)), service.touch)
+    config = uvicorn.Config(
+        requests,
+        http="h11",  # unlike httptools, it limits a request's head
+        h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # a link holds the token
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=int(STOP_SECONDS),
+    )
+    # Not Server.serve, which would take over the signals and wake ten times a second.
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    name = listeners[0].getsockname()
+    await server.startup(listeners)
+    where = address_url(*name[:2]) if isinstance(name, tuple) else name
+    service.ready(f"page at {where}; harnessctl web prints the link")
+    await service.serve(lambda: bool(server.server_state.connections))
+    await asyncio.gather(server.shutdown(listeners), requests.stop())

@@ -1,0 +1,81 @@
+// Calls and streams. The token lives in this origin's storage, and leaves it only in a header.
+
+const RETRY_MILLISECONDS = [200, 500, 1000, 2000];
+// The server sends something every two seconds.
+const SILENCE_MILLISECONDS = 15000;
+const UNREACHABLE = 503;
+
+const address = new URL(location);
+if (address.searchParams.has("token")) {
+  localStorage.token = address.searchParams.get("token").trim();
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+const failure = ({ error, status }) => Object.assign(new Error(error[0].toUpperCase() + error.slice(1)), { status });
+
+async function post(path, parameters, signal) {
+  const headers = { Authorization: `Bearer ${localStorage.token}`, "Content-Type": "application/json" };
+  const body = JSON.stringify(parameters, (_, value) => value?.toWellFormed?.() ?? value);
+  const lost = { error: "harnessd web cannot be reached", status: UNREACHABLE };
+  const response = await fetch(`api/${path}`, { method: "POST", headers, body, signal }).catch(() => {
+    throw failure(lost);
+  });
+  if (response.ok) return response;
+  if (response.status === 401) {
+    address.searchParams.set("token", "");
+    location.replace(address);
+  }
+  throw failure(await response.json().then((refusal) => ({ ...refusal, status: response.status }), () => lost));
+}
+
+export async function call(path, parameters = {}) {
+  return (await post(path, parameters)).json();
+}
+
+async function* events(path, parameters, signal) {
+  const silence = new AbortController();
+  const response = await post(path, parameters, AbortSignal.any([signal, silence.signal]));
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  try {
+    while (true) {
+      const timer = setTimeout(() => silence.abort(), SILENCE_MILLISECONDS);
+      const { value, done } = await reader.read().catch(() => ({ done: true }));
+      clearTimeout(timer);
+      if (done) throw failure({ error: "the connection was lost", status: UNREACHABLE });
+      const lines = value.split("\n");
+      lines[0] = unfinished + lines[0];
+      unfinished = lines.pop();
+      for (const line of lines.filter((each) => each.startsWith("data: "))) {
+        const event = JSON.parse(line.slice("data: ".length));
+        if (event.error) throw failure(event);
+        yield event;
+      }
+    }
+  } finally {
+    silence.abort();
+  }
+}
+
+/** Gives each update to `show`, with whether it is the first of a connection. Reconnects until `signal` ends it. */
+export async function watch(path, parameters, signal, show) {
+  const banner = document.getElementById("connection");
+  for (let failures = 0; !signal.aborted; failures++) {
+    let isFirst = true;
+    try {
+      for await (const update of events(path, parameters, signal)) {
+        if (signal.aborted) return;
+        banner.hidden = true;
+        show(update, isFirst);
+        [isFirst, failures] = [false, 0];
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      banner.textContent = error.status === UNREACHABLE ? `${error.message}. Reconnecting…` : error.message;
+      banner.hidden = false;
+      if (error.status < 500) return;
+    }
+    await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS[failures] ?? RETRY_MILLISECONDS.at(-1)));
+  }
+}
