@@ -112,15 +112,20 @@ def unreachable(interface: str, path: str | os.PathLike[str], error: OSError) ->
 def find(interface: str, config_option: str | None = None) -> Client:
     """The harness that the environment or the config names; else the user's own, else the system's."""
     name = SOCKETS[interface]
-    if runtime_dir := os.environ.get("HARNESSD_RUNTIME_DIR"):
-        return Client(interface, os.path.join(runtime_dir, name))
-    config_path = places.find_config(config_option)
-    _, runtime_dir = places.directories(config_path, *_configured_directories(config_path))
-    path = os.path.join(runtime_dir, name)
-    named = config_option or os.environ.get("HARNESSD_CONFIG") or os.environ.get("HARNESSD_STATE_DIR")
+    path = os.path.join(runtime_directory(config_option), name)
+    variables = ("HARNESSD_CONFIG", "HARNESSD_STATE_DIR", "HARNESSD_RUNTIME_DIR")
+    named = config_option or any(map(os.environ.get, variables))
     if not named and not os.path.exists(path) and os.path.isdir(places.SYSTEM_RUNTIME_DIR):
         path = os.path.join(places.SYSTEM_RUNTIME_DIR, name)
     return Client(interface, path)
+
+
+def runtime_directory(config_option: str | None) -> str:
+    """Found without checking the config, so that a mistake in it cuts nobody off from the daemons."""
+    if runtime_dir := os.environ.get("HARNESSD_RUNTIME_DIR"):
+        return runtime_dir
+    config_path = places.find_config(config_option)
+    return places.directories(config_path, *_configured_directories(config_path))[1]
 
 
 def _configured_directories(config_path: str | None) -> tuple[str | None, str | None]:
