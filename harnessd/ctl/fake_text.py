@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 CURSOR = "▌"
 _TEXT_WIDTH = 60
+_TELLING_FIELDS = ("file_name", "question", "title", "value", "phone_number", "latitude", "longitude")
 
 
 class Timeline:
@@ -44,14 +45,17 @@ class Timeline:
         return " ".join(parts).rstrip(" |")
 
 
-def message_text(message: Row) -> str:
-    label = "" if message["kind"] == "text" else f"<{_kind(message)}> "
+def message_text(message: Row, with_sender: bool = False) -> str:
+    label = f"{message['sender']}: " if with_sender else ""
+    label += "" if message["kind"] == "text" else f"<{_kind(message)}> "
     marks = [word for key, word in (("edit_date", "edited"), ("pinned", "pinned")) if key in message]
     marks += [f"{reaction['emoji']}{reaction['count']}" for reaction in message.get("reactions", ())]
     if "reply_to" in message:
         marks.insert(0, f"reply to #{message['reply_to']}")
     lines = f"{label}{message['text']}".rstrip().split("\n")
     lines[-1] += f"  ({', '.join(marks)})" if marks else ""
+    options = message.get("media", {}).get("options", ())
+    lines += (f"{index}: {option['text']} ({option['voter_count']})" for index, option in enumerate(options))
     lines += map(_row, message.get("button_rows", ()))
     lead = f"#{message['message_id']:<4} {message['from']:<4}  "
     return lead + f"\n{' ' * len(lead)}".join(map(one_line, lines))
@@ -65,7 +69,8 @@ def state_text(state: Row) -> str:
     ]
     if state["has_older"]:
         lines.append("(older messages are left out; see --limit)")
-    lines += map(message_text, state["messages"])
+    is_shared = chat["type"] in ("group", "supergroup")
+    lines += (message_text(message, with_sender=is_shared) for message in state["messages"])
     if state["draft"]:
         lines.append(f"draft: {one_line(state['draft']['text'])}")
     if state["action"]:
@@ -102,8 +107,7 @@ def _row(buttons: list[Row]) -> str:
 
 def _kind(message: Row) -> str:
     media = message.get("media", {})
-    detail = next((media[key] for key in ("file_name", "question", "title", "value") if key in media), "")
-    return f"{message['kind']} {detail}".rstrip()
+    return " ".join([message["kind"], *(str(media[key]) for key in _TELLING_FIELDS if key in media)])
 
 
 def _has_buttons(params: Row) -> bool:

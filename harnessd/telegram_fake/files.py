@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from harnessd.errors import StoreUnavailable
+from harnessd.telegram_fake.multipart import windows
 from harnessd.telegram_fake.objects import JsonObject
 from harnessd.telegram_fake.records import File
 from harnessd.telegram_fake.storage import Batch, Storage
@@ -51,7 +52,7 @@ class Files:
         storage.on_rollback.append(self._doomed.clear)
 
     def add(
-        self, data: bytes | memoryview, kind: str, owner: int, name: str, mime_type: str, details: JsonObject
+        self, data: memoryview, kind: str, owner: int, name: str, mime_type: str, details: JsonObject
     ) -> File:
         ledger = self._storage.ledger
         salt = secrets.token_urlsafe(36)
@@ -84,11 +85,11 @@ class Files:
         file = self._storage.get(File, number)
         return file if file and (bot_id is None or file.owner in (0, bot_id)) else None
 
-    def _write(self, path: Path, data: bytes | memoryview) -> None:
+    def _write(self, path: Path, data: memoryview) -> None:
         try:
             self._directory.mkdir(mode=0o700, exist_ok=True)
             with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as target:
-                target.write(data)
+                target.writelines(data[window] for window in windows(data))
         except OSError as error:
             path.unlink(missing_ok=True)
             raise StoreUnavailable(f"cannot write to {self._directory}: {error.strerror}") from error

@@ -89,9 +89,10 @@ class HttpServer:
             token = read_token(token_text)
             if request.error:
                 raise request.error
+            content_type = headers.get(b"content-type", b"")
             if b"content-encoding" in headers:
-                body = decompress(headers[b"content-encoding"].strip().lower(), body)
-            params = read_params(query, headers.get(b"content-type", b""), body)
+                body = decompress(headers[b"content-encoding"].strip().lower(), content_type, body)
+            params = read_params(query, content_type, body)
         except ApiError as error:
             self._api.refuse(token, name, error, connection)
         else:

@@ -1,5 +1,6 @@
 """Turns a file into the content of a message."""
 
+import os
 import re
 import struct
 
@@ -86,7 +87,7 @@ def photo_sizes(file: File) -> list[JsonObject]:
 def _mime_type(name: str, kind: str) -> str:
     import mimetypes  # slow to load, and most runs upload nothing
 
-    guessed = mimetypes.guess_type(f"file.{name.rpartition('.')[2]}")[0]
+    guessed = mimetypes.guess_type("file" + os.path.splitext(name)[1])[0]
     return guessed or _USUAL_MIME_TYPES.get(kind, "application/octet-stream")
 
 

@@ -13,7 +13,8 @@ Body = bytes | mmap.mmap
 
 MAX_BOUNDARY_BYTES = 70
 MAX_PART_HEADER_BYTES = 16 * 1024
-MAX_PARTS = 1000
+MAX_ARGUMENTS = 1000
+_WINDOW_BYTES = 2 << 20
 _BOUNDARY = re.compile(rb'boundary[^=]{0,20}=(?:"([^"]*)"|([^;]*))', re.IGNORECASE)
 _ATTRIBUTE = re.compile(r';\s*([\w*]{1,20})=(?:"((?:[^"\\]|\\.)*+)"|([^;]*))')
 
@@ -33,20 +34,35 @@ class Part(msgspec.Struct, frozen=True):
 
 def split_parts(content_type: bytes, body: Body) -> Iterator[Part]:
     delimiter = b"\r\n--" + _boundary(content_type)
-    position = body.find(delimiter[2:], 0)
+    position = _find(body, delimiter[2:], 0)
     if position < 0:
         return
     position += len(delimiter) - 2
-    for _ in range(MAX_PARTS):
+    for _ in range(MAX_ARGUMENTS + 1):
         if body[position : position + 2] != b"\r\n":
             return
         headers_end = body.find(b"\r\n\r\n", position, position + MAX_PART_HEADER_BYTES)
-        end = body.find(delimiter, headers_end + 2) if headers_end >= 0 else -1
+        end = _find(body, delimiter, headers_end + 2) if headers_end >= 0 else -1
         if end < 0:
             raise BadRequest("unexpected end of request content")
         yield _part(body[position:headers_end], memoryview(body)[headers_end + 4 : end])
         position = end + len(delimiter)
     raise TooLarge("too many parameters")
+
+
+def windows(data: memoryview) -> Iterator[slice]:
+    """Steps through an upload. One that is mapped from its spool file would otherwise all become resident."""
+    for start in range(0, len(data), _WINDOW_BYTES):
+        yield slice(start, start + _WINDOW_BYTES)
+        if isinstance(data.obj, mmap.mmap):
+            data.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def _find(body: Body, needle: bytes, start: int) -> int:
+    for window in windows(memoryview(body)[start:]):
+        if (found := body.find(needle, start + window.start, start + window.stop + len(needle))) >= 0:
+            return found
+    return -1
 
 
 def _boundary(content_type: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -11,20 +12,21 @@ import msgspec
 from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
 from harnessd.telegram_fake.lenient_json import decode_ordinary, readable_members
-from harnessd.telegram_fake.multipart import Body, Upload, split_parts
+from harnessd.telegram_fake.multipart import MAX_ARGUMENTS, Body, Upload, split_parts
 from harnessd.telegram_fake.objects import JsonObject
 from harnessd.text import well_formed
 
 MAX_ARGUMENT_BYTES = 1 << 20
 MAX_UPLOAD_BYTES = 50 << 20
 MAX_BODY_BYTES = MAX_UPLOAD_BYTES + MAX_ARGUMENT_BYTES
+_MULTIPART = b"multipart/form-data"
 
 Pairs = Iterable[tuple[str, Any]]
 
 
 def read_params(query: bytes, content_type: bytes, body: Body) -> Params:
     kind = content_type.lower()
-    if b"multipart/form-data" in kind:
+    if _MULTIPART in kind:
         return _from_multipart(query, content_type, body)
     if b"application/json" in kind:
         return _from_json(query, _limited(body))
@@ -33,16 +35,17 @@ def read_params(query: bytes, content_type: bytes, body: Body) -> Params:
     return _merge(query, (), {})
 
 
-def decompress(encoding: bytes, body: Body) -> Body:
+def decompress(encoding: bytes, content_type: bytes, body: Body) -> Body:
     if encoding in (b"none", b"identity"):
         return body
     if encoding not in (b"gzip", b"deflate"):
         raise ApiError(415, "Unsupported Media Type: unsupported content-encoding")
+    most_bytes = MAX_BODY_BYTES if _MULTIPART in content_type.lower() else MAX_ARGUMENT_BYTES
     try:
-        plain = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES + 1)
+        plain = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, most_bytes + 1)
     except zlib.error:
         raise BadRequest("can't decompress request content") from None
-    if len(plain) > MAX_BODY_BYTES:
+    if len(plain) > most_bytes:
         raise TooLarge
     return plain
 
@@ -66,7 +69,7 @@ def _unquote(text: bytes) -> str:
 
 def _from_json(query: bytes, source: bytes) -> Params:
     ordinary = decode_ordinary(source)
-    if ordinary and type(ordinary[0]) is dict:
+    if ordinary and type(ordinary[0]) is dict and len(ordinary[0]) <= MAX_ARGUMENTS:
         values, compact = ordinary
         params = _merge(query, values.items(), {}) if query else Params(values, compact, {})
     else:
@@ -94,7 +97,10 @@ def _from_multipart(query: bytes, content_type: bytes, body: Body) -> Params:
 
 def _merge(query: bytes, pairs: Pairs, uploads: dict[str, Upload]) -> Params:
     values: JsonObject = {}
-    for name, value in (*_form_pairs(query), *pairs):
+    given = list(islice(chain(_form_pairs(query), pairs), MAX_ARGUMENTS + 1))
+    if len(given) > MAX_ARGUMENTS:
+        raise TooLarge("too many parameters")
+    for name, value in given:
         values.setdefault(name, value)
     files = {name: {"file_name": file.file_name, "size": len(file.data)} for name, file in uploads.items()}
     try:

@@ -22,6 +22,7 @@ from harnessd.telegram_fake.records import Chat, Ledger, Post, Record
 
 CACHED_RECORDS = 4096
 CACHED_POSTS = 256
+_BYTES_PER_PLACE = 4096
 _HISTORY_PAGE = 500
 _SWEEP_SECONDS = 60
 
@@ -47,6 +48,12 @@ class Cache(Generic[Key, Item]):
         self._capacity = capacity
         self.recent: dict[Key, Item | None] = {}
         self._older: dict[Key, Item | None] = {}
+        self._extra_places = 0
+
+    def weigh(self, body: bytes) -> bytes:
+        """Count an item by its size too, so that large ones bring the next generation sooner."""
+        self._extra_places += len(body) // _BYTES_PER_PLACE
+        return body
 
     def fetch(self, key: Key, load: Callable[[], Item | None]) -> Item | None:
         if key in self.recent:
@@ -57,8 +64,8 @@ class Cache(Generic[Key, Item]):
         return item
 
     def age(self) -> None:
-        if len(self.recent) > self._capacity:
-            self.recent, self._older = {}, self.recent
+        if len(self.recent) + self._extra_places > self._capacity:
+            self.recent, self._older, self._extra_places = {}, self.recent, 0
 
     def clear(self) -> None:
         self.recent, self._older = {}, {}
@@ -123,7 +130,7 @@ class Storage:
     def post(self, chat: Chat, message_id: int) -> Post | None:
         def load() -> Post | None:
             body = self._store.message(chat.serial, message_id)
-            return _decode_post(body) if body else None
+            return _decode_post(self._posts.weigh(body)) if body else None
 
         if self._batch is None:
             self._posts.age()
@@ -212,7 +219,7 @@ class Storage:
 
     def _load(self, kind: type[R], key: int | str) -> R | None:
         body = self._store.record(kind.__name__, str(key))
-        return _decoder(kind).decode(body) if body else None
+        return _decoder(kind).decode(self._records.weigh(body)) if body else None
 
     def _write(self, batch: Batch) -> None:
         store, ledger = self._store, self.ledger
@@ -230,14 +237,15 @@ class Storage:
                 if record is None:
                     store.remove_record(kind.__name__, str(key))
                 else:
-                    rows.append((kind.__name__, str(key), record.expires, _encode(record)))
+                    body = self._records.weigh(_encode(record))
+                    rows.append((kind.__name__, str(key), record.expires, body))
             store.put_records(rows)
 
     def _write_posts(self, batch: Batch) -> None:
         ledger = self.ledger
         rows: list[MessageRow] = []
         for post in batch.posts.values():
-            body = _encode(post)
+            body = self._posts.weigh(_encode(post))
             ledger.kept_posts += not post.size
             ledger.post_bytes += len(body) - post.size
             post.size = len(body)

@@ -1,4 +1,6 @@
+import gzip
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -6,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from http.client import HTTPException
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +80,20 @@ def test_retention_keeps_the_newest(harness, start):
     for _ in range(3):
         bot.getMe(padding="x" * 400_000)
     assert len(user.Calls()["calls"]) == 2
+
+
+def test_large_requests_do_not_fill_the_memory(harness, start):
+    def peak_megabytes():
+        status = Path(f"/proc/{harness.daemons['telegram-fake'].pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+
+    bot, _ = start()
+    before = peak_megabytes()
+    bot.sendDocument(chat_id=CHAT, document=("a", bytes(45 << 20)))
+    for _ in range(80):
+        bot.sendContact(chat_id=CHAT, phone_number="1", first_name="x", vcard="x" * 500_000)
+    assert bot.post("getMe", gzip.compress(bytes(45 << 20), 1), content_encoding="gzip").status == 413
+    assert peak_megabytes() < before + 25
 
 
 def test_reset_empties_the_fake_and_only_the_fake(harness, start):

@@ -61,6 +61,17 @@ def test_a_bad_file_is_refused_in_telegrams_words(bot, method, params, reason):
     assert bot.refused(method, chat_id=CHAT, **params) == f"Bad Request: {reason}"
 
 
+@pytest.mark.parametrize("name", ["pdf", "notes.nothing-known"])
+def test_only_an_extension_gives_a_mime_type(bot, name):
+    document = bot.sendDocument(chat_id=CHAT, document=(name, b"x"))["document"]
+    assert document["mime_type"] == "application/octet-stream"
+
+
+def test_a_boundary_is_found_wherever_a_large_upload_ends(bot):
+    for size in range(2 * MIB - 16, 2 * MIB + 2, 3):
+        assert bot.sendDocument(chat_id=CHAT, document=("a", bytes(size)))["document"]["file_size"] == size
+
+
 def test_placeholder_bytes_pass_as_a_photo(bot):
     sizes = bot.sendPhoto(chat_id=CHAT, photo=("a.jpg", b"a picture"))["photo"]
     assert download(bot, sizes[-1]["file_id"]) == b"a picture"

@@ -33,6 +33,28 @@ def test_buttons_are_listed_and_tapped(fake, bot):
     assert (missed.returncode, "has no button 'b'" in missed.stderr) == (1, True)
 
 
+def test_a_stranger_can_tap_a_button_that_was_meant_for_another(fake, bot):
+    message_id = bot.say(reply_markup=keyboard("a"))["message_id"]
+    fake.ctl("tap", message_id, "a", "--user", 2000)
+    fake.ctl("tap", message_id, "a", "--user", 2000, "--chat", CHAT)
+    taps = [(tap["from"]["id"], tap["message"]["chat"]["id"]) for tap in bot.heard("callback_query")]
+    assert taps == [(2000, CHAT)] * 2
+    assert "no user 7" in fake.run("harnessctl", "tap", 1, "a", "--user", 2000, "--chat", 7).stderr
+
+
+def test_state_shows_who_spoke_in_a_group_and_how_a_poll_stands(fake, bot, user, new_chat):
+    chat = new_chat()
+    poll = bot.sendPoll(chat_id=chat, question="Tea?", options=["Yes", "No"])
+    user.Vote(chat=chat, message_id=poll["message_id"], options=[1])
+    user.SendLocation(chat=chat, user=2000, latitude=1.5, longitude=2.5)
+    assert fake.run("harnessctl", "state", "--chat", chat).stdout.splitlines()[-4:] == [
+        "#2    bot   Fake Bot: <poll Tea?>",
+        "            0: Yes (0)",
+        "            1: No (1)",
+        "#3    user  User 2000: <location 1.5 2.5>",
+    ]
+
+
 def test_the_timeline_has_one_safe_line_for_each_call(fake, bot):
     bot.say("streaming ▌", reply_markup=json.dumps(keyboard("a")))
     bot.call("editMessageText", chat_id=CHAT, message_id=9, text="\x1b[2J\nline\x9b")

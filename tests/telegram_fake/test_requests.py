@@ -120,6 +120,20 @@ def test_over_a_megabyte_of_arguments_is_refused(bot):
     assert bot.refused("sendMessage", text="x" * (1 << 20)) == "Request Entity Too Large: too many parameters"
 
 
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        (b"a&" * 1001, FORM),
+        (b'{"a":1' + b',"a":1' * 1000 + b"}", "application/json"),
+        (json.dumps(dict.fromkeys(range(1001), 1)).encode(), "application/json"),
+        (multipart(dict.fromkeys(map(str, range(1001)), "")), "multipart/form-data; boundary=BOUNDARY"),
+    ],
+    ids=["form", "repeated", "json", "multipart"],
+)
+def test_over_a_thousand_arguments_are_refused(bot, body, content_type):
+    assert bot.post("getMe", body, content_type).status == 413
+
+
 def test_a_compressed_body_is_read(bot):
     answer = bot.post("sendMessage", gzip.compress(b"chat_id=1000&text=hi"), FORM, content_encoding="gzip")
     assert answer.json["result"]["text"] == "hi"

@@ -166,7 +166,8 @@ class Acting(ControlCalls):
     ) -> Sent:
         """With `stale`, `button` is sent as callback data even if the button or the message has gone."""
         tap = pressing.tap_stale if stale else pressing.tap
-        return await self._act(Who.of(chat, user, bot), lambda seat: tap(seat, message_id, button))
+        who = Who.tapping(self._world, message_id, chat, user, bot)
+        return await self._act(who, lambda seat: tap(seat, message_id, button))
 
     @varlinkmethod
     async def Press(

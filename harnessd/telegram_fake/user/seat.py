@@ -47,6 +47,20 @@ class Who:
             raise Impossible(f"{bot} is not a bot id", "Give the number before the colon of its token")
         return cls(chat, user, bot)
 
+    @classmethod
+    def tapping(
+        cls, world: World, message_id: int, chat: int | None, user: int | None, bot: int | None
+    ) -> "Who":
+        """A stranger may tap in another's private chat, so that a test can see whether the bot checks who tapped."""
+        who = cls.of(None, user, bot)
+        if chat is None:
+            # A bot's private chats share one counter, so the id says which of them is meant.
+            usual = cls.of(None, None, bot).find_chat(world)
+            chat = DEFAULT_USER if usual and world.storage.post(usual, message_id) else who.chat_id
+        if chat <= 0 or user is None:
+            return cls.of(chat, user, bot)
+        return cls(cls.of(chat, None, bot).chat_id, user, bot)
+
     def bot_id(self, world: World) -> int:
         return self.named_bot or world.default_bot_id()
 
@@ -93,6 +107,8 @@ class Seat:
         """The user and the chat come to exist if they do not."""
         user, bot = who.take_user(world), who.take_bot(world)
         chat = world.chat(bot, who.chat_id)
+        if chat is None and who.chat_id > 0:
+            raise Impossible(f"there is no user {who.chat_id}")
         if chat is None:
             chat = new_group(
                 world, who.chat_id, "supergroup" if who.chat_id < SUPERGROUP_IDS else "group", user
