@@ -13,6 +13,11 @@ SourceName = Literal["gitea", "github", "redmine", "discourse"]
 Action = Literal["dispatch_turn", "respond_turn", "pipeline_step", "ignore"]
 
 REPO_NAME = re.compile(r"(?!\.\.?/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
+# What says which jobs run, and with which secrets, as soon as a branch is pushed.
+_CI_DEFINITIONS = (
+    *(".github/workflows", ".gitea/workflows", ".forgejo/workflows"),
+    *(".woodpecker", ".woodpecker.yml", ".woodpecker.yaml", ".drone.yml", ".circleci"),
+)
 _REVIEW = (
     "Review this pull request. Name the defects and risks that matter, each with its file and line, "
     "most serious first. Say so if you find none. Change no files."
@@ -57,9 +62,17 @@ class Forge(Source, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description="The OWNER/NAME repositories to poll; by default, those of the token's account."),
     ] = ()
+    withheld: Annotated[
+        tuple[str, ...],
+        Meta(description="Paths whose changes are shown in the answer and not pushed. Replaces the default."),
+    ] = _CI_DEFINITIONS
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for path in self.withheld:
+            if not path.isprintable() or not {"", ".."}.isdisjoint(path.removesuffix("/").split("/")):
+                mend = 'Write it like ".github/workflows"'
+                raise BadValue(f"{path!r} is not a path in a repository", mend, key="withheld")
         if not all(map(REPO_NAME.fullmatch, self.repos)):
             raise BadValue("not a repository's name", 'Write each like "owner/name"', key="repos")
 

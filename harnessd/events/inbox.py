@@ -100,7 +100,9 @@ class Inbox:
         home, site = self._homes[event.source], event.site
         if not home:
             return
-        if not site or (may_be_one_site(site, home) and self._batch.alias(event.source, home, site) == site):
+        # A wrong guess would post answers on another site's subjects, so public_url leaves no room for one.
+        guessed = not self._policies[event.source].settings.public_url and may_be_one_site(site, home)
+        if not site or (guessed and self._batch.alias(event.source, home, site) == site):
             event.site = home
 
     def _record(self, what: str, fields: Mapping[str, object]) -> None:

@@ -28,7 +28,7 @@ class Policy:
 
     def decide(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> Decision:
         """`is_engaged` says whether the agent is already working on the event's subject."""
-        account = account or self._presumed_account()
+        account = account or self.presumed_account()
         if account and account.did(event):
             return Decision("ignore", OWN_ACCOUNT)
         if event.actor and not self.trusts(event):
@@ -47,7 +47,7 @@ class Policy:
 
     def concerns_conductor(self, event: Event, decision: Decision) -> bool:
         """Beside starting turns, the conductor tracks what ends its work, and fills in what payloads omit."""
-        if decision.action != "ignore" or event.closed or event.verb == "unassigned":
+        if decision.action != "ignore" or event.closed or event.verb == "unassigned" or event.displaced:
             return True
         incomplete = event.verb == "reviewed" or event.private is None
         return (incomplete and decision.reason == NOT_ADDRESSED) or self.lacks_login(event)
@@ -65,6 +65,10 @@ class Policy:
         login = "" if event.user_id and event.login.isdigit() else event.login.lower()
         return not self._actors.isdisjoint(("*", login, event.user_id))
 
+    def names(self, login: str) -> bool:
+        """Whether this person is an actor by name, and not merely because anyone is."""
+        return login.lower() in self._actors
+
     def lacks_login(self, event: Event) -> bool:
         """Redmine 7 sends no login, so the API must say whether this actor is among those listed."""
         if event.login or not event.user_id or self.trusts(event):
@@ -74,14 +78,14 @@ class Policy:
     def rules_for(self, event: Event) -> list[Rule]:
         return [rule for rule in self._rules if _applies(rule, event)]
 
-    def _why_untrusted(self, event: Event) -> str:
-        reason = f"the actor is not in [events.{self._name}] actors"
-        return f"{reason} (user id {event.user_id})" if event.user_id else reason
-
-    def _presumed_account(self) -> Account | None:
+    def presumed_account(self) -> Account | None:
         """With no token to ask, a mention such as "@agent" names the account."""
         mention = (self.settings.mention or "").strip()
         return Account(mention[1:]) if mention.startswith("@") and not self.settings.token else None
+
+    def _why_untrusted(self, event: Event) -> str:
+        reason = f"the actor is not in [events.{self._name}] actors"
+        return f"{reason} (user id {event.user_id})" if event.user_id else reason
 
     def _addresses(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> bool:
         mention = self.settings.mention or f"@{account.login if account else ''}"

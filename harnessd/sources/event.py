@@ -55,12 +55,19 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     text: str = ""
     private: bool | None = False  # None: the payload does not say
     assignee: str = ""  # who was assigned or unassigned, where the payload says
+    displaced: str = ""  # Redmine has one assignee: who had the issue until this change
+    verdict: str = ""  # of a review: "approved it" or "asked for changes"
     serial: int = 0  # the Redmine journal, the Discourse post number, or the review
     old_status: str = ""  # Redmine: the status that the issue left
 
     @property
     def subject(self) -> str:
         return subject_id(self.source, self.site, self.repo, self.number)
+
+    def field(self, name: str) -> str | None:
+        """A custom field's value, however its name is cased or spaced. None if there is no such field."""
+        wanted = name.casefold().split()
+        return next((value for key, value in self.fields.items() if key.casefold().split() == wanted), None)
 
 
 class Account(msgspec.Struct, frozen=True):

@@ -121,6 +121,13 @@ _VERBS: dict[str, Verb] = {
     "pull_request_review.submitted": "reviewed",
     "pull_request_review_comment.created": "reviewed",
 }
+# By a review's state; Gitea's webhook has none, and says it in the kind.
+VERDICTS = {
+    **dict.fromkeys(("approved", "pull_request_approved.reviewed"), "approved it"),
+    **dict.fromkeys(
+        ("changes_requested", "request_changes", "pull_request_rejected.reviewed"), "asked for changes"
+    ),
+}
 _KNOWN_NAMES = {kind.partition(".")[0] for kind in _VERBS}
 _decoder = msgspec.json.Decoder(Payload)
 
@@ -162,7 +169,7 @@ def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
     event.number = payload.number if issue.number is None else issue.number
     if event.number is None and event.verb != "other":
         raise Unreadable("the issue has no number")
-    people = [*(issue.assignees or [issue.assignee]), *(issue.requested_reviewers or ())]
+    people = [*(issue.assignees or (issue.assignee,)), *(issue.requested_reviewers or ())]
     event.site = event.site or site_above(issue.html_url, 4)
     event.title = issue.title
     event.description = issue.body or ""
@@ -202,6 +209,7 @@ def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
 def _describe_review(event: Event, payload: Payload) -> None:
     if review := payload.review:
         event.serial, event.text = review.id, review.body or review.content or ""
+        event.verdict = VERDICTS.get(review.state.lower() or event.kind, "")
         event.occurred_at = seconds(review.submitted_at) or event.occurred_at
     elif comment := payload.comment:
         # GitHub sends each inline comment apart from the review that holds it.

@@ -159,7 +159,7 @@ def event_from(kind: str, issue: Issue, journal: Journal | None) -> Event:
         description=(issue.description or "").replace("\r\n", "\n"),
         labels=tuple(label.name for label in (issue.tracker, issue.category) if label),
         assignees=(str(assignee.id),) if assignee else (),
-        fields={f.name or f.custom_field_name: f.first_value for f in fields if f.first_value},
+        fields={f.name or f.custom_field_name: f.first_value for f in fields},
         closed=_is_closed(issue),
         updated_at=seconds(issue.updated_on),
     )
@@ -182,6 +182,7 @@ def _describe_journal(event: Event, issue: Issue, journal: Journal) -> None:
     event.private = journal.private_notes if event.text else False
     assignment, status = journal.change_of("assigned_to_id"), journal.change_of("status_id")
     event.old_status = status[0] if status else ""
+    event.displaced = assignment[0] if assignment else ""
     if assignment and assignment[1] and not event.closed:
         event.verb, event.assignee = "assigned", assignment[1]
     elif status and issue.closed_on and not event.closed:

@@ -13,6 +13,7 @@ from harnessd.store.schema.events import accounts, engagements, event_outcomes, 
 
 # How far back a subject's history is searched for an earlier sign of the same act.
 _RECENT = 200
+PRUNED = "pruned"  # the reason of an event of which only a trace is left
 _decoder = msgspec.json.Decoder(Event)
 
 
@@ -92,12 +93,13 @@ def latest(connection: Connection, limit: int) -> list[Listed]:
     names = ("id", "received_at", "source", "kind", "subject", "actor", "title", "repo", "number", "digest")
     overruled = (func.coalesce(event_outcomes.c[name], events.c[name]) for name in ("action", "reason"))
     query = select(*(events.c[name] for name in names), *overruled, event_outcomes.c.turn_id)
-    query = query.outerjoin_from(events, event_outcomes).order_by(events.c.id.desc()).limit(limit)
+    query = query.outerjoin_from(events, event_outcomes).where(events.c.reason != PRUNED)
+    query = query.order_by(events.c.id.desc()).limit(limit)
     return [Listed(*row) for row in reversed(connection.execute(query).all())]
 
 
 def get(connection: Connection, event_id: int) -> Stored | None:
-    row = connection.execute(_stored().where(events.c.id == event_id)).first()
+    row = connection.execute(_stored().where(events.c.id == event_id, events.c.reason != PRUNED)).first()
     return _from_row(row) if row else None
 
 
@@ -157,6 +159,7 @@ def set_outcome(
     values = {
         "subject": stored.event.subject,
         "deed": stored.event.deed,
+        "private": stored.event.private,
         "time": time.time(),
         "turn_id": turn_id,
     }
@@ -201,16 +204,18 @@ def set_account(connection: Connection, source: str, site: str, credential: str,
         connection.execute(insert(accounts).values(values))
 
 
-def _stored() -> Select[int, float, bytes, str, int | None, str | None]:
-    outcome = event_outcomes.c
+def _stored() -> Select[int, float, bytes, str, int | None, str | None, bool | None]:
+    own, outcome = events.c, event_outcomes.c
     query = select(
-        events.c.id, events.c.received_at, events.c.detail, events.c.reason, outcome.turn_id, outcome.deed
+        own.id, own.received_at, own.detail, own.reason, outcome.turn_id, outcome.deed, outcome.private
     )
     return query.outerjoin_from(events, event_outcomes)
 
 
-def _from_row(row: Row[int, float, bytes, str, int | None, str | None]) -> Stored:
-    event_id, received_at, detail, reason, turn_id, deed = row
+def _from_row(row: Row[int, float, bytes, str, int | None, str | None, bool | None]) -> Stored:
+    event_id, received_at, detail, reason, turn_id, deed, private = row
     event = _decoder.decode(detail)
     event.deed = deed or event.deed
+    if event.private is None:
+        event.private = private
     return Stored(event_id, received_at, event, reason, turn_id)

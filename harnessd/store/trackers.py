@@ -34,6 +34,7 @@ class Checkout:
     branch: str
     base: str
     remark: str = ""
+    untrusted: bool = False
 
 
 @dataclass(frozen=True)

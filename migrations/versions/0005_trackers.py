@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("branch", sa.Text(), nullable=False),
         sa.Column("base", sa.Text(), nullable=False),
         sa.Column("remark", sa.Text(), nullable=False),
+        sa.Column("untrusted", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("subject"),
     )
     op.create_table(

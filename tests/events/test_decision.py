@@ -190,6 +190,7 @@ def test_these_do_not(text):
     [
         ({"gitea": {"token": "env:T"}}, "token"),
         ({"gitea": {"repos": ["../x"]}}, "repos"),
+        ({"gitea": {"withheld": ["/ci"]}}, "withheld"),
         ({"gitea": {"mention": "@"}}, "mention"),
         ({"redmine": {"secret_header": "X_Secret"}}, "secret_header"),
         ({"rules": [{"kind": "push"}]}, "action"),

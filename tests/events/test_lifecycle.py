@@ -16,8 +16,10 @@ from contextlib import closing, suppress
 import pytest
 
 from tests.events.deliveries import (
+    discourse,
     forge_payload,
     gitea,
+    post_payload,
     receive_from_all,
     redmine,
     redmine_payload,
@@ -55,6 +57,16 @@ def test_a_source_whose_secret_is_missing_is_refused_and_the_others_work(harness
     proxied = {"X-Redmine-Signature-256": None, "X-Proxy-Secret": "corpus-secret"}
     assert fresh().to(harness).status == 401
     assert redmine(redmine_payload()).with_headers(proxied).to(harness).status == 200
+
+
+@pytest.mark.parametrize(
+    ("public_url", "site"), [(None, "127.0.0.1:1"), ("https://forum.example.org", "10.0.0.5")]
+)
+def test_another_name_is_taken_for_the_configured_site_only_without_a_public_url(harness, public_url, site):
+    receive_from_all(harness, url="http://127.0.0.1:1", public_url=public_url)
+    harness.start("events")
+    discourse("post_created", post_payload("Hello", 1), "http://10.0.0.5").to(harness)
+    assert stored(harness)[0].subject == f"discourse:{site}#1"
 
 
 def test_the_receiver_does_not_load_the_http_client():

@@ -66,11 +66,12 @@ class Gitea:
         )
         return repo
 
-    def add_file(self, repo, path, text, **branches):
+    def add_file(self, repo, path, text, user="alice", **branches):
         self.call(
             "POST",
             f"{repo}/contents/{path}",
             {"content": base64.b64encode(text.encode()).decode()} | branches,
+            user,
         )
 
     def file(self, repo, path, ref):

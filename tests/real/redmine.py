@@ -1,5 +1,6 @@
 """Debian's Redmine on loopback, with a copy of its database. It serves REST, and sends no webhooks."""
 
+import hashlib
 import json
 import os
 import re
@@ -27,7 +28,8 @@ users = %w[alice agent-bot carol].to_h do |login|
   [login, user]
 end
 manager, reporter = Role.givable.first, Role.givable.last
-projects = {{ops: manager, bulk: manager, limited: reporter}}.to_h do |name, role|
+editor = Role.create!(name: 'Editor without notes', permissions: %i[view_issues edit_issues])
+projects = {{ops: manager, bulk: manager, limited: reporter, mute: editor}}.to_h do |name, role|
   project = Project.create!(name: name.to_s, identifier: name.to_s, trackers: Tracker.all)
   Member.create!(project: project, user: users['alice'], roles: [manager])
   Member.create!(project: project, user: users['agent-bot'], roles: [role])
@@ -94,7 +96,7 @@ def _install(directory):
 def running_redmine(address):
     assert os.geteuid() == 0, "only root can read the database that Debian's Redmine package sets up"
     apt("redmine-sqlite", "redmine")
-    directory = cached("redmine", _install)
+    directory = cached(f"redmine-{hashlib.sha256(SEED.encode()).hexdigest()[:8]}", _install)
     redmine = Redmine(f"http://{address}", json.loads((directory / "users.json").read_text()))
     with tempfile.TemporaryDirectory(prefix="redmine-") as folder:
         database = shutil.copy(directory / "seed.sqlite3", folder)

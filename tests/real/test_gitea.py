@@ -1,7 +1,5 @@
 """Issue to pull request, with a real Gitea."""
 
-import time
-
 import pytest
 
 from harnessd.testing.harness import TemporaryHarness
@@ -9,6 +7,7 @@ from tests.events.deliveries import SECRET
 from tests.real.gitea import running_gitea
 from tests.support import wait_until
 from tests.trackers.rig import SOURCE, rigged, run
+from tests.trackers.stand_in import next_second
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +38,7 @@ def start(rig, **settings):
     # The first poll takes the second in which the conductor starts for history.
     rig.start("events", "conductor")
     rig.wait_for_account()
-    started = int(time.time())
-    wait_until(lambda: int(time.time()) > started)
+    next_second()
 
 
 def assign(gitea, repo, body):
@@ -71,6 +69,7 @@ def review(gitea, repo, number, text):
 
 @pytest.mark.parametrize("poll_seconds", [0, 0.3])
 def test_an_issue_becomes_a_pull_request_that_comments_update(gitea, rig, repo, poll_seconds):
+    gitea.add_file(repo, "history.txt", "a second commit, so that the checkout is shallow")
     start(rig, poll_seconds=poll_seconds)
     main = gitea.call("GET", f"{repo}/branches/main")["commit"]["id"]
     issue = assign(gitea, repo, run("echo first > fix.txt"))
@@ -150,6 +149,19 @@ def test_a_mention_in_an_inline_comment_is_found_though_no_webhook_has_it(gitea,
     review(gitea, repo, number, "@agent-bot is this right?")
     answered(gitea, repo, number, 1)
     assert len(rig.turns(number)) == 1
+
+
+def test_a_pull_request_from_a_strangers_fork_is_read_and_never_pushed(gitea, rig):
+    repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, private=False)
+    start(rig, actors=["alice"])
+    fork = "/repos/" + gitea.call("POST", f"{repo}/forks", {}, user="carol")["full_name"]
+    gitea.add_file(fork, "theirs.txt", "their line\n", user="carol")
+    asked = {"title": "From a fork", "head": "carol:main", "base": "main"}
+    number = gitea.call("POST", f"{repo}/pulls", asked, user="carol")["number"]
+    comment(gitea, repo, number, "@agent-bot " + run("cat .harnessd-pull.diff; echo our line >> theirs.txt"))
+    answered(gitea, repo, number, 1)
+    assert all(text in gitea.answers(repo, number)[0] for text in ("+their line", "from a fork", "+our line"))
+    assert [branch["name"] for branch in gitea.call("GET", f"{repo}/branches")] == ["main"]
 
 
 def test_an_outsider_on_a_public_repository_starts_nothing(gitea, rig):

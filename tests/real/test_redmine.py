@@ -1,14 +1,20 @@
 """Issue to note, and intake, with a real Redmine. It sends no webhooks, so the tests send Redmine 7's."""
 
-import time
+import asyncio
+from contextlib import closing
 
 import pytest
 
+from harnessd.conductor.trackers import intake
+from harnessd.conductor.trackers.check import check_services
+from harnessd.config import load_config
+from harnessd.store import open_database
 from harnessd.testing.harness import TemporaryHarness
 from tests.events import deliveries
 from tests.real.redmine import BULK_ISSUES, running_redmine
 from tests.support import wait_until
 from tests.trackers.rig import SOURCE, rigged
+from tests.trackers.stand_in import next_second
 
 NOTHING = "Nothing to do"
 
@@ -24,12 +30,6 @@ def rig(redmine):
     token = f"literal:{redmine.keys['agent-bot']}"
     with rigged(redmine=SOURCE | {"url": redmine.url, "token": token, "poll_seconds": 0.5}) as rig:
         yield rig
-
-
-def next_second():
-    """Redmine's times have whole seconds."""
-    started = int(time.time())
-    wait_until(lambda: int(time.time()) > started)
 
 
 def start(rig, **settings):
@@ -107,14 +107,39 @@ def test_a_private_answer_is_withheld_where_redmine_would_publish_it(redmine, ri
     assert redmine.answers(number) == []
 
 
+def test_a_note_that_redmine_drops_is_not_taken_for_posted(redmine, rig):
+    start(rig, poll_seconds=0)
+    rig.deliver(webhook(redmine, assign(redmine, "Unanswerable", project="mute")))
+    wait_until(lambda: "dropped the note" in rig.problems())
+
+
 def test_intake_reads_every_page_and_the_class_field(redmine, rig):
     take_in(rig, redmine, "project_id=bulk&assigned_to_id=me")
-    for _ in range(BULK_ISSUES):
-        done = rig.run("harnessd", "once")
-        assert done.returncode == 0, done.stderr
-    assert NOTHING in rig.run("harnessd", "once").stdout
-    assert len({request.prompt for request in rig.model.requests}) == BULK_ISSUES
-    assert [request.model for request in rig.model.requests] == ["small"] * (BULK_ISSUES - 1) + ["large"]
+    issues = asyncio.run(intake.list_issues(load_config(rig.config_path)))
+    assert [issue.title for issue in issues] == [f"Bulk {n}" for n in range(1, BULK_ISSUES + 1)]
+    # A run for each would take minutes, so only the first, the first of page two and the last are left.
+    left = [issues[0], issues[100], issues[-1]]
+    with closing(open_database(rig.database_path)) as db, db.write() as connection:
+        for issue in issues:
+            if issue not in left:
+                intake.mark_handled(connection, issue)
+    runs = [rig.run("harnessd", "once") for _ in range(4)]
+    assert [(done.returncode, NOTHING in done.stdout) for done in runs] == [(0, False)] * 3 + [(0, True)]
+    assert [
+        (request.prompt.splitlines()[0].split(": ")[1], request.model) for request in rig.model.requests
+    ] == [
+        ("Bulk 1", "small"),
+        ("Bulk 101", "small"),
+        (f"Bulk {BULK_ISSUES}", "large"),
+    ]
+
+
+@pytest.mark.parametrize(("name", "found"), [("task\xa0class", True), ("Class", False)])
+def test_check_says_when_no_issue_has_the_class_field(redmine, rig, name, found):
+    take_in(rig, redmine, "issue_id=1")
+    rig.configure(intake={"class_field": name})
+    finding = asyncio.run(check_services(load_config(rig.config_path)))[-1]
+    assert (finding.ok, "none has a custom field" in finding.text) == (True, not found)
 
 
 def test_a_wrong_key_is_an_intake_failure(redmine, rig):

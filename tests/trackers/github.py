@@ -42,6 +42,7 @@ class GitHub(StandIn):
         self.git("init", "--bare", "--initial-branch=main")
         self.git("clone", self._bare, self._clone)
         self.commit("main", "README.md", "Widgets\n", start=None)
+        self.commit("main", "README.md", "Widgets\n\nWith a history.\n")
 
     # What people do. Each gives the delivery that announces it.
 
@@ -66,6 +67,15 @@ class GitHub(StandIn):
         head = {"ref": branch, "sha": self.git("rev-parse", branch), "repo": self.repository}
         return self.open_issue(body, by, head=head, base={"ref": base}, merged=False, **more)
 
+    def open_pull_from_fork(self, by):
+        """Its commit is in the repository only under refs/pull."""
+        self.commit("fork", "from-fork.txt", "")
+        number, _ = self.open_pull("From a fork.", "fork", by=by)
+        self.issues[number]["head"] |= {"ref": "main", "repo": {"full_name": f"{by}/widgets"}}
+        self.git("update-ref", f"refs/pull/{number}/head", "fork")
+        self.git("branch", "-D", "fork")
+        return number
+
     def assign(self, number, login, by="alice", at=None):
         self.issues[number]["assignees"].append(user := {"login": login})
         self._note(number, "assigned", by, at, assignee=user)
@@ -78,9 +88,9 @@ class GitHub(StandIn):
             "issue_comment", payload | {"repository": self.repository, "sender": {"login": by}}
         )
 
-    def review(self, number, body, inline):
+    def review(self, number, body, inline, state="commented"):
         review = self._note(
-            number, "reviewed", "alice", None, body=body, user={"login": "alice"}, state="commented"
+            number, "reviewed", "alice", None, body=body, user={"login": "alice"}, state=state
         )
         about = {"path": "README.md", "line": 1, "pull_request_review_id": review["id"]}
         review["inline"] = [{"id": next(self._ids), "body": text} | about for text in inline]

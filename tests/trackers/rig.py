@@ -10,18 +10,18 @@ from tests.support import wait_until
 
 SOURCE = {"secret": f"literal:{SECRET}", "actors": ["alice", "bob"]}
 SCRIPT = [
-    Rule(regex=r"(?s).*RUN<(.*?)>>", replies=[Reply(bash="{{1}}"), "Ran it: {{result}}"]),
-    Rule(match="RECALL", replies=["I recall: {{history}}"]),
-    Rule(match="HOLD", replies=["{{hold}}Released."]),
-    Rule(match="BREAK", replies=[Reply(status=400, error="internal-host-name is unwell")]),
-    Rule(match="RAMBLE", replies=["x" * 70_000]),
+    Rule(regex=r"(?s)\A.*RUN (.*?) END", replies=[Reply(bash="{{1}}"), "Ran it: {{result}}"]),
+    Rule(regex="RECALL", replies=["I recall: {{history}}"]),
+    Rule(regex="HOLD", replies=["{{hold}}Released."]),
+    Rule(regex="BREAK", replies=[Reply(status=400, error="internal-host-name is unwell")]),
+    Rule(regex="RAMBLE", replies=["x" * 70_000]),
     Rule(replies=["OK."]),
 ]
 
 
 def run(command):
     """Text that has the scripted model run a command."""
-    return f"RUN<{command}>>"
+    return f"RUN {command} END"
 
 
 class Rig(TemporaryHarness):

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from tests.support import wait_until
+
 
 def now(offset=0):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + offset))
+
+
+def next_second():
+    """The services' times have whole seconds."""
+    started = now()
+    wait_until(lambda: now() > started)
 
 
 @dataclass
@@ -89,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_GET = do_POST = do_PUT = serve
+    do_GET = do_POST = do_PUT = serve  # noqa: N815 - the names that http.server calls
 
     def log_message(self, *_):
         pass

@@ -63,7 +63,15 @@ def test_a_message_that_no_webhook_brought_is_answered_in_its_own_topic(rig, for
     assert len(rig.turns(topic)) == 1
 
 
-def test_a_poll_reads_back_through_several_pages(rig, forum, topic):
+def test_a_poll_reads_back_through_several_pages_and_a_rate_limit(rig, forum, topic):
+    def limit_the_second_page():
+        asked = [one.query for one in forum.requests[before:] if one.path == "/posts.json"]
+        if len(asked) > 1 and "before" in asked[-1] and "before" not in asked[-2]:
+            return 429, {}, {"Retry-After": "1"}
+        return None
+
+    before = len(forum.requests)
+    forum.after[r"GET /posts\.json"] = limit_the_second_page
     forum.faults[r"GET /posts\.json"] = (503, {})
     forum.write(topic, "@agent-bot buried")
     for n in range(12):

@@ -15,7 +15,7 @@ def hub(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rig(hub):
-    settings = {"actors": ["*"], "url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}
+    settings = {"actors": ["*", "bob"], "url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}
     with rigged(github=SOURCE | settings) as rig:
         rig.start("events", "conductor")
         rig.wait_for_account()
@@ -107,6 +107,50 @@ def test_changes_to_somebody_elses_pull_request_are_proposed_to_its_branch(rig, 
     assert files_in(hub, pull) == ["README.md", "ours.txt", "theirs.txt"]
 
 
+def test_a_strangers_fork_is_never_pushed_and_the_changes_go_in_the_answer(rig, hub):
+    number, branches = hub.open_pull_from_fork("carol"), hub.git("branch")
+    rig.handle(hub.comment(number, "@agent-bot " + run("echo mended >> from-fork.txt; touch .hidden")))
+    rig.handle(hub.comment(number, run("ls")))
+    changed, looked = hub.answers(number)
+    assert all(text in changed for text in ("comes from a fork", "+mended", "b/.hidden"))
+    assert ("from-fork.txt" in looked, "comes from a fork" in looked) == (True, False)
+    assert hub.git("branch") == branches
+
+
+def test_changes_to_the_fork_of_a_named_actor_are_proposed_to_the_base(rig, hub):
+    number = hub.open_pull_from_fork("bob")
+    rig.handle(hub.comment(number, "@agent-bot " + run("touch ours.txt")))
+    (pull,) = hub.pulls_for(number)
+    assert (pull["base"]["ref"], files_in(hub, pull)) == ("main", ["README.md", "from-fork.txt", "ours.txt"])
+
+
+def test_a_workflow_that_the_agent_writes_is_shown_and_never_pushed(rig, hub):
+    workflow = "mkdir -p .github/workflows; echo 'on: push' | tee .github/workflows/new.yml .github/NOTES"
+    number = assign(rig, hub, run(workflow))
+    rig.handle(hub.comment(number, run("touch more")))
+    assert files_in(hub, hub.pulls_for(number)[0]) == [".github/NOTES", "README.md", "more"]
+    assert ["+on: push" in answer for answer in hub.answers(number)] == [True, False]
+
+
+def test_an_approval_is_told_as_one(rig, hub):
+    (pull,) = hub.pulls_for(assign(rig, hub, run("touch one")))
+    rig.handle(*hub.review(pull["number"], None, [], state="approved"))
+    assert "alice approved it." in rig.turns(pull["number"])[0].prompt
+
+
+def test_a_subject_that_the_service_fails_on_keeps_its_order_and_holds_up_no_other(rig, hub):
+    hub.commit("poisoned", "poisoned.txt", "")
+    number, _ = hub.open_pull("Mine.", "poisoned")
+    hub.faults[f"GET .*/pulls/{number}/reviews"] = (500, {})
+    other, opened = hub.open_issue("@agent-bot hello")
+    rig.deliver(*hub.review(number, "@agent-bot first", []), hub.comment(number, "@agent-bot second"), opened)
+    wait_until(lambda: hub.answers(other))
+    assert rig.turns(number) == []
+    hub.faults.clear()
+    rig.settle()
+    assert ["second" in turn.prompt for turn in rig.turns(number)] == [False, True]
+
+
 def test_a_review_with_inline_comments_is_one_turn_that_has_them_all(rig, hub):
     (pull,) = hub.pulls_for(assign(rig, hub, run("touch one")))
     rig.handle(*hub.review(pull["number"], "Two things.", ["Rename this.", "And test it."]))
@@ -134,7 +178,8 @@ def test_git_settings_that_the_agent_writes_are_never_run(rig, hub):
     sign = rig.root / "ran-outside"
     plant = (
         f"git init -q && git config core.fsmonitor 'touch {sign}' && git config filter.x.clean 'touch {sign}' && "
-        f"printf '#!/bin/sh\\ntouch {sign}' | tee .git/hooks/pre-commit .git/hooks/pre-push && chmod +x .git/hooks/* && "
+        f"printf '#!/bin/sh\\ntouch {sign}' | tee .git/hooks/pre-commit .git/hooks/pre-push && "
+        "chmod +x .git/hooks/* && "
         "echo '* filter=x' > .gitattributes && git add . && git -c user.name=a -c user.email=a@b commit -qnm x"
     )
     number = assign(rig, hub, run(f"mkdir sub; {plant}; cd sub; {plant}; mkfifo .gitignore"))

@@ -9,7 +9,7 @@ from harnessd.config import load_config
 from tests.support import wait_until
 from tests.trackers.github import REPO, TOKEN, GitHub
 from tests.trackers.rig import SOURCE, rigged
-from tests.trackers.stand_in import now
+from tests.trackers.stand_in import next_second, now
 
 
 @pytest.fixture
@@ -61,6 +61,39 @@ def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
         ("issue_comment.created", False),
         ("issues.assigned", False),
     ]
+
+
+def test_an_issue_that_cannot_be_read_holds_up_no_other_and_is_not_lost(rig, hub):
+    rig.start("conductor")
+    polled(rig, hub)
+    hub.faults["GET .*/issues/1/timeline"] = (500, {})
+    broken, sound = (hub.open_issue("@agent-bot hello")[0] for _ in range(2))
+    wait_until(lambda: hub.answers(sound) and "polling fails" in rig.problems())
+    hub.faults.clear()
+    polled(rig, hub)
+    assert (len(hub.answers(broken)), len(hub.answers(sound)), rig.problems()) == (1, 1, "")
+
+
+def test_a_restart_before_the_first_poll_has_worked_loses_nothing(rig, hub):
+    hub.faults["GET /user/repos"] = (503, {})
+    rig.start("conductor")
+    wait_until(lambda: "polling fails" in rig.problems())
+    rig.stop("conductor")
+    next_second()
+    number, _ = hub.open_issue("@agent-bot hello")
+    hub.faults.clear()
+    rig.start("conductor")
+    assert wait_until(lambda: hub.answers(number))
+
+
+def test_polling_leaves_the_last_of_the_quota_to_answers(rig, hub):
+    quota = {"X-RateLimit-Limit": 5000, "X-RateLimit-Remaining": 900}
+    hub.faults["GET /user/repos"] = (200, [hub.repository], quota | {"X-RateLimit-Reset": 2**32})
+    rig.start("events", "conductor")
+    wait_until(lambda: "polling is paused" in rig.problems())
+    number, opened = hub.open_issue("@agent-bot hello")
+    rig.handle(opened)
+    assert (len(hub.answers(number)), hub.count(f"GET {REPO}/issues")) == (1, 0)
 
 
 def test_events_wait_until_the_account_is_known_and_are_then_judged_again(rig, hub):

@@ -162,7 +162,7 @@ def test_a_rule_gives_a_turn_to_an_event_without_a_subject(rig):
 
 
 def test_redmines_custom_field_sets_the_class(rig, number):
-    rig.handle(redmine(redmine_payload(number, custom_fields=[{"name": "Task class", "value": "code"}])))
+    rig.handle(redmine(redmine_payload(number, custom_fields=[{"name": "task\xa0Class ", "value": "code"}])))
     assert rig.turns(number)[0].model == "large"
 
 

@@ -11,6 +11,7 @@ from harnessd.conductor.trackers.links import Link, retry_seconds
 from harnessd.conductor.trackers.work import queue_turn, task_for
 from harnessd.errors import HarnessError
 from harnessd.service import log
+from harnessd.sources.api.base import Setbacks
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.decision import NOT_ADDRESSED, Decision
 from harnessd.sources.event import SAME_MOMENT_SECONDS, Event
@@ -62,16 +63,23 @@ class Admission:
         return turn
 
     async def _drain(self) -> bool:
-        after, held = 0, False
+        after, held, setbacks = 0, False, Setbacks()
+        stuck: set[str] = set()
         while True:
             with self._engine.db.read() as connection:
                 batch = events.pending(connection, self._link.name, after, _BATCH)
             if not batch:
+                setbacks.raise_first()
                 return held
             after = batch[-1].id
             due = [stored for stored in batch if not self._awaits_company(stored)]
             held |= len(due) < len(batch)
-            completed = [_with_event(stored, await self._complete(stored.event)) for stored in due]
+            completed = []
+            for stored in (stored for stored in due if stored.event.subject not in stuck):
+                stuck.add(stored.event.subject)
+                with setbacks.deferred():
+                    completed.append(_with_event(stored, await self._complete(stored)))
+                    stuck.remove(stored.event.subject)
             with self._engine.db.write() as connection:
                 for stored in completed:
                     if events.take_pending(connection, stored.id):
@@ -85,7 +93,8 @@ class Admission:
         bare = event.verb == "reopened" and not event.deed
         return bool(partial or bare) and 0 <= time.time() - stored.received_at < SAME_MOMENT_SECONDS
 
-    async def _complete(self, event: Event) -> Event:
+    async def _complete(self, stored: Stored) -> Event:
+        event = stored.event
         if api := self._link.api_for(event):
             try:
                 if self._link.policy.lacks_login(event):
@@ -93,15 +102,15 @@ class Admission:
                 if self._link.policy.trusts(event):
                     event = await api.complete(event)
             except ServiceError as error:
-                if not error.permanent:
+                if not (error.permanent or (error.is_local and time.time() - stored.received_at > _HOUR)):
                     raise
                 log.warning(f"going by the payload alone: {error}", source=event.source)
         return self._private_unless_known(event)
 
     def _private_unless_known(self, event: Event) -> Event:
-        if event.private is not None:
-            return event
-        return msgspec.structs.replace(event, private=self._link.api_for(event) is not None)
+        """With no API to ask it stays unknown, and its turn is never posted."""
+        unknown = event.private is None and self._link.api_for(event)
+        return msgspec.structs.replace(event, private=True) if unknown else event
 
     def _admit(self, connection: Connection, stored: Stored) -> None:
         if self._is_taken_away(connection, stored):
@@ -164,6 +173,8 @@ class Admission:
 
     def _is_taken_away(self, connection: Connection, stored: Stored) -> bool:
         event = stored.event
+        if event.displaced:
+            return self._is_agent_among((event.displaced,))
         if event.verb != "unassigned" or self._is_agent_among(event.assignees):
             return False
         return self._is_agent_among(

@@ -50,7 +50,12 @@ async def _describe(link: Link) -> str:
 
 
 async def _check_intake(config: Config) -> Finding:
+    assert config.intake
     try:
-        return Finding("intake", True, f"issues in scope: {len(await list_issues(config))}")
+        issues = await list_issues(config)
     except HarnessError as error:
         return Finding("intake", False, str(error))
+    text, name = f"issues in scope: {len(issues)}", config.intake.class_field
+    if issues and all(issue.event.field(name) is None for issue in issues):
+        text += f"; none has a custom field {name!r} ([intake] class_field), so it sets no task class"
+    return Finding("intake", True, text)

@@ -5,14 +5,18 @@ import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harnessd.conductor.context import clean
+from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.git import Access, Git, GitError
 from harnessd.conductor.trackers.wording import DIFF_FILE, name_of
 from harnessd.conductor.trackers.work import Work, turn_key
 from harnessd.config import Config
+from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
 from harnessd.service import log
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.decision import Policy
 from harnessd.sources.event import subject_id
 from harnessd.store import Connection, Database, audit, conversations, events, trackers, turns
 from harnessd.store.trackers import Checkout, OwnPull
@@ -31,6 +35,12 @@ class Job:
     work: Work
     api: ForgeApi
     login: str
+    policy: Policy
+
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        assert isinstance(self.policy.settings, Forge)
+        return self.policy.settings.withheld
 
     @property
     def repo(self) -> str:
@@ -48,7 +58,9 @@ class Checkouts:
             git, known = self._git(job.work.thread), self._known(job.work.thread)
         if known and known.turn_id == job.turn.id and git.tree.is_dir():
             return git.tree  # the turn resumes, among its own changes
-        start = known.start if known and git.tree.is_dir() and git.repository.is_dir() else ""
+        # Changes that the last turn could not publish are carried along. Those that it withheld are not.
+        unpublished = known if known and not known.remark else None
+        start = unpublished.start if unpublished and git.tree.is_dir() and git.repository.is_dir() else ""
         # Recorded first, so that even a failed fetch is cleared away with its subject.
         self._save(Checkout(job.work.thread, 0, start, "", ""))
         await git.create(excluded=DIFF_FILE)
@@ -71,11 +83,16 @@ class Checkouts:
         if checkout.remark:
             return checkout.remark
         await git.create(excluded=DIFF_FILE)
-        await git.commit(Access("", job.login, ""), _commit_message(job))
+        # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
+        withheld = ("*",) if checkout.untrusted else job.withheld
+        patch = await git.commit(Access("", job.login, ""), _commit_message(job), withheld)
+        aside = wording.withheld(clean(patch), from_fork=checkout.untrusted) if patch else ""
         if await git.commit_of("HEAD") == checkout.start:
-            return ""
+            self._save(replace(checkout, remark=aside))
+            return aside
         await self._push(job, git, checkout.branch)
-        number, remark = await _propose(job, checkout)
+        number, proposed = await _propose(job, checkout)
+        remark = f"{proposed}\n\n{aside}".strip()
         checkout = replace(checkout, start=await git.commit_of("HEAD"), remark=remark)
         event = job.work.event
         subject = subject_id(event.source, event.site, event.repo, number)
@@ -113,7 +130,7 @@ class Checkouts:
             raise GitError("the repository's default branch was not found")
         access = Access(remote.url, job.login, job.api.token)
         branch = f"{BRANCH_PREFIX}{job.work.thread.rpartition('#')[2]}-{turn_key(job.turn)[:6]}"
-        base, target, compared = remote.default_branch, "", ""
+        base, target, compared, untrusted = remote.default_branch, "", "", False
         if event.is_pull and (pull := await job.api.pull(job.repo, event.number or 0)).base:
             base = pull.base.ref
             if pull.state != "closed":
@@ -125,15 +142,16 @@ class Checkouts:
                     access, f"refs/heads/{inside}" if inside else f"refs/pull/{event.number}/head"
                 )
                 base = inside or base
+                untrusted = not inside and not job.policy.names(pull.user.login if pull.user else "")
         if own := await self._open_pull(job):
-            tip = await git.fetch(access, f"refs/heads/{own.branch}")
+            tip = await git.fetch(access, f"refs/heads/{own.branch}", history=bool(target))
             # If its author has pushed since, what is asked about is the pull request, not our old proposal.
             if not target or await git.contains(tip, target):
                 target, branch, base = tip, own.branch, own.base
-        target = target or await git.fetch(access, f"refs/heads/{base}")
+        target = target or await git.fetch(access, f"refs/heads/{base}", history=False)
         await git.move_to(target, start)
         await git.write_diff(compared, DIFF_FILE)
-        return Checkout(job.work.thread, job.turn.id, target, branch, base)
+        return Checkout(job.work.thread, job.turn.id, target, branch, base, untrusted=untrusted)
 
     async def _open_pull(self, job: Job) -> OwnPull | None:
         with self._db.read() as connection:

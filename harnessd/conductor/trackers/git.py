@@ -9,6 +9,7 @@ import base64
 import os
 import re
 import signal
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -33,16 +34,20 @@ _SETTINGS = {
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "60",
 }
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv")
 _PASSING = re.compile(
     r"error: (5\d\d|429)|connect|resolve host|timed out|too slow|reset|hung up|EOF|empty reply|no space", re.I
 )
+# After a refusal, git goes on to say that the remote end hung up.
+_REFUSED = re.compile(r"error: 4(?!08|29)\d\d|rejected\]")
+_LONGEST_PATCH_BYTES = 16_000
 _MISSING = re.compile(r"not found|couldn't find remote ref|error: 404|is this a git repository", re.I)
 
 
 class GitError(HarnessError):
     @property
     def passing(self) -> bool:
-        return bool(_PASSING.search(self.message))
+        return bool(_PASSING.search(self.message)) and not _REFUSED.search(self.message)
 
     @property
     def missing(self) -> bool:
@@ -62,22 +67,25 @@ class Git:
 
     async def create(self, excluded: str) -> None:
         """Also mends what a killed command left behind."""
-        for directory in (self.repository, self.tree):
-            directory.parent.mkdir(mode=0o700, exist_ok=True)
-            directory.mkdir(mode=0o700, exist_ok=True)
+        try:
+            for directory in (self.repository.parent, self.repository, self.tree.parent, self.tree):
+                directory.mkdir(mode=0o700, exist_ok=True)
+            (self.repository / "info").mkdir(exist_ok=True)
+            (self.repository / "info/exclude").write_text(f"/{excluded}\n")
+        except OSError as error:
+            raise GitError(f"cannot make a checkout: {error}") from None
         await _run("find", self.repository, "-name", "*.lock", "-delete")
         await _run("git", "init", "--quiet", "--bare", "--template=", self.repository)
-        (self.repository / "info").mkdir(exist_ok=True)
-        (self.repository / "info/exclude").write_text(f"/{excluded}\n")
 
     async def remove(self) -> None:
         await self._unlock()
         await _run("rm", "-rf", "--", self.tree, self.repository)
 
-    async def fetch(self, access: Access, ref: str) -> str:
-        await self._git(
-            "fetch", "--quiet", "--no-tags", "--", access.url, f"+{ref}:refs/fetched", access=access
-        )
+    async def fetch(self, access: Access, ref: str, *, history: bool = True) -> str:
+        """History can be most of a repository, and only a diff or a merge needs it."""
+        whole = ["--unshallow"] if (self.repository / "shallow").exists() else []
+        options = ["--quiet", "--no-tags", *(whole if history else ["--depth=1"])]
+        await self._git("fetch", *options, "--", access.url, f"+{ref}:refs/fetched", access=access)
         return await self.commit_of("refs/fetched")
 
     async def push(self, access: Access, branch: str) -> None:
@@ -99,13 +107,15 @@ class Git:
             await self._git("read-tree", "-u", "--reset", target)
         await self._git("update-ref", "--no-deref", "HEAD", target)
 
-    async def commit(self, access: Access, message: str) -> None:
-        """Commit every change, if there is one."""
+    async def commit(self, access: Access, message: str, withheld: Sequence[str]) -> str:
+        """Commit every change but those under the `withheld` paths, and give a patch of those."""
         await self._stage()
+        patch = await self._unstage([f":(icase){path}" for path in withheld]) if withheld else ""
         tree = await self._git("write-tree")
         if tree != await self._git("rev-parse", "HEAD^{tree}"):
             commit = await self._git("commit-tree", tree, "-p", "HEAD", "-m", message, access=access)
             await self._git("update-ref", "--no-deref", "HEAD", commit)
+        return patch
 
     async def merge(self, access: Access, commit: str) -> None:
         try:
@@ -118,7 +128,17 @@ class Git:
         # Whatever the agent left under that name goes first: it could be a link to a file of ours.
         await _run("rm", "-rf", "--", self.tree / name)
         if base:
-            await self._git("diff", "--no-ext-diff", "--no-textconv", f"--output={name}", f"{base}...HEAD")
+            await self._git(*_DIFF, f"--output={name}", f"{base}...HEAD")
+
+    async def _unstage(self, paths: Sequence[str]) -> str:
+        file = self.repository / "withheld.diff"  # it may be of any size
+        await self._git(*_DIFF, f"--output={file}", "--cached", "HEAD", "--", *paths)
+        if not (size := file.stat().st_size):
+            return ""
+        await self._git("reset", "--quiet", "HEAD", "--", *paths)
+        with file.open("rb") as patch:
+            start = patch.read(_LONGEST_PATCH_BYTES).decode(errors="replace").removesuffix("\n")
+        return start if size <= _LONGEST_PATCH_BYTES else f"{start}\n[The rest is cut.]"
 
     async def _stage(self) -> None:
         # Git would run itself in a nested repository, on configuration that the agent wrote; and it would

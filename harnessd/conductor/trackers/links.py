@@ -33,7 +33,8 @@ class Link:
         self.settings = self.policy.settings
         self.site = home_site(config, name)
         self.api = _api(name, self.settings, config) if name in config.events.sources() else None
-        self.account: Account | None = None
+        self._credential = _fingerprint(self.site, self.settings)
+        self.account = self.policy.presumed_account()
         self.confirmed = asyncio.Event()  # set once the service has named the account to this process
         self.problems: dict[str, str] = {}  # by the work that each holds up
 
@@ -56,7 +57,7 @@ class Link:
     def recall_account(self, db: Database) -> None:
         if self.settings.token:
             with db.read() as connection:
-                self.account = events.account(connection, self.name, self._credential())
+                self.account = events.account(connection, self.name, self._credential)
 
     async def learn_account(self, db: Database, learnt: Callable[[], None]) -> None:
         """Ask until the service answers."""
@@ -85,13 +86,8 @@ class Link:
         with db.write() as connection:
             if account and account != self.account:
                 audit.record(connection, "account.learnt", source=self.name, login=account.login)
-            events.set_account(connection, self.name, self.site, self._credential(), account)
+            events.set_account(connection, self.name, self.site, self._credential, account)
         self.account = account
-
-    def _credential(self) -> str:
-        assert self.settings.token
-        named = (self.site, self.settings.token.resolve(), getattr(self.settings, "username", ""))
-        return hashlib.sha256(repr(named).encode()).hexdigest()[:16]
 
 
 def links_of(config: Config) -> dict[str, Link]:
@@ -102,6 +98,11 @@ def links_of(config: Config) -> dict[str, Link]:
 def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
     asked = error.retry_after if isinstance(error, ServiceError) else 0
     return max(asked, min(longest, 0.5 * 2.0 ** min(failures, 20)))
+
+
+def _fingerprint(site: str, settings: Source) -> str:
+    named = (site, settings.token and settings.token.resolve(), getattr(settings, "username", ""))
+    return hashlib.sha256(repr(named).encode()).hexdigest()[:16]
 
 
 def _api(name: str, settings: Source, config: Config) -> ServiceApi | None:

@@ -62,7 +62,7 @@ class EventOrigin(Origin):
         if turn.outcome == "skipped":
             if stored := events.get(connection, turn.event_id or 0):
                 events.set_outcome(connection, stored, Decision("ignore", turn.detail))
-        elif self._links[work.event.source].answers(work.event):
+        elif self._links[work.event.source].answers(work.event) and not work.unchecked:
             checkout = trackers.checkout(connection, work.thread)
             remark = checkout.remark if checkout and checkout.turn_id == turn.id else ""
             if unpublished := turn.detail.startswith(_UNPUBLISHED):
@@ -84,7 +84,7 @@ class EventOrigin(Origin):
         if not (api := link.forge_for(work.event)):
             return None
         _require_account(link)
-        return Job(turn, work, api, link.account.login if link.account else "")
+        return Job(turn, work, api, link.account.login if link.account else "", link.policy)
 
 
 def _require_account(link: Link) -> None:

@@ -1,14 +1,19 @@
 """Catches up on what webhooks did not bring."""
 
+import asyncio
 import math
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import msgspec
 
 from harnessd.conductor.trackers import same_act
 from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.errors import HarnessError
 from harnessd.service import log
+from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.decision import OWN_ACCOUNT, Decision
 from harnessd.sources.event import Event, digest_of
@@ -17,11 +22,13 @@ from harnessd.store import Connection, Database, after_commit, audit, events, tr
 # A change may be committed a while after the time that it bears.
 _OVERLAP_SECONDS = 30
 _FAILING = "polling fails"
+_PAUSED = "polling is paused"
 
 
 class Poller:
-    def __init__(self, db: Database, link: Link) -> None:
+    def __init__(self, db: Database, link: Link, wake: Callable[[], None]) -> None:
         self._db = db
+        self._wake = wake
         self._link = link
         self._started_at = time.time()
         self._failures = 0
@@ -42,21 +49,36 @@ class Poller:
     async def _poll(self) -> None:
         link, api = self._link, self._link.api
         assert api
-        with self._db.read() as connection:
-            cursor = trackers.cursor(connection, link.name, link.site)
-            repos = trackers.repos(connection, link.name, link.site)
-        began_at = cursor.began_at if cursor else math.floor(self._started_at + api.http.clock_offset)
-        since = max(began_at, math.floor(cursor.polled_at - _OVERLAP_SECONDS)) if cursor else began_at
-        asked_at = time.time()
-        found = await api.changes(since, repos)
         with self._db.write() as connection:
-            for event in found:
-                # Times have whole seconds, so what the first poll finds in the starting one may be older.
-                self._store(
-                    connection, event, is_history=not cursor and (event.occurred_at or 0) < began_at + 1
-                )
-            polled_at = asked_at + api.http.clock_offset
-            trackers.set_cursor(connection, trackers.Cursor(link.name, link.site, began_at, polled_at))
+            cursor = trackers.cursor(connection, link.name, link.site) or self._begin(connection, api)
+            repos = trackers.repos(connection, link.name, link.site)
+        since = max(cursor.began_at, math.floor(cursor.polled_at - _OVERLAP_SECONDS))
+        # Times have whole seconds, so what the first poll finds in the starting one may be older.
+        history = 0 if cursor.polled_at else cursor.began_at + 1
+        asked_at = time.time()
+        async for found in api.changes(since, repos):
+            if found:
+                with self._db.write() as connection:
+                    for event in found:
+                        self._store(connection, event, is_history=(event.occurred_at or 0) < history)
+                self._wake()
+            await self._leave_quota(api)
+        with self._db.write() as connection:
+            trackers.set_cursor(connection, replace(cursor, polled_at=asked_at + api.http.clock_offset))
+
+    def _begin(self, connection: Connection, api: ServiceApi) -> trackers.Cursor:
+        """Stored at once, so that a restart before the first poll has worked loses nothing."""
+        began_at = math.floor(self._started_at + api.http.clock_offset)
+        cursor = trackers.Cursor(self._link.name, self._link.site, began_at, polled_at=0)
+        trackers.set_cursor(connection, cursor)
+        return cursor
+
+    async def _leave_quota(self, api: ServiceApi) -> None:
+        if seconds := api.http.scarce_seconds:
+            mend = f"If this is common, raise [events.{self._link.name}] poll_seconds or name fewer repos"
+            self._link.report(_PAUSED, HarnessError("the rest of the rate limit is kept for answers", mend))
+            await asyncio.sleep(seconds)
+            del self._link.problems[_PAUSED]
 
     def _store(self, connection: Connection, event: Event, *, is_history: bool) -> None:
         link, policy = self._link, self._link.policy

@@ -12,8 +12,6 @@ from harnessd.store import Connection, Database, audit, outbox
 from harnessd.store.outbox import Entry
 from harnessd.store.turns import Turn
 
-# A request that was cut off may still be under way at the service. Looking too soon would miss its reply.
-SETTLE_SECONDS = 3
 _LEASE_SECONDS = 120
 _PATIENCE_SECONDS = 600
 _GIVE_UP_SECONDS = 7 * 24 * 3600
@@ -68,8 +66,7 @@ class Sender:
             log.error(f"a reply was given up after a week: {error}", **_fields(entry))
             return self._close(entry, "reply.abandoned")
         delay = retry_seconds(entry.attempts + 1, error, longest=3600 if error.permanent else 300)
-        if not error.status and not error.permanent:
-            delay = max(delay, SETTLE_SECONDS)
+        delay = max(delay, error.in_doubt)
         log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(entry))
         with self._db.write() as connection:
             outbox.postpone(connection, entry, time.time() + delay, str(error))

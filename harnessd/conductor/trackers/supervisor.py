@@ -16,6 +16,7 @@ from harnessd.conductor.trackers.work import ORIGIN
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError, StoreUnavailable
 from harnessd.service import log
+from harnessd.sources.api.http import CUT_OFF_SECONDS
 from harnessd.store import events, outbox
 from harnessd.store.turns import Turn
 
@@ -76,7 +77,7 @@ class Trackers:
         self._admitting = {name: _Loop(one.run) for name, one in self._admissions.items()}
         self._sending = [_Loop(replies.Sender(engine.db, link).run) for link in self._links.values()]
         self._pollers = {
-            name: Poller(engine.db, link)
+            name: Poller(engine.db, link, self.wake)
             for name, link in self._links.items()
             if link.api and link.settings.poll_seconds
         }
@@ -125,8 +126,9 @@ class Trackers:
     async def run(self) -> None:
         """Until cancelled."""
         # Whoever restarts the conductor has often just mended what a reply was waiting for.
+        # But a request that was cut off may be under way at the service, and looking too soon would miss it.
         with suppress(StoreUnavailable), self._db.write() as connection:
-            outbox.hasten(connection, time.time() + replies.SETTLE_SECONDS)
+            outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
                 for loop in (*self._admitting.values(), *self._sending, self._cleaning):
@@ -138,14 +140,8 @@ class Trackers:
 
     async def _follow(self, link: Link) -> None:
         await link.learn_account(self._db, self.wake)
-
-        async def poll() -> float:
-            seconds = await self._pollers[link.name].run()
-            self.wake()
-            return seconds
-
         if link.name in self._pollers:
-            await _Loop(poll, keeps_pauses=True).run()
+            await _Loop(self._pollers[link.name].run, keeps_pauses=True).run()
 
     async def _clean_up(self) -> None:
         await self._checkouts.remove_closed()

@@ -1,5 +1,6 @@
 """What the agent is told about an event, and what the tracker is told about a turn."""
 
+import re
 from collections.abc import Sequence
 
 from harnessd.config.sources import Action, Pipeline
@@ -62,14 +63,25 @@ def reply(turn: Turn, remark: str, *, failed_to_publish: bool) -> str:
     return "\n\n".join(filter(None, map(str.strip, parts))) or "I have finished, and have nothing to add."
 
 
+def withheld(patch: str, *, from_fork: bool) -> str:
+    why = (
+        "This pull request comes from a fork, so I pushed nothing. These are my changes:"
+        if from_fork
+        else "I did not push these changes, as CI would run them before anybody has reviewed them:"
+    )
+    fence = "```" + max(re.findall("`+", patch), key=len, default="")
+    return f"{why}\n\n{fence}diff\n{patch}\n{fence}"
+
+
 def _what_happened(event: Event) -> str:
     who = event.actor or "Somebody"
+    did = event.verdict or f"{'pushed to' if event.verb == 'pushed' else event.verb} it"
     if event.text:
-        how = "reviewed it" if event.verb == "reviewed" else "wrote privately" if event.private else "wrote"
+        how = did if event.verb == "reviewed" else "wrote privately" if event.private else "wrote"
         return f"{who} {how}:\n{_cut(event.text, _LONGEST_REQUEST)}"
     if event.verb in ("other", "commented"):
         return f"The event is {event.kind}, from {who}." if event.actor else ""
-    return f"{who} {'pushed to' if event.verb == 'pushed' else event.verb} it."
+    return f"{who} {did}."
 
 
 def _noun(event: Event) -> str:

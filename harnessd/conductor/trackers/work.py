@@ -25,6 +25,15 @@ class Work(msgspec.Struct, frozen=True):
 
     event: Event  # without its text
     thread: str  # the subject whose history and checkout it shares
+    # Redmine 7 does not flag private notes, and there was no API to ask. Should a token be added later,
+    # this turn is still not posted, and its history stays behind.
+    unchecked: bool = False
+
+    @property
+    def conversation_key(self) -> str:
+        if self.event.private:
+            return f"{self.thread} private"
+        return f"{self.thread} unchecked" if self.unchecked else self.thread
 
     @classmethod
     def of(cls, turn: Turn) -> Self:
@@ -43,7 +52,7 @@ def task_for(config: Config, link: Link, event: Event, action: Action) -> str:
 
 def task_class(config: Config, link: Link, event: Event) -> str:
     """The issue's own field, else the first rule that names one, else the default."""
-    own = event.fields.get(config.intake.class_field if config.intake else "Task class")
+    own = event.field(config.intake.class_field if config.intake else "Task class")
     return own or next((rule.task_class for rule in link.policy.rules_for(event) if rule.task_class), "")
 
 
@@ -51,10 +60,12 @@ def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Store
     event, config = stored.event, engine.config
     pull = trackers.own_pull(connection, event.subject)
     work = Work(
-        msgspec.structs.replace(event, text="", description=""), pull.thread if pull else event.subject
+        msgspec.structs.replace(event, text="", description=""),
+        pull.thread if pull else event.subject,
+        unchecked=link.name == "redmine" and link.api_for(event) is None,
     )
     mode = _mode(config, link, event)
-    conversation = conversations.ensure(connection, _conversation_key(link, work), mode)
+    conversation = conversations.ensure(connection, work.conversation_key, mode)
     last = turns.last_in_conversation(connection, conversation.id)
     prompt = wording.prompt(
         event,
@@ -84,15 +95,6 @@ def _mode(config: Config, link: Link, event: Event) -> Mode:
     chosen = next((rule.mode for rule in link.policy.rules_for(event) if rule.mode), link.settings.mode)
     # In a checkout, the sandbox and the pull request are the guard. A harness set to only read stays so.
     return chosen or ("auto" if link.forge_for(event) and config.turn.mode != "plan" else config.turn.mode)
-
-
-def _conversation_key(link: Link, work: Work) -> str:
-    if work.event.private:
-        return f"{work.thread} private"
-    # Redmine 7 does not flag private notes. Nothing is posted without its API, and should a token be
-    # added later, this history stays behind.
-    unchecked = link.name == "redmine" and link.api_for(work.event) is None
-    return f"{work.thread} unchecked" if unchecked else work.thread
 
 
 def _unseen_remarks(connection: Connection, link: Link, stored: Stored, last: Turn | None) -> list[Event]:

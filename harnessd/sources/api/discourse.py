@@ -1,6 +1,7 @@
 """Discourse's API."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import AsyncIterator, Collection
 
 import msgspec
 
@@ -52,7 +53,7 @@ class DiscourseApi(ServiceApi):
     async def account(self) -> Account:
         return Account((await self._user()).username)
 
-    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+    async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         posts = await self._posts_since("/posts.json", since)
         try:
             posts += await self._posts_since("/private-posts.json", since)
@@ -60,7 +61,7 @@ class DiscourseApi(ServiceApi):
             if not error.permanent:  # a key's scopes may leave messages out
                 raise
         events = (event_from("post_created", post) for post in sorted(posts, key=lambda post: post.id))
-        return [event for event in events if event.verb == "commented"]
+        yield [event for event in events if event.verb == "commented"]
 
     async def post(self, reply: Reply) -> None:
         # Visible, because Discourse leaves comments out when it holds a post to 20 characters.
@@ -119,7 +120,14 @@ class DiscourseApi(ServiceApi):
     async def _posts_since(self, path: str, since: float) -> list[Post]:
         found: dict[int, Post] = {}
         while True:
-            page = await self.http.get(path, _Latest, {"before": min(found)} if found else None)
+            try:
+                page = await self.http.get(path, _Latest, {"before": min(found)} if found else None)
+            except ServiceError as error:
+                if not (found and error.retry_after):
+                    raise
+                # Starting again would meet the limit at the same page, for ever.
+                await asyncio.sleep(error.retry_after)
+                continue
             posts = [post for post in page.latest_posts + page.private_posts if post.id not in found]
             recent = {post.id: post for post in posts if (seconds(post.created_at) or 0) >= since}
             found |= recent

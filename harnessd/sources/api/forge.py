@@ -1,18 +1,18 @@
 """What the APIs of Gitea, Forgejo and GitHub have in common."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from itertools import count
 from typing import TypeVar
 
 import msgspec
 
 from harnessd.config.sources import REPO_NAME
-from harnessd.sources.api.base import Reply, ServiceApi, iso
+from harnessd.sources.api.base import Reply, ServiceApi, Setbacks, iso
 from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.api.timeline import Entry, events_from
 from harnessd.sources.event import Account, Event
-from harnessd.sources.forge import Comment, Issue, Review
+from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
 
 T = TypeVar("T")
 _LONGEST_TEXT = 60_000  # GitHub takes 65,536 characters
@@ -47,13 +47,15 @@ class ForgeApi(ServiceApi):
     async def account(self) -> Account:
         return Account((await self.http.get("/user", _User)).login)
 
-    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
-        found = []
+    async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
+        query, setbacks = {"state": "all", "since": iso(since)}, Setbacks()
         for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
-            query = {"state": "all", "since": iso(since)}
-            for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
-                found += await self._changes_of(repo, issue, since)
-        return found
+            yield []
+            with setbacks.deferred():
+                for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
+                    with setbacks.deferred():
+                        yield await self._changes_of(repo, issue, since)
+        setbacks.raise_first()
 
     async def post(self, reply: Reply) -> None:
         body = f"{reply.cut_to(_LONGEST_TEXT)}\n\n<!-- {reply.signature} -->"
@@ -73,7 +75,10 @@ class ForgeApi(ServiceApi):
             return event
         inline = await self._pages(f"{path}/{review.id}/comments", Comment)
         text = "\n\n".join(filter(None, [review.body, *(comment.located for comment in inline)]))
-        return msgspec.structs.replace(event, deed=f"review:{review.id}", text=text or event.text)
+        verdict = VERDICTS.get(review.state.lower(), "")
+        return msgspec.structs.replace(
+            event, deed=f"review:{review.id}", text=text or event.text, verdict=verdict
+        )
 
     async def remote(self, repo: str) -> Remote:
         found = await self.http.get(_path(repo), _Repository)
@@ -84,7 +89,8 @@ class ForgeApi(ServiceApi):
 
     async def find_pull(self, repo: str, branch: str) -> Issue | None:
         """The open pull request from a branch of the repository itself."""
-        for pull in await self._pages(f"{_path(repo)}/pulls", Issue, {"state": "open"}):
+        query = {"state": "open", "head": f"{repo.partition('/')[0]}:{branch}"}  # Gitea ignores head
+        for pull in await self._pages(f"{_path(repo)}/pulls", Issue, query):
             if pull.head and pull.head.ref == branch and pull.head.is_in(repo):
                 return pull
         return None
@@ -119,7 +125,7 @@ class ForgeApi(ServiceApi):
         return events_from(self.source, repo, issue, entries, since)
 
     async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
-        """One repository that cannot be read must not keep the others from being polled."""
+        """A repository that the operator did not name may go without that being a fault."""
         try:
             return await self._pages(path, kind, query)
         except ServiceError as error:

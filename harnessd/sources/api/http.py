@@ -17,8 +17,14 @@ from harnessd.errors import ConfigError, HarnessError
 from harnessd.text import one_line
 
 T = TypeVar("T")
-_REQUEST_SECONDS = 20.0
+_READ_SECONDS = 20.0
+_WRITE_SECONDS = 60.0
 _CONNECT_SECONDS = 8.0
+# How long a service may go on with a request whose answer never came: in general, and if it was slow.
+CUT_OFF_SECONDS = 10.0
+_SLOW_SECONDS = 60.0
+_LONGEST_WAIT_SECONDS = 3600
+_RESERVED_SHARE = 0.2
 
 
 class ServiceError(HarnessError):
@@ -32,11 +38,18 @@ class ServiceError(HarnessError):
         status: int = 0,
         permanent: bool = False,
         retry_after: float = 0,
+        in_doubt: float = 0,
     ) -> None:
         super().__init__(message, mend)
         self.status = status
         self.permanent = permanent
         self.retry_after = retry_after
+        self.in_doubt = in_doubt  # seconds within which the request may yet take effect
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is about the one thing asked for, so that others are still worth asking for."""
+        return not self.retry_after and (self.status == 500 or (self.permanent and self.status != 401))
 
 
 def header_safe(secret: SecretRef) -> str:
@@ -55,6 +68,14 @@ class Http:
         usual = {"Accept": "application/json", "User-Agent": f"harnessd/{__version__}"}
         self.headers = httpx2.Headers({**usual, **headers}, encoding="utf-8")
         self._credential_key = credential_key
+        self._limit = ""  # the refusal that asked us to wait
+        self._limited_until = 0.0
+        self._scarce_until = 0.0
+
+    @property
+    def scarce_seconds(self) -> float:
+        """For how long what is left of the quota should be kept for answers."""
+        return max(0.0, self._scarce_until - time.monotonic())
 
     @cached_property
     def _client(self) -> httpx2.AsyncClient:
@@ -68,17 +89,24 @@ class Http:
         return self.decode(await self.send("GET", path, query), kind)
 
     async def send(self, method: str, path: str, query: Any = None, body: object = None) -> httpx2.Response:
+        # GitHub bans a client that goes on asking.
+        if (wait := self._limited_until - time.monotonic()) > 0:
+            raise ServiceError(self._limit, retry_after=wait)
         try:
-            async with asyncio.timeout(_REQUEST_SECONDS):
+            async with asyncio.timeout(_READ_SECONDS if method == "GET" else _WRITE_SECONDS):
                 response = await self._client.request(
                     method, self.url + path, params=query, json=body, headers=self.headers
                 )
         except (httpx2.HTTPError, TimeoutError) as error:
             cause = one_line(redact(str(error) or "no answer in time"), 200)
-            raise ServiceError(f"cannot reach {self.url}: {cause}") from None
+            raise ServiceError(f"cannot reach {self.url}: {cause}", in_doubt=_doubt(error)) from None
         self._read_clock(response)
+        self._read_quota(response)
         if not response.is_success:
-            raise self._refusal(f"{method} {self.url}{path}", response)
+            refusal = self._refusal(f"{method} {self.url}{path}", response)
+            if refusal.retry_after:
+                self._limit, self._limited_until = refusal.message, time.monotonic() + refusal.retry_after
+            raise refusal
         return response
 
     def decode(self, response: httpx2.Response, kind: type[T]) -> T:
@@ -94,8 +122,28 @@ class Http:
             # The header has whole seconds, and took a moment to come.
             self.clock_offset = offset if abs(offset) > 3 else 0.0
 
+    def _read_quota(self, response: httpx2.Response) -> None:
+        with suppress(KeyError, ValueError):
+            left, limit = (int(response.headers[f"X-RateLimit-{name}"]) for name in ("Remaining", "Limit"))
+            scarce = left < limit * _RESERVED_SHARE
+            self._scarce_until = time.monotonic() + self._until_renewed(response) if scarce else 0.0
+
+    def _until_renewed(self, response: httpx2.Response) -> float:
+        return _bounded(int(response.headers["X-RateLimit-Reset"]) - time.time() - self.clock_offset)
+
+    def _asked_wait(self, response: httpx2.Response) -> float:
+        """GitHub reports a limit as 403 too, and a secondary one perhaps in words alone."""
+        if response.status_code not in (403, 429, 503):
+            return 0
+        with suppress(KeyError, ValueError):
+            return _bounded(int(response.headers["Retry-After"]))
+        with suppress(KeyError, ValueError):
+            if response.headers["X-RateLimit-Remaining"] == "0":
+                return self._until_renewed(response)
+        return 60 if "rate limit" in response.text.lower() else 0
+
     def _refusal(self, request: str, response: httpx2.Response) -> ServiceError:
-        status, wait = response.status_code, _asked_wait(response)
+        status, wait = response.status_code, self._asked_wait(response)
         said = (
             one_line(redact(response.text), 200) if "json" in response.headers.get("Content-Type", "") else ""
         )
@@ -106,14 +154,17 @@ class Http:
             mend = f"Check {self._credential_key}, and what its account may do"
         permanent = status < 500 and status not in (408, 429) and not wait
         message = f"{request} was answered {status} {said}".strip()
-        return ServiceError(message, mend, status=status, permanent=permanent, retry_after=wait)
+        doubt = _SLOW_SECONDS if status in (504, 524) else 0  # a proxy gave up waiting
+        return ServiceError(
+            message, mend, status=status, permanent=permanent, retry_after=wait, in_doubt=doubt
+        )
 
 
-def _asked_wait(response: httpx2.Response) -> float:
-    """GitHub also reports a spent quota as 403, with the time when it is renewed."""
-    headers = response.headers
-    with suppress(KeyError, ValueError):
-        if "Retry-After" not in headers and headers["X-RateLimit-Remaining"] == "0":
-            return min(3600, max(1, int(headers["X-RateLimit-Reset"]) - time.time()))
-        return min(3600, max(1, int(headers["Retry-After"])))
-    return 0
+def _bounded(wait: float) -> float:
+    return min(_LONGEST_WAIT_SECONDS, max(1, wait))
+
+
+def _doubt(error: Exception) -> float:
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return 0
+    return _SLOW_SECONDS if isinstance(error, TimeoutError) else CUT_OFF_SECONDS

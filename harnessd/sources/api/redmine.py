@@ -1,13 +1,13 @@
 """Redmine's REST API."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from harnessd.config import SecretRef
-from harnessd.sources.api.base import Reply, ServiceApi, iso
+from harnessd.sources.api.base import Reply, ServiceApi, Setbacks, iso
 from harnessd.sources.api.http import Http, ServiceError, header_safe
 from harnessd.sources.delivery import seconds
 from harnessd.sources.event import Account, Event
@@ -101,14 +101,15 @@ class RedmineApi(ServiceApi):
         issue.journals.sort(key=lambda journal: journal.id or 0)
         return issue
 
-    async def changes(self, since: float, known_repos: Collection[str]) -> list[Event]:
+    async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         await self.account()
-        found = []
+        setbacks = Setbacks()
         for listed in await self.issues(status_id="*", updated_on=f">={iso(since)}"):
             # Redmine ignores the filter when the scope is a saved query.
-            if (seconds(listed.updated_on) or 0) >= since and (issue := await self.issue(listed.id)):
-                found += await self._changes_of(issue, since)
-        return found
+            with setbacks.deferred():
+                if (seconds(listed.updated_on) or 0) >= since and (issue := await self.issue(listed.id)):
+                    yield await self._changes_of(issue, since)
+        setbacks.raise_first()
 
     async def complete(self, event: Event) -> Event:
         if event.private is None:
@@ -137,6 +138,10 @@ class RedmineApi(ServiceApi):
             await self._require_private_notes(await self._existing(reply))
             note["private_notes"] = True
         await self.http.send("PUT", f"/issues/{reply.to.number}.json", body={"issue": note})
+        # An account that may edit issues but not add notes is told 204 all the same.
+        if not await self.has_posted(reply):
+            mend = 'Give the role of the agent\'s account "Add notes"'
+            raise ServiceError("Redmine took the request but dropped the note", mend, permanent=True)
 
     async def has_posted(self, reply: Reply) -> bool:
         journals = (await self._existing(reply)).journals

@@ -1,6 +1,6 @@
 """Events, which are only ever appended, and what the receiver needs to decide on one."""
 
-from sqlalchemy import Column, Float, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
 from harnessd.store.schema import metadata
 
@@ -52,6 +52,7 @@ event_outcomes = Table(
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("deed", Text, nullable=False),  # the event's, once the service's API has filled in the rest
+    Column("private", Boolean),  # likewise; null if nothing has said
     Column("turn_id", Integer),  # the turn that it started
     Index("event_outcomes_by_subject", "subject", "turn_id"),
 )

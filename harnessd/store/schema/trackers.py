@@ -1,6 +1,6 @@
 """The conductor's side of trackers: polling, intake, checkouts, pull requests and replies."""
 
-from sqlalchemy import Column, Float, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import Boolean, Column, Float, Index, Integer, LargeBinary, Table, Text
 
 from harnessd.store.schema import metadata
 
@@ -38,12 +38,11 @@ checkouts = Table(
     metadata,
     Column("subject", Text, primary_key=True),
     Column("turn_id", Integer, nullable=False),  # the turn for which it was last brought up to date
-    Column(
-        "start", Text, nullable=False
-    ),  # the published commit that the work builds on; empty if there is none
+    Column("start", Text, nullable=False),  # the published commit that the work builds on, if any
     Column("branch", Text, nullable=False),
     Column("base", Text, nullable=False),
     Column("remark", Text, nullable=False),  # what came of that turn's changes
+    Column("untrusted", Boolean, nullable=False),  # it holds a stranger's commits, from a fork
 )
 
 # The agent's own pull requests. Each shares the history and the checkout of the subject that it came from.

@@ -1,0 +1,77 @@
+"""Redmine 7's webhooks, against a local server. The real Redmine is in tests/real."""
+
+import pytest
+
+from tests.support import wait_until
+from tests.trackers.redmine import AGENT_ID, KEY, Redmine
+from tests.trackers.rig import SOURCE, rigged
+
+SETTINGS = SOURCE | {"actors": [5], "poll_seconds": 0}
+
+
+@pytest.fixture(scope="module")
+def redmine():
+    with Redmine() as redmine:
+        yield redmine
+
+
+@pytest.fixture(scope="module")
+def rig(redmine):
+    with rigged(redmine=SETTINGS | {"url": redmine.url, "token": f"literal:{KEY}"}) as rig:
+        rig.start("events", "conductor")
+        rig.wait_for_account()
+        yield rig
+
+
+@pytest.fixture
+def issue(redmine):
+    redmine.faults.clear()
+    return redmine.new_issue()
+
+
+def test_a_public_answer_knows_the_public_notes_and_no_private_one(rig, redmine, issue):
+    rig.handle(
+        redmine.write(issue, "It began on Monday."),
+        redmine.write(issue, "They are on trial.", private=True),
+        redmine.write(issue, "@agent-bot the trial ends soon", private=True),
+        redmine.write(issue, "@agent-bot RECALL"),
+    )
+    assert sorted(note["private_notes"] for note in redmine.answers(issue)) == [False, True]
+    (public,) = (str(one.body) for one in rig.model.requests if "RECALL" in one.prompt)
+    assert ("Monday" in public, "trial" in public) == (True, False)
+
+
+def test_a_note_that_the_agent_cannot_look_up_counts_as_private(rig, redmine, issue):
+    delivery = redmine.write(issue, "@agent-bot hello")
+    redmine.journals[issue].clear()
+    rig.handle(delivery)
+    assert [note["private_notes"] for note in redmine.answers(issue)] == [True]
+
+
+def test_handing_the_issue_to_somebody_else_ends_the_agents_work(rig, redmine, issue):
+    handover = {"property": "attr", "prop_key": "assigned_to_id", "old_value": str(AGENT_ID), "value": "6"}
+    rig.handle(redmine.write(issue, "Please look.", assignee=AGENT_ID))
+    rig.handle(redmine.write(issue, "Bob, over to you.", assignee=6, details=[handover]))
+    rig.handle(redmine.write(issue, "Any news?", assignee=6))
+    assert len(rig.turns(issue)) == 1
+
+
+def test_a_note_that_redmine_drops_with_a_204_stays_in_the_outbox(rig, redmine, issue):
+    redmine.faults["PUT .*"] = (204, b"")
+    rig.deliver(redmine.write(issue, "@agent-bot hello"))
+    wait_until(lambda: "dropped the note" in rig.problems())
+    redmine.faults.clear()
+    rig.settle()
+    assert len(redmine.answers(issue)) == 1
+    assert KEY not in rig.log("conductor")
+
+
+def test_what_came_before_there_was_a_token_is_never_posted(redmine, issue):
+    with rigged(redmine=SETTINGS) as rig:
+        rig.start("events", "conductor")
+        event = rig.handle(redmine.write(issue, "They are on trial. RECALL", private=True))
+        rig.configure(events={"redmine": {"url": redmine.url, "token": f"literal:{KEY}"}})
+        rig.restart("conductor")
+        rig.ctl("replay", event.id)
+        rig.settle()
+        assert (len(rig.turns(issue)), redmine.answers(issue)) == (2, [])
