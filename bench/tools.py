@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from bench.report import Row
@@ -32,6 +33,7 @@ def run() -> list[Row]:
             *asyncio.run(_start(toolbox)),
             *asyncio.run(_flood(toolbox)),
             *_files(toolbox, directory),
+            *asyncio.run(_crowded(toolbox, directory)),
         ]
 
 
@@ -98,6 +100,13 @@ def _files(toolbox: Toolbox, directory: Path) -> list[Row]:
             Row("read_file, the end of 1,000,000 lines", run_ms(ReadFile("large", offset=999_000)), "ms"),
             Row("write_file, 1 KB, synced", run_ms(WriteFile("new", "x" * 1000)), "ms"),
         ]
+
+
+async def _crowded(toolbox: Toolbox, directory: Path) -> list[Row]:
+    for number in range(20_000):
+        (directory / f"file-{number}").touch()
+    row = (await _start(toolbox))[0]
+    return [replace(row, name=f"{row.name}, among 20,000 files")]
 
 
 def _median_ms(work: Callable[[], object], samples: int) -> float:

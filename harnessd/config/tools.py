@@ -11,14 +11,24 @@ from harnessd.config.values import BadValue, Section
 
 Mode = Literal["default", "plan", "edit", "auto"]
 
-# Programs that only read. The gate asks about the few options with which find, git, rg and sort do more.
+# Programs that only read. The gate asks about the arguments with which some of them do more.
 _READERS = (
-    *("basename", "cat", "cd", "cmp", "comm", "cut", "diff", "dirname", "du", "echo", "false", "find"),
-    *("grep", "head", "id", "ls", "nl", "pwd", "readlink", "realpath", "rg", "sha256sum", "sort", "stat"),
-    *("tail", "tr", "true", "uname", "wc", "which", "whoami"),
-    *("git blame", "git diff", "git log", "git ls-files", "git rev-parse", "git show", "git status"),
+    *("[", "base64", "basename", "cat", "cd", "cmp", "column", "comm", "command -v", "cut", "df", "diff"),
+    *("dirname", "du", "echo", "egrep", "false", "fgrep", "file", "find", "grep", "head", "hexdump", "id"),
+    *("jq", "ls", "md5sum", "nl", "nproc", "od", "paste", "printf", "pwd", "readlink", "realpath", "rev"),
+    *("rg", "sed", "seq", "sha1sum", "sha256sum", "sort", "stat", "tac", "tail", "test", "tr", "tree"),
+    *("true", "type", "uname", "uniq", "wc", "which", "whoami"),
+    *("git blame", "git branch --list", "git check-ignore", "git describe", "git diff", "git grep"),
+    *("git log", "git ls-files", "git ls-tree", "git merge-base", "git rev-list", "git rev-parse"),
+    *("git shortlog", "git show", "git show-ref", "git stash list", "git status", "git tag -l"),
+    # What these run needs a rule of its own.
+    *("timeout", "xargs"),
 )
-DEFAULT_ALLOW = (*(f"{program} *" for program in _READERS), "date", "git branch")
+DEFAULT_ALLOW = (
+    *(f"{program} *" for program in _READERS),
+    *("date", "date +*", "date -u", "git remote", "git remote -v", "git tag", "git branch"),
+    *(f"git branch {option}" for option in ("-a", "-r", "-v", "-vv", "--show-current")),
+)
 DEFAULT_DENY = ("sudo *", "su *", "doas *", "git push *")
 # What version control, editors, shells and other agents act on without being told to.
 DEFAULT_PROTECTED = (

@@ -3,9 +3,9 @@
 import contextlib
 import fnmatch
 import functools
-import glob
 import os
 import pwd
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,10 @@ SYSTEM_PATHS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _KERNEL_PATHS = ("/proc", "/sys", "/dev")
 _FIRST_PERSON_UID = 1000
 _PASS_THROUGH = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_GIT_CONFIGS = ((".git", "config"), ("*", ".git", "config"), (".git", "modules", "*", "config"))
+_GIT_CONFIG_BYTES = 1 << 20
+# A login in a remote's URL, and the header in which CI systems leave their token.
+_GIT_LOGIN = re.compile(rb"(?:(?<=http://)|(?<=https://))[^/\s]+@|^[ \t]*extraheader[ \t]*=.*", re.I | re.M)
 
 
 class SandboxUnavailable(HarnessError):
@@ -85,6 +89,7 @@ class Bounds:
         # Inside the directory, these must stay where they are: the harness finds them by name.
         self.anchored = _resolved((*config.turn.dirs, *settings.read_only))
         self._own_code = _own_code(tuple(os.get_exec_path()))
+        self._listing = functools.cache(_listing)
 
     def hides(self, path: str) -> bool:
         """For a path in the directory. Case is ignored, as some file systems ignore it."""
@@ -94,15 +99,29 @@ class Bounds:
     def protects(self, path: str) -> bool:
         """For a path in the directory, present or not. A pattern counts at any depth."""
         names = Path(path).relative_to(self.root).parts
-        return any(within(path, kept) for kept in self.protected()) or any(
+        return any(
             _starts_with(names[start:], pattern) for pattern in self._patterns for start in range(len(names))
-        )
+        ) or any(within(path, kept) for kept in self.protected())
 
     def protected(self) -> set[str]:
         """What may be read but not changed. Patterns give only what is in the directory now."""
-        matches = _resolved(path for pattern in self._patterns for path in _matches(self.root, pattern))
+        matches = _resolved(path for pattern in self._patterns for path in self._matches(self.root, pattern))
         paths = (*matches, *self._own_code, *self.read_only)
         return {path for path in paths if within(path, self.root) and path != self.root}
+
+    def censored(self) -> dict[str, bytes]:
+        """Git's config files that hold a login, each with what it says apart from that."""
+        found = {}
+        for path in _resolved(path for pattern in _GIT_CONFIGS for path in self._matches(self.root, pattern)):
+            if within(path, self.root) and not self.hides(path) and os.path.isfile(path):
+                with (
+                    contextlib.suppress(OSError),
+                    open(open_beneath(self.root, path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file,
+                ):
+                    rest, count = _GIT_LOGIN.subn(b"", file.read(_GIT_CONFIG_BYTES) or b"")
+                    if count:
+                        found[path] = rest
+        return found
 
     def other_names_of_secrets(self) -> Iterator[str]:
         """Hard links in the directory to a hidden file. Only a file that has any causes a search."""
@@ -117,6 +136,27 @@ class Bounds:
                 with contextlib.suppress(OSError):
                     if ((found := os.lstat(path)).st_dev, found.st_ino) in linked:
                         yield path
+
+    def _matches(self, path: str, pattern: tuple[str, ...]) -> Iterator[str]:
+        """A locked directory counts as a match, since a command could unlock it after the search."""
+        if not pattern:
+            yield path
+            return
+        first, rest = pattern[0], pattern[1:]
+        try:
+            if "*" in first or "?" in first or "[" in first:
+                names = fnmatch.filter(self._listing(path, bool(rest)), first)
+            else:
+                os.stat(f"{path}/{first}")
+                names = [first]
+        except PermissionError:
+            # A symlink to a locked place elsewhere says nothing about this directory.
+            yield from filter(_is_locked, [path])
+        except OSError:
+            pass
+        else:
+            for name in names:
+                yield from self._matches(f"{path}/{name}", rest)
 
     def _check_root(self, secrets: set[str]) -> None:
         mend = "Name a project's own folder in [turn] dirs"
@@ -168,17 +208,13 @@ def _holds_system(directory: str) -> bool:
 
 
 def _is_locked(directory: str) -> bool:
-    """A command could lock a directory against a search, and unlock it later. So it counts as a find."""
     return not os.access(directory, os.R_OK | os.X_OK) and not os.path.islink(directory)
 
 
-def _matches(path: str, pattern: tuple[str, ...]) -> Iterator[str]:
-    if not pattern or (_is_locked(path) and os.path.isdir(path)):
-        yield path
-    elif os.path.isdir(path):
-        for name in glob.iglob(pattern[0], root_dir=path, include_hidden=True):
-            if os.path.exists(inner := os.path.join(path, name)):
-                yield from _matches(inner, pattern[1:])
+def _listing(directory: str, only_directories: bool) -> list[str]:
+    with os.scandir(directory) as entries:
+        # A symlink is listed unseen: one that leads nowhere must not end the search.
+        return [e.name for e in entries if not only_directories or e.is_symlink() or e.is_dir()]
 
 
 def _starts_with(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:

@@ -8,13 +8,15 @@ import msgspec
 
 from harnessd.config.tools import Bash, Mode
 from harnessd.text import one_line
-from harnessd.tools.programs import active_options, launched_by, name_of
+from harnessd.tools.programs import launched_by, name_of
+from harnessd.tools.readers import active_arguments
 from harnessd.tools.rules import Rule
 from harnessd.tools.script import read_script
 from harnessd.tools.words import Forbidden, Unreadable, Word
 
 MAX_NESTING = 8
 _REASON_WIDTH = 300
+_DEFAULT_RULES = Bash()
 
 Decision = Literal["allow", "ask", "deny"]
 # What the gate can find in a command, gravest first. `unknown` means that a denied command may hide in it.
@@ -49,6 +51,17 @@ def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
     return _verdict("allow", "auto mode runs what is not denied")
 
 
+def names_git(command: str) -> bool:
+    """For a command that was not denied. Behind a wrapper too."""
+    words = (word for words in read_script(command).commands for word in words)
+    return any(part.rpartition("/")[2] == "git" for word in words for part in word.text.split())
+
+
+def only_reads(command: str) -> bool:
+    """Whether the default rules, which are all for reading, cover the command."""
+    return judge_command(command, _DEFAULT_RULES, "plan").decision == "allow"
+
+
 def _verdict(decision: Decision, reason: str) -> Verdict:
     return Verdict(decision, one_line(reason, _REASON_WIDTH))
 
@@ -80,13 +93,8 @@ class _Gate:
         if depth > MAX_NESTING:
             raise Forbidden(f"a command nested more than {MAX_NESTING} deep")
         yield from self._denials(words)
-        rule = self._allowing(words, outer)
-        if rule is None:
-            yield "unlisted", f"no rule allows: {_shown(words)}"
-        elif option := next((text for text in active_options(words) if not rule.spells_out(text)), None):
-            yield "unlisted", f"with {one_line(option, 80)}, {words[0].text} may write or run something"
-        else:
-            yield "listed", f'allow rule "{rule.text}"'
+        rule, finding = self._allowance(words, outer)
+        yield finding
         try:
             launched = launched_by(words)
         except Unreadable as error:
@@ -105,12 +113,31 @@ class _Gate:
             elif rule.denies(words, guessing=True):
                 yield "unknown", f'deny rule "{rule.text}" may match what this expands to: {_shown(words)}'
 
-    def _allowing(self, words: list[Word], outer: Rule | None) -> Rule | None:
+    def _allowance(self, words: list[Word], outer: Rule | None) -> tuple[Rule | None, _Finding]:
+        objection = f"no rule allows: {_shown(words)}"
+        for rule in self._matching(words, outer):
+            active = next((text for text in active_arguments(words) if not rule.spells_out(text)), None)
+            if active is None:
+                return rule, ("listed", f'allow rule "{rule.text}"')
+            objection = f"with {one_line(active, 80)}, {words[0].text} may write or run something"
+        return None, ("unlisted", objection)
+
+    def _matching(self, words: list[Word], outer: Rule | None) -> Iterator[Rule]:
         # "timeout 60 make *" vouches for make, but "timeout *" vouches for nothing that timeout runs.
         if outer and outer.spells_out(words[0].text) and outer.program != name_of(words[0]):
-            return outer
+            yield outer
         rules = self._allow_by_program.get(name_of(words[0]), self._allow_by_program[None])
-        return next((rule for rule in rules if rule.allows(words)), None)
+        yield from (rule for rule in rules if rule.allows(words))
+        if words[0].text == "git" and (plain := self._plain_git(words)) != words:
+            yield from (rule for rule in rules if rule.allows(plain))
+
+    def _plain_git(self, words: list[Word]) -> list[Word]:
+        """Without --no-pager, which changes nothing here, and without a -C that an allowed `cd` could replace."""
+        start = 1 + (words[1:2] == [Word("--no-pager")])
+        match words[start : start + 2]:
+            case [Word("-C"), place] if place.known and any(self._matching([Word("cd"), place], None)):
+                start += 2
+        return [words[0], *words[start + (words[start : start + 1] == [Word("--no-pager")]) :]]
 
 
 _gate = functools.lru_cache(maxsize=4)(_Gate)

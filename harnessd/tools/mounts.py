@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,18 +12,13 @@ from harnessd.tools.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open
 
 HOME = "/tmp/home"
 # As root, a command could read all of /etc, so it gets only what programs need to start.
-_ETC = ("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release", "java*")
+_ETC = (
+    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release"),
+    *("java*", "mime.types", "protocols", "services"),
+)
 _ETC_FOR_NETWORK = (
-    *(
-        "resolv.conf",
-        "nsswitch.conf",
-        "services",
-        "protocols",
-        "ssl/certs",
-        "ssl/cert.pem",
-        "ssl/openssl.cnf",
-    ),
-    *("ca-certificates", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
+    *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
 )
 _MAX_MOUNTS = 500
 
@@ -33,20 +29,12 @@ def mount_arguments(
     bounds: Bounds, descriptors: list[int], *, writable: bool, network: bool, extra: tuple[Path, ...]
 ) -> list[str]:
     """Descriptors that bubblewrap must inherit are added to `descriptors`, which the caller closes."""
-    arguments = [
-        *system_mounts(network),
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--tmpfs",
-        "/tmp",
-        "--dir",
-        HOME,
-    ]
+    arguments = [*system_mounts(network), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    arguments += ["--dir", HOME]
+    censored = bounds.censored()
     # Even without capabilities, root could otherwise write to /proc/sys.
     sealed = ["/proc"]
-    for path, access in _layout(bounds, writable):
+    for path, access in _layout(bounds, writable, censored):
         if access == "none" and os.path.isdir(path):
             arguments += ["--tmpfs", path]
             sealed.append(path)
@@ -60,12 +48,21 @@ def mount_arguments(
                 arguments += [f"{option}-fd", str(descriptors[-1]), path]
             else:
                 arguments += [option, path, path]
+    for path, content in censored.items():
+        arguments += ["--ro-bind-data", pass_data(content, descriptors), path]
     for path in map(str, extra):
         if not any(within(path, shown) for shown in (bounds.root, *bounds.read_only, *SYSTEM_PATHS, "/etc")):
             arguments += ["--symlink", os.path.realpath(path), path]
     for path in (*sealed, "/"):
         arguments += ["--remount-ro", path]
     return arguments
+
+
+def pass_data(data: bytes, descriptors: list[int]) -> str:
+    """The argument by which bubblewrap reads `data`."""
+    descriptors.append(descriptor := os.memfd_create("sandbox"))
+    os.pwrite(descriptor, data, 0)
+    return str(descriptor)
 
 
 def _hold(root: str, path: str) -> int:
@@ -76,7 +73,7 @@ def _hold(root: str, path: str) -> int:
     return descriptor
 
 
-def _layout(bounds: Bounds, writable: bool) -> list[tuple[str, _Access]]:
+def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple[str, _Access]]:
     """Each mount after the ones above it."""
     for path in bounds.read_only:
         if not os.path.exists(path) or path == "/" or within(path, "/proc"):
@@ -100,12 +97,12 @@ def _layout(bounds: Bounds, writable: bool) -> list[tuple[str, _Access]]:
         if len(layout) > _MAX_MOUNTS:
             mend = "Narrow [tools.sandbox] protected, or work in a folder further down"
             raise SandboxUnavailable(f"{bounds.root} has over {_MAX_MOUNTS} paths to hide or protect", mend)
-    return sorted((dict.fromkeys(_pins(bounds, layout), layout[bounds.root]) | layout).items())
+    return sorted((dict.fromkeys(_pins(bounds, layout, pinned), layout[bounds.root]) | layout).items())
 
 
-def _pins(bounds: Bounds, layout: dict[str, _Access]) -> set[str]:
+def _pins(bounds: Bounds, layout: dict[str, _Access], pinned: Iterable[str]) -> set[str]:
     """A mount point cannot be renamed, but a plain directory above it can. So those become mount points."""
-    kept = (Path(path) for path in (*layout, *bounds.anchored) if within(path, bounds.root))
+    kept = (Path(path) for path in (*layout, *bounds.anchored, *pinned) if within(path, bounds.root))
     steps = {str(step) for path in kept for step in (path, *path.parents)}
     return {step for step in steps if _access_above(step, layout) == "write" and os.path.exists(step)}
 

@@ -1,4 +1,4 @@
-"""What particular programs do with their arguments: run them, or write with them."""
+"""What particular programs run: the commands and scripts among their arguments."""
 
 import getopt
 import re
@@ -76,31 +76,9 @@ _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/+[0-9]+)$")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _ANYTHING = Word("...", "fields")
 
-# Options with which a program that otherwise only reads will write a file or run another program.
-_ACTIVE_OPTIONS = {
-    "find": re.compile(r"-(?:delete|exec|execdir|ok|okdir|fls|fprint0?|fprintf)$"),
-    "git": re.compile(r"--(?:output(?!-)|ext-diff|textconv|show-signature|open-files|help)|-O"),
-    "rg": re.compile(r"--(?:pre(?:=|$)|hostname-bin|search-zip)|-[A-Za-z]*z"),
-    "sort": re.compile(r"--(?:o|co|t)|-[A-Za-z]*[oT]"),
-    **dict.fromkeys(_NAMING_WITH_V, re.compile(r"-v")),
-}
-
 
 def name_of(program: Word) -> str:
     return program.text.rpartition("/")[2]
-
-
-def active_options(words: list[Word]) -> Iterator[str]:
-    """The arguments that make a reading program do more than read, or that may expand to one."""
-    name = name_of(words[0])
-    if (active := _ACTIVE_OPTIONS.get(name)) is None:
-        return
-    options_ended = False
-    for word in words[1:]:
-        may_be_option = not word.known and word.prefix[:1] in ("", "-") and not options_ended
-        if may_be_option or active.match(word.text):
-            yield word.text
-        options_ended = options_ended or (word.text == "--" and name != "find")
 
 
 def launched_by(words: list[Word]) -> list[list[Word] | str]:

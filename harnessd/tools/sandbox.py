@@ -16,10 +16,9 @@ from harnessd.config import Config
 from harnessd.text import one_line
 from harnessd.tools import seccomp
 from harnessd.tools.bounds import Bounds, SandboxUnavailable, within
-from harnessd.tools.mounts import HOME, mount_arguments
+from harnessd.tools.gate import names_git, only_reads
+from harnessd.tools.mounts import HOME, mount_arguments, pass_data
 from harnessd.tools.output import Output, read_pipe
-
-__all__ = ["Outcome", "SandboxUnavailable", "probe", "run_command"]
 
 MAX_PROCESSES = 1024
 _PIPE_BYTES = 1 << 20
@@ -30,6 +29,10 @@ _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
 }
+# The project may belong to another user, in whose repository git would refuse to work.
+_GIT_SETTINGS = "'safe.directory=*'"
+# Git runs programs that a repository's config names, and takes any folder with the right files for a repository.
+_WARY_GIT_SETTINGS = f"{_GIT_SETTINGS} 'safe.bareRepository=explicit' 'core.fsmonitor=false'"
 # Process 1 of the sandbox: when it ends, the kernel ends the rest. Its first byte says that the set-up
 # worked. That write follows the arming of the parent-death signal, and fails if the harness died earlier.
 # The limit on processes is -p to dash and -u to bash.
@@ -99,7 +102,7 @@ def _start(config: Config, directory: Path, command: str, read_only: bool) -> su
     try:
         bounds = Bounds(config, directory)
         program = _bubblewrap(config, directory)
-        options = _options(config, bounds, descriptors, read_only)
+        options = _options(config, bounds, descriptors, command, read_only)
         process = subprocess.Popen(
             [program, *options, "--", "/bin/sh", "-c", _INIT, "sandbox", f"{bounds.umask:03o}", command],
             stdin=subprocess.DEVNULL,
@@ -133,17 +136,20 @@ def _bubblewrap(config: Config, directory: Path) -> str:
     raise SandboxUnavailable("the sandbox needs bubblewrap, and bwrap is not on PATH", _INSTALL)
 
 
-def _options(config: Config, bounds: Bounds, descriptors: list[int], read_only: bool) -> list[str]:
-    settings = config.tools.sandbox
+def _options(
+    config: Config, bounds: Bounds, descriptors: list[int], command: str, read_only: bool
+) -> list[str]:
+    settings, uses_git = config.tools.sandbox, names_git(command)
+    # No setting turns off a repository's filters and diff drivers, so they are left nothing to change or reach.
+    read_only = read_only or (uses_git and only_reads(command))
+    git = {"GIT_CONFIG_PARAMETERS": _WARY_GIT_SETTINGS if uses_git else _GIT_SETTINGS}
     network = settings.network and not read_only
     options = ["--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
     if network:
         options.append("--share-net")
-    for name, value in (_ENVIRONMENT | settings.env).items():
+    for name, value in (_ENVIRONMENT | git | settings.env).items():
         options += ["--setenv", name, value]
-    descriptors.append(filter_file := os.memfd_create("seccomp"))
-    os.pwrite(filter_file, seccomp.program(), 0)
-    options += ["--seccomp", str(filter_file), "--chdir", bounds.root]
+    options += ["--seccomp", pass_data(seccomp.program(), descriptors), "--chdir", bounds.root]
     return options + mount_arguments(
         bounds, descriptors, writable=not read_only, network=network, extra=settings.read_only
     )

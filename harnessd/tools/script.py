@@ -1,5 +1,6 @@
 """Splits a script into the simple commands that it would run."""
 
+import functools
 import re
 
 import msgspec
@@ -25,6 +26,7 @@ class Script(msgspec.Struct):
     unreadable: str = ""
 
 
+@functools.lru_cache(maxsize=8)  # a command is judged again just before it runs
 def read_script(text: str) -> Script:
     """Raises Forbidden for what no mode runs."""
     splitter = _Splitter()

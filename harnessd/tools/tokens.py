@@ -12,13 +12,8 @@ import msgspec
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from harnessd.tools.words import (
-    Forbidden,
-    Unreadable,
-    end_of_arithmetic,
-    read_word,
-    refuse_substitution,
-)
+from harnessd.tools import heredocs
+from harnessd.tools.words import Forbidden, Unreadable, end_of_arithmetic, refuse_substitution
 
 MAX_BYTES = 65_536
 # The grammar needs quadratic memory to recover from an error in a pipeline.
@@ -46,17 +41,14 @@ _FORBIDDEN = {
     "process_substitution": "process substitution",
     "subshell": "a subshell",
 }
-_WHOLE = frozenset(
-    ("string", "translated_string", "expansion", "arithmetic_expansion", "heredoc_body", "heredoc_end")
-)
+_WHOLE = frozenset(("string", "translated_string", "expansion", "arithmetic_expansion"))
 _OPERATOR = re.compile(r"(?P<redirect>&>>?|<<[<-]?|<[&>]?|>[>&|]?)|;;?&|;;|&&|\|[|&]?|[;&()]")
 _DESCRIPTOR = re.compile(r"[0-9]+|\{.*\}")
 _SPLIT_OPERATOR = re.compile(r"(?:\\\n)++[<>&|;(-]")
 _CLOSING_DASH = re.compile(r"(?:[ \t]|\\\n)*+-")
-_ESCAPE = re.compile(r"<<-?[ \t]*\\|\\.", re.DOTALL)
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
 _EQUALS = re.compile(r"(?<= )==+")
 _FOREIGN = re.compile(r"[^\t\n -~]")
-_ESCAPED = re.compile(r"\\.", re.DOTALL)
 _END_OF_TEST = re.compile(r"[ \t\n)]\]\]")
 
 
@@ -64,21 +56,20 @@ def tokens_of(script: str) -> Iterator[Token]:
     """Raises Forbidden for a construct or a size that no mode accepts."""
     if len(script) > MAX_BYTES or len(script.encode(errors="replace")) > MAX_BYTES:
         raise Forbidden(f"a command of more than {MAX_BYTES} bytes")
-    if script.count("|") > MAX_PIPES:
-        raise Forbidden(f"a command with more than {MAX_PIPES} | characters")
     if re.search("[\0\ud800-\udfff]", script):
         raise Forbidden("a command that is not text")
-    root = _parse(script)
-    yield from _Tokenizer(script).tokens(_pieces(root))
-    if root.has_error:
+    plain, bodies = heredocs.blank_out(script) if "<<" in script else (script, [])
+    if plain.count("|") > MAX_PIPES:
+        raise Forbidden(f"a command with more than {MAX_PIPES} | characters")
+    root, tokenizer = _parse(plain), _Tokenizer(script)
+    yield from tokenizer.tokens(_pieces(root))
+    if root.has_error or tokenizer.bodies != bodies:
         yield Token("unreadable", "this syntax")
 
 
 def _parse(script: str) -> Node:
     # To bash an escaped or non-ASCII character is a letter like any other; to the grammar, some are blanks.
-    plain = _ESCAPE.sub(
-        lambda found: found[0] if found[0][0] == "<" or found[0][1] in "'\n" else "__", script
-    )
+    plain = _ESCAPE.sub(lambda found: found[0] if found[0][1] in "'\n" else "__", script)
     # The grammar lacks <>, and stumbles over <<< and ==. Stand-ins of the same length keep the offsets.
     plain = plain.replace("<>", ">>").replace("<<<", "<  ")
     plain = _EQUALS.sub(lambda found: "=".ljust(len(found[0])), plain)
@@ -124,6 +115,7 @@ class _Tokenizer:
         self._failed_expressions = 0
         self._heredoc_operator = ""
         self._heredocs: list[tuple[str, str]] = []
+        self.bodies: list[heredocs.Span] = []
 
     def tokens(self, pieces: list[tuple[str, int, int]]) -> Iterator[Token]:
         size = len(self._script)
@@ -161,7 +153,7 @@ class _Tokenizer:
             elif only_leading:
                 return
             else:
-                # The grammar drops a few characters, such as a lone dash before a here-document.
+                # The grammar drops a few characters, such as a lone dash.
                 self._extend_word(self._position + 1)
 
     def _piece(self, kind: str, end: int) -> Iterator[Token]:
@@ -169,7 +161,7 @@ class _Tokenizer:
         if script[start] == "#" and not self._word:
             newline = script.find("\n", start)
             self._position = len(script) if newline < 0 else newline
-        elif kind in ("comment", "heredoc_body", "heredoc_end"):
+        elif kind == "comment" or kind.startswith("heredoc"):
             raise Unreadable(f"the text near {script[start : start + 12]}")
         elif kind == "((" or (kind == "[[" and not self._word and script[end : end + 1].isspace()):
             yield from self._end_word()
@@ -224,23 +216,15 @@ class _Tokenizer:
         return Token("expression", script[start : self._position])
 
     def _heredoc_bodies(self) -> Iterator[Token]:
-        heredocs, self._heredocs = self._heredocs, []
-        for operator, source in heredocs:
-            if not re.fullmatch(r"""\\?[\w.-]+|'[^'\n]+'|"[\w .-]+\"""", source):
-                raise Unreadable(f"the here-document's delimiter {source}")
-            delimiter = read_word(source).text
-            body = self._body(delimiter, "\t" if operator == "<<-" else "")
-            if delimiter == source:
-                yield from _expansions(body, delimiter)
-
-    def _body(self, delimiter: str, indent: str) -> str:
-        script, start = self._script, self._position
-        while self._position < len(script):
-            line_start, newline = self._position, script.find("\n", self._position)
-            self._position = len(script) if newline < 0 else newline + 1
-            if script[line_start : self._position].removesuffix("\n").lstrip(indent) == delimiter:
-                return script[start:line_start]
-        raise Unreadable("a here-document with no end")
+        pending, self._heredocs = self._heredocs, []
+        for operator, source in pending:
+            start = self._position
+            body, self._position = heredocs.read_body(self._script, start, operator, source)
+            self.bodies.append((start, self._position))
+            if body is None:
+                raise Unreadable("a here-document with no end")
+            if heredocs.expands(body, source):
+                yield Token("expanding", "")
 
 
 def _check_test(source: str) -> None:
@@ -249,18 +233,3 @@ def _check_test(source: str) -> None:
     unquoted = re.sub(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+\"""", "_", source)
     if re.search(r"""['"\n;]|\s#|\$_""", unquoted) or "@P" in source:
         raise Unreadable("the test in [[ ]]")
-
-
-def _expansions(body: str, delimiter: str) -> Iterator[Token]:
-    """Check the body of a here-document whose delimiter is not quoted."""
-    joined = _ESCAPED.sub(lambda found: "" if found[0] == "\\\n" else "__", body)
-    refuse_substitution(joined.replace("<", "_").replace(">", "_"))
-    # Bash joins continued lines before it looks for the delimiter.
-    lines = [line.lstrip("\t") for line in joined.split("\n")]
-    if ("\\\n" in body and (delimiter in lines or body.endswith("\\\n"))) or "@P}" in joined:
-        raise Unreadable("the body of a here-document")
-    position = 0
-    while (position := joined.find("$((", position)) >= 0:
-        position = end_of_arithmetic(joined, position + 1)
-    if re.search(r"\$[\w{(\[@*#?$!-]", joined):
-        yield Token("expanding", "")

@@ -1,6 +1,7 @@
 """The agent's tools in one directory: whether an action may run, and running it."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import msgspec
@@ -34,7 +35,8 @@ class Toolbox:
             return Verdict("allow", "a question changes nothing")
         writing = not isinstance(action, ReadFile)
         try:
-            files.locate(self._bounds(), action.path, writing=writing)
+            bounds = self._bounds()
+            path = files.locate(bounds, action.path, writing=writing)
         except (HarnessError, OSError) as error:
             return Verdict("deny", str(error))
         if not writing:
@@ -42,7 +44,8 @@ class Toolbox:
         if mode == "plan":
             return Verdict("deny", "plan mode only reads")
         if mode == "default":
-            return Verdict("ask", "it changes a file")
+            # Not as the model named it, which may be a symlink to another file.
+            return Verdict("ask", f"it changes {os.path.relpath(path, bounds.root)}")
         return Verdict("allow", f"{mode} mode changes files in the working directory")
 
     async def run(self, action: Action, mode: Mode) -> ToolResult:

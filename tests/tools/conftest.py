@@ -1,5 +1,6 @@
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
 import uuid
@@ -55,18 +56,23 @@ class Site:
     def bash(self, command, mode="auto"):
         return self.run(Bash(command), mode)
 
-    def start_unprivileged(self, *commands):
-        """Run the commands from another process, which gives up root if it has it."""
-        if os.geteuid() == 0:
-            for path in (self.root, *self.root.rglob("*")):
+    def give_away(self):
+        """Make what root owns an ordinary user's."""
+        for path in (self.root, *self.root.rglob("*")):
+            if path.lstat().st_uid == 0:
                 os.lchown(path, NOBODY, NOBODY)
-        arguments = [sys.executable, "-m", "tests.tools.unprivileged", self.directory, *commands]
+
+    def start_unprivileged(self, *actions):
+        """Run commands or other actions from another process, which gives up root if it has it."""
+        self.give_away()
+        pickled = pickle.dumps([Bash(action) if isinstance(action, str) else action for action in actions])
+        arguments = [sys.executable, "-m", "tests.tools.unprivileged", self.directory, pickled.hex()]
         return subprocess.Popen(
             arguments, cwd=REPOSITORY, env=self.harness.environment, stdout=subprocess.PIPE, text=True
         )
 
-    def unprivileged(self, *commands):
-        with self.start_unprivileged(*commands) as process:
+    def unprivileged(self, *actions):
+        with self.start_unprivileged(*actions) as process:
             return process.communicate()[0]
 
 

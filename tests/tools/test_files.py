@@ -1,6 +1,7 @@
 import json
 import os
 import stat
+import struct
 
 import pytest
 
@@ -17,6 +18,7 @@ from harnessd.tools.actions import (
     parse_action,
 )
 from harnessd.tools.toolbox import ToolResult
+from tests.tools.conftest import NOBODY
 
 
 def every_tool(path):
@@ -143,14 +145,65 @@ def test_an_edit_keeps_the_mode_the_line_ends_and_every_other_byte(site):
     assert stat.S_IMODE(path.stat().st_mode) == 0o750
 
 
+def test_an_edit_finds_lines_in_a_file_of_mixed_line_ends(site):
+    path = site.put("a", "one\r\ntwo\r\nthree\nfour\n")
+    assert site.run(EditFile("a", "one\ntwo", "1\n2")).ok
+    assert site.run(EditFile("a", "three\nfour", "3\n4")).ok
+    assert path.read_bytes() == b"1\r\n2\r\n3\n4\n"
+
+
+@pytest.mark.parametrize("unseen", ["secret", "latin-1"])
+def test_what_the_model_saw_a_stand_in_for_is_not_overwritten_by_it(site, unseen):
+    content = b"a = %s\nb = 1\n" % (site.config.llm.key.resolve().encode() if unseen == "secret" else b"\xe9")
+    path = site.put("a", content)
+    seen = site.run(ReadFile("a")).text
+    for action in (WriteFile("a", seen + "c = 2\n"), EditFile("a", seen, "")):
+        assert "which you see as" in site.run(action).text
+    assert path.read_bytes() == content
+    assert site.run(WriteFile("a", "anew")).ok
+
+
+def test_writing_back_keeps_the_byte_order_mark_that_reading_left_out(site):
+    path = site.put("a", "\ufeffone")
+    assert site.run(WriteFile("a", site.run(ReadFile("a")).text + " two")).ok
+    assert path.read_text() == "\ufeffone two"
+
+
+def test_a_file_keeps_its_access_list(site):
+    entries = ((1, 6, -1), (2, 6, 1234), (4, 4, -1), (16, 6, -1), (32, 0, -1))  # user 1234 may write too
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    os.setxattr(path := site.put("a", "old"), "system.posix_acl_access", access)
+    assert site.run(EditFile("a", "old", "new")).ok
+    assert os.getxattr(path, "system.posix_acl_access") == access
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a file of another user")
+def test_a_file_of_another_user_stays_theirs(site):
+    path = site.put("a", "the old text")
+    site.give_away()
+    os.chown(path, 1234, NOBODY)
+    path.chmod(0o660)
+    assert "Replaced" in site.unprivileged(EditFile("a", "the old", "new"))
+    assert (path.read_text(), path.stat().st_uid) == ("new text", 1234)
+    path.chmod(0o640)
+    assert "read-only" in site.unprivileged(WriteFile("a", ""))
+    assert not list(site.root.glob(".harnessd-*"))
+
+
+def test_asking_about_a_symlink_names_the_file_that_would_change(site):
+    (site.root / "notes.txt").symlink_to("deploy.sh")
+    assert site.toolbox.judge(WriteFile("notes.txt", ""), "default").reason == "it changes deploy.sh"
+
+
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
         (EditFile("a", "y", "z"), "is not in a"),
         (EditFile("a", "x", "z"), "5000 times"),
+        (EditFile("a", "x" * 4999, "z"), "2 times"),
         (EditFile("a", "x", "z" * 5000, replace_all=True), "would grow"),
     ],
-    ids=["absent", "ambiguous", "too large"],
+    ids=["absent", "ambiguous", "overlapping", "too large"],
 )
 def test_an_edit_that_cannot_be_made_changes_nothing(site, edit, said):
     path = site.put("a", "x" * 5000)

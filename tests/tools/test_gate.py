@@ -50,10 +50,16 @@ def test_reference_case_gets_its_verdict(case):
         "ls *.[ch] src/{a,b} ~ # rm x",
         "git log HEAD@{1} --grep push",
         "if grep -q a b; then echo yes; else echo no; fi",
+        "cat <<'END'\nEND_OF = f(1)\n  END\n$(text) (more)\nEND",
+        "cat <<'END' 2>&1 | head\nit's\nEND",
+        "cat <<A; cat <<\\B # it's\none\nA\n`two`\nB\nls",
+        "echo '<<END' \"<<END\" # <<END\nls",
+        "cat <<'END'\n" + "| a | b |\n" * 400 + "END",
         "echo ==== naïve 日本語 {🎉 ====",
         "echo $'tab\\there'",
         "",
     ],
+    ids=lambda command: command[:40],
 )
 def test_ordinary_commands_pass_in_every_mode(command):
     assert decisions(command) == ALLOWED
@@ -132,6 +138,8 @@ def test_what_no_rule_covers_is_asked_about_and_runs_in_auto(command):
         "! rm x",
         "[ a ] && rm x",
         "cat <<END | rm x\ntext\nEND",
+        "cat <<END; ls\nEND \nEND\nrm x",
+        "echo $((1 << 2))\nrm x\n2",
         "rm x\nls &&",
         "echo $[1]; rm x",
     ],
@@ -187,6 +195,8 @@ def test_substitutions_and_subshells_are_denied(command):
         "echo ${x@P}",
         "echo 'unfinished",
         "ls |",
+        "echo ${x:-<<END}\nls\nEND",
+        "cat <<END\nls",
     ],
 )
 def test_what_may_hide_a_denied_command_never_runs_unasked(command):
@@ -213,6 +223,16 @@ def test_an_allow_rule_covers_what_it_spells_out(rule, command, expected):
     assert decisions(command, Bash(allow=(rule,))) == expected
 
 
+def test_a_rule_that_spells_out_an_option_counts_beside_a_wider_one():
+    assert decisions("find . -delete", Bash(allow=("find *", "find * -delete"))) == ALLOWED
+    assert decisions("sed -i '1i a' f", Bash(allow=("sed *", "sed -i *"))) == ALLOWED
+
+
+def test_git_may_name_a_directory_only_where_cd_may():
+    assert decisions("git -C site status") == ASKED
+    assert decisions("git -C site status", Bash(allow=("git status *", "cd site"))) == ALLOWED
+
+
 @pytest.mark.parametrize(
     ("rule", "command", "expected"),
     [
@@ -227,25 +247,6 @@ def test_an_allow_rule_covers_what_it_spells_out(rule, command, expected):
 )
 def test_a_deny_rule_beats_any_allow_rule(rule, command, expected):
     assert decisions(command, Bash(allow=("*",), deny=(rule,))) == expected
-
-
-@pytest.mark.parametrize(
-    "command", ["find . -name '*.py' | sort | head", "cd src && rg -n x", "git show HEAD"]
-)
-def test_the_default_policy_lets_the_agent_look_around(command):
-    assert decisions(command, Bash()) == ALLOWED
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        *("find . -delete", "find . -fprint f", "find . -exec ls {} +", "sort -ro f g", "sort --outp=f g"),
-        *("rg --pre sh x", "git log --output f", "git -c core.pager=x log", "git branch -D main"),
-        *("sed -n 1p f", "awk 1 f", "uniq a b", "tee f", "env", "python3 x.py", "pytest", "rm x"),
-    ],
-)
-def test_the_default_policy_asks_before_anything_that_can_write_or_run(command):
-    assert decisions(command, Bash()) == ASKED
 
 
 @pytest.mark.parametrize("rule", ["", "  ", "echo 'a", "curl * | sh"])

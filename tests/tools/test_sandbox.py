@@ -2,14 +2,14 @@ import asyncio
 import os
 import socket
 import stat
-import subprocess
 import tracemalloc
 
 import pytest
 
 from harnessd.tools.actions import Bash
+from harnessd.tools.bounds import SandboxUnavailable
 from harnessd.tools.output import Output
-from harnessd.tools.sandbox import SandboxUnavailable, probe
+from harnessd.tools.sandbox import probe
 from harnessd.tools.toolbox import ToolResult
 from tests.support import wait_until
 
@@ -135,25 +135,6 @@ def test_a_command_cannot_make_a_user_namespace(site):
 def test_a_command_cannot_leave_a_setuid_program_behind(site):
     site.bash("touch file; chmod 700 file; chmod u+s file")
     assert stat.S_IMODE((site.root / "file").stat().st_mode) == 0o700
-
-
-def test_what_git_would_run_outside_cannot_be_changed(site):
-    site.work_in("project")
-    subprocess.run(["git", "init", "-q"], cwd=site.directory, check=True)
-    config = (site.directory / ".git/config").read_text()
-    attempts = "touch .git/hooks/pre-commit .git/commondir; git config core.fsmonitor x; mv .git old"
-    assert site.bash(f"exec 2>&-; {attempts}; touch new; git status --short").text == "?? new\n"
-    assert (site.directory / ".git/config").read_text() == config
-    assert not (site.directory / ".git/hooks/pre-commit").exists()
-    assert not (site.directory / ".git/commondir").exists()
-
-
-def test_a_narrower_protection_lets_the_agent_commit(site):
-    site.work_in("project")
-    subprocess.run(["git", "init", "-q"], cwd=site.directory, check=True)
-    site.harness.configure(tools={"sandbox": {"protected": [".git/config", ".git/hooks"]}})
-    assert site.bash("touch a; git add a && git -c user.name=a -c user.email=a@b commit -m a").ok
-    assert not site.bash("git config a.b c || mv .git old").ok
 
 
 def test_plan_mode_mounts_the_directory_read_only(site):

@@ -1,24 +1,25 @@
-"""Runs commands in a directory's sandbox as an ordinary user, and prints their results."""
+"""Carries out actions in a directory as an ordinary user, and prints their results."""
 
 import asyncio
 import os
+import pickle
 import sys
 from pathlib import Path
 
 from harnessd.config import load_config
-from harnessd.tools.actions import Bash
 from harnessd.tools.toolbox import Toolbox
 
 
-async def main(directory, *commands):
+async def main(directory, actions):
     toolbox = Toolbox(load_config(), Path(directory))
+    await asyncio.to_thread(int)  # loads what threads need, while Python's own files can be read
     if os.geteuid() == 0:
         owner = os.stat(directory)
         os.setgroups([])
         os.setgid(owner.st_gid)
         os.setuid(owner.st_uid)
-    for command in commands:
-        print((await toolbox.run(Bash(command), "auto")).text, flush=True)
+    for action in pickle.loads(bytes.fromhex(actions)):
+        print((await toolbox.run(action, "auto")).text, flush=True)
 
 
 if __name__ == "__main__":
