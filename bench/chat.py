@@ -28,9 +28,7 @@ def run() -> list[Row]:
     with Suite() as suite, suite.stage(Settings()) as stage:
         rows = [Row("idle conductor, resident", _resident_mb(stage), "MB", at_most=70)]
         rows += _delays(stage)
-        rows.append(
-            Row(f"idle conductor after {3 * _SAMPLES} turns", _resident_mb(stage), "MB", at_most=70)
-        )
+        rows.append(Row(f"idle conductor after {3 * _SAMPLES} turns", _resident_mb(stage), "MB", at_most=70))
     with Suite(throttle=True) as suite:
         crowd = Crowd(_CHATS)
         with suite.stage(crowd.settings) as stage:

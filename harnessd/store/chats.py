@@ -60,6 +60,10 @@ def by_key(connection: Connection, key: str) -> Chat | None:
     return rows.first(connection, Chat, select(chats).where(chats.c.key == key))
 
 
+def rename(connection: Connection, chat_id: int, key: str) -> Chat:
+    return rows.change(connection, Chat, chats, chat_id, key=key)
+
+
 def set_foreground(connection: Connection, chat_id: int, slot: int) -> None:
     rows.change(connection, Chat, chats, chat_id, foreground=slot)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -13,13 +13,14 @@ from harnessd.store.schema.telegram import telegram_chats, telegram_held, telegr
 
 # Telegram keeps an unconfirmed update for one day.
 _UPDATES_KEPT_SECONDS = 3 * 24 * 3600
+_MOST_PARTS = 48
 
 _messages = telegram_messages.c
 _OF_BINDING = _messages.binding_id == bindparam("binding")
 _BINDING = select(telegram_chats).where(
     telegram_chats.c.bot_id == bindparam("bot"), telegram_chats.c.telegram_id == bindparam("chat")
 )
-_PROGRESS = update(telegram_chats).where(telegram_chats.c.id == bindparam("binding"))
+_CHANGE = update(telegram_chats).where(telegram_chats.c.id == bindparam("binding"))
 _POSTED = select(
     _messages.message_id, _messages.entry_id, _messages.page, _messages.digest, _messages.draft
 ).where(_OF_BINDING, _messages.entry_id == bindparam("entry"))
@@ -33,7 +34,7 @@ _HELD = (
     select(telegram_held.c.id, telegram_held.c.conversation_id, telegram_held.c.message)
     .where(telegram_held.c.binding_id == bindparam("binding"))
     .order_by(telegram_held.c.id)
-    .limit(20)
+    .limit(_MOST_PARTS)
 )
 
 
@@ -47,6 +48,8 @@ class Binding:
     chat_id: int
     revision: int  # entries that have not changed since are shown as they should be
     drained_at: float  # the state of its send budget
+    topic: int | None  # where a person last wrote, in a chat that has topics
+    newest_message: int  # the highest id that was known when the chat was last recorded
 
 
 @dataclass(slots=True)
@@ -74,7 +77,24 @@ def binding(connection: Connection, bot_id: int, telegram_id: int) -> Binding | 
 def bind(connection: Connection, bot_id: int, telegram_id: int, chat: Chat) -> Binding:
     """A new bot shows the chat from here on, not its past."""
     ids = {"bot_id": bot_id, "telegram_id": telegram_id, "chat_id": chat.id}
-    return rows.insert(connection, Binding, telegram_chats, **ids, revision=chat.revision, drained_at=0)
+    return rows.insert(
+        connection, Binding, telegram_chats, **ids, revision=chat.revision, drained_at=0, newest_message=0
+    )
+
+
+def note_message(connection: Connection, binding: Binding, message_id: int, topic: int | None) -> Binding:
+    """A person has written."""
+    newest = max(binding.newest_message, message_id)
+    connection.execute(_CHANGE, {"binding": binding.id, "topic": topic, "newest_message": newest})
+    return replace(binding, topic=topic, newest_message=newest)
+
+
+def move(connection: Connection, binding: Binding, telegram_id: int) -> Binding:
+    """To another chat in Telegram, where none of the messages so far are."""
+    connection.execute(delete(telegram_messages).where(_OF_BINDING), {"binding": binding.id})
+    return rows.change(
+        connection, Binding, telegram_chats, binding.id, telegram_id=telegram_id, newest_message=0
+    )
 
 
 def groups(connection: Connection, bot_id: int) -> list[Binding]:
@@ -82,8 +102,18 @@ def groups(connection: Connection, bot_id: int) -> list[Binding]:
     return rows.many(connection, Binding, query)
 
 
-def save_progress(connection: Connection, binding: Binding, revision: int, drained_at: float) -> None:
-    connection.execute(_PROGRESS, {"binding": binding.id, "revision": revision, "drained_at": drained_at})
+def save_progress(
+    connection: Connection, binding: Binding, revision: int, drained_at: float, newest_message: int
+) -> None:
+    connection.execute(
+        _CHANGE,
+        {
+            "binding": binding.id,
+            "revision": revision,
+            "drained_at": drained_at,
+            "newest_message": newest_message,
+        },
+    )
 
 
 def posted_for(connection: Connection, binding: Binding, entry_id: int) -> list[Posted]:
@@ -121,7 +151,7 @@ def hold(connection: Connection, binding: Binding, conversation_id: int, message
 
 
 def held(connection: Connection, binding: Binding) -> list[Held]:
-    """The oldest few, which is more than an album has."""
+    """The oldest few: more than an album has, and no more text than one message to the agent may hold."""
     return rows.many(connection, Held, _HELD, binding=binding.id)
 
 

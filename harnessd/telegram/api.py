@@ -18,7 +18,14 @@ T = TypeVar("T")
 _CALL_SECONDS = 65.0
 _CONNECT_SECONDS = 8.0
 _LONGEST_FLOOD_SECONDS = 24 * 3600
-_CLOSED_CHAT = ("chat not found", "not enough rights", "have no rights", "peer_id_invalid", "topic_closed")
+_CLOSED_CHAT = (
+    "chat not found",
+    "not enough rights",
+    "have no rights",
+    "peer_id_invalid",
+    "topic_closed",
+    "was upgraded",
+)
 
 
 class TelegramError(HarnessError):
@@ -72,7 +79,7 @@ class BotApi:
         self._http = httpx2.AsyncClient(
             headers={"User-Agent": f"harnessd/{__version__}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8, keepalive_expiry=4),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8, keepalive_expiry=30),
         )
 
     async def aclose(self) -> None:

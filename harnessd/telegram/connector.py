@@ -18,10 +18,12 @@ from harnessd.telegram.downloads import Downloads
 from harnessd.telegram.inbox import Inbox
 from harnessd.telegram.mirror import Mirror
 from harnessd.telegram.polling import Polling
-from harnessd.telegram.updates import Party, Tap
+from harnessd.telegram.strays import Numbers
+from harnessd.telegram.updates import Party, Tap, Update
 
 _ANSWER_SECONDS = 10.0
 _LONGEST_ANSWER = 200
+_NAME_SECONDS = 2.0
 # A message that is cut off on its way would be sent again after the restart.
 _STOP_SECONDS = 5.0
 
@@ -34,14 +36,19 @@ class Connector:
         self._overall = OverallBudget(settings.messages_per_second)
         self._inbox = Inbox(service, settings, self._api.bot_id, self._heard_from, self._answer, self._fetch)
         self._downloads = Downloads(service, self._api, self._inbox)
-        self._polling = Polling(self._api, self._inbox.receive)
+        self._polling = Polling(self._api, self._receive)
+        self._numbers = Numbers()
         self._group = asyncio.TaskGroup()
         self._mirrors: dict[int, Mirror] = {}  # by the id of the conductor's chat
+        self._mirroring: dict[int, asyncio.Task[None]] = {}
+        self._named = asyncio.Event()
         self._fetching: dict[int, asyncio.Task[None]] = {}
         # Now, so that a user's chat is mirrored from its first entry on, which may come before they write.
         with service.engine.db.write() as connection:
             self._bindings = [self._inbox.bind(connection, user) for user in set(settings.users)]
             self._bindings += telegram.groups(connection, self._api.bot_id)
+        for binding in self._bindings:
+            self._numbers.note(binding.telegram_id, binding.newest_message)
 
     def busy(self) -> bool:
         """Always: nothing would wake a conductor that had stopped polling."""
@@ -57,7 +64,7 @@ class Connector:
         self._service.feed.listeners.append(self._changed)
         try:
             async with self._group:
-                self._spawn(self._polling.run())
+                self._spawn(self._poll())
                 self._spawn(self._introduce())
                 for binding in self._bindings:
                     self._heard_from(binding)
@@ -68,17 +75,32 @@ class Connector:
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         return self._group.create_task(work)
 
+    async def _poll(self) -> None:
+        # In a group, only its own name tells the bot that /stop@other_bot is not meant for it.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._named.wait(), _NAME_SECONDS)
+        await self._polling.run()
+
+    def _receive(self, update: Update) -> None:
+        if update.message:
+            self._numbers.note(update.message.chat.id, update.message.message_id)
+        self._inbox.receive(update)
+
     def _changed(self, chat_id: int, stored: bool) -> None:
         if mirror := self._mirrors.get(chat_id):
             mirror.wake(stored=stored)
 
     def _heard_from(self, binding: Binding) -> None:
-        if (mirror := self._mirrors.get(binding.chat_id)) is None:
+        mirror = self._mirrors.get(binding.chat_id)
+        if mirror and mirror.courier.chat_id != binding.telegram_id:
+            self._mirroring[binding.chat_id].cancel()
+            mirror = None
+        if mirror is None:
             per_second = self._settings.messages_per_second
-            mirror = Mirror(self._service, self._api, binding, self._overall, per_second)
+            mirror = Mirror(self._service, self._api, binding, self._overall, per_second, self._numbers)
             self._mirrors[binding.chat_id] = mirror
-            self._spawn(mirror.run())
-        mirror.courier.reopen()
+            self._mirroring[binding.chat_id] = self._spawn(mirror.run())
+        mirror.courier.reopen(binding.topic)
         mirror.wake()
 
     def _fetch(self, binding: Binding) -> None:
@@ -102,6 +124,7 @@ class Connector:
         for failures in count(1):
             try:
                 self._inbox.username = (await self._api.call("getMe", Party)).username
+                self._named.set()
                 await self._api.call("setMyCommands", bool, commands=commands)
                 return
             except Refused as error:

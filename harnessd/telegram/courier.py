@@ -12,9 +12,11 @@ from harnessd.telegram.budget import ChatBudget
 from harnessd.telegram.delivery import Message, Step, Tries
 from harnessd.telegram.pages import Page
 from harnessd.telegram.rich_text import RichText
+from harnessd.telegram.strays import Strays
 
 _EDIT_SECONDS = 10.0
 _CLOSED_SECONDS = (2, 10, 60, 600, 3600)
+_REFUSALS_BEFORE_PLAIN = 2
 _REMOVED = Page(RichText("(removed)"))
 
 
@@ -23,13 +25,16 @@ class _Sent(msgspec.Struct):
 
 
 class Courier:
-    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget) -> None:
+    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget, strays: Strays) -> None:
         self._api = api
-        self._chat_id = chat_id
+        self.chat_id = chat_id
         self._budget = budget
+        self._strays = strays
         self._closures = 0
         self._closed_until = 0.0
         self._flooded_until = 0.0
+        self._topic: int | None = None
+        self.sent = 0  # messages
         self.problem = ""  # with the last call
         self.deleted: list[int] = []  # ids of messages whose records are to go
 
@@ -37,9 +42,13 @@ class Courier:
         """Seconds until Telegram takes any call for this chat."""
         return max(self._closed_until, self._flooded_until) - time.monotonic()
 
-    def reopen(self) -> None:
-        """Someone has written, so the bot is no longer blocked."""
-        self._closures, self._closed_until = 0, 0.0
+    def reopen(self, topic: int | None) -> None:
+        """Someone has written, so the bot is no longer blocked. New messages go to the topic where they did."""
+        self._closures, self._closed_until, self._topic = 0, 0.0, topic
+
+    @property
+    def _place(self) -> dict[str, object]:
+        return {"chat_id": self.chat_id, "message_thread_id": self._topic}
 
     async def take(self, step: Step) -> None:
         try:
@@ -56,27 +65,32 @@ class Courier:
 
     async def show_typing(self) -> None:
         try:
-            await self._api.call(
-                "sendChatAction", bool, _EDIT_SECONDS, chat_id=self._chat_id, action="typing"
-            )
+            await self._api.call("sendChatAction", bool, _EDIT_SECONDS, **self._place, action="typing")
         except TelegramError as error:
             self._slow_down(error)
 
     async def _send(self, step: Step) -> None:
         assert step.page is not None
         delivery = step.delivery
-        page = step.page.unformatted() if delivery.refusals else step.page
+        page = step.page.unformatted() if delivery.refusals >= _REFUSALS_BEFORE_PLAIN else step.page
         # One sound for an entry is enough.
         quiet = step.number > 0 or None
-        sent = await self._api.call(
-            "sendMessage", _Sent, chat_id=self._chat_id, disable_notification=quiet, **page.parameters
-        )
+        before = self._strays.newest
+        try:
+            sent = await self._api.call(
+                "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
+            )
+        except Unanswered:
+            self._strays.doubt(before, [page.body.text])
+            raise
+        self._strays.sent(sent.message_id)
         # A draft sent without its formatting is edited into shape later; a final page stays as it is.
         digest = page.digest if step.draft else step.page.digest
         posted = Posted(sent.message_id, delivery.entry.id, step.number, digest, step.draft)
         delivery.messages.append(Message(posted, Tries()))
         delivery.unsaved.append(posted)
         delivery.refusals = 0
+        self.sent += 1
 
     async def _edit(self, step: Step, message: Message, page: Page) -> None:
         posted = message.posted
@@ -95,7 +109,7 @@ class Courier:
             step.delivery.unsaved.append(posted)
 
     async def _delete(self, step: Step, message: Message) -> None:
-        number, chat = message.posted.message_id, self._chat_id
+        number, chat = message.posted.message_id, self.chat_id
         try:
             if message.unsure:
                 # It may be gone already, which only this method takes in its stride.
@@ -113,7 +127,7 @@ class Courier:
         self._forget(step, message)
 
     async def _replace_text(self, message: Message, page: Page) -> None:
-        target = {"chat_id": self._chat_id, "message_id": message.posted.message_id}
+        target = {"chat_id": self.chat_id, "message_id": message.posted.message_id}
         await self._api.call("editMessageText", object, _EDIT_SECONDS, **target, **page.parameters)
 
     def _forget(self, step: Step, message: Message) -> None:
@@ -122,13 +136,15 @@ class Courier:
 
     def _failed(self, step: Step, error: TelegramError) -> None:
         if str(error) != self.problem:
-            log.warning(f"Telegram: {error}", chat=self._chat_id)
+            log.warning(f"Telegram: {error}", chat=self.chat_id)
         self.problem = str(error)
         step.tries.failed()
         self._slow_down(error)
         if step.message and isinstance(error, Unanswered | Refused):
             step.message.unsure = True
             step.message.posted.digest = ""
+        elif self._topic and "thread not found" in str(error):
+            self._topic = None
         elif isinstance(error, Refused):
             step.delivery.refusals += 1
 

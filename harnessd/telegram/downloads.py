@@ -1,7 +1,10 @@
-"""Fetches the files that people send. Only that chat's later messages wait for them, and no tap does."""
+"""Fetches the files that people send, and joins what their app sent in parts.
+
+Only that chat's later messages wait meanwhile, and no tap does.
+"""
 
 import asyncio
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import msgspec
 
@@ -17,8 +20,9 @@ from harnessd.telegram.updates import File, Message
 from harnessd.text import one_line
 
 _TRIES = 7
-# An album comes as one update for each file, and nothing marks its last.
-_ALBUM_SECONDS = 0.8
+# An album or a long text comes as several updates, and nothing marks the last.
+_NEXT_PART_SECONDS = 0.8
+_MOST_SECONDS_APART = 5
 _RETRY_SECONDS = 2.0
 
 
@@ -41,18 +45,18 @@ class Downloads:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _next_batch(self, binding: Binding) -> list[Held]:
-        """One message, or all those of an album."""
+        """One message, or all the parts of an album or a long text."""
         known = 0
         while True:
             with self._db.read() as connection:
                 held = telegram.held(connection, binding)
-            if not held or not (album := _message(held[0]).media_group_id):
-                return held[:1]
-            batch = _in_album(held, album)
-            if len(batch) == known:
+            batch = held[:1] + [later for _, later in takewhile(_belong_together, pairwise(held))]
+            if len(batch) == known or len(batch) < len(held):
+                return batch
+            if not ((last := _message(batch[-1])).media_group_id or last.may_go_on):
                 return batch
             known = len(batch)
-            await asyncio.sleep(_ALBUM_SECONDS)
+            await asyncio.sleep(_NEXT_PART_SECONDS)
 
     async def _pass_on(self, binding: Binding, batch: list[Held]) -> None:
         messages = list(map(_message, batch))
@@ -61,8 +65,7 @@ class Downloads:
             files = [await self._fetch(message.file) for message in messages if message.file]
             with self._db.write() as connection:
                 telegram.release(connection, batch)
-                message = msgspec.structs.replace(messages[0], text=words)
-                self._inbox.say(connection, binding, message, files, batch[0].conversation_id)
+                self._inbox.say(connection, binding, messages[0], words, files, batch[0].conversation_id)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -87,8 +90,17 @@ class Downloads:
                 await asyncio.sleep(error.seconds if isinstance(error, Flooded) else backoff(failures))
 
 
-def _in_album(held: list[Held], album: str) -> list[Held]:
-    return list(takewhile(lambda each: _message(each).media_group_id == album, held))
+def _belong_together(pair: tuple[Held, Held]) -> bool:
+    earlier, later = map(_message, pair)
+    if earlier.media_group_id:
+        return earlier.media_group_id == later.media_group_id
+    same_talk = earlier.sender == later.sender and pair[0].conversation_id == pair[1].conversation_id
+    return (
+        earlier.may_go_on
+        and same_talk
+        and bool(later.text)
+        and later.date - earlier.date <= _MOST_SECONDS_APART
+    )
 
 
 def _message(held: Held) -> Message:

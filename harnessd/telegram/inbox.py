@@ -8,7 +8,7 @@ import msgspec
 
 from harnessd.conductor.chat.commands import is_immediate
 from harnessd.conductor.chat.service import STALE_BUTTON, Chats, own_chat, sentence
-from harnessd.conductor.participants import Actor
+from harnessd.conductor.participants import HARNESS, Actor
 from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
@@ -20,8 +20,11 @@ from harnessd.telegram.pages import pages_of
 from harnessd.telegram.updates import Message, Tap, Update
 
 _ADDRESSED = re.compile(r"/\w+@(\w+)")
+# These mean the same on any message, also on one that has been pruned from the history.
+_NAVIGATION = re.compile(r"sess:(new|list|sw:\d|k:\d)")
 _RECENT_ENTRIES = 50
 _STRANGERS_A_MINUTE = 30
+_EDIT_NOT_READ = "✏️ I have that message as you first sent it. Send the change as a new message."
 
 
 class Inbox:
@@ -44,13 +47,20 @@ class Inbox:
         self.username = ""
 
     def bind(self, connection: Connection, telegram_id: int) -> Binding:
-        key = own_chat(participant(telegram_id)) if telegram_id > 0 else f"telegram:{telegram_id}"
-        found = telegram.binding(connection, self._bot_id, telegram_id)
-        return found or telegram.bind(connection, self._bot_id, telegram_id, chats.ensure(connection, key))
+        if found := telegram.binding(connection, self._bot_id, telegram_id):
+            return found
+        chat = chats.ensure(connection, _chat_key(telegram_id))
+        return telegram.bind(connection, self._bot_id, telegram_id, chat)
 
     def receive(self, update: Update) -> None:
         if update.my_chat_member:
             self._retry(update.my_chat_member.chat.id)
+        if update.edited_message:
+            self._receive_edit(update, update.edited_message)
+        if (message := update.message) and (message.migrate_from_chat_id or message.migrate_to_chat_id):
+            here = message.chat.id
+            self._follow_upgrade(message.migrate_from_chat_id or here, message.migrate_to_chat_id or here)
+            return
         act = update.message or update.callback_query
         if act is None or act.sender is None:
             return
@@ -66,6 +76,7 @@ class Inbox:
         connection: Connection,
         binding: Binding,
         message: Message,
+        words: str,
         files: Sequence[Attachment] = (),
         conversation_id: int | None = None,
     ) -> None:
@@ -74,7 +85,7 @@ class Inbox:
         chat = self._enter(connection, binding, actor)
         quoted = message.reply_to_message
         replied = telegram.entry_shown_by(connection, binding, quoted.message_id) if quoted else None
-        self._service.say(connection, chat, actor, message.words, files, replied, conversation_id)
+        self._service.say(connection, chat, actor, words, files, replied, conversation_id, message.quoted)
 
     def _retry(self, telegram_id: int) -> None:
         """What could not be sent to this chat may go through now."""
@@ -83,21 +94,47 @@ class Inbox:
         if binding and (telegram_id < 0 or telegram_id in self._users):
             self._on_chat(binding)
 
+    def _receive_edit(self, update: Update, message: Message) -> None:
+        """The agent may have acted on the first wording, so the person must not think that it was changed."""
+        if not (message.sender and message.sender.id in self._users and message.edit_date and message.words):
+            return
+        with self._db.write() as connection:
+            binding = telegram.binding(connection, self._bot_id, message.chat.id)
+            if binding and telegram.is_first_delivery(connection, self._bot_id, update.key):
+                self._service.feed.notice(connection, binding.chat_id, _EDIT_NOT_READ)
+
+    def _follow_upgrade(self, old_id: int, new_id: int) -> None:
+        """A group that becomes a supergroup gets a new id, and its old messages are out of the bot's reach."""
+        with self._db.write() as connection:
+            old = telegram.binding(connection, self._bot_id, old_id)
+            if old is None or chats.by_key(connection, _chat_key(new_id)):
+                return
+            binding = telegram.move(connection, old, new_id)
+            chat = chats.rename(connection, binding.chat_id, _chat_key(new_id))
+            after_commit(connection, lambda: self._on_chat(binding))
+            self._service.show_again(connection, chat, HARNESS)
+
     def _receive_message(self, update: Update, message: Message) -> None:
         with self._db.write() as connection:
             if not telegram.is_first_delivery(connection, self._bot_id, update.key):
                 return
             binding = self.bind(connection, message.chat.id)
+            binding = telegram.note_message(connection, binding, message.message_id, message.topic)
             after_commit(connection, lambda: self._on_chat(binding))
-            if not (message.words or message.file):
+            words = message.words
+            if not (words or message.file):
                 self._service.feed.notice(connection, binding.chat_id, "I can read text, photos and files.")
-            elif message.file or (telegram.held(connection, binding) and not is_immediate(message.words)):
+            elif (
+                message.file
+                or message.may_go_on
+                or (telegram.held(connection, binding) and not is_immediate(words))
+            ):
                 # It is for the conversation that is attached now, whichever is by the time the file is here.
                 conversation = self._service.attached(connection, binding.chat_id)
                 telegram.hold(connection, binding, conversation.id, msgspec.json.encode(message))
                 after_commit(connection, lambda: self._on_held(binding))
             else:
-                self.say(connection, binding, message)
+                self.say(connection, binding, message, words)
 
     def _receive_tap(self, update: Update, tap: Tap) -> None:
         try:
@@ -120,7 +157,8 @@ class Inbox:
         actor, binding = Actor(participant(tap.sender.id)), self.bind(connection, tap.message.chat.id)
         after_commit(connection, lambda: self._on_chat(binding))
         entry_id = telegram.entry_shown_by(connection, binding, tap.message.message_id)
-        entry_id = entry_id or _recognise(connection, binding, tap.message, tap.data)
+        if entry_id is None and not _NAVIGATION.fullmatch(tap.data):
+            entry_id = _recognise(connection, binding, tap.message, tap.data)
         return self._service.press(
             connection, self._enter(connection, binding, actor), actor, tap.data, entry_id
         )
@@ -149,6 +187,10 @@ class Inbox:
 
 def participant(user_id: int) -> str:
     return f"telegram:{user_id}"
+
+
+def _chat_key(telegram_id: int) -> str:
+    return own_chat(participant(telegram_id)) if telegram_id > 0 else f"telegram:{telegram_id}"
 
 
 def _recognise(connection: Connection, binding: Binding, message: Message, data: str) -> int:

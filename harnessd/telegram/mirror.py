@@ -15,11 +15,13 @@ from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.store import Connection, audit, chats, prompts, telegram
 from harnessd.store.chats import Entry
-from harnessd.store.telegram import Binding
+from harnessd.store.telegram import Binding, Posted
 from harnessd.telegram.api import BotApi
 from harnessd.telegram.budget import ChatBudget, OverallBudget
 from harnessd.telegram.courier import Courier
 from harnessd.telegram.delivery import Delivery, Step
+from harnessd.telegram.pages import pages_of
+from harnessd.telegram.strays import Numbers, Strays
 
 # A slow edit or deletion goes on in the background after this long.
 _PATIENCE_SECONDS = 0.5
@@ -27,23 +29,31 @@ _RETRY_SECONDS = 2.0
 _MOST_REFUSALS = 5
 _OLD_PROMPT_SECONDS = 600
 _TYPING_AFTER_SECONDS, _TYPING_EVERY_SECONDS = 0.7, 4.5
-_NOT_SHOWN = "⚠️ Telegram refused a message. /session and a tap on this conversation shows it again."
+_REFUSED = "⚠️ Telegram refused a message. If it does not follow, harnessctl turns has the answer."
 
 
 class Mirror:
     def __init__(
-        self, service: Chats, api: BotApi, binding: Binding, overall: OverallBudget, per_second: float
+        self,
+        service: Chats,
+        api: BotApi,
+        binding: Binding,
+        overall: OverallBudget,
+        per_second: float,
+        numbers: Numbers,
     ) -> None:
         self._service = service
         self._db = service.engine.db
         self._binding = binding
         self._overall = overall
         self._budget = ChatBudget(binding.telegram_id, per_second, binding.drained_at)
-        self.courier = Courier(api, binding.telegram_id, self._budget)
+        self._strays = Strays(api, binding.telegram_id, numbers)
+        self.courier = Courier(api, binding.telegram_id, self._budget, self._strays)
         self.calls: set[asyncio.Task[None]] = set()
         self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
         self._read_revision = binding.revision
         self._saved_drained_at = binding.drained_at
+        self._started_at, self._newest_at_start = time.time(), numbers.newest(binding.telegram_id)
         self._stale = True
         self._typing_at = math.inf
         self._woken = asyncio.Event()
@@ -89,13 +99,17 @@ class Mirror:
     def _save_progress(self, connection: Connection) -> None:
         unsettled = (delivery.entry.revision - 1 for delivery in self._deliveries.values())
         revision = min(unsettled, default=self._read_revision)
-        telegram.save_progress(connection, self._binding, revision, self._budget.drained_at)
+        telegram.save_progress(
+            connection, self._binding, revision, self._budget.drained_at, self._strays.newest
+        )
         self._saved_drained_at = self._budget.drained_at
 
     async def _advance(self) -> float:
         """Make the next call if it is due. Gives the seconds until another pass is worth making."""
         step, seconds = self._choose()
         self.save()
+        if self._strays.suspects:
+            self._launch(asyncio.create_task(self._strays.sweep(self._may_edit)))
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":
@@ -107,6 +121,13 @@ class Mirror:
         if not step.optional:
             await asyncio.wait([call], timeout=None if step.kind == "send" else _PATIENCE_SECONDS)
         return 0
+
+    async def _may_edit(self) -> None:
+        while (seconds := max(self.courier.wait(), self._budget.wait(optional=True))) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(seconds)
+        self._budget.spend()
+        await self._overall.take()
+        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._overall.give_back)
 
     def _choose_holding_permit(self) -> Step | None:
         """What was to be sent may be out of date after the wait."""
@@ -143,21 +164,23 @@ class Mirror:
 
     def _look(self, delivery: Delivery) -> float:
         """Render the entry as it is now. A growing reply is left, for the seconds given, until it may be edited."""
-        view = self._service.feed.view(delivery.entry)
-        rest = self._rest(delivery, view) if view.state == "live" and not delivery.is_behind else 0
+        feed, entry = self._service.feed, delivery.entry
+        rest = (
+            self._rest(delivery, feed.activity(entry))
+            if entry.state == "live" and not delivery.is_behind
+            else 0
+        )
         if rest <= 0:
-            delivery.look(view)
+            delivery.look(feed.view(entry))
         return max(rest, 0)
 
-    def _rest(self, delivery: Delivery, view: Entry) -> float:
+    def _rest(self, delivery: Delivery, activity: str) -> float:
         now = time.monotonic()
-        rest = delivery.next_look_at - now if view.activity == delivery.activity else 0
+        rest = delivery.next_look_at - now if activity == delivery.activity else 0
         if not delivery.messages:
             return rest
         # A tool that begins, or the first text after one, is shown without waiting for the next beat.
-        beat = (
-            delivery.shown_at + self._budget.interval - now if view.activity == delivery.shown_activity else 0
-        )
+        beat = delivery.shown_at + self._budget.interval - now if activity == delivery.shown_activity else 0
         rest = max(rest, beat, self._budget.wait(optional=True))
         # At random, so that no chat is always the last to ask.
         return rest if rest > 0 or self._overall.has_spare else random.uniform(0.2, 1)
@@ -185,8 +208,9 @@ class Mirror:
     async def _take(self, step: Step) -> None:
         try:
             await self.courier.take(step)
-            if step.delivery.refusals >= _MOST_REFUSALS and step.delivery.entry.state == "final":
-                self._give_up(step.delivery.entry)
+            entry = step.delivery.entry
+            if step.delivery.refusals >= _MOST_REFUSALS and entry.state == "final" and entry.text != _REFUSED:
+                self._pass_over(step.delivery)
         except Exception:
             log.exception("a call to Telegram crashed", chat=self._binding.telegram_id)
             step.tries.failed()
@@ -194,14 +218,20 @@ class Mirror:
             step.tries.in_flight = False
             self.wake()
 
-    def _give_up(self, entry: Entry) -> None:
-        """So that one message which Telegram will not take does not hold up all that follow."""
-        del self._deliveries[entry.id]
-        with self._db.write() as connection:
-            audit.record(connection, "telegram.dropped", entry=entry.id, reason=self.courier.problem)
-            if entry.text != _NOT_SHOWN:
-                self._service.feed.notice(connection, entry.chat_id, _NOT_SHOWN)
-            self._save_progress(connection)
+    def _pass_over(self, delivery: Delivery) -> None:
+        """A message that Telegram keeps refusing must not hold up the rest. It is given up if those get through."""
+        if delivery.passed_over_at is None:
+            with self._db.write() as connection:
+                if all(each.entry.text != _REFUSED for each in self._deliveries.values()):
+                    self._service.feed.notice(connection, delivery.entry.chat_id, _REFUSED)
+            delivery.passed_over_at = self.courier.sent
+        elif self.courier.sent > delivery.passed_over_at:
+            del self._deliveries[delivery.entry.id]
+            with self._db.write() as connection:
+                audit.record(
+                    connection, "telegram.dropped", entry=delivery.entry.id, reason=self.courier.problem
+                )
+                self._save_progress(connection)
 
     def _read(self) -> None:
         if not self._stale:
@@ -226,7 +256,15 @@ class Mirror:
                 return
         if any(each.draft for each in posted):
             self._budget.assume_streaming()
+        if entry.time < self._started_at:
+            self._doubt_unrecorded(entry, posted)
         self._deliveries[entry.id] = Delivery(entry, posted)
+
+    def _doubt_unrecorded(self, entry: Entry, posted: list[Posted]) -> None:
+        """The last run may have ended between sending a message and recording it."""
+        pages = pages_of(entry)
+        if entry.state == "live" or len([each for each in posted if each.page is not None]) < len(pages):
+            self._strays.doubt(self._newest_at_start, (page.body.text for page in pages))
 
     def _show_typing(self) -> float:
         """While the model has not begun to answer. Gives the seconds until that is to be looked at again."""

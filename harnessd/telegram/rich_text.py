@@ -15,6 +15,7 @@ _MOST_SPAN_BYTES = 8000
 _SPAN_BYTES = 24
 # What Telegram deletes from a message or turns into a space.
 _ALTERED = re.compile("[\x00-\x09\x0b-\x1f\u2028-\u202e\u030a\u0333\u033f]")
+_REPEATED_DIRECTION = re.compile("[\u200e\u200f](?=[\u200e\u200f])")
 _VISIBLE = re.compile(r"[^\s\u180e\u200b-\u200f\u2060\u2800\u3164\ufeff\ufffc\U000e0000-\U000e007f]")
 
 
@@ -70,7 +71,8 @@ def tidy(text: str) -> str:
     if "\u030a" in text:
         text = unicodedata.normalize("NFC", text)
     text = text.replace("\u2028", "\n").replace("\u2029", "\n").replace("\r\n", "\n").expandtabs(4)
-    return _ALTERED.sub(lambda found: " " if found[0] < " " else "", text)
+    text = _ALTERED.sub(lambda found: " " if found[0] < " " else "", text)
+    return _REPEATED_DIRECTION.sub("\u200c", text)
 
 
 def verbatim(text: str) -> str:

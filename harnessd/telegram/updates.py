@@ -3,7 +3,11 @@
 import msgspec
 from msgspec import field
 
-WANTED = ("message", "callback_query", "my_chat_member")
+from harnessd.conductor.chat.wording import quotation
+from harnessd.telegram.rich_text import Entity
+from harnessd.telegram.typed import with_marks
+
+WANTED = ("message", "edited_message", "callback_query", "my_chat_member")
 _MEDIA = {
     "animation": ("animation.mp4", "video/mp4"),
     "document": ("file", "application/octet-stream"),
@@ -13,6 +17,8 @@ _MEDIA = {
     "voice": ("voice.ogg", "audio/ogg"),
 }
 _UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "checklist")
+# An app cuts a long text into messages of up to 4,096 characters, between lines.
+_CUT_CHARACTERS = 3800
 
 
 class Party(msgspec.Struct):
@@ -30,7 +36,11 @@ class File(msgspec.Struct):
 
 
 class Quoted(msgspec.Struct):
-    message_id: int
+    """The message that is replied to, or the part of it that was selected."""
+
+    message_id: int = 0
+    text: str = ""
+    caption: str = ""
 
 
 class Message(msgspec.Struct):
@@ -40,7 +50,16 @@ class Message(msgspec.Struct):
     sender: Party | None = field(name="from", default=None)
     text: str = ""
     caption: str = ""
+    entities: list[Entity] = []
+    caption_entities: list[Entity] = []
     reply_to_message: Quoted | None = None
+    quote: Quoted | None = None
+    forward_origin: object = None
+    edit_date: int = 0
+    is_topic_message: bool = False
+    message_thread_id: int | None = None
+    migrate_to_chat_id: int = 0
+    migrate_from_chat_id: int = 0
     media_group_id: str = ""
     photo: list[File] = []
     animation: File | None = None
@@ -59,7 +78,23 @@ class Message(msgspec.Struct):
 
     @property
     def words(self) -> str:
-        return self.text or self.caption
+        """What was forwarded is someone else's words, and so never a command."""
+        words = with_marks(self.text or self.caption, self.entities or self.caption_entities)
+        return quotation("Forwarded", words) if words and self.forward_origin else words
+
+    @property
+    def quoted(self) -> str:
+        source = self.quote or self.reply_to_message
+        return (source.text or source.caption) if source else ""
+
+    @property
+    def topic(self) -> int | None:
+        return self.message_thread_id if self.is_topic_message else None
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether the next message may be the rest of this one."""
+        return len(self.text) >= _CUT_CHARACTERS
 
     @property
     def file(self) -> File | None:
@@ -96,6 +131,7 @@ class Numbered(msgspec.Struct):
 
 class Update(Numbered):
     message: Message | None = None
+    edited_message: Message | None = None
     callback_query: Tap | None = None
     my_chat_member: Membership | None = None
 
@@ -104,4 +140,7 @@ class Update(Numbered):
         """The same for a redelivery. An id alone is not, as Telegram starts them anew after a quiet week."""
         if self.message:
             return f"{self.update_id}:{self.message.chat.id}:{self.message.message_id}:{self.message.date}"
+        if edited := self.edited_message:
+            # Without the id, as Telegram reports an edit again when something else about the message changes.
+            return f"edit:{edited.chat.id}:{edited.message_id}:{edited.edit_date}"
         return f"{self.update_id}:{self.callback_query.id if self.callback_query else ''}"

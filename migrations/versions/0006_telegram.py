@@ -24,6 +24,8 @@ def upgrade() -> None:
         sa.Column("chat_id", sa.Integer(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("drained_at", sa.Float(), nullable=False),
+        sa.Column("topic", sa.Integer(), nullable=True),
+        sa.Column("newest_message", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["chat_id"], ["chats.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )

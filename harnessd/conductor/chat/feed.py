@@ -25,8 +25,12 @@ class Feed:
         if entry.state != "live":
             return entry
         progress = self.progress.get(entry.turn_id or 0) or Progress()
-        text = clean(progress.text).strip()
-        return replace(entry, text=text, activity=progress.activity or ("" if text else "working"))
+        return replace(entry, text=clean(progress.text).strip(), activity=self.activity(entry))
+
+    def activity(self, entry: Entry) -> str:
+        """That of a live entry's view, at a cost that does not grow with its text."""
+        progress = self.progress.get(entry.turn_id or 0) or Progress()
+        return progress.activity or ("working" if not progress.text or progress.text.isspace() else "")
 
     def post(self, connection: Connection, conversation: Conversation, kind: Kind, **columns: Any) -> Entry:
         """Add an entry that belongs to one conversation of its chat."""

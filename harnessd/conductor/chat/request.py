@@ -16,3 +16,4 @@ class Request:
     chat_id: int
     conversation: Conversation  # the attached one
     attachments: Sequence[Attachment] = ()
+    quoted: str = ""  # the earlier message that this one replies to

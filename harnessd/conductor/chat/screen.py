@@ -78,8 +78,9 @@ class Screen(Audience):
                 self.ring(connection, conversation, "is waiting on you")
 
     def closed(self, connection: Connection, prompt: Prompt) -> None:
+        closing = wording.closing(prompt, turns.get(connection, prompt.turn_id).participant)
         for entry in chats.entries_of_prompt(connection, prompt.id):
-            self.feed.change(connection, entry, buttons=[], text=f"{entry.text}\n{wording.closing(prompt)}")
+            self.feed.change(connection, entry, buttons=[], text=f"{entry.text}\n{closing}")
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)

@@ -65,13 +65,17 @@ class Chats:
         attachments: Sequence[Attachment] = (),
         reply_to: int | None = None,
         conversation_id: int | None = None,
+        quoted: str = "",
     ) -> int | None:
         """Give the id of the turn that will read it, if any. What is refused is refused by a notice in the chat.
 
         `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
         `conversation_id` is the one that was attached when a message was sent, if it comes late.
+        `quoted` is the text that it replies to.
         """
-        request = replace(self._request(connection, chat, actor), attachments=attachments)
+        request = replace(
+            self._request(connection, chat, actor), attachments=attachments, quoted=well_formed(quoted)
+        )
         text = well_formed(text).strip()
         try:
             _check_size(text, attachments)
@@ -129,6 +133,11 @@ class Chats:
                 raise HarnessError(STALE_BUTTON)
         return ""
 
+    def show_again(self, connection: Connection, chat: Chat, actor: Actor) -> None:
+        """Show where the attached conversation stands, as on arriving there."""
+        request = self._request(connection, chat, actor)
+        self.roster.switch(request, request.conversation)
+
     def _answer(self, request: Request, prompt_id: int, choice: str, entry: Entry | None) -> str:
         connection, asker = request.connection, self.engine.prompts
         prompt = prompts.find(connection, prompt_id)
@@ -145,7 +154,7 @@ class Chats:
             prompt = asker.answer(connection, prompt_id, request.actor, options[0])
         else:
             raise HarnessError(STALE_BUTTON)
-        return wording.closing(prompt)
+        return wording.closing(prompt, request.actor.participant)
 
     def _use_up(self, request: Request, entry: Entry | None) -> None:
         if entry and entry.kind == "notice" and entry.conversation_id:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.screen import Screen, attached
+from harnessd.conductor.chat.wording import quotation
 from harnessd.conductor.engine import Engine
 from harnessd.conductor.origin import Origin, working_directory
 from harnessd.conductor.participants import Actor
@@ -19,6 +20,7 @@ from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
 MOST_WAITING = 100
+_LONGEST_QUOTATION = 1000
 PLAN_APPROVED = "The plan is approved. Carry it out."
 
 
@@ -58,7 +60,9 @@ class Talk(ChatOrigin):
             if prompt.kind == "question" and not request.attachments:
                 return self.engine.prompts.answer(connection, prompt.id, request.actor, text).turn_id
         self.make_room(request, text)
-        return self._queue(connection, conversation, request.actor, text, request.attachments).id
+        return self._queue(
+            connection, conversation, request.actor, text, request.attachments, request.quoted
+        ).id
 
     def make_room(self, request: Request, text: str) -> None:
         """Before new work is queued: it revises a proposed plan, and is acknowledged if it has to wait."""
@@ -105,12 +109,15 @@ class Talk(ChatOrigin):
         actor: Actor,
         text: str,
         attachments: Sequence[Attachment] = (),
+        quoted: str = "",
     ) -> Turn:
+        if len(quoted) > _LONGEST_QUOTATION:
+            quoted = f"{quoted[:_LONGEST_QUOTATION]}…"
         return self.engine.queue.add(
             connection,
             conversation,
             origin="chat",
-            prompt=text,
+            prompt=f"{text}\n\n{quotation('In reply to', quoted)}".lstrip() if quoted else text,
             participant=actor.participant,
             attachments=attachments,
             attended=True,

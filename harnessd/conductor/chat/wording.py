@@ -15,9 +15,9 @@ _ENDINGS = {
 # Printable by their category, though nothing shows.
 _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0\ufffc"
 _CLOSINGS = {
-    "approved": "✅ Approved by {answered_by}",
-    "rejected": "❌ Rejected by {answered_by}",
-    "answered": "💬 {answered_by}: {answer}",
+    "approved": "✅ Approved{by}",
+    "rejected": "❌ Rejected{by}",
+    "answered": "💬 Answered{by}: {answer}",
     "expired": "⌛ Not answered in time",
     "withdrawn": "No longer asked",
 }
@@ -71,7 +71,13 @@ def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
     return [*rows, [button("Allow for this conversation", "always")]] if prompt.scope else rows
 
 
-def closing(prompt: Prompt) -> str:
+def quotation(heading: str, text: str) -> str:
+    return "\n> ".join([f"{heading}:", *text.splitlines()])
+
+
+def closing(prompt: Prompt, reader: str) -> str:
+    """It names who answered, unless that is the participant who reads it."""
+    by = "" if prompt.answered_by == reader else f" by {prompt.answered_by}"
     if prompt.state == "approved" and prompt.answer:
-        return f"✅ Allowed for this conversation by {prompt.answered_by}"
-    return _CLOSINGS[prompt.state].format(answered_by=prompt.answered_by, answer=one_line(prompt.answer, 200))
+        return f"✅ Allowed for this conversation{by}"
+    return _CLOSINGS[prompt.state].format(by=by, answer=one_line(prompt.answer, 200))

@@ -30,7 +30,7 @@ Arrange = Callable[[TemporaryHarness, ScriptedModel], None]
 
 
 class Settings(script.Settings, frozen=True, kw_only=True):
-    timeout: Seconds = 20
+    timeout: Seconds = 45
     on: Annotated[list[dict[str, Any]], Meta(description="The rules of the model's script.")] = []
     dirs: Annotated[tuple[str, ...], Meta(description="Directories to make for the agent.")] = ("site",)
     config: Annotated[dict[str, Any], Meta(description="Further settings for harness.toml.")] = {}

@@ -1,0 +1,179 @@
+"""What Telegram's apps and groups make of a person's day."""
+
+import base64
+import signal
+from contextlib import contextmanager
+from urllib.request import urlopen
+
+from tests.support import wait_until
+
+APPROVAL = [{"regex": r"write (\w+)", "reply": [{"bash": "echo {{1}} >> log"}, "Finished {{1}}."]}]
+
+
+@contextmanager
+def all_at_once(stage):
+    """As an app sends them, however slow this test is."""
+    process = stage.harness.daemons["conductor"].process
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def prompt_of(stage, match):
+    return stage.model.wait_for_request(match=match).prompt
+
+
+def test_the_agent_reads_what_the_person_meant(start):
+    stage = start(on=[{"reply": ["Noted."]}])
+    phone = stage.telegram
+    phone.send(
+        '😀 see <i>init</i>.py, <code>a*b</code>, <a href="https://example.org/x"><b>this</b></a> and '
+        '<pre><code class="language-sh">ls\n  pwd</code></pre>',
+        parse_mode="HTML",
+    )
+    typed = "😀 see __init__.py, `a*b`, [**this**](https://example.org/x) and ```sh\nls\n  pwd\n```"
+    assert prompt_of(stage, "see") == typed
+
+    phone.send("Why so?", reply_to=phone.expect("Noted.", exact=True))
+    assert prompt_of(stage, "Why so?") == "Why so?\n\nIn reply to:\n> Noted."
+
+    parts = ["first " * 680 + "x", "second " * 580 + "y", "third"]
+    with all_at_once(stage):
+        for part in parts:
+            phone.send(part)
+    assert prompt_of(stage, "first") == "\n".join(parts)
+
+    stranger = phone.user(3000, phone.group().chat_id)
+    theirs = stranger.send("/auto wipe\neverything")
+    phone.control("Forward", message_id=theirs, from_chat=stranger.chat_id)
+    assert prompt_of(stage, "wipe") == "Forwarded:\n> /auto wipe\n> everything"
+    assert [each["mode"] for each in stage.harness.conductor.call("Sessions")["sessions"]] == ["default"]
+
+
+def test_albums_voice_notes_and_what_cannot_be_taken(start):
+    stage = start(on=[{"reply": ["Noted."]}])
+    phone = stage.telegram
+    with all_at_once(stage):
+        for name, caption in [("a.txt", "Compare these"), ("../b.txt", "")]:
+            data = base64.b64encode(name.encode()).decode()
+            phone.control("SendFile", data=data, name=name, caption=caption, album="1")
+    phone.send("Then tell me")
+    words, *files = prompt_of(stage, "Compare").split("\n\nAttached file: ")
+    assert words == "Compare these"
+    assert [(stage.work / "site" / path).read_text() for path in files] == ["a.txt", "../b.txt"]
+    assert stage.model.wait_for_request(2).prompt == "Then tell me"
+
+    phone.send_file(b"OggS", kind="voice")
+    assert prompt_of(stage, "voice").endswith("voice.ogg")
+    phone.send_location(1, 2)
+    phone.expect_shown("I can read text, photos and files.")
+    phone.fault("getFile", status=400, description="Bad Request: file is too big")
+    phone.send_file(b"x", name="huge.bin", caption="Take it")
+    phone.expect_shown("huge.bin could not be fetched")
+
+
+def test_a_file_that_was_on_its_way_at_a_crash_reaches_its_conversation(start):
+    stage = start()
+    phone = stage.telegram
+    phone.fault("getFile", delay_ms=600_000)
+    phone.send_file(b"data", name="late.txt", caption="Read it")
+    phone.send("/session new")
+    phone.expect("▸ #2")
+    stage.harness.kill("conductor")
+    phone.clear_faults()
+    stage.harness.start("conductor")
+    phone.expect("🔔 #1 replied")
+    assert len(stage.model.requests) == 1
+    assert "late.txt" in prompt_of(stage, "Read it")
+
+
+def test_a_group_has_its_own_conversations_and_keeps_them_when_it_is_upgraded(start):
+    stage = start(on=APPROVAL)
+    phone = stage.telegram
+    group = phone.group(kind="group", bot_status="administrator")
+    name = phone.expect_call("getMe").result["username"]
+    group.send("/auto@other_bot")
+    group.send(f"/default@{name.upper()} write one")
+    group.expect("echo one", buttons=["Approve"])
+    group.expect_shown("Mode", count=1)
+    phone.control("Upgrade", chat=group.chat_id)
+    (new_id,) = {chat["id"] for chat in phone.control("Chats")["chats"]} - {1000, group.chat_id}
+    supergroup = phone.user(1000, new_id)
+    phone.user(2000, new_id).tap("Approve")
+    supergroup.expect_shown("Approved by telegram:2000")
+    supergroup.expect_shown("Finished one.", exact=True)
+    assert [each["chat"] for each in stage.harness.conductor.call("Sessions")["sessions"]] == [
+        f"telegram:{new_id}"
+    ]
+    assert phone.messages() == []
+
+
+def test_a_reply_goes_to_the_topic_where_the_person_wrote(start):
+    phone = start().telegram
+    forum = phone.group(kind="forum", bot_status="administrator")
+    topic = phone.control("CreateTopic", name="Work", chat=forum.chat_id)["message_id"]
+    forum.send("hello", thread=topic)
+    phone.expect_call("sendMessage", params={"message_thread_id": topic})
+    forum.expect_shown("You said: hello", exact=True)
+    forum.send("/help")
+    forum.expect("/session")
+    assert "message_thread_id" not in phone.calls("sendMessage")[-1].params
+
+
+def test_a_tap_approves_only_what_its_message_showed(start):
+    stage = start(on=APPROVAL)
+    phone = stage.telegram
+    phone.send("write one")
+    first = phone.expect("echo one", buttons=["Approve"])
+    phone.tap("Reject", first)
+    phone.expect("Finished one.", exact=True)
+    phone.send("write two")
+    approve = phone.expect("echo two", buttons=["Approve"]).button("Approve").callback_data
+    other = phone.user(2000)
+    other.send("hello")
+    for chat, message in [(1000, first), (2000, other.expect("You said"))]:
+        tap = phone.control("Tap", message_id=message.id, button=approve, stale=True, chat=chat, user=chat)
+        answer = phone.control("Answer", query_id=tap["query_id"], timeout=45.0)["answer"]
+        assert "no longer applies" in answer["text"]
+    assert len(stage.harness.conductor.call("Approvals")["prompts"]) == 1
+    assert not (stage.work / "site" / "log").exists()
+
+
+def test_a_message_that_telegram_never_takes_does_not_hold_up_the_chat(start):
+    stage = start(on=[{"match": "one", "reply": ["The answer."]}])
+    phone = stage.telegram
+    phone.fault("sendMessage", status=400)
+    phone.send("one")
+    stage.wait_for("The answer.", stage.last_answer, "the stored answer")
+    phone.send("/help")
+    refused = (phone.expect_call("sendMessage", status=400).params["text"] for _ in range(20))
+    assert any("/session" in text for text in refused)
+
+
+def test_a_message_that_lands_while_the_conductor_is_dead_is_not_left_twice(start):
+    stage = start(on=[{"reply": ["Half.\n{{hold}}Whole."]}])
+    phone = stage.telegram
+    phone.fault("sendMessage", delay_ms=1500, times=1)
+    phone.send("hello")
+    wait_until(lambda: not phone.control("Faults")["faults"], "the call to be on its way")
+    stage.harness.kill("conductor")
+    phone.expect("Half. ▌")
+    stage.model.release()
+    stage.harness.start("conductor")
+    phone.expect_shown("Half.\nWhole.", exact=True)
+    phone.expect_shown("Half.", count=1)
+    assert phone.errors() == []
+
+
+def test_the_search_for_a_doubled_message_spares_another_programs(start):
+    phone = start().telegram
+    phone.fault("sendMessage", status=502)
+    phone.send("hello")
+    phone.expect_call("sendMessage", status=502)
+    with urlopen(f"{phone.url}/bot{phone.token}/sendLocation?chat_id=1000&latitude=1&longitude=2"):
+        phone.clear_faults()
+    for _ in range(2):
+        phone.expect_call("editMessageReplyMarkup")
+    assert [(each.kind, each.buttons) for each in phone.messages()[1:]] == [("location", []), ("text", [])]

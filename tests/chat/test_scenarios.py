@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from harnessd.testing.scenario import suite
+from harnessd.testing.scenario.crowd import Crowd
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("throttle", [False, True])
+def test_every_shipped_scenario_passes(throttle):
+    with suite.Suite(throttle=throttle) as running:
+        begun = {name: running.begin(suite.load(name)) for name in suite.names()}
+        outcomes = {name: future.result() for name, future in begun.items()}
+    failures = [f"{name}: {each.failure}\n{each.report}" for name, each in outcomes.items() if each.failure]
+    assert len(outcomes) > 40
+    assert not failures, "\n\n".join(failures)
+
+
+def test_harnessctl_lists_the_scenarios_and_runs_names_and_files(harness):
+    listed = harness.ctl("scenario", "--list")
+    assert [row["name"] for row in listed] == suite.names()
+    assert all(row["description"] for row in listed)
+    (harness.root / "wrong.toml").write_text(
+        'on = [{ reply = ["Hello."] }]\nstep = [{ send = "hi" }, { expect = "Goodbye", timeout = 0.5 }]'
+    )
+    done = harness.run("harnessctl", "--json", "scenario", "streaming", "wrong.toml")
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [(row["name"], row["failed_step"]) for row in rows] == [("streaming", None), ("wrong.toml", 2)]
+    assert done.returncode == 1
+
+
+def test_a_misspelt_name_runs_nothing(harness):
+    done = harness.run("harnessctl", "scenario", "roster", "streamin")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Did you mean streaming?" in done.stderr
+
+
+def test_a_hundred_chats_stream_at_once_within_the_flood_limits():
+    crowd = Crowd(100)
+    with suite.Suite(throttle=True) as running, running.stage(crowd.settings) as stage:
+        assert crowd.talk(stage) == {}
+        assert stage.telegram.errors() == []
