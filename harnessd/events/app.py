@@ -11,8 +11,9 @@ from harnessd.errors import StoreUnavailable
 from harnessd.events.inbox import Inbox
 from harnessd.service import log
 from harnessd.sources import discourse, gitea, github, redmine
-from harnessd.sources.delivery import Delivery, Secret, Unreadable
+from harnessd.sources.delivery import Delivery, Unreadable
 from harnessd.sources.event import Event
+from harnessd.sources.secret import Secret
 
 UNAVAILABLE = "cannot store this now; send it again later"
 

@@ -7,7 +7,6 @@ from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from cryptography.hazmat.primitives import constant_time, hashes, hmac
 
 T = TypeVar("T")
 Id = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -42,23 +41,6 @@ class Delivery:
         if not self.body.startswith(b"payload="):
             return self.body
         return unquote(self.body[8:].partition(b"&")[0].replace(b"+", b" "))
-
-
-class Secret:
-    """Checks credentials in constant time."""
-
-    def __init__(self, value: str) -> None:
-        self._value = value.encode()
-        self._keyed = hmac.HMAC(self._value, hashes.SHA256())
-
-    def signs(self, payload: bytes, claims: list[str | None], prefix: str = "") -> list[bool]:
-        """For each signature that was presented, whether it is right."""
-        mac = self._keyed.copy()
-        mac.update(payload)
-        return _compare((prefix + mac.finalize().hex()).encode(), claims)
-
-    def equals(self, claims: list[str | None]) -> list[bool]:
-        return _compare(self._value, claims)
 
 
 def proven(checks: list[bool]) -> bool:
@@ -100,12 +82,6 @@ def unquote(quoted: bytes) -> bytes:
     # This runs before verification. Quoted-printable is percent-encoding with another escape, and its
     # decoder is in C; urllib's would spend an object on each escape of a stranger's megabyte.
     return binascii.a2b_qp(quoted.replace(b"=", b"=3D").replace(b"%", b"="))
-
-
-def _compare(expected: bytes, claims: list[str | None]) -> list[bool]:
-    return [
-        constant_time.bytes_eq(expected, claim.encode("latin-1")) for claim in claims if claim is not None
-    ]
 
 
 @cache

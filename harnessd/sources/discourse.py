@@ -1,20 +1,16 @@
 """Webhooks from Discourse, and the posts of its API."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
 
 from harnessd.config.sources import Discourse, Source
-from harnessd.sources.delivery import (
-    Delivery,
-    Id,
-    Secret,
-    Unreadable,
-    decode,
-    decode_unknown,
-    proven,
-    seconds,
-)
+from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
 from harnessd.sources.event import Event, digest_of
 from harnessd.sources.sites import site_of
+
+if TYPE_CHECKING:
+    from harnessd.sources.secret import Secret
 
 _REGULAR, _WHISPER = 1, 4
 
@@ -56,7 +52,7 @@ class _Payload(msgspec.Struct):
 _decoder = msgspec.json.Decoder(_Payload)
 
 
-def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
+def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
     assert isinstance(settings, Discourse)
     signed = secret.signs(delivery.body, [delivery.header("X-Discourse-Event-Signature")], "sha256=")
     return proven(signed + secret.equals([delivery.header(settings.secret_header)]))

@@ -2,8 +2,9 @@
 
 from harnessd.config.sources import Source
 from harnessd.sources import forge
-from harnessd.sources.delivery import Delivery, Secret, proven
+from harnessd.sources.delivery import Delivery, proven
 from harnessd.sources.event import Event
+from harnessd.sources.secret import Secret
 
 
 def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:

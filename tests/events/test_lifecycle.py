@@ -69,8 +69,11 @@ def test_another_name_is_taken_for_the_configured_site_only_without_a_public_url
     assert stored(harness)[0].subject == f"discourse:{site}#1"
 
 
-def test_the_receiver_does_not_load_the_http_client():
-    code = "import sys, harnessd.events.daemon; print([name for name in ('httpx2', 'alembic') if name in sys.modules])"
+@pytest.mark.parametrize(
+    ("daemon", "unused"), [("events", {"httpx2", "alembic"}), ("conductor", {"cryptography"})]
+)
+def test_neither_daemon_loads_the_others_libraries(daemon, unused):
+    code = f"import sys, harnessd.{daemon}.daemon; print(list({unused} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
