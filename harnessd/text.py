@@ -9,6 +9,8 @@ _UNSAFE = (
 )
 _ESCAPES = {code: chr(code).encode("unicode_escape").decode() for code in _UNSAFE}
 _ESCAPES_KEEPING_LAYOUT = {code: escape for code, escape in _ESCAPES.items() if chr(code) not in "\n\t"}
+# Printable by their category, though nothing shows.
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0\ufffc"
 
 
 def printable(text: str) -> str:
@@ -21,6 +23,13 @@ def one_line(text: str, width: int | None = None) -> str:
     if width is not None and len(text) > width:
         text = text[: width - 1] + "…"
     return text if text.isprintable() else well_formed(text.translate(_ESCAPES))
+
+
+def spelled_out(text: str) -> str:
+    """For what a person must approve: spell out all that could hide, fake or reorder part of it."""
+    hidden = (each for each in set(text) if each in _BLANK_LETTERS or not each.isprintable())
+    escapes = {ord(each): each.encode("unicode_escape").decode() for each in hidden if each not in "\n\t"}
+    return text.translate(escapes)
 
 
 def well_formed(text: str) -> str:

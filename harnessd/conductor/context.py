@@ -68,11 +68,13 @@ class TurnContext:
 
     async def before_request(self) -> None:
         """Call before each model request. Raises LimitReached."""
-        with self.clock.paused():
-            await self.around.slots.take_back(self.turn.id)
         await self.checkpoint()
-        with self.around.db.read() as connection:
-            budget.check(self.around.config.turn, self.turn, turns.spent_today(connection))
+        self._check_limits()
+
+    def start_over(self) -> None:
+        """Call before a failed request is repeated. Raises LimitReached."""
+        self.show(activity=self.progress.activity)
+        self._check_limits()
 
     def stream(self, delta: str) -> None:
         self.show(self.progress.text + delta)
@@ -107,8 +109,8 @@ class TurnContext:
         return stored
 
     def spend(self, input_tokens: int, output_tokens: int) -> None:
-        """Count tokens that made no round, such as a summary's or a broken stream's."""
-        with self.write() as connection:
+        """Count tokens that made no round, such as a summary's or a broken stream's, even in a stopped turn."""
+        with self.around.db.write() as connection:
             self._spend(connection, input_tokens, output_tokens)
 
     async def prompt(self, key: str, **columns: Any) -> Prompt:
@@ -122,10 +124,15 @@ class TurnContext:
         self.around.slots.give_up(self.turn.id)
         with self.clock.paused():
             prompt = await self.around.prompts.wait(prompt)
+            await self.around.slots.take_back(self.turn.id)
         with self.write() as connection:
             if not prompts.pending(connection, self.turn.conversation_id):
                 self.change(connection, state="running")
         return prompt
+
+    def _check_limits(self) -> None:
+        with self.around.db.read() as connection:
+            budget.check(self.around.config.turn, self.turn, turns.spent_today(connection))
 
     def _spend(self, connection: Connection, input_tokens: int, output_tokens: int) -> None:
         turns.add_spend(connection, input_tokens + output_tokens)

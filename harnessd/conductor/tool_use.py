@@ -126,8 +126,12 @@ class ToolUses:
     async def _put_to_a_person(self, key: str, tool: str, text: str, scope: str, reason: str) -> Verdict:
         if not self._context.around.audience.can_answer:
             return Verdict("deny", f"it needs approval ({reason}), and nobody can be asked")
+        if clean(text) != text:
+            return Verdict(
+                "deny", "it needs approval, but holds a secret or broken text, and cannot be shown"
+            )
         prompt = await self._context.prompt(
-            key, kind="approval", tool=tool, text=clean(text), reason=clean(reason), scope=scope
+            key, kind="approval", tool=tool, text=text, reason=clean(reason), scope=scope
         )
         if prompt.state == "approved":
             return Verdict("allow", f"approved by {prompt.answered_by}")

@@ -9,7 +9,7 @@ from harnessd.ctl.client import CONDUCTOR, Client, find
 from harnessd.ctl.commands import Commands, show
 from harnessd.errors import HarnessError
 from harnessd.participant import choose_participant
-from harnessd.text import one_line
+from harnessd.text import one_line, spelled_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -170,8 +170,9 @@ def _approvals(args: argparse.Namespace) -> None:
         head = (
             f"{prompt['id']:>5}  {prompt['kind']} {prompt['tool']}".rstrip()
             + f" for turn {prompt['turn_id']}"
+            + (f" ({prompt['reason']})" if prompt["reason"] else "")
         )
-        lines = [*prompt["text"].split("\n"), *(f"- {option}" for option in prompt["options"])]
+        lines = [*spelled_out(prompt["text"]).split("\n"), *(f"- {option}" for option in prompt["options"])]
         return "\n       ".join(map(one_line, (head, *lines)))
 
     show(args, _conductor(args).call("Approvals")["prompts"], as_text)

@@ -129,19 +129,17 @@ class _Loop:
 
     async def _complete(self, messages: Sequence[Message]) -> Completion:
         context = self._context
-
-        def discard_text() -> None:
-            # The provider bills a stream that broke off, though it never says how much.
-            if context.progress.text:
-                context.spend(estimate_tokens(messages), estimate_text_tokens(context.progress.text))
-                context.show()
-
         try:
             return await self._client.complete(
-                context.turn.model, messages, SCHEMAS, on_text=context.stream, on_restart=discard_text
+                context.turn.model,
+                messages,
+                SCHEMAS,
+                on_text=context.stream,
+                on_loss=context.spend,
+                before_retry=context.start_over,
             )
         except ModelError:
-            discard_text()
+            context.show()
             raise
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import httpx2
 import msgspec
-import stamina
 
 from harnessd import __version__
 from harnessd.config import redact
@@ -32,6 +31,10 @@ class _Model(msgspec.Struct):
 
 class _ModelList(msgspec.Struct):
     data: list[_Model]
+
+
+class _Silent(ModelError):
+    """The server took the request, and sent nothing more in time."""
 
 
 class ModelClient:
@@ -60,31 +63,34 @@ class ModelClient:
         tools: Sequence[Mapping[str, Any]] = (),
         *,
         on_text: Callable[[str], None] | None = None,
-        on_restart: Callable[[], None] | None = None,
+        on_loss: Callable[[int, int], None] | None = None,
+        before_retry: Callable[[], None] | None = None,
         max_tokens: int | None = None,
     ) -> Completion:
-        """Get one reply. `on_text` receives its pieces; `on_restart` means that those so far are void."""
-        body = request_body(model, messages, tools, max_tokens)
-        shown = False
+        """Get one reply. `on_text` receives its pieces, and `before_retry` means that those so far are void.
 
-        def show(text: str) -> None:
-            nonlocal shown
-            shown = True
-            if on_text:
-                on_text(text)
+        `on_loss` gets the input and output tokens of an attempt that is billed, though it gave no reply.
+        """
+        body = request_body(model, messages, tools, max_tokens)
+
+        def estimate_input() -> int:
+            return estimate_tokens(messages) + _tool_tokens(tools)
 
         async def attempt() -> Completion:
-            nonlocal shown
-            if shown and on_restart:
-                on_restart()
-            shown, reply = False, ReplyBuilder(show)
-            with self._transport_errors():
-                await self._request(body, reply)
-            completion = reply.finish(lambda: estimate_tokens(messages) + _tool_tokens(tools))
-            _check_not_empty(completion, reply, messages)
+            reply = ReplyBuilder(on_text)
+            try:
+                with self._transport_errors():
+                    await self._request(body, reply)
+                completion = reply.finish(estimate_input)
+                _check_not_empty(completion, reply, messages)
+            except (ModelError, asyncio.CancelledError) as error:
+                # A server that we stop waiting for may well be at work.
+                if on_loss and (reply.begun or isinstance(error, _Silent | asyncio.CancelledError)):
+                    on_loss(*reply.cost(estimate_input))
+                raise
             return completion
 
-        return await self._retrying(attempt)
+        return await self._retrying(attempt, before_retry)
 
     async def list_models(self) -> list[str]:
         """The names that the server offers. One attempt."""
@@ -98,11 +104,15 @@ class ModelClient:
         except (msgspec.MsgspecError, RecursionError):
             raise self._not_a_model_server(response) from None
 
-    async def _retrying(self, attempt: Callable[[], Awaitable[Completion]]) -> Completion:
+    async def _retrying(
+        self, attempt: Callable[[], Awaitable[Completion]], before_retry: Callable[[], None] | None
+    ) -> Completion:
         try:
             return await attempt()
         except ModelError as error:
             first_failure = error
+        import stamina  # late, as it weighs 2 MB
+
         # The clock starts at the first failure, so that a long stream that breaks is retried too.
         async for retry in stamina.retry_context(
             on=_backoff,
@@ -116,6 +126,8 @@ class ModelClient:
             with retry:
                 if retry.num == 1:
                     raise first_failure
+                if before_retry:
+                    before_retry()
                 return await attempt()
         raise first_failure
 
@@ -156,7 +168,7 @@ class ModelClient:
             ) from None
         except httpx2.TimeoutException:
             message = f"The model server was silent for {self._settings.timeout_seconds:g} s"
-            raise ModelError(message, "If it is only slow, raise [llm] timeout_seconds") from None
+            raise _Silent(message, "If it is only slow, raise [llm] timeout_seconds") from None
         except httpx2.RequestError as error:
             raise ModelError(f"The model's reply broke off ({_cause(error)})") from None
 

@@ -78,7 +78,10 @@ async def _summarise(
     transcript = _clip("\n\n".join(_clip(line, share) for line in lines), room * 3 // 4)
     try:
         done = await client.complete(
-            context.turn.model, [Message("system", _SUMMARISE), Message("user", transcript)]
+            context.turn.model,
+            [Message("system", _SUMMARISE), Message("user", transcript)],
+            on_loss=context.spend,
+            before_retry=context.start_over,
         )
     except ModelError as error:
         if not error.permanent:

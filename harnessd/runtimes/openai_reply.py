@@ -137,13 +137,25 @@ class ReplyBuilder:
         if failure := error_from_finish(self.finish_reason):
             raise failure
 
+    @property
+    def begun(self) -> bool:
+        return bool(self._written.tell() or self._reported_input_tokens or self.reported_output_tokens)
+
+    def cost(self, estimate_input: Callable[[], int]) -> tuple[int, int]:
+        """Input and output tokens so far: as reported, else by estimate."""
+        return (
+            self._reported_input_tokens or estimate_input(),
+            self.reported_output_tokens or estimate_text_tokens(self._written.getvalue()),
+        )
+
     def finish(self, estimate_input: Callable[[], int]) -> Completion:
         self._show(self._filter.rest())
+        input_tokens, output_tokens = self.cost(estimate_input)
         return Completion(
             text=self._text.getvalue(),
             tool_calls=self._finished_calls(),
-            input_tokens=self._reported_input_tokens or estimate_input(),
-            output_tokens=self.reported_output_tokens or estimate_text_tokens(self._written.getvalue()),
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
             truncated=self.finish_reason == "length",
         )
 

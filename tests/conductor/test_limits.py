@@ -1,4 +1,5 @@
 import json
+import os
 import time
 
 import pytest
@@ -63,6 +64,48 @@ def test_no_more_turns_work_at_once_than_allowed(agent):
     assert [turn["state"] for turn in agent.turns()] == ["running", "running", "queued", "queued"]
     agent.model.release()
     assert [agent.finished(number)["state"] for number in range(1, 5)] == ["done"] * 4
+
+
+def test_approved_turns_keep_to_the_limit_too(agent):
+    os.mkfifo(agent.directory / "gate")
+    agent.replies(Reply(bash="echo began >> log; cat gate"), "Done.")
+    agent.start(max_concurrent=1)
+    for name in "ab":
+        agent.say("go", participant=name)
+    wait_until(lambda: len(agent.call("Approvals")["prompts"]) == 2)
+    for number in (1, 2):
+        agent.call("Decide", prompt=number, approve=True, participant="a")
+    for number in (1, 2):
+        wait_until(lambda: len(agent.lines("log")) == number)  # noqa: B023
+        assert [turn["state"] for turn in agent.turns()].count("running") == 1
+        (agent.directory / "gate").write_text("through")
+        assert agent.finished(number)["state"] == "done"
+
+
+@pytest.mark.parametrize("part", ["text", "reasoning"])
+def test_a_stream_that_always_breaks_is_paid_for_and_ends_at_the_limit(agent, harness, part):
+    harness.configure(llm={"retry_seconds": 60})
+    agent.replies(Reply(**{part: "word " * 2000}, cut=True))
+    agent.start(max_tokens=1000)
+    turn = agent.finished(agent.say("go"))
+    assert "max_tokens" in turn["detail"] and turn["tokens"] > 2000 and len(agent.model.requests) == 1
+
+
+def test_a_server_that_never_answers_is_not_asked_for_ever(agent, harness):
+    harness.configure(llm={"retry_seconds": 60, "timeout_seconds": 0.2})
+    agent.replies(Reply(text="Late.", delay=30))
+    agent.start(max_tokens=100)
+    assert "max_tokens" in agent.finished(agent.say("go"))["detail"]
+
+
+def test_a_request_that_is_stopped_is_paid_for(agent, harness):
+    agent.replies("word " * 2000 + "{{hold}}")
+    agent.start()
+    agent.say("go")
+    agent.model.wait_for_hold()
+    harness.ctl("stop", 1)
+    wait_until(lambda: agent.turn()["tokens"], "the tokens to be counted")
+    assert agent.turn()["state"] == "cancelled"
 
 
 def size(request):

@@ -1,23 +1,27 @@
 import itertools
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from harnessd.conductor.queue import MOST_CRASHES
+from harnessd.ctl.client import Unreachable
 from harnessd.testing.model import Reply, Rule
 from tests.support import wait_until
 
-# Loaded by the conductor's interpreter: dies by SIGKILL just before or just after its Nth commit.
+# Loaded by the conductor's interpreter. A step is the instant before or after a commit; the file `fuse` says
+# at which of the coming steps to die by SIGKILL.
 KILLER = """
-import contextlib, os, signal
+import contextlib, os, pathlib, signal
 from harnessd.store.database import Database
 
-write, steps = Database.write, [int(os.environ["DIE_AT_STEP"])]
+write, fuse = Database.write, pathlib.Path(__file__).with_name("fuse")
 
 def step():
-    steps[0] -= 1
-    if steps[0] == 0:
-        os.kill(os.getpid(), signal.SIGKILL)
+    if fuse.exists():
+        fuse.write_text(str(left := int(fuse.read_text()) - 1))
+        if left == 0:
+            fuse.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
 
 @contextlib.contextmanager
 def dying(self):
@@ -36,25 +40,29 @@ def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_tw
     (harness.root / "sitecustomize.py").write_text(KILLER)
     harness.configure(turn={"mode": "auto"})
     harness.start("events")
-    plain = dict(harness.environment)
+    harness.environment["PYTHONPATH"] = str(harness.root)
+    harness.start("conductor")
 
     def reported():
         with closing(sqlite3.connect(harness.database_path)) as connection:
             return connection.execute("SELECT count(*) FROM turns WHERE state = 'done'").fetchone()[0]
 
+    def died():
+        return harness.daemons["conductor"].process.poll() is not None
+
+    def answers():
+        with suppress(Unreachable):
+            return agent.call("Status")
+
     for step in itertools.count(1):
+        (harness.root / "unlit").write_text(str(step))
+        (harness.root / "unlit").rename(harness.root / "fuse")
         agent.open_issue(step, body=f"job {step}")
-        # The restart that recovers one job would do too, but a start of its own keeps the steps countable.
-        harness.environment = plain | {"PYTHONPATH": str(harness.root), "DIE_AT_STEP": str(step)}
-        doomed = harness.launch("conductor")
-        wait_until(lambda: doomed.process.poll() is not None or reported() == step)  # noqa: B023
-        survived = doomed.process.poll() is None
-        harness.kill("conductor")
-        if reported() < step:
-            harness.environment = plain
+        wait_until(lambda: died() or reported() == step)  # noqa: B023
+        if not (survived := answers()):
+            harness.kill("conductor")
             harness.start("conductor")
             wait_until(lambda: reported() == step, f"recovery from step {step}")  # noqa: B023
-            harness.kill("conductor")
         ran = agent.lines(f"ran-{step}")
         assert len(ran) == len(set(ran)), f"a command ran twice after a kill at step {step}"
         report = agent.latest_report()

@@ -220,3 +220,13 @@ def test_a_model_that_takes_no_images_still_answers(agent):
     turn = agent.say("look", files=[{"name": "a.png", "mime_type": "image/png", "data": "AAAA"}])
     assert agent.finished(turn)["state"] == "done"
     assert ["image_url" in json.dumps(request.body) for request in agent.model.requests] == [True, False]
+
+
+def test_an_approval_shows_exactly_what_would_run_or_is_not_asked_for(agent, harness):
+    agent.replies(Reply(bash=f"touch {KEY}"), Reply(bash="touch a\u200fb\u3164"), "Done.")
+    agent.start()
+    agent.say("go")
+    agent.prompt()
+    shown = harness.run("harnessctl", "approvals").stdout
+    assert r"touch a\u200fb\u3164" in shown.splitlines()[1] and "no rule allows" in shown
+    assert "cannot be shown" in agent.model.requests[1].results[0]

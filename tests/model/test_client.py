@@ -304,7 +304,7 @@ def test_a_retry_waits_as_long_as_it_is_told(model):
 
 def test_a_retry_voids_the_text_so_far(model):
     shown = []
-    options = {"on_text": shown.append, "on_restart": shown.clear, "settings": {"retry_seconds": 60}}
+    options = {"on_text": shown.append, "before_retry": shown.clear, "settings": {"retry_seconds": 60}}
     assert ask(model, Reply("Half", cut=True), "Whole", **options).text == "Whole"
     assert shown == ["Whole"]
 
