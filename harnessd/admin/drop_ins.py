@@ -37,7 +37,7 @@ def render(config: Config, scope: Scope) -> dict[str, str]:
     for name, path in (("conductor", config.conductor_socket), ("telegram-fake", config.fake_socket)):
         sections[SOCKETS[name][-1]] = ["[Socket]", "ListenStream=", *_control_socket(path, scope)]
     for name in daemons.SERVICES:
-        paths = _directories(name, config) if scope.is_system else _user_environment()
+        paths = _directories(name, config) if scope.is_system else _user_state(config)
         sections[f"harnessd-{name}.service"] = ["[Service]", *paths, *_secrets(name, config, scope)]
     return {unit: "\n".join((f"{_HEADER} {unit}", *lines, "")) for unit, lines in sections.items()}
 
@@ -88,8 +88,10 @@ def _control_socket(path: Path, scope: Scope) -> Iterator[str]:
         yield from (f"Symlinks={places.SYSTEM_RUNTIME_DIR}/{path.name}", "RemoveOnStop=yes")
 
 
-def _user_environment() -> Iterator[str]:
-    """The user's manager may not have the variable by which the user's shell finds the state."""
+def _user_state(config: Config) -> Iterator[str]:
+    # Named so that a new one changes the drop-in, and with that restarts the daemon.
+    yield f"# The state is in {_literal(config.state_dir)}"
+    # The user's manager may not have the variable by which the user's shell finds the state.
     if state_home := os.environ.get("XDG_STATE_HOME"):
         yield f"Environment={quoted(f'XDG_STATE_HOME={state_home}')}"
 

@@ -18,7 +18,8 @@ def systemctl(scope: Scope, *words: str) -> str:
     command = ["systemctl", f"--{scope.name}", "--no-pager", *words]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if done.returncode:
-        raise HarnessError(f"systemctl {' '.join(words)} failed: {done.stderr.strip()}")
+        first_line = done.stderr.strip().partition("\n")[0]
+        raise HarnessError(f"systemctl {words[0]} failed: {first_line}")
     return done.stdout
 
 

@@ -6,15 +6,14 @@ import struct
 from pathlib import Path
 from typing import Self
 
-from harnessd.config import Config
 from harnessd.errors import HarnessError
 
 _FLOCK = struct.Struct("hhqqi4x")
 
 
 class PidFile:
-    def __init__(self, config: Config) -> None:
-        self.path: Path = config.runtime_dir / "up.pid"
+    def __init__(self, runtime_dir: Path) -> None:
+        self.path = runtime_dir / "up.pid"
 
     def __enter__(self) -> Self:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

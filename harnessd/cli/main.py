@@ -37,7 +37,10 @@ def _run(args: argparse.Namespace) -> int:
         if scope := stand_in.managing_scope(args):
             return stand_in.run_once(scope, args)
     if getattr(args, "reload", None) is not None:
-        args.handler = "harnessd.cli.reload:run"
+        from harnessd.service import reload
+
+        reload.ask(args.reload)
+        return 0
     serves = args.name in (*DAEMONS, "up")
     if (serves or args.name in ("once", "migrate", "prune")) and _is_root_on_system_config(args):
         from harnessd.cli import stand_in

@@ -29,7 +29,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     for name, summary in DAEMONS.items():
         command(name, "daemon:run", f"{summary}, in the foreground").add_argument(
-            "--reload", type=int, metavar="PID", help="check the config, then have that process load it"
+            "--reload",
+            type=int,
+            metavar="PID",
+            help="have that running daemon reload; fail if the config is bad",
         )
 
     up = command(

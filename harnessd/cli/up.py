@@ -15,6 +15,7 @@ from daemon import DaemonContext
 from harnessd.admin.pid_file import PidFile
 from harnessd.admin.supervisor import Supervisor
 from harnessd.config import Config, load_config
+from harnessd.ctl.client import runtime_directory
 from harnessd.errors import HarnessError
 from harnessd.service import log
 
@@ -31,7 +32,7 @@ def run_up(args: argparse.Namespace) -> int:
 
 
 def run_down(args: argparse.Namespace) -> int:
-    pid_file = PidFile(load_config(args.config))
+    pid_file = PidFile(Path(runtime_directory(args.config)))
     try:
         if not (pid := pid_file.holder()):
             print("Nothing that harnessd up started is running.")
@@ -51,7 +52,7 @@ def _supervise(config: Config, logs: Path | None, announce: Callable[[Supervisor
     log.configure("harnessd-up")
     supervisor = Supervisor(config, logs)
     try:
-        with PidFile(config):
+        with PidFile(config.runtime_dir):
             try:
                 supervisor.start()
                 announce(supervisor)

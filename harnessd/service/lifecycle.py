@@ -16,8 +16,8 @@ from sdnotify import SystemdNotifier
 
 from harnessd.config import Config, load_config, redact
 from harnessd.config.values import Address
-from harnessd.errors import HarnessError
-from harnessd.service import log
+from harnessd.errors import ConfigError, HarnessError
+from harnessd.service import log, reload
 from harnessd.service.sockets import Listeners
 from harnessd.text import one_line
 
@@ -141,14 +141,19 @@ class Service:
 
     def _reload(self) -> None:
         try:
-            self._prepare(load_config(self.config.path))
+            self._prepare(config := load_config(self.config.path))
+            if config.state_dir != self.config.state_dir:
+                raise ConfigError(
+                    "state_dir changes only with a restart", "Under systemd, run: harnessd install"
+                )
         except HarnessError as error:
             log.error(f"not reloaded; the old config stays in force: {error}")
-            notify("READY=1")  # systemctl reload is waiting for it
+            reload.answer(taken=False)
             return
         log.info("reloading")
         self.stopping = self.reloading = True
         notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        reload.answer(taken=True)
 
     def _stop(self, reason: str) -> None:
         log.info(f"stopping: {reason}")

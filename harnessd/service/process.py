@@ -18,6 +18,12 @@ _STOP_SECONDS = 30.0
 _CREDENTIALS = struct.Struct("3i")
 
 
+def receive_from(receiver: socket.socket, pid: int) -> bytes:
+    """The next datagram, or nothing if another process sent it: anyone may write to an abstract socket."""
+    data, ancillary, _, _ = receiver.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
+    return data if _CREDENTIALS.unpack(ancillary[0][2])[0] == pid else b""
+
+
 class DaemonProcess:
     """Started on construction. `name` is the `harnessd` command, such as `telegram-fake`."""
 
@@ -84,10 +90,7 @@ class DaemonProcess:
         return self.process.wait()
 
     def _read_notice(self) -> bool:
-        data, ancillary, _, _ = self._notices.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
-        # Anyone may write to an abstract socket.
-        if _CREDENTIALS.unpack(ancillary[0][2])[0] != self.pid:
-            return False
+        data = receive_from(self._notices, self.pid)
         fields = dict(line.partition("=")[::2] for line in data.decode().splitlines())
         self.status = fields.get("STATUS", self.status)
         return fields.get("READY") == "1"

@@ -21,7 +21,14 @@ PREFIX = "/opt/harnessd"
 _CLONE_NEWNET = 0x40000000
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 # With a cgroup and a /run of its own, containers can run side by side. It sees cgroup v2, whatever the host has.
-_BOOT = 'echo $$ > "$2/cgroup.procs"; mount --bind "$1" /sys/fs/cgroup; mount -t tmpfs none /run; shift 2; exec "$@"'
+_BOOT = """
+echo $$ > "$2/cgroup.procs"
+mount --bind "$1" /sys/fs/cgroup
+mount -t tmpfs none /run
+mount -t overlay -o "lowerdir=$3,upperdir=changes,workdir=work" none root
+shift 3
+exec "$@"
+"""
 
 
 def build_wheel(directory):
@@ -63,7 +70,8 @@ class Container:
         self._folder = Path(tempfile.mkdtemp(prefix="container-", dir=programs.CACHE))
         self._cgroup = _own_cgroup() / self._folder.name
         try:
-            subprocess.run(["cp", "-a", "--reflink=auto", self._image, self._folder / "root"], check=True)
+            for name in ("root", "changes", "work"):
+                (self._folder / name).mkdir()
             self.boot()
         except BaseException:
             self.__exit__()
@@ -79,11 +87,12 @@ class Container:
         options = ["--register=no", "--keep-unit", "--private-network", "--console=pipe", "--link-journal=no"]
         nspawn = ["systemd-nspawn", "-q", "-D", self._folder / "root", "-M", "harness", *options]
         nspawn += [*(f"--bind-ro={bind}" for bind in self._binds), "-b"]
-        apart = ["unshare", "--mount", "sh", "-ec", _BOOT, "sh", _cgroups(), self._cgroup]
+        apart = ["unshare", "--mount", "sh", "-ec", _BOOT, "sh", _cgroups(), self._cgroup, self._image]
         with open(self._folder / "console", "a") as console:
             self._nspawn = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "TERM", *apart, *nspawn],
                 env={"PATH": _PATH + ":/sbin:/bin", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"},
+                cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,
@@ -121,7 +130,7 @@ class Container:
         return [json.loads(line) for line in self.run(script, **options).splitlines()]
 
     def write(self, path, text, mode="644", user="root"):
-        self.run(f"install -D -m {mode} /dev/stdin {path}", stdin=text, user=user)
+        self.run(f"install -D -m {mode} /dev/null {path}; cat > {path}", stdin=text, user=user)
 
     def path(self, path):
         """A file or a socket of the container, as the host reaches it."""
@@ -142,7 +151,7 @@ class Container:
         return ThreadPoolExecutor(count, initializer=enter)
 
     def _account(self, user):
-        entries = (line.split(":") for line in (self._folder / "root/etc/passwd").read_text().splitlines())
+        entries = (line.split(":") for line in self.path("/etc/passwd").read_text().splitlines())
         return next((entry[5], entry[2]) for entry in entries if entry[0] == user)
 
     def _find_init(self):

@@ -1,0 +1,133 @@
+"""What a start costs: harnessctl beside a bare Python, and each daemon's first answer beside its libraries."""
+
+import http.client
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from bench.report import Row
+from harnessd.testing.harness import TemporaryHarness
+from harnessd.testing.model import ScriptedModel
+from tests.service.activation import Activated
+
+ROWS = 1_000_000
+_COMMAND_SAMPLES = 15
+_START_SAMPLES = 7
+_BARE = "import argparse, json, socket"
+_COMMANDS = (
+    "status",
+    "events",
+    "turns",
+    "report",
+    "approvals",
+    "sessions",
+    "log",
+    "state",
+    "errors",
+    "msg Hi",
+)
+_SHARED = "msgspec, sdnotify, logging_journald"
+_LIBRARIES = {
+    "events": f"{_SHARED}, sqlalchemy.dialects.sqlite, falcon, waitress, cryptography.hazmat.primitives.hmac",
+    "telegram-fake": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, httptools, asyncvarlink",
+    "conductor": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, asyncvarlink, httpx2, stamina, tree_sitter_bash",
+    "web": f"{_SHARED}, uvloop, httptools, uvicorn, falcon.asgi",
+}
+
+
+def run() -> Iterator[Row]:
+    with ScriptedModel(["Done."]) as model, TemporaryHarness() as harness:
+        harness.configure(
+            llm={"base_url": model.url},
+            models={"tiers": {"standard": "m"}},
+            events={"gitea": {"secret": "literal:bench-secret"}},
+            web={"listen": harness.web_address},
+        )
+        harness.run("harnessd", "once", "--demo").check_returncode()
+        yield from _commands(harness, "")
+        yield from _first_answers(harness, "")
+        _fill(harness.database_path)
+        yield from _commands(harness, f", {ROWS:,} rows")
+        yield from _first_answers(harness, f", {ROWS:,} rows")
+
+
+def _commands(harness: TemporaryHarness, suffix: str) -> Iterator[Row]:
+    harness.start("conductor", "telegram-fake")
+    _get(harness.fake_address, "/bot1:bench/sendMessage?chat_id=1000&text=Hello")
+    harnessctl = str(Path(sys.executable).with_name("harnessctl"))
+    for command in _COMMANDS:
+        ours, bare = _medians(
+            _COMMAND_SAMPLES,
+            partial(_time, harness, harnessctl, *command.split()),
+            partial(_time, harness, sys.executable, "-c", _BARE),
+        )
+        yield Row(f"harnessctl {command}{suffix}", ours, "ms", bare, "a bare Python", at_most=2)
+    for name in list(harness.daemons):
+        harness.stop(name)
+
+
+def _first_answers(harness: TemporaryHarness, suffix: str) -> Iterator[Row]:
+    questions: dict[str, Callable[[], object]] = {
+        "events": partial(_get, harness.events_address, "/healthz"),
+        "telegram-fake": partial(_get, harness.fake_address, "/bot1:bench/getMe"),
+        "conductor": partial(harness.conductor.call, "Status"),
+        "web": partial(_get, harness.web_address, "/"),
+    }
+    for name, ask in questions.items():
+        ours, imports = _medians(
+            _START_SAMPLES,
+            partial(_activate, harness, name, ask),
+            # Without Python's exit, which the daemon's figure does not hold either.
+            partial(_time, harness, sys.executable, "-c", f"import {_LIBRARIES[name]}, os; os._exit(0)"),
+        )
+        yield Row(
+            f"{name}, activation to first answer{suffix}", ours, "ms", imports, "its imports", at_most=1.5
+        )
+
+
+def _activate(harness: TemporaryHarness, name: str, ask: Callable[[], object]) -> float:
+    with Activated(harness, name) as activated:
+        began = time.perf_counter()
+        activated.start()
+        ask()
+        return time.perf_counter() - began
+
+
+def _time(harness: TemporaryHarness, *command: str) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
+
+
+def _medians(samples: int, *works: Callable[[], float]) -> list[float]:
+    """In milliseconds. They take turns, so that a change in the machine's load meets all alike."""
+    rounds = [[work() for work in works] for _ in range(samples)]
+    return [statistics.median(times) * 1000 for times in zip(*rounds, strict=True)]
+
+
+def _get(address: str, path: str) -> None:
+    with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
+        connection.request("GET", path)
+        assert connection.getresponse().status in (200, 401)
+
+
+def _fill(path: Path) -> None:
+    """Gives each of the tables that grow a million rows."""
+    numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS})"
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(
+            f"{numbers} INSERT INTO events (received_at, source, kind, subject, actor, title, digest, action, reason,"
+            " verb, detail) SELECT i, 'gitea', 'push', 'gitea:site#' || i, 'alice', 'A title', i, 'ignore', '',"
+            " 'other', x'7b7d' FROM n"
+        )
+        for table in ("turns", "audit", "fake_calls", "fake_messages"):
+            names = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if not row[5]]
+            values = ", ".join("message_id + i" if name == "message_id" else name for name in names)
+            last = f"(SELECT * FROM {table} ORDER BY rowid DESC LIMIT 1)"
+            db.execute(f"{numbers} INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {last}, n")

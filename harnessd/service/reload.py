@@ -1,0 +1,49 @@
+"""Asks a daemon to reload, and hears whether it has taken the config.
+
+Only the daemon can tell: a unit's ExecReload= is not given the credentials that the config refers to.
+"""
+
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from harnessd.errors import ConfigError, HarnessError
+from harnessd.service.process import receive_from
+
+_PATIENCE_SECONDS = 150
+_TAKEN, _REFUSED = b"taken", b"refused"
+
+
+def ask(pid: int) -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as verdicts:
+        verdicts.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+        try:
+            verdicts.bind(_address(pid))
+            ended = os.pidfd_open(pid)
+            signal.pidfd_send_signal(ended, signal.SIGHUP)
+        except (OSError, OverflowError) as error:
+            raise HarnessError(f"cannot ask process {pid} to reload: {error}") from None
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while ready := select.select([verdicts, ended], [], [], max(0, deadline - time.monotonic()))[0]:
+            # One that was just going idle reads the config at its next start.
+            verdict = receive_from(verdicts, pid) if verdicts in ready else _TAKEN
+            if verdict == _TAKEN:
+                return
+            if verdict == _REFUSED:
+                raise ConfigError(
+                    "the daemon keeps its old config, as the new one is bad", "Its log has the cause"
+                )
+    raise HarnessError(f"process {pid} has not answered in {_PATIENCE_SECONDS} s")
+
+
+def answer(*, taken: bool) -> None:
+    """After a plain SIGHUP, nobody is listening."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(_TAKEN if taken else _REFUSED, socket.MSG_DONTWAIT, _address(os.getpid()))
+
+
+def _address(pid: int) -> str:
+    return f"\0harnessd-reload-{pid}"

@@ -1,0 +1,97 @@
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from harnessd.store.migrate import known_revisions, migrate, stored_revision
+from tests.conductor.conftest import agent  # noqa: F401
+from tests.events.deliveries import forge_payload, gitea, stored
+from tests.support import wait_until
+
+
+def succeeds(harness, *words):
+    done = harness.run("harnessd", *words)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_backup_under_load_is_consistent_and_restores_onto_an_empty_host(agent, harness):  # noqa: F811
+    agent.start(events=True)
+    delivery = gitea("issues", forge_payload("opened"))
+    delivery.to(harness)
+    agent.finished()
+    report, acknowledged, ended = harness.ctl("report"), [], threading.Event()
+
+    def load():
+        while not ended.wait(0.002) and len(acknowledged) < 20_000:
+            acknowledged.append(
+                gitea("issues", forge_payload("opened", by="stranger")).to(harness).json["id"]
+            )
+
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load)
+        before = wait_until(lambda: acknowledged[20:] and acknowledged[-1])
+        done = harness.run("harnessd", "backup", "copy")
+        ended.set()
+        loading.result()
+    assert done.returncode == 0 and (harness.root / "copy").stat().st_mode & 0o777 == 0o600
+    assert "is in use. Stop the daemons" in harness.run("harnessd", "restore", "copy").stderr
+
+    harness.stop("events"), harness.stop("conductor")
+    shutil.rmtree(harness.state_dir)
+    succeeds(harness, "restore", "copy")
+    ids = [event.id for event in stored(harness)]
+    assert ids == list(range(1, len(ids) + 1)) and len(ids) >= before
+    with closing(sqlite3.connect(harness.database_path)) as db:
+        assert db.execute("SELECT count(DISTINCT event_id) FROM event_keys").fetchone() == (len(ids),)
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+    agent.start(events=True)
+    assert harness.ctl("report") == report and delivery.to(harness).json["status"] == "duplicate"
+    assert [path.name for path in harness.root.glob("*copy*")] == ["copy"]
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_restoring_over_a_crashed_database_keeps_that_one_and_takes_nothing_from_its_log(harness, damaged):
+    harness.start("telegram-fake")
+    harness.fake.call("Send", text="before")
+    succeeds(harness, "backup", "copy")
+    harness.fake.call("Send", text="after")
+    harness.kill("telegram-fake")
+    if damaged:
+        harness.database_path.write_bytes(b"junk" * 5000)
+    kept = succeeds(harness, "restore", "copy").split()[-1]
+    harness.start("telegram-fake")
+    assert [message["text"] for message in harness.fake.call("State")["messages"]] == ["before"]
+    with open(kept, "rb") as file:
+        assert (b"junk" if damaged else b"after") in file.read()
+
+
+def test_a_backup_replaces_only_an_earlier_backup(harness):
+    assert "there is no database" in harness.run("harnessd", "backup", "copy").stderr
+    migrate(harness.database_path)
+    succeeds(harness, "backup", "copy"), succeeds(harness, "backup", "copy")
+    for name in (harness.config_path, harness.database_path, harness.root):
+        assert harness.run("harnessd", "backup", name).returncode == 2
+    assert "No such file or directory" in harness.run("harnessd", "backup", "absent/copy").stderr
+
+
+def test_what_is_no_whole_backup_is_not_restored(harness):
+    migrate(harness.database_path)
+    before = harness.database_path.read_bytes()
+    for content in (b"", b"notes" * 100, before[: len(before) // 2]):
+        (harness.root / "bad").write_bytes(content)
+        done = harness.run("harnessd", "restore", "bad")
+        assert done.returncode == 2 and "bad cannot be restored" in done.stderr
+    assert [path.read_bytes() for path in harness.state_dir.iterdir()] == [before]
+
+
+def test_migrate_leaves_a_copy_that_can_be_restored(harness):
+    migrate(harness.database_path, "0001")
+    copy = succeeds(harness, "migrate").split()[-1]
+    assert "up to date" in succeeds(harness, "migrate")
+    assert stored_revision(harness.database_path) == known_revisions()[-1]
+    succeeds(harness, "restore", copy)
+    assert stored_revision(harness.database_path) == "0001"

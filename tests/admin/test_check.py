@@ -1,0 +1,94 @@
+import re
+
+from harnessd.store.migrate import migrate
+from harnessd.testing.model import Reply, ScriptedModel
+from tests.telegram_fake.driver import Bot
+
+
+def check(harness):
+    done = harness.run("harnessd", "check")
+    assert not done.stderr
+    return done.returncode, done.stdout
+
+
+def with_bot_and_model(harness, model, token="5:right-token"):
+    harness.configure(
+        llm={"base_url": model.url, "key": "literal:model-key-1234"},
+        models={"tiers": {"standard": "small"}},
+        telegram={"api_url": harness.fake_url, "token": f"literal:{token}", "users": [1000]},
+    )
+
+
+def test_a_good_set_up_passes_before_its_first_start_and_nothing_is_created(harness):
+    with ScriptedModel(["OK."]) as model:
+        with_bot_and_model(harness, model)
+        code, said = check(harness)
+    assert code == 0, said
+    for line in ("ok +sandbox", "ok +model +small answers", "ok +telegram-fake .* is free", "note +telegram"):
+        assert re.search(line, said)
+    assert not harness.state_dir.exists()
+
+
+def test_a_wrong_key_and_a_wrong_token_are_found_and_never_shown(harness):
+    harness.configure(telegram_fake={"pin_tokens": True})
+    harness.start("telegram-fake")
+    with ScriptedModel(["OK.", Reply(status=401, error="Bad key model-key-1234")]) as model:
+        with_bot_and_model(harness, model)
+        code, said = check(harness)
+        assert code == 0 and "knows the bot as @" in said and "the harness is running" in said
+        with_bot_and_model(harness, model, token="5:wrong-token")
+        code, said = check(harness)
+    assert (
+        code == 4
+        and re.search(r"FAIL +model .*\[llm\] key", said)
+        and re.search("FAIL +telegram .*token", said)
+    )
+    assert "model-key-1234" not in said and "wrong-token" not in said
+
+
+def test_a_bot_whose_messages_go_to_a_webhook_is_found(harness):
+    harness.start("telegram-fake")
+    Bot(harness, "5:right-token").setWebhook(url=f"http://{harness.reserve_address()}/")
+    with ScriptedModel(["OK."]) as model:
+        with_bot_and_model(harness, model)
+        assert re.search("FAIL +telegram .*has a webhook", check(harness)[1])
+
+
+def test_every_mistake_is_listed_in_one_run_with_its_mend(harness):
+    migrate(harness.database_path)
+    with harness.database_path.open("r+b") as file:
+        file.seek(8 * 4096)
+        file.write(b"\xff" * 8192)
+    bwrap = harness.root / "bin/bwrap"
+    bwrap.parent.mkdir()
+    bwrap.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
+    bwrap.chmod(0o755)
+    harness.environment["PATH"] = f"{bwrap.parent}:{harness.environment['PATH']}"
+    harness.configure(
+        events={"gitea": {"secret": "env:UNSET"}},
+        telegram={"api_url": harness.fake_url, "token": "file:missing.token"},
+        turn={"dirs": ["missing"]},
+    )
+    code, said = check(harness)
+    assert code == 2 and said.count("missing.token") == 1
+    for line in (
+        "secret .*UNSET is not set. Set it",
+        "secret .*missing.token.*Create it",
+        "database .*harnessd restore",
+        "sandbox .*user namespaces",
+        "dirs .*missing. Create it",
+        r"model .*\[llm\].*Add one",
+        r"telegram .*\[telegram\] users",
+    ):
+        assert re.search(f"FAIL +{line}", said), line
+
+
+def test_a_config_that_does_not_load_is_the_only_finding(harness):
+    harness.configure(turn={"mod": "auto"})
+    code, said = check(harness)
+    assert code == 2 and re.fullmatch("FAIL +config .*nearest is mode.*\n", said)
+
+
+def test_claude_needs_its_program(harness):
+    harness.configure(turn={"runtime": "claude"}, claude={"program": "./absent"})
+    assert re.search(r"FAIL +claude .*\[claude\] program", check(harness)[1])

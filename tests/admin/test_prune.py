@@ -1,0 +1,94 @@
+import sqlite3
+from contextlib import closing
+
+from tests.conductor.conftest import agent  # noqa: F401
+from tests.events.deliveries import comment_payload, forge_payload, gitea
+from tests.support import wait_until
+from tests.trackers.github import TOKEN, GitHub
+from tests.trackers.rig import SOURCE, rigged
+
+# ruff: noqa: F811
+
+
+def prune(harness, *options):
+    done = harness.run("harnessd", "prune", "--days", *options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def dump(harness):
+    with closing(sqlite3.connect(harness.database_path)) as db:
+        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return repr([db.execute(f"SELECT * FROM {name}").fetchall() for name in tables])
+
+
+def test_old_history_goes_with_its_text_and_a_repeat_is_still_a_duplicate(agent, harness):
+    agent.start(events=True)
+    deliveries = [
+        gitea("issues", forge_payload("opened", by=by, title="Old words")) for by in ("alice", "nobody")
+    ]
+    ids = [delivery.to(harness).json["id"] for delivery in deliveries]
+    agent.finished(1), agent.finished(agent.say("Old words"))
+    assert "turns: 0, events: 0" in prune(harness, 1)
+    counted = prune(harness, 0, "--dry-run")
+    assert "turns: 2, events: 2" in counted and len(agent.reports()) == 1
+
+    assert prune(harness, 0).split(", ")[1:-1] == counted.split(", ")[1:-1]
+    assert agent.turns() == harness.ctl("events") == list(harness.state_dir.glob("reports/*")) == []
+    assert "Old words" not in dump(harness)
+    assert [entry["action"] for entry in harness.ctl("log")] == ["history.pruned"]
+    assert "there is no event" in harness.run("harnessctl", "replay", ids[0]).stderr
+    for delivery, event_id in zip(deliveries, ids, strict=True):
+        assert delivery.to(harness).json | {"action": ""} == {
+            "status": "duplicate",
+            "id": event_id,
+            "action": "",
+        }
+
+    assert agent.open_issue(9) == 3 and agent.finished(3)["state"] == "done"
+    assert agent.finished(agent.say("New words"))["state"] == "done"
+
+
+def test_the_same_act_in_other_bytes_starts_no_second_turn_after_pruning(agent, harness):
+    agent.start(events=True)
+    payload = comment_payload("Please look.", 1)
+    gitea("issue_comment", payload).to(harness)
+    agent.finished()
+    prune(harness, 0)
+    assert gitea("issue_comment", payload | {"sent": "again"}).to(harness).json["status"] == "stored"
+    wait_until(lambda: "the same action" in harness.ctl("events")[-1]["reason"], "the conductor's decision")
+    agent.comment("Another thing.", 1)
+    assert agent.finished(2)["event"] == 3
+
+
+def test_unfinished_work_is_kept_with_its_conversation(agent, harness):
+    agent.start(events=True)
+    agent.open_issue(1)
+    agent.finished()
+    agent.replies({"bash": "touch file"}, "Done.")
+    agent.comment("Go on.", 1)
+    prompt = agent.prompt()
+    assert "turns: 0, events: 0" in prune(harness, 0)
+    harness.ctl("approve", prompt["id"])
+    assert agent.finished(2)["state"] == "done"
+
+
+def test_what_a_poll_may_find_again_is_kept(tmp_path):
+    with (
+        GitHub(tmp_path) as hub,
+        rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{TOKEN}"}) as rig,
+    ):
+
+        def poll():
+            polls = hub.count("GET /user/repos")
+            wait_until(lambda: hub.count("GET /user/repos") >= polls + 2, "a poll")
+            rig.settle()
+
+        rig.configure(events={"github": {"poll_seconds": 0.05}})
+        rig.start("events", "conductor")
+        poll()
+        number, opened = hub.open_issue("Brought.", assignees=["agent-bot"])
+        rig.handle(opened)
+        assert "turns: 1, events: 0" in prune(rig, 0)
+        poll()
+        assert len(hub.answers(number)) == 1
