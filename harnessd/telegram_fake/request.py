@@ -64,7 +64,14 @@ def _form_pairs(form: bytes) -> Pairs:
 
 
 def _unquote(text: bytes) -> str:
-    return (unquote_to_bytes(text) if b"%" in text else text).decode(errors="surrogateescape")
+    if b"%" in text:
+        try:
+            # Many times faster than urllib on text that is all escapes, as most languages' is.
+            escaped = text.replace(b"\\", b"%5C").replace(b"%", b"\\x")
+            text = escaped.decode("unicode_escape").encode("latin-1")
+        except UnicodeDecodeError:  # a stray percent sign, which stands for itself
+            text = unquote_to_bytes(text)
+    return text.decode(errors="surrogateescape")
 
 
 def _from_json(query: bytes, source: bytes) -> Params:

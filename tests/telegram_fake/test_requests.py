@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import socket
+from urllib.parse import unquote
 
 import pytest
 
@@ -36,6 +37,14 @@ def exchange(fake, data):
 )
 def test_arguments_are_read_from_every_kind_of_body(bot, body, content_type):
     assert bot.post("sendMessage", body, content_type).json["result"]["text"] == "a é"
+
+
+@pytest.mark.parametrize(
+    "sent", ["%D1%87%d0%b0й", r"\x41\\%5Cn%25", "100%", "5%a", "%%41%4g", "%5C%78%34%31"]
+)
+def test_a_form_is_unescaped_once_and_a_stray_percent_sign_stays(bot, sent):
+    answer = bot.post("sendMessage", f"chat_id=1000&text={sent}".encode(), FORM)
+    assert answer.json["result"]["text"] == unquote(sent)
 
 
 def test_the_query_string_outranks_the_body(bot):
