@@ -56,7 +56,7 @@ def get(connection: Connection, conversation_id: int) -> Conversation:
 
 
 def by_key(connection: Connection, key: str) -> Conversation | None:
-    return rows.first(connection, Conversation, _LIVE.where(conversations.c.key == key))
+    return rows.find(connection, Conversation, conversations, key=key)
 
 
 def by_session(connection: Connection, session_id: str) -> Conversation | None:

@@ -1,32 +1,63 @@
-"""Turns rows into the records that the rest of the program uses. Fields are named as their columns."""
+"""Turns rows into the records that the rest of the program uses. Fields are named as their columns.
+
+Building a statement costs more than running it, so those on a turn's path are built once, with parameters.
+"""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Table
+from sqlalchemy import Connection, Executable, Table, bindparam
 
 R = TypeVar("R")
 
 
-def many(connection: Connection, record: Callable[..., R], query: Executable, **values: Any) -> list[R]:
-    return [record(**row) for row in connection.execute(query, values).mappings()]
+def many(connection: Connection, record: Callable[..., R], query: Executable, /, **values: Any) -> list[R]:
+    result = connection.execute(query, values)
+    names = tuple(result.keys())
+    return [record(**dict(zip(names, row, strict=True))) for row in result.all()]
 
 
-def first(connection: Connection, record: Callable[..., R], query: Executable, **values: Any) -> R | None:
-    row = connection.execute(query, values).mappings().first()
-    return None if row is None else record(**row)
+def first(connection: Connection, record: Callable[..., R], query: Executable, /, **values: Any) -> R | None:
+    result = connection.execute(query, values)
+    names, row = result.keys(), result.first()
+    return None if row is None else record(**dict(zip(names, row, strict=True)))
+
+
+def find(connection: Connection, record: Callable[..., R], table: Table, /, **equal: Any) -> R | None:
+    """The row whose columns have these values."""
+    return first(connection, record, _select(table, *equal), **equal)
+
+
+def by_id(connection: Connection, record: Callable[..., R], table: Table, row_id: int) -> R:
+    return _one(connection, record, _select(table, "id"), {"id": row_id})
 
 
 def insert(connection: Connection, record: Callable[..., R], table: Table, /, **values: Any) -> R:
-    return record(**connection.execute(table.insert().returning(table), values).mappings().one())
+    return _one(connection, record, _insert(table), values)
 
 
 def change(
     connection: Connection, record: Callable[..., R], table: Table, row_id: int, /, **values: Any
 ) -> R:
-    query = table.update().where(table.c.id == row_id).returning(table)
-    return record(**connection.execute(query, values).mappings().one())
+    return _one(connection, record, _update(table), values | {"row_id": row_id})
 
 
-def by_id(connection: Connection, record: Callable[..., R], table: Table, row_id: int) -> R:
-    return record(**connection.execute(table.select().where(table.c.id == row_id)).mappings().one())
+def _one(connection: Connection, record: Callable[..., R], query: Executable, values: dict[str, Any]) -> R:
+    result = connection.execute(query, values)
+    return record(**dict(zip(result.keys(), result.one(), strict=True)))
+
+
+@cache
+def _select(table: Table, *columns: str) -> Executable:
+    return table.select().where(*(table.c[name] == bindparam(name) for name in columns))
+
+
+@cache
+def _insert(table: Table) -> Executable:
+    return table.insert().returning(table)
+
+
+@cache
+def _update(table: Table) -> Executable:
+    return table.update().where(table.c.id == bindparam("row_id")).returning(table)

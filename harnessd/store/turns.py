@@ -26,8 +26,19 @@ _IS_NEXT = ~exists().where(
 _READY = (
     select(turns)
     .where(turns.c.state == "queued", turns.c.not_before <= bindparam("now"), _IS_NEXT)
+    .where(turns.c.origin.in_(bindparam("origins")), turns.c.conversation_id.not_in(bindparam("busy")))
     .order_by(turns.c.attended.desc(), turns.c.id)
+    .limit(bindparam("most"))
 )
+_CLAIM = update(turns).where(turns.c.id == bindparam("turn"), turns.c.state == "queued").returning(turns)
+_LEASES = select(turns.c.id, turns.c.worker).where(turns.c.state.in_(("running", "waiting")))
+_NEXT_DUE = select(func.min(turns.c.not_before)).where(
+    turns.c.state == "queued", turns.c.not_before > bindparam("now")
+)
+_UNFINISHED = select(turns).where(
+    turns.c.conversation_id == bindparam("conversation"), turns.c.state.in_(UNFINISHED)
+)
+_SPENT = select(spend.c.tokens).where(spend.c.day == bindparam("day"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +92,7 @@ def get(connection: Connection, turn_id: int) -> Turn:
 
 
 def find(connection: Connection, turn_id: int) -> Turn | None:
-    return rows.first(connection, Turn, select(turns).where(turns.c.id == turn_id))
+    return rows.find(connection, Turn, turns, id=turn_id)
 
 
 def change(connection: Connection, turn_id: int, **columns: Any) -> Turn:
@@ -98,36 +109,34 @@ def ready(
     now: float | None = None,
 ) -> list[Turn]:
     """Queued turns that are next in a conversation not in `busy`, those with a person waiting first."""
-    query = _READY.where(turns.c.origin.in_(origins), turns.c.conversation_id.not_in(busy))
+    query = _READY
     if not may_begin:
         query = query.where(turns.c.attended | (turns.c.rounds > 0) | (turns.c.outcome != ""))
-    return rows.many(connection, Turn, query.limit(limit), now=now or time.time())
+    return rows.many(
+        connection, Turn, query, most=limit, origins=list(origins), busy=list(busy), now=now or time.time()
+    )
 
 
 def claim(connection: Connection, turn_id: int, worker: int) -> Turn | None:
     """Take a queued turn. None means that another worker has it."""
-    query = update(turns).where(turns.c.id == turn_id, turns.c.state == "queued")
-    return rows.first(connection, Turn, query.values(state="running", worker=worker).returning(turns))
+    return rows.first(connection, Turn, _CLAIM, turn=turn_id, state="running", worker=worker)
 
 
 def leases(connection: Connection) -> list[tuple[int, int]]:
     """Each claimed turn's id, with its worker."""
-    query = select(turns.c.id, turns.c.worker).where(turns.c.state.in_(("running", "waiting")))
-    return [(turn_id, worker) for turn_id, worker in connection.execute(query)]
+    return [(turn_id, worker) for turn_id, worker in connection.execute(_LEASES)]
 
 
 def next_due(connection: Connection) -> float | None:
     """When the earliest postponed turn may run."""
-    query = select(func.min(turns.c.not_before)).where(
-        turns.c.state == "queued", turns.c.not_before > time.time()
-    )
-    due: float | None = connection.scalar(query)
+    due: float | None = connection.scalar(_NEXT_DUE, {"now": time.time()})
     return due
 
 
 def unfinished(connection: Connection, conversation_id: int) -> list[Turn]:
-    query = select(turns).where(turns.c.conversation_id == conversation_id, turns.c.state.in_(UNFINISHED))
-    return sorted(rows.many(connection, Turn, query), key=lambda turn: turn.id)
+    return sorted(
+        rows.many(connection, Turn, _UNFINISHED, conversation=conversation_id), key=lambda turn: turn.id
+    )
 
 
 def has_unfinished_in_session(connection: Connection, session_id: str) -> bool:
@@ -188,7 +197,7 @@ def add_spend(connection: Connection, tokens: int) -> None:
 
 
 def spent_today(connection: Connection) -> int:
-    return connection.scalar(select(spend.c.tokens).where(spend.c.day == _today())) or 0
+    return connection.scalar(_SPENT, {"day": _today()}) or 0
 
 
 def spend_by_day(connection: Connection, days: int) -> dict[str, int]:
