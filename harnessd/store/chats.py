@@ -4,13 +4,32 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import chats, entries, members
 
 Kind = Literal["user", "reply", "notice", "prompt"]
+
+_MEMBER = select(members).where(
+    members.c.chat_id == bindparam("chat"), members.c.participant == bindparam("who")
+)
+_NEXT_REVISION = (
+    update(chats)
+    .where(chats.c.id == bindparam("chat"))
+    .values(revision=chats.c.revision + 1)
+    .returning(chats.c.revision)
+)
+_IN_CHAT = entries.c.chat_id == bindparam("chat")
+_IS_HELD = _IN_CHAT & (entries.c.revision == 0) & (entries.c.conversation_id == bindparam("conversation"))
+_HELD = select(entries).where(_IS_HELD)
+_CHANGED = select(entries).where(_IN_CHAT, entries.c.revision > bindparam("since"))
+_SHOWN = select(entries).where(entries.c.state != "withdrawn")
+_REPLIES = _SHOWN.where(entries.c.turn_id == bindparam("turn"), entries.c.kind == "reply").order_by(
+    entries.c.id
+)
+_OF_PROMPT = _SHOWN.where(entries.c.prompt_id == bindparam("prompt"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +76,7 @@ def get(connection: Connection, chat_id: int) -> Chat:
 
 
 def by_key(connection: Connection, key: str) -> Chat | None:
-    return rows.first(connection, Chat, select(chats).where(chats.c.key == key))
+    return rows.find(connection, Chat, chats, key=key)
 
 
 def rename(connection: Connection, chat_id: int, key: str) -> Chat:
@@ -75,8 +94,7 @@ def add_member(connection: Connection, chat_id: int, participant: str) -> None:
 
 
 def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
-    query = select(members).where(members.c.chat_id == chat_id, members.c.participant == participant)
-    return connection.execute(query).first() is not None
+    return connection.execute(_MEMBER, {"chat": chat_id, "who": participant}).first() is not None
 
 
 def add_entry(connection: Connection, chat_id: int, **columns: Any) -> Entry:
@@ -95,50 +113,41 @@ def hold_entry(connection: Connection, chat_id: int, **columns: Any) -> None:
 
 
 def held_entries(connection: Connection, chat_id: int, conversation_id: int) -> list[Entry]:
-    query = select(entries).where(*_held(chat_id, conversation_id))
-    return sorted(rows.many(connection, _entry, query), key=lambda entry: entry.id)
+    held = rows.many(connection, _entry, _HELD, chat=chat_id, conversation=conversation_id)
+    return sorted(held, key=lambda entry: entry.id)
 
 
 def drop_held_entries(connection: Connection, chat_id: int, conversation_id: int) -> None:
-    connection.execute(delete(entries).where(*_held(chat_id, conversation_id)))
+    connection.execute(delete(entries).where(_IS_HELD), {"chat": chat_id, "conversation": conversation_id})
 
 
 def find_entry(connection: Connection, entry_id: int) -> Entry | None:
-    return rows.first(connection, _entry, select(entries).where(entries.c.id == entry_id))
+    return rows.find(connection, _entry, entries, id=entry_id)
 
 
 def changed_since(connection: Connection, chat_id: int, revision: int) -> list[Entry]:
     """In the chat's order, withdrawn ones included."""
-    query = select(entries).where(entries.c.chat_id == chat_id, entries.c.revision > revision)
-    return sorted(rows.many(connection, _entry, query), key=lambda entry: entry.id)
+    return sorted(
+        rows.many(connection, _entry, _CHANGED, chat=chat_id, since=revision), key=lambda entry: entry.id
+    )
 
 
 def latest_entries(connection: Connection, chat_id: int, limit: int) -> list[Entry]:
     """Oldest first."""
-    query = _shown().where(entries.c.chat_id == chat_id).order_by(entries.c.id.desc())
+    query = _SHOWN.where(entries.c.chat_id == chat_id).order_by(entries.c.id.desc())
     return rows.many(connection, _entry, query.limit(limit))[::-1]
 
 
 def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
-    query = _shown().where(entries.c.turn_id == turn_id, entries.c.kind == "reply")
-    return rows.many(connection, _entry, query.order_by(entries.c.id))
+    return rows.many(connection, _entry, _REPLIES, turn=turn_id)
 
 
 def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
-    return rows.many(connection, _entry, _shown().where(entries.c.prompt_id == prompt_id))
-
-
-def _held(chat_id: int, conversation_id: int) -> tuple[ColumnElement[bool], ...]:
-    return entries.c.chat_id == chat_id, entries.c.revision == 0, entries.c.conversation_id == conversation_id
-
-
-def _shown() -> Select[Any]:
-    return select(entries).where(entries.c.state != "withdrawn")
+    return rows.many(connection, _entry, _OF_PROMPT, prompt=prompt_id)
 
 
 def _stored(connection: Connection, chat_id: int, columns: dict[str, Any]) -> dict[str, Any]:
-    bump = update(chats).where(chats.c.id == chat_id).values(revision=chats.c.revision + 1)
-    values = columns | {"revision": connection.scalar(bump.returning(chats.c.revision))}
+    values = columns | {"revision": connection.scalar(_NEXT_REVISION, {"chat": chat_id})}
     if "buttons" in values:
         values["buttons"] = [[(button.label, button.data) for button in row] for row in values["buttons"]]
     return values

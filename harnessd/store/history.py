@@ -4,12 +4,26 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from harnessd.runtimes.messages import Message
 from harnessd.store import rows
 from harnessd.store.schema.conductor import attachments, messages, tool_uses
 
+_IN_SESSION = select(messages).where(messages.c.session_id == bindparam("session"))
+_LATEST_SUMMARY = (
+    _IN_SESSION.where(messages.c.covers.is_not(None))
+    .order_by(messages.c.covers.desc(), messages.c.id.desc())
+    .limit(1)
+)
+_AFTER = _IN_SESSION.where(messages.c.covers.is_(None), messages.c.id > bindparam("after")).order_by(
+    messages.c.id
+)
+_ATTACHMENTS = (
+    select(attachments.c.name, attachments.c.mime_type, attachments.c.data)
+    .where(attachments.c.turn_id == bindparam("turn"))
+    .order_by(attachments.c.id)
+)
 _DECODER = msgspec.json.Decoder(Message)
 
 
@@ -54,13 +68,9 @@ def add_message(
 
 def of_session(connection: Connection, session_id: str) -> list[StoredMessage]:
     """The latest summary, if there is one, and all that follows what it stands for."""
-    in_session = select(messages).where(messages.c.session_id == session_id)
-    summaries = in_session.where(messages.c.covers.is_not(None))
-    summary = connection.execute(
-        summaries.order_by(messages.c.covers.desc(), messages.c.id.desc()).limit(1)
-    ).first()
-    rest = in_session.where(messages.c.covers.is_(None), messages.c.id > (summary.covers if summary else 0))
-    found = [*([summary] if summary else []), *connection.execute(rest.order_by(messages.c.id))]
+    summary = connection.execute(_LATEST_SUMMARY, {"session": session_id}).first()
+    rest = connection.execute(_AFTER, {"session": session_id, "after": summary.covers if summary else 0})
+    found = [*([summary] if summary else []), *rest]
     return [StoredMessage(row.covers or row.id, row.turn_id, _DECODER.decode(row.body)) for row in found]
 
 
@@ -72,8 +82,7 @@ def last_text(connection: Connection, turn_id: int) -> str:
 
 
 def tool_use(connection: Connection, turn_id: int, key: str) -> ToolUse | None:
-    query = select(tool_uses).where(tool_uses.c.turn_id == turn_id, tool_uses.c.key == key)
-    return rows.first(connection, ToolUse, query)
+    return rows.find(connection, ToolUse, tool_uses, turn_id=turn_id, key=key)
 
 
 def tool_uses_of(connection: Connection, turn_id: int) -> list[ToolUse]:
@@ -99,7 +108,4 @@ def attach(connection: Connection, turn_id: int, file: Attachment) -> None:
 
 
 def attachments_of(connection: Connection, turn_id: int) -> list[Attachment]:
-    query = select(attachments.c.name, attachments.c.mime_type, attachments.c.data)
-    return rows.many(
-        connection, Attachment, query.where(attachments.c.turn_id == turn_id).order_by(attachments.c.id)
-    )
+    return rows.many(connection, Attachment, _ATTACHMENTS, turn=turn_id)

@@ -4,13 +4,15 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import prompts
 
 Kind = Literal["approval", "question", "plan"]
 State = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]
+_PENDING = select(prompts).where(prompts.c.state == "pending").order_by(prompts.c.id)
+_PENDING_IN = _PENDING.where(prompts.c.conversation_id == bindparam("conversation"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +40,11 @@ def add(connection: Connection, **columns: Any) -> Prompt:
 
 
 def find(connection: Connection, prompt_id: int) -> Prompt | None:
-    return rows.first(connection, Prompt, select(prompts).where(prompts.c.id == prompt_id))
+    return rows.find(connection, Prompt, prompts, id=prompt_id)
 
 
 def by_key(connection: Connection, turn_id: int, key: str) -> Prompt | None:
-    return rows.first(
-        connection, Prompt, select(prompts).where(prompts.c.turn_id == turn_id, prompts.c.key == key)
-    )
+    return rows.find(connection, Prompt, prompts, turn_id=turn_id, key=key)
 
 
 def first_id(connection: Connection, turn_id: int) -> int | None:
@@ -52,10 +52,8 @@ def first_id(connection: Connection, turn_id: int) -> int | None:
 
 
 def pending(connection: Connection, conversation_id: int | None = None) -> list[Prompt]:
-    query = select(prompts).where(prompts.c.state == "pending")
-    if conversation_id is not None:
-        query = query.where(prompts.c.conversation_id == conversation_id)
-    return rows.many(connection, Prompt, query.order_by(prompts.c.id))
+    query = _PENDING if conversation_id is None else _PENDING_IN
+    return rows.many(connection, Prompt, query, conversation=conversation_id)
 
 
 def change(connection: Connection, prompt_id: int, **columns: Any) -> Prompt:

@@ -1,11 +1,14 @@
 """Decides what a chat shows: the attached conversation in full, and the others only as notices."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.origin import Audience, Progress
+from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Entry, Kind
 from harnessd.store.conversations import Conversation
@@ -34,12 +37,23 @@ class Screen(Audience):
         if turn.id in self._streaming_to:
             if chat_id := self._streaming_to[turn.id]:
                 self.feed.notify(chat_id)
-        elif progress.text.strip() or progress.activity:
-            with self._db.write() as connection:
-                conversation = attached(connection, turn.conversation_id)
-                if conversation and not turns.get(connection, turn.id).outcome:
-                    self._go_live(connection, conversation, turn)
-            self._streaming_to[turn.id] = conversation.chat_id if conversation else None
+        elif progress.text.strip():
+            self._begin_streaming(turn)
+        elif progress.activity:
+            # The tool starts first.
+            asyncio.get_running_loop().call_soon(self._show_tool, turn, progress)
+
+    def _show_tool(self, turn: Turn, progress: Progress) -> None:
+        if progress.activity and turn.id in self.feed.progress:
+            with suppress(StoreUnavailable):
+                self._begin_streaming(turn)
+
+    def _begin_streaming(self, turn: Turn) -> None:
+        with self._db.write() as connection:
+            conversation = attached(connection, turn.conversation_id)
+            if conversation and not turns.get(connection, turn.id).outcome:
+                self._go_live(connection, conversation, turn)
+        self._streaming_to[turn.id] = conversation.chat_id if conversation else None
 
     def wrote(self, connection: Connection, turn: Turn, text: str) -> None:
         self._streaming_to.pop(turn.id, None)

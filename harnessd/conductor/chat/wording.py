@@ -3,7 +3,7 @@
 from harnessd.store.chats import Button
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
-from harnessd.text import one_line
+from harnessd.text import one_line, spelled_out
 
 _WIDEST_LABEL = 32
 _ENDINGS = {
@@ -12,8 +12,6 @@ _ENDINGS = {
     "set_aside": "⚠️ The turn did not finish: {detail}.",
     "cancelled": "⏹ Stopped.",
 }
-# Printable by their category, though nothing shows.
-_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0\ufffc"
 _CLOSINGS = {
     "approved": "✅ Approved{by}",
     "rejected": "❌ Rejected{by}",
@@ -50,12 +48,7 @@ def prompt_text(prompt: Prompt, turn: Turn) -> str:
 
 
 def prompt_code(prompt: Prompt) -> str:
-    """Characters that would hide, fake or reorder part of a command are spelled out."""
-    if prompt.kind != "approval":
-        return ""
-    hidden = (each for each in set(prompt.text) if each in _BLANK_LETTERS or not each.isprintable())
-    escapes = {ord(each): each.encode("unicode_escape").decode() for each in hidden if each not in "\n\t"}
-    return prompt.text.translate(escapes)
+    return spelled_out(prompt.text) if prompt.kind == "approval" else ""
 
 
 def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
