@@ -41,7 +41,9 @@ def _gate() -> list[Row]:
     policy = Policy()
 
     def judge_ms(command: str, samples: int) -> float:
-        return _median_ms(lambda: judge_command(command, policy, "default"), samples)
+        # Each is new to the gate, which remembers the last few that it has parsed.
+        variants = (f"# {number}\n{command}" for number in range(samples))
+        return _median_ms(lambda: judge_command(next(variants), policy, "default"), samples)
 
     script = "cat > module.py <<'END'\n" + "value = compute(first, second)\n" * 2000 + "END"
     short, long = (judge_ms("ls -l src; " * count, 7) / count for count in (200, 2000))
