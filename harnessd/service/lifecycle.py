@@ -68,6 +68,7 @@ class Service:
 
     def ready(self, status: str) -> None:
         log.info(f"ready: {status}")
+        self.touch()  # a slow start is no idle time
         self._status = status
         notify(f"READY=1\n{self._status_line()}")
 

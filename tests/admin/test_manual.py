@@ -48,4 +48,4 @@ def test_the_operating_manual_uses_only_commands_that_exist():
     )
     assert len(commands) > 10
     for command in commands:
-        build_parser().parse_args(command.replace(" N", " 1").split())
+        build_parser().parse_args(command.split())

@@ -23,7 +23,9 @@ def test_from_a_wheel_to_a_report_and_a_chat_that_outlast_a_reboot(container, us
     def log_in():
         if user != "root":
             show_all_of_proc(container)
-            container.run(f"loginctl enable-linger {user}; systemctl start user@$(id -u {user})")
+            container.run(
+                f"systemd-run -q --wait loginctl enable-linger {user}; systemctl start user@$(id -u {user})"
+            )
 
     log_in()
     with Installed(container, user) as harness:

@@ -79,7 +79,8 @@ def test_with_a_bad_config_callers_are_turned_away_so_that_none_starts_it_again(
             assert process.wait(60) == 2 and "nonsense" in activated.hear("STATUS=")
         for listener in activated.sockets.values():
             listener.setblocking(False)
-            pytest.raises(BlockingIOError, listener.accept)
+            with pytest.raises(BlockingIOError):
+                listener.accept()
 
         with harness.fake.connect() as caller, pytest.raises(Refused, match=r"cannot start.*nonsense"):
             activated.start()
