@@ -13,6 +13,7 @@ from harnessd.conductor.chat.service import Chats, own_chat
 from harnessd.conductor.engine import Engine
 from harnessd.conductor.origin import Origin
 from harnessd.conductor.part import Part
+from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
@@ -49,6 +50,8 @@ class _Conductor:
         chats = Chats(self._engine, screen)
         trackers = tracking.Trackers(self._engine)
         self._parts: list[Part] = [trackers]
+        if self._engine.runtime:
+            self._parts.append(SandboxWatch(config))
         if config.telegram:
             from harnessd.telegram.connector import Connector
 

@@ -10,6 +10,7 @@ from harnessd.conductor.attempt import Attempt
 from harnessd.conductor.budget import daily_limit
 from harnessd.conductor.engine import Engine
 from harnessd.conductor.origin import Audience, Origin
+from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.trackers import intake
 from harnessd.config import Config
 from harnessd.errors import HarnessError
@@ -72,6 +73,7 @@ async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | 
             with db.write() as connection:
                 attempt = _claim(engine, connection, work)
             if attempt:
+                await SandboxWatch(config).look()
                 await _run_until_signalled(engine, attempt)
                 with db.write() as connection:
                     turn = turns.get(connection, attempt.turn.id)

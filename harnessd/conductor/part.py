@@ -1,4 +1,4 @@
-"""A part of the conductor that talks to the outside: the trackers, or the Telegram connector."""
+"""A part of the conductor that runs beside the engine, such as the trackers or the Telegram connector."""
 
 from typing import Protocol
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from harnessd.conductor.embeds import without_embeds
 from harnessd.config import Config, redact
 from harnessd.store.history import ToolUse
 from harnessd.store.turns import Turn
@@ -72,7 +73,7 @@ def _render(turn: Turn, uses: Sequence[ToolUse], remark: str, finished: datetime
             f"- {name}: {_inert(str(value))}" for name, value in facts.items() if value not in (None, "")
         ),
         "## Answer",
-        turn.answer.strip() or "The model gave none.",
+        without_embeds(turn.answer.strip()) or "The model gave none.",
     ]
     if uses:
         parts.append("## Tools")

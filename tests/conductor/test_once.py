@@ -94,3 +94,10 @@ def test_a_conductor_leaves_a_live_once_alone_and_takes_over_from_a_dead_one(age
     agent.model.release()
     wait_until(lambda: agent.call("Wake") == {} and agent.turn(1)["state"] == "done")
     assert len(agent.reports()) == 1
+
+
+def test_a_missing_sandbox_is_named_on_the_terminal_and_in_status(agent, harness):
+    harness.environment["PATH"] = str(harness.root)
+    assert "bubblewrap" in harness.run("harnessd", "once", "--demo").stderr
+    agent.start()
+    assert "no command can run" in wait_until(lambda: agent.call("Status")["problems"])[0]

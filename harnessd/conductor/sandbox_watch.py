@@ -1,0 +1,40 @@
+"""Says in `status` that no command can run, before a turn finds it out."""
+
+import asyncio
+
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+from harnessd.service import log
+from harnessd.tools.sandbox import probe
+
+_RETRY_SECONDS = 60
+
+
+class SandboxWatch:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._problem = ""
+
+    async def run(self) -> None:
+        while await self.look():  # noqa: ASYNC110 (nothing announces a mended host)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def look(self) -> bool:
+        """Try the sandbox, and log a new problem. True if it does not work."""
+        before, self._problem = self._problem, await self._trial()
+        if self._problem and self._problem != before:
+            log.error(self._problem)
+        return bool(self._problem)
+
+    def busy(self) -> bool:
+        return False
+
+    def status(self) -> list[str]:
+        return [self._problem] if self._problem else []
+
+    async def _trial(self) -> str:
+        try:
+            await probe(self._config)
+        except (HarnessError, OSError) as error:
+            return f"no command can run: {error}"
+        return ""
