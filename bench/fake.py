@@ -25,6 +25,8 @@ SECONDS = 2
 ROUNDS = 3
 STORED_CALLS = 1_000_000
 PARKED_POLLS = 1000
+# Its compiler takes about this many to reach full speed.
+PEER_WARM_UP_CALLS = 20_000
 TOKEN = "123456:bench"
 PEER = "telegram-test-api"
 
@@ -70,13 +72,12 @@ def _beside_the_peer(harness: TemporaryHarness) -> list[Row]:
         urlopen(f"{harness.fake_url}/bot{TOKEN}/sendMessage?chat_id=1000&text=first").close()
         return _rate(harness, harness.fake_url, body, method)
 
-    def peers(body: dict[str, object]) -> float:
-        with _peer(harness) as url:
-            _rate(harness, url, body, seconds=1)  # lets its compiler warm up
-            return _rate(harness, url, body)
-
-    plain, peer_plain = _in_turns(lambda: ours(PLAIN), lambda: peers(PLAIN))
-    html, peer_html = _in_turns(lambda: ours(HTML), lambda: peers(HTML))
+    with _peer(harness) as url:
+        warmed = 0.0
+        while warmed < PEER_WARM_UP_CALLS:
+            warmed += _rate(harness, url, PLAIN, seconds=1)
+        plain, peer_plain = _in_turns(lambda: ours(PLAIN), lambda: _rate(harness, url, PLAIN))
+        html, peer_html = _in_turns(lambda: ours(HTML), lambda: _rate(harness, url, HTML))
     edit = PLAIN | {"message_id": 1, "text": f"{PLAIN['text']} COUNT"}
     (edits,) = _in_turns(lambda: ours(edit, "editMessageText"))
     return [

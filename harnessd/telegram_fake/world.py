@@ -40,7 +40,7 @@ class World:
         self.flood = FloodControl()
         self.stopping = asyncio.Event()
         self.on_webhook_change: Callable[[int], None] = lambda bot_id: None
-        self.pollers: set[int] = set()  # the bots that have asked for updates in this run
+        self.pollers: dict[int, float] = {}  # when each bot last asked for updates in this run
         # When each bot last polled and with what offset, and when it last met a conflict.
         self.last_polls: dict[int, tuple[float, int]] = {}
         self.last_conflicts: dict[int, float] = {}
@@ -73,7 +73,7 @@ class World:
         self.storage.wipe(fresh)
         self.files.remove_all()
         self.flood = FloodControl()
-        self.pollers = set(self.inboxes.polls)
+        self.pollers = {bot_id: at for bot_id, at in self.pollers.items() if bot_id in self.inboxes.polls}
         self.last_polls.clear()
         self.last_conflicts.clear()
         if old.last_caller in self.inboxes.polls:

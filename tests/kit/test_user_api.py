@@ -192,6 +192,19 @@ def test_a_bot_between_two_polls_is_not_called_absent(telegram, api):
     assert "No bot" not in failure(telegram.expect)
 
 
+def test_a_restarted_bot_is_waited_for_again(telegram):
+    script = """import os, urllib.request as web
+api = os.environ["TELEGRAM_API_URL"] + "/bot" + os.environ["TELEGRAM_TOKEN"]
+for call in ("deleteWebhook?drop_pending_updates=1", "getUpdates?timeout=50", "sendMessage?chat_id=1000&text=heard"):
+    web.urlopen(f"{api}/{call}").close()
+"""
+    for _ in range(2):
+        bot = telegram.run_bot(sys.executable, "-c", script, env={"no_proxy": "*"})
+        telegram.send("hello")
+        telegram.expect("heard")
+        bot.stop()
+
+
 def test_a_bot_that_dies_at_start_fails_at_once_with_its_output(telegram):
     with pytest.raises(ExpectationFailed, match=r"exited with 1(?s:.*)no_such_library"):
         telegram.run_bot(sys.executable, "-c", "import no_such_library")

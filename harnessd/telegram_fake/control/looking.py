@@ -169,13 +169,13 @@ class Looking(ControlCalls):
         return seen[0] if seen else None
 
     @varlinkmethod(return_parameter="listening")
-    async def WaitForBot(self, timeout: float = 10.0, bot: int | None = None) -> bool:
-        """Whether the bot has begun to poll or has set a webhook, and so will drop no more updates."""
+    async def WaitForBot(self, timeout: float = 10.0, since: float = 0.0, bot: int | None = None) -> bool:
+        """Whether the bot has polled after the Unix time `since` or has a webhook, and so will drop no updates."""
         who, world = Who.of(None, None, bot), self._world
 
         def is_listening() -> bool:
             bot_id = who.bot_id(world)
-            return bot_id in world.pollers or bot_id in world.storage.ledger.webhook_bots
+            return world.pollers.get(bot_id, 0) > since or bot_id in world.storage.ledger.webhook_bots
 
         await self._until(lambda batch: True, is_listening, timeout)
         return is_listening()

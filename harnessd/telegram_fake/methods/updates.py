@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import re
+import time
 from contextlib import suppress
 from typing import NoReturn
 
@@ -38,9 +39,10 @@ async def get_updates(call: Call) -> list[msgspec.Raw]:
     offset = params.integer("offset")
     limit, timeout = params.clamped("limit", 100, 1, 100), params.clamped("timeout", 0, 0, MAX_POLL_SECONDS)
     _choose_update_types(call)
-    if offset >= 0 and call.bot.key not in world.pollers:
-        world.pollers.add(call.bot.key)
-        world.storage.save(call.bot)  # its commit wakes a test that waits for this bot
+    if offset >= 0:
+        if call.bot.key not in world.pollers:
+            world.storage.save(call.bot)  # its commit wakes a test that waits for this bot
+        world.pollers[call.bot.key] = time.time()
     if world.throttled:
         limit, timeout = _slow_repeats(call, offset, limit, timeout)
     updates = _take(call, offset, limit)

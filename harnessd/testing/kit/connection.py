@@ -85,8 +85,8 @@ class Connection:
         for page in self.watch("Follow", timeout, since=since, **filters):
             yield from map(Call.of, page["calls"])
 
-    def hears_bot(self, seconds: float) -> bool:
-        return bool(self.call("WaitForBot", timeout=float(seconds))["listening"])
+    def hears_bot(self, seconds: float, since: float = 0.0) -> bool:
+        return bool(self.call("WaitForBot", timeout=float(seconds), since=since)["listening"])
 
     def gave_up(self, what: str, timeout: float | None, instead: str = "") -> ExpectationFailed:
         lines = [f"waited {self.seconds(timeout):g} s for {what}", instead]

@@ -93,10 +93,11 @@ class FakeTelegram(User):
     ) -> BotProcess:
         """Run a bot with TELEGRAM_API_URL and TELEGRAM_TOKEN set, and wait until it listens for updates."""
         __tracebackhide__ = True
+        started = time.time()  # the polls of a bot that ran before say nothing of this one
         bot = BotProcess(command, {"TELEGRAM_API_URL": self.url, "TELEGRAM_TOKEN": self.token, **(env or {})})
         self._bots.append(bot)
         deadline = time.monotonic() + timeout
-        while not self._connection.hears_bot(_LIVENESS_SECONDS):
+        while not self._connection.hears_bot(_LIVENESS_SECONDS, started):
             if bot.process.poll() is not None or time.monotonic() > deadline:
                 raise ExpectationFailed(f"the bot has neither polled {self.url} nor set a webhook.\n{bot}")
         return bot
