@@ -7,7 +7,7 @@ from harnessd.conductor.context import TurnContext, clean
 from harnessd.config.tools import Mode
 from harnessd.service import log
 from harnessd.store import Connection, audit, conversations, history, prompts
-from harnessd.text import one_line, well_formed
+from harnessd.text import one_line, spelled_out, well_formed
 from harnessd.tools.actions import Action, AskUser, Bash, ToolError, describe, parse_action
 from harnessd.tools.gate import Verdict
 from harnessd.tools.toolbox import Toolbox, ToolResult
@@ -131,7 +131,7 @@ class ToolUses:
                 "deny", "it needs approval, but holds a secret or broken text, and cannot be shown"
             )
         prompt = await self._context.prompt(
-            key, kind="approval", tool=tool, text=text, reason=clean(reason), scope=scope
+            key, kind="approval", tool=tool, text=text, reason=spelled_out(clean(reason)), scope=scope
         )
         if prompt.state == "approved":
             return Verdict("allow", f"approved by {prompt.answered_by}")

@@ -229,4 +229,5 @@ def test_an_approval_shows_exactly_what_would_run_or_is_not_asked_for(agent, har
     agent.prompt()
     shown = harness.run("harnessctl", "approvals").stdout
     assert r"touch a\u200fb\u3164" in shown.splitlines()[1] and "no rule allows" in shown
+    assert shown.isascii()
     assert "cannot be shown" in agent.model.requests[1].results[0]
