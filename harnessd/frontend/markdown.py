@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -11,6 +12,8 @@ from harnessd.text import printable
 
 # Longer text is shown as it is, since parsing it would freeze the screen.
 LONGEST_PARSED = 200_000
+# So is a block nested deeper, whose text would be indented off the screen.
+_DEEPEST = 20
 _SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 # What follows can still change the last block, and join it to the one before.
 _OPEN_BLOCKS = 2
@@ -54,16 +57,31 @@ class Document:
 
 def _parse(text: str, start: int, found: dict[str, object]) -> Iterator[Block]:
     if len(text) > LONGEST_PARSED:
-        yield Block(0, [Token("code_block", "code", 0, content=text, block=True)])
+        yield Block(0, _verbatim(text))
         return
-    line_starts = [start, *(start + each.end() for each in re.finditer("\n", text[start:]))]
+    line_starts = [start, *(start + each.end() for each in re.finditer("\n", text[start:])), len(text)]
     tokens: list[Token] = []
     for token in _parser.parse(text[start:], found):
         _defuse(token)
         tokens.append(token)
         if token.level == 0 and token.nesting <= 0:
-            yield Block(line_starts[tokens[0].map[0]] if tokens[0].map else start, tokens)
+            begin, end = (line_starts[line] for line in tokens[0].map or (0, -1))
+            yield Block(begin, _verbatim(text[begin:end]) if _is_too_deep(tokens) else tokens)
             tokens = []
+
+
+def _verbatim(text: str) -> list[Token]:
+    return [Token("code_block", "code", 0, content=text, block=True)]
+
+
+def _is_too_deep(tokens: list[Token]) -> bool:
+    # A quote indents as far as a list and its item do.
+    steps = (
+        each.nesting * (1 + (each.tag == "blockquote"))
+        for token in tokens
+        for each in token.children or (token,)
+    )
+    return max(accumulate(steps)) > _DEEPEST
 
 
 def _defuse(inline: Token) -> None:

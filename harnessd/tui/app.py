@@ -85,7 +85,8 @@ class ChatApp(App[None]):
     def on_text_area_changed(self) -> None:
         lines = [
             Content.assemble(
-                (f"/{one_line(each['name']):<9}", "bold"), (one_line(each["description"]), "$text-muted")
+                (f"/{one_line(each['name']):<9}", "bold"),
+                (one_line(each["description"]), "$foreground-muted"),
             )
             for each in self._composer.matching
         ]
@@ -150,18 +151,19 @@ class ChatApp(App[None]):
     async def _send(self, call: Awaitable[None], text: str = "") -> None:
         """If it is refused, `text` returns to the box."""
         self._transcript.to_end()
+        self.clear_notifications()
         try:
             async with self._sending:
                 await call
         except HarnessError as error:
-            self.notify(one_line(str(error), 500), severity="error", markup=False)
+            self.notify(one_line(str(error), 500), title="Not sent", severity="error", markup=False)
             if text:
                 self._composer.put("\n".join(filter(None, (text, self._composer.text))))
 
     def _show(self, update: Json, is_first: bool) -> None:
         self._problem.display = False
         self._transcript.show(update["entries"], replace=is_first)
-        self._choices.show(_to_answer(self._transcript.entries))
+        self._choices.show(self._transcript.entries)
         self._composer.commands = update["commands"]
         if update["sessions"] != self._roster.sessions:
             self._roster.show(update["sessions"])
@@ -172,16 +174,9 @@ class ChatApp(App[None]):
         current = "".join(f"   {summary(each)}" for each in self._roster.sessions if each["foreground"])
         self._top.update(
             Content.assemble(
-                ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", "$text-muted")
+                ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", "$foreground-muted")
             )
         )
-
-
-def _to_answer(entries: list[Json]) -> Json | None:
-    """The entry whose buttons are offered: the last of all, else the last open prompt."""
-    last = [entry for entry in entries if entry["state"] != "live"][-1:]
-    prompts = [entry for entry in entries if entry["kind"] == "prompt"]
-    return next((entry for entry in reversed(prompts + last) if entry["buttons"]), None)
 
 
 def _theme(name: str, palette: Palette, background: str, foreground: str) -> Theme:

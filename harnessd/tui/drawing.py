@@ -3,14 +3,17 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from markdown_it.token import Token
+from pygments.lexers import get_all_lexers  # type: ignore[import-untyped]
 from rich import markdown
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.segment import Segment
 from rich.style import Style
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 from textual.strip import Strip
@@ -135,35 +138,54 @@ class _Heading(markdown.Heading):
         yield self.text
 
 
+class _Table(markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
 class _Code(markdown.CodeBlock):
-    palette: Palette
+    panel: str
 
     @classmethod
     def create(cls, document: markdown.Markdown, token: Token) -> "_Code":
         assert isinstance(document, _Markdown)
-        code = cls(token.info.partition(" ")[0], document.palette.syntax)
-        code.palette = document.palette
+        code = cls(token.info.partition(" ")[0].lower(), document.palette.syntax)
+        code.panel = document.palette.panel
         return code
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        code, panel = Text(self.text.plain.rstrip()), self.palette.panel
-        if self.lexer_name and len(code) <= _LONGEST_HIGHLIGHTED:
+        code = self.text.plain.rstrip()
+        if self.lexer_name in _languages() and len(code) <= _LONGEST_HIGHLIGHTED:
             yield Syntax(
-                code.plain,
+                code,
                 self.lexer_name,
                 theme=self.theme,
                 word_wrap=True,
                 padding=(0, 1),
-                background_color=panel,
+                background_color=self.panel,
             )
         else:
-            yield Padding(code, (0, 1), style=f"on {panel}")
+            yield Padding(Text(code), (0, 1), style=f"on {self.panel}")
+
+
+@cache
+def _languages() -> frozenset[str]:
+    """Asked for any other name, Pygments searches every installed package."""
+    return frozenset(alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases)
 
 
 class _Markdown(markdown.Markdown):
     """Rich's renderer on tokens that are parsed already. A link shows its address, and is not clickable."""
 
-    elements = markdown.Markdown.elements | {"heading_open": _Heading, "fence": _Code, "code_block": _Code}
+    elements = markdown.Markdown.elements | {
+        "heading_open": _Heading,
+        "table_open": _Table,
+        "fence": _Code,
+        "code_block": _Code,
+    }
 
     def __init__(self, tokens: list[Token], palette: Palette) -> None:
         # Not Rich's own constructor, which builds a parser each time.

@@ -26,6 +26,7 @@ class Transcript(ScrollView, can_focus=False):
         self._lines: list[Strip] = []
         self._first_drawn: int | None = None  # an entry's id
         self._is_drawing = False
+        self._is_following = True
 
     @property
     def entries(self) -> list[Json]:
@@ -51,17 +52,21 @@ class Transcript(ScrollView, can_focus=False):
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        if new_value < min(old_value, self.size.height) and not self._is_drawing:
+        if self._is_drawing:
+            return
+        self._is_following = new_value >= self.max_scroll_y
+        if new_value < min(old_value, self.size.height):
             self.call_later(self._draw)
 
     def to_end(self) -> None:
-        self.scroll_end(animate=False, immediate=True)
+        self._is_following = True
+        self._draw()
 
     def _draw(self) -> None:
         width, height = self.scrollable_content_region.width - 1, self.size.height
         if width <= 0:
             return
-        following = self.scroll_y >= self.max_scroll_y
+        following = self._is_following
         palette = DARK if self.app.current_theme.dark else LIGHT
         if (width, palette) != (self._canvas.width, self._canvas.palette):
             self._canvas = Canvas(width, palette)

@@ -75,8 +75,18 @@ class Choices(OptionList):
     """The buttons of one entry."""
 
     entry: Json | None = None
+    _about = ""
 
-    def show(self, entry: Json | None) -> None:
+    def show(self, entries: Sequence[Json]) -> None:
+        """Those of the last entry, else those of the last open prompt."""
+        last = [each for each in entries if each["state"] != "live"][-1:]
+        prompts = [each for each in entries if each["kind"] == "prompt"]
+        entry = next((each for each in reversed(prompts + last) if each["buttons"]), None)
+        # Later entries may have pushed it off the screen.
+        about = (entry["code"] or entry["text"]) if entry and entry not in last else ""
+        if about != self._about:
+            self._about = about
+            self.border_subtitle = Content(one_line(about, 200))
         if entry == self.entry:
             return
         self.entry = entry
@@ -85,12 +95,19 @@ class Choices(OptionList):
             self.screen.query_one(Composer).focus()
         self.display = entry is not None
         self.set_options(
-            Option(Content.assemble((f"{number} ", "$text-muted"), one_line(button["label"])))
+            Option(Content.assemble((f"{number} ", "$foreground-muted"), one_line(button["label"])))
             for number, button in enumerate(self._buttons, 1)
         )
         self.highlighted = 0 if entry else None
+        self.watch_has_focus(False)
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
         is_approval = any(button["data"].endswith(":yes") for button in self._buttons)
-        self.border_title = ("Ctrl+Y approve · Ctrl+N reject · " * is_approval) + "Tab, then a number"
+        if has_focus:
+            self.border_title = "Press a number" + ", y or n" * is_approval
+        else:
+            self.border_title = "Ctrl+Y approve · Ctrl+N reject · " * is_approval + "Tab to choose"
 
     def press(self, key: str) -> None:
         """`key` is a button's number, or y, n or a."""
@@ -118,7 +135,7 @@ class Roster(OptionList, can_focus=False):
         self.sessions = sessions
         options = [Option(_session_line(each), id=f"sess:sw:{each['slot']}") for each in sessions]
         if len(sessions) < _MOST_SESSIONS:
-            options.append(Option(Content.styled("+ New", "$text-muted"), id="sess:new"))
+            options.append(Option(Content.styled("+ New", "$foreground-muted"), id="sess:new"))
         self.set_options(options)
         self.highlighted = next((index for index, each in enumerate(sessions) if each["foreground"]), None)
 
@@ -132,7 +149,7 @@ def summary(session: Json) -> str:
 
 
 def _session_line(session: Json) -> Content:
-    standing, color = ("idle", "$text-muted")
+    standing, color = ("idle", "$foreground-muted")
     if session["waiting"] or session["busy"]:
         standing, color = ("waiting on you", "$warning") if session["waiting"] else ("working", "$success")
     return Content.assemble(("● ", color), (f"#{session['slot']} ", "bold"), (standing, color))

@@ -55,9 +55,9 @@ class Access:
             _refuse(response, 401, "the token is missing or wrong. harnessctl web prints it")
 
     def _admit_to_page(self, request: Request, response: Response) -> None:
-        if (offered := request.get_param("token")) is not None:
+        if offered := request.get_param_as_list("token"):
             # The page stores the token that its address holds, so a wrong one must never reach it.
-            if admitted := _same(offered.strip(), self._token):
+            if admitted := all(_same(each.strip(), self._token) for each in offered):
                 attributes = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
                 response.append_header("Set-Cookie", f"{self._cookie}={self._pass}; {attributes}")
         else:
@@ -66,7 +66,7 @@ class Access:
         if not admitted:
             _refuse(response, 401, "")
             response.content_type = falcon.MEDIA_HTML
-            response.data = page.sign_in(request.get_param("participant"), was_wrong=bool(offered))
+            response.data = page.sign_in(request.get_param("participant"), was_wrong=any(offered or ()))
 
     def _has_token(self, request: Request) -> bool:
         scheme, _, offered = (request.auth or "").partition(" ")

@@ -90,7 +90,11 @@ class ChatMethods(Methods):
             turn = self._chats.say(
                 connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
             )
-            return Said(turn=turn, entries=self._changed(connection, chat))
+            entries = self._changed(connection, chat)
+            if not any(entry.kind == "user" for entry in entries):
+                # The chat did not take it. An error, rather than its notice, lets the front end keep the text.
+                raise HarnessError(entries[-1].text)
+            return Said(turn=turn, entries=entries)
 
     @varlinkmethod
     def Press(

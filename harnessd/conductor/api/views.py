@@ -16,6 +16,7 @@ class Ask:
 
     prompt: int
     turn: int
+    participant: str  # whose turn it is
     kind: Kind
     text: str
     code: str  # shown after the text, verbatim and whole
@@ -33,11 +34,13 @@ class ToolCall:
 
 
 def ask(connection: Connection, prompt: Prompt) -> Ask:
+    turn = turns.get(connection, prompt.turn_id)
     return Ask(
         prompt=prompt.id,
-        turn=prompt.turn_id,
+        turn=turn.id,
+        participant=turn.participant,
         kind=prompt.kind,
-        text=wording.prompt_text(prompt, turns.get(connection, prompt.turn_id)),
+        text=wording.prompt_text(prompt, turn),
         code=prompt.text if prompt.kind == "plan" else wording.prompt_code(prompt),
         options=prompt.options,
         can_allow_always=bool(prompt.scope),

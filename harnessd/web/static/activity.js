@@ -51,7 +51,7 @@ function numbers(status) {
   ];
 }
 
-function ask({ prompt, turn, kind, text, code, options, can_allow_always }) {
+function ask({ prompt, turn, participant, kind, text, code, options, can_allow_always }) {
   const decide = (approve, always) => ({ onclick: action(() => act("Decide", { prompt, approve, always })) });
   const answer = (text) => act("Answer", { prompt, text });
   const input = h("input", { required: true, placeholder: "Another answer", "aria-label": "Answer" });
@@ -68,7 +68,7 @@ function ask({ prompt, turn, kind, text, code, options, can_allow_always }) {
         ];
   return h(
     "article.entry.prompt.open",
-    h("p.text", text, !text.startsWith("Turn ") && h("span.muted", ` · turn ${turn}`)),
+    h("p.text", text, !text.startsWith("Turn ") && h("span.muted", ` · turn ${turn} of ${participant}`)),
     code && h("pre", code),
     h("div.choices", h("div", choices)),
   );
@@ -88,12 +88,12 @@ function turnRow(turn, open) {
 
 function eventRow(event, open) {
   return h(
-    event.turn_id ? "button.row" : "div.row",
-    { onclick: () => event.turn_id && open(event.turn_id), title: event.reason || null },
+    event.turn ? "button.row" : "div.row",
+    { onclick: () => event.turn && open(event.turn), title: event.reason || null },
     h("b", event.title || event.subject || event.kind),
     badge(event.action),
     h("span.muted", facts(`${event.source} ${event.kind}`, event.subject, event.actor, event.reason)),
-    moment(event.received_at),
+    moment(event.time),
   );
 }
 

@@ -23,7 +23,7 @@ export function chatView() {
   const scroller = h("div.scroller", empty, log);
   const toEnd = followEnd(scroller, log);
   const sessions = h("div.sessions");
-  const add = h("button.add", { onclick: action(() => press("sess:new")) }, "＋ New");
+  const add = h("button.add", { onclick: action(() => press("sess:new")) }, "+ New");
   const stop = iconButton("stop", "Stop the turn", { hidden: true, onclick: action(() => say("/stop")) });
   const composer = new Composer(`draft:${participant()}`, "Message the agent", (...said) => say(...said).then(toEnd), stop);
   const roster = h("aside.roster", { "aria-label": "Conversations" }, h("h2", "Conversations"), sessions, add);

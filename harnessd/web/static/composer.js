@@ -110,7 +110,7 @@ export class Composer {
 function encoded(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, mime_type: file.type, data: reader.result.split(",")[1] ?? "" });
+    reader.onload = () => resolve({ name: file.name, mime_type: file.type, data: reader.result.split(",").at(-1) });
     reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
     reader.readAsDataURL(file);
   });

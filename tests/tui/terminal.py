@@ -1,0 +1,87 @@
+"""Runs the real `harnessctl tui` on a pseudo-terminal, and reads its screen."""
+
+import fcntl
+import os
+import select
+import struct
+import subprocess
+import sys
+import termios
+import time
+
+import pyte
+
+ENTER, TAB, ESCAPE, PAGE_UP, UP = "\r", "\t", "\x1b", "\x1b[5~", "\x1b[A"
+
+
+def ctrl(letter):
+    return chr(ord(letter) - ord("a") + 1)
+
+
+def pasted(text):
+    return f"\x1b[200~{text}\x1b[201~"
+
+
+class Terminal:
+    def __init__(self, environment, *arguments, size=(100, 36)):
+        self.screen = pyte.Screen(*size)
+        self.output = b""
+        self._stream = pyte.ByteStream(self.screen)
+        self._ours, theirs = os.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "harnessd.ctl", "tui", *arguments],
+            env=environment | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+        )
+        os.close(theirs)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._ours)
+
+    @property
+    def text(self):
+        rows = (self.screen.buffer[y] for y in range(self.screen.lines))
+        return "\n".join("".join(row[x].data for x in range(self.screen.columns)) for row in rows)
+
+    def type(self, keys):
+        os.write(self._ours, keys.encode())
+
+    def say(self, text):
+        self.type(text + ENTER)
+
+    def shows(self, *texts):
+        self.wait(lambda: all(text in self.text for text in texts), texts)
+
+    def hides(self, text):
+        self.wait(lambda: text not in self.text, f"{text!r} to go")
+
+    def wait(self, condition, what="the condition"):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline, f"gave up waiting for {what}:\n{self.text}"
+            assert self._read() or condition(), f"it ended before {what}:\n{self.text}"
+
+    def exit_code(self):
+        while self._read():
+            pass
+        return self.process.wait()
+
+    def _read(self):
+        """False once the program has closed the terminal."""
+        if select.select([self._ours], [], [], 0.1)[0]:
+            try:
+                data = os.read(self._ours, 1 << 16)
+            except OSError:
+                return False
+            self.output += data
+            self._stream.feed(data)
+        return True
