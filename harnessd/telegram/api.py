@@ -79,7 +79,7 @@ class BotApi:
         self._http = httpx2.AsyncClient(
             headers={"User-Agent": f"harnessd/{__version__}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8, keepalive_expiry=30),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30),
         )
 
     async def aclose(self) -> None:

@@ -10,7 +10,6 @@ _GROUP_SLOWDOWN = 4
 _RESERVE = 2
 _OVERALL_PER_SECOND = 28
 _OVERALL_RESERVE = 10
-_HANGING_SECONDS = 2
 
 
 class ChatBudget:
@@ -62,14 +61,6 @@ class OverallBudget:
         self._wanted -= 1
         self._permits.release()
 
-    def use_for(self, call: asyncio.Task[None]) -> None:
-        """A call that hangs has reached Telegram long since, and must not hold up other chats."""
-        loop = asyncio.get_running_loop()
-        hanging = loop.call_later(_HANGING_SECONDS + self._seconds, self.give_back)
-
-        def answered(_: object) -> None:
-            if loop.time() + self._seconds < hanging.when():
-                hanging.cancel()
-                loop.call_later(self._seconds, self.give_back)
-
-        call.add_done_callback(answered)
+    def give_back_later(self, _: object = None) -> None:
+        """Its call has ended."""
+        asyncio.get_running_loop().call_later(self._seconds, self.give_back)

@@ -8,7 +8,8 @@ import asyncio
 import math
 import random
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from harnessd.conductor.chat.service import Chats
 from harnessd.errors import StoreUnavailable
@@ -109,7 +110,7 @@ class Mirror:
         step, seconds = self._choose()
         self.save()
         if self._strays.suspects:
-            self._launch(asyncio.create_task(self._strays.sweep(self._may_edit)))
+            self._launch(asyncio.create_task(self._strays.sweep(self._within_budget)))
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":
@@ -122,12 +123,16 @@ class Mirror:
             await asyncio.wait([call], timeout=None if step.kind == "send" else _PATIENCE_SECONDS)
         return 0
 
-    async def _may_edit(self) -> None:
+    @asynccontextmanager
+    async def _within_budget(self) -> AsyncIterator[None]:
         while (seconds := max(self.courier.wait(), self._budget.wait(optional=True))) > 0:  # noqa: ASYNC110
             await asyncio.sleep(seconds)
         self._budget.spend()
         await self._overall.take()
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._overall.give_back)
+        try:
+            yield
+        finally:
+            self._overall.give_back_later()
 
     def _choose_holding_permit(self) -> Step | None:
         """What was to be sent may be out of date after the wait."""
@@ -196,7 +201,7 @@ class Mirror:
         step.tries.in_flight = True
         if step.kind != "delete":
             self._budget.spend()
-            self._overall.use_for(call)
+            call.add_done_callback(self._overall.give_back_later)
             step.delivery.shown_at, step.delivery.shown_activity = time.monotonic(), step.delivery.activity
         return call
 

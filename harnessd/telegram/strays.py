@@ -6,8 +6,8 @@ between the last that was known before it and that of the next message sent.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +17,7 @@ from harnessd.telegram.api import BotApi, Closed, Flooded, Refused, TelegramErro
 from harnessd.telegram.pages import CURSOR
 
 T = TypeVar("T")
+Budget = Callable[[], AbstractAsyncContextManager[None]]
 _FIRST_SUPERGROUP = -(10**12)
 _WIDEST_GAP = 500
 _MOST_SUSPECTS = 8
@@ -72,31 +73,29 @@ class Strays:
             self.suspects |= dict.fromkeys(sorted(missing)[:_MOST_SUSPECTS], self._texts)
         self._after, self._texts = 0, set()
 
-    def sweep(self, may_edit: Callable[[], Awaitable[None]]) -> Coroutine[None, None, None]:
-        """Takes over the suspects so far. `may_edit` waits for the send budget."""
+    def sweep(self, budget: Budget) -> Coroutine[None, None, None]:
+        """Takes over the suspects so far."""
         suspects, self.suspects = self.suspects, {}
-        return self._sweep(suspects, may_edit)
+        return self._sweep(suspects, budget)
 
-    async def _sweep(self, suspects: dict[int, set[str]], may_edit: Callable[[], Awaitable[None]]) -> None:
+    async def _sweep(self, suspects: dict[int, set[str]], budget: Budget) -> None:
         await asyncio.sleep(_SETTLING_SECONDS)
         for message_id, texts in suspects.items():
-            if message_id in self._numbers.of(self._chat_id):
-                continue
-            target = {"chat_id": self._chat_id, "message_id": message_id}
-            with suppress(TelegramError):
-                # No method reads a message. This one works only on the bot's own, and gives its text.
-                await may_edit()
-                text = (
-                    await self._insist("editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE)
-                ).text
-                if text in texts or text.endswith(CURSOR):
-                    await self._insist(
-                        "deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id]
-                    )
-                    log.info("Telegram: removed a message that was sent twice", chat=self._chat_id)
-                else:
-                    await may_edit()
-                    await self._insist("editMessageReplyMarkup", _Edited, **target)
+            if message_id not in self._numbers.of(self._chat_id):
+                with suppress(TelegramError):
+                    await self._examine(message_id, texts, budget)
+
+    async def _examine(self, message_id: int, texts: set[str], budget: Budget) -> None:
+        target = {"chat_id": self._chat_id, "message_id": message_id}
+        # No method reads a message. This one works only on the bot's own, and gives its text.
+        async with budget():
+            edited = await self._insist("editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE)
+        if edited.text in texts or edited.text.endswith(CURSOR):
+            await self._insist("deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id])
+            log.info("Telegram: removed a message that was sent twice", chat=self._chat_id)
+        else:
+            async with budget():
+                await self._insist("editMessageReplyMarkup", _Edited, **target)
 
     async def _insist(self, method: str, result: type[T], /, **parameters: object) -> T:
         for failures in range(1, _TRIES):

@@ -39,5 +39,7 @@ def test_a_misspelt_name_runs_nothing(harness):
 def test_a_hundred_chats_stream_at_once_within_the_flood_limits():
     crowd = Crowd(100)
     with suite.Suite(throttle=True) as running, running.stage(crowd.settings) as stage:
+        # These land together with the calls after them, unless they count for as long as they are on their way.
+        stage.telegram.fault("sendMessage", delay_ms=3000, times=28)
         assert crowd.talk(stage) == {}
         assert stage.telegram.errors() == []
