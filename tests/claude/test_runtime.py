@@ -1,4 +1,4 @@
-"""What needs no Claude Code. The real program is run by tests/real/test_claude.py."""
+"""What needs no Claude Code. The real program is run by tests/real/claude_code."""
 
 import pytest
 

@@ -9,12 +9,11 @@ OLDER = (
     "│ Do you trust the files in this folder? │\n│ {} 1. Yes, proceed │\n│ {} 2. No, exit │\nEnter to confirm"
 )
 SAFETY = "Quick safety check: Is this a project you trust?\n {} 1. Yes, I trust this folder\n {} 2. No, exit"
-KEY = "Do you want to use this API key?\n {} Yes\n {} No (recommended)\nenter to confirm"
 
 
 @pytest.mark.parametrize(
     ("dialog", "on_first_row", "on_second_row"),
-    [(NEWER, DOWN, ENTER), (OLDER, ENTER, UP), (SAFETY, ENTER, UP), (KEY, ENTER, UP)],
+    [(NEWER, DOWN, ENTER), (OLDER, ENTER, UP), (SAFETY, ENTER, UP)],
 )
 def test_enter_is_pressed_only_on_the_row_that_says_yes(dialog, on_first_row, on_second_row):
     assert key_towards_yes(dialog.format("❯", " ")) == on_first_row

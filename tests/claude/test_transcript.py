@@ -4,9 +4,10 @@ import pytest
 
 from harnessd.config import Config
 from harnessd.runtimes.claude.folders import Folders
+from harnessd.runtimes.claude.hooks import Call
 from harnessd.runtimes.claude.transcript import Transcript
 
-USER = {"type": "user", "message": {"content": "Hello"}}
+USER = {"type": "user", "promptId": "p", "message": {"content": "Hello"}}
 
 
 @pytest.fixture
@@ -29,6 +30,7 @@ def said(identifier, text, model="real", **usage):
 
 def test_the_blocks_of_a_reply_are_counted_once_with_their_cached_tokens(folders):
     transcript = Transcript(folders, 1)
+    transcript.begin("p")
     cost = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": None}
     append(
         folders, USER, said("a", "One", output_tokens=1, **cost), said("a", "Two", output_tokens=9, **cost)
@@ -40,6 +42,7 @@ def test_the_blocks_of_a_reply_are_counted_once_with_their_cached_tokens(folders
 
 def test_a_line_is_read_only_once_it_is_whole(folders):
     transcript = Transcript(folders, 1)
+    transcript.begin("p")
     append(folders, USER, said("a", "One"), end="")
     transcript.read_on()
     assert not transcript.replies
@@ -49,6 +52,38 @@ def test_a_line_is_read_only_once_it_is_whole(folders):
 
 
 def test_a_resumed_turn_finds_its_replies_and_the_next_turn_does_not(folders):
-    Transcript(folders, 1)
+    Transcript(folders, 1).begin("p")
     append(folders, USER, said("a", "One"))
     assert [len(Transcript(folders, turn).replies) for turn in (1, 2)] == [1, 0]
+
+
+def test_late_records_of_the_turn_before_are_not_this_turns(folders):
+    transcript = Transcript(folders, 2)
+    append(folders, USER, said("a", "Stopped"))
+    transcript.read_on()
+    assert not transcript.has_message
+    transcript.begin("q")
+    append(folders, USER, said("b", "Late"), USER | {"promptId": "q"}, said("c", "Mine"))
+    transcript.read_on()
+    for reader in (transcript, Transcript(folders, 2)):
+        assert [reply.text for reply in reader.replies] == ["Mine"]
+
+
+def test_a_call_that_the_transcript_lacks_is_remembered_until_a_later_reply(folders):
+    call = Call("one", "Bash", {"command": "make"})
+    Transcript(folders, 1).begin("p")
+    append(folders, USER)
+    Transcript(folders, 1).note_call(call)
+    assert Transcript(folders, 1).lost_calls() == [call]
+    append(folders, said("a", "It ran"))
+    assert Transcript(folders, 1).lost_calls() == []
+
+
+def test_a_reply_that_an_error_follows_is_not_the_answer(folders):
+    Transcript(folders, 1).begin("p")
+    half = said("a", "Half")
+    half["message"]["stop_reason"] = "end_turn"
+    append(folders, USER, half)
+    assert Transcript(folders, 1).answer() == "Half"
+    append(folders, said("b", "API Error", model="<synthetic>") | {"isApiErrorMessage": True}, USER)
+    assert Transcript(folders, 1).answer() is None

@@ -22,11 +22,14 @@ from harnessd.store import history
 from harnessd.tools import files
 from harnessd.tools.actions import ToolError, parse_action
 from harnessd.tools.bounds import Bounds, open_beneath, within
+from harnessd.tools.output import Output
 from harnessd.tools.toolbox import ToolResult
 
 FILE_TOOLS = {"Read": "read_file", "Write": "write_file", "Edit": "edit_file"}
 _OUR_TOOLS = {"Bash": "bash", **FILE_TOOLS}
 _OUR_ARGUMENTS = {"file_path": "path", "old_string": "old", "new_string": "new"}
+# Past 30,000 characters, Claude shows its model only the start, and a file that it may not read.
+_MAX_RESULT_BYTES = 29_900
 
 
 class Refused(Exception):
@@ -97,7 +100,9 @@ class Calls:
         return result
 
     def _printing(self, call: Call, result: str) -> dict[str, Any]:
-        name = write_private(self._folders.box / f"result-{os.urandom(8).hex()}", result).name
+        shown = Output(_MAX_RESULT_BYTES)
+        shown.add(result.encode())
+        name = write_private(self._folders.box / f"result-{os.urandom(8).hex()}", shown.text()).name
         return {
             "command": f"cat {PANE_BOX}/{name}",
             "description": str(call.arguments.get("description", "")),

@@ -44,6 +44,7 @@ class Hook(Call, dict=True):
     message_id: str = ""
     index: int = 0
     delta: str = ""
+    final: bool = False
     last_assistant_message: str = ""
     error: str = ""
     notification_type: str = ""

@@ -25,6 +25,8 @@ TOOLS = ("Bash", "Read", "Write", "Edit", "AskUserQuestion", "ExitPlanMode", "We
 _PACKAGES = {"tmux": "tmux", "bwrap": "bubblewrap", "setpriv": "util-linux"}
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _HOOK_SECONDS = 2_000_000  # outlasts a person's answer, and still fits a JavaScript timer
+# Claude keeps these beside its login, where other panes would see them and nothing would remove them.
+_SCRATCH = ("sessions", "session-env", "shell-snapshots", "paste-cache", "plans")
 _DEFAULTS = {
     "LANG": "C.UTF-8",
     "TERM": "xterm-256color",
@@ -46,8 +48,8 @@ _FIXED = {
     "SHELL": "/bin/bash",
     "EDITOR": f"{PANE_BOX}/hook",
     "VISUAL": f"{PANE_BOX}/hook",
-    "BASH_MAX_OUTPUT_LENGTH": "150000",
     "CLAUDE_CODE_EAGER_FLUSH": "1",
+    "CLAUDE_CODE_DISABLE_ALTERNATE_SCREEN": "1",  # or Claude changes its renderer after a killed start
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in a message would read that file, with no hook
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -99,12 +101,12 @@ def write_script(config: Config, folders: Folders, launch: Launch, options: list
     program, bounds = find_programs(config), Bounds(config, launch.directory)
     if within(str(program), bounds.root):
         raise HarnessError(f"the agent could replace {program}", "Install it outside the working directory")
-    _skip_onboarding(login_dir(config) / ".claude.json")
     _fill_box(folders.box, launch)
     endpoint = (
         {"ANTHROPIC_BASE_URL": config.claude.base_url.removesuffix("/v1")} if config.claude.base_url else {}
     )
     environment = _DEFAULTS | config.claude.env | endpoint | credentials(config) | _FIXED
+    _skip_onboarding(login_dir(config) / ".claude.json", environment.get("ANTHROPIC_API_KEY", ""))
     command = [
         *_confinement(config, folders, bounds, program),
         *(str(program), "--restricted", "--strict-mcp-config", "--disable-slash-commands"),
@@ -113,7 +115,8 @@ def write_script(config: Config, folders: Folders, launch: Launch, options: list
         *("--tools", ",".join(TOOLS), *options, *([f"--model={launch.model}"] if launch.model else [])),
     ]
     exports = shlex.join(f"{name}={value}" for name, value in environment.items())
-    script = f'rm "$0"\nunset TMUX TMUX_PANE\nexport {exports}\nexec {shlex.join(command)}\n'
+    # tmux's notice of a dead pane pushes the first line off the screen, hence the echo.
+    script = f'rm "$0"\necho\nunset TMUX TMUX_PANE\nexport {exports}\nexec {shlex.join(command)}\n'
     return write_private(folders.root / "start", script)
 
 
@@ -147,8 +150,10 @@ def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path
             arguments += ["--ro-bind-try", path, path]
     return [
         *(*arguments, "--ro-bind", str(folders.box), PANE_BOX, "--bind", str(login_dir(config)), PANE_LOGIN),
-        *("--bind", str(folders.projects), f"{PANE_LOGIN}/projects", "--tmpfs", f"{PANE_LOGIN}/sessions"),
-        *("--tmpfs", f"{PANE_LOGIN}/shell-snapshots", "--remount-ro", "/", "--"),
+        *("--bind", str(folders.projects), f"{PANE_LOGIN}/projects"),
+        *("--bind", str(write_private(folders.root / "typed", "")), f"{PANE_LOGIN}/history.jsonl"),
+        *(word for name in _SCRATCH for word in ("--tmpfs", f"{PANE_LOGIN}/{name}")),
+        *("--remount-ro", "/", "--"),
     ]
 
 
@@ -176,13 +181,16 @@ def _fill_box(box: Path, launch: Launch) -> None:
     write_private(box / "settings.json", json.dumps(settings))
 
 
-def _skip_onboarding(path: Path) -> None:
-    """The first-run tour needs a person. A login made with `claude auth login` leaves it undone."""
+def _skip_onboarding(path: Path, key: str) -> None:
+    """The first-run tour needs a person, and the question about an API key puts its end on the screen."""
     state = {}
     with suppress(FileNotFoundError):
         try:
             state = dict(json.loads(path.read_bytes()))
         except (ValueError, TypeError):
             raise HarnessError(f"{path} is damaged", "Delete it") from None
-    if not state.get("hasCompletedOnboarding"):
-        write_private(path, json.dumps(state | {"hasCompletedOnboarding": True}))
+    answers: dict[str, object] = {"hasCompletedOnboarding": True}
+    if key:
+        answers["customApiKeyResponses"] = {"approved": [key[-20:]], "rejected": []}
+    if state | answers != state:
+        write_private(path, json.dumps(state | answers))

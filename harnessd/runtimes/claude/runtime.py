@@ -2,12 +2,13 @@
 
 import asyncio
 import shutil
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
 from harnessd.conductor.budget import LimitReached
+from harnessd.conductor.changes import Changes
 from harnessd.conductor.context import TurnContext
 from harnessd.conductor.tool_use import ToolUses
 from harnessd.config import Config, redact
@@ -22,6 +23,8 @@ from harnessd.tools import files
 from harnessd.tools.bounds import Bounds
 from harnessd.tools.toolbox import MAX_INSTRUCTION_BYTES
 
+_FRAME_SECONDS = 0.25
+
 
 def prepare(config: Config) -> None:
     credentials(config)
@@ -33,9 +36,12 @@ class ClaudeRuntime(Runtime):
         self._sessions: dict[str, Session] = {}
         self._idle: dict[str, asyncio.TimerHandle] = {}  # oldest first
         self._closing: set[asyncio.Task[None]] = set()
+        self._drawn = Changes()
+        self._is_wanted: Callable[[str], bool] = lambda _: True
 
     async def start(self, is_wanted: Callable[[str], bool]) -> None:
         """No pane outlives its process, so only files can be left."""
+        self._is_wanted = is_wanted
         for folder in sessions_dir(self._config).glob("*"):
             if not is_wanted(folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -80,6 +86,16 @@ class ClaudeRuntime(Runtime):
             raise HarnessError("this conversation has no open pane", "Its next message opens one")
         return self._sessions[session_id].screen_text()
 
+    async def watch_screen(self, session_id: str) -> AsyncGenerator[str, None]:
+        shown = None
+        async with aclosing(self._drawn.follow()) as changes:
+            async for _ in changes:
+                if not self._is_wanted(session_id):
+                    raise HarnessError("there is no such conversation, or it has ended")
+                if (text := self.screen(session_id) if session_id in self._sessions else "") != shown:
+                    yield (shown := text)
+                await asyncio.sleep(_FRAME_SECONDS)
+
     async def close(self) -> None:
         for session_id in list(self._sessions):
             self._close(session_id)
@@ -105,7 +121,7 @@ class ClaudeRuntime(Runtime):
             return self._sessions[session_id]
         self._close(session_id)
         await asyncio.shield(asyncio.gather(*self._closing))
-        session = self._sessions[session_id] = Session(self._config, session_id, launch)
+        session = self._sessions[session_id] = Session(self._config, session_id, launch, self._drawn.notify)
         await session.open()
         log.info("pane opened", session=session_id)
         return session
@@ -127,6 +143,7 @@ class ClaudeRuntime(Runtime):
             if session:
                 await session.close()
             then()
+            self._drawn.notify()
 
         task = asyncio.create_task(close())
         self._closing.add(task)

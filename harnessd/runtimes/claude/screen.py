@@ -12,8 +12,6 @@ _KEY_HINT = re.compile(
 )
 _TRUST_QUESTION = re.compile(r"trust (this folder|the files in this folder)", re.IGNORECASE)
 _TRUST_ROW = re.compile(r"Yes, (I trust this folder|proceed|continue)")
-_KEY_QUESTION = re.compile(r"Do you want to use this API key\?")
-_KEY_ROW = re.compile(r"\bYes\b")
 _EXCERPT_LINES = 15
 
 
@@ -23,16 +21,13 @@ def is_dialog(screen: str) -> bool:
 
 
 def key_towards_yes(screen: str) -> str | None:
-    """The next key for a known start-up dialog. Enter comes only once the cursor is seen on the right row."""
-    if _INPUT_BOX.search(screen):
-        return None
+    """The next key for the trust dialog. Enter comes only once the cursor is seen on the right row."""
     lines = _lines(screen)
-    for question, row in ((_KEY_QUESTION, _KEY_ROW), (_TRUST_QUESTION, _TRUST_ROW)):
-        wanted = [number for number, line in enumerate(lines) if row.search(line)]
-        cursor = [number for number, line in enumerate(lines) if _CURSOR.match(line)]
-        if question.search(screen) and wanted and cursor:
-            return ENTER if cursor[-1] == wanted[-1] else DOWN if cursor[-1] < wanted[-1] else UP
-    return None
+    wanted = [number for number, line in enumerate(lines) if _TRUST_ROW.search(line)]
+    cursor = [number for number, line in enumerate(lines) if _CURSOR.match(line)]
+    if _INPUT_BOX.search(screen) or not (_TRUST_QUESTION.search(screen) and wanted and cursor):
+        return None
+    return ENTER if cursor[-1] == wanted[-1] else DOWN if cursor[-1] < wanted[-1] else UP
 
 
 def excerpt(screen: str) -> str:

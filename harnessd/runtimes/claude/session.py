@@ -24,12 +24,15 @@ _NO_TURN = "harnessd is not running a turn here"
 
 
 class Session:
-    def __init__(self, config: Config, session_id: str, launch: Launch) -> None:
+    def __init__(
+        self, config: Config, session_id: str, launch: Launch, on_output: Callable[[], None]
+    ) -> None:
         self.launch = launch
         self.folders = Folders(config, session_id)
         self.pane = Pane(claude_dir(config), session_id, self._note_output)
         self._config = config
         self._id = session_id
+        self._on_output = on_output
         self._server: asyncio.Server | None = None
         self._hooks: deque[Hook] = deque()
         self._unanswered: set[asyncio.Future[str]] = set()
@@ -78,8 +81,11 @@ class Session:
                 self.pane.press(key)
         hook.write()
 
-    async def send(self, text: str, note: str, on_text: Callable[[Hook], None]) -> None:
-        """Begin a turn. The text goes in through Claude's external editor, so none of it is ever a key press."""
+    async def send(self, text: str, on_text: Callable[[Hook], None]) -> Hook:
+        """Gives the hook that lets the turn begin.
+
+        The text goes in through Claude's external editor, so none of it is ever a key press.
+        """
         self._listening, self._on_text = True, on_text
         message, key, pause = as_message(text), OPEN_EDITOR, _LOOK_SECONDS
         deadline = time.monotonic() + self._config.claude.start_timeout_seconds
@@ -96,7 +102,7 @@ class Session:
                 key, pause = ENTER, _DRAWN_SECONDS
             elif hook.event == "UserPromptSubmit" and _letters(hook.prompt) == _letters(message):
                 self._prompt_id = hook.prompt_id
-                return hook.tell(additionalContext=note) if note else hook.write()
+                return hook
             else:
                 hook.refuse(_NO_TURN)
                 key = OPEN_EDITOR if hook.event == "UserPromptSubmit" else key
@@ -161,6 +167,7 @@ class Session:
 
     def _note_output(self) -> None:
         self._output_at = time.monotonic()
+        self._on_output()
         if self.pane.dead:
             self._ended.set()
             self._woken.set()
@@ -188,11 +195,11 @@ class Session:
 
 
 def as_message(text: str) -> str:
-    """Claude acts on a leading / or !, on a few bare words, and on a backslash before Enter."""
+    """Claude acts on a leading / or !, and on a few bare words. Enter completes a last word, such as :smil."""
     text = printable(text).strip() or "(an empty message)"
     if _EXIT_WORDS.fullmatch(text):
         return f'"{text}"'
-    return (" " if not text[0].isalnum() else "") + text + (" " if text.endswith("\\") else "")
+    return (" " if not text[0].isalnum() else "") + f"{text} "
 
 
 def _letters(text: str) -> str:

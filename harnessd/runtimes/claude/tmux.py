@@ -1,10 +1,13 @@
-"""One pane on the private tmux server. It lasts only as long as this process."""
+"""One pane on this process's private tmux server. Neither outlasts the process.
+
+`once` and the conductor cannot share a server: under systemd it would end with the unit that started it.
+"""
 
 import asyncio
 import os
 import subprocess
 from asyncio.subprocess import PIPE, STDOUT, Process
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +16,6 @@ from harnessd.text import one_line
 
 # Whole key codes: a bare Escape could merge with the next key, and a bare Enter is changed by a line discipline.
 ENTER, ESCAPE, UP, DOWN, OPEN_EDITOR = "\x1b[13u", "\x1b[27u", "\x1b[A", "\x1b[B", "\x07"
-# Relative, as an address holds only 107 bytes.
-_TMUX = ("tmux", "-u", "-f", "/dev/null", "-S", "tmux.sock")
 _OPTIONS = (
     *("set", "-g", "destroy-unattached", "on", ";"),
     *("set", "-g", "remain-on-exit", "on", ";"),
@@ -35,7 +36,9 @@ class Pane:
         self._follower: asyncio.Task[None] | None = None
 
     async def open(self, script: Path) -> None:
-        self._run("kill-session", "-t", f"={self._name}")
+        # Another process may have an idle pane for this conversation, whose history is about to go stale.
+        for server in _servers(self._folder):
+            self._run("kill-session", "-t", f"={self._name}", server=server)
         # A server that has just lost its last session turns away the client that would have kept it.
         for _ in range(3):
             self._client = await self._attach(script)
@@ -77,11 +80,11 @@ class Pane:
         if self._client and self._client.stdin and not self._client.stdin.is_closing():
             self._client.stdin.write(f"{command}\n".encode())
 
-    def _run(self, *command: str) -> str:
+    def _run(self, *command: str, server: int | None = None) -> str:
         """Blocks for the few milliseconds that tmux takes. Without a session or a server, gives nothing."""
         try:
             done = subprocess.run(
-                [*_TMUX, *command],
+                [*_tmux(server), *command],
                 cwd=self._folder,
                 env=_environment(),
                 capture_output=True,
@@ -93,7 +96,7 @@ class Pane:
 
     async def _attach(self, script: Path) -> Process:
         return await asyncio.create_subprocess_exec(
-            *("setpriv", "--pdeathsig", "KILL", *_TMUX, "-C", *_OPTIONS),
+            *("setpriv", "--pdeathsig", "KILL", *_tmux(), "-C", *_OPTIONS),
             *("new-session", "-s", self._name, "-x", "100", "-y", "50", "/bin/sh", str(script)),
             stdin=PIPE,
             stdout=PIPE,
@@ -103,6 +106,21 @@ class Pane:
             start_new_session=True,  # Ctrl-C is for the conductor, which then closes its panes in order
             limit=1024 * 1024,
         )
+
+
+def _tmux(server: int | None = None) -> tuple[str, ...]:
+    # The path is relative, as an address holds only 107 bytes.
+    return ("tmux", "-u", "-f", "/dev/null", "-S", f"tmux-{server or os.getpid()}.sock")
+
+
+def _servers(folder: Path) -> Iterator[int]:
+    """The live processes that have had a server. tmux leaves its socket behind, so the others' are removed."""
+    for path in folder.glob("tmux-*.sock"):
+        process = path.stem.removeprefix("tmux-")
+        if process.isdecimal() and Path("/proc", process).exists():
+            yield int(process)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _environment() -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harnessd.runtimes.claude.folders import Folders
 from harnessd.runtimes.claude.hooks import Call, read_json
@@ -45,7 +46,9 @@ class _Record(Struct, rename="camel"):
     type: str
     message: _Message | None = None
     compact_metadata: _Compaction | None = None
+    prompt_id: str = ""
     is_sidechain: bool = False
+    is_api_error_message: bool = False
 
 
 class Reply(Struct, frozen=True):
@@ -60,16 +63,47 @@ class Reply(Struct, frozen=True):
         return "\n\n".join(self.texts)
 
 
+class _Bookmark(Struct):
+    """What a restart needs in order to find a turn again."""
+
+    turn_id: int
+    offset: int
+    prompt_id: str = ""  # of its first message
+    calls: list[Call] = []  # begun, though the transcript did not hold them
+    replies: int = 0  # how many it held then
+
+
 class Transcript:
     def __init__(self, folders: Folders, turn_id: int) -> None:
         self.replies: list[Reply] = []
         self.answered: set[str] = set()  # calls that have a result
         self.has_message = False
         self.compacted_tokens = 0  # what Claude's summaries have read, which no reply reports
+        self.ends_in_error = False
         self._folders = folders
         self._last_id = ""
-        self._offset = self._bookmark(turn_id)
+        self._mark = self._bookmark(turn_id)
+        self._offset = self._mark.offset
         self.read_on()
+
+    def begin(self, prompt_id: str) -> None:
+        """Note the turn's first message. Claude writes late, so records of the turn before may still precede it."""
+        self.ends_in_error = False
+        if not self.has_message:
+            self._mark.prompt_id = prompt_id
+            self._save_bookmark()
+
+    def note_call(self, call: Call) -> None:
+        """Before a call may have effects, make sure that a crash cannot forget it."""
+        if not self.has_call(call.id):
+            self._mark.calls, self._mark.replies = [*self.lost_calls(), call], len(self.replies)
+            self._save_bookmark()
+
+    def lost_calls(self) -> list[Call]:
+        return self._mark.calls if len(self.replies) <= self._mark.replies else []
+
+    def answer(self) -> str | None:
+        return self.replies[-1].text if self.replies and self.replies[-1].is_final else None
 
     def has_call(self, call_id: str) -> bool:
         return any(call.id == call_id for reply in self.replies for call in reply.calls)
@@ -95,17 +129,21 @@ class Transcript:
                         self._take(msgspec.convert(read_json(line), _Record))
 
     def _take(self, record: _Record) -> None:
+        self.has_message |= bool(record.prompt_id) and record.prompt_id == self._mark.prompt_id
         if record.compact_metadata:
             self.compacted_tokens += record.compact_metadata.pre_tokens
-        if not (message := record.message):
+        if not (self.has_message and (message := record.message)):
             return
+        self.ends_in_error = record.is_api_error_message
+        if self.ends_in_error and self.answer() is not None:
+            # Claude records a stream that broke off as a finished reply, and then the error.
+            self.replies[-1] = replace(self.replies[-1], texts=(), is_final=False)
         blocks = [_Block("text", message.content)] if isinstance(message.content, str) else message.content
         if record.is_sidechain or message.model == "<synthetic>":
             return
         if record.type == "user":
-            self.has_message = True
             self.answered.update(block.tool_use_id for block in blocks)
-        elif record.type == "assistant" and self.has_message:
+        elif record.type == "assistant":
             self._add_to_reply(message, blocks)
 
     def _add_to_reply(self, message: _Message, blocks: list[_Block]) -> None:
@@ -129,12 +167,13 @@ class Transcript:
             output_tokens=max(reply.output_tokens, usage.output_tokens or 0),
         )
 
-    def _bookmark(self, turn_id: int) -> int:
-        """Where this turn begins: at the present end, unless it began before a restart."""
-        with suppress(OSError, ValueError):
-            marked, offset = map(int, self._folders.bookmark.read_text().split())
-            if marked == turn_id:
-                return offset
-        offset = path.stat().st_size if (path := self._folders.transcript()) else 0
-        write_private(self._folders.bookmark, f"{turn_id} {offset}")
-        return offset
+    def _bookmark(self, turn_id: int) -> _Bookmark:
+        """A turn begins at the present end, unless it began before a restart."""
+        with suppress(OSError, msgspec.DecodeError):
+            mark = msgspec.json.decode(self._folders.bookmark.read_bytes(), type=_Bookmark)
+            if mark.turn_id == turn_id:
+                return mark
+        return _Bookmark(turn_id, path.stat().st_size if (path := self._folders.transcript()) else 0)
+
+    def _save_bookmark(self) -> None:
+        write_private(self._folders.bookmark, msgspec.json.encode(self._mark).decode())

@@ -15,7 +15,7 @@ from harnessd.testing.model.script import Call
 
 _REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 # After a restart, Claude Code adds a filler and harnessd a note with results. A script goes on where it was.
-_FILLER, _RESUMED = "No response requested.", "<harnessd-resumed>"
+_FILLER, _RESUMED, _LOST_CALL = "No response requested.", "<harnessd-resumed>", "\n<call id="
 _RESULT = re.compile(r'<result of="[^"]*">(.*?)</result>', re.DOTALL)
 _STOP_REASONS = {"length": "max_tokens", "stop": "end_turn", "tool_calls": "tool_use"}
 _ERROR_TYPES = {
@@ -72,6 +72,8 @@ def _entries(message: _Message) -> Iterator[Entry]:
             if block.type == "tool_result":
                 yield Entry("tool", _REMINDER.sub("", _text(block.content)))
             elif _RESUMED in block.text:
+                if _LOST_CALL in block.text:
+                    yield Entry("assistant", "")
                 yield from (Entry("tool", result) for result in _RESULT.findall(block.text))
             elif text := _REMINDER.sub("", block.text):
                 yield Entry("user", text)

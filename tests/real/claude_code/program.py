@@ -3,16 +3,19 @@
 import ctypes
 import json
 import os
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from harnessd.testing.model import Call, Reply, Rule
 from tests.conductor.agent import Agent
 from tests.real.programs import apt, npm
 
 VERSION = "2.1.358"
 KEY = "sk-ant-made-up-key-0123456789abcdef"
+_OAUTH = {"accessToken": KEY, "expiresAt": 4e12, "scopes": ["user:inference"], "subscriptionType": "pro"}
+LOGGED_IN = json.dumps({"claudeAiOauth": _OAUTH})
+ECHO = Rule(replies=["You said: {{prompt}}"])
 _CLONE_NEWNET = 0x40000000
 
 
@@ -30,24 +33,32 @@ def only_loopback():
         assert libc.unshare(_CLONE_NEWNET) == 0, "these tests need root, for a network namespace"
         try:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            assert "lo" in dict(socket.if_nameindex()).values()
-            assert not subprocess.check_output(["ip", "route"])
+            assert_cut_off()
             yield
         finally:
             libc.setns(outside.fileno(), _CLONE_NEWNET)
 
 
-def settings(program, url):
-    return {"program": program, "base_url": url, "key": f"literal:{KEY}"}
+def assert_cut_off():
+    links = json.loads(subprocess.check_output(["ip", "-json", "link", "show", "up"]))
+    assert [link["ifname"] for link in links if link] == ["lo"]
+
+
+def use_claude(harness, model, program):
+    assert_cut_off()
+    settings = {"program": program, "base_url": model.url, "key": f"literal:{KEY}"}
+    harness.configure(llm=None, models=None, turn={"runtime": "claude"}, claude=settings)
+
+
+def calling(name, **arguments):
+    return Reply(calls=[Call(name, arguments)])
 
 
 class Claude(Agent):
     def __init__(self, harness, model, program):
         super().__init__(harness, model)
         self.home = harness.state_dir / "claude"
-        harness.configure(
-            llm=None, models=None, turn={"runtime": "claude"}, claude=settings(program, model.url)
-        )
+        use_claude(harness, model, program)
 
     def answer(self, text, participant="alice"):
         turn = self.finished(self.say(text, participant))
@@ -59,10 +70,14 @@ class Claude(Agent):
         assert turn["state"] == "failed"
         return turn["detail"]
 
+    def tmux(self, *command):
+        """What this prints on each of the harness's servers."""
+        commands = (["tmux", "-S", server, *command] for server in self.home.glob("tmux-*.sock"))
+        return "".join(subprocess.run(each, capture_output=True, text=True).stdout for each in commands)
+
     def panes(self):
         """The process of each pane, by the name of its tmux session."""
-        command = ["tmux", "-S", "tmux.sock", "list-panes", "-a", "-F", "#{session_name} #{pane_pid}"]
-        listed = subprocess.run(command, cwd=self.home, capture_output=True, text=True).stdout
+        listed = self.tmux("list-panes", "-a", "-F", "#{session_name} #{pane_pid}")
         return {name: int(pid) for name, pid in map(str.split, listed.splitlines())}
 
     def processes(self):

@@ -1,0 +1,99 @@
+"""Turns Claude's replies into the turn's rounds: streamed as they are written, then stored and counted."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from itertools import count, takewhile
+
+from harnessd.conductor.context import TurnContext, clean
+from harnessd.runtimes.claude.hooks import Call, Hook
+from harnessd.runtimes.claude.transcript import Reply, Transcript
+from harnessd.runtimes.messages import Message, estimate_text_tokens, estimate_tokens
+
+_FLUSH_SECONDS = 5.0
+_CHECK_SECONDS = 0.02
+_FIRST_LINE_SECONDS = 0.3
+
+
+class Rounds:
+    def __init__(self, context: TurnContext, transcript: Transcript) -> None:
+        self._context = context
+        self._transcript = transcript
+        # What is stored of each reply. After a restart, the first ones are stored already.
+        self._stored = transcript.replies[: context.turn.rounds]
+        self._compacted_tokens = transcript.compacted_tokens
+        self._lines: dict[str, dict[int, Hook]] = {}
+        self._text_is_whole = False
+        self._is_requesting = False
+        self._store()
+
+    def stream(self, line: Hook) -> None:
+        """Each line comes by a process of its own, so they arrive in any order, even after their reply."""
+        lines = self._lines.setdefault(line.message_id, {})
+        lines[line.index] = line
+        in_order = [lines[index] for index in takewhile(lines.__contains__, count())]
+        text = "".join(each.delta for each in in_order)
+        if text and not any(reply.text.strip().startswith(text.strip()) for reply in self._stored[-2:]):
+            self._text_is_whole = in_order[-1].final
+            self._context.show(text)
+
+    def request_begins(self) -> None:
+        self._is_requesting, self._text_is_whole = True, False
+
+    async def catch_up(self, is_there: Callable[[], bool], seconds: float = _FLUSH_SECONDS) -> bool:
+        """Claude writes its transcript a moment after it calls a hook, and gives no sign when it has."""
+        deadline = time.monotonic() + seconds
+        self._transcript.read_on()
+        while not is_there() and time.monotonic() < deadline:
+            await asyncio.sleep(_CHECK_SECONDS)
+            self._transcript.read_on()
+        self._store()
+        return is_there()
+
+    async def store_reply_with(self, call: Call) -> None:
+        """A call that starts before its reply has ended keeps that reply out of the transcript until it is done.
+
+        So the round is stored from the streamed text, and its tokens follow.
+        """
+
+        def is_there() -> bool:
+            return self._transcript.has_call(call.id) or self._text_is_whole
+
+        if len(self._stored) > len(self._transcript.replies):
+            return
+        if not await self.catch_up(is_there, _FIRST_LINE_SECONDS) and self._context.progress.text:
+            await self.catch_up(is_there)
+        if not self._transcript.has_call(call.id):
+            self._commit(Reply((self._context.progress.text.strip(),)))
+
+    def count_what_was_cut_off(self) -> None:
+        """It is billed, but reaches the transcript late or never. Its input is at least that of the one before."""
+        if self._is_requesting or len(self._stored) > len(self._transcript.replies):
+            said = estimate_tokens(stored.message for stored in self._context.history())
+            read = max([said, *(reply.input_tokens for reply in self._transcript.replies[-1:])])
+            self._context.spend(read, estimate_text_tokens(self._context.progress.text))
+
+    def say(self, text: str) -> None:
+        if text.strip():
+            with self._context.write() as connection:
+                self._context.around.audience.wrote(connection, self._context.turn, clean(text))
+            self._context.progress.text = ""
+
+    def _store(self) -> None:
+        for number, reply in enumerate(self._transcript.replies):
+            if number == len(self._stored):
+                self._commit(reply)
+            elif reply != (was := self._stored[number]):
+                self._stored[number] = reply
+                self._context.spend(
+                    reply.input_tokens - was.input_tokens, reply.output_tokens - was.output_tokens
+                )
+                self.say(reply.text.strip().removeprefix(was.text.strip()))
+        if unspent := self._transcript.compacted_tokens - self._compacted_tokens:
+            self._context.spend(unspent, 0)
+            self._compacted_tokens += unspent
+
+    def _commit(self, reply: Reply) -> None:
+        self._context.commit_round(Message("assistant", reply.text), reply.input_tokens, reply.output_tokens)
+        self._stored.append(reply)
+        self._is_requesting = False
