@@ -16,7 +16,8 @@ from bench.report import Row
 from harnessd.sources import forge
 from harnessd.sources.decision import Decision
 from harnessd.store import events, open_database
-from harnessd.store.event_batch import EventBatch, keys_of
+from harnessd.store.event_batch import EventBatch
+from harnessd.store.event_keys import keys_of
 from harnessd.testing.harness import TemporaryHarness
 from tests.real.programs import apt
 from tests.support import wait_until

@@ -11,7 +11,8 @@ from harnessd.service import log
 from harnessd.sources.decision import Policy
 from harnessd.sources.event import Event
 from harnessd.sources.sites import home_site, may_be_one_site
-from harnessd.store.event_batch import EventBatch, keys_of
+from harnessd.store.event_batch import EventBatch
+from harnessd.store.event_keys import keys_of
 from harnessd.store.events import shown
 
 _NOTED_IN_FULL = 5

@@ -1,11 +1,10 @@
 """The receiver's writes: many deliveries in one transaction, on statements compiled once."""
 
-import hashlib
 import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sqlalchemy import ClauseElement, bindparam, func, insert, literal_column, select
+from sqlalchemy import bindparam, insert, select
 from sqlalchemy.dialects import sqlite
 
 from harnessd.errors import StoreUnavailable
@@ -13,41 +12,29 @@ from harnessd.sources.decision import Decision
 from harnessd.sources.event import Account, Event
 from harnessd.store import audit
 from harnessd.store.database import Database
+from harnessd.store.event_keys import Keys, compiled
 from harnessd.store.events import audience, columns
 from harnessd.store.schema.audit import audit as audit_table
-from harnessd.store.schema.events import (
-    accounts,
-    engagements,
-    event_keys,
-    events,
-    pending_events,
-    site_aliases,
-)
+from harnessd.store.schema.events import accounts, engagements, events, pending_events, site_aliases
 
 # A request may wait out one attempt and then its own, and Gitea gives up after five seconds.
 _BUSY_MILLISECONDS = 2000
 
-
-def _sql(statement: ClauseElement) -> str:
-    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
-
-
-_ADD_EVENT = _sql(insert(events).values({c: bindparam(c.name) for c in events.c if c.name != "id"}))
-_ADD_AUDIT = _sql(insert(audit_table).values({c: bindparam(c.name) for c in audit_table.c if c.name != "id"}))
-_ADD_KEY = _sql(insert(event_keys))
-_ADD_PENDING = _sql(insert(pending_events))
-_ADD_ALIAS = _sql(insert(site_aliases))
-_ENGAGE = _sql(sqlite.insert(engagements).on_conflict_do_nothing())
-_FIND_KEY = _sql(
-    select(event_keys.c.event_id, func.coalesce(events.c.action, literal_column("'ignore'")))
-    .outerjoin(events, events.c.id == event_keys.c.event_id)
-    .where(event_keys.c.key == bindparam("key"))
+_ADD_EVENT = compiled(insert(events).values({c: bindparam(c.name) for c in events.c if c.name != "id"}))
+_ADD_AUDIT = compiled(
+    insert(audit_table).values({c: bindparam(c.name) for c in audit_table.c if c.name != "id"})
 )
-_FIND_ACCOUNT = _sql(
+_ADD_PENDING = compiled(insert(pending_events))
+_ADD_ALIAS = compiled(insert(site_aliases))
+_ENGAGE = compiled(sqlite.insert(engagements).on_conflict_do_nothing())
+_FIND_ACTION = compiled(select(events.c.action).where(events.c.id == bindparam("id")))
+_FIND_ACCOUNT = compiled(
     select(accounts.c.login, accounts.c.user_id).filter_by(source=bindparam("source"), site=bindparam("site"))
 )
-_FIND_ALIAS = _sql(select(site_aliases.c.alias).filter_by(source=bindparam("source"), site=bindparam("site")))
-_FIND_AUDIENCES = _sql(select(engagements.c.audience).filter_by(subject=bindparam("subject")))
+_FIND_ALIAS = compiled(
+    select(site_aliases.c.alias).filter_by(source=bindparam("source"), site=bindparam("site"))
+)
+_FIND_AUDIENCES = compiled(select(engagements.c.audience).filter_by(subject=bindparam("subject")))
 
 
 class EventBatch:
@@ -59,18 +46,20 @@ class EventBatch:
         self._connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
         self._cursor = self._connection.cursor()
         self._failure: StoreUnavailable | None = None
+        self._keys = Keys(self._run)
 
     def find(self, keys: list[bytes]) -> tuple[int, str] | None:
         """The id and the action of the event that this one repeats."""
-        for key in keys:
-            if row := self._run(_FIND_KEY, {"key": key}).fetchone():
-                return row[0], row[1]
-        return None
+        if not self._connection.in_transaction:
+            self._run("SELECT 1", {})  # brings the keys up to date
+        if (event_id := self._keys.find(keys)) is None:
+            return None
+        row = self._run(_FIND_ACTION, {"id": event_id}).fetchone()
+        return event_id, row[0] if row else "ignore"  # it may have been pruned
 
     def append(self, event: Event, decision: Decision, keys: list[bytes], *, pending: bool) -> int:
         event_id = self._run(_ADD_EVENT, columns(event, decision)).lastrowid or 0
-        for key in keys:
-            self._run(_ADD_KEY, {"key": key, "event_id": event_id})
+        self._keys.add(keys, event_id)
         if pending:
             self._run(_ADD_PENDING, {"event_id": event_id, "source": event.source})
         return event_id
@@ -113,17 +102,11 @@ class EventBatch:
         try:
             if not self._connection.in_transaction:
                 self._cursor.execute("BEGIN IMMEDIATE")
+                self._keys.catch_up()
             return self._cursor.execute(statement, values)
         except sqlite3.Error as error:
             self._failure = StoreUnavailable(f"the database {self._path} cannot be used: {error}")
+            self._keys = Keys(self._run)
             with suppress(sqlite3.Error):
                 self._connection.rollback()
             raise self._failure from error
-
-
-def keys_of(event: Event) -> list[bytes]:
-    """A delivery is a duplicate if either of these has been seen."""
-    names = [f"{event.source} payload {event.digest} {event.kind}"]
-    if event.delivery:
-        names.append(f"{event.source} delivery {event.delivery}")
-    return [hashlib.blake2s(name.encode(), digest_size=12).digest() for name in names]

@@ -34,6 +34,14 @@ event_keys = Table(
     sqlite_with_rowid=False,
 )
 
+# Those that are not in event_keys yet.
+new_event_keys = Table(
+    "new_event_keys",
+    metadata,
+    Column("event_id", Integer, primary_key=True),
+    Column("hashes", LargeBinary, nullable=False),
+)
+
 # Events that the conductor has yet to look at.
 pending_events = Table(
     "pending_events",
