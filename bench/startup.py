@@ -36,8 +36,9 @@ _SHARED = "msgspec, sdnotify, logging_journald"
 _LIBRARIES = {
     "events": f"{_SHARED}, sqlalchemy.dialects.sqlite, falcon, waitress, cryptography.hazmat.primitives.hmac",
     "telegram-fake": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, httptools, asyncvarlink",
-    "conductor": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, asyncvarlink, httpx2, stamina, tree_sitter_bash",
-    "web": f"{_SHARED}, uvloop, httptools, uvicorn, falcon.asgi",
+    "conductor": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, asyncvarlink, httpx2, stamina, tree_sitter, "
+    "tree_sitter_bash, cryptography.hazmat.primitives.hmac",
+    "web": f"{_SHARED}, uvloop, httptools, uvicorn, falcon.asgi, markdown_it",
 }
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import importlib.util
 import os
 import shutil
 from collections.abc import Iterator
@@ -45,8 +44,8 @@ def check_host(config: Config) -> Iterator[Finding]:
         for name, address in drift.addresses(config).items():
             if name in wanted:
                 yield _port(config, name, address)
-    if "web" in wanted and not importlib.util.find_spec("a2a"):
-        yield failure("web", "its libraries are missing. Install harnessd again with the extra [web]")
+    if "web" in wanted:
+        yield attempt("web", lambda: _web(config))
 
 
 def _is_readable_by_all(path: Path) -> bool:
@@ -105,6 +104,13 @@ def _directory(config: Config, directory: Path) -> Finding:
 def _rules(config: Config) -> str:
     trackers.prepare(config)
     return "they name known task classes"
+
+
+def _web(config: Config) -> str:
+    from harnessd.web.daemon import prepare
+
+    prepare(config)
+    return "its libraries are installed"
 
 
 def _port(config: Config, name: str, address: Address) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harnessd import places
-from harnessd.admin import drift, manager, program, units
+from harnessd.admin import drift, drop_ins, manager, program, units
 from harnessd.admin.findings import Finding, failure, note, ok
 from harnessd.admin.scope import TARGET, Scope
 from harnessd.config import Config
@@ -19,6 +19,8 @@ def check_units(config: Config, scope: Scope) -> Iterator[Finding]:
         path for path, text in units.files(config, scope, program.find()).items() if units.differs(path, text)
     ]:
         yield failure("units", f"{stale[0]} is not as this harnessd would write it. {install}")
+    elif scope.is_system and not all((config.state_dir / name).is_dir() for name in drop_ins.STATE_FOLDERS):
+        yield failure("units", f"{config.state_dir} lacks folders that the units keep apart. {install}")
     else:
         yield ok("units", "they match the config")
     variables = Path(places.environment_file(str(scope.config)))
@@ -26,6 +28,9 @@ def check_units(config: Config, scope: Scope) -> Iterator[Finding]:
         yield note("secret", f"every user can read it. Run: chmod o= {variables}")
     if scope.is_managed:
         yield from _check_states(scope)
+        if not scope.has_bus:
+            package = "dbus" if scope.is_system else "dbus-user-session"
+            yield note("units", f"without D-Bus, check and once lack the units' secrets. Install {package}")
 
 
 def _check_states(scope: Scope) -> Iterator[Finding]:

@@ -81,7 +81,12 @@ def link_programs(scope: Scope, program: Path) -> None:
         if link.is_symlink() and link.resolve() != target:
             link.unlink()
         if not os.path.lexists(link):
-            link.symlink_to(target)
+            link.symlink_to(_link_text(link, program))
+
+
+def _link_text(link: Path, program: Path) -> str:
+    """Relative, which tells our links from those of pipx and its like."""
+    return os.path.relpath(program.with_name(link.name), link.parent.resolve())
 
 
 def remove(scope: Scope, program: Path) -> None:
@@ -94,7 +99,7 @@ def remove(scope: Scope, program: Path) -> None:
     for path in (
         *(*enabling, *generated, *manual(scope), *completions(scope)),
         *(scope.units / name for name in installed),
-        *(link for link in links if link.is_symlink() and link.resolve().parent == program.parent),
+        *(link for link in links if link.is_symlink() and os.readlink(link) == _link_text(link, program)),
         *([account.SYSUSERS_FILE] if scope.is_system else []),
         *_socket_files(scope),
     ):

@@ -32,6 +32,12 @@ class Scope(NamedTuple):
         """False where systemd is not running, as in an image that is being built."""
         return self.manager_socket.exists()
 
+    @property
+    def has_bus(self) -> bool:
+        """systemd-run needs D-Bus, which a minimal host may not give its users."""
+        runtime = self.manager_socket.parent.parent
+        return (runtime / ("dbus/system_bus_socket" if self.is_system else "bus")).exists()
+
     def command(self, words: str) -> str:
         """A `harnessd install`, `systemctl` or `journalctl` command, as a person types it for this scope."""
         if self.is_system:

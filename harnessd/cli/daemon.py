@@ -2,7 +2,6 @@
 
 import argparse
 import faulthandler
-import gc
 import importlib
 import os
 import select
@@ -23,11 +22,7 @@ def run(args: argparse.Namespace) -> int:
     faulthandler.enable()  # the watchdog's SIGABRT then shows where the loop was stuck
     try:
         config = load_config(args.config)
-        # Imports make many objects and no garbage: collecting among them only slows the start.
-        gc.disable()
         daemon = importlib.import_module(f"harnessd.{args.name.replace('-', '_')}.daemon")
-        gc.freeze()
-        gc.enable()
         daemon.prepare(config)
         service = Service(config, daemon.prepare, _drift(config))
         _stop_with_parent()

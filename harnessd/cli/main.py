@@ -1,6 +1,7 @@
 """The entry point of `harnessd`."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -46,6 +47,9 @@ def _run(args: argparse.Namespace) -> int:
         from harnessd.cli import stand_in
 
         stand_in.become_service(args, with_sockets=serves)
+    if args.name in DAEMONS:
+        # Until it is ready. Imports make many objects and no garbage: collecting among them only slows the start.
+        gc.disable()
     module, _, function = args.handler.partition(":")
     return int(getattr(importlib.import_module(module), function)(args))
 

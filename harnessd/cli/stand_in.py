@@ -15,7 +15,9 @@ _SECRET_SETTINGS = ("LoadCredential", "SetCredential", "ImportCredential", "Envi
 def managing_scope(args: argparse.Namespace) -> Scope | None:
     """The installation under whose units the command should run, if it can and does not yet."""
     scope = None if places.MANAGER_VARIABLE in os.environ else scope_of(args.config)
-    return scope if scope and scope.is_managed and (os.geteuid() == 0 or not scope.is_system) else None
+    if scope and scope.is_managed and scope.has_bus and (os.geteuid() == 0 or not scope.is_system):
+        return scope
+    return None
 
 
 def run_once(scope: Scope, args: argparse.Namespace) -> int:

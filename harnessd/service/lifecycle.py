@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import os
 import resource
 import signal
@@ -68,6 +69,8 @@ class Service:
 
     def ready(self, status: str) -> None:
         log.info(f"ready: {status}")
+        gc.freeze()
+        gc.enable()
         self.touch()  # a slow start is no idle time
         self._status = status
         notify(f"READY=1\n{self._status_line()}")

@@ -27,9 +27,11 @@ def ask(pid: int) -> None:
         except (OSError, OverflowError) as error:
             raise HarnessError(f"cannot ask process {pid} to reload: {error}") from None
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while ready := select.select([verdicts, ended], [], [], max(0, deadline - time.monotonic()))[0]:
+        while ready := select.select([verdicts.fileno(), ended], [], [], max(0, deadline - time.monotonic()))[
+            0
+        ]:
             # One that was just going idle reads the config at its next start.
-            verdict = receive_from(verdicts, pid) if verdicts in ready else _TAKEN
+            verdict = receive_from(verdicts, pid) if verdicts.fileno() in ready else _TAKEN
             if verdict == _TAKEN:
                 return
             if verdict == _REFUSED:

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -87,7 +88,7 @@ def _verify(partial: Path, name: str) -> None:
 
 
 def _keep_aside(path: Path) -> Path:
-    kept = path.with_name(f"{path.name}.replaced-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}")
+    kept = path.with_name(f"{path.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as alone:
             alone.execute("PRAGMA locking_mode = EXCLUSIVE")

@@ -93,6 +93,8 @@ def whole_file(destination: Path) -> Iterator[Path]:
         yield Path(name)
         os.fsync(descriptor)
         os.replace(name, destination)
+        with _opened(destination.parent) as directory:
+            os.fsync(directory)
     finally:
         os.close(descriptor)
         for suffix in ("", "-journal", "-wal", "-shm"):
@@ -105,10 +107,16 @@ def read_only(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
+    with _opened(directory) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+
+
+@contextmanager
+def _opened(directory: Path) -> Iterator[int]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        yield descriptor
     finally:
         os.close(descriptor)
 

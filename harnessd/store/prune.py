@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import Column, ColumnElement, Connection, Table, delete, exists, func, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
 
 from harnessd.sources.event import Event
 from harnessd.store import audit
@@ -23,7 +23,7 @@ from harnessd.store.schema.events import event_outcomes, events, pending_events
 from harnessd.store.schema.trackers import outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
-_BATCH = 200
+_BATCH = 500
 # Far more than a poll looks back, and than a service's clock is likely to be off.
 _POLL_MARGIN_SECONDS = 3600
 
@@ -93,12 +93,12 @@ def _is_old_event(before: float) -> Condition:
         poll_cursors.c.source == events.c.source,
         events.c.received_at >= poll_cursors.c.polled_at - _POLL_MARGIN_SECONDS,
     )
-    return (
-        (events.c.received_at < before)
-        & (events.c.reason != PRUNED)
-        & ~exists().where(pending_events.c.event_id == events.c.id)
-        & ~may_be_polled
-        & _no_turn_stays(events.c.id, "event_id", before)
+    return and_(
+        events.c.received_at < before,
+        events.c.reason != PRUNED,
+        ~exists().where(pending_events.c.event_id == events.c.id),
+        ~may_be_polled,
+        _no_turn_stays(events.c.id, "event_id", before),
     )
 
 

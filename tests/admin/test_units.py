@@ -91,3 +91,14 @@ def test_a_users_units_need_no_privilege(scope):
         assert not [
             word for word in ("User=", "Group=", "\nProtect", "multi-user", "=system\n") if word in text
         ]
+
+
+def test_uninstalling_removes_our_links_and_not_those_of_pipx(tmp_path, scope):
+    folders = {"programs": tmp_path / "bin", "share": tmp_path / "share", "manager_socket": tmp_path / "none"}
+    scope, program = scope._replace(name="user", **folders), tmp_path / "venv/harnessd"
+    scope.programs.mkdir()
+    (scope.programs / "harnessd").symlink_to(program)
+    installation.link_programs(scope, program)
+    assert (scope.programs / "harnessctl").resolve() == program.with_name("harnessctl")
+    installation.remove(scope, program)
+    assert [link.name for link in scope.programs.iterdir()] == ["harnessd"]
