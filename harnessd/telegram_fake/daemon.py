@@ -57,7 +57,6 @@ async def _serve(
     await control.start(control_sockets)
     service.ready(f"Bot API at {url}")
     courier.restart_all()
-    service.touch()  # a slow start is not idleness: the connection that caused it has yet to be accepted
     await service.serve(lambda: http.busy or control.busy or courier.busy)
     world.stop()
     await courier.close()
