@@ -46,7 +46,9 @@ def test_a_backup_under_load_is_consistent_and_restores_onto_an_empty_host(agent
     ids = [event.id for event in stored(harness)]
     assert ids == list(range(1, len(ids) + 1)) and len(ids) >= before
     with closing(sqlite3.connect(harness.database_path)) as db:
-        assert db.execute("SELECT count(DISTINCT event_id) FROM event_keys").fetchone() == (len(ids),)
+        assert db.execute("SELECT count(*) FROM audit WHERE action = 'event.stored'").fetchone() == (
+            len(ids),
+        )
         assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
     agent.start(events=True)
     assert harness.ctl("report") == report and delivery.to(harness).json["status"] == "duplicate"
