@@ -223,6 +223,12 @@ def test_changes_that_could_not_be_pushed_are_reported_and_go_with_the_next_turn
     assert files_in(hub, hub.pulls_for(number)[0]) == ["README.md", "first", "second"]
 
 
+def test_an_image_in_an_answer_is_loaded_neither_by_the_comment_nor_by_the_pull_request(rig, hub):
+    number = assign(rig, hub, run("echo '![x](http://host.invalid/data)' | tee file"))
+    for text in (hub.answers(number)[0], hub.pulls_for(number)[0]["body"]):
+        assert "&#33;[x](http://host.invalid/data)" in text
+
+
 def test_an_answer_too_long_for_a_comment_is_cut(rig, hub):
     assert "The rest is cut" in hub.answers(assign(rig, hub, "RAMBLE"))[0]
 

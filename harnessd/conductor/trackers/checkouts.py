@@ -194,7 +194,7 @@ async def _propose(job: Job, checkout: Checkout) -> tuple[int, str]:
         return pull.number or 0, f"The changes are in pull request #{pull.number}."
     link = f"For #{event.number}." if event.is_pull else f"Closes #{event.number}."
     title = one_line(event.title or name_of(event))
-    text = f"{link}\n\n{job.turn.answer}"
+    text = wording.postable(f"{link}\n\n{job.turn.answer}", event.source, job.api.longest_text)
     pull = await job.api.open_pull(job.repo, checkout.branch, checkout.base, title, text)
     return pull.number or 0, f"I opened pull request #{pull.number} with the changes."
 

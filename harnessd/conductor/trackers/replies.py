@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link, retry_seconds
 from harnessd.service import log
 from harnessd.sources.api.base import Reply
@@ -59,7 +60,8 @@ class Sender:
         if not self._link.confirmed.is_set():
             await api.account()
         if entry.attempts == 0 or not await api.has_posted(reply):
-            await api.post(reply)
+            text = wording.postable(reply.text, entry.source, api.longest_text)
+            await api.post(msgspec.structs.replace(reply, text=text))
 
     def _failed(self, entry: Entry, error: ServiceError) -> None:
         if time.time() - entry.created_at > _GIVE_UP_SECONDS:

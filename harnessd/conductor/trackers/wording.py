@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from harnessd.conductor.embeds import without_embeds
 from harnessd.config.sources import Action, Pipeline
 from harnessd.sources.event import Event
 from harnessd.store.turns import Turn
@@ -11,6 +12,15 @@ DIFF_FILE = ".harnessd-pull.diff"
 _SERVICES = {"gitea": "Gitea", "github": "GitHub", "redmine": "Redmine", "discourse": "Discourse"}
 _LONGEST_REQUEST = 40_000
 _LONGEST_REMARK = 4_000
+_CUT = "\n\n[The rest is cut. The whole answer is in the report.]"
+# What opens an image beside Markdown's own: BBCode, and Textile's !address! where that may be another host's.
+_OTHER_IMAGES = {
+    "discourse": re.compile(r"\[(?=img\b)", re.IGNORECASE),
+    "redmine": re.compile(
+        r"!(?=[<=>]?(?:\{[^}]*\}|\([^)]*\)|\[[^\]]*\]){0,3}(?:\. )?[^\s(!]*?(?:https?:|[/\\]{2}|&#|&\w+;))",
+        re.IGNORECASE,
+    ),
+}
 _IN_CHECKOUT = (
     "Your directory holds the repository's files, without git. Whatever you change there is committed "
     "and proposed in a pull request for you."
@@ -61,6 +71,18 @@ def reply(turn: Turn, remark: str, *, failed_to_publish: bool) -> str:
     else:
         parts = [f"I could not finish this: the turn failed. The cause is in `harnessctl report {turn.id}`."]
     return "\n\n".join(filter(None, map(str.strip, parts))) or "I have finished, and have nothing to add."
+
+
+def postable(text: str, source: str, longest: int) -> str:
+    """Short enough for the service, and loading nothing when viewed. The cut comes first: it may end a code span."""
+    kept = min(len(text), longest)
+    while True:
+        safe = without_embeds(text if kept == len(text) else text[:kept] + _CUT)
+        if other := _OTHER_IMAGES.get(source):
+            safe = other.sub(lambda found: f"&#{ord(found[0])};", safe)
+        if len(safe) <= longest:
+            return safe
+        kept = kept * longest // len(safe) - len(_CUT)
 
 
 def withheld(patch: str, *, from_fork: bool) -> str:

@@ -24,13 +24,11 @@ class Reply(msgspec.Struct, frozen=True):
         """Posted with the text. No service takes an idempotency key, so this is what a retry looks for."""
         return f"harnessd reply {self.key}"
 
-    def cut_to(self, characters: int) -> str:
-        ending = "\n\n[The rest is cut. The whole answer is in the report.]"
-        return self.text if len(self.text) <= characters else self.text[: characters - len(ending)] + ending
-
 
 class ServiceApi(ABC):
     """Every method may raise ServiceError."""
+
+    longest_text: int  # in characters, with room left for the signature
 
     def __init__(self, http: Http) -> None:
         self.http = http

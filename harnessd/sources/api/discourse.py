@@ -12,7 +12,6 @@ from harnessd.sources.delivery import seconds
 from harnessd.sources.discourse import Post, event_from
 from harnessd.sources.event import Account, Event
 
-_LONGEST_TEXT = 31_000  # a post may have 32,000 characters
 _POSTS_PER_PAGE = 20
 
 
@@ -40,6 +39,8 @@ class _Topic(msgspec.Struct):
 
 
 class DiscourseApi(ServiceApi):
+    longest_text = 31_000  # a post may have 32,000
+
     def __init__(self, settings: Discourse) -> None:
         assert settings.url and settings.token
         mention = (settings.mention or "").strip()
@@ -65,7 +66,7 @@ class DiscourseApi(ServiceApi):
 
     async def post(self, reply: Reply) -> None:
         # Visible, because Discourse leaves comments out when it holds a post to 20 characters.
-        raw = f"{reply.cut_to(_LONGEST_TEXT)}\n\n<small>{reply.signature}</small>"
+        raw = f"{reply.text}\n\n<small>{reply.signature}</small>"
         post: dict[str, object] = {"topic_id": reply.to.number, "raw": raw}
         if reply.to.serial:
             post["reply_to_post_number"] = reply.to.serial

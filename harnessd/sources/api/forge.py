@@ -15,7 +15,6 @@ from harnessd.sources.event import Account, Event
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
 
 T = TypeVar("T")
-_LONGEST_TEXT = 60_000  # GitHub takes 65,536 characters
 _GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issues
 
 
@@ -36,6 +35,7 @@ class Remote(msgspec.Struct, frozen=True):
 
 
 class ForgeApi(ServiceApi):
+    longest_text = 60_000  # GitHub takes 65,536
     source: str
     page_size: tuple[str, int]
 
@@ -58,7 +58,7 @@ class ForgeApi(ServiceApi):
         setbacks.raise_first()
 
     async def post(self, reply: Reply) -> None:
-        body = f"{reply.cut_to(_LONGEST_TEXT)}\n\n<!-- {reply.signature} -->"
+        body = f"{reply.text}\n\n<!-- {reply.signature} -->"
         await self.http.send("POST", _comments_path(reply.to), body={"body": body})
 
     async def has_posted(self, reply: Reply) -> bool:
@@ -96,7 +96,7 @@ class ForgeApi(ServiceApi):
         return None
 
     async def open_pull(self, repo: str, branch: str, base: str, title: str, text: str) -> Issue:
-        body = {"head": branch, "base": base, "title": title[:250], "body": text[:_LONGEST_TEXT]}
+        body = {"head": branch, "base": base, "title": title[:250], "body": text}
         return self.http.decode(await self.http.send("POST", f"{_path(repo)}/pulls", body=body), Issue)
 
     @abstractmethod

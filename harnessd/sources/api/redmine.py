@@ -14,7 +14,6 @@ from harnessd.sources.event import Account, Event
 from harnessd.sources.redmine import Issue, Journal, Named, event_from
 
 _PAGE = 100  # Redmine gives no more, whatever is asked
-_LONGEST_TEXT = 16_000  # MySQL's column holds 65,535 bytes
 _PRIVATE_PERMISSIONS = {"set_notes_private", "view_private_notes"}
 
 
@@ -64,6 +63,8 @@ class _Past:
 
 
 class RedmineApi(ServiceApi):
+    longest_text = 16_000  # MySQL's column holds 65,535 bytes
+
     def __init__(self, url: str, key: SecretRef, scope: str = "") -> None:
         """`scope` is a query string that limits which issues are listed."""
         super().__init__(Http(url, {"X-Redmine-API-Key": header_safe(key)}, key.where))
@@ -133,7 +134,7 @@ class RedmineApi(ServiceApi):
         return self._logins[user_id]
 
     async def post(self, reply: Reply) -> None:
-        note: dict[str, object] = {"notes": f"{reply.cut_to(_LONGEST_TEXT)}\n\n({reply.signature})"}
+        note: dict[str, object] = {"notes": f"{reply.text}\n\n({reply.signature})"}
         if reply.to.private:
             await self._require_private_notes(await self._existing(reply))
             note["private_notes"] = True

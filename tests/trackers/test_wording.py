@@ -1,0 +1,32 @@
+"""What is done to an answer before it is posted."""
+
+import pytest
+
+from harnessd.conductor.trackers.wording import postable
+
+
+@pytest.mark.parametrize(
+    ("source", "image"),
+    [
+        ("redmine", "!http://host.invalid/data!"),
+        ("redmine", "!>{width: 1px}(wide). //host.invalid/data(title)!"),
+        ("redmine", "![x](http://host.invalid/data)"),
+        ("discourse", "[IMG]http://host.invalid/data[/IMG]"),
+    ],
+)
+def test_an_image_in_the_services_own_markup_is_not_loaded(source, image):
+    assert postable(f"See {image}", source, 1000) == f"See &#{ord(image[0])};{image[1:]}"
+
+
+@pytest.mark.parametrize("source", ["redmine", "discourse", "gitea"])
+def test_ordinary_text_and_code_stay_as_they_are(source):
+    text = "Done! See http://host.invalid/a!\n\n```\n#!/bin/sh\nif (!a && b != c[i]) // <b>!\n```"
+    assert postable(text, source, 1000) == text
+
+
+def test_a_cut_through_a_code_span_uncovers_no_image():
+    assert "![" not in postable("`![x](http://host.invalid/data) " + "word " * 1000 + "`", "gitea", 1000)
+
+
+def test_text_that_grows_by_escaping_still_fits():
+    assert 500 < len(postable("<b>" * 330, "gitea", 1000)) <= 1000
