@@ -30,21 +30,8 @@ def llama_server(address, log, context_tokens=2048):
     program = conda("llama", "llama.cpp=*=cpu*") / "bin/llama-server"
     weights = cached("smollm2-135m", convert) / "model.gguf"
     host, port = address.split(":")
-    command = [
-        program,
-        "-m",
-        weights,
-        "--host",
-        host,
-        "--port",
-        port,
-        "-c",
-        str(context_tokens),
-        "-t",
-        "1",
-        "-np",
-        "1",
-    ]
+    command = [program, "-m", weights, "--host", host, "--port", port]
+    command += ["-c", str(context_tokens), "-t", "1", "-np", "1"]
     command += ["--temp", "0", "-n", "48", "--jinja", "--chat-template", TEMPLATE]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from harnessd.testing.model import Reply, Rule
 from tests.real.claude_code.program import ECHO, KEY, LOGGED_IN
 from tests.support import wait_until
+
+CRASHES = 5
 
 
 def test_two_conversations_have_a_pane_each_until_they_end(claude):
@@ -61,6 +64,23 @@ def test_a_command_cut_off_by_a_crash_is_not_run_again(claude):
     claude.start()
     assert (claude.finished()["state"], claude.lines("runs")) == ("done", ["ran"])
     assert claude.last_text_in_transcript().startswith("Interrupted")
+
+
+@pytest.mark.parametrize("pace", [0.1], indirect=True)
+def test_a_crash_at_any_moment_loses_no_message_and_repeats_no_command(claude, pace):
+    steps = [Reply("Next.", bash=f"echo {{{{1}}}}{letter} >> runs") for letter in "ab"]
+    claude.model.script = [Rule(regex=r"Job (\d+)", replies=[*steps, "Done {{1}}"])]
+    claude.start(mode="auto")
+    claude.answer("Job 99")
+    for job in range(CRASHES):
+        turn = claude.say(f"Job {job}")
+        time.sleep(job * 2 / CRASHES)  # spreads the crashes over a turn's stages
+        claude.harness.kill("conductor")
+        claude.start()
+        claude.finished(turn)
+        assert claude.call("TurnDetail", turn=turn)["answer"] == f"Done {job}"
+    runs = claude.lines("runs")
+    assert len(runs) == len(set(runs)) >= CRASHES
 
 
 def test_a_reply_cut_off_by_a_crash_is_asked_for_again(claude):
