@@ -22,10 +22,10 @@ from harnessd.testing.harness import TemporaryHarness
 from tests.real.programs import apt
 from tests.support import wait_until
 
-_SECONDS = 3
+_SECONDS = 6  # long enough for the receiver to index its log of keys
 _ROUNDS = 3
-_REQUESTS = 60_000  # more than either server answers in one round
-_LARGE_REQUESTS = 4_000
+_REQUESTS = 90_000  # more than either server answers in one round
+_LARGE_REQUESTS = 6_000
 _STORED = 1_000_000
 
 

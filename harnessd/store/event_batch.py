@@ -94,6 +94,10 @@ class EventBatch:
             self._failure = None
 
     def close(self) -> None:
+        if not self._connection.in_transaction:
+            with suppress(StoreUnavailable):
+                self._keys.finish_moving()
+                self.commit()
         self._connection.close()
 
     def _run(self, statement: str, values: Mapping[str, object]) -> sqlite3.Cursor:

@@ -16,8 +16,8 @@ from harnessd.store.schema.events import event_keys, new_event_keys
 
 MOST_IN_MEMORY = 32_768
 _KEY_BYTES = 12
-# So many are indexed with each new event, so that no delivery waits for them all.
-_STEP = 8
+# So many are indexed with each new event: one more than it adds, and no delivery waits for them all.
+_STEP = 3
 
 
 def compiled(statement: ClauseElement) -> str:
@@ -66,6 +66,11 @@ class Keys:
             self._index_some()
         elif len(self._new) >= MOST_IN_MEMORY:
             self._moving, self._moving_last = sorted(self._new), event_id
+
+    def finish_moving(self) -> None:
+        """Before stopping, or a receiver that exits when idle would start the move over for ever."""
+        while self._moving:
+            self._index_some()
 
     def _index_some(self) -> None:
         for key in self._moving[-_STEP:]:

@@ -48,3 +48,15 @@ def test_two_receivers_that_restart_and_fail_at_random_agree_on_what_is_stored(t
         batch.close()
     with closing(sqlite3.connect(database.path)) as raw:
         assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] < 200 < len(committed)
+
+
+def test_the_log_stays_short_when_each_run_stores_one_event(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_keys, "MOST_IN_MEMORY", 20)
+    database = open_database(tmp_path / "db", synced=False)
+    for number in range(50):
+        event = Event(source="gitea", kind="push", digest=str(number))
+        with closing(EventBatch(database)) as batch:
+            batch.append(event, Decision("ignore"), event_keys.keys_of(event), pending=False)
+            batch.commit()
+    with closing(sqlite3.connect(database.path)) as raw:
+        assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] < 20
