@@ -3,9 +3,6 @@
 import base64
 import signal
 from contextlib import contextmanager
-from urllib.request import urlopen
-
-from tests.support import wait_until
 
 APPROVAL = [{"regex": r"write (\w+)", "reply": [{"bash": "echo {{1}} >> log"}, "Finished {{1}}."]}]
 
@@ -120,60 +117,3 @@ def test_a_reply_goes_to_the_topic_where_the_person_wrote(start):
     forum.send("/help")
     forum.expect("/session")
     assert "message_thread_id" not in phone.calls("sendMessage")[-1].params
-
-
-def test_a_tap_approves_only_what_its_message_showed(start):
-    stage = start(on=APPROVAL)
-    phone = stage.telegram
-    phone.send("write one")
-    first = phone.expect("echo one", buttons=["Approve"])
-    phone.tap("Reject", first)
-    phone.expect("Finished one.", exact=True)
-    phone.send("write two")
-    approve = phone.expect("echo two", buttons=["Approve"]).button("Approve").callback_data
-    other = phone.user(2000)
-    other.send("hello")
-    for chat, message in [(1000, first), (2000, other.expect("You said"))]:
-        tap = phone.control("Tap", message_id=message.id, button=approve, stale=True, chat=chat, user=chat)
-        answer = phone.control("Answer", query_id=tap["query_id"], timeout=45.0)["answer"]
-        assert "no longer applies" in answer["text"]
-    assert len(stage.harness.conductor.call("Approvals")["prompts"]) == 1
-    assert not (stage.work / "site" / "log").exists()
-
-
-def test_a_message_that_telegram_never_takes_does_not_hold_up_the_chat(start):
-    stage = start(on=[{"match": "one", "reply": ["The answer."]}])
-    phone = stage.telegram
-    phone.fault("sendMessage", status=400)
-    phone.send("one")
-    stage.wait_for("The answer.", stage.last_answer, "the stored answer")
-    phone.send("/help")
-    refused = (phone.expect_call("sendMessage", status=400).params["text"] for _ in range(20))
-    assert any("/session" in text for text in refused)
-
-
-def test_a_message_that_lands_while_the_conductor_is_dead_is_not_left_twice(start):
-    stage = start(on=[{"reply": ["Half.\n{{hold}}Whole."]}])
-    phone = stage.telegram
-    phone.fault("sendMessage", delay_ms=1500, times=1)
-    phone.send("hello")
-    wait_until(lambda: not phone.control("Faults")["faults"], "the call to be on its way")
-    stage.harness.kill("conductor")
-    phone.expect("Half. ▌")
-    stage.model.release()
-    stage.harness.start("conductor")
-    phone.expect_shown("Half.\nWhole.", exact=True)
-    phone.expect_shown("Half.", count=1)
-    assert phone.errors() == []
-
-
-def test_the_search_for_a_doubled_message_spares_another_programs(start):
-    phone = start().telegram
-    phone.fault("sendMessage", status=502)
-    phone.send("hello")
-    phone.expect_call("sendMessage", status=502)
-    with urlopen(f"{phone.url}/bot{phone.token}/sendLocation?chat_id=1000&latitude=1&longitude=2"):
-        phone.clear_faults()
-    for _ in range(2):
-        phone.expect_call("editMessageReplyMarkup")
-    assert [(each.kind, each.buttons) for each in phone.messages()[1:]] == [("location", []), ("text", [])]

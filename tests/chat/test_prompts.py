@@ -1,0 +1,59 @@
+from tests.events.deliveries import SECRET, comment_payload, gitea
+
+APPROVAL = [{"regex": r"write (\w+)", "reply": [{"bash": "echo {{1}} >> log"}, "Finished {{1}}."]}]
+
+
+def test_a_tap_approves_only_what_its_message_showed(start):
+    stage = start(on=APPROVAL)
+    phone = stage.telegram
+    phone.send("write one")
+    first = phone.expect("echo one", buttons=["Approve"])
+    phone.tap("Reject", first)
+    phone.expect("Finished one.", exact=True)
+    phone.send("write two")
+    approve = phone.expect("echo two", buttons=["Approve"]).button("Approve").callback_data
+    other = phone.user(2000)
+    other.send("hello")
+    for chat, message in [(1000, first), (2000, other.expect("You said"))]:
+        tap = phone.control("Tap", message_id=message.id, button=approve, stale=True, chat=chat, user=chat)
+        answer = phone.control("Answer", query_id=tap["query_id"], timeout=45.0)["answer"]
+        assert "no longer applies" in answer["text"]
+    assert len(stage.harness.conductor.call("Approvals")["prompts"]) == 1
+    assert not (stage.work / "site" / "log").exists()
+
+
+def test_an_approval_given_with_harnessctl_closes_in_the_chat(start):
+    stage = start(on=APPROVAL)
+    phone = stage.telegram
+    phone.send("write one")
+    phone.expect("echo one", buttons=["Approve"])
+    (session,) = stage.harness.ctl("sessions")
+    assert (session["slot"], session["foreground"], session["busy"]) == (1, True, True)
+    stage.harness.ctl("approve", stage.harness.conductor.call("Approvals")["prompts"][0]["id"])
+    phone.expect_shown("Finished one.", exact=True)
+    phone.expect_shown("Approved by", buttons=[])
+
+
+def test_the_prompts_of_an_events_turn_reach_every_user_and_swallow_no_text(start):
+    question = {"name": "ask_user", "arguments": {"question": "Which colour?"}}
+    stage = start(
+        on=[
+            {
+                "match": "paint it",
+                "reply": [{"calls": [question]}, {"bash": "echo '{{result}}' >> log"}, "Done."],
+            }
+        ],
+        config={"events": {"gitea": {"secret": f"literal:{SECRET}", "actors": ["*"], "mention": "@agent"}}},
+    )
+    phone, other = stage.telegram, stage.telegram.user(2000)
+    other.send("/start")
+    stage.harness.start("events")
+    assert gitea("issue_comment", comment_payload("@agent paint it")).to(stage.harness).status == 200
+    asked = phone.expect_shown("Which colour?")[-1]
+    phone.send("hello")
+    phone.expect("You said: hello", exact=True)
+    phone.send("Orange", reply_to=asked)
+    other.expect_shown("Answered by telegram:1000: Orange")
+    phone.expect_shown("echo 'Orange'", buttons=["Approve"])
+    other.tap("Reject")
+    phone.expect_shown("Rejected by telegram:2000", buttons=[])
