@@ -1,11 +1,10 @@
 """Each way into a chat, on a new chat and on a long one, with an instant model."""
 
 import asyncio
-import itertools
 import json
 import statistics
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 
@@ -27,7 +26,7 @@ from harnessd.tui.transcript import Transcript
 from harnessd.web.trees import LiveTrees
 
 _TOKEN = "bench-token"
-_SAMPLES = 15
+_SAMPLES = 25
 _LONG_CHAT = 20_000
 _LONG_REPLY_SECTIONS = 100
 _PEER_ENTRIES = 20
@@ -35,10 +34,6 @@ _SECTION = (
     "## Step {0}\n\nRun **this** in `src/{0}`, then read on.\n\n- one\n- two\n\n```sh\nmake test-{0}\n```\n\n"
 )
 _SIZE = (100, 40)
-# Between samples, so that one turn's frames are not paced for those of the turn before.
-_PAUSE_SECONDS = 0.15
-
-Timed = Callable[[], Awaitable[object]]
 
 
 def run() -> list[Row]:
@@ -64,19 +59,22 @@ class _Interfaces:
 
     async def rows(self) -> list[Row]:
         async with self._http:
-            return [*await self._replies(), *await self._openings()]
+            return [*await self._openings(), *await self._replies()]
 
     async def _replies(self) -> list[Row]:
         rows = []
         for participant, chat in (("new", "new chat"), ("long", f"{_LONG_CHAT:,} entries")):
             local = Local(participant, self._harness.conductor.path)
             remote = Remote(participant, f"{self._harness.web_url}/?token={_TOKEN}")
-            socket_ms = await _reply_ms(local)
-            others = {
-                "page": await _reply_ms(_Page(self._http, participant)),
-                "tui --url": await _reply_ms(remote),
-                "A2A": await _median_ms(partial(self._send_over_a2a, participant)),
-            }
+            others = await _medians_ms(
+                {
+                    "socket": partial(_exchange, local),
+                    "page": partial(_exchange, _Page(self._http, participant)),
+                    "tui --url": partial(_exchange, remote),
+                    "A2A": partial(_timed, partial(self._send_over_a2a, participant)),
+                }
+            )
+            socket_ms = others.pop("socket")
             await remote.close()
             rows += [
                 Row(
@@ -99,10 +97,12 @@ class _Interfaces:
 
     async def _openings(self) -> list[Row]:
         local = Local("long", self._harness.conductor.path)
-        socket_ms = await _median_ms(partial(_first_update, local))
-        page_ms = await _median_ms(partial(_first_update, _Page(self._http, "long")))
-        short_ms, long_ms = [await _median_ms(partial(self._open_tui, each), 3) for each in ("short", "long")]
-        widgets_ms = await _median_ms(_open_markdown_widgets, 3)
+        readers: dict[str, Connection | _Page] = {"socket": local, "page": _Page(self._http, "long")}
+        firsts = {name: partial(_timed, partial(_first_update, each)) for name, each in readers.items()}
+        socket_ms, page_ms = (await _medians_ms(firsts)).values()
+        screens = {each: partial(_timed, partial(self._open_tui, each)) for each in ("short", "long")}
+        screens["widgets"] = partial(_timed, _open_markdown_widgets)
+        short_ms, long_ms, widgets_ms = (await _medians_ms(screens, 5)).values()
         return [
             Row(f"open {_LONG_CHAT:,} entries, page", page_ms, "ms", socket_ms, "the control socket"),
             Row(
@@ -152,7 +152,7 @@ async def _first_update(connection: Connection | _Page) -> None:
         await anext(updates)
 
 
-async def _reply_ms(connection: Connection | _Page) -> float:
+async def _exchange(connection: Connection | _Page) -> float:
     async with aclosing(connection.watch()) as updates:
         await anext(updates)
 
@@ -164,7 +164,7 @@ async def _reply_ms(connection: Connection | _Page) -> float:
                 if replied and not update["sessions"][0]["busy"]:
                     return
 
-        return await _median_ms(exchange)
+        return await _timed(exchange)
 
 
 async def _open_markdown_widgets() -> None:
@@ -179,32 +179,34 @@ async def _open_markdown_widgets() -> None:
 
 def _growing_reply() -> list[Row]:
     """What one more section costs at the end of a long reply, beside what it costs in a short one."""
-    trees, canvas, view = LiveTrees(), Canvas(_SIZE[0], DARK), EntryView({})
+    rows = []
+    renderers: dict[str, Callable[[], Callable[[Json], object]]] = {
+        "page": lambda: LiveTrees().render,
+        "TUI": _drawer,
+    }
+    for name, renderer in renderers.items():
+        replies = {sections: renderer() for sections in (1, _LONG_REPLY_SECTIONS)}
+        times: dict[int, list[float]] = {sections: [] for sections in replies}
+        for added in range(_SAMPLES):
+            for sections, render in replies.items():
+                text = "".join(map(_SECTION.format, range(sections + added)))
+                began = time.perf_counter()
+                render({"id": 1, "kind": "reply", "state": "live", "text": text, "activity": "", "tools": []})
+                times[sections].append((time.perf_counter() - began) * 1000)
+        short, long = map(statistics.median, times.values())
+        label = f"a frame of a {len(text) // 1000} KB reply, {name}"
+        rows.append(Row(label, long, "ms", short, "a short reply", at_most=2))
+    return rows
+
+
+def _drawer() -> Callable[[Json], object]:
+    canvas, view = Canvas(_SIZE[0], DARK), EntryView({})
 
     def draw(entry: Json) -> None:
         view.update(entry)
         view.lines(canvas)
 
-    rows = []
-    steps: dict[str, Callable[[Json], object]] = {"page": trees.render, "TUI": draw}
-    for name, step in steps.items():
-        times = []
-        for text in itertools.accumulate(map(_SECTION.format, range(_LONG_REPLY_SECTIONS))):
-            began = time.perf_counter()
-            step({"id": 1, "kind": "reply", "state": "live", "text": text, "activity": "", "tools": []})
-            times.append((time.perf_counter() - began) * 1000)
-        late, early = statistics.median(times[-10:]), statistics.median(times[2:12])
-        rows.append(
-            Row(
-                f"a frame of a {len(text):,}-character reply, {name}",
-                late,
-                "ms",
-                early,
-                "at its start",
-                at_most=2,
-            )
-        )
-    return rows
+    return draw
 
 
 def _fill(harness: TemporaryHarness, participant: str, entries: int) -> None:
@@ -217,11 +219,15 @@ def _fill(harness: TemporaryHarness, participant: str, entries: int) -> None:
     db.close()
 
 
-async def _median_ms(work: Timed, samples: int = _SAMPLES) -> float:
-    times = []
-    for _ in range(samples):
-        await asyncio.sleep(_PAUSE_SECONDS)
-        began = time.perf_counter()
-        await work()
-        times.append((time.perf_counter() - began) * 1000)
-    return statistics.median(times)
+async def _timed(work: Callable[[], Awaitable[object]]) -> float:
+    began = time.perf_counter()
+    await work()
+    return (time.perf_counter() - began) * 1000
+
+
+async def _medians_ms(
+    measures: Mapping[str, Callable[[], Awaitable[float]]], samples: int = _SAMPLES
+) -> dict[str, float]:
+    """They take turns, so that a change in the machine's load moves all alike."""
+    rounds = [{name: await measure() for name, measure in measures.items()} for _ in range(samples)]
+    return {name: statistics.median(each[name] for each in rounds) for name in measures}

@@ -10,8 +10,11 @@ from markdown_it.token import Token
 
 from harnessd.text import printable
 
-# Longer text is shown as it is, since parsing it would freeze the screen.
-LONGEST_PARSED = 200_000
+# Text that is longer, or has more markup, is shown as it is, since parsing it would freeze the screen.
+_LONGEST = 200_000
+_MOST_WORK = 40_000
+_WORK_BY_CHARACTER = {"[": 10, "\n": 5, "|": 4, "*": 1, "_": 1, "`": 1, ">": 1}
+_MOST_CELLS = 50_000
 # So is a block nested deeper, whose text would be indented off the screen.
 _DEEPEST = 20
 _SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
@@ -41,8 +44,11 @@ class Document:
         text = printable(text)
         if text == self._text:
             return len(self.blocks)
+        if _is_too_much(text):
+            self.blocks, self._text = [Block(0, _verbatim(text))], text
+            return 0
         kept = max(0, len(self.blocks) - _OPEN_BLOCKS)
-        if not text.startswith(self._text) or len(text) > LONGEST_PARSED or self._defines_links:
+        if not text.startswith(self._text) or self._defines_links:
             kept = 0
         found: dict[str, object] = {}
         blocks = list(_parse(text, self.blocks[kept].start if kept else 0, found))
@@ -56,9 +62,6 @@ class Document:
 
 
 def _parse(text: str, start: int, found: dict[str, object]) -> Iterator[Block]:
-    if len(text) > LONGEST_PARSED:
-        yield Block(0, _verbatim(text))
-        return
     line_starts = [start, *(start + each.end() for each in re.finditer("\n", text[start:])), len(text)]
     tokens: list[Token] = []
     for token in _parser.parse(text[start:], found):
@@ -72,6 +75,17 @@ def _parse(text: str, start: int, found: dict[str, object]) -> Iterator[Block]:
 
 def _verbatim(text: str) -> list[Token]:
     return [Token("code_block", "code", 0, content=text, block=True)]
+
+
+def _is_too_much(text: str) -> bool:
+    if (
+        len(text) > _LONGEST
+        or sum(text.count(each) * work for each, work in _WORK_BY_CHARACTER.items()) > _MOST_WORK
+    ):
+        return True
+    # A table's short rows are filled up to the width of its head.
+    lines = text.split("\n") if "|" in text else []
+    return len(lines) * max((line.count("|") for line in lines), default=0) > _MOST_CELLS
 
 
 def _is_too_deep(tokens: list[Token]) -> bool:

@@ -1,6 +1,7 @@
 """The screen: shows a chat's entries, and passes on what is said and pressed."""
 
 import asyncio
+import time
 from collections.abc import Awaitable
 from contextlib import aclosing
 
@@ -135,9 +136,11 @@ class ChatApp(App[None]):
             try:
                 async with aclosing(frames(self._connection.watch())) as updates:
                     async for update in updates:
+                        began = time.monotonic()
                         self._show(update, is_first)
                         is_first, pause = False, _FIRST_RETRY_SECONDS
-                        await asyncio.sleep(_FRAME_SECONDS)
+                        # However long a frame takes, the keyboard gets as much time.
+                        await asyncio.sleep(max(_FRAME_SECONDS, time.monotonic() - began))
                 raise Unreachable("the connection was closed")
             except Unreachable as error:
                 problem, pause = f"{error.message}. Reconnecting…", min(pause * 2, _LONGEST_RETRY_SECONDS)

@@ -8,6 +8,7 @@ from functools import cache
 from markdown_it.token import Token
 from pygments.lexers import get_all_lexers  # type: ignore[import-untyped]
 from rich import markdown
+from rich.cells import chop_cells, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.segment import Segment
@@ -25,6 +26,7 @@ from harnessd.text import one_line, printable
 # Highlighting is redone for each piece of a growing block.
 _LONGEST_HIGHLIGHTED = 8000
 _CALLS_LISTED = 8
+_BLANK = Strip([])
 _MARKS = {"done": "✓", "failed": "✕", "denied": "⊘", "interrupted": "…"}
 
 
@@ -83,7 +85,7 @@ class EntryView:
             self._canvas, self._lines, self._blocks = canvas, None, {}
         if self._lines is None:
             drawn = self._reply(canvas) if self.entry["kind"] == "reply" else _plain(self.entry, canvas)
-            self._lines = [*drawn, Strip([])]
+            self._lines = [*drawn, _BLANK]
         return self._lines
 
     def _reply(self, canvas: Canvas) -> list[Strip]:
@@ -93,7 +95,7 @@ class EntryView:
             block: self._blocks.get(block) or _block(block, canvas) for block in self._document.blocks
         }
         parts = [_calls(entry["tools"], canvas), *self._blocks.values()]
-        lines = [line for part in parts if part for line in (Strip([]), *part)][1:]
+        lines = [line for part in parts if part for line in (_BLANK, *part)][1:]
         if entry["state"] == "live":
             doing = Text.assemble(("● ", palette.accent), (one_line(entry["activity"]), palette.muted))
             lines += canvas.lines(doing)
@@ -168,7 +170,12 @@ class _Code(markdown.CodeBlock):
                 background_color=self.panel,
             )
         else:
-            yield Padding(Text(code), (0, 1), style=f"on {self.panel}")
+            # Not Text, whose wrapping at words is slow.
+            style, width = Style(bgcolor=self.panel), max(2, options.max_width - 2)
+            for line in code.expandtabs(4).split("\n"):
+                for piece in chop_cells(line, width) or [""]:
+                    yield Segment(f" {set_cell_size(piece, width)} ", style)
+                    yield Segment.line()
 
 
 @cache

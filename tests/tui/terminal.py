@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import signal
 import struct
 import subprocess
 import sys
@@ -54,6 +55,18 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._ours, keys.encode())
+
+    def resize(self, columns, lines):
+        self.screen.resize(lines, columns)
+        self.screen.reset()
+        fcntl.ioctl(self._ours, termios.TIOCSWINSZ, struct.pack("4H", lines, columns, 0, 0))
+        self.process.send_signal(signal.SIGWINCH)
+
+    def drag(self, text):
+        """Select `text` with the mouse."""
+        y, row = next((y, row) for y, row in enumerate(self.text.split("\n"), 1) if text in row)
+        start, end = row.index(text) + 1, row.index(text) + len(text) + 1
+        self.type(f"\x1b[<0;{start};{y}M\x1b[<32;{end};{y}M\x1b[<0;{end};{y}m")
 
     def say(self, text):
         self.type(text + ENTER)

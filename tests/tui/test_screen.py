@@ -1,5 +1,7 @@
 """What a person sees and does in the TUI."""
 
+import base64
+
 import pytest
 
 from harnessd.testing.model import Reply
@@ -88,6 +90,22 @@ def test_paging_reaches_the_start_of_a_long_chat_and_stays_there(rig, who):
         terminal.wait(lambda: "/n0x" in terminal.text or terminal.type(PAGE_UP))
         rig.call("Say", text="/auto", participant=who)
         terminal.shows("#1 · auto", "/n0x")
+
+
+def test_a_selection_is_copied_and_the_end_stays_in_view_on_a_resize(rig, who):
+    rig.replies("word " * 400 + "\n\nCopy this")
+    rig.finished(rig.say("Go", who))
+    with opened(rig, who) as terminal:
+        terminal.shows("Copy this", "#1 idle")
+        terminal.drag("Copy this")
+        row = next(y for y, row in enumerate(terminal.text.split("\n")) if "Copy this" in row)
+        terminal.wait(
+            lambda: any(cell.reverse for cell in terminal.screen.buffer[row].values()), "the selection"
+        )
+        terminal.type(ctrl("c"))
+        terminal.wait(lambda: b"\x1b]52;c;" + base64.b64encode(b"Copy this") in terminal.output, "the copy")
+        terminal.resize(40, 16)
+        terminal.shows("Copy this", "Quit")
 
 
 def test_a_wrong_token_is_shown(rig, who):

@@ -1,6 +1,7 @@
 """Starting and stopping, the generated token, and the fake's view with no conductor."""
 
 import os
+import socket
 import stat
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
+from tests.service.activation import Activated
 from tests.support import wait_until
 from tests.web.rig import TOKEN, running
 
@@ -76,6 +78,18 @@ def test_the_fake_is_shown_and_driven_with_no_conductor_and_a_stop_ends_its_stre
             assert "conductor is not running" in rig.api("conductor/WatchActivity").json()["error"]
             assert rig.harness.stop("web") == 0
             assert not any("error" in state for state in states)
+
+
+def test_on_an_inherited_socket_it_exits_when_idle_and_the_next_run_answers(harness):
+    harness.configure(idle_exit_seconds=0.3, web={"listen": harness.web_address, "token": f"literal:{TOKEN}"})
+    request = f"GET /?token={TOKEN} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    with Activated(harness, "web") as web:
+        for _ in range(2):
+            with socket.create_connection(web.sockets["http"].getsockname(), timeout=60) as visitor:
+                visitor.sendall(request)
+                process = web.start()
+                assert visitor.recv(100).startswith(b"HTTP/1.1 200")
+            assert process.wait(60) == 0
 
 
 def test_a_visitor_who_leaves_leaves_no_stream_open(rig, who):

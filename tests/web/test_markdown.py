@@ -8,7 +8,6 @@ import pytest
 
 from harnessd.frontend.extension import LiveTexts
 from harnessd.frontend.frames import frames
-from harnessd.frontend.markdown import LONGEST_PARSED
 from harnessd.tui.drawing import DARK, Canvas, EntryView
 from harnessd.web.trees import LiveTrees, tree
 
@@ -119,8 +118,12 @@ def test_deep_nesting_is_shown_and_loses_no_text(text):
     )
 
 
-def test_a_huge_reply_is_shown_unparsed():
-    text = "*a* " * LONGEST_PARSED
+@pytest.mark.parametrize(
+    "text",
+    ["a " * 100_001, "[" * 5000, "\n\na" * 5000, "|a" * 300 + "\n" + "|-" * 300 + "\na" * 300],
+    ids=len,
+)
+def test_a_reply_that_would_take_long_to_parse_is_shown_as_it_is(text):
     assert tree(text) == [["pre", {}, text]]
 
 

@@ -37,7 +37,12 @@ class Methods:
         self._trackers = trackers
         self._parts = parts
         self._changes = Changes()
-        self._db.on_commit.append(self._changes.notify)
+        self._commits = 0
+        self._db.on_commit.append(self._on_commit)
+
+    def _on_commit(self) -> None:
+        self._commits += 1
+        self._changes.notify()
 
 
 def acting(participant: str | None) -> Actor:

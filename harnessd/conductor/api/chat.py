@@ -66,6 +66,7 @@ class TurnUpdate(TypedDict):
     state: str
     entries: list[Entry]
     answer: str
+    delay: str  # why it is still queued, if that is known
     ending: str
     asks: list[Ask]
     latest_turn: int
@@ -118,24 +119,27 @@ class ChatMethods(Methods):
         actor = acting(participant)
         with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
-        live: dict[int, Entry] = {}
-        calls_sent_at: dict[int, object] = {}
+        entries: list[Entry] = []
         revision = None
-        async with aclosing(self._frames(chat)) as changes:
-            async for _ in changes:
-                with self._db.read() as connection:
-                    if revision is None:
-                        stored = chats.latest_entries(connection, chat.id, _ENTRIES_AT_FIRST)
-                    else:
-                        stored = chats.changed_since(connection, chat.id, revision)
-                    revision = chats.get(connection, chat.id).revision
-                    sessions = self._chats.roster.sessions(connection, chat.id)
-                    merged = live | {entry.id: entry for entry in stored}
-                    entries = [self._chats.feed.view(merged[entry_id]) for entry_id in sorted(merged)]
-                    live = {entry.id: entry for entry in entries if entry.state == "live"}
-                    tools = _calls(connection, entries, calls_sent_at)
+        async with aclosing(self._frames(chat)) as frames:
+            async for has_committed in frames:
+                entries, tools = [entry for entry in entries if entry.state == "live"], []
+                if has_committed:
+                    with self._db.read() as connection:
+                        if revision is None:
+                            stored = chats.latest_entries(connection, chat.id, _ENTRIES_AT_FIRST)
+                        else:
+                            stored = chats.changed_since(connection, chat.id, revision)
+                        revision = chats.get(connection, chat.id).revision
+                        sessions = self._chats.roster.sessions(connection, chat.id)
+                        merged = {entry.id: entry for entry in entries + stored}
+                        entries = [merged[entry_id] for entry_id in sorted(merged)]
+                        tools = _calls(connection, entries)
                 yield ChatUpdate(
-                    entries=entries, sessions=sessions, commands=self._chats.commands.offered(), tools=tools
+                    entries=self._shown(entries),
+                    sessions=sessions,
+                    commands=self._chats.commands.offered(),
+                    tools=tools,
                 )
 
     @varlinkmethod(delay_generator=False)
@@ -147,9 +151,12 @@ class ChatMethods(Methods):
         actor = acting(participant)
         with self._db.read() as connection:
             _, chat = self._own_turn(connection, actor, turn)
-        async with aclosing(self._frames(chat)) as changes:
-            async for _ in changes:
-                update = self._turn_update(chat, turn)
+        async with aclosing(self._frames(chat)) as frames:
+            async for has_committed in frames:
+                if has_committed:
+                    update = self._turn_update(chat, turn)
+                else:
+                    update["entries"] = self._shown(update["entries"])
                 if update["state"] not in turns.UNFINISHED:
                     raise LastResult(update)
                 yield update
@@ -162,12 +169,16 @@ class ChatMethods(Methods):
             self._engine.cancel(connection, found, actor)
         return self._turn_update(chat, turn)
 
-    async def _frames(self, chat: Chat) -> AsyncGenerator[None, None]:
-        """Yields at once and after each change, but no faster than a screen needs."""
-        due = 0.0
+    async def _frames(self, chat: Chat) -> AsyncGenerator[bool, None]:
+        """Yields at once and after each change, but no faster than a screen needs.
+
+        False means that only live text has changed, so that the database need not be asked.
+        """
+        due, seen = 0.0, None
         async with aclosing(self._chats.feed.changes[chat.id].follow()) as changes:
             async for _ in changes:
-                yield
+                has_committed, seen = self._commits != seen, self._commits
+                yield has_committed
                 now = time.monotonic()
                 due = max(due, now - _FRAMES_AT_ONCE * _FRAME_SECONDS) + _FRAME_SECONDS
                 await asyncio.sleep(max(0, due - now))
@@ -181,9 +192,10 @@ class ChatMethods(Methods):
                 turn=turn.id,
                 room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
                 state=turn.state,
-                entries=[
-                    self._chats.feed.view(entry) for entry in chats.replies_of_turn(connection, turn.id)
-                ],
+                entries=self._shown(chats.replies_of_turn(connection, turn.id)),
+                delay=(turn.detail or self._engine.held_because(connection, turn.conversation_id))
+                if turn.state == "queued"
+                else "",
                 answer=turn.answer,
                 ending=ending(turn),
                 latest_turn=latest.id,
@@ -212,23 +224,17 @@ class ChatMethods(Methods):
         return turn, chats.get(connection, chat_id)
 
     def _changed(self, connection: Connection, before: Chat) -> list[Entry]:
-        return [
-            self._chats.feed.view(entry)
-            for entry in chats.changed_since(connection, before.id, before.revision)
-        ]
+        return self._shown(chats.changed_since(connection, before.id, before.revision))
+
+    def _shown(self, entries: list[Entry]) -> list[Entry]:
+        return [self._chats.feed.view(entry) for entry in entries]
 
 
-def _calls(connection: Connection, entries: list[Entry], sent_at: dict[int, object]) -> list[ToolCall]:
-    """Of the entries' latest turns. `sent_at` keeps a reply that has only grown from costing a query."""
-    marks = {
-        entry.turn_id: (entry.revision, entry.activity)
-        for entry in entries
-        if entry.turn_id and entry.kind == "reply"
-    }
-    changed = [turn_id for turn_id, mark in marks.items() if sent_at.get(turn_id) != mark]
-    sent_at.clear()
-    sent_at.update(marks)
-    return [call for turn_id in changed[-_TURNS_WITH_CALLS:] for call in ended_calls(connection, turn_id)]
+def _calls(connection: Connection, entries: list[Entry]) -> list[ToolCall]:
+    turn_ids = dict.fromkeys(entry.turn_id for entry in entries if entry.turn_id and entry.kind == "reply")
+    return [
+        call for turn_id in list(turn_ids)[-_TURNS_WITH_CALLS:] for call in ended_calls(connection, turn_id)
+    ]
 
 
 def _decoded(file: File) -> Attachment:

@@ -90,7 +90,10 @@ def _sequel(turn: Json) -> Json:
 
 
 def _activity(turn: Json) -> str:
-    return next((entry["activity"] for entry in turn["entries"] if entry["state"] == "live"), "")
+    activity: str = next(
+        (entry["activity"] for entry in turn["entries"] if entry["state"] == "live"), turn["delay"]
+    )
+    return activity
 
 
 def _replies(turn: Json) -> list[tuple[str, bool]]:
