@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 CURSOR = "▌"
 _TEXT_WIDTH = 60
+_EXTRAS = frozenset({"reply_to", "edit_date", "pinned", "reactions", "media", "button_rows"})
 _TELLING_FIELDS = ("file_name", "question", "title", "value", "phone_number", "latitude", "longitude")
 
 
@@ -48,15 +49,12 @@ class Timeline:
 def message_text(message: Row, with_sender: bool = False) -> str:
     label = f"{message['sender']}: " if with_sender else ""
     label += "" if message["kind"] == "text" else f"<{_kind(message)}> "
-    marks = [word for key, word in (("edit_date", "edited"), ("pinned", "pinned")) if key in message]
-    marks += [f"{reaction['emoji']}{reaction['count']}" for reaction in message.get("reactions", ())]
-    if "reply_to" in message:
-        marks.insert(0, f"reply to #{message['reply_to']}")
     lines = f"{label}{message['text']}".rstrip().split("\n")
-    lines[-1] += f"  ({', '.join(marks)})" if marks else ""
-    options = message.get("media", {}).get("options", ())
-    lines += (f"{index}: {option['text']} ({option['voter_count']})" for index, option in enumerate(options))
-    lines += map(_row, message.get("button_rows", ()))
+    if not _EXTRAS.isdisjoint(message):
+        lines[-1] += _marks(message)
+        options = message.get("media", {}).get("options", ())
+        lines += (f"{n}: {option['text']} ({option['voter_count']})" for n, option in enumerate(options))
+        lines += map(_row, message.get("button_rows", ()))
     lead = f"#{message['message_id']:<4} {message['from']:<4}  "
     return lead + f"\n{' ' * len(lead)}".join(map(one_line, lines))
 
@@ -99,6 +97,13 @@ def fields_text(fields: Row) -> str:
     return one_line(
         " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
     )
+
+
+def _marks(message: Row) -> str:
+    marks = [f"reply to #{message['reply_to']}"] if "reply_to" in message else []
+    marks += [word for key, word in (("edit_date", "edited"), ("pinned", "pinned")) if key in message]
+    marks += [f"{reaction['emoji']}{reaction['count']}" for reaction in message.get("reactions", ())]
+    return f"  ({', '.join(marks)})" if marks else ""
 
 
 def _row(buttons: list[Row]) -> str:

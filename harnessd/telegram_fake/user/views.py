@@ -6,7 +6,7 @@ import msgspec
 
 from harnessd.store.fake import CallRow
 from harnessd.telegram_fake.keyboards import shown_buttons
-from harnessd.telegram_fake.objects import CONTENT_KINDS, ChatRef, JsonObject, present
+from harnessd.telegram_fake.objects import CONTENT_KINDS, ChatRef, JsonObject
 from harnessd.telegram_fake.posting import keyboard_for
 from harnessd.telegram_fake.reactions import tally
 from harnessd.telegram_fake.records import Bot, Chat, Post
@@ -32,35 +32,41 @@ def call_view(row: CallRow) -> JsonObject:
 
 
 def message_view(chat: Chat, post: Post) -> JsonObject:
-    message = post.message
-    rows = [
-        [{"text": "", "callback_data": None} | button for button in row] for row in shown_buttons(message)
-    ]
-    media = None if post.kind == "text" else getattr(message, post.kind)
-    replied, speaker = message.reply_to_message, message.sender
-    view = {
+    """`state` makes a thousand of these, so what most messages lack costs only a test."""
+    message, speaker = post.message, post.message.sender
+    view: JsonObject = {
         "message_id": message.message_id,
         "from": "bot" if post.by_bot else "user",
         "text": message.text or message.caption,
-        "buttons": [button for row in rows for button in row],
+        "buttons": (),
         "kind": post.kind,
         "date": message.date,
         "sender_id": post.author,
         "sender": speaker.first_name if speaker else chat.ref and chat.ref.title,
     }
-    return view | present(
-        entities=message.entities or message.caption_entities,
-        button_rows=rows,
-        media=post.kind in CONTENT_KINDS and (message.photo[-1] if message.photo else media),
-        service=post.kind not in CONTENT_KINDS and media,
-        edit_date=message.edit_date,
-        reply_to=replied and not replied.forum_topic_created and replied.message_id,
-        thread_id=message.message_thread_id,
-        media_group_id=message.media_group_id,
-        forwarded=bool(message.forward_origin),
-        pinned=message.message_id in chat.pinned,
-        reactions=post.reactions and [{"emoji": emoji, "count": count} for emoji, count in tally(post)],
-    )
+    if entities := message.entities or message.caption_entities:
+        view["entities"] = entities
+    if message.reply_markup:
+        blank = {"text": "", "callback_data": None}
+        rows = view["button_rows"] = [[blank | button for button in row] for row in shown_buttons(message)]
+        view["buttons"] = [button for row in rows for button in row]
+    if post.kind != "text" and (detail := getattr(message, post.kind)):
+        view["media" if post.kind in CONTENT_KINDS else "service"] = detail[-1] if message.photo else detail
+    if message.edit_date:
+        view["edit_date"] = message.edit_date
+    if (replied := message.reply_to_message) and not replied.forum_topic_created:
+        view["reply_to"] = replied.message_id
+    if message.message_thread_id:
+        view["thread_id"] = message.message_thread_id
+    if message.media_group_id:
+        view["media_group_id"] = message.media_group_id
+    if message.forward_origin:
+        view["forwarded"] = True
+    if message.message_id in chat.pinned:
+        view["pinned"] = True
+    if post.reactions and (counts := tally(post)):
+        view["reactions"] = [{"emoji": emoji, "count": count} for emoji, count in counts]
+    return view
 
 
 def state_view(world: World, who: Who, limit: int) -> JsonObject:
