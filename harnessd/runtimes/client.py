@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -47,14 +48,27 @@ class ModelClient:
             if not key.isascii():
                 raise ConfigError(f"{settings.key.where}: the key is not ASCII", "Copy it again")
             headers["Authorization"] = f"Bearer {key}"
-        self._http = httpx2.AsyncClient(
-            headers=headers,
-            timeout=httpx2.Timeout(settings.timeout_seconds, connect=settings.connect_timeout_seconds),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-        )
+        self._headers = headers
+
+    @cached_property
+    def _http(self) -> httpx2.AsyncClient:
+        """Made on first use, as loading the CA file would slow the conductor's start."""
+        settings = self._settings
+        try:
+            return httpx2.AsyncClient(
+                headers=self._headers,
+                timeout=httpx2.Timeout(settings.timeout_seconds, connect=settings.connect_timeout_seconds),
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            )
+        except (OSError, ValueError, ImportError) as error:
+            mend = "Check the variables SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
+            raise ModelError(
+                f"Cannot set up the model client ({_cause(error)})", mend, permanent=True
+            ) from None
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        if "_http" in vars(self):
+            await self._http.aclose()
 
     async def complete(
         self,

@@ -363,3 +363,9 @@ def test_listing_models_checks_the_key():
         assert using(model.url, ModelClient.list_models, key=SecretRef("literal:right-key")) == ["scripted"]
         with pytest.raises(ModelError, match="401"):
             using(model.url, ModelClient.list_models)
+
+
+def test_a_proxy_that_cannot_be_used_is_named(model, monkeypatch):
+    monkeypatch.setenv("https_proxy", "unknown://127.0.0.1:1")
+    error = failure(model, "Fine")
+    assert (error.permanent, "HTTPS_PROXY" in str(error)) == (True, True)
