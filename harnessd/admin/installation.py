@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harnessd import places
 from harnessd.admin import account, drop_ins, manager, units
-from harnessd.admin.scope import Scope
+from harnessd.admin.scope import TARGET, Scope
 from harnessd.config import Config
 from harnessd.shipped import SHIPPED
 
@@ -92,7 +92,8 @@ def _link_text(link: Path, program: Path) -> str:
 def remove(scope: Scope, program: Path) -> None:
     installed = [name for name in units.names() if (scope.units / name).exists()]
     if installed and scope.is_managed:
-        manager.systemctl(scope, "stop", *installed)
+        # The target first, which takes the daemons and their sockets down together.
+        manager.stop(scope, *sorted(installed, key=lambda name: name != TARGET))
     enabling = [link for name in units.names() for link in scope.drop_ins.glob(f"*.wants/{name}")]
     generated = [scope.drop_in(name) for name in units.names()]
     links = [scope.programs / name for name in PROGRAMS]

@@ -23,6 +23,11 @@ def systemctl(scope: Scope, *words: str) -> str:
     return done.stdout
 
 
+def stop(scope: Scope, *units: str) -> None:
+    # Or a connection to a socket that is still open would start its daemon, and cancel the stop of the other.
+    systemctl(scope, "stop", "--job-mode=replace-irreversibly", *units)
+
+
 def states(scope: Scope, units: Sequence[str]) -> dict[str, str]:
     """Each unit's state: active, inactive, failed, or one in between."""
     shown = systemctl(scope, "show", "--value", "--property=ActiveState", *units)

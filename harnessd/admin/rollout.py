@@ -13,7 +13,7 @@ from harnessd.config import Config
 def stop_unwanted(scope: Scope, names: set[str]) -> None:
     """Close the sockets of daemons that the config no longer calls for, which stops the daemons too."""
     if sockets := [unit for name in sorted(names) for unit in drop_ins.SOCKETS[name]]:
-        manager.systemctl(scope, "stop", *sockets)
+        manager.stop(scope, *sockets)
 
 
 def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:

@@ -239,6 +239,21 @@ def test_a_config_error_is_no_restart_loop_even_with_callers_waiting(system):
     assert "Linux" in system.report(system.deliver().json["id"])
 
 
+def test_a_daemon_that_is_called_all_the_time_can_be_dropped_and_uninstalled(system):
+    calling = "while :; do curl -s 127.0.0.1:8111; harnessctl state; sleep 0.01; done"
+    system.set_up(more="")
+    system.run(f"systemd-run -q -u caller -p RuntimeMaxSec=120 -p StandardOutput=null sh -c '{calling}'")
+    wait_until(lambda: system.show("telegram-fake", "ActiveState") == "active", "the fake")
+    system.run(f"sed -i '/telegram_fake/,$d' {system.config}")
+    system.install()
+    assert "harnessd-telegram-fake" not in system.systemctl("list-units 'harnessd*'")
+    system.write_config()
+    system.install()
+    system.ctl("state")
+    system.run("harnessd install --uninstall; systemctl stop caller")
+    assert system.systemctl("list-units -q --all 'harnessd*'") == ""
+
+
 def test_state_and_sockets_can_lie_elsewhere(system):
     system.set_up(top='state_dir = "/srv/agent state"\nruntime_dir = "/run/agent"')
     assert "Linux" in system.report(system.deliver().json["id"])

@@ -175,4 +175,4 @@ def test_with_the_disk_full_nothing_is_acknowledged_unstored_and_service_resumes
         assert [system.show(name, "MainPID") for name in DAEMONS] == pids
         system.attempt("harnessd check").stdout.index("is sound")
     finally:
-        system.run(f"systemctl stop 'harnessd*'; umount {system.state}")
+        system.run(f"systemctl stop harnessd.target; umount {system.state}")
