@@ -190,9 +190,9 @@ def _growing_reply() -> list[Row]:
         for added in range(_SAMPLES):
             for sections, render in replies.items():
                 text = "".join(map(_SECTION.format, range(sections + added)))
-                began = time.perf_counter()
+                began = time.process_time()
                 render({"id": 1, "kind": "reply", "state": "live", "text": text, "activity": "", "tools": []})
-                times[sections].append((time.perf_counter() - began) * 1000)
+                times[sections].append((time.process_time() - began) * 1000)
         short, long = map(statistics.median, times.values())
         label = f"a frame of a {len(text) // 1000} KB reply, {name}"
         rows.append(Row(label, long, "ms", short, "a short reply", at_most=2))
