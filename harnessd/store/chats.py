@@ -142,6 +142,12 @@ def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
     return rows.many(connection, _entry, _REPLIES, turn=turn_id)
 
 
+def last_reply(connection: Connection, chat_id: int, conversation_id: int, since: float) -> Entry | None:
+    query = _SHOWN.where(_IN_CHAT, entries.c.conversation_id == conversation_id, entries.c.kind == "reply")
+    query = query.where(entries.c.time >= since).order_by(entries.c.id.desc()).limit(1)
+    return rows.first(connection, _entry, query, chat=chat_id)
+
+
 def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
     return rows.many(connection, _entry, _OF_PROMPT, prompt=prompt_id)
 

@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import conversations, tasks
 
 State = Literal["running", "completed", "failed", "escalated", "cancelled"]
+
+_LAST = (
+    select(tasks)
+    .where(tasks.c.conversation_id == bindparam("conversation"))
+    .order_by(tasks.c.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +41,10 @@ def get(connection: Connection, task_id: int) -> Task:
 
 def change(connection: Connection, task_id: int, **columns: Any) -> Task:
     return rows.change(connection, Task, tasks, task_id, **columns)
+
+
+def last_in_conversation(connection: Connection, conversation_id: int) -> Task | None:
+    return rows.first(connection, Task, _LAST, conversation=conversation_id)
 
 
 def in_chat(connection: Connection, chat_id: int) -> list[Task]:

@@ -74,30 +74,34 @@ class Commands:
         return self._table[name][1](request, rest)
 
     def choose_directory(self, request: Request, mark: str) -> None:
-        chosen = next(
-            (path for path in self._engine.config.turn.dirs if mark in (_mark(path), str(path), path.name)),
-            None,
-        )
-        if chosen is None:
+        connection, conversation = request.connection, request.conversation
+        named = [
+            path for path in self._engine.config.turn.dirs if mark in (_mark(path), str(path), path.name)
+        ]
+        if not named:
             raise HarnessError("that is not one of the configured directories", "/dir lists them")
-        if turns.unfinished(request.connection, request.conversation.id):
+        if len(set(named)) > 1:
+            raise HarnessError("several directories have that name", "/dir lists them")
+        if turns.unfinished(connection, conversation.id):
             raise HarnessError("the directory cannot change during a turn", "Wait for it, or /stop it")
-        conversations.change(request.connection, request.conversation.id, directory=str(chosen))
-        # The same command does something else in another directory.
-        conversations.revoke_grants(request.connection, request.conversation.id)
+        chosen = str(named[0])
+        if chosen != self._roster.describe(connection, conversation).directory:
+            # The same command, or a plan that waits, does something else in another directory.
+            conversations.revoke_grants(connection, conversation.id)
+            self._engine.prompts.withdraw_all(connection, conversation.id)
+        conversations.change(connection, conversation.id, directory=chosen)
         self._say(request, f"📁 #{request.conversation.slot} now works in {chosen}")
 
     def _mode(self, mode: Mode, request: Request, text: str) -> int | None:
         connection = request.connection
         request = replace(request, conversation=self._talk.set_mode(connection, request.conversation, mode))
         self._say(request, f"Mode {mode}: {_MODES[mode]}.")
-        if text or request.attachments:
-            return self._talk.send(request, text)
-        # Alone, the command is about the work in hand too. A task's review stays read-only.
+        reader = self._talk.send(request, text) if text or request.attachments else None
+        # Alone, or with the answer to a question, it is about the work in hand too. A review stays read-only.
         for turn in turns.unfinished(connection, request.conversation.id):
-            if turn.origin == "chat" or turn.mode != "plan":
+            if reader in (None, turn.id) and not task_flow.is_review(connection, turn):
                 turns.change(connection, turn.id, mode=mode)
-        return None
+        return reader
 
     def _begin(self, kind: str, request: Request, text: str) -> int:
         if not text:
@@ -137,7 +141,7 @@ class Commands:
                 self._roster.open_next(request)
             case ["kill", slot]:
                 self._roster.end(request, self._roster.at(request, slot))
-            case [slot] | ["switch", slot] if slot != "kill":
+            case [slot] | ["switch", slot] if slot not in ("kill", "switch"):
                 self._roster.switch(request, self._roster.at(request, slot))
             case _:
                 raise HarnessError("that is not how /session goes", self._table["session"][0])

@@ -98,10 +98,8 @@ class Screen(Audience):
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
-        self._take_down(connection, turn)
-        if turn.postponements == 1:
-            text = f"⏳ {turn.detail}\nYour message is kept and will be tried again; /stop gives up."
-            self.tell(connection, turn.conversation_id, text)
+        if self._take_down(connection, turn) or turn.postponements == 1:
+            self.tell(connection, turn.conversation_id, wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:
         """Leave the finished turn's answer on screen, once and whole."""
@@ -147,12 +145,10 @@ class Screen(Audience):
         self.feed.post(connection, conversation, "notice", text=banner)
         missed = self._release_held(connection, conversation)
         if last and not any(each.turn_id == last.id and each.kind == "reply" for each in last_shown + missed):
-            self._replay(connection, last, [each.text for each in missed])
+            self._replay(connection, conversation, last, missed)
         waiting = prompts.pending(connection, conversation.id)
-        if current and not waiting:
-            self._streaming_to.pop(current.id, None)
-            self._go_live(connection, conversation, current)
-            audit.record(connection, "stream.resumed", turn=current.id, **_named(conversation))
+        if current and all(prompt.turn_id != current.id for prompt in waiting):
+            self._resume(connection, conversation, current, missed)
         for prompt in waiting:
             self._streaming_to.pop(prompt.turn_id, None)
             turn = turns.get(connection, prompt.turn_id)
@@ -169,20 +165,39 @@ class Screen(Audience):
                 self.feed.post(connection, conversation, entry.kind, turn_id=entry.turn_id, text=entry.text)
         return held
 
-    def _replay(self, connection: Connection, turn: Turn, just_shown: Sequence[str]) -> None:
+    def _replay(
+        self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
+    ) -> None:
         if turn.answer.strip():
-            self.tell(connection, turn.conversation_id, turn.answer.strip(), "reply", turn.id)
-        self._tell_ending(connection, turn, just_shown)
+            self.tell(connection, conversation.id, turn.answer.strip(), "reply", turn.id)
+        elif all(entry.kind != "reply" for entry in missed):
+            # It ended before it wrote anything, so the last reply is an earlier turn's.
+            chat_id, since = conversation.chat_id or 0, conversation.created_at
+            if earlier := chats.last_reply(connection, chat_id, conversation.id, since):
+                self.tell(connection, conversation.id, earlier.text, "reply", earlier.turn_id)
+        self._tell_ending(connection, turn, [entry.text for entry in missed])
+
+    def _resume(
+        self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
+    ) -> None:
+        self._streaming_to.pop(turn.id, None)
+        if turn.state != "queued" or not turn.postponements:
+            self._go_live(connection, conversation, turn)
+            audit.record(connection, "stream.resumed", turn=turn.id, **_named(conversation))
+        elif wording.postponement(turn) not in (entry.text for entry in missed):
+            self.tell(connection, conversation.id, wording.postponement(turn))
 
     def _go_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
         self.feed.touch(connection, conversation.chat_id or 0)
         if not _live_entry(connection, turn):
             self.feed.post(connection, conversation, "reply", turn_id=turn.id, state="live")
 
-    def _take_down(self, connection: Connection, turn: Turn) -> None:
+    def _take_down(self, connection: Connection, turn: Turn) -> bool:
+        """Whether the turn was on screen."""
         self._streaming_to.pop(turn.id, None)
         if live := _live_entry(connection, turn):
             self.feed.withdraw(connection, live)
+        return live is not None
 
     def _tell_ending(self, connection: Connection, turn: Turn, just_shown: Sequence[str] = ()) -> None:
         for text in (wording.ending(turn), turn.epilogue):

@@ -12,7 +12,7 @@ from harnessd.conductor.participants import Actor
 from harnessd.conductor.routing import missing_model
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import Connection, conversations, prompts, turns
+from harnessd.store import Connection, conversations, prompts, tasks, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.history import Attachment
 from harnessd.store.prompts import Prompt
@@ -21,6 +21,7 @@ from harnessd.text import one_line
 
 MOST_WAITING = 100
 _LONGEST_QUOTATION = 1000
+_LONGEST_RECALLED = 4000
 PLAN_APPROVED = "The plan is approved. Carry it out."
 
 
@@ -60,9 +61,9 @@ class Talk(ChatOrigin):
             if prompt.kind == "question" and not request.attachments:
                 return self.engine.prompts.answer(connection, prompt.id, request.actor, text).turn_id
         self.make_room(request, text)
-        return self._queue(
-            connection, conversation, request.actor, text, request.attachments, request.quoted
-        ).id
+        replied = quotation("In reply to", _cut(request.quoted, _LONGEST_QUOTATION)) if request.quoted else ""
+        words = "\n\n".join(filter(None, (text, replied, _task_just_ended(connection, conversation))))
+        return self._queue(connection, conversation, request.actor, words, request.attachments).id
 
     def make_room(self, request: Request, text: str) -> None:
         """Before new work is queued: it revises a proposed plan, and is acknowledged if it has to wait."""
@@ -77,7 +78,7 @@ class Talk(ChatOrigin):
         if problem := missing_model(self.config):
             self.screen.tell(connection, conversation.id, f"⏳ Queued, but no turn can run: {problem}.")
         elif ahead:
-            which = ", which is waiting on you" if waiting else ""
+            which = ", which is waiting on you" if any(each.kind != "plan" for each in waiting) else ""
             self.screen.tell(
                 connection, conversation.id, f"⏳ Queued: this follows the turn in progress{which}."
             )
@@ -90,8 +91,10 @@ class Talk(ChatOrigin):
     def finished(self, connection: Connection, turn: Turn) -> None:
         self.screen.ended(connection, turn)
         proposed = turn.mode == "plan" and turn.state == "done" and turn.answer.strip()
-        # A message that is waiting already revises the plan.
-        if proposed and not turns.unfinished(connection, turn.conversation_id):
+        # A message that is waiting already revises the plan. A task's next phase does not.
+        if proposed and all(
+            each.origin != "chat" for each in turns.unfinished(connection, turn.conversation_id)
+        ):
             self.engine.prompts.open(connection, turn, "plan", kind="plan", text=turn.answer)
         else:
             self.ring_if_away(connection, turn)
@@ -109,17 +112,34 @@ class Talk(ChatOrigin):
         actor: Actor,
         text: str,
         attachments: Sequence[Attachment] = (),
-        quoted: str = "",
     ) -> Turn:
-        if len(quoted) > _LONGEST_QUOTATION:
-            quoted = f"{quoted[:_LONGEST_QUOTATION]}…"
         return self.engine.queue.add(
             connection,
             conversation,
             origin="chat",
-            prompt=f"{text}\n\n{quotation('In reply to', quoted)}".lstrip() if quoted else text,
+            prompt=text,
             participant=actor.participant,
             attachments=attachments,
             attended=True,
             title=one_line(text.partition("\n")[0], 80),
         )
+
+
+def _task_just_ended(connection: Connection, conversation: Conversation) -> str:
+    """A task's phases are not in the conversation's history, yet the next message is likely to be about it."""
+    task = tasks.last_in_conversation(connection, conversation.id)
+    if not (task and task.kind == "task" and task.state in ("completed", "escalated")):
+        return ""
+    turn = turns.last_in_conversation(connection, conversation.id)
+    if not (turn and turn.origin == "task" and turn.created_at >= conversation.created_at):
+        return ""
+    parts = {
+        f"Just before this message, a task ended as {task.state}": task.text,
+        "What was reported": task.summary,
+        f"What its {task.phase} phase said last": turn.detail or turn.answer,
+    }
+    return "\n\n".join(quotation(heading, _cut(text, _LONGEST_RECALLED)) for heading, text in parts.items())
+
+
+def _cut(text: str, length: int) -> str:
+    return f"{text[:length]}…" if len(text) > length else text

@@ -1,8 +1,8 @@
 """/task and /goal. Each phase is a queued turn and the step to the next is stored with its end, so both resume."""
 
-import re
 from collections.abc import Sequence
 
+from harnessd.conductor.chat import verdict
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.talk import ChatOrigin
@@ -14,16 +14,15 @@ from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
 _ATTEMPTS = 2
-_VERDICT = 'End with one line: "VERDICT: PASS", or "VERDICT: FAIL" after saying what is wrong.'
 _PROMPTS = {
     "implement": "Implement this task, then say what you changed.\n\n{text}{feedback}",
     "verify": "Verify that this task has been done, by running its tests or trying it. Fix nothing. "
-    f"{_VERDICT}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+    f"{verdict.ASK}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
     "review": "Review the work on this task for faults, omissions and needless changes. "
-    f"{_VERDICT}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+    f"{verdict.ASK}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
     "work": "Work until this goal is met.\n\n{text}{feedback}",
     "check": "Check whether this goal is met now. Look for yourself, and fix nothing. "
-    f"{_VERDICT}\n\nThe goal:\n{{text}}\n\nWhat was reported:\n{{summary}}",
+    f"{verdict.ASK}\n\nThe goal:\n{{text}}\n\nWhat was reported:\n{{summary}}",
 }
 _PHASES = {"task": ("implement", "verify", "review"), "goal": ("work", "check")}
 _MARKS = {"completed": "✅", "failed": "⚠️", "escalated": "🙋", "cancelled": "⏹"}
@@ -55,41 +54,42 @@ class Tasks(ChatOrigin):
     def finished(self, connection: Connection, turn: Turn) -> None:
         self.screen.ended(connection, turn)
         task = tasks.get(connection, int(turn.reference))
-        if task.phase != "work":
-            self.engine.end_session(connection, turn.session_id)
         phases = _PHASES[task.kind]
         working = task.phase == phases[0]
+        passed = working or verdict.passed(turn.answer)
+        # Cheaper than doing the work again, which may be sound.
+        if turn.state == "done" and passed is None and turn.prompt != verdict.REMINDER:
+            self._queue(connection, task, verdict.REMINDER, turn.session_id)
+            return
+        if task.phase != "work":
+            self.engine.end_session(connection, turn.session_id)
         if working:
             task = tasks.change(connection, task.id, summary=turn.answer)
         if turn.state not in ("done", "limited"):
             self._end(connection, task, turn, "cancelled" if turn.state == "cancelled" else "failed")
         elif turn.state == "limited" and not turn.rounds:
             self._end(connection, task, turn, "failed", turn.detail)
-        elif turn.state == "limited" or not (working or _passed(turn.answer)):
-            self._try_again(connection, task, turn)
+        elif turn.state == "limited":
+            self._try_again(connection, task, turn, "reached a limit")
+        elif not passed:
+            self._try_again(connection, task, turn, "gave no verdict" if passed is None else "failed")
         elif task.phase == phases[-1]:
             self._end(connection, task, turn, "completed")
         else:
             self._enter(connection, task, phases[phases.index(task.phase) + 1])
 
-    def _try_again(self, connection: Connection, task: Task, turn: Turn) -> None:
+    def _try_again(self, connection: Connection, task: Task, turn: Turn, trouble: str) -> None:
         most = _ATTEMPTS if task.kind == "task" else self.config.turn.max_goal_turns
+        trouble = f"{task.phase} phase {trouble}"
         if task.attempt < most:
-            feedback = (
-                f"\n\nAn earlier attempt failed in its {task.phase} phase:\n{turn.detail or turn.answer}"
-            )
+            feedback = f"\n\nIn an earlier attempt, the {trouble}:\n{turn.detail or turn.answer}"
             task = tasks.change(connection, task.id, attempt=task.attempt + 1)
             self._enter(connection, task, _PHASES[task.kind][0], feedback)
         elif task.kind == "task":
-            self._end(
-                connection,
-                task,
-                turn,
-                "escalated",
-                f"{task.phase} failed again after a retry, so it needs you",
-            )
+            self._end(connection, task, turn, "escalated", f"after a retry, the {trouble}, so it needs you")
         else:
-            self._end(connection, task, turn, "failed", f"not met within [turn] max_goal_turns = {most}")
+            reason = f"not met within [turn] max_goal_turns = {most}: the last {trouble}"
+            self._end(connection, task, turn, "failed", reason)
 
     def _enter(
         self,
@@ -100,21 +100,33 @@ class Tasks(ChatOrigin):
         attachments: Sequence[Attachment] = (),
     ) -> Turn:
         task = tasks.change(connection, task.id, phase=phase)
-        conversation = conversations.get(connection, task.conversation_id)
         self.screen.tell(connection, task.conversation_id, f"🛠 {describe(task)}")
+        prompt = _PROMPTS[phase].format(text=task.text, summary=task.summary, feedback=feedback)
+        # Only a goal's work builds on the conversation. Every other phase starts with a fresh context.
+        session_id = None if phase == "work" else conversations.new_session_id()
+        return self._queue(connection, task, prompt, session_id, attachments)
+
+    def _queue(
+        self,
+        connection: Connection,
+        task: Task,
+        prompt: str,
+        session_id: str | None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Turn:
+        conversation = conversations.get(connection, task.conversation_id)
         return self.engine.queue.add(
             connection,
             conversation,
             origin="task",
-            prompt=_PROMPTS[phase].format(text=task.text, summary=task.summary, feedback=feedback),
+            prompt=prompt,
             participant=task.participant,
-            mode="plan" if phase == "review" else conversation.working_mode,
-            # Only a goal's work builds on the conversation. Every other phase starts with a fresh context.
-            session_id=conversation.session_id if phase == "work" else conversations.new_session_id(),
+            mode="plan" if task.phase == "review" else conversation.working_mode,
+            session_id=session_id or conversation.session_id,
             attachments=attachments,
             reference=str(task.id),
             attended=True,
-            title=f"{task.kind} {task.id}: {phase}",
+            title=f"{task.kind} {task.id}: {task.phase}",
         )
 
     def _end(self, connection: Connection, task: Task, turn: Turn, state: State, reason: str = "") -> None:
@@ -127,13 +139,11 @@ class Tasks(ChatOrigin):
         self.ring_if_away(connection, turn)
 
 
+def is_review(connection: Connection, turn: Turn) -> bool:
+    return turn.origin == "task" and tasks.get(connection, int(turn.reference)).phase == "review"
+
+
 def describe(task: Task) -> str:
     attempt = f", attempt {task.attempt}" if task.attempt > 1 else ""
     standing = f"{task.phase}{attempt}" if task.state == "running" else task.state
     return f"{task.kind.capitalize()} {task.id} {standing}: {one_line(task.text.partition(chr(10))[0], 80)}"
-
-
-def _passed(answer: str) -> bool:
-    """The last verdict counts, and none is a failure."""
-    verdicts = re.findall(r"VERDICT\W{1,8}(PASS|FAIL)", answer, re.IGNORECASE)
-    return bool(verdicts) and verdicts[-1].upper() == "PASS"

@@ -32,6 +32,10 @@ def ending(turn: Turn) -> str:
     return _ENDINGS.get(turn.state, "").format(detail=turn.detail)
 
 
+def postponement(turn: Turn) -> str:
+    return f"⏳ {turn.detail}\nYour message is kept and will be tried again; /stop gives up."
+
+
 def prompt_text(prompt: Prompt, turn: Turn) -> str:
     asker = "" if turn.attended else f"Turn {turn.id}, {one_line(turn.title or turn.name, 100)}\n"
     if prompt.kind == "approval":

@@ -172,6 +172,17 @@ class ExpectLog(Step, frozen=True, kw_only=True):
         _own(stage).wait_for(self.count, look, f"the number of {self.expect_log} entries")
 
 
+class ExpectNever(Step, frozen=True, kw_only=True):
+    """No call that Telegram has taken so far had exactly this text."""
+
+    expect_never: str
+
+    def run(self, stage: Stage) -> None:
+        for call in stage.telegram.calls():
+            if call.status == 200 and call.params.get("text") == self.expect_never:
+                raise ExpectationFailed(f"the chat has shown it, by {call}")
+
+
 class ExpectCommands(UserStep, frozen=True, kw_only=True):
     expect_commands: list[str]
     without: list[str] = []
@@ -194,5 +205,6 @@ VERBS: dict[str, type[Step]] = {
     "expect_file": ExpectFile,
     "expect_sessions": ExpectSessions,
     "expect_log": ExpectLog,
+    "expect_never": ExpectNever,
     "expect_commands": ExpectCommands,
 }
