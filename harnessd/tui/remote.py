@@ -74,6 +74,7 @@ class Remote:
 
     async def _send(self, part: Json) -> None:
         message = self._addressed() | {"messageId": str(uuid.uuid4()), "role": "ROLE_USER", "parts": [part]}
+        message["extensions"] = [extension.URI]
         params = {"message": message, "configuration": {"returnImmediately": True}}
         async with self._post("SendMessage", params) as response:
             self._result(await response.aread())

@@ -10,6 +10,7 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.utils import errors
 from google.protobuf.json_format import ParseDict
 
+from harnessd.frontend import extension
 from harnessd.testing.model import Reply
 from tests.web.rig import TOKEN
 
@@ -175,6 +176,59 @@ def test_a_late_yes_does_not_approve_the_next_command(rig, who, names_the_prompt
     assert (rig.directory / f"{name}-2").exists()
 
 
+@pytest.mark.asyncio
+async def test_the_sdk_answers_an_approval_with_only_the_context(rig, client, who):
+    name = who.replace("-", "")
+    task = send(rig, f"make {name}", who)
+    approval = sdk_message("Approve", who, contextId=task["contextId"])
+    events = [event async for event in client.send_message(approval)]
+    assert events[0].task.id == task["id"]
+    assert texts_of(events)[-1] == f"Finished with {name}."
+    assert (rig.directory / name).exists()
+    assert answer_of(send(rig, "yes", who, contextId=task["contextId"])) == "Heard: yes"
+
+
+def test_with_only_the_context_a_plan_is_approved_but_no_prompt_that_was_not_shown(rig, who):
+    plan = send(rig, "/plan something", who)
+    assert "approved" in answer_of(send(rig, "approve", who, contextId=plan["contextId"]))
+    turn = rig.say("make unseen", who)
+    rig.prompt()
+    shown = send(rig, "yes", who, contextId="own")
+    assert (shown["id"], shown["status"]["state"]) == (str(turn), "TASK_STATE_INPUT_REQUIRED")
+    assert not (rig.directory / "unseen").exists()
+    assert answer_of(send(rig, "yes", who, contextId="own")) == "Finished with unseen."
+
+
+def test_a_task_behind_an_approval_shows_it_rather_than_hanging(rig, who):
+    first = send(rig, "twice ahead", who)
+    behind = send(rig, "and then this", who, contextId=first["contextId"])
+    for number in (1, 2):
+        assert behind["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+        text = behind["status"]["message"]["parts"][0]["text"]
+        assert text.startswith(f"This follows task {first['id']}")
+        assert f"touch ahead-{number}" in text
+        behind = send(rig, "approve", who, taskId=behind["id"])
+    assert answer_of(behind) == "Heard: and then this"
+
+
+def test_what_is_typed_in_the_tui_is_never_taken_for_an_approval(rig, who):
+    task = send(rig, "make typed", who)
+    typed = send(rig, "yes", who, contextId=task["contextId"], extensions=[extension.URI])
+    assert typed["id"] != task["id"]
+    assert (
+        rig.rpc("CancelTask", {"id": typed["id"]}, who)["result"]["status"]["state"] == "TASK_STATE_CANCELED"
+    )
+    assert rig.turn(int(task["id"]))["state"] == "waiting"
+
+
+def test_version_0_3_needs_no_message_id_and_names_a_missing_field(rig, who):
+    said = {"role": "user", "parts": [{"kind": "text", "text": "Hi"}]}
+    assert answer_of(rig.rpc("message/send", {"message": said}, who)["result"]) == "Heard: Hi"
+    assert rig.rpc("message/send", {"message": said})["error"]["message"] == "no participant asserted"
+    refusal = rig.rpc("message/send", {"message": {"role": "user"}}, who)["error"]
+    assert refusal == {"code": -32602, "message": "message.parts: Field required"}
+
+
 def test_a_question_a_plan_a_command_and_a_failure(rig, who):
     asked = send(rig, "ask", who)
     assert "red | blue" in asked["status"]["message"]["parts"][0]["text"]
@@ -203,6 +257,7 @@ def test_files_and_data_reach_the_agent(rig, who):
         ("SendMessage", {"message": 3}, -32602),
         ("SendMessage", message("Hello", "someone else"), -32602),
         ("SendMessage", message("Hello", 5), -32602),
+        ("SendMessage", message("Hello", "alice\n"), -32602),
         ("SendMessage", message(" "), -32602),
         ("SendMessage", message("x" * 200_001), -32602),
         ("SendMessage", message([{"data": {"button": 1}}]), -32602),

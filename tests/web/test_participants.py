@@ -11,6 +11,7 @@ ACTIONS = {
     "Press": {"data": "sess:new"},
     "WatchChat": {},
     "WatchTurn": {"turn": 1},
+    "OwnAsks": {},
     "StopOwnTurn": {"turn": 1},
     "Stop": {"turn": 1},
     "Replay": {"turn": 1},
@@ -44,6 +45,7 @@ def test_a_stranger_can_neither_read_nor_act_on_a_conversation(rig, who):
         ("WatchChat", {"room": who}),
         ("Say", {"room": who, "text": "/stop"}),
         ("Press", {"room": who, "data": f"ask:{prompt}:yes"}),
+        ("OwnAsks", {"room": who}),
         ("WatchTurn", {"turn": turn}),
         ("StopOwnTurn", {"turn": turn}),
     ):

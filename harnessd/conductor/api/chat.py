@@ -68,7 +68,7 @@ class TurnUpdate(TypedDict):
     answer: str
     delay: str  # why it is still queued, if that is known
     ending: str
-    asks: list[Ask]
+    asks: list[Ask]  # while it is queued, those of the turn that holds it up
     latest_turn: int
 
 
@@ -161,6 +161,14 @@ class ChatMethods(Methods):
                     raise LastResult(update)
                 yield update
 
+    @varlinkmethod(return_parameter="asks")
+    def OwnAsks(self, *, participant: str | None = None, room: str | None = None) -> list[Ask]:
+        """The pending prompts of the conversation that a message would go to."""
+        actor = acting(participant)
+        with self._db.write() as connection:
+            conversation = self._chats.attached(connection, self._enter(connection, actor, room).id)
+            return [ask(connection, each) for each in prompts.pending(connection, conversation.id)]
+
     @varlinkmethod
     def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
         actor = acting(participant)
@@ -202,7 +210,7 @@ class ChatMethods(Methods):
                 asks=[
                     ask(connection, each)
                     for each in prompts.pending(connection, turn.conversation_id)
-                    if each.turn_id == turn.id
+                    if each.turn_id == turn.id or (turn.state == "queued" and each.kind != "plan")
                 ],
             )
 

@@ -54,6 +54,7 @@ class _Content:
                         "send text, data or a file's bytes: no URL is fetched"
                     )
         self.text = "\n".join(filter(None, texts))
+        self.decision = None if self.files else _DECISIONS.get(self.text.strip().rstrip(".!").lower())
 
     def _read(self, value: Any, *, is_answer: bool) -> str:
         """Data that is not meant for the harness goes to the agent, as JSON."""
@@ -70,7 +71,7 @@ class _Content:
 class Agent:
     def __init__(self, conductor: AsyncClient) -> None:
         self._conductor = conductor
-        self._asked: dict[int, int] = {}  # by turn, the prompt that its client was last given
+        self._shown: dict[int, None] = {}  # the prompts that clients were given, oldest first
 
     async def send(self, participant: str | None, request: a2a_pb2.SendMessageRequest) -> Json:
         outcome = await self._deliver(participant, request)
@@ -135,6 +136,9 @@ class Agent:
         if message.task_id:
             return await self._continue(participant, message, content)
         context = message.context_id or str(uuid.uuid4())
+        # A client of the chat extension has buttons, and what is typed there means what it does on the socket.
+        if content.decision and message.context_id and extension.URI not in message.extensions:
+            return await self._decide_in_context(participant, context, content)
         if content.data.button is None:
             return await self._say(participant, context, content)
         entry = None if content.data.entry is None else int(content.data.entry)
@@ -152,49 +156,61 @@ class Agent:
     async def _continue(
         self, participant: str | None, message: a2a_pb2.Message, content: _Content
     ) -> int | Json:
-        # Only a participant of the turn gets past this, so the operator's methods below are safe to use.
         turn = await self._look(participant, message.task_id)
-        if message.context_id not in ("", tasks.context_id(turn)):
+        context = tasks.context_id(turn)
+        if message.context_id not in ("", context):
             raise errors.InvalidParamsError("the task belongs to another context")
         if not turn["asks"]:
             raise errors.UnsupportedOperationError(
                 "the task asks for no input. Send the message without taskId"
             )
         ask = turn["asks"][0]
-        if not self._is_meant(ask, content.data.prompt):
-            return int(turn["turn"])
-        who = {"prompt": ask["prompt"], "participant": participant}
-        decision = _DECISIONS.get(content.text.strip().rstrip(".!").lower())
-        if ask["kind"] == "question" and content.text.strip():
-            await self._conductor.call("Answer", text=content.text, **who)
-        elif decision:
-            await self._conductor.call(
-                "Decide", approve=decision != "reject", always=decision == "always", **who
-            )
-        elif ask["kind"] == "plan":
-            return await self._say(participant, tasks.context_id(turn), content)
+        # The prompt that a client saw may have been answered elsewhere. Its yes must not go to the next one.
+        if content.data.prompt is not None:
+            is_meant = content.data.prompt == ask["prompt"]
         else:
-            raise errors.InvalidParamsError(
-                "the answer is empty"
-                if ask["kind"] == "question"
-                else "answer with approve, reject or always"
-            )
-        if ask["kind"] == "plan" and decision != "reject":
-            return int((await self._look(participant, message.task_id))["latest_turn"])
-        return int(turn["turn"])
+            is_meant = ask["prompt"] in self._shown or (ask["is_first"] and ask["turn"] == turn["turn"])
+        sequel = await self._answer(participant, context, ask, content) if is_meant else None
+        return sequel or int(turn["turn"])
 
-    def _is_meant(self, ask: Json, named: float | None) -> bool:
-        """The prompt that a client saw may have been answered elsewhere. Its yes must not go to the next one."""
-        if named is not None:
-            return bool(named == ask["prompt"])
-        return bool(ask["is_first"] or self._asked.get(ask["turn"]) == ask["prompt"])
+    async def _answer(
+        self, participant: str | None, context: str, ask: Json, content: _Content
+    ) -> int | Json | None:
+        """Gives what follows a plan. `ask` is the participant's own, so the operator's methods are safe to use."""
+        who = {"prompt": ask["prompt"], "participant": participant}
+        if ask["kind"] == "question":
+            if not content.text.strip():
+                raise errors.InvalidParamsError("the answer is empty")
+            await self._conductor.call("Answer", text=content.text, **who)
+        elif content.decision:
+            approve = content.decision != "reject"
+            await self._conductor.call("Decide", approve=approve, always=content.decision == "always", **who)
+            if approve and ask["kind"] == "plan":
+                return int((await self._look(participant, str(ask["turn"])))["latest_turn"])
+        elif ask["kind"] == "plan":
+            return await self._say(participant, context, content)
+        else:
+            raise errors.InvalidParamsError("answer with approve, reject or always")
+        return None
+
+    async def _decide_in_context(
+        self, participant: str | None, context: str, content: _Content
+    ) -> int | Json:
+        """For clients that keep the context and drop the task. With no prompt open, it is an ordinary message."""
+        asks = (await self._conductor.call("OwnAsks", participant=participant, room=_room(context)))["asks"]
+        if not asks or asks[0]["kind"] == "question":
+            return await self._say(participant, context, content)
+        ask = asks[0]
+        sequel = (
+            await self._answer(participant, context, ask, content) if ask["prompt"] in self._shown else None
+        )
+        return sequel or int(ask["turn"])
 
     def _given(self, turn: Json) -> Json:
-        self._asked.pop(turn["turn"], None)
         if turn["asks"]:
-            self._asked[turn["turn"]] = turn["asks"][0]["prompt"]
-        if len(self._asked) > _ASKS_REMEMBERED:
-            del self._asked[next(iter(self._asked))]
+            self._shown[turn["asks"][0]["prompt"]] = None
+        if len(self._shown) > _ASKS_REMEMBERED:
+            del self._shown[next(iter(self._shown))]
         return turn
 
     async def _events(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:

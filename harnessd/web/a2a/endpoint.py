@@ -119,7 +119,7 @@ def _participant(params: Json, header: str | None) -> str | None:
     named = [header, *(each.get(extension.PARTICIPANT_KEY) for each in holders if isinstance(each, dict))]
     if not all(name is None or isinstance(name, str) for name in named):
         raise errors.InvalidParamsError(f"{extension.PARTICIPANT_KEY} is not a string")
-    distinct = {name.strip() for name in named if name and name.strip()}
+    distinct = {name.strip(" ") for name in named if name and name.strip()}
     if len(distinct) > 1:
         raise errors.InvalidParamsError("the metadata and the header name different participants")
     return next(iter(distinct), None)

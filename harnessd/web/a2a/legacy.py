@@ -23,6 +23,7 @@ def upgrade(method: str, params: Json) -> tuple[str, Json, Callable[[Json], Json
     """Today's method and parameters, and what turns each of its results back."""
     # Its models take longer to load than all the rest of this daemon.
     from a2a.compat.v0_3 import conversions, types
+    from pydantic import ValidationError
 
     def downgrade(result: Json) -> Json:
         event = ParseDict({"task": result} if "id" in result else result, a2a_pb2.StreamResponse())
@@ -32,9 +33,16 @@ def upgrade(method: str, params: Json) -> tuple[str, Json, Callable[[Json], Json
         return dict(old.model_dump(mode="json", by_alias=True, exclude_none=True))
 
     if method.startswith("message/"):
+        # Nothing reads the id, so a message may lack it, as in version 1.0.
+        if isinstance(params.get("message"), dict):
+            params["message"].setdefault("messageId", "")
         try:
             request = types.SendMessageRequest(id=0, params=types.MessageSendParams.model_validate(params))
             params = MessageToDict(conversions.to_core_send_message_request(request))
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise InvalidParamsError(one_line(f"{where}: {first['msg']}", 300)) from None
         except (ValueError, ParseError, RecursionError) as error:
             raise InvalidParamsError(one_line(str(error), 300)) from None
     return METHODS[method], params, downgrade

@@ -74,7 +74,9 @@ def _status(turn: Json) -> Json:
         ask = turn["asks"][0]
         how = ask["options"] if ask["kind"] == "question" else ["approve", "reject"]
         how = how + ["always"] * ask["can_allow_always"]
-        text = "\n".join(filter(None, (ask["text"], ask["code"], f"Reply: {' | '.join(how)}" if how else "")))
+        ahead = f"This follows task {ask['turn']}, which asks:" if ask["turn"] != turn["turn"] else ""
+        reply = f"Reply: {' | '.join(how)}" if how else ""
+        text = "\n".join(filter(None, (ahead, ask["text"], ask["code"], reply)))
         data = {"prompt": ask["prompt"], "kind": ask["kind"], "code": ask["code"], "options": how}
         parts: list[Json] = [{"text": text}, {"data": data}]
     else:
