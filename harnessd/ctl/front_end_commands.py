@@ -48,7 +48,12 @@ def _web(args: argparse.Namespace) -> None:
     from harnessd.config import load_config
     from harnessd.frontend.link import web_link
 
-    participant = choose_participant(args.participant)
+    try:
+        named = {"participant": choose_participant(args.participant)}
+    except UsageError:
+        if args.participant is not None:
+            raise
+        named = {}  # the page asks
     conductor = find(CONDUCTOR, args.config)
     is_system = os.path.dirname(conductor.path) == places.SYSTEM_RUNTIME_DIR
     if is_system or places.is_system(places.find_config(args.config)):
@@ -56,7 +61,7 @@ def _web(args: argparse.Namespace) -> None:
     else:
         link = dict(web_link(load_config(args.config)))
     query = {"token": link["token"]} if link["token"] else {}
-    address = f"{link['url']}/?{urlencode(query | {'participant': participant})}"
+    address = f"{link['url']}/?{urlencode(query | named)}"
     show(
         args, [{"link": address, "url": link["url"], "token": link["token"] or None}], lambda row: row["link"]
     )

@@ -30,6 +30,13 @@ def test_a_generated_token_is_private_lasts_and_is_in_the_printed_link(harness):
     assert stat.S_IMODE((harness.state_dir / "web/token").stat().st_mode) == 0o600
 
 
+def test_without_a_usable_login_name_the_link_names_nobody(harness):
+    command = [sys.executable, "-P", "-m", "harnessd.ctl", "web"]
+    link = subprocess.check_output(command, env=harness.environment | {"LOGNAME": "zoë"}, text=True)
+    assert list(parse_qs(urlsplit(link).query)) == ["token"]
+    assert harness.run("harnessctl", "web", "--participant", "zoë").returncode == 2
+
+
 def test_the_conductor_gives_the_link_to_operators_who_cannot_read_the_state(rig):
     assert rig.call("WebLink") == {"url": rig.harness.web_url, "token": TOKEN, "problem": ""}
 
