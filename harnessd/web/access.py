@@ -15,6 +15,7 @@ from harnessd.config.web import Web
 from harnessd.web import page
 from harnessd.web.requests import send_json
 
+ADMITTED = "harnessd.admitted"  # a key of the request's scope
 _COOKIE_SECONDS = 365 * 86_400
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' {style}; connect-src 'self'; "
@@ -53,6 +54,7 @@ class Access:
             _refuse(response, 403, "requests from other sites are refused")
         elif not self._has_token(request):
             _refuse(response, 401, "the token is missing or wrong. harnessctl web prints it")
+        request.scope[ADMITTED] = not response.complete
 
     def _admit_to_page(self, request: Request, response: Response) -> None:
         if offered := request.get_param_as_list("token"):

@@ -13,13 +13,14 @@ from harnessd.ctl.client import Unreachable
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import Json, frames, latest
 from harnessd.service import log
-from harnessd.web.requests import TooLarge, read_body, send_events, send_json
+from harnessd.web.requests import read_body, send_events, send_json
 from harnessd.web.trees import LiveTrees, tree
 
 _PASSED_ON = {
-    "conductor": {"Say", "Press", "Decide", "Answer", "Stop", "Replay", "TurnDetail"},
+    "conductor": {"Say", "Press", "Decide", "Answer", "Stop", "Replay"},
     "fake": {"Info", "Chats", "Calls", "Send", "SendFile", "Tap", "Press", "Vote", "Answer", "Download"},
 }
+_MARKDOWN_KEYS = {"Report": "text", "TurnDetail": "answer"}
 # A busy harness commits far more often than anyone can read.
 _ACTIVITY_SECONDS = 0.25
 _FAKE_SECONDS = 0.05
@@ -43,9 +44,9 @@ class Api:
                 await send_events(response, self._activity(), failure)
             case "fake", "WatchState":
                 await send_events(response, self._fake_chat(parameters), failure)
-            case "conductor", "Report":
-                report = await self._conductor.call(method, **parameters)
-                send_json(response, report | {"blocks": tree(report["text"])})
+            case "conductor", _ if method in _MARKDOWN_KEYS:
+                reply = await self._conductor.call(method, **parameters)
+                send_json(response, reply | {"blocks": tree(reply[_MARKDOWN_KEYS[method]])})
             case _ if method in _PASSED_ON.get(daemon, ()):
                 client = self._fake if daemon == "fake" else self._conductor
                 send_json(response, await client.call(method, **parameters))
@@ -94,7 +95,6 @@ def failure(error: Exception) -> Json:
     if isinstance(error, HTTPError):
         return {"error": error.description or error.title, "status": error.status_code}
     if isinstance(error, HarnessError):
-        status = 503 if isinstance(error, Unreachable) else 413 if isinstance(error, TooLarge) else 400
-        return {"error": str(error), "status": status}
+        return {"error": str(error), "status": 503 if isinstance(error, Unreachable) else 400}
     log.exception("a request failed")
     return {"error": "internal error; the daemon's log has the cause", "status": 500}

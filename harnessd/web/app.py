@@ -35,4 +35,6 @@ async def _on_error(_: Request, response: Response | None, error: Exception, *__
     assert response
     body = failure(error)
     response.status = body["status"]
+    if isinstance(error, HTTPError):
+        response.set_headers(error.headers or {})
     send_json(response, body)

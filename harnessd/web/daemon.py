@@ -33,11 +33,12 @@ def run(service: Service) -> None:
 
 async def _serve(service: Service, listeners: list[socket.socket]) -> None:
     from harnessd.web.app import build_app
+    from harnessd.web.connections import Connection
 
     requests = Requests(build_app(service.config, web_token(service.config)), service.touch)
     config = uvicorn.Config(
         requests,
-        http="h11",  # unlike httptools, it limits a request's head
+        http=Connection,
         h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
         ws="none",
         lifespan="off",

@@ -9,9 +9,8 @@ from contextlib import aclosing
 from typing import Any
 
 import msgspec
+from falcon import HTTPError
 from falcon.asgi import Request, Response
-
-from harnessd.errors import HarnessError
 
 Event = dict[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -21,24 +20,31 @@ Send = Callable[[Event], Awaitable[None]]
 MAX_BODY_BYTES = 30 * 1024 * 1024
 # Within the five seconds after which httpx, and so the A2A SDK's client, gives up by default.
 HEARTBEAT_SECONDS = 2.0
+# For a request's whole head, and for each piece of its body.
+PATIENCE_SECONDS = 15.0
 _GRACE_SECONDS = 2.0
 _EVENT_STREAM = "text/event-stream"
 
 
-class TooLarge(HarnessError):
-    def __init__(self) -> None:
-        super().__init__(f"the request is over {MAX_BODY_BYTES >> 20} MiB")
-
-
 async def read_body(request: Request) -> bytes:
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise TooLarge
+    _check_size(request.content_length or 0)
     body = bytearray()
-    async for piece in request.stream:
-        body += piece
-        if len(body) > MAX_BODY_BYTES:
-            raise TooLarge
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS) as patience:
+            async for piece in request.stream:
+                body += piece
+                _check_size(len(body))
+                patience.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
+    except TimeoutError:
+        raise HTTPError(
+            408, description="the rest of the request did not come", headers={"Connection": "close"}
+        ) from None
     return bytes(body)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise HTTPError(413, description=f"the request is over {MAX_BODY_BYTES >> 20} MiB")
 
 
 def send_json(response: Response, value: object) -> None:

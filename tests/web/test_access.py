@@ -1,13 +1,16 @@
 """The token, and what keeps other sites out."""
 
 import re
+import select
 import socket
+from contextlib import ExitStack, suppress
 
 import httpx2
 import pytest
 
+from harnessd.web.connections import MOST_WAITING
 from harnessd.web.requests import MAX_BODY_BYTES
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, wait_until
 from tests.web.rig import TOKEN
 
 STATIC = REPOSITORY / "harnessd/web/static"
@@ -87,17 +90,64 @@ def test_the_page_may_load_nothing_from_elsewhere_and_names_no_other_host(rig):
 
 
 def test_a_large_request_is_refused_before_it_has_come(rig):
-    host, port = rig.harness.web_address.split(":")
     head = f"POST /a2a HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
     for rest, status in (
         (f"Content-Length: {MAX_BODY_BYTES + 1}\r\n\r\n ", b"413"),
         ("X: " + "x" * 66_000, b"400"),
     ):
-        with socket.create_connection((host, int(port)), timeout=60) as connection:
-            connection.sendall((head + rest).encode())
-            assert connection.recv(100).split()[1] == status
+        with ExitStack() as stack:
+            assert connect(rig, stack, head + rest).recv(100).split()[1] == status
 
 
 def test_a_large_body_of_unknown_length_is_refused(rig):
     pieces = (b" " * (1 << 20) for _ in range((MAX_BODY_BYTES >> 20) + 1))
     assert rig.http.post("/api/conductor/Say", content=pieces).status_code == 413
+
+
+def connect(rig, stack, start):
+    host, port = rig.harness.web_address.split(":")
+    connection = stack.enter_context(socket.create_connection((host, int(port)), timeout=60))
+    connection.sendall(start.encode())
+    return connection
+
+
+def has_closed(connection):
+    with suppress(ConnectionError):
+        while select.select([connection], [], [], 0)[0]:
+            if not connection.recv(1 << 16):
+                break
+        else:
+            return False
+    return True
+
+
+def test_a_silent_or_trickling_client_is_dropped_but_a_quiet_stream_is_not(rig, who):
+    head = "POST /a2a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n"
+    with ExitStack() as stack:
+        updates = stack.enter_context(rig.watch("conductor/WatchChat", participant=who))
+        silent = connect(rig, stack, "")
+        stalled = connect(rig, stack, f"{head}Authorization: Bearer {TOKEN}\r\n\r\n{{")
+        trickling = [connect(rig, stack, f"{head}X: "), connect(rig, stack, f"{head}\r\n")]
+
+        def trickle():
+            for connection in trickling:
+                with suppress(ConnectionError):
+                    connection.send(b"x")
+            return all(map(has_closed, [silent, *trickling]))
+
+        wait_until(trickle, "the connections to be closed")
+        assert stalled.recv(100).split()[1] == b"408"
+        wait_until(lambda: has_closed(stalled), "the stalled connection to be closed")
+        rig.say("/help", who)
+        assert next(update for update in updates if update["entries"])
+
+
+def test_strangers_cannot_take_every_connection(rig, who):
+    with ExitStack() as stack:
+        updates = stack.enter_context(rig.watch("conductor/WatchChat", participant=who))
+        first, *_ = [connect(rig, stack, "GET") for _ in range(MOST_WAITING + 20)]
+        rig.api("conductor/Say", text="/help", participant=who).raise_for_status()
+        assert next(update for update in updates if update["entries"])
+        last = connect(rig, stack, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert last.recv(100).split()[1] == b"401"
+        assert has_closed(first)
