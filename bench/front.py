@@ -138,7 +138,7 @@ class _Page:
         self._http = http
         self._who = {"participant": participant}
 
-    async def watch(self) -> AsyncGenerator[Json, None]:
+    async def watch(self, history: int = 0) -> AsyncGenerator[Json, None]:
         async with self._http.stream("POST", "/api/conductor/WatchChat", json=self._who) as response:
             async for event in httpx2.EventSource(response, max_event_size=None):
                 yield json.loads(event.data)

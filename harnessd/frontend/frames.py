@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 Json = dict[str, Any]
+HISTORY = 200  # the entries with which a chat opens
 _TURNS_KEPT = 200
 
 

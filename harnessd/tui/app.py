@@ -83,6 +83,9 @@ class ChatApp(App[None]):
     def on_pressed(self, event: Pressed) -> None:
         self._send(self._connection.press(event.data, event.entry))
 
+    def on_transcript_wants_more(self) -> None:
+        self._follow()
+
     def on_text_area_changed(self) -> None:
         lines = [
             Content.assemble(
@@ -128,13 +131,13 @@ class ChatApp(App[None]):
     def action_page(self, direction: int) -> None:
         self._transcript.scroll_relative(y=direction * (self._transcript.size.height - 2), animate=False)
 
-    @work
+    @work(group="follow", exclusive=True)
     async def _follow(self) -> None:
         pause = _FIRST_RETRY_SECONDS
         while True:
             is_first = True
             try:
-                async with aclosing(frames(self._connection.watch())) as updates:
+                async with aclosing(frames(self._connection.watch(self._transcript.history))) as updates:
                     async for update in updates:
                         began = time.monotonic()
                         self._show(update, is_first)

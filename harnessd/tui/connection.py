@@ -11,7 +11,7 @@ from typing import Protocol
 from harnessd.config import Config
 from harnessd.ctl.async_client import AsyncClient
 from harnessd.ctl.client import CONDUCTOR
-from harnessd.frontend.frames import Json
+from harnessd.frontend.frames import HISTORY, Json
 from harnessd.service.process import DaemonProcess
 
 
@@ -21,7 +21,7 @@ class Connection(Protocol):
     participant: str
     where: str
 
-    def watch(self) -> AsyncGenerator[Json, None]: ...
+    def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]: ...
 
     async def say(self, text: str) -> None: ...
 
@@ -37,8 +37,8 @@ class Local:
         self.participant = participant
         self._client = AsyncClient(CONDUCTOR, path)
 
-    def watch(self) -> AsyncGenerator[Json, None]:
-        return self._client.stream("WatchChat", participant=self.participant)
+    def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
+        return self._client.stream("WatchChat", participant=self.participant, history=history)
 
     async def say(self, text: str) -> None:
         await self._client.call("Say", text=text, participant=self.participant)
@@ -64,12 +64,12 @@ class Embedded(Local):
     def wait_ready(self) -> None:
         self._conductor.wait_ready()
 
-    async def watch(self) -> AsyncGenerator[Json, None]:
+    async def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
         if self._conductor.process.poll() is not None:
             self._conductor.stop()
             self._launch()
             await asyncio.to_thread(self.wait_ready)
-        async with aclosing(super().watch()) as updates:
+        async with aclosing(super().watch(history)) as updates:
             async for update in updates:
                 yield update
 

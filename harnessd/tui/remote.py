@@ -13,7 +13,7 @@ from harnessd.config.values import BadValue, Url
 from harnessd.ctl.client import Unreachable
 from harnessd.errors import HarnessError, UsageError
 from harnessd.frontend import extension
-from harnessd.frontend.frames import Json
+from harnessd.frontend.frames import HISTORY, Json
 
 TOKEN_VARIABLE = "HARNESSD_WEB_TOKEN"
 # A stream sends something every two seconds.
@@ -51,9 +51,11 @@ class Remote:
             trust_env=parts.scheme == "https",
         )
 
-    async def watch(self) -> AsyncGenerator[Json, None]:
+    async def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
-        async with self._post(extension.WATCH_METHOD, self._addressed()) as response:
+        async with self._post(
+            extension.WATCH_METHOD, self._addressed() | {"historyLength": history}
+        ) as response:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 self._result(await _start_of(response))
             async for event in httpx2.EventSource(response, max_event_size=_LONGEST_EVENT):

@@ -5,22 +5,27 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 from rich.style import Style
 from textual.geometry import Size
+from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
 from textual.strip import Strip
 
-from harnessd.frontend.frames import Json
+from harnessd.frontend.frames import HISTORY, Json
 from harnessd.tui.drawing import DARK, LIGHT, Canvas, EntryView
 
-_MOST_ENTRIES = 1000
+_ENTRIES_PAST_HISTORY = 800
 _SCREENS_AHEAD = 2
 
 
 class Transcript(ScrollView, can_focus=False):
     ALLOW_SELECT = True
 
+    class WantsMore(Message):
+        """The reader is near the first entry, and `history` has grown."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.history = HISTORY
         self._views: dict[int, EntryView] = {}
         self._canvas = Canvas(0, DARK)
         self._lines: list[Strip] = []
@@ -41,7 +46,7 @@ class Transcript(ScrollView, can_focus=False):
             else:
                 views[entry["id"]] = self._views.get(entry["id"]) or EntryView(entry)
                 views[entry["id"]].update(entry)
-        self._views = dict(sorted(views.items())[-_MOST_ENTRIES:])
+        self._views = dict(sorted(views.items())[-self.history - _ENTRIES_PAST_HISTORY :])
         self._draw()
 
     def on_mount(self) -> None:
@@ -81,6 +86,9 @@ class Transcript(ScrollView, can_focus=False):
             parts.append(view.lines(self._canvas))
             added += len(parts[-1]) * is_new
             self._first_drawn = entry_id
+        if not following and len(parts) == len(self._views) >= self.history:
+            self.history = 2 * len(self._views)
+            self.post_message(self.WantsMore())
         self._lines = [line for part in reversed(parts) for line in part]
         self._is_drawing = True
         position = self.scroll_y + added

@@ -130,8 +130,6 @@ class Roster(OptionList, can_focus=False):
     sessions: Sequence[Json] = ()
 
     def show(self, sessions: Sequence[Json]) -> None:
-        if sessions == self.sessions:
-            return
         self.sessions = sessions
         options = [Option(_session_line(each), id=f"sess:sw:{each['slot']}") for each in sessions]
         if len(sessions) < _MOST_SESSIONS:

@@ -166,6 +166,18 @@ def test_a_long_chat_stays_at_its_end_unless_scrolled_up(page, rig, name):
     expect(page.locator(".notice").last).to_be_in_viewport()
 
 
+def test_earlier_messages_appear_above_what_is_being_read(page, rig, name):
+    for number in range(130):  # each leaves two entries
+        rig.say(f"/n{number}x", name)
+    open_chat(page, rig, name)
+    said = page.locator(".entry.user .text")
+    expect(said.first).to_have_text("/n30x")
+    button(page, "Show earlier messages").click()
+    expect(said).to_have_text([f"/n{number}x" for number in range(130)])
+    expect(said.nth(30)).to_be_in_viewport()
+    expect(button(page, "Show earlier messages")).to_be_hidden()
+
+
 def test_markup_is_inert_in_the_chat_and_on_activity(page, rig):
     links = "[a](javascript:document.title='run') ![b](http://other.example/b.png) [ok](https://example.org/)"
     rig.replies(Reply(text=f"{MARKUP}\n\n{links}", bash=f"touch {shlex.quote(MARKUP)}"), MARKUP)
@@ -183,7 +195,7 @@ def test_markup_is_inert_in_the_chat_and_on_activity(page, rig):
     page.get_by_role("link", name="Activity").click()
     page.locator(".card", has=page.get_by_role("heading", name="Events")).get_by_role("button").click()
     page.locator("summary", has_text="Report").click()
-    expect(page.locator("dialog .markdown")).to_contain_text("<script>")
+    expect(page.locator("dialog .markdown")).to_contain_text(["<script>"] * 2)  # the answer and the report
     expect(page.locator("body :is(img, script)")).to_have_count(0)
     assert page.title() == "harnessd"
 
@@ -195,7 +207,7 @@ def test_activity_approves_for_anyone_and_shows_calls_and_tokens(page, rig, name
     button(page, "Approve").click()
     expect(page.locator(".asks article")).to_have_count(0)
     page.locator(".row", has_text="make operated").click()
-    expect(page.locator("dialog")).to_contain_text("Finished with operated.")
+    expect(page.locator("dialog .markdown")).to_have_text("Finished with operated.")
     expect(page.locator("dialog .tool")).to_contain_text("approved by operator")
     expect(page.locator(".bar").last.locator("i")).to_be_visible()
     expect(page.get_by_role("status")).to_be_hidden()

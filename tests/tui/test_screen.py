@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from harnessd.frontend.frames import HISTORY
 from harnessd.testing.model import Reply
 from tests.tui.terminal import ESCAPE, PAGE_UP, TAB, UP, Terminal, ctrl, pasted
 from tests.web.rig import running
@@ -81,11 +82,12 @@ def test_text_stays_text_and_escape_stops_a_turn(rig, who):
         terminal.wait(lambda: rig.model.requests[-1].prompt.endswith("one\ntwo!"))
 
 
-def test_paging_reaches_the_start_of_a_long_chat_and_stays_there(rig, who):
-    for number in range(25):
+@pytest.mark.parametrize("path", ["local", "remote"])
+def test_paging_reaches_the_start_of_a_long_chat_and_stays_there(rig, who, path):
+    for number in range(HISTORY // 2 + 5):  # each leaves two entries
         rig.call("Say", text=f"/n{number}x", participant=who)
-    with opened(rig, who, size=(80, 24)) as terminal:
-        terminal.shows("/n24x")
+    with opened(rig, who, *(["--url", rig.link] if path == "remote" else []), size=(80, 70)) as terminal:
+        terminal.shows(f"/n{number}x")
         assert "/n0x" not in terminal.text
         terminal.wait(lambda: "/n0x" in terminal.text or terminal.type(PAGE_UP))
         rig.call("Say", text="/auto", participant=who)

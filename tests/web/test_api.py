@@ -22,7 +22,7 @@ def test_a_reply_streams_as_trees_and_only_its_end_is_sent_again(rig, who):
                     rig.model.release()
                 if entry["state"] == "final":
                     break
-    assert entry["kept"] == 2
+    assert entry["kept"] >= 2  # more, if the last piece came a frame before the end
     assert blocks[:3] == [["h1", {}, "Title"], ["p", {}, "One"], ["p", {}, "Two"]]
     assert blocks[3] == ["p", {}, "Three ", ["em", {}, "more"]]
 

@@ -22,12 +22,13 @@ from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.participants import Actor
 from harnessd.errors import HarnessError
+from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.history import Attachment
 from harnessd.store.turns import Turn
 
-_ENTRIES_AT_FIRST = 200
+_LONGEST_HISTORY = 10_000
 _LONGEST_ROOM = 200
 # Each update carries a live reply whole, so a fast model's pieces are gathered into frames.
 _FRAME_SECONDS = 0.03
@@ -110,15 +111,16 @@ class ChatMethods(Methods):
 
     @varlinkmethod(delay_generator=False)
     async def WatchChat(
-        self, *, participant: str | None = None, room: str | None = None
+        self, *, participant: str | None = None, room: str | None = None, history: int = HISTORY
     ) -> AsyncIterator[ChatUpdate]:
-        """The latest entries, then each entry that is added or changed. Replace by id; drop withdrawn ones.
+        """The last `history` entries, then each that is added or changed. Replace by id; drop withdrawn ones.
 
         `tools` has all the ended calls of each turn that it names.
         """
         actor = acting(participant)
         with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
+        history = max(0, min(history, _LONGEST_HISTORY))
         entries: list[Entry] = []
         revision = None
         async with aclosing(self._frames(chat)) as frames:
@@ -127,7 +129,7 @@ class ChatMethods(Methods):
                 if has_committed:
                     with self._db.read() as connection:
                         if revision is None:
-                            stored = chats.latest_entries(connection, chat.id, _ENTRIES_AT_FIRST)
+                            stored = chats.latest_entries(connection, chat.id, history)
                         else:
                             stored = chats.changed_since(connection, chat.id, revision)
                         revision = chats.get(connection, chat.id).revision

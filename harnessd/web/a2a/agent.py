@@ -118,11 +118,13 @@ class Agent:
             await self._conductor.call("StopOwnTurn", turn=turn["turn"], participant=participant)
         )
 
-    async def watch_chat(self, participant: str | None, context: str) -> AsyncGenerator[Json, None]:
+    async def watch_chat(
+        self, participant: str | None, context: str, history: int
+    ) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
         room = _room(context or extension.OWN_CONTEXT)
         async with aclosing(
-            self._conductor.stream("WatchChat", participant=participant, room=room)
+            self._conductor.stream("WatchChat", participant=participant, room=room, history=history)
         ) as updates:
             async for update in updates:
                 yield update | {"entries": [texts.shorten(entry) for entry in update["entries"]]}

@@ -15,7 +15,7 @@ from harnessd.ctl.async_client import AsyncClient
 from harnessd.ctl.client import Refused
 from harnessd.errors import HarnessError
 from harnessd.frontend import extension
-from harnessd.frontend.frames import Json
+from harnessd.frontend.frames import HISTORY, Json
 from harnessd.service import log
 from harnessd.text import one_line
 from harnessd.web.a2a import legacy
@@ -90,7 +90,8 @@ class Endpoint:
             case "SubscribeToTask":
                 return agent.subscribe(participant, _parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
             case extension.WATCH_METHOD:
-                return agent.watch_chat(participant, _parse(params, a2a_pb2.Task()).context_id)
+                wanted = _parse(params, a2a_pb2.ListTasksRequest())  # which has just the fields needed
+                return agent.watch_chat(participant, wanted.context_id, wanted.history_length or HISTORY)
         for word, error in _UNSUPPORTED.items():
             if word in method:
                 raise error

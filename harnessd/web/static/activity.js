@@ -1,6 +1,6 @@
 // The operator's view: everything that the harness has heard and done.
 
-import { call, watch } from "./api.js";
+import { call, watcher } from "./api.js";
 import { chart, compact } from "./chart.js";
 import { action, codeBlock, count, dialog, fill, h, markdown, moment, showList, toast } from "./dom.js";
 import { acting } from "./participant.js";
@@ -39,7 +39,7 @@ export function activityView() {
     opened?.();
   }
 
-  return { element, follow: (signal) => watch("conductor/WatchActivity", {}, signal, show) };
+  return { element, follow: watcher("conductor/WatchActivity", () => ({}), show) };
 }
 
 function numbers(status) {
@@ -87,24 +87,28 @@ function turnRow(turn, open) {
 }
 
 function eventRow(event, open) {
+  // A narrow row cuts off the end, so what says most comes first.
+  const about = facts(event.reason, event.kind, event.actor, event.subject || event.source);
   return h(
     event.turn ? "button.row" : "div.row",
-    { onclick: () => event.turn && open(event.turn), title: event.reason || null },
+    { onclick: () => event.turn && open(event.turn), title: about },
     h("b", event.title || event.subject || event.kind),
     badge(event.action),
-    h("span.muted", facts(`${event.source} ${event.kind}`, event.subject, event.actor, event.reason)),
+    h("span.muted", about),
     moment(event.time),
   );
 }
 
 async function showDetail(body, id) {
-  const { turn, prompt, answer, tools } = await call("conductor/TurnDetail", { turn: id });
-  const parts = [["head", turn], ["Prompt", prompt], ...tools.map((use) => ["tool", use])];
-  if (answer) parts.push(["Answer", answer]);
+  const { turn, prompt, blocks, tools } = await call("conductor/TurnDetail", { turn: id });
+  const parts = [["head", turn], ["asked", prompt], ...tools.map((use) => ["tool", use])];
+  if (blocks.length) parts.push(["answered", blocks]);
   if (turn.report) parts.push(["report", id]);
-  const special = { head, tool, report };
-  showList(body, parts, ([kind, value]) => special[kind]?.(value) ?? h("div", h("h3", kind), h("p.text", value)));
+  showList(body, parts, ([kind, value]) => ({ head, asked, tool, answered, report })[kind](value));
 }
+
+const asked = (text) => h("div", h("h3", "Prompt"), h("p.text", text));
+const answered = (blocks) => h("div", h("h3", "Answer"), h("div.markdown", blocks.map((block) => markdown(block))));
 
 function head(turn) {
   const again = action(async () => toast(`Queued as turn ${(await act("Replay", { turn: turn.id })).turn.id}.`));

@@ -58,8 +58,18 @@ async function* events(path, parameters, signal) {
   }
 }
 
+/** A view's `follow(signal)`. Called again without a signal, it starts over with the `parameters()` of the moment. */
+export function watcher(path, parameters, show) {
+  let [view, stream] = [null, new AbortController()];
+  return (signal = view) => {
+    stream.abort();
+    [view, stream] = [signal, new AbortController()];
+    watch(path, parameters(), AbortSignal.any([view, stream.signal]), show);
+  };
+}
+
 /** Gives each update to `show`, with whether it is the first of a connection. Reconnects until `signal` ends it. */
-export async function watch(path, parameters, signal, show) {
+async function watch(path, parameters, signal, show) {
   const banner = document.getElementById("connection");
   for (let failures = 0; !signal.aborted; failures++) {
     let isFirst = true;

@@ -1,11 +1,12 @@
 // Shows a chat's entries, and passes on what is said and pressed.
 
-import { call, watch } from "./api.js";
+import { call, watcher } from "./api.js";
 import { Composer } from "./composer.js";
 import { action, count, followEnd, h, iconButton, linkified, markdown, moment, showList } from "./dom.js";
 import { acting, nameForm, participant } from "./participant.js";
 
-const MOST_ENTRIES = 1000;
+const HISTORY = 200;
+const ENTRIES_PAST_HISTORY = 800;
 const MOST_SESSIONS = 9;
 const CALLS_UNFOLDED = 4;
 const CHOICE_KEYS = { y: "yes", n: "no", a: "always" };
@@ -20,7 +21,8 @@ export function chatView() {
   const shown = new Map(); // elements by entry id
   const log = h("div.log", { role: "log" });
   const empty = h("div.empty", { hidden: true }, h("h2", `Hello, ${participant()}`), h("p.muted", "Write a message, or / for the commands."));
-  const scroller = h("div.scroller", empty, log);
+  const earlier = h("button.earlier", { hidden: true, onclick: showEarlier }, "Show earlier messages");
+  const scroller = h("div.scroller", empty, earlier, log);
   const toEnd = followEnd(scroller, log);
   const sessions = h("div.sessions");
   const add = h("button.add", { onclick: action(() => press("sess:new")) }, "+ New");
@@ -28,6 +30,8 @@ export function chatView() {
   const composer = new Composer(`draft:${participant()}`, "Message the agent", (...said) => say(...said).then(toEnd), stop);
   const roster = h("aside.roster", { "aria-label": "Conversations" }, h("h2", "Conversations"), sessions, add);
   const element = h("section.chat", roster, h("div.talk", scroller, composer.element));
+  let history = HISTORY;
+  const follow = watcher("conductor/WatchChat", () => ({ participant: participant(), history }), show);
 
   composer.input.addEventListener("keydown", (event) => {
     const choice = log.querySelector(".prompt .choices button");
@@ -36,6 +40,11 @@ export function chatView() {
       choice.focus();
     }
   });
+
+  function showEarlier() {
+    history = 2 * shown.size;
+    follow();
+  }
 
   function showEntry(entry) {
     const old = shown.get(entry.id);
@@ -55,11 +64,24 @@ export function chatView() {
     shown.delete(id);
   }
 
+  /** What the reader is looking at stays where it is. */
+  function replaceEntries(entries) {
+    const ids = new Set(entries.map((entry) => entry.id));
+    for (const id of [...shown.keys()]) if (!ids.has(id)) drop(id);
+    const first = log.firstChild;
+    const top = first?.getBoundingClientRect().top;
+    entries.forEach(showEntry);
+    earlier.hidden = entries.length < history;
+    if (first?.isConnected) scroller.scrollTop += first.getBoundingClientRect().top - top;
+  }
+
   function show(update, isFirst) {
-    const ids = new Set(update.entries.map((entry) => entry.id));
-    if (isFirst) for (const id of [...shown.keys()]) if (!ids.has(id)) drop(id);
-    update.entries.forEach(showEntry);
-    while (shown.size > MOST_ENTRIES) drop(Number(log.firstChild.dataset.id));
+    if (isFirst) replaceEntries(update.entries);
+    else update.entries.forEach(showEntry);
+    while (shown.size > history + ENTRIES_PAST_HISTORY) {
+      drop(Number(log.firstChild.dataset.id));
+      earlier.hidden = false;
+    }
     empty.hidden = shown.size > 0;
     showList(sessions, update.sessions, session);
     add.hidden = update.sessions.length >= MOST_SESSIONS;
@@ -73,14 +95,18 @@ export function chatView() {
       composer.focus();
       toEnd();
     },
-    follow: (signal) => watch("conductor/WatchChat", { participant: participant() }, signal, show),
+    follow,
   };
 }
 
 function insertInOrder(log, element) {
-  let before = log.lastChild;
-  while (before && Number(before.dataset.id) > Number(element.dataset.id)) before = before.previousSibling;
-  log.insertBefore(element, before ? before.nextSibling : log.firstChild);
+  let [low, high] = [0, log.children.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (Number(log.children[middle].dataset.id) < Number(element.dataset.id)) low = middle + 1;
+    else high = middle;
+  }
+  log.insertBefore(element, log.children[low] ?? null);
 }
 
 function session({ slot, foreground, busy, waiting, mode, directory }) {

@@ -1,6 +1,6 @@
 // The fake Telegram: a chat as its user sees it, beside the calls that the bot makes.
 
-import { call, watch } from "./api.js";
+import { call, watcher } from "./api.js";
 import { bubble, formatted } from "./bubble.js";
 import { Composer } from "./composer.js";
 import { action, codeBlock, count, dialog, fill, followEnd, h, moment, showList, toast } from "./dom.js";
@@ -27,19 +27,13 @@ export function fakeView() {
   const onlyRefused = h("label", h("input", { type: "checkbox" }), "Refused only");
   const timeline = h("div.timeline", h("header", h("div", h("b", "Timeline"), tally), onlyRefused), callScroller);
   const element = h("section.fake", h("div.phone", heading, wall, keyboard, composer.element), timeline);
-  let [viewSignal, stream, idle, listedAt] = [null, new AbortController(), "", 0];
-
-  function follow(signal) {
-    viewSignal = signal;
-    stream.abort();
-    stream = new AbortController();
-    watch("fake/WatchState", { limit: MESSAGES, ...who }, AbortSignal.any([signal, stream.signal]), show);
-  }
+  const follow = watcher("fake/WatchState", () => ({ limit: MESSAGES, ...who }), show);
+  let [idle, listedAt] = ["", 0];
 
   function choose({ bot, chat }) {
     // A private chat's id is its user's.
     Object.assign(who, { bot, chat, user: chat > 0 ? chat : undefined });
-    follow(viewSignal);
+    follow();
   }
 
   async function listChoices(state) {
