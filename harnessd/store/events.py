@@ -159,6 +159,7 @@ def set_outcome(
     values = {
         "subject": stored.event.subject,
         "deed": stored.event.deed,
+        "login": stored.event.login,
         "private": stored.event.private,
         "time": time.time(),
         "turn_id": turn_id,
@@ -204,18 +205,17 @@ def set_account(connection: Connection, source: str, site: str, credential: str,
         connection.execute(insert(accounts).values(values))
 
 
-def _stored() -> Select[int, float, bytes, str, int | None, str | None, bool | None]:
+def _stored() -> Select[int, float, bytes, str, int | None, str | None, str | None, bool | None]:
     own, outcome = events.c, event_outcomes.c
-    query = select(
-        own.id, own.received_at, own.detail, own.reason, outcome.turn_id, outcome.deed, outcome.private
-    )
+    completed = (outcome.deed, outcome.login, outcome.private)
+    query = select(own.id, own.received_at, own.detail, own.reason, outcome.turn_id, *completed)
     return query.outerjoin_from(events, event_outcomes)
 
 
-def _from_row(row: Row[int, float, bytes, str, int | None, str | None, bool | None]) -> Stored:
-    event_id, received_at, detail, reason, turn_id, deed, private = row
+def _from_row(row: Row[int, float, bytes, str, int | None, str | None, str | None, bool | None]) -> Stored:
+    event_id, received_at, detail, reason, turn_id, deed, login, private = row
     event = _decoder.decode(detail)
-    event.deed = deed or event.deed
+    event.deed, event.login = deed or event.deed, login or event.login
     if event.private is None:
         event.private = private
     return Stored(event_id, received_at, event, reason, turn_id)

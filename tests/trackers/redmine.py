@@ -12,6 +12,7 @@ AGENT_ID = 7
 class Redmine(StandIn):
     routes = (
         (r"GET /users/current\.json", "get_user"),
+        (r"GET /users/(\d+)\.json", "get_other_user"),
         (r"GET /issues/(\d+)\.json", "get_issue"),
         (r"PUT /issues/(\d+)\.json", "update_issue"),
     )
@@ -40,6 +41,9 @@ class Redmine(StandIn):
 
     def get_user(self, request):
         return 200, {"user": {"id": AGENT_ID, "login": "agent-bot", "admin": True, "api_key": KEY}}
+
+    def get_other_user(self, request, user_id):
+        return 200, {"user": {"id": user_id, "login": "alice"}}
 
     def get_issue(self, request, number):
         return 200, {"issue": {"id": number, "journals": self.journals[number]}}

@@ -1,11 +1,14 @@
 """Catching up, and learning the account, against the stand-in for GitHub."""
 
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
 from harnessd.conductor.trackers.check import check_services
 from harnessd.config import load_config
+from harnessd.sources.api.github import GitHubApi
+from harnessd.sources.api.http import ServiceError
 from tests.support import wait_until
 from tests.trackers.github import REPO, TOKEN, GitHub
 from tests.trackers.rig import SOURCE, rigged
@@ -72,6 +75,26 @@ def test_an_issue_that_cannot_be_read_holds_up_no_other_and_is_not_lost(rig, hub
     hub.faults.clear()
     polled(rig, hub)
     assert (len(hub.answers(broken)), len(hub.answers(sound)), rig.problems()) == (1, 1, "")
+
+
+@pytest.mark.asyncio
+async def test_while_one_issue_cannot_be_read_the_others_are_not_read_over_and_over(rig, hub):
+    hub.faults["GET .*/issues/1/timeline"] = (500, {})
+    _, quiet, recent, busy = (hub.open_issue("Hello.", at=now(age))[0] for age in (-600, -600, 0, -600))
+    api = GitHubApi(load_config(rig.config_path).events.github)
+
+    async def poll():
+        numbers = set()
+        with pytest.raises(ServiceError):
+            async for found in api.changes(0, ()):
+                numbers |= {event.number for event in found}
+        return numbers
+
+    async with aclosing(api.http):
+        assert await poll() == {quiet, recent, busy}
+        hub.comment(busy, "More.", at=now(-300))
+        assert await poll() == {recent, busy}
+    assert hub.count("GET .*/issues/1/timeline") == 2
 
 
 def test_a_restart_before_the_first_poll_has_worked_loses_nothing(rig, hub):

@@ -75,3 +75,26 @@ def test_what_came_before_there_was_a_token_is_never_posted(redmine, issue):
         rig.ctl("replay", event.id)
         rig.settle()
         assert (len(rig.turns(issue)), redmine.answers(issue)) == (2, [])
+
+
+def test_a_turn_sees_earlier_notes_by_an_actor_who_is_listed_by_login(redmine, issue):
+    settings = {"actors": ["alice"], "url": redmine.url, "token": f"literal:{KEY}"}
+    with rigged(redmine=SETTINGS | settings) as rig:
+        rig.start("events", "conductor")
+        rig.wait_for_account()
+        rig.handle(redmine.write(issue, "It began on Monday."), redmine.write(issue, "@agent-bot look"))
+        assert "Monday" in rig.turns(issue)[0].prompt
+
+
+@pytest.mark.parametrize(("actors", "state"), [(["alice"], "done"), (["bob"], "skipped")])
+def test_a_queued_turn_runs_only_if_its_actor_is_still_listed_by_login(redmine, issue, actors, state):
+    with rigged(redmine=SETTINGS | {"url": redmine.url, "token": f"literal:{KEY}"}) as rig:
+        llm = dict(rig.settings["llm"])
+        rig.configure(llm=None)
+        rig.start("events", "conductor")
+        rig.deliver(redmine.write(issue, "@agent-bot hello"))
+        wait_until(lambda: rig.turns(issue))
+        rig.configure(llm=llm, events={"redmine": {"actors": actors}})
+        rig.restart("conductor")
+        rig.settle()
+        assert rig.turns(issue)[0].state == state

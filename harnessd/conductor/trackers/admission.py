@@ -11,8 +11,8 @@ from harnessd.conductor.trackers.links import Link, retry_seconds
 from harnessd.conductor.trackers.work import queue_turn, task_for
 from harnessd.errors import HarnessError
 from harnessd.service import log
-from harnessd.sources.api.base import Setbacks
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.polls import Setbacks
 from harnessd.sources.decision import NOT_ADDRESSED, Decision
 from harnessd.sources.event import SAME_MOMENT_SECONDS, Event
 from harnessd.store import Connection, after_commit, audit, conversations, events, trackers, turns
@@ -97,8 +97,7 @@ class Admission:
         event = stored.event
         if api := self._link.api_for(event):
             try:
-                if self._link.policy.lacks_login(event):
-                    event = msgspec.structs.replace(event, login=await api.login_of(event.user_id))
+                event = await self._link.with_login(event)
                 if self._link.policy.trusts(event):
                     event = await api.complete(event)
             except ServiceError as error:

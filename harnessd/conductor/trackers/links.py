@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
+
 from harnessd.config import Config
 from harnessd.config.sources import Discourse, Forge, Source
 from harnessd.errors import HarnessError, StoreUnavailable
@@ -53,6 +55,12 @@ class Link:
     def forge_for(self, event: Event) -> ForgeApi | None:
         api = self.api_for(event)
         return api if isinstance(api, ForgeApi) and event.repo else None
+
+    async def with_login(self, event: Event) -> Event:
+        """The event, with its actor's login if it takes the API to tell whether that is one of `actors`."""
+        if (api := self.api_for(event)) and self.policy.lacks_login(event):
+            return msgspec.structs.replace(event, login=await api.login_of(event.user_id))
+        return event
 
     def recall_account(self, db: Database) -> None:
         if self.settings.token:

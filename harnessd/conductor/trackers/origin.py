@@ -40,9 +40,9 @@ class EventOrigin(Origin):
 
     async def prepare(self, turn: Turn) -> Path:
         work = Work.of(turn)
-        self._check_again(turn, work)
-        if job := self._job(turn, work):
-            with _postponed_if_passing(turn):
+        with _postponed_if_passing(turn):
+            await self._check_again(work)
+            if job := self._job(turn, work):
                 return await self._checkouts.prepare(job)
         return await super().prepare(turn)
 
@@ -70,13 +70,13 @@ class EventOrigin(Origin):
             text = wording.reply(turn, remark, failed_to_publish=unpublished)
             replies.enqueue(connection, turn, Reply(work.event, text, turn_key(turn)))
 
-    def _check_again(self, turn: Turn, work: Work) -> None:
+    async def _check_again(self, work: Work) -> None:
         """The token or the list of actors may have changed while the turn was queued."""
         link = self._links[work.event.source]
         _require_account(link)
         if link.account and link.account.did(work.event):
             raise Skipped(OWN_ACCOUNT)
-        if not link.policy.trusts(work.event) and not link.policy.lacks_login(work.event):
+        if not link.policy.trusts(await link.with_login(work.event)):
             raise Skipped(f"the actor is no longer in [events.{link.name}] actors")
 
     def _job(self, turn: Turn, work: Work) -> Job | None:

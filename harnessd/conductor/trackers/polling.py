@@ -15,12 +15,11 @@ from harnessd.errors import HarnessError
 from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.polls import OVERLAP_SECONDS
 from harnessd.sources.decision import OWN_ACCOUNT, Decision
 from harnessd.sources.event import Event, digest_of
 from harnessd.store import Connection, Database, after_commit, audit, events, trackers
 
-# A change may be committed a while after the time that it bears.
-_OVERLAP_SECONDS = 30
 _FAILING = "polling fails"
 _PAUSED = "polling is paused"
 
@@ -52,7 +51,7 @@ class Poller:
         with self._db.write() as connection:
             cursor = trackers.cursor(connection, link.name, link.site) or self._begin(connection, api)
             repos = trackers.repos(connection, link.name, link.site)
-        since = max(cursor.began_at, math.floor(cursor.polled_at - _OVERLAP_SECONDS))
+        since = max(cursor.began_at, math.floor(cursor.polled_at - OVERLAP_SECONDS))
         # Times have whole seconds, so what the first poll finds in the starting one may be older.
         history = 0 if cursor.polled_at else cursor.began_at + 1
         asked_at = time.time()

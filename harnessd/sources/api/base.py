@@ -3,12 +3,12 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection
 
 import msgspec
 
-from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.http import Http
+from harnessd.sources.api.polls import Settled
 from harnessd.sources.event import Account, Event
 
 SIGNATURE = re.compile(r"harnessd reply [0-9a-f]{12}")
@@ -32,6 +32,7 @@ class ServiceApi(ABC):
 
     def __init__(self, http: Http) -> None:
         self.http = http
+        self._settled = Settled(http)
 
     @abstractmethod
     async def account(self) -> Account: ...
@@ -53,26 +54,6 @@ class ServiceApi(ABC):
     async def login_of(self, user_id: str) -> str:
         """For a service whose payloads name a user by id alone. Empty if it will not say."""
         return ""
-
-
-class Setbacks:
-    """Lets a poll go on past a repository or an issue that cannot be read, and fail only at its end."""
-
-    def __init__(self) -> None:
-        self._first: ServiceError | None = None
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        try:
-            yield
-        except ServiceError as error:
-            if not error.is_local:
-                raise
-            self._first = self._first or error
-
-    def raise_first(self) -> None:
-        if self._first:
-            raise self._first
 
 
 def iso(moment: float) -> str:

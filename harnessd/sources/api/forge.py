@@ -8,9 +8,11 @@ from typing import TypeVar
 import msgspec
 
 from harnessd.config.sources import REPO_NAME
-from harnessd.sources.api.base import Reply, ServiceApi, Setbacks, iso
+from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.polls import Setbacks
 from harnessd.sources.api.timeline import Entry, events_from
+from harnessd.sources.delivery import seconds
 from harnessd.sources.event import Account, Event
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
 
@@ -49,12 +51,17 @@ class ForgeApi(ServiceApi):
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         query, setbacks = {"state": "all", "since": iso(since)}, Setbacks()
+        self._settled.begin_poll(since)
         for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
             yield []
             with setbacks.deferred():
                 for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
+                    name, updated_at = f"{repo}#{issue.number}", seconds(issue.updated_at)
+                    if self._settled.has(name, updated_at):
+                        continue
                     with setbacks.deferred():
                         yield await self._changes_of(repo, issue, since)
+                        self._settled.note(name, updated_at)
         setbacks.raise_first()
 
     async def post(self, reply: Reply) -> None:

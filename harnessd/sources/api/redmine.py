@@ -7,8 +7,9 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from harnessd.config import SecretRef
-from harnessd.sources.api.base import Reply, ServiceApi, Setbacks, iso
+from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError, header_safe
+from harnessd.sources.api.polls import Setbacks
 from harnessd.sources.delivery import seconds
 from harnessd.sources.event import Account, Event
 from harnessd.sources.redmine import Issue, Journal, Named, event_from
@@ -105,11 +106,16 @@ class RedmineApi(ServiceApi):
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         await self.account()
         setbacks = Setbacks()
+        self._settled.begin_poll(since)
         for listed in await self.issues(status_id="*", updated_on=f">={iso(since)}"):
+            name, updated_at = str(listed.id), seconds(listed.updated_on) or 0
             # Redmine ignores the filter when the scope is a saved query.
+            if updated_at < since or self._settled.has(name, updated_at):
+                continue
             with setbacks.deferred():
-                if (seconds(listed.updated_on) or 0) >= since and (issue := await self.issue(listed.id)):
+                if issue := await self.issue(listed.id):
                     yield await self._changes_of(issue, since)
+                    self._settled.note(name, updated_at)
         setbacks.raise_first()
 
     async def complete(self, event: Event) -> Event:

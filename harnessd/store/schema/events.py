@@ -60,6 +60,7 @@ event_outcomes = Table(
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("deed", Text, nullable=False),  # the event's, once the service's API has filled in the rest
+    Column("login", Text, nullable=False),  # likewise
     Column("private", Boolean),  # likewise; null if nothing has said
     Column("turn_id", Integer),  # the turn that it started
     Index("event_outcomes_by_subject", "subject", "turn_id"),
