@@ -97,7 +97,7 @@ def test_an_embedded_conductor_is_restarted_and_does_not_outlive_a_killed_tui():
             with rig.harness.conductor.connect() as connection:
                 credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             os.kill(int.from_bytes(credentials[:4], sys.byteorder), 9)
-            terminal.shows("Reconnecting")
+            terminal.wait(lambda: b"Reconnecting" in terminal.output)  # it may be off the screen again
             terminal.hides("Reconnecting")
             terminal.say("Again")
             terminal.shows("Heard: Again")
