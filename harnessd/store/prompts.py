@@ -48,7 +48,8 @@ def by_key(connection: Connection, turn_id: int, key: str) -> Prompt | None:
 
 
 def first_id(connection: Connection, turn_id: int) -> int | None:
-    return connection.scalar(select(func.min(prompts.c.id)).where(prompts.c.turn_id == turn_id))
+    first: int | None = connection.scalar(select(func.min(prompts.c.id)).where(prompts.c.turn_id == turn_id))
+    return first
 
 
 def pending(connection: Connection, conversation_id: int | None = None) -> list[Prompt]:
