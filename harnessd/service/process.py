@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Protocol
 
 from harnessd.errors import HarnessError
 
@@ -22,6 +23,20 @@ def receive_from(receiver: socket.socket, pid: int) -> bytes:
     """The next datagram, or nothing if another process sent it: anyone may write to an abstract socket."""
     data, ancillary, _, _ = receiver.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
     return data if _CREDENTIALS.unpack(ancillary[0][2])[0] == pid else b""
+
+
+class Child(Protocol):
+    """What is used of subprocess.Popen, so that a subclass can start a daemon in another way."""
+
+    pid: int
+
+    def send_signal(self, sig: int) -> None: ...
+
+    def kill(self) -> None: ...
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int: ...
 
 
 class DaemonProcess:
@@ -42,14 +57,7 @@ class DaemonProcess:
             environment = {**environment, "HARNESSD_PARENT_PID": str(os.getpid())}
         output = os.open(log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) if log_path else None
         self._log_start = log_path.stat().st_size if log_path else 0
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "harnessd", name],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        self.process = self._spawn(environment, output)
         if output is not None:
             os.close(output)
         # Readable once the process has ended.
@@ -88,6 +96,16 @@ class DaemonProcess:
             self.exit_fd = -1
         self._notices.close()
         return self.process.wait()
+
+    def _spawn(self, environment: Mapping[str, str], output: int | None) -> Child:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "harnessd", self.name],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
 
     def _read_notice(self) -> bool:
         data = receive_from(self._notices, self.pid)

@@ -98,7 +98,7 @@ class Installed:
     def __exit__(self, *_):
         print(self.container.run(f"journalctl --since {self._since} -n 80"))  # shown if the test failed
         self.run(f"{PREFIX}/bin/harnessd install --uninstall {self.flag}")
-        self.run(f"rm -rf {self.etc}/harnessd {self.etc}/credstore/* {self.state} '{self.site}'")
+        self.run(f"rm -rf {self.etc}/harnessd {self.etc}/credstore*/* {self.state} '{self.site}'")
 
     def run(self, script):
         return self.container.run(script, user=self.user)

@@ -173,6 +173,6 @@ def test_with_the_disk_full_nothing_is_acknowledged_unstored_and_service_resumes
         assert "Linux" in system.report(system.deliver().json["id"])
         system.chat_to_command()
         assert [system.show(name, "MainPID") for name in DAEMONS] == pids
-        system.attempt("harnessd check").stdout.index("is sound")
+        assert "is sound" in system.attempt("harnessd check").stdout
     finally:
         system.run(f"systemctl stop harnessd.target; umount {system.state}")
