@@ -170,7 +170,7 @@ class Screen(Audience):
     ) -> None:
         if turn.answer.strip():
             self.tell(connection, conversation.id, turn.answer.strip(), "reply", turn.id)
-        elif all(entry.kind != "reply" for entry in missed):
+        elif not missed:
             # It ended before it wrote anything, so the last reply is an earlier turn's.
             chat_id, since = conversation.chat_id or 0, conversation.created_at
             if earlier := chats.last_reply(connection, chat_id, conversation.id, since):
