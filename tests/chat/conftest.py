@@ -7,7 +7,7 @@ from harnessd.testing.scenario.suite import Settings, Suite
 
 @pytest.fixture(scope="package")
 def suite():
-    with Suite() as suite:
+    with Suite(forked=True) as suite:
         yield suite
 
 

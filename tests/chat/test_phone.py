@@ -1,6 +1,7 @@
 """What Telegram's apps and groups make of a person's day."""
 
 import base64
+import os
 import signal
 from contextlib import contextmanager
 
@@ -10,12 +11,12 @@ APPROVAL = [{"regex": r"write (\w+)", "reply": [{"bash": "echo {{1}} >> log"}, "
 @contextmanager
 def all_at_once(stage):
     """As an app sends them, however slow this test is."""
-    process = stage.harness.daemons["conductor"].process
-    process.send_signal(signal.SIGSTOP)
+    pid = stage.harness.daemons["conductor"].pid
+    os.kill(pid, signal.SIGSTOP)
     try:
         yield
     finally:
-        process.send_signal(signal.SIGCONT)
+        os.kill(pid, signal.SIGCONT)
 
 
 def prompt_of(stage, match):

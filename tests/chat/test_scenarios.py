@@ -9,7 +9,7 @@ from harnessd.testing.scenario.crowd import Crowd
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("throttle", [False, True])
 def test_every_shipped_scenario_passes(throttle):
-    with suite.Suite(throttle=throttle) as running:
+    with suite.Suite(throttle=throttle, forked=True) as running:
         begun = {name: running.begin(suite.load(name)) for name in suite.names()}
         outcomes = {name: future.result() for name, future in begun.items()}
     failures = [f"{name}: {each.failure}\n{each.report}" for name, each in outcomes.items() if each.failure]
@@ -28,6 +28,14 @@ def test_harnessctl_lists_the_scenarios_and_runs_names_and_files(harness):
     rows = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(row["name"], row["failed_step"]) for row in rows] == [("streaming", None), ("wrong.toml", 2)]
     assert done.returncode == 1
+
+
+def test_a_scenario_whose_conductor_cannot_start_says_why(harness):
+    (harness.root / "wrong.toml").write_text('on = []\nconfig.turn.mod = "auto"\nstep = [{ send = "hi" }]')
+    done = harness.run("harnessctl", "scenario", "wrong.toml")
+    assert done.returncode == 1
+    assert "conductor did not start" in done.stdout
+    assert "[turn]" in done.stdout
 
 
 def test_a_misspelt_name_runs_nothing(harness):

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
         own = [each for _, each in planned if isinstance(each.settings, suite.Settings)]
         begun: list[Future[runner.Outcome]] = []
         if own:
-            running = stack.enter_context(suite.Suite(throttle=args.throttle))
+            running = stack.enter_context(suite.Suite(throttle=args.throttle, forked=True))
             begun = [running.begin(cast(suite.Scenario, each)) for each in own]
         for name, scenario in planned:
             is_own = isinstance(scenario.settings, suite.Settings)

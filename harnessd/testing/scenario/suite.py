@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -19,6 +19,7 @@ from harnessd.testing.kit.fakes import FakeFactory
 from harnessd.testing.model import ScriptedModel
 from harnessd.testing.scenario import runner, script
 from harnessd.testing.scenario.conductor_stage import VERBS, ConductorStage
+from harnessd.testing.scenario.forks import Forks
 from harnessd.testing.scenario.stage import Seconds
 
 _FOLDER = Path(__file__).with_name("shipped")
@@ -55,12 +56,19 @@ class Suite:
     """Use as a context manager. `arrange` may change a harness's settings and environment before it starts."""
 
     def __init__(
-        self, *, throttle: bool = False, arrange: Arrange | None = None, at_once: int = _AT_ONCE
+        self,
+        *,
+        throttle: bool = False,
+        forked: bool = False,
+        arrange: Arrange | None = None,
+        at_once: int = _AT_ONCE,
     ) -> None:
+        """`forked` conductors start sooner, but share memory. One that is started again is an ordinary process."""
         self._throttle = throttle
         self._arrange = arrange
         self._stack = ExitStack()
         self._lock = threading.Lock()
+        self._forks = self._stack.enter_context(closing(Forks())) if forked else None
         self._fakes = self._stack.enter_context(FakeFactory())
         # Migrated once, and copied.
         self._database = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "empty.db")
@@ -126,6 +134,12 @@ class Suite:
         harness.configure(**settings.config)
         if self._arrange:
             self._arrange(harness, model)
-        harness.start("conductor")
+        if self._forks:
+            harness.daemons["conductor"] = self._forks.conductor(
+                harness.environment, harness.root / "conductor.log"
+            )
+            harness.daemons["conductor"].wait_ready()
+        else:
+            harness.start("conductor")
         telegram.wait_for_bot(settings.timeout)
         return ConductorStage(telegram, harness, model, harness.root / "work", settings.chat)
