@@ -38,6 +38,10 @@ class _Silent(ModelError):
     """The server took the request, and sent nothing more in time."""
 
 
+class _Wordless(ModelError):
+    """The model ended its reply in good order, but with nothing in it."""
+
+
 class ModelClient:
     def __init__(self, settings: Llm) -> None:
         self._settings = settings
@@ -104,7 +108,12 @@ class ModelClient:
                 raise
             return completion
 
-        return await self._retrying(attempt, before_retry)
+        try:
+            return await self._retrying(attempt, before_retry)
+        except _Wordless as error:
+            # Asking on for ever would hold up the rest of the conversation.
+            error.permanent = True
+            raise
 
     async def list_models(self) -> list[str]:
         """The names that the server offers. One attempt."""
@@ -125,10 +134,10 @@ class ModelClient:
             return await attempt()
         except ModelError as error:
             first_failure = error
-        import stamina  # late, as it weighs 2 MB
+        from harnessd.service.retries import retry_context
 
         # The clock starts at the first failure, so that a long stream that breaks is retried too.
-        async for retry in stamina.retry_context(
+        async for retry in retry_context(
             on=_backoff,
             attempts=_MAX_ATTEMPTS,
             timeout=max(self._settings.retry_seconds, 0.001),
@@ -227,7 +236,7 @@ def _check_not_empty(completion: Completion, reply: ReplyBuilder, messages: Sequ
     if completion.text.strip() or completion.tool_calls or completion.truncated:
         return
     if not (reply.finish_reason and reply.reported_output_tokens and messages[-1].role == "tool"):
-        raise ModelError("The model server sent an empty reply")
+        raise (_Wordless if reply.finish_reason else ModelError)("The model server sent an empty reply")
 
 
 def _tool_tokens(tools: Sequence[Mapping[str, Any]]) -> int:

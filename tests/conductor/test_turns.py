@@ -231,3 +231,12 @@ def test_an_approval_shows_exactly_what_would_run_or_is_not_asked_for(agent, har
     assert r"touch a\u200fb\u3164" in shown.splitlines()[1] and "no rule allows" in shown
     assert shown.isascii()
     assert "cannot be shown" in agent.model.requests[1].results[0]
+
+
+def test_a_model_that_keeps_saying_nothing_does_not_hold_up_the_conversation(agent, harness):
+    harness.configure(llm={"retry_seconds": 0.5})
+    agent.model.script = [Rule(match="first", replies=[""]), Rule(replies=["Here."])]
+    agent.start()
+    first, second = agent.say("first"), agent.say("second")
+    assert "empty reply" in agent.finished(first)["detail"] and agent.finished(second)["state"] == "done"
+    assert "trying again: The model server sent an empty reply" in harness.log("conductor")

@@ -227,7 +227,6 @@ def test_a_model_may_add_nothing_to_a_tool_result(model):
         Reply(events=["[DONE]"]),
         Reply(events=['{"choices": null}', "[DONE]"]),
         Reply(events=["[" * 100_000]),
-        Reply(text=""),
         Reply("Half", finish_reason="network_error"),
         Reply(status=503, error="Loading model"),
         Reply(status=502, body="<html>Bad gateway</html>"),
@@ -300,6 +299,11 @@ def test_a_retry_waits_as_long_as_it_is_told(model):
         ask(model, Reply(status=429, retry_after=0.7), "Fine", settings={"retry_seconds": 60}).text == "Fine"
     )
     assert model.requests[1].monotonic - model.requests[0].monotonic >= 0.69
+
+
+def test_an_empty_reply_is_retried_but_not_for_ever(model):
+    assert failure(model, Reply(text=""), messages=AFTER_TOOL).permanent
+    assert ask(model, Reply(text=""), "Fine", settings={"retry_seconds": 60}).text == "Fine"
 
 
 def test_a_retry_voids_the_text_so_far(model):
