@@ -158,6 +158,12 @@ def test_users_and_groups_have_chats_of_their_own(telegram):
         assert telegram.messages() == []
 
 
+def test_the_bot_is_an_administrator_of_a_new_channel(telegram, api):
+    channel = telegram.group(kind="channel")
+    api.sendMessage(chat_id=channel.chat_id, text="News")
+    assert channel.expect().text == "News"
+
+
 def test_errors_are_telegrams_refusals_and_not_a_tests_faults(telegram, api):
     telegram.fault("sendMessage", status=429, retry_after=1, times=1)
     api.say("throttled")

@@ -79,9 +79,9 @@ class FakeTelegram(User):
         title: str = "Group",
         kind: Literal["group", "supergroup", "forum", "channel"] = "supergroup",
         *,
-        bot_status: str = "member",
+        bot_status: str | None = None,
     ) -> User:
-        """User 1000 in a new chat of theirs, with the bot in it."""
+        """User 1000 in a new chat of theirs, with the bot as a member; in a channel, an administrator."""
         created = self._connection.call("CreateChat", type=kind, title=title, bot_status=bot_status)
         return self.user(DEFAULT_USER, created["chat_id"])
 
