@@ -1,4 +1,4 @@
-"""Makes other people's text safe for a terminal or a log line."""
+"""Makes other people's text safe and short enough for a terminal, a log line or a prompt."""
 
 # Controls, line separators and direction overrides.
 _UNSAFE = (
@@ -23,6 +23,11 @@ def one_line(text: str, width: int | None = None) -> str:
     if width is not None and len(text) > width:
         text = text[: width - 1] + "…"
     return text if text.isprintable() else well_formed(text.translate(_ESCAPES))
+
+
+def without_middle(text: str, half: int) -> str:
+    """The first and the last `half` characters, and how many lay between."""
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
 
 
 def spelled_out(text: str) -> str:

@@ -108,10 +108,6 @@ class Attempt:
 
 
 def _outcome_of(error: HarnessError) -> Outcome:
-    return (
-        "limited"
-        if isinstance(error, LimitReached)
-        else "skipped"
-        if isinstance(error, Skipped)
-        else "failed"
-    )
+    if isinstance(error, LimitReached):
+        return "limited"
+    return "skipped" if isinstance(error, Skipped) else "failed"

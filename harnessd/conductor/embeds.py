@@ -19,6 +19,12 @@ def without_embeds(markdown: str) -> str:
     return "\n".join(mended)
 
 
+def fenced(text: str, language: str = "") -> str:
+    """A code block that nothing in the text can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def _escaped(text: str) -> str:
     return _OPENING.sub(lambda found: "&lt;" if found[0] == "<" else "&#33;", text)
 

@@ -21,6 +21,7 @@ from harnessd.runtimes.base import Runtime
 from harnessd.service import log
 from harnessd.store import Connection, Database, after_commit, audit, conversations, turns
 from harnessd.store.turns import Turn
+from harnessd.waiting import wait_at_most
 
 # No wake-up comes when `once` dies beside us, when a new day begins, or when a full disk has room again.
 _SWEEP_SECONDS = 30.0
@@ -76,9 +77,7 @@ class Engine:
             except StoreUnavailable as error:
                 log.error(str(error))
                 seconds = _STORE_RETRY_SECONDS
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._woken.wait()
+            await wait_at_most(self._woken, seconds)
 
     def claim(self, connection: Connection, turn_id: int) -> Attempt | None:
         """An attempt for the caller to run once it has committed. None if the turn is not ours to take."""

@@ -13,11 +13,13 @@ from harnessd.store import Connection, after_commit, audit, history, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.history import Attachment
 from harnessd.store.turns import Outcome, Turn
+from harnessd.waiting import backoff
 
 MOST_CRASHES = 4
 _FIRST_DELAY_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 600
 _LONGEST_ASKED_DELAY_SECONDS = 6 * 3600
+_WORK = ("origin", "prompt", "mode", "name", "title", "task_class", "event_id", "reference", "attended")
 
 
 class Queue:
@@ -50,23 +52,12 @@ class Queue:
         self, connection: Connection, conversation: Conversation, turn: Turn, participant: str
     ) -> Turn:
         """Queue a new turn with the same work as a finished one."""
-        copied = (
-            "origin",
-            "prompt",
-            "mode",
-            "name",
-            "title",
-            "task_class",
-            "event_id",
-            "reference",
-            "attended",
-        )
         return self.add(
             connection,
             conversation,
             participant=participant,
             attachments=history.attachments_of(connection, turn.id),
-            **{name: getattr(turn, name) for name in copied},
+            **{name: getattr(turn, name) for name in _WORK},
         )
 
     def release(self, connection: Connection, turn_id: int, **columns: Any) -> Turn:
@@ -74,7 +65,7 @@ class Queue:
         return turns.change(connection, turn_id, state="queued", worker=None, **columns)
 
     def postpone(self, connection: Connection, turn: Turn, reason: str, asked_seconds: float = 0) -> None:
-        delay = min(_FIRST_DELAY_SECONDS * 2 ** min(turn.postponements, 16), _LONGEST_DELAY_SECONDS)
+        delay = backoff(turn.postponements + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
         delay = max(delay, min(asked_seconds, _LONGEST_ASKED_DELAY_SECONDS))
         turn = self.release(
             connection,

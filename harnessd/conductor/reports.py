@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harnessd.conductor.embeds import without_embeds
+from harnessd.conductor.embeds import fenced, without_embeds
 from harnessd.config import Config, redact
 from harnessd.store.history import ToolUse
 from harnessd.store.turns import Turn
@@ -78,15 +78,11 @@ def _render(turn: Turn, uses: Sequence[ToolUse], remark: str, finished: datetime
     if uses:
         parts.append("## Tools")
     for number, use in enumerate(uses, 1):
-        parts += [f"{number}. {_inert(use.tool)}: {use.state}", _fenced(f"{use.text}\n\n{use.result}")]
+        shown = f"{use.text}\n\n{use.result}".strip()
+        parts += [f"{number}. {_inert(use.tool)}: {use.state}", fenced(shown)]
     return "\n\n".join(parts) + "\n"
 
 
 def _inert(text: str) -> str:
     """One line, which a Markdown viewer does not take for HTML, a link or an image."""
     return re.sub(r"<(?=[A-Za-z/!?])|(?<=\])\(", r"\\\g<0>", one_line(text))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.strip()}\n{fence}"

@@ -106,7 +106,8 @@ class ToolUses:
                 context.change(connection, denials=context.turn.denials + 1)
                 return refusal
             self._record(connection, key, tool, text, "started", verdict.reason)
-        context.show(context.progress.text, f"{tool}: {one_line(clean(text).partition(chr(10))[0], 120)}")
+        first_line = clean(text).partition("\n")[0]
+        context.show(context.progress.text, f"{tool}: {one_line(first_line, 120)}")
         return None
 
     def _with_earlier_answers(

@@ -12,6 +12,7 @@ from harnessd.config.values import Address, BadValue, Section, Url
 SourceName = Literal["gitea", "github", "redmine", "discourse"]
 Action = Literal["dispatch_turn", "respond_turn", "pipeline_step", "ignore"]
 
+DEFAULT_CLASS_FIELD = "Task class"
 REPO_NAME = re.compile(r"(?!\.\.?/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
 # What says which jobs run, and with which secrets, as soon as a branch is pushed.
 _CI_DEFINITIONS = (
@@ -161,5 +162,5 @@ class Intake(Section, frozen=True, kw_only=True):
         "assigned_to_id=me"
     )
     class_field: Annotated[str, Meta(description="The custom field that holds an issue's task class.")] = (
-        "Task class"
+        DEFAULT_CLASS_FIELD
     )

@@ -22,6 +22,7 @@ from harnessd.tools.actions import SCHEMAS
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/gif")
 _LARGEST_IMAGE_BYTES = 5 * 1024 * 1024
 _MOST_OVERFLOWS = 4
+_SCHEMA_TOKENS = estimate_text_tokens(str(SCHEMAS))
 
 
 class BuiltinRuntime(Runtime):
@@ -75,10 +76,9 @@ class _Loop:
     def _open(self) -> None:
         # A turn that was stopped may have left calls without results, which servers refuse.
         reply, answered = self._last_reply()
-        for call in reply.message.tool_calls[answered:] if reply else ():
-            self._remember(
-                Message("tool", INTERRUPTED, tool_call_id=call.id), reply.turn_id if reply else None
-            )
+        if reply:
+            for call in reply.message.tool_calls[answered:]:
+                self._remember(Message("tool", INTERRUPTED, tool_call_id=call.id), reply.turn_id)
         self._remember(Message("user", self._context.opening))
 
     def _remember(self, message: Message, turn_id: int | None = None) -> None:
@@ -141,6 +141,3 @@ class _Loop:
         except ModelError:
             context.show()
             raise
-
-
-_SCHEMA_TOKENS = estimate_text_tokens(str(SCHEMAS))

@@ -9,6 +9,7 @@ from harnessd.errors import ModelError
 from harnessd.runtimes.client import ModelClient
 from harnessd.runtimes.messages import Message, estimate_text_tokens, estimate_tokens
 from harnessd.store.history import StoredMessage
+from harnessd.text import without_middle
 
 _SUMMARISE = (
     "Summarise this conversation between a user and an agent, so that the agent can carry on from the summary "
@@ -105,5 +106,4 @@ def _clip(text: str, tokens: int) -> str:
     size = estimate_text_tokens(text)
     if size <= tokens:
         return text
-    half = max(1, len(text) * tokens // size // 2 - 20)
-    return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
+    return without_middle(text, max(1, len(text) * tokens // size // 2 - 20))

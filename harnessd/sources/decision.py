@@ -14,7 +14,11 @@ NOT_ADDRESSED = "not addressed to the agent"
 
 class Decision(NamedTuple):
     action: Action
-    reason: str = ""
+    reason: str = ""  # why it starts no turn, whatever its action
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.action != "ignore" and not self.reason
 
 
 class Policy:
@@ -77,6 +81,11 @@ class Policy:
 
     def rules_for(self, event: Event) -> list[Rule]:
         return [rule for rule in self._rules if _applies(rule, event)]
+
+    def task_class(self, event: Event, class_field: str) -> str:
+        """The issue's own field, else the first rule that names one. Empty for the default."""
+        ruled = (rule.task_class for rule in self.rules_for(event) if rule.task_class)
+        return event.field(class_field) or next(ruled, "")
 
     def presumed_account(self) -> Account | None:
         """With no token to ask, a mention such as "@agent" names the account."""

@@ -25,7 +25,6 @@ class Post(msgspec.Struct):
     cooked: str | None = None
     created_at: str | None = None
     topic_title: str | None = None
-    topic_archetype: str | None = None
     category_slug: str | None = None
 
 
@@ -37,7 +36,6 @@ class _Named(msgspec.Struct):
 class _Topic(msgspec.Struct):
     id: Id
     title: str | None = None
-    archetype: str | None = None
     closed: bool | None = None
     created_at: str | None = None
     created_by: _Named | None = None

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy import ClauseElement, Connection, QueuePool, create_engine
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import OperationalError
 
 from harnessd.errors import StoreUnavailable
 from harnessd.store.migrate import migrate
 
-# Under Gitea's five seconds, so that a sender hears our 503 rather than timing out.
 BUSY_SECONDS = 4.0
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
@@ -53,6 +53,9 @@ class Database:
         for callback in (*callbacks, *self.on_commit):
             callback()
 
+    def unavailable(self, cause: BaseException | None) -> StoreUnavailable:
+        return StoreUnavailable(f"the database {self.path} cannot be used: {cause}")
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -63,7 +66,12 @@ class Database:
                 connection.exec_driver_sql(begin)
                 yield connection
         except OperationalError as error:
-            raise StoreUnavailable(f"the database {self.path} cannot be used: {error.orig}") from error
+            raise self.unavailable(error.orig) from error
+
+
+def compiled(statement: ClauseElement) -> str:
+    """SQL with named parameters, for a `raw` connection."""
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
 
 
 def after_commit(connection: Connection, callback: Callable[[], object]) -> None:

@@ -11,8 +11,8 @@ from harnessd.errors import StoreUnavailable
 from harnessd.sources.decision import Decision
 from harnessd.sources.event import Account, Event
 from harnessd.store import audit
-from harnessd.store.database import Database
-from harnessd.store.event_keys import Keys, compiled
+from harnessd.store.database import Database, compiled
+from harnessd.store.event_keys import Keys
 from harnessd.store.events import audience, columns
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.events import accounts, engagements, events, pending_events, site_aliases
@@ -41,7 +41,7 @@ class EventBatch:
     """The first statement begins a transaction. After a failure, all fail until `commit` has said so."""
 
     def __init__(self, database: Database) -> None:
-        self._path = database.path
+        self._database = database
         self._connection = database.raw()
         self._connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
         self._cursor = self._connection.cursor()
@@ -109,7 +109,7 @@ class EventBatch:
                 self._keys.catch_up()
             return self._cursor.execute(statement, values)
         except sqlite3.Error as error:
-            self._failure = StoreUnavailable(f"the database {self._path} cannot be used: {error}")
+            self._failure = self._database.unavailable(error)
             self._keys = Keys(self._run)
             with suppress(sqlite3.Error):
                 self._connection.rollback()

@@ -8,21 +8,17 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Mapping
 
-from sqlalchemy import ClauseElement, bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.dialects import sqlite
 
 from harnessd.sources.event import Event
+from harnessd.store.database import compiled
 from harnessd.store.schema.events import event_keys, new_event_keys
 
 MOST_IN_MEMORY = 32_768
 _KEY_BYTES = 12
 # So many are indexed with each new event: one more than it adds, and no delivery waits for them all.
 _STEP = 3
-
-
-def compiled(statement: ClauseElement) -> str:
-    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
-
 
 _LOG = compiled(insert(new_event_keys))
 _READ_LOG = compiled(

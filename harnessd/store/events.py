@@ -174,10 +174,9 @@ def is_engaged(connection: Connection, event: Event, by: int | None = None) -> b
     query = select(engagements).where(
         engagements.c.subject == event.subject, engagements.c.audience.in_(("public", audience(event)))
     )
-    return (
-        connection.execute(query if by is None else query.where(engagements.c.since <= by)).first()
-        is not None
-    )
+    if by is not None:
+        query = query.where(engagements.c.since <= by)
+    return connection.execute(query).first() is not None
 
 
 def engage(connection: Connection, subject: str, to: str, since: int) -> None:

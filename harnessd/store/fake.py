@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, literal_column, select
 from sqlalchemy.dialects import sqlite
 
-from harnessd.errors import StoreUnavailable
-from harnessd.store.database import Database
+from harnessd.store.database import Database, compiled
 from harnessd.store.schema.fake import calls, messages, records, updates
 
 # Whole rows, in the order of their table's columns.
@@ -37,7 +36,7 @@ class Dropped(NamedTuple):
 
 def _statement(build: Callable[..., ClauseElement]) -> Callable[..., str]:
     """Turns a function that builds a statement into one that gives its SQL."""
-    return cache(lambda *shape: str(build(*shape).compile(dialect=sqlite.dialect(paramstyle="named"))))
+    return cache(lambda *shape: compiled(build(*shape)))
 
 
 def _page(query: Any) -> Any:
@@ -107,7 +106,7 @@ def _timeline(by_bot: bool, with_strays: bool, by_chat: bool, refused: bool, new
 
 class FakeStore:
     def __init__(self, database: Database) -> None:
-        self._path = database.path
+        self._database = database
         self._connection = database.raw()
         # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
@@ -122,7 +121,7 @@ class FakeStore:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield
         except sqlite3.OperationalError as error:
-            raise StoreUnavailable(f"the database {self._path} cannot be used: {error}") from error
+            raise self._database.unavailable(error) from error
 
     def record(self, kind: str, key: str) -> bytes | None:
         return self._body(_bodies(records, "kind", "key"), kind=kind, key=key)

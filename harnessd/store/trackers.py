@@ -47,7 +47,7 @@ class OwnPull:
 
 
 def cursor(connection: Connection, source: str, site: str) -> Cursor | None:
-    return rows.first(connection, Cursor, select(poll_cursors).filter_by(source=source, site=site))
+    return rows.find(connection, Cursor, poll_cursors, source=source, site=site)
 
 
 def set_cursor(connection: Connection, value: Cursor) -> None:
@@ -65,7 +65,7 @@ def add_repo(connection: Connection, source: str, site: str, repo: str) -> None:
 
 
 def mark(connection: Connection, subject: str) -> Mark | None:
-    return rows.first(connection, Mark, select(issue_marks).filter_by(subject=subject))
+    return rows.find(connection, Mark, issue_marks, subject=subject)
 
 
 def advance_mark(connection: Connection, value: Mark) -> None:
@@ -82,7 +82,7 @@ def advance_mark(connection: Connection, value: Mark) -> None:
 
 
 def checkout(connection: Connection, subject: str) -> Checkout | None:
-    return rows.first(connection, Checkout, select(checkouts).filter_by(subject=subject))
+    return rows.find(connection, Checkout, checkouts, subject=subject)
 
 
 def subjects_checked_out(connection: Connection) -> list[str]:
@@ -98,7 +98,7 @@ def drop_checkout(connection: Connection, subject: str) -> None:
 
 
 def own_pull(connection: Connection, subject: str) -> OwnPull | None:
-    return rows.first(connection, OwnPull, select(own_pulls).filter_by(subject=subject))
+    return rows.find(connection, OwnPull, own_pulls, subject=subject)
 
 
 def newest_pull(connection: Connection, thread: str) -> OwnPull | None:

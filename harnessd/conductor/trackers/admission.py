@@ -54,7 +54,7 @@ class Admission:
             if turn.state != "skipped":
                 return again
         decision = self._decide(connection, stored)
-        if decision.action == "ignore" or decision.reason:
+        if not decision.starts_turn:
             raise HarnessError(f"event {stored.id} starts no turn: {decision.reason}")
         stored = _with_event(stored, self._private_unless_known(stored.event))
         turn = again if turn else queue_turn(self._engine, connection, self._link, stored, decision.action)
@@ -115,21 +115,20 @@ class Admission:
         if self._is_taken_away(connection, stored):
             events.disengage(connection, stored.event.subject, stored.id)
         decision = self._decide(connection, stored)
-        if decision.action != "ignore" and not decision.reason:
+        if decision.starts_turn:
             decision = self._held_back(connection, stored, decision)
-        if decision.action != "ignore" and not decision.reason:
+        if decision.starts_turn:
             turn = queue_turn(self._engine, connection, self._link, stored, decision.action)
             self._warn_if_foreign(stored)
-            return events.set_outcome(connection, stored, decision, turn.id)
+            events.set_outcome(connection, stored, decision, turn.id)
+            return
         events.set_outcome(connection, stored, decision)
         if decision.reason != stored.reason:
             fields = {"event": stored.id, "source": self._link.name, "reason": decision.reason}
             audit.record(connection, "event.passed_over", **fields)
             after_commit(connection, lambda: log.info("no turn", **fields))
-        return None
 
     def _decide(self, connection: Connection, stored: Stored) -> Decision:
-        """A reason beside an action other than `ignore` says why it needs no turn."""
         link, event = self._link, stored.event
         decision = link.policy.decide(
             event, link.account, lambda _: events.is_engaged(connection, event, stored.id)

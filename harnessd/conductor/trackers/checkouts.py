@@ -85,7 +85,7 @@ class Checkouts:
         await git.create(excluded=DIFF_FILE)
         # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
         withheld = ("*",) if checkout.untrusted else job.withheld
-        patch = await git.commit(Access("", job.login, ""), _commit_message(job), withheld)
+        patch = await git.commit(job.login, _commit_message(job), withheld)
         aside = wording.withheld(clean(patch), from_fork=checkout.untrusted) if patch else ""
         if await git.commit_of("HEAD") == checkout.start:
             self._save(replace(checkout, remark=aside))
@@ -171,7 +171,7 @@ class Checkouts:
         except GitError as error:
             if "[rejected]" not in error.message:
                 raise
-            await git.merge(access, await git.fetch(access, f"refs/heads/{branch}"))
+            await git.merge(job.login, await git.fetch(access, f"refs/heads/{branch}"))
             await git.push(access, branch)
 
     def _git(self, subject: str) -> Git:

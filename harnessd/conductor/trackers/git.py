@@ -107,19 +107,19 @@ class Git:
             await self._git("read-tree", "-u", "--reset", target)
         await self._git("update-ref", "--no-deref", "HEAD", target)
 
-    async def commit(self, access: Access, message: str, withheld: Sequence[str]) -> str:
+    async def commit(self, author: str, message: str, withheld: Sequence[str]) -> str:
         """Commit every change but those under the `withheld` paths, and give a patch of those."""
         await self._stage()
         patch = await self._unstage([f":(icase){path}" for path in withheld]) if withheld else ""
         tree = await self._git("write-tree")
         if tree != await self._git("rev-parse", "HEAD^{tree}"):
-            commit = await self._git("commit-tree", tree, "-p", "HEAD", "-m", message, access=access)
+            commit = await self._git("commit-tree", tree, "-p", "HEAD", "-m", message, author=author)
             await self._git("update-ref", "--no-deref", "HEAD", commit)
         return patch
 
-    async def merge(self, access: Access, commit: str) -> None:
+    async def merge(self, author: str, commit: str) -> None:
         try:
-            await self._git("merge", "--quiet", "--no-edit", commit, access=access)
+            await self._git("merge", "--quiet", "--no-edit", commit, author=author)
         except GitError:
             await self._git("reset", "--quiet", "--hard")
             raise GitError("the changes conflict with commits that were pushed meanwhile") from None
@@ -152,13 +152,14 @@ class Git:
         if self.tree.exists():
             await _run("chmod", "-R", "u+rwX", "--", self.tree)
 
-    async def _git(self, *arguments: str, access: Access | None = None) -> str:
+    async def _git(self, *arguments: str, access: Access | None = None, author: str = "") -> str:
         settings = dict(_SETTINGS)
         if access:
             # In the environment, since a command line can be read by everybody.
             basic = base64.b64encode(f"{access.login}:{access.token}".encode()).decode()
-            settings |= {"http.extraHeader": f"Authorization: Basic {basic}", "user.name": access.login}
-            settings["user.email"] = f"{access.login}@noreply.invalid"
+            settings["http.extraHeader"] = f"Authorization: Basic {basic}"
+        if author:
+            settings |= {"user.name": author, "user.email": f"{author}@noreply.invalid"}
         variables = {"GIT_DIR": str(self.repository), "GIT_WORK_TREE": str(self.tree)}
         variables["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (key, value) in enumerate(settings.items()):

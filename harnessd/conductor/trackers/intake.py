@@ -102,8 +102,8 @@ def _issue(config: Config, found: redmine.Issue, journals: list[redmine.Journal]
     assert config.intake
     event = redmine.event_from("intake", found, None)
     event.site = intake_site(config)
-    ruled = (rule.task_class for rule in Policy("redmine", config.events).rules_for(event) if rule.task_class)
-    return Issue(event, event.field(config.intake.class_field) or next(ruled, ""), journals)
+    task_class = Policy("redmine", config.events).task_class(event, config.intake.class_field)
+    return Issue(event, task_class, journals)
 
 
 def _is_public_and_not_ours(journal: redmine.Journal) -> bool:

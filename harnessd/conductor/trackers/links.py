@@ -4,11 +4,12 @@ import asyncio
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from typing import get_args
 
 import msgspec
 
 from harnessd.config import Config
-from harnessd.config.sources import Discourse, Forge, Source
+from harnessd.config.sources import Discourse, Forge, Source, SourceName
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
@@ -22,8 +23,9 @@ from harnessd.sources.decision import Policy
 from harnessd.sources.event import Account, Event
 from harnessd.sources.sites import home_site, intake_site
 from harnessd.store import Database, audit, events
+from harnessd.waiting import backoff
 
-SOURCES = ("gitea", "github", "redmine", "discourse")
+_UNCONFIRMED = "the agent's account is not confirmed"
 
 
 class Link:
@@ -75,12 +77,12 @@ class Link:
                 self._store_account(db, await self.api.account())
                 break
             except (ServiceError, StoreUnavailable) as error:
-                self.report("the agent's account is not confirmed", error)
+                self.report(_UNCONFIRMED, error)
                 failures += 1
                 with suppress(StoreUnavailable):
                     self._store_account(db, self.account)  # forgets one that came from an earlier token
                 await asyncio.sleep(retry_seconds(failures, error, longest=60))
-        self.problems.pop("the agent's account is not confirmed", None)
+        self.problems.pop(_UNCONFIRMED, None)
         self.confirmed.set()
         learnt()
 
@@ -100,12 +102,12 @@ class Link:
 
 def links_of(config: Config) -> dict[str, Link]:
     """One for every source: an event may outlive its section, and is then from nobody's list of actors."""
-    return {name: Link(name, config) for name in SOURCES}
+    return {name: Link(name, config) for name in get_args(SourceName)}
 
 
 def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
     asked = error.retry_after if isinstance(error, ServiceError) else 0
-    return max(asked, min(longest, 0.5 * 2.0 ** min(failures, 20)))
+    return max(asked, backoff(failures, 1, longest))
 
 
 def _fingerprint(site: str, settings: Source) -> str:

@@ -66,13 +66,13 @@ class Sender:
     def _failed(self, entry: Entry, error: ServiceError) -> None:
         if time.time() - entry.created_at > _GIVE_UP_SECONDS:
             log.error(f"a reply was given up after a week: {error}", **_fields(entry))
-            return self._close(entry, "reply.abandoned")
+            self._close(entry, "reply.abandoned")
+            return
         delay = retry_seconds(entry.attempts + 1, error, longest=3600 if error.permanent else 300)
         delay = max(delay, error.in_doubt)
         log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(entry))
         with self._db.write() as connection:
             outbox.postpone(connection, entry, time.time() + delay, str(error))
-        return None
 
     def _close(self, entry: Entry, action: str) -> None:
         with self._db.write() as connection:

@@ -19,6 +19,7 @@ from harnessd.service import log
 from harnessd.sources.api.http import CUT_OFF_SECONDS
 from harnessd.store import events, outbox
 from harnessd.store.turns import Turn
+from harnessd.waiting import wait_at_most
 
 # A wake-up is lost if the receiver dies just after its commit.
 _SWEEP_SECONDS = 30.0
@@ -52,10 +53,8 @@ class _Loop:
             seconds = await self._guarded_step()
             if seconds and self._keeps_pauses:
                 await asyncio.sleep(seconds)
-                continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(seconds or _SWEEP_SECONDS, _SWEEP_SECONDS)):
-                    await self.woken.wait()
+            else:
+                await wait_at_most(self.woken, min(seconds or _SWEEP_SECONDS, _SWEEP_SECONDS))
 
     async def _guarded_step(self) -> float | None:
         try:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from harnessd.conductor.embeds import without_embeds
+from harnessd.conductor.embeds import fenced, without_embeds
 from harnessd.config.sources import Action, Pipeline
 from harnessd.sources.event import Event
 from harnessd.store.turns import Turn
+from harnessd.text import without_middle
 
 DIFF_FILE = ".harnessd-pull.diff"
 _SERVICES = {"gitea": "Gitea", "github": "GitHub", "redmine": "Redmine", "discourse": "Discourse"}
@@ -91,8 +92,7 @@ def withheld(patch: str, *, from_fork: bool) -> str:
         if from_fork
         else "I did not push these changes, as CI would run them before anybody has reviewed them:"
     )
-    fence = "```" + max(re.findall("`+", patch), key=len, default="")
-    return f"{why}\n\n{fence}diff\n{patch}\n{fence}"
+    return f"{why}\n\n{fenced(patch, 'diff')}"
 
 
 def _what_happened(event: Event) -> str:
@@ -112,7 +112,4 @@ def _noun(event: Event) -> str:
 
 def _cut(text: str, characters: int) -> str:
     text = text.strip()
-    if len(text) <= characters:
-        return text
-    half = characters // 2
-    return f"{text[:half]}\n[{len(text) - characters} characters left out]\n{text[-half:]}"
+    return text if len(text) <= characters else without_middle(text, characters // 2)

@@ -9,7 +9,7 @@ from harnessd.conductor.engine import Engine
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
-from harnessd.config.sources import Action
+from harnessd.config.sources import DEFAULT_CLASS_FIELD, Action
 from harnessd.config.tools import Mode
 from harnessd.sources.event import Event
 from harnessd.store import Connection, conversations, events, trackers, turns
@@ -50,12 +50,6 @@ def task_for(config: Config, link: Link, event: Event, action: Action) -> str:
     return ruled or wording.instruction(event, action, config.events.pipeline)
 
 
-def task_class(config: Config, link: Link, event: Event) -> str:
-    """The issue's own field, else the first rule that names one, else the default."""
-    own = event.field(config.intake.class_field if config.intake else "Task class")
-    return own or next((rule.task_class for rule in link.policy.rules_for(event) if rule.task_class), "")
-
-
 def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Stored, action: Action) -> Turn:
     event, config = stored.event, engine.config
     pull = trackers.own_pull(connection, event.subject)
@@ -64,6 +58,7 @@ def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Store
         pull.thread if pull else event.subject,
         unchecked=link.name == "redmine" and link.api_for(event) is None,
     )
+    class_field = config.intake.class_field if config.intake else DEFAULT_CLASS_FIELD
     mode = _mode(config, link, event)
     conversation = conversations.ensure(connection, work.conversation_key, mode)
     last = turns.last_in_conversation(connection, conversation.id)
@@ -85,7 +80,7 @@ def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Store
         mode=mode,
         name="-".join(str(part) for part in (event.source, event.repo, event.number) if part is not None),
         title=event.title or event.kind,
-        task_class=task_class(config, link, event),
+        task_class=link.policy.task_class(event, class_field),
         event_id=stored.id,
         reference=msgspec.json.encode(work).decode(),
     )
@@ -100,6 +95,7 @@ def _mode(config: Config, link: Link, event: Event) -> Mode:
 def _unseen_remarks(connection: Connection, link: Link, stored: Stored, last: Turn | None) -> list[Event]:
     """Public comments by actors that started no turn; and the post that a topic is about, whoever wrote it."""
     event = stored.event
+    seen_until = (last.event_id or 0) if last else 0
     found = []
     for other in events.recent(connection, event.subject, ("commented", "reviewed")):
         remark = other.event
@@ -108,7 +104,7 @@ def _unseen_remarks(connection: Connection, link: Link, stored: Stored, last: Tu
         if remark.deed and remark.deed == event.deed:
             wanted = remark.text not in event.text  # an inline comment of the same review
         else:
-            unseen = (last.event_id or 0 if last else 0) < other.id < stored.id
+            unseen = seen_until < other.id < stored.id
             own = link.account is not None and link.account.did(remark)
             wanted = unseen and not own and (link.policy.trusts(remark) or remark.deed == "opened")
         if wanted:
