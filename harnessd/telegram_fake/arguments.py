@@ -8,19 +8,12 @@ import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.lenient_json import decode_json, spellings
+from harnessd.telegram_fake.markup import leading_integer
 from harnessd.telegram_fake.multipart import Upload
 from harnessd.telegram_fake.objects import JsonObject
 
-_INTEGER_PREFIX = re.compile(r"-?[0-9]{1,40}")
 _DECIMAL_PREFIX = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 INT32_MAX = 2**31 - 1
-
-
-def leading_integer(text: str, bits: int = 64) -> int:
-    """The number that `text` starts with, or 0, wrapped round as a C integer is."""
-    found = _INTEGER_PREFIX.match(text)
-    half = 1 << (bits - 1)
-    return (int(found[0]) + half) % (2 * half) - half if found else 0
 
 
 def _leading_decimal(text: str) -> float:
@@ -55,6 +48,10 @@ class Arguments(ABC):
 
     @abstractmethod
     def has(self, name: str) -> bool: ...
+
+    def json_or(self, absent: object, name: str, what: str) -> Any:
+        """As `json`, with a value for an argument that was not given. An explicit null stays null."""
+        return self.json(name, what) if self.has(name) else absent
 
     def decimal(self, name: str) -> float:
         return _leading_decimal(self.text(name))

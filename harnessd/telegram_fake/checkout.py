@@ -9,6 +9,7 @@ from harnessd.telegram_fake.records import Charge, Invoice, Place, Query
 from harnessd.telegram_fake.world import World
 
 STARS = "XTR"
+PHONE_NUMBER = "15555550100"  # every user's
 _ADDRESS = {
     "country_code": "US",
     "state": "CA",
@@ -95,7 +96,7 @@ def _terms(world: World, query: Query) -> JsonObject:
     assert invoice and buyer
     known = {
         "name": buyer.first_name,
-        "phone_number": "15555550100",
+        "phone_number": PHONE_NUMBER,
         "email": f"user{buyer.id}@example.org",
         "shipping_address": _ADDRESS,
     }

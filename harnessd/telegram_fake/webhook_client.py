@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import httpx2
 
-from harnessd.telegram_fake.arguments import leading_integer
-from harnessd.telegram_fake.markup import parse_http_url
+from harnessd.telegram_fake.markup import leading_integer, parse_http_url
 from harnessd.telegram_fake.records import Webhook
 from harnessd.telegram_fake.request import MAX_BODY_BYTES
 

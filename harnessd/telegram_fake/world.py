@@ -4,7 +4,6 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -27,6 +26,7 @@ from harnessd.telegram_fake.records import (
     Username,
 )
 from harnessd.telegram_fake.storage import Storage
+from harnessd.waiting import wait_at_most
 
 _FIRST_UPDATE_IDS = (2_000_000, 1_000_000_000)
 
@@ -55,9 +55,7 @@ class World:
 
     async def pause(self, seconds: float) -> None:
         """Sleep, but not through a stop."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.stopping.wait()
+        await wait_at_most(self.stopping, seconds)
 
     def stop(self) -> None:
         self.stopping.set()

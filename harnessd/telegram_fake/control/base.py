@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypedDict
 
 from harnessd.telegram_fake.errors import ApiError, Impossible
@@ -11,6 +11,7 @@ from harnessd.telegram_fake.records import Post
 from harnessd.telegram_fake.storage import Batch
 from harnessd.telegram_fake.user.seat import Seat, Who
 from harnessd.telegram_fake.world import World
+from harnessd.waiting import wait_at_most
 
 
 class Sent(TypedDict):
@@ -67,9 +68,7 @@ def sent_by(seat: Seat, outcome: Post | str | int | None) -> Sent:
 
 async def next_change(changed: asyncio.Event, seconds: float | None = None) -> bool:
     """False if the time ran out first."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await changed.wait()
+    await wait_at_most(changed, seconds)
     happened = changed.is_set()
     changed.clear()
     return happened

@@ -5,6 +5,7 @@ from .detection import detect_entities
 from .entity import Entity, Formatted, MarkupError, utf16_length
 from .links import HttpUrl, InvalidLink, check_link, linked_user_id, parse_http_url
 from .pipeline import finish, format_text, parse
+from .scalars import leading_integer
 
 __all__ = [
     "Entity",
@@ -18,6 +19,7 @@ __all__ = [
     "finish",
     "format_text",
     "is_blank",
+    "leading_integer",
     "linked_user_id",
     "parse",
     "parse_http_url",

@@ -4,7 +4,7 @@ import re
 
 from .entity import Entity, Formatted
 from .parsing import MAX_SELF_LINK_DEPTH, assemble, byte_offset, link_entity, syntax_error
-from .scalars import ascii_lower, date_format, exact_integer, is_unicode, wrapping_int32
+from .scalars import ascii_lower, date_format, exact_integer, is_unicode, leading_integer
 
 _STYLE_TAGS = {
     "b": "bold",
@@ -190,7 +190,7 @@ def _date_time(attributes: _Attributes, offset: int, length: int) -> Entity | No
     letters = date_format(attributes.get("format", ""))
     if letters is None:
         raise syntax_error("Invalid date format used")
-    unix_time = wrapping_int32(attributes.get("unix", ""))
+    unix_time = leading_integer(attributes.get("unix", ""), 32)
     if unix_time <= 0:
         return None
     return Entity("date_time", offset, length, unix_time=unix_time, date_time_format=letters)

@@ -7,7 +7,7 @@ SPACES = " \t\r\n\0\v"
 
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_LEADING_INTEGER = re.compile(r"(-?)([0-9]*)")
+_LEADING_INTEGER = re.compile(r"(-?)([0-9]+)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,13 +28,12 @@ def exact_integer(text: str, bits: int) -> int | None:
     return value if -(1 << bits - 1) <= value < 1 << bits - 1 else None
 
 
-def wrapping_int32(text: str) -> int:
-    """The leading digits as a 32-bit integer that overflows silently; 0 when there are none."""
-    match = _LEADING_INTEGER.match(text)
-    assert match
-    # 10**32 is a multiple of 2**32, so earlier digits cannot matter.
-    value = int(match[1] + (match[2][-32:] or "0"))
-    return (value + 2**31) % 2**32 - 2**31
+def leading_integer(text: str, bits: int = 64) -> int:
+    """The number that `text` starts with, or 0, wrapped round as a C integer is."""
+    found = _LEADING_INTEGER.match(text)
+    half = 1 << (bits - 1)
+    # 10**bits is a multiple of 2**bits, so earlier digits cannot matter.
+    return (int(found[1] + found[2][-bits:]) + half) % (2 * half) - half if found else 0
 
 
 def date_format(letters: str, *, last_wins: bool = False) -> str | None:

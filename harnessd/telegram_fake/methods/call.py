@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from harnessd.telegram_fake.arguments import Params, leading_integer
+from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
+from harnessd.telegram_fake.markup import leading_integer
 from harnessd.telegram_fake.objects import User
 from harnessd.telegram_fake.records import Bot, Chat, Member, Post
 from harnessd.telegram_fake.rights import may, standing

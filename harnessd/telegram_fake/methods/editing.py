@@ -153,7 +153,7 @@ def delete_messages(call: Call) -> bool:
 
 
 def read_message_ids(params: Params) -> list[int]:
-    listed = params.json("message_ids", "message_ids") if params.has("message_ids") else []
+    listed = params.json_or([], "message_ids", "message_ids")
     if not array_of(listed, "message identifiers"):
         raise BadRequest("message identifiers are not specified")
     if len(listed) > MAX_MESSAGE_IDS:

@@ -35,7 +35,7 @@ _TITLED_TYPES = ("article", "document", "location", "venue", "video", "voice")
 @method("answerInlineQuery")
 def answer_inline_query(call: Call) -> bool:
     params = call.params
-    listed = params.json("results", "JSON encoded inline query results") if params.has("results") else []
+    listed = params.json_or([], "results", "JSON encoded inline query results")
     if len(array_of(listed, "inline query results")) > MAX_RESULTS:
         raise BadRequest("too many inline query results specified")
     with parsing("inline query result"):

@@ -141,7 +141,7 @@ def set_chat_member_tag(call: Call) -> bool:
 
 
 def read_permissions(params: Params) -> frozenset[str]:
-    value = params.json("permissions", "permissions") if params.has("permissions") else {}
+    value = params.json_or({}, "permissions", "permissions")
     fields = Fields(value, "Object expected as permissions")
     with parsing("chat permissions"):
         granted = set(filter(fields.flag, PERMISSIONS))

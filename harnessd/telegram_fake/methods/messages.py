@@ -127,7 +127,7 @@ def answer_callback_query(call: Call) -> bool:
 
 @method("setMessageReaction")
 def set_message_reaction(call: Call) -> bool:
-    listed = call.params.json("reaction", "reaction types") if call.params.has("reaction") else []
+    listed = call.params.json_or([], "reaction", "reaction types")
     values = array_of(listed, "ReactionType")
     with parsing("ReactionType"):
         wanted = [_read_reaction(Fields(value)) for value in values]

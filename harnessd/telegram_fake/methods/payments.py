@@ -129,7 +129,7 @@ def _check_tips(invoice: Invoice, arguments: Arguments) -> None:
     if not 0 <= invoice.max_tip_amount <= MAX_AMOUNT:
         raise BadRequest("invalid max_tip_amount of the currency specified")
     name = "suggested_tip_amounts"
-    tips = array_of(arguments.json(name, name) if arguments.has(name) else [], "suggested tip amounts")
+    tips = array_of(arguments.json_or([], name, name), "suggested tip amounts")
     if any(type(tip) is not int or tip <= 0 for tip in tips):
         raise BadRequest("suggested tip amount must be positive")
     if any(tip > invoice.max_tip_amount for tip in tips):

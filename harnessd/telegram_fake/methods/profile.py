@@ -46,7 +46,7 @@ def get_me(call: Call) -> JsonObject:
 
 @method("setMyCommands")
 def set_my_commands(call: Call) -> bool:
-    listed = call.params.json("commands", "commands") if call.params.has("commands") else []
+    listed = call.params.json_or([], "commands", "commands")
     values = array_of(listed, "BotCommand")
     with parsing("BotCommand"):
         given = [
@@ -127,7 +127,7 @@ def get_chat_menu_button(call: Call) -> JsonObject:
 
 @method("setMyDefaultAdministratorRights")
 def set_my_default_administrator_rights(call: Call) -> bool:
-    value = call.params.json("rights", "ChatAdministratorRights") if call.params.has("rights") else {}
+    value = call.params.json_or({}, "rights", "ChatAdministratorRights")
     chat_type = _rights_chat_type(call)
     with parsing("ChatAdministratorRights"):
         fields = Fields(value, "ChatAdministratorRights must be an Object")
@@ -159,7 +159,7 @@ def _language(call: Call) -> str:
 
 def _commands_key(call: Call) -> str:
     """SCOPE[:CHAT[:USER]]/LANGUAGE"""
-    value = call.params.json("scope", "BotCommandScope") if call.params.has("scope") else {"type": "default"}
+    value = call.params.json_or({"type": "default"}, "scope", "BotCommandScope")
     with parsing("BotCommandScope"):
         scope = Fields(value, "BotCommandScope must be an Object")
         kind = scope.required("type")

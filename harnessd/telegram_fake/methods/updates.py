@@ -169,8 +169,10 @@ def _replace_webhook(call: Call, webhook: Webhook | None) -> bool:
         world.inboxes.confirm_below(bot.key, bot.next_update_id)
     bot.webhook = webhook
     world.storage.save(bot)
-    served = world.storage.ledger.webhook_bots
-    served.add(bot.key) if webhook else served.discard(bot.key)
+    if webhook:
+        world.storage.ledger.webhook_bots.add(bot.key)
+    else:
+        world.storage.ledger.webhook_bots.discard(bot.key)
     world.on_webhook_change(bot.key)
     return True
 

@@ -16,7 +16,6 @@ from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
 
 MAX_QUERY_CHARACTERS = 256
-_PHONE_NUMBER = "15555550100"
 _GREENWICH = "51.4779,-0.0015"
 _SCRAMBLER = 6364136223846793005
 _DECORATION = re.compile(r"\A\W+")
@@ -148,7 +147,7 @@ def _find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonO
 
 def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, Message]:
     if "request_contact" in button:
-        contact = {"phone_number": value or _PHONE_NUMBER, "first_name": seat.user.first_name}
+        contact = {"phone_number": value or checkout.PHONE_NUMBER, "first_name": seat.user.first_name}
         return "contact", Message(contact=contact | {"user_id": seat.user.id})
     if "web_app" in button:
         return "web_app_data", Message(web_app_data={"button_text": button["text"], "data": value})

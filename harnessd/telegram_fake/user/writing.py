@@ -113,7 +113,9 @@ def pin(seat: Seat, message_id: int) -> None:
 def react(seat: Seat, message_id: int, emoji: str) -> None:
     """No emoji takes the reaction back. In groups only administrators hear; in channels, only of the counts."""
     world, chat, post = seat.world, seat.chat, seat.post(message_id)
-    seat.enter() if chat.type == "channel" else seat.need("can_react_to_messages")
+    seat.enter()
+    if chat.type != "channel":
+        seat.need("can_react_to_messages")
     reaction = emoji_reaction(emoji)
     if emoji and reaction is None:
         raise Impossible(f"Telegram does not offer {emoji!r} as a reaction", "Try 👍")
