@@ -2,25 +2,26 @@
 
 import json
 import os
-import select
 import signal
 import socket
 import ssl
 import subprocess
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+import threading
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from harnessd.errors import HarnessError
-from harnessd.service.process import START_SECONDS, DaemonProcess
+from harnessd.service.process import Child, DaemonProcess
 
 
-class Forks:
+class ForkServer:
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._server = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "harnessd.testing.scenario.fork_server"],
                 env={name: value for name, value in os.environ.items() if name == "PYTHONPATH"},
                 stdin=theirs.fileno(),
@@ -30,50 +31,50 @@ class Forks:
     def close(self) -> None:
         self._requests.shutdown(socket.SHUT_RDWR)
         self._requests.close()
-        self._server.wait()
+        self._process.wait()
 
-    def conductor(self, environment: Mapping[str, str], log_path: Path) -> DaemonProcess:
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        ours.settimeout(START_SECONDS)
+    def ask(self, request: Mapping[str, object], descriptors: Sequence[int] = ()) -> Any:
+        try:
+            with self._lock:
+                socket.send_fds(self._requests, [json.dumps(request).encode()], descriptors)
+                return json.loads(self._requests.recv(64))
+        except (OSError, ValueError):
+            raise HarnessError("the process that forks conductors has ended") from None
+
+
+class ForkedConductor(DaemonProcess):
+    def __init__(self, server: ForkServer, environment: Mapping[str, str], log_path: Path) -> None:
+        self._server = server
         # A folder of certificates is read as they are needed, and a file of them at every start.
-        environment = {"SSL_CERT_DIR": ssl.get_default_verify_paths().openssl_capath, **environment}
-        request = json.dumps({"environment": environment, "log_path": str(log_path)})
-        with theirs:
-            socket.send_fds(self._requests, [request.encode()], [theirs.fileno()])
-        return _Fork(ours, log_path)
+        certificates = {"SSL_CERT_DIR": ssl.get_default_verify_paths().openssl_capath}
+        super().__init__("conductor", {**certificates, **environment}, log_path)
+
+    def _spawn(self, environment: Mapping[str, str], output: int | None) -> Child:
+        assert output is not None
+        return _Fork(self._server, self._server.ask({"fork": environment}, [output]))
 
 
-class _Fork(DaemonProcess):
-    """Not a child of this process, so it has no `process`, and all that is known of it comes by its lifeline."""
+class _Fork:
+    def __init__(self, server: ForkServer, pid: int) -> None:
+        self._server = server
+        self.pid = pid
+        self._exit_code: int | None = None
 
-    def __init__(self, lifeline: socket.socket, log_path: Path) -> None:
-        self._lifeline = lifeline
-        self._output = log_path
-        self._pid = 0
+    def send_signal(self, sig: int) -> None:
+        # Until it is reaped, its pid cannot be another's.
+        if self._exit_code is None:
+            os.kill(self.pid, sig)
 
-    @property
-    def pid(self) -> int:
-        return self._pid
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
 
-    def wait_ready(self) -> None:
-        with suppress(OSError, ValueError):
-            self._pid = int(self._lifeline.recv(16))
-            self.exit_fd = os.pidfd_open(self._pid)
-            return
-        self._pid = 0
-        last_words = self._output.read_text().strip()[-2000:] if self._output.exists() else ""
-        raise HarnessError(f"conductor did not start: {last_words or 'it said nothing'}")
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
 
-    def stop(self, number: int = signal.SIGTERM) -> int:
-        with self._lifeline:
-            if not self._pid:
-                return 1
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self.exit_fd, number)
-            ended = select.poll()
-            ended.register(self.exit_fd, select.POLLIN)
-            ended.poll(START_SECONDS * 1000)
-            os.close(self.exit_fd)
-            self._pid = 0
-            self._lifeline.shutdown(socket.SHUT_WR)
-            return 0 if self._lifeline.recv(16) else 1
+    def wait(self) -> int:
+        return self._reap(0) or 0
+
+    def _reap(self, options: int) -> int | None:
+        if self._exit_code is None:
+            self._exit_code = self._server.ask({"reap": self.pid, "options": options})
+        return self._exit_code

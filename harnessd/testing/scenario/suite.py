@@ -19,7 +19,7 @@ from harnessd.testing.kit.fakes import FakeFactory
 from harnessd.testing.model import ScriptedModel
 from harnessd.testing.scenario import runner, script
 from harnessd.testing.scenario.conductor_stage import VERBS, ConductorStage
-from harnessd.testing.scenario.forks import Forks
+from harnessd.testing.scenario.forks import ForkedConductor, ForkServer
 from harnessd.testing.scenario.stage import Seconds
 
 _FOLDER = Path(__file__).with_name("shipped")
@@ -68,7 +68,7 @@ class Suite:
         self._arrange = arrange
         self._stack = ExitStack()
         self._lock = threading.Lock()
-        self._forks = self._stack.enter_context(closing(Forks())) if forked else None
+        self._forks = self._stack.enter_context(closing(ForkServer())) if forked else None
         self._fakes = self._stack.enter_context(FakeFactory())
         # Migrated once, and copied.
         self._database = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "empty.db")
@@ -135,8 +135,8 @@ class Suite:
         if self._arrange:
             self._arrange(harness, model)
         if self._forks:
-            harness.daemons["conductor"] = self._forks.conductor(
-                harness.environment, harness.root / "conductor.log"
+            harness.daemons["conductor"] = ForkedConductor(
+                self._forks, harness.environment, harness.root / "conductor.log"
             )
             harness.daemons["conductor"].wait_ready()
         else:
