@@ -12,6 +12,7 @@ from harnessd.config.chat import Telegram
 from harnessd.config.secrets import hide
 from harnessd.errors import HarnessError
 from harnessd.text import one_line
+from harnessd.waiting import backoff
 
 T = TypeVar("T")
 # Longer than Telegram's own gateway waits, as giving up on a message means sending it twice.
@@ -144,6 +145,6 @@ def _failure(method: str, response: httpx2.Response) -> TelegramError:
     return TelegramError(message) if status == 409 else Refused(message)
 
 
-def backoff(failures: int, longest: float = 8.0) -> float:
-    """Seconds to wait after this many failures in a row."""
-    return float(min(0.25 * 2 ** min(failures - 1, 20), longest))
+def pause(failures: int, error: Exception | None = None, longest: float = 8.0) -> float:
+    """Seconds to wait after this many failures in a row, and no fewer than Telegram asked for."""
+    return max(backoff(failures, 0.25, longest), error.seconds if isinstance(error, Flooded) else 0)

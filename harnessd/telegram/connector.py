@@ -12,7 +12,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.store import telegram
 from harnessd.store.telegram import Binding
-from harnessd.telegram.api import BotApi, Flooded, Refused, TelegramError, backoff
+from harnessd.telegram.api import BotApi, Refused, TelegramError, pause
 from harnessd.telegram.budget import OverallBudget
 from harnessd.telegram.downloads import Downloads
 from harnessd.telegram.inbox import Inbox
@@ -20,6 +20,7 @@ from harnessd.telegram.mirror import Mirror
 from harnessd.telegram.polling import Polling
 from harnessd.telegram.strays import Numbers
 from harnessd.telegram.updates import Party, Tap, Update
+from harnessd.waiting import wait_at_most
 
 _ANSWER_SECONDS = 10.0
 _LONGEST_ANSWER = 200
@@ -77,8 +78,7 @@ class Connector:
 
     async def _poll(self) -> None:
         # In a group, only its own name tells the bot that /stop@other_bot is not meant for it.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._named.wait(), _NAME_SECONDS)
+        await wait_at_most(self._named, _NAME_SECONDS)
         await self._polling.run()
 
     def _receive(self, update: Update) -> None:
@@ -131,7 +131,7 @@ class Connector:
                 log.warning(f"Telegram: {error}")
                 return
             except TelegramError as error:
-                await asyncio.sleep(error.seconds if isinstance(error, Flooded) else backoff(failures, 60))
+                await asyncio.sleep(pause(failures, error, 60))
 
     async def _finish_calls(self) -> None:
         if calls := [call for mirror in self._mirrors.values() for call in mirror.calls]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from harnessd.store.chats import Entry
 from harnessd.store.telegram import Posted
-from harnessd.telegram.api import backoff
+from harnessd.telegram.api import pause
 from harnessd.telegram.pages import Page, pages_of
 
 _MOST_FINAL_EDITS = 3
@@ -29,7 +29,7 @@ class Tries:
 
     def failed(self) -> None:
         self.failures += 1
-        self.not_before = time.monotonic() + backoff(self.failures)
+        self.not_before = time.monotonic() + pause(self.failures)
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from harnessd.service import log
 from harnessd.store import telegram
 from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding, Held
-from harnessd.telegram.api import BotApi, Closed, Flooded, Refused, TelegramError, backoff
+from harnessd.telegram.api import BotApi, Closed, Refused, TelegramError, pause
 from harnessd.telegram.inbox import Inbox
 from harnessd.telegram.updates import File, Message
 from harnessd.text import one_line
@@ -87,7 +87,7 @@ class Downloads:
             except TelegramError as error:
                 if (failures := failures + 1) == _TRIES or isinstance(error, Refused | Closed):
                     raise Refused(f"{name} could not be fetched ({error.message})") from None
-                await asyncio.sleep(error.seconds if isinstance(error, Flooded) else backoff(failures))
+                await asyncio.sleep(pause(failures, error))
 
 
 def _belong_together(pair: tuple[Held, Held]) -> bool:

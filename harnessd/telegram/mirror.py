@@ -9,7 +9,7 @@ import math
 import random
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from harnessd.conductor.chat.service import Chats
 from harnessd.errors import StoreUnavailable
@@ -23,6 +23,7 @@ from harnessd.telegram.courier import Courier
 from harnessd.telegram.delivery import Delivery, Step
 from harnessd.telegram.pages import pages_of
 from harnessd.telegram.strays import Numbers, Strays
+from harnessd.waiting import wait_at_most
 
 # A slow edit or deletion goes on in the background after this long.
 _PATIENCE_SECONDS = 0.5
@@ -78,9 +79,7 @@ class Mirror:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             if seconds > 0:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(None if seconds == math.inf else seconds):
-                        await self._woken.wait()
+                await wait_at_most(self._woken, None if seconds == math.inf else seconds)
 
     def save(self) -> None:
         """Record what Telegram has done, before it is asked to do more."""

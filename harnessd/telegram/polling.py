@@ -8,7 +8,7 @@ import msgspec
 
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.telegram.api import BotApi, Flooded, TelegramError, backoff
+from harnessd.telegram.api import BotApi, TelegramError, pause
 from harnessd.telegram.updates import WANTED, Numbered, Update
 
 _POLL_SECONDS = 25
@@ -35,8 +35,7 @@ class Polling:
                 if str(error) != self.problem:
                     log.warning(f"Telegram: {error}")
                 self.problem = str(error)
-                asked = error.seconds if isinstance(error, Flooded) else 0
-                await asyncio.sleep(max(asked, backoff(failures, _LONGEST_PAUSE_SECONDS)))
+                await asyncio.sleep(pause(failures, error, _LONGEST_PAUSE_SECONDS))
             else:
                 if self.problem:
                     log.info("Telegram: polling works again")

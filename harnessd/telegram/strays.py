@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from harnessd.service import log
-from harnessd.telegram.api import BotApi, Closed, Flooded, Refused, TelegramError, backoff
+from harnessd.telegram.api import BotApi, Closed, Refused, TelegramError, pause
 from harnessd.telegram.pages import CURSOR
 
 T = TypeVar("T")
@@ -104,5 +104,5 @@ class Strays:
             except (Refused, Closed):
                 raise
             except TelegramError as error:
-                await asyncio.sleep(error.seconds if isinstance(error, Flooded) else backoff(failures))
+                await asyncio.sleep(pause(failures, error))
         return await self._api.call(method, result, _CALL_SECONDS, **parameters)
