@@ -1,10 +1,16 @@
 """Redmine 7's webhooks, against a local server. The real Redmine is in tests/real."""
 
+from contextlib import aclosing
+
 import pytest
 
+from harnessd.config import SecretRef
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.redmine import RedmineApi
 from tests.support import wait_until
 from tests.trackers.redmine import AGENT_ID, KEY, Redmine
 from tests.trackers.rig import SOURCE, rigged
+from tests.trackers.stand_in import now
 
 SETTINGS = SOURCE | {"actors": [5], "poll_seconds": 0}
 
@@ -98,3 +104,20 @@ def test_a_queued_turn_runs_only_if_its_actor_is_still_listed_by_login(redmine, 
         rig.restart("conductor")
         rig.settle()
         assert rig.turns(issue)[0].state == state
+
+
+@pytest.mark.asyncio
+async def test_while_one_issue_cannot_be_read_the_others_are_not_read_over_and_over(redmine, issue):
+    quiet, recent = redmine.new_issue(), redmine.new_issue()
+    ages = {issue: -600, quiet: -600, recent: 0}
+    listed = [{"id": number, "updated_on": now(age)} for number, age in ages.items()]
+    redmine.faults |= {
+        r"GET /issues\.json": (200, {"issues": listed}),
+        rf"GET /issues/{issue}\.json": (500, {}),
+    }
+    api = RedmineApi(redmine.url, SecretRef(f"literal:{KEY}"))
+    async with aclosing(api.http):
+        for _ in range(2):
+            with pytest.raises(ServiceError):
+                _ = [found async for found in api.changes(0, ())]
+    assert [redmine.count(rf"GET /issues/{number}\.json") for number in ages] == [2, 1, 2]

@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-import stamina
-
 from harnessd.conductor.trackers import wording
 from harnessd.config import Config
 from harnessd.errors import ConfigError, IntakeError
+from harnessd.service.retries import retry_context
 from harnessd.sources import redmine
 from harnessd.sources.api.base import SIGNATURE
 from harnessd.sources.api.http import ServiceError
@@ -68,7 +67,7 @@ async def list_issues(config: Config) -> list[Issue]:
     """Every issue in scope, oldest first, without its notes."""
     async with _redmine(config) as api:
         async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
-            async for attempt in stamina.retry_context(on=_may_pass, attempts=3, wait_initial=0.5):
+            async for attempt in retry_context(on=_may_pass, attempts=3, wait_initial=0.5):
                 with attempt:
                     await api.account()
         return [_issue(config, listed) for listed in await api.issues()]
