@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from harnessd.config import Config, SecretRef
 from harnessd.config.fake import TelegramFake
+from harnessd.sources.sites import home_site, intake_site
 
 DAEMONS = ("telegram-fake", "events", "conductor", "web")
 SERVICES = (*DAEMONS, "once")
@@ -28,11 +29,19 @@ def secrets_of(service: str, config: Config) -> list[SecretRef]:
     used: dict[str, tuple[SecretRef | None, ...]] = {
         "telegram-fake": (),
         "events": tuple(source.secret for source in sources),
-        "conductor": (*model, bot, *(source.token for source in sources)),
+        "conductor": (*model, bot, _polling_key(config), *(source.token for source in sources)),
         "web": (config.web.token if config.web else None,),
         "once": (*model, config.intake.key if config.intake else None),
     }
     return [secret for secret in used[service] if secret]
+
+
+def _polling_key(config: Config) -> SecretRef | None:
+    """With no token for Redmine, the conductor reads it with the key of [intake], if that is the same site."""
+    redmine, intake = config.events.redmine, config.intake
+    if not (redmine and intake) or (redmine.url and redmine.token):
+        return None
+    return intake.key if intake_site(config) == home_site(config, "redmine") else None
 
 
 def talks_to_own_fake(config: Config) -> bool:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from harnessd.admin import drift, drop_ins, installation, units
+from harnessd.admin import daemons, drift, drop_ins, installation, units
 from harnessd.admin.scope import system_scope
-from harnessd.config import load_config
+from harnessd.conductor import daemon as conductor
+from harnessd.config import SecretRef, load_config
 from harnessd.errors import ConfigError
 
 SECRETS = """
@@ -51,6 +52,24 @@ def test_each_unit_is_handed_only_the_secrets_that_it_uses(scope):
         "telegram-fake": [],
         "web": [],
     }
+
+
+@pytest.mark.parametrize(
+    "redmine",
+    [
+        "",
+        'events.redmine = { secret = "literal:hook" }',
+        'events.redmine = { url = "http://127.0.0.1:3" }',
+        'events.redmine = { url = "http://127.0.0.1:4" }',
+        'events.redmine = { url = "http://127.0.0.1:3", token = "literal:token" }',
+    ],
+)
+def test_the_conductor_is_handed_the_very_secrets_that_it_resolves(scope, monkeypatch, redmine):
+    resolved = set()
+    monkeypatch.setattr(SecretRef, "resolve", lambda secret: resolved.add(secret.where) or "1:value")
+    config = configured(scope, f'telegram.token = "env:BOT"\n{redmine}{SECRETS}')
+    conductor.prepare(config)
+    assert {secret.where for secret in daemons.secrets_of("conductor", config)} == resolved
 
 
 @pytest.mark.parametrize(
