@@ -1,5 +1,6 @@
 """Places and removes the files of an installation. The config, the data and the user are never removed."""
 
+import argparse
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -67,10 +68,21 @@ def completions(scope: Scope) -> dict[Path, str]:
 
     builders = dict(zip(PROGRAMS, (parser.build_parser, main.build_parser), strict=True))
     return {
-        scope.share / pattern.format(name): shtab.complete(build(), shell)
+        scope.share / pattern.format(name): shtab.complete(_with_files(build(), shtab.FILE), shell)
         for name, build in builders.items()
         for shell, pattern in _COMPLETIONS.items()
     }
+
+
+def _with_files(parser: argparse.ArgumentParser, completer: object) -> argparse.ArgumentParser:
+    """Marks the arguments that name a file. Done here, so that the commands themselves need not load shtab."""
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                _with_files(command, completer)
+        elif str(action.metavar).endswith(("FILE", "SCRIPT")):
+            vars(action)["complete"] = completer
+    return parser
 
 
 def link_programs(scope: Scope, program: Path) -> None:

@@ -30,9 +30,16 @@ def test_the_example_config_loads_as_it_is_and_with_every_setting_on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("harnessd pru", "prune"), ("harnessctl log --f", "--follow")]
+    ("typed", "offered"),
+    [
+        ("harnessd pru", "prune"),
+        ("harnessctl log --f", "--follow"),
+        (f"harnessd restore {REPOSITORY}/pyproj", f"{REPOSITORY}/pyproject.toml"),
+        (f"harnessctl --config {REPOSITORY}/pyproj", f"{REPOSITORY}/pyproject.toml"),
+    ],
+    ids=("command", "option", "file", "file of an option"),
 )
-def test_bash_completes_commands_and_options(typed, offered):
+def test_bash_completes_commands_options_and_files(typed, offered):
     program, words = typed.split()[0], len(typed.split())
     script = {path.name: text for path, text in installation.completions(system_scope()).items()}[program]
     script += f"\nCOMP_WORDS=({typed}); COMP_CWORD={words - 1}; _shtab_{program}; echo ${{COMPREPLY[*]}}"
