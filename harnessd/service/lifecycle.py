@@ -65,7 +65,10 @@ class Service:
 
     def listen(self, name: str, address: Address | Path) -> list[socket.socket]:
         """Names are `http` and `control`, as the units' FileDescriptorName= gives them."""
-        return self._listeners.get(name, address)
+        listeners = self._listeners.get(name, address)
+        if isinstance(address, Path):
+            self._claim_state(address.stem)
+        return listeners
 
     def ready(self, status: str) -> None:
         log.info(f"ready: {status}")
@@ -127,6 +130,17 @@ class Service:
             signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
             self._listeners.set_inheritable(True)
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+    def _claim_state(self, daemon: str) -> None:
+        """Its socket does not keep out a twin with another runtime directory, as when cron has started one."""
+        state_dir = self.config.state_dir
+        try:
+            alone = self._listeners.hold(state_dir / f"only-{daemon}.lock")
+        except OSError as error:
+            mend = "Check the state directory's owner and free space"
+            raise HarnessError(f"cannot write to {state_dir}: {error.strerror}", mend) from None
+        if not alone:
+            raise HarnessError(f"another {daemon} is using {state_dir}", "Stop it, or set another state_dir")
 
     def _signals_ask_to_stop(self) -> bool:
         return any(number != signal.SIGHUP for number in self._signals)

@@ -50,6 +50,16 @@ class Listeners:
         for descriptor in self._inherited:
             os.set_inheritable(descriptor, inheritable)
 
+    def hold(self, path: Path) -> bool:
+        """Lock a file until `close`. False if another process has it."""
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._cleanup.callback(os.close, lock)
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
     def close(self) -> None:
         """Remove the socket files bound here. Inherited ones are systemd's."""
         self._cleanup.close()
@@ -57,7 +67,6 @@ class Listeners:
     def _bind_unix(self, path: Path) -> socket.socket:
         listener = socket.socket(socket.AF_UNIX)
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._take_over(path)
             with SocketAddress(path) as address:
                 listener.bind(address)
@@ -72,15 +81,10 @@ class Listeners:
 
     def _take_over(self, path: Path) -> None:
         """Remove a dead daemon's socket. The lock settles it between two that start at once."""
-        taken = HarnessError(f"another process already serves {path}", "Stop it, or set another runtime_dir")
-        lock = os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
-        self._cleanup.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise taken from None
-        if is_served(path):
-            raise taken
+        if not self.hold(path.with_suffix(".lock")) or is_served(path):
+            raise HarnessError(
+                f"another process already serves {path}", "Stop it, or set another runtime_dir"
+            )
         path.unlink(missing_ok=True)
 
 

@@ -118,3 +118,12 @@ def test_a_port_that_is_taken_is_named_with_the_mend(harness):
     with socket.create_server((host, int(port))):
         done = harness.run("harnessd", "telegram-fake")
     assert done.returncode == 1 and f"{harness.fake_address}: Address already in use. Stop" in done.stderr
+
+
+@pytest.mark.parametrize("daemon", ["conductor", "telegram-fake"])
+def test_a_twin_with_another_runtime_directory_is_kept_off_the_state(harness, daemon):
+    harness.start(daemon)
+    harness.environment["HARNESSD_RUNTIME_DIR"] = str(harness.root / "elsewhere")
+    done = harness.run("harnessd", daemon)
+    assert done.returncode == 1 and f"another {daemon} is using {harness.state_dir}" in done.stderr
+    assert answers(harness, daemon) and not list(harness.root.glob("elsewhere/*.sock"))
