@@ -71,9 +71,7 @@ def _state(directory: Path) -> str:
 
 
 def _database(path: Path) -> str:
-    with explained(
-        f"cannot read {path}", "Stop the daemons, and bring back a backup with: harnessd restore FILE"
-    ):
+    with explained(f"cannot read {path}"):
         if not (revision := stored_revision(path)):
             return "none yet; the first daemon creates it"
         verify(path)

@@ -15,7 +15,9 @@ from harnessd.text import printable
 def main(argv: list[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        return _run(args)
+        code = _run(args)
+        print(end="", flush=True)
+        return code
     except HarnessError as error:
         if args.debug:
             raise
@@ -25,9 +27,12 @@ def main(argv: list[str] | None = None) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # Or Python complains again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if args.debug or args.name in DAEMONS:  # whose log should show where it crashed
+            raise
+        from harnessd.ctl.commands import give_up_output
+
+        give_up_output("harnessd", error)
         return 1
 
 

@@ -60,7 +60,12 @@ def _supervise(config: Config, logs: Path | None, announce: Callable[[Supervisor
             finally:
                 supervisor.stop()
     except OSError as error:
-        raise HarnessError(f"cannot use {error.filename or config.runtime_dir}: {error.strerror}") from None
+        raise _unusable(error, config.runtime_dir) from None
+
+
+def _unusable(error: OSError, directory: Path) -> HarnessError:
+    problem = f"cannot use {error.filename or directory}: {error.strerror}"
+    return HarnessError(problem, "Set state_dir and runtime_dir to directories that you can write to")
 
 
 def _detach(config: Config) -> str:
@@ -112,6 +117,8 @@ def _run_detached(config: Config, pipe: int) -> NoReturn:
     except HarnessError as error:
         log.error(str(error))
         tell(error.exit_code, str(error))
+    except OSError as error:
+        tell(1, str(_unusable(error, logs)))
     except Exception as error:
         tell(1, f"cannot start: {error}")
     os._exit(0)

@@ -19,8 +19,7 @@ _DAY_SECONDS = 86400
 
 def run_migrate(args: argparse.Namespace) -> int:
     path, newest = load_config(args.config).database_path, known_revisions()[-1]
-    with explained(f"cannot open the database {path}"):
-        before = stored_revision(path)
+    before = stored_revision(path)
     if not migrate(path):
         print(f"{path} is up to date, at schema {newest}.")
     elif before:

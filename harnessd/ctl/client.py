@@ -106,7 +106,9 @@ def unreachable(interface: str, path: str | os.PathLike[str], error: OSError) ->
     daemon = _DAEMONS[interface]
     if isinstance(error, PermissionError):
         return Unreachable(f"not allowed to use {path}", "Join the group harnessd, then log in again")
-    return Unreachable(f"{daemon} is not running at {path}", f"Start it with: harnessd {daemon}")
+    is_unit = os.path.dirname(path) == places.SYSTEM_RUNTIME_DIR and os.path.isdir("/run/systemd/system")
+    start = f"sudo systemctl start harnessd-{daemon}" if is_unit else f"harnessd {daemon}"
+    return Unreachable(f"{daemon} is not running at {path}", f"Start it with: {start}")
 
 
 def find(interface: str, config_option: str | None = None) -> Client:
@@ -141,9 +143,8 @@ def _configured_directories(config_path: str | None) -> tuple[str | None, str | 
 
         table = tomllib.loads(text)
     except (OSError, ValueError) as error:
-        raise ConfigError(
-            f"cannot read {config_path}: {error}", "Mend it, or set HARNESSD_RUNTIME_DIR"
-        ) from None
+        problem = f"cannot read {config_path}: {getattr(error, 'strerror', error)}"
+        raise ConfigError(problem, "Mend it, or set HARNESSD_RUNTIME_DIR") from None
     state_dir, runtime_dir = (
         places.beside_config(config_path, str(table[key]).strip()) if key in table else None
         for key in ("state_dir", "runtime_dir")

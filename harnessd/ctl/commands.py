@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
+import sys
 
 from harnessd.text import printable
 
@@ -30,3 +32,14 @@ def show(args: argparse.Namespace, rows: Iterable[dict[str, Any]], as_text: Call
     """Print each row as it comes: a JSON line under `--json`, else as text that is safe for a terminal."""
     for row in rows:
         print(json.dumps(row) if args.json else printable(as_text(row)), flush=True)
+
+
+def give_up_output(program: str, error: OSError) -> None:
+    """For an entry point. A reader that has had enough, such as `head`, is no failure to speak of."""
+    if not isinstance(error, BrokenPipeError):
+        print(f"{program}: {printable(str(error))}", file=sys.stderr)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Or Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -38,7 +38,15 @@ def register(commands: Commands) -> None:
 
 
 def _limit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many; default: %(default)s")
+    parser.add_argument(
+        "--limit", type=_count, default=50, metavar="N", help="how many; default: %(default)s"
+    )
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count of 0 or more")
+    return min(int(text), sys.maxsize)
 
 
 def _optional_turn(parser: argparse.ArgumentParser) -> None:

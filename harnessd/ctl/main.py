@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 
 from harnessd import __version__
-from harnessd.ctl.commands import Commands
+from harnessd.ctl.commands import Commands, give_up_output
 from harnessd.errors import HarnessError
 from harnessd.text import printable
 
@@ -48,10 +47,9 @@ def main(argv: list[str] | None = None) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # Or Python complains again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:
+        give_up_output("harnessctl", error)
+        return 0 if isinstance(error, BrokenPipeError) else 1
 
 
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:

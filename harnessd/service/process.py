@@ -75,7 +75,7 @@ class DaemonProcess:
             watched.register(descriptor, select.POLLIN)
         while events := dict(watched.poll(max(0, deadline - time.monotonic()) * 1000)):
             if self._notices.fileno() not in events:
-                error = HarnessError(f"{self.name} did not start: {self._last_words()}")
+                error = HarnessError(f"{self.name} did not start: {self.status or self._last_words()}")
                 error.exit_code = max(1, self.process.wait())
                 raise error
             if self._read_notice():

@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store.migrate import copy_database, locked, read_only, stored_revision, verify, whole_file
+from harnessd.store.migrate import (
+    copy_database,
+    locked,
+    read_only,
+    stored_revision,
+    table_names,
+    verify,
+    whole_file,
+)
 
 _MAGIC = b"SQLite format 3\0"
 # The layout of an SQLite archive. A size equal to the data's length means that it is not compressed.
@@ -68,11 +76,7 @@ def _is_backup_or_empty(path: Path) -> bool:
         if file.read(len(_MAGIC)) != _MAGIC or os.path.exists(f"{path}-wal"):
             return False
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as earlier:
-        return {"sqlar", "alembic_version"} <= _tables(earlier)
-
-
-def _tables(connection: sqlite3.Connection) -> set[str]:
-    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        return {"sqlar", "alembic_version"} <= table_names(earlier)
 
 
 def _verify(partial: Path, name: str) -> None:
@@ -107,7 +111,7 @@ def _keep_aside(path: Path) -> Path:
 
 def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:
     """The copy that a migration leaves has none."""
-    if "sqlar" not in _tables(copy):
+    if "sqlar" not in table_names(copy):
         return
     reports_dir.mkdir(mode=0o700, exist_ok=True)
     for name, data in copy.execute("SELECT name, data FROM sqlar"):

@@ -24,15 +24,16 @@ def known_revisions() -> list[str]:
 
 def stored_revision(path: Path) -> str | None:
     """None for a database that is missing or empty. Writes nothing."""
-    if not path.exists() or path.stat().st_size == 0:
-        return None
-    with closing(read_only(path)) as connection:
-        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-        if not tables:
+    with explained(f"cannot open the database {path}"):
+        if not path.exists() or path.stat().st_size == 0:
             return None
-        if "alembic_version" not in tables:
-            raise ConfigError(f"{path} is not a harnessd database", "Move it away, or set another state_dir")
-        (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+        with closing(read_only(path)) as connection:
+            if not (tables := table_names(connection)):
+                return None
+            if "alembic_version" not in tables:
+                mend = "Move it away, or set another state_dir"
+                raise ConfigError(f"{path} is not a harnessd database", mend)
+            (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
     if revision not in known_revisions():
         raise ConfigError(
             f"{path} was written by a newer harnessd (schema {revision}, not {known_revisions()[-1]})",
@@ -64,6 +65,8 @@ def explained(problem: str, mend: str = "Check the state directory's owner and f
         yield
     except (OSError, sqlite3.Error, DBAPIError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
+        if type(cause) is sqlite3.DatabaseError:  # what is not one of its subclasses is damage
+            mend = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
         raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
 
 
@@ -99,6 +102,10 @@ def whole_file(destination: Path) -> Iterator[Path]:
         os.close(descriptor)
         for suffix in ("", "-journal", "-wal", "-shm"):
             Path(name + suffix).unlink(missing_ok=True)
+
+
+def table_names(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
 
 def read_only(path: Path) -> sqlite3.Connection:

@@ -1,5 +1,4 @@
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -65,7 +64,7 @@ def test_detached_daemons_are_ready_at_once_restart_after_a_crash_follow_a_reloa
 def test_a_failed_start_is_reported_by_the_typed_command_and_leaves_nothing_running(harness):
     harness.configure(events={"gitea": {"secret": "env:UNSET"}})
     done = harness.run("harnessd", "up", "--detach")
-    assert done.returncode == 2 and re.search("events did not start.*UNSET is not set", done.stderr)
+    assert done.returncode == 2 and "events did not start: [events.gitea] secret: the variable" in done.stderr
     assert harness.run("harnessctl", "state").returncode == 1
 
     harness.configure(events=None)
@@ -93,3 +92,14 @@ def test_in_the_foreground_it_runs_until_interrupted(harness):
         daemons = children(process.pid).values()
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0 and not any(map(command, daemons))
+
+
+def test_a_long_log_is_rotated_and_its_daemon_writes_on_from_the_start(harness):
+    pid, log = up(harness), harness.state_dir / "logs/conductor.log"
+    os.truncate(log, 17 << 20)
+    os.kill(children(pid)["telegram-fake"], signal.SIGKILL)  # which spares the wait for its next look
+    wait_until(lambda: log.stat().st_size == 0, "the rotation")
+    assert harness.run("harnessd", "down").returncode == 0
+    older = log.with_name("conductor.log.1")
+    assert b"ready" in older.read_bytes() and older.stat().st_mode & 0o777 == 0o600
+    assert "stopping" in log.read_text() and log.stat().st_size < 1000
