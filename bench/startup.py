@@ -1,6 +1,7 @@
 """What a start costs: harnessctl beside a bare Python, and each daemon's first answer beside its libraries."""
 
 import http.client
+import re
 import sqlite3
 import statistics
 import subprocess
@@ -33,13 +34,18 @@ _COMMANDS = (
     "msg Hi",
 )
 _SHARED = "msgspec, sdnotify, logging_journald"
+_STORE = f"{_SHARED}, sqlalchemy.dialects.sqlite"
+_CONDUCTOR = f"{_STORE}, uvloop, asyncvarlink, httpx2, tree_sitter, tree_sitter_bash"
+_WITH_BOT = "conductor with a bot"
+# Only what each has loaded by its first answer, which `_check_baseline` holds it to.
 _LIBRARIES = {
-    "events": f"{_SHARED}, sqlalchemy.dialects.sqlite, falcon, waitress, cryptography.hazmat.primitives.hmac",
-    "telegram-fake": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, httptools, asyncvarlink",
-    "conductor": f"{_SHARED}, sqlalchemy.dialects.sqlite, uvloop, asyncvarlink, httpx2, stamina, tree_sitter, "
-    "tree_sitter_bash, cryptography.hazmat.primitives.hmac",
-    "web": f"{_SHARED}, uvloop, httptools, uvicorn, falcon.asgi, markdown_it",
+    "events": f"{_STORE}, falcon, waitress, cryptography.hazmat.primitives.hmac",
+    "telegram-fake": f"{_STORE}, uvloop, httptools, asyncvarlink",
+    "conductor": _CONDUCTOR,
+    _WITH_BOT: f"{_CONDUCTOR}, markdown_it",
+    "web": f"{_SHARED}, uvloop, uvicorn, h11, falcon.asgi, markdown_it, a2a.types",
 }
+_IMPORTED = re.compile(r"(?m)^import time: .*\| +([\w.]+)$")
 
 
 def run() -> Iterator[Row]:
@@ -81,15 +87,39 @@ def _first_answers(harness: TemporaryHarness, suffix: str) -> Iterator[Row]:
         "web": partial(_get, harness.web_address, "/"),
     }
     for name, ask in questions.items():
-        ours, imports = _medians(
-            _START_SAMPLES,
-            partial(_activate, harness, name, ask),
-            # Without Python's exit, which the daemon's figure does not hold either.
-            partial(_time, harness, sys.executable, "-c", f"import {_LIBRARIES[name]}, os; os._exit(0)"),
-        )
-        yield Row(
-            f"{name}, activation to first answer{suffix}", ours, "ms", imports, "its imports", at_most=1.5
-        )
+        yield _first_answer(harness, name, name, ask, suffix)
+    harness.start("telegram-fake")
+    harness.configure(telegram={"api_url": harness.fake_url, "token": "literal:2:bench", "users": [1000]})
+    yield _first_answer(harness, _WITH_BOT, "conductor", questions["conductor"], suffix)
+    harness.configure(telegram=None)
+    harness.stop("telegram-fake")
+
+
+def _first_answer(
+    harness: TemporaryHarness, label: str, name: str, ask: Callable[[], object], suffix: str
+) -> Row:
+    # Without Python's exit, which the daemon's figure does not hold either.
+    baseline = f"import {_LIBRARIES[label]}, os; os._exit(0)"
+    _check_baseline(harness, name, ask, baseline)
+    ours, imports = _medians(
+        _START_SAMPLES,
+        partial(_activate, harness, name, ask),
+        partial(_time, harness, sys.executable, "-c", baseline),
+    )
+    return Row(f"{label}, first answer{suffix}", ours, "ms", imports, "its imports", at_most=1.5)
+
+
+def _check_baseline(harness: TemporaryHarness, name: str, ask: Callable[[], object], baseline: str) -> None:
+    """A baseline that loads a module which the daemon does not would flatter it."""
+    (harness.root / f"{name}.log").write_text("")
+    with Activated(harness, name) as activated:
+        activated.start(PYTHONPROFILEIMPORTTIME="1")
+        ask()
+        loaded = set(_IMPORTED.findall(harness.log(name)))
+    command = [sys.executable, "-X", "importtime", "-c", baseline]
+    listing = subprocess.run(command, env=harness.environment, capture_output=True, text=True, check=True)
+    padding = set(_IMPORTED.findall(listing.stderr)) - loaded
+    assert not padding, f"{name} does not load these before its first answer: {sorted(padding)}"
 
 
 def _activate(harness: TemporaryHarness, name: str, ask: Callable[[], object]) -> float:

@@ -66,6 +66,7 @@ class _Conductor:
         # A part that fails takes the process with it, to be restarted, rather than leave it half alive.
         async with asyncio.TaskGroup() as group:
             scheduler = group.create_task(self._engine.run())
+            await self._control.answer_waiting()  # as the parts' first steps are slow
             others = [
                 group.create_task(work) for work in (self._show_status(), *(p.run() for p in self._parts))
             ]

@@ -33,6 +33,8 @@ from harnessd.service.lifecycle import STOP_SECONDS
 
 # Room for Telegram's largest upload in base64.
 MAX_CALL_BYTES = 72 * 1024 * 1024
+# Accepting, setting up the stream, reading and answering take a pass of the loop or two each.
+_PASSES_TO_ANSWER = 8
 caller_uid: ContextVar[int] = ContextVar("caller_uid")
 
 
@@ -74,6 +76,11 @@ class ControlServer:
                 self._serve, sock=listener, limit=MAX_CALL_BYTES, backlog=socket.SOMAXCONN
             )
             self._servers.append(server)
+
+    async def answer_waiting(self) -> None:
+        """Gives callers that came before the start, such as the one that activated us, the loop for a moment."""
+        for _ in range(_PASSES_TO_ANSWER):
+            await asyncio.sleep(0)
 
     async def close(self, grace_seconds: float = STOP_SECONDS) -> None:
         """Stop accepting, let plain calls finish, and end streams and idle connections."""

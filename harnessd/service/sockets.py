@@ -11,7 +11,6 @@ from harnessd.errors import ConfigError, HarnessError
 from harnessd.places import SocketAddress
 
 _FIRST_INHERITED = 3
-ACTIVATION_VARIABLES = ("LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES")
 
 
 class Listeners:

@@ -1,6 +1,7 @@
 """The Bot API's client, with errors that say what may have happened and what to do next."""
 
 import asyncio
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import httpx2
@@ -77,7 +78,11 @@ class BotApi:
         hide(secret)
         self.bot_id = int(number)
         self._url = settings.api_url
-        self._http = httpx2.AsyncClient(
+
+    @cached_property
+    def _http(self) -> httpx2.AsyncClient:
+        """Made on first use, as loading the certificates would hold up the conductor's first answer."""
+        return httpx2.AsyncClient(
             headers={"User-Agent": f"harnessd/{__version__}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30),
