@@ -5,6 +5,6 @@ from tests.conductor.agent import Agent
 
 
 @pytest.fixture
-def agent(harness):
+def agent(harness, migrated):
     with ScriptedModel(["Hello."]) as model:
         yield Agent(harness, model)

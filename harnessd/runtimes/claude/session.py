@@ -5,7 +5,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 from harnessd.config import Config, redact
 from harnessd.errors import HarnessError
@@ -15,6 +14,7 @@ from harnessd.runtimes.claude.hooks import Hook
 from harnessd.runtimes.claude.launch import Launch, write_script
 from harnessd.runtimes.claude.tmux import ENTER, ESCAPE, OPEN_EDITOR, Pane
 from harnessd.text import printable
+from harnessd.waiting import wait_at_most
 
 _DRAWN_SECONDS = 0.15  # a screen that has been still this long is complete
 _LOOK_SECONDS = 1.5
@@ -178,9 +178,7 @@ class Session:
     async def _next(self, seconds: float) -> Hook | None:
         if not self._hooks and not self._ended.is_set():
             self._woken.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._woken.wait()
+            await wait_at_most(self._woken, seconds)
         if not self._hooks and self._ended.is_set():
             raise await self.death()
         return self._hooks.popleft() if self._hooks else None
