@@ -117,9 +117,9 @@ def remove(scope: Scope, program: Path) -> None:
         *_socket_files(scope),
     ):
         path.unlink(missing_ok=True)
-    for path in generated:
-        with suppress(OSError):  # it holds the administrator's own drop-ins
-            path.parent.rmdir()
+    for folder in (*(path.parent for path in generated), scope.drop_ins / f"{TARGET}.wants"):
+        with suppress(OSError):  # it holds something of the administrator's
+            folder.rmdir()
     if scope.is_managed:
         manager.systemctl(scope, "daemon-reload")
         manager.systemctl(scope, "reset-failed", "harnessd*")

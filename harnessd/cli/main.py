@@ -22,8 +22,9 @@ def main(argv: list[str] | None = None) -> int:
         if args.debug:
             raise
         from harnessd.config import redact
+        from harnessd.service.log import error_prefix
 
-        print(f"harnessd: {printable(redact(str(error)))}", file=sys.stderr)
+        print(f"{error_prefix()}harnessd: {printable(redact(str(error)))}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         return 130

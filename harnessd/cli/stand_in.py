@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from harnessd import places
 from harnessd.admin import account, manager
-from harnessd.admin.scope import Scope, scope_of
+from harnessd.admin.scope import TARGET, Scope, scope_of
+from harnessd.errors import UsageError
 
 _SECRET_SETTINGS = ("LoadCredential", "SetCredential", "ImportCredential", "Environment")
 
@@ -40,6 +41,8 @@ def become_service(args: argparse.Namespace, *, with_sockets: bool = False) -> N
     """Give up root for the service's user, where root is at work on the system's harness."""
     if (user := account.standing_in(args.config)) is None:
         return
+    if args.name == "up" and (scope := scope_of(args.config)) and scope.is_managed:
+        raise UsageError("this harness is run by systemd", f"Start it with: sudo systemctl start {TARGET}")
     from harnessd.config import load_config
 
     os.environ.update(HOME=user.pw_dir, HARNESSD_CONFIG=places.SYSTEM_CONFIG)

@@ -34,6 +34,11 @@ def configure(identifier: str, *, quiet: bool = False) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()], force=True)
 
 
+def error_prefix() -> str:
+    """What gives a plain line of standard error its priority, if that goes to the journal."""
+    return f"<{_ERROR}>" if check_journal_stream() else ""
+
+
 def info(message: str, **fields: object) -> None:
     _emit(_INFO, message, fields)
 

@@ -100,7 +100,7 @@ def _keep_aside(path: Path) -> Path:
         copy_database(path, kept)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname == "SQLITE_BUSY":
-            mend = "Stop the daemons first, with systemctl stop harnessd.target or harnessd down"
+            mend = "Stop the daemons first, with systemctl stop 'harnessd*' or harnessd down"
             raise HarnessError(f"{path} is in use", mend) from None
         # Damaged, which is why it is being replaced.
         for suffix in ("", "-wal"):

@@ -189,6 +189,22 @@ def test_under_sudo_commands_act_as_the_service_and_leave_nothing_of_roots(syste
     assert done.returncode and "[telegram] token" in done.stdout and "harnessd install" in done.stdout
 
 
+def test_the_timer_logs_a_failure_as_one_and_comes_back_with_the_target_after_a_restore(system):
+    system.set_up()
+    system.systemctl("enable --now harnessd-once.timer")
+    assert system.attempt("systemctl start harnessd-once").returncode
+    wait_until(lambda: "no [intake]" in str(system.journal("-p err -t harnessd-once")), "the error")
+    refused = system.attempt("harnessd up")
+    assert refused.returncode == 2 and "systemctl start harnessd.target" in refused.stderr
+
+    system.run("harnessd backup /root/timer.backup; systemctl stop 'harnessd*'")
+    assert "sudo systemctl start harnessd-conductor" in system.attempt("harnessctl status").stderr
+    system.run("harnessd restore /root/timer.backup; systemctl start harnessd.target")
+    assert system.systemctl("is-active harnessd-once.timer") == "active"
+    system.run("harnessd install --uninstall")
+    assert system.run("find /etc/systemd -name '*harness*'") == ""
+
+
 def test_reload_applies_a_good_config_keeps_the_old_for_a_bad_one_and_reports_drift(system):
     system.set_up()
     system.deliver()
@@ -200,7 +216,7 @@ def test_reload_applies_a_good_config_keeps_the_old_for_a_bad_one_and_reports_dr
 
     system.write_config(top='vertcal = "typo"')
     assert system.attempt("systemctl reload harnessd-conductor").returncode
-    assert "nearest is vertical" in system.journal("-p err -t harnessd-conductor")[-1]["MESSAGE"]
+    assert "nearest is vertical" in str(system.journal("-p err -t harnessd-conductor"))
     assert system.attempt("harnessd install").returncode == 2
     assert "Linux" in system.report(system.deliver().json["id"])
     assert [system.show(name, "MainPID") for name in ("events", "conductor")] == pids
