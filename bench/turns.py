@@ -14,7 +14,7 @@ from harnessd.testing.model import ScriptedModel
 
 _SAMPLES = 30
 _OLD_TURNS = 20_000
-_LIBRARIES = "import sqlalchemy.dialects.sqlite, httpx2, msgspec, stamina, tree_sitter_bash"
+_LIBRARIES = "import sqlalchemy.dialects.sqlite, httpx2, msgspec, tree_sitter_bash"
 
 
 def run() -> list[Row]:
