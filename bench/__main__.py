@@ -1,6 +1,7 @@
 """`python -m bench [WORD]` runs each module here that has a `run`, or those whose name holds WORD."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -13,6 +14,7 @@ for found in pkgutil.iter_modules(bench.__path__):
         run = getattr(importlib.import_module(f"bench.{found.name}"), "run", None)
         if run:
             print(f"\n{found.name}", flush=True)
+            os.sync()  # what the last one wrote must not slow this one
             for row in run():
                 print(f"  {row}", flush=True)
                 missed += row.missed

@@ -1,6 +1,7 @@
 """The receiver beside Debian's `webhook`: wrk, 32 connections, distinct signed bodies."""
 
 import json
+import os
 import re
 import socket
 import statistics
@@ -23,7 +24,7 @@ from tests.real.programs import apt
 from tests.support import wait_until
 
 _SECONDS = 6  # long enough for the receiver to index its log of keys
-_ROUNDS = 3
+_ROUNDS = 6
 _REQUESTS = 90_000  # more than either server answers in one round
 _LARGE_REQUESTS = 6_000
 _STORED = 1_000_000
@@ -46,11 +47,11 @@ def _targets() -> Iterator[Row]:
         _fill(full, template)
         for first in range(_STORED + 1, _STORED + _ROUNDS * _REQUESTS, _REQUESTS):
             with _loaded(template, range(first, first + _REQUESTS)) as (empty, requests):
-                peer, on_empty, on_full = (
-                    _peer(empty, requests),
-                    _ours(empty, requests),
-                    _ours(full, requests),
-                )
+                peer = _peer(empty, requests)
+                # Each goes first in turn, as the one that follows meets a busier disk.
+                order = (full, empty) if len(rounds) % 2 else (empty, full)
+                measured = {harness: _ours(harness, requests) for harness in order}
+            on_empty, on_full = measured[empty], measured[full]
             rounds.append((peer, on_empty.rate, on_full.rate, max(on_empty.megabytes, on_full.megabytes)))
     peer, ours, million, resident = map(statistics.median, zip(*rounds, strict=True))
     yield Row("webhooks of 5 KB, each synced before its 200", ours, "req/s", peer, "webhook", at_least=2)
@@ -111,6 +112,7 @@ def _peer(harness: TemporaryHarness, requests: Path) -> float:
 
 def _load(address: str, requests: Path) -> tuple[float, float]:
     """Requests a second, and in all."""
+    os.sync()  # or the server's own syncs wait behind what the benchmark has written
     (script := requests.with_suffix(".lua")).write_text(deliveries.SCRIPT)
     command = [
         "wrk",
