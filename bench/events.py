@@ -42,7 +42,8 @@ def run() -> Iterator[Row]:
 
 
 def _targets() -> Iterator[Row]:
-    template, rounds = deliveries.real_gitea(), []
+    template = deliveries.real_gitea()
+    rounds: list[tuple[float, float, float, float]] = []
     with TemporaryHarness() as full:
         _fill(full, template)
         for first in range(_STORED + 1, _STORED + _ROUNDS * _REQUESTS, _REQUESTS):

@@ -5,17 +5,16 @@ import re
 import resource
 import shutil
 import socket
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
 from bench.report import Row
+from bench.timing import elapsed_ms, in_turns
 from harnessd.testing.harness import TemporaryHarness
 from tests.real import programs
 from tests.support import wait_until
@@ -76,10 +75,10 @@ def _beside_the_peer(harness: TemporaryHarness) -> list[Row]:
         warmed = 0.0
         while warmed < PEER_WARM_UP_CALLS:
             warmed += _rate(harness, url, PLAIN, seconds=1)
-        plain, peer_plain = _in_turns(lambda: ours(PLAIN), lambda: _rate(harness, url, PLAIN))
-        html, peer_html = _in_turns(lambda: ours(HTML), lambda: _rate(harness, url, HTML))
+        plain, peer_plain = in_turns(ROUNDS, lambda: ours(PLAIN), lambda: _rate(harness, url, PLAIN))
+        html, peer_html = in_turns(ROUNDS, lambda: ours(HTML), lambda: _rate(harness, url, HTML))
     edit = PLAIN | {"message_id": 1, "text": f"{PLAIN['text']} COUNT"}
-    (edits,) = _in_turns(lambda: ours(edit, "editMessageText"))
+    (edits,) = in_turns(ROUNDS, lambda: ours(edit, "editMessageText"))
     return [
         Row("fake: sendMessage", plain, "calls/s", peer_plain, PEER, at_least=2),
         Row("fake: sendMessage with HTML (which the peer does not parse)", html, "calls/s", peer_html, PEER),
@@ -93,7 +92,7 @@ def _with_polls_parked(harness: TemporaryHarness) -> list[Row]:
         with _parked_polls(harness):
             return _rate(harness, harness.fake_url, PLAIN)
 
-    crowded, alone = _in_turns(parked, lambda: _rate_when_empty(harness))
+    crowded, alone = in_turns(ROUNDS, parked, lambda: _rate_when_empty(harness))
     name = f"fake: sendMessage with {PARKED_POLLS:,} polls parked"
     return [Row(name, crowded, "calls/s", alone, "none parked", at_least=0.8)]
 
@@ -101,26 +100,22 @@ def _with_polls_parked(harness: TemporaryHarness) -> list[Row]:
 def _with_a_million_calls(fresh: TemporaryHarness, full: TemporaryHarness) -> list[Row]:
     while (stored := full.fake.call("State", limit=0)["calls"]) < STORED_CALLS:
         _rate(full, full.fake_url, PLAIN, seconds=5)
-    laden, empty = _in_turns(lambda: _rate(full, full.fake_url, PLAIN), lambda: _rate_when_empty(fresh))
+    laden, empty = in_turns(
+        ROUNDS, lambda: _rate(full, full.fake_url, PLAIN), lambda: _rate_when_empty(fresh)
+    )
     rows = [Row("fake: sendMessage with a million calls", laden, "calls/s", empty, "empty", at_least=0.8)]
     stored = full.fake.call("State", limit=0)["seq"]
     bare = [sys.executable, "-c", "import argparse, json, socket"]
     harnessctl = str(Path(sys.executable).with_name("harnessctl"))
     for command in (["inject", "hi"], ["state"], ["calls", str(stored - 20)], ["errors"], ["wait", "order"]):
-        ours, python = _in_turns(
+        ours, python = in_turns(
+            15,
             partial(_milliseconds, full, [harnessctl, *command]),
             partial(_milliseconds, full, bare),
-            rounds=15,
         )
         name = f"fake: harnessctl {command[0]} with a million calls"
         rows.append(Row(name, ours, "ms", python, "bare Python", at_most=2))
     return rows
-
-
-def _in_turns(*measures: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
-    """Medians. Taking turns spreads the machine's moods over all of them."""
-    results = [[measure() for measure in measures] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*results, strict=True)]
 
 
 def _rate_when_empty(harness: TemporaryHarness) -> float:
@@ -145,9 +140,9 @@ def _rate(
 
 
 def _milliseconds(harness: TemporaryHarness, command: list[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
-    return 1000 * (time.perf_counter() - start)
+    return elapsed_ms(
+        lambda: subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
+    )
 
 
 def _peak_megabytes(harness: TemporaryHarness) -> float:

@@ -3,16 +3,15 @@
 import http.client
 import re
 import sqlite3
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from bench.report import Row
+from bench.timing import elapsed_ms, in_turns
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import ScriptedModel
 from tests.service.activation import Activated
@@ -62,6 +61,21 @@ def run() -> Iterator[Row]:
         _fill(harness.database_path)
         yield from _commands(harness, f", {ROWS:,} rows")
         yield from _first_answers(harness, f", {ROWS:,} rows")
+        yield from _upkeep(harness)
+
+
+def _upkeep(harness: TemporaryHarness) -> Iterator[Row]:
+    harnessd, database = (sys.executable, "-m", "harnessd"), str(harness.database_path)
+    dd = ("dd", f"if={database}", f"of={harness.root}/copy", "bs=1M", "conv=fsync", "status=none")
+    backup, copy = in_turns(
+        3,
+        partial(_time, harness, *harnessd, "backup", str(harness.root / "backup.db")),
+        partial(_time, harness, *dd),
+    )
+    yield Row(f"harnessd backup, {ROWS:,} rows", backup, "ms", copy, "a synced copy")
+    yield Row(
+        f"harnessd prune of {ROWS:,} events", _time(harness, *harnessd, "prune", "--days", "1") / 1000, "s"
+    )
 
 
 def _commands(harness: TemporaryHarness, suffix: str) -> Iterator[Row]:
@@ -69,7 +83,7 @@ def _commands(harness: TemporaryHarness, suffix: str) -> Iterator[Row]:
     _get(harness.fake_address, "/bot1:bench/sendMessage?chat_id=1000&text=Hello")
     harnessctl = str(Path(sys.executable).with_name("harnessctl"))
     for command in _COMMANDS:
-        ours, bare = _medians(
+        ours, bare = in_turns(
             _COMMAND_SAMPLES,
             partial(_time, harness, harnessctl, *command.split()),
             partial(_time, harness, sys.executable, "-c", _BARE),
@@ -101,7 +115,7 @@ def _first_answer(
     # Without Python's exit, which the daemon's figure does not hold either.
     baseline = f"import {_LIBRARIES[label]}, os; os._exit(0)"
     _check_baseline(harness, name, ask, baseline)
-    ours, imports = _medians(
+    ours, imports = in_turns(
         _START_SAMPLES,
         partial(_activate, harness, name, ask),
         partial(_time, harness, sys.executable, "-c", baseline),
@@ -124,22 +138,13 @@ def _check_baseline(harness: TemporaryHarness, name: str, ask: Callable[[], obje
 
 def _activate(harness: TemporaryHarness, name: str, ask: Callable[[], object]) -> float:
     with Activated(harness, name) as activated:
-        began = time.perf_counter()
-        activated.start()
-        ask()
-        return time.perf_counter() - began
+        return elapsed_ms(lambda: (activated.start(), ask()))
 
 
 def _time(harness: TemporaryHarness, *command: str) -> float:
-    began = time.perf_counter()
-    subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
-
-
-def _medians(samples: int, *works: Callable[[], float]) -> list[float]:
-    """In milliseconds. They take turns, so that a change in the machine's load meets all alike."""
-    rounds = [[work() for work in works] for _ in range(samples)]
-    return [statistics.median(times) * 1000 for times in zip(*rounds, strict=True)]
+    return elapsed_ms(
+        lambda: subprocess.run(command, env=harness.environment, stdout=subprocess.DEVNULL, check=True)
+    )
 
 
 def _get(address: str, path: str) -> None:

@@ -4,11 +4,11 @@ import asyncio
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from bench.report import Row
+from bench.timing import median_ms
 from harnessd.config import load_config
 from harnessd.config.tools import Bash as Policy
 from harnessd.testing.harness import TemporaryHarness
@@ -43,11 +43,11 @@ def _gate() -> list[Row]:
     def judge_ms(command: str, samples: int) -> float:
         # Each is new to the gate, which remembers the last few that it has parsed.
         variants = (f"# {number}\n{command}" for number in range(samples))
-        return _median_ms(lambda: judge_command(next(variants), policy, "default"), samples)
+        return median_ms(lambda: judge_command(next(variants), policy, "default"), samples)
 
     script = "cat > module.py <<'END'\n" + "value = compute(first, second)\n" * 2000 + "END"
     short, long = (judge_ms("ls -l src; " * count, 7) / count for count in (200, 2000))
-    parse = _median_ms(lambda: subprocess.run(["bash", "-nc", _ORDINARY], check=True), _SAMPLES)
+    parse = median_ms(lambda: subprocess.run(["bash", "-nc", _ORDINARY], check=True), _SAMPLES)
     return [
         Row("gate, a pipeline of three", judge_ms(_ORDINARY, 200), "ms", parse, "bash -n"),
         Row("gate, a 62 KB here-document", judge_ms(script, 7), "ms"),
@@ -95,7 +95,7 @@ def _files(toolbox: Toolbox, directory: Path) -> list[Row]:
     with asyncio.Runner() as runner:
 
         def run_ms(action: Action) -> float:
-            return _median_ms(lambda: runner.run(toolbox.run(action, "auto")), 15)
+            return median_ms(lambda: runner.run(toolbox.run(action, "auto")), 15)
 
         return [
             Row("read_file, 100 lines", run_ms(ReadFile("small")), "ms"),
@@ -109,12 +109,3 @@ async def _crowded(toolbox: Toolbox, directory: Path) -> list[Row]:
         (directory / f"file-{number}").touch()
     row = (await _start(toolbox))[0]
     return [replace(row, name=f"{row.name}, among 20,000 files")]
-
-
-def _median_ms(work: Callable[[], object], samples: int) -> float:
-    times = []
-    for _ in range(samples):
-        began = time.perf_counter()
-        work()
-        times.append((time.perf_counter() - began) * 1000)
-    return statistics.median(times)

@@ -4,9 +4,9 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 
 from bench.report import Row
+from bench.timing import median_ms
 from harnessd.runtimes.messages import Message
 from harnessd.store import conversations, history, open_database, turns
 from harnessd.testing.harness import TemporaryHarness
@@ -20,8 +20,8 @@ _LIBRARIES = "import sqlalchemy.dialects.sqlite, httpx2, msgspec, tree_sitter_ba
 def run() -> list[Row]:
     with ScriptedModel(["Done."]) as model, TemporaryHarness() as harness:
         harness.configure(llm={"base_url": model.url}, models={"tiers": {"standard": "m"}})
-        once = _median_ms(lambda: harness.run("harnessd", "once", "--demo").check_returncode(), 7)
-        imports = _median_ms(lambda: subprocess.run([sys.executable, "-c", _LIBRARIES], check=True), 7)
+        once = median_ms(lambda: harness.run("harnessd", "once", "--demo").check_returncode(), 7)
+        imports = median_ms(lambda: subprocess.run([sys.executable, "-c", _LIBRARIES], check=True), 7)
         harness.start("conductor")
         _start_ms(harness, model, "old")
         _add_history(harness, "own:old")
@@ -66,12 +66,3 @@ def _add_history(harness: TemporaryHarness, chat: str) -> None:
             last = history.add_message(connection, session_id, turn.id, Message("assistant", "word " * 200))
         history.add_message(connection, session_id, turn.id, Message("user", "word " * 400), covers=last.id)
     db.close()
-
-
-def _median_ms(work: Callable[[], object], times: int) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        work()
-        return (time.perf_counter() - began) * 1000
-
-    return statistics.median(once() for _ in range(times))

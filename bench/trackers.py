@@ -1,0 +1,71 @@
+"""From an assigned issue to its pull request and answer, on a local stand-in for GitHub, with an instant model."""
+
+import subprocess
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+
+from bench.report import Row
+from bench.timing import elapsed_ms, in_turns
+from tests.trackers import rig as rigs
+from tests.trackers.github import GIT_ENVIRONMENT, TOKEN, GitHub
+
+_SAMPLES = 7
+_GIT_SETTINGS = (
+    "user.name=bench",
+    "user.email=bench@example.org",
+    f"http.extraHeader=Authorization: Bearer {TOKEN}",
+)
+
+
+def run() -> Iterator[Row]:
+    for files in (10, 5000):
+        with tempfile.TemporaryDirectory() as folder, GitHub(Path(folder)) as hub:
+            url = hub.repository["clone_url"]
+            _push(url, "main", files)
+            settings = {"url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}
+            # The rig prints the daemons' logs as it closes.
+            with redirect_stdout(None), rigs.rigged(github=rigs.SOURCE | settings) as rig:
+                rig.start("events", "conductor")
+                rig.wait_for_account()
+                ours, by_hand = in_turns(
+                    _SAMPLES,
+                    partial(_issue_to_answer_ms, rig, hub),
+                    partial(_by_hand_ms, url),
+                )
+        yield Row(
+            f"issue to pull request, {files:,} files", ours, "ms", by_hand, "git clone, commit and push"
+        )
+
+
+def _issue_to_answer_ms(rig: rigs.Rig, hub: GitHub) -> float:
+    number, opened = hub.open_issue(rigs.run("echo fixed > fix.txt"), assignees=["agent-bot"])
+    answered = threading.Event()
+    hub.after[rf"POST .*/issues/{number}/comments"] = answered.set
+    taken = elapsed_ms(lambda: (rig.deliver(opened), answered.wait(120)))
+    rig.settle()
+    assert hub.pulls_for(number), hub.answers(number)
+    return taken
+
+
+def _by_hand_ms(url: str) -> float:
+    return elapsed_ms(lambda: _push(url, uuid.uuid4().hex, 1))
+
+
+def _push(url: str, branch: str, files: int) -> None:
+    with tempfile.TemporaryDirectory() as clone:
+
+        def git(*arguments: str) -> None:
+            command = ["git", *(word for setting in _GIT_SETTINGS for word in ("-c", setting)), *arguments]
+            subprocess.run(command, cwd=clone, env=GIT_ENVIRONMENT, check=True, capture_output=True)
+
+        git("clone", "--depth=1", url, ".")
+        for number in range(files):
+            Path(clone, f"{branch}-{number}.txt").write_text(f"Line {number}\n" * 100)
+        git("add", ".")
+        git("commit", "-m", "Add files")
+        git("push", "origin", f"HEAD:refs/heads/{branch}")
