@@ -167,7 +167,10 @@ class Chaos:
             assert f"Reply {number} " in words
             assert f"end {number}." in words
         # After a lost answer, the same edit is made again.
-        assert [call for call in self.phone.errors() if "not modified" not in call.error] == []
+        refused = [call.error for call in self.phone.errors() if "not modified" not in call.error]
+        # A killed conductor's delayed poll may land after its successor's. Each then ends the other.
+        assert all("terminated by other getUpdates" in error for error in refused), refused
+        assert len(refused) <= 2 * self.kills, refused
         assert {call.chat_id for call in self.phone.calls()} <= {None, 1000}
 
     def _lost_answers(self):
