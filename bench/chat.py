@@ -3,7 +3,6 @@
 Each delay starts at the user's or the model's side, so it includes the fake's share and the scripted model's.
 """
 
-import re
 import statistics
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from bench.processes import resident_mb
 from bench.report import Row
 from harnessd.testing.model import Reply
 from harnessd.testing.scenario.conductor_stage import ConductorStage
@@ -108,13 +108,10 @@ def _python_start() -> float:
     return time.perf_counter() - began
 
 
-def _proc(stage: ConductorStage, name: str) -> str:
-    return Path("/proc", str(stage.harness.daemons["conductor"].pid), name).read_text()
-
-
 def _resident_mb(stage: ConductorStage) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", _proc(stage, "status"))[0]) * 1024 / 1e6
+    return resident_mb(stage.harness.daemons["conductor"].pid)
 
 
 def _cpu_seconds(stage: ConductorStage) -> float:
-    return int(_proc(stage, "schedstat").split()[0]) / 1e9
+    pid = stage.harness.daemons["conductor"].pid
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import statistics
 import subprocess
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 from bench import _deliveries as deliveries
 from bench._deliveries import SECRET, Template
+from bench.processes import listens, resident_mb
 from bench.report import Row
 from harnessd.sources import forge
 from harnessd.sources.decision import Decision
@@ -84,10 +84,10 @@ def _ours(harness: TemporaryHarness, requests: Path) -> Measured:
     harness.start("events")
     before = _last_id(harness)
     rate, count = _load(harness.events_address, requests)
-    status = Path(f"/proc/{harness.daemons['events'].pid}/status").read_text()
+    megabytes = resident_mb(harness.daemons["events"].pid, peak=True)
     harness.stop("events")
     assert _last_id(harness) - before >= count, "an answered request was not stored"
-    return Measured(rate, _figure(r"VmHWM:\s+(\d+)", status) * 1024 / 1e6)
+    return Measured(rate, megabytes)
 
 
 def _peer(harness: TemporaryHarness, requests: Path) -> float:
@@ -105,7 +105,7 @@ def _peer(harness: TemporaryHarness, requests: Path) -> float:
     host, port = address.split(":")
     with subprocess.Popen(["webhook", "-hooks", hooks, "-ip", host, "-port", port]) as process:
         try:
-            wait_until(lambda: _listens(host, int(port)), "webhook to listen")
+            wait_until(lambda: listens(host, int(port)), "webhook to listen")
             return _load(address, requests)[0]
         finally:
             process.terminate()
@@ -147,11 +147,6 @@ def _fill(harness: TemporaryHarness, template: Template) -> None:
 def _last_id(harness: TemporaryHarness) -> int:
     with closing(open_database(harness.database_path)) as db, db.read() as connection:
         return max((event.id for event in events.latest(connection, 1)), default=0)
-
-
-def _listens(host: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
 
 
 def _figure(pattern: str, text: str) -> float:

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
+from bench.processes import listens, resident_mb
 from bench.report import Row
 from bench.timing import elapsed_ms, in_turns
 from harnessd.testing.harness import TemporaryHarness
@@ -61,7 +62,7 @@ def run() -> list[Row]:
         rows = _beside_the_peer(fresh)
         rows += _with_polls_parked(fresh)
         rows += _with_a_million_calls(fresh, full)
-        peak = max(map(_peak_megabytes, (fresh, full)))
+        peak = max(resident_mb(each.daemons["telegram-fake"].pid, peak=True) for each in (fresh, full))
     return [*rows, Row("fake: peak resident memory under load", peak, "MB", at_most=85)]
 
 
@@ -145,11 +146,6 @@ def _milliseconds(harness: TemporaryHarness, command: list[str]) -> float:
     )
 
 
-def _peak_megabytes(harness: TemporaryHarness) -> float:
-    status = Path(f"/proc/{harness.daemons['telegram-fake'].pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
-
-
 @contextmanager
 def _peer(harness: TemporaryHarness) -> Iterator[str]:
     folder = programs.npm(PEER, f"{PEER}@4.2.1")
@@ -159,15 +155,10 @@ def _peer(harness: TemporaryHarness) -> Iterator[str]:
         ["node", "-e", _PEER_SERVER, str(port)], cwd=folder, env=harness.environment
     ) as server:
         try:
-            wait_until(lambda: _listens(port), f"{PEER} to listen")
+            wait_until(lambda: listens("127.0.0.1", port), f"{PEER} to listen")
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
