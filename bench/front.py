@@ -212,7 +212,7 @@ def _drawer() -> Callable[[Json], object]:
 def _fill(harness: TemporaryHarness, participant: str, entries: int) -> None:
     next(harness.conductor.stream("WatchChat", participant=participant))
     db = open_database(harness.database_path)
-    with db.write() as connection:
+    with db.write_blocking() as connection:
         chat = chats.ensure(connection, f"own:{participant}")
         for number in range(entries):
             chats.add_entry(connection, chat.id, kind="reply", text=_SECTION.format(number))

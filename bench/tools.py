@@ -11,9 +11,9 @@ from bench.report import Row
 from bench.timing import median_ms
 from harnessd.config import load_config
 from harnessd.config.tools import Bash as Policy
+from harnessd.gate.judge import judge_command
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.tools.actions import Action, Bash, ReadFile, WriteFile
-from harnessd.tools.gate import judge_command
 from harnessd.tools.toolbox import Toolbox
 
 _ORDINARY = "git log --oneline -n 20 | grep -v 'wip; later' | head -5 2>&1"

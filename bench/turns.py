@@ -7,7 +7,7 @@ import time
 
 from bench.report import Row
 from bench.timing import median_ms
-from harnessd.runtimes.messages import Message
+from harnessd.agent.messages import Message
 from harnessd.store import conversations, history, open_database, turns
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import ScriptedModel
@@ -56,7 +56,7 @@ def _add_history(harness: TemporaryHarness, chat: str) -> None:
         each["session_id"] for each in harness.conductor.call("Sessions")["sessions"] if each["chat"] == chat
     )
     db = open_database(harness.database_path)
-    with db.write() as connection:
+    with db.write_blocking() as connection:
         conversation = conversations.by_session(connection, session_id)
         assert conversation
         for _ in range(_OLD_TURNS):

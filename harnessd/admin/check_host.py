@@ -14,9 +14,9 @@ from harnessd.conductor import trackers
 from harnessd.config import Config
 from harnessd.config.values import Address
 from harnessd.errors import HarnessError
+from harnessd.sandbox import command as sandbox
 from harnessd.service.sockets import bind_tcp, is_served
 from harnessd.store.migrate import explained, known_revisions, stored_revision, verify
-from harnessd.tools import sandbox
 
 _LEAST_FREE_BYTES = 50_000_000
 

@@ -8,16 +8,16 @@ import msgspec
 
 from harnessd.admin import daemons
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
-from harnessd.conductor.routing import missing_model
+from harnessd.agent.messages import Message
+from harnessd.conductor.engine.routing import missing_model
+from harnessd.conductor.telegram.api import BotApi, TelegramError
 from harnessd.conductor.trackers.check import check_services as check_trackers
 from harnessd.config import Config
 from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, IntakeError, ModelError
+from harnessd.models.chat.client import ModelClient
 from harnessd.runtimes.claude.folders import login_dir
 from harnessd.runtimes.claude.launch import credentials, find_programs
-from harnessd.runtimes.client import ModelClient
-from harnessd.runtimes.messages import Message
-from harnessd.telegram.api import BotApi, TelegramError
 from harnessd.text import one_line
 
 _MODEL_SECONDS = 60

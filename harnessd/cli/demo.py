@@ -17,9 +17,9 @@ from typing import Any
 
 from harnessd.config import Config
 from harnessd.errors import HarnessError
+from harnessd.sandbox.command import probe
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
-from harnessd.tools.sandbox import probe
 
 _PATIENCE_SECONDS = 60
 _QUESTION = "Please note down that the demo ran."

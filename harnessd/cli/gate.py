@@ -3,7 +3,7 @@
 import argparse
 
 from harnessd.config import load_config
-from harnessd.tools.gate import judge_command
+from harnessd.gate.judge import judge_command
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,7 +5,7 @@ import asyncio
 from contextlib import closing
 
 from harnessd.conductor import once
-from harnessd.conductor.routing import missing_model, route
+from harnessd.conductor.engine.routing import missing_model, route
 from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.runtimes.choice import prepare_runtime

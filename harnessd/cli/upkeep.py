@@ -78,7 +78,7 @@ def run_restore(args: argparse.Namespace) -> int:
 
 
 def run_prune(args: argparse.Namespace) -> int:
-    from harnessd.conductor.reports import LATEST
+    from harnessd.conductor.engine.reports import LATEST
     from harnessd.store import prune
 
     config, before = load_config(args.config), time.time() - args.days * _DAY_SECONDS

@@ -7,17 +7,17 @@ import uvloop
 
 from harnessd.conductor import trackers as tracking
 from harnessd.conductor.api import ConductorInterface
-from harnessd.conductor.changes import Changes
 from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.service import Chats, own_chat
-from harnessd.conductor.engine import Engine
-from harnessd.conductor.origin import Origin
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Origin
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
 from harnessd.runtimes.choice import build_runtime, prepare_runtime
+from harnessd.service.changes import Changes
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import STOP_SECONDS, Service
 from harnessd.store import open_database, prompts, turns
@@ -53,7 +53,7 @@ class _Conductor:
         if self._engine.runtime:
             self._parts.append(SandboxWatch(config))
         if config.telegram:
-            from harnessd.telegram.connector import Connector
+            from harnessd.conductor.telegram.connector import Connector
 
             self._parts.append(Connector(config.telegram, chats))
         self._control = ControlServer(ConductorInterface(chats, trackers, self._parts), on_call=service.touch)

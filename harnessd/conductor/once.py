@@ -6,10 +6,10 @@ import signal
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
-from harnessd.conductor.attempt import Attempt
-from harnessd.conductor.budget import daily_limit
-from harnessd.conductor.engine import Engine
-from harnessd.conductor.origin import Audience, Origin
+from harnessd.conductor.engine.attempt import Attempt
+from harnessd.conductor.engine.budget import daily_limit
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.trackers import intake
 from harnessd.config import Config
@@ -70,12 +70,12 @@ async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | 
         await runtime.start(engine.is_session_wanted)
         engine.recover()
         async for work in find_work(config, db, demo=demo):
-            with db.write() as connection:
+            with db.write_blocking() as connection:
                 attempt = _claim(engine, connection, work)
             if attempt:
                 await SandboxWatch(config).look()
                 await _run_until_signalled(engine, attempt)
-                with db.write() as connection:
+                with db.write_blocking() as connection:
                     turn = turns.get(connection, attempt.turn.id)
                     return _end_demo(engine, connection, turn, attempt.error) if demo else turn, attempt.error
         return None

@@ -4,8 +4,8 @@ import asyncio
 
 from harnessd.config import Config
 from harnessd.errors import HarnessError
+from harnessd.sandbox.command import probe
 from harnessd.service import log
-from harnessd.tools.sandbox import probe
 
 _RETRY_SECONDS = 60
 

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 
-from harnessd.conductor.context import TurnContext
-from harnessd.conductor.tool_use import ToolUses
+from harnessd.conductor.engine.context import TurnContext
+from harnessd.conductor.engine.tool_use import ToolUses
 from harnessd.errors import HarnessError
 
 

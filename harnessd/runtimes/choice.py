@@ -1,6 +1,6 @@
 """Picks the runtime that the config asks for, and imports only that one."""
 
-from harnessd.conductor.routing import missing_model
+from harnessd.conductor.engine.routing import missing_model
 from harnessd.config import Config
 from harnessd.runtimes.base import Runtime
 
@@ -23,7 +23,7 @@ def build_runtime(config: Config) -> Runtime | None:
         return ClaudeRuntime(config)
     if config.llm is None or missing_model(config):
         return None
-    from harnessd.runtimes.builtin import BuiltinRuntime
-    from harnessd.runtimes.client import ModelClient
+    from harnessd.models.chat.client import ModelClient
+    from harnessd.runtimes.builtin.loop import BuiltinRuntime
 
     return BuiltinRuntime(config, ModelClient(config.llm))

@@ -1,11 +1,14 @@
 """Connections and transactions."""
 
+import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
-from sqlalchemy import ClauseElement, Connection, QueuePool, create_engine
+from sqlalchemy import ClauseElement, Connection, Engine, QueuePool, create_engine
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import OperationalError
 
@@ -13,21 +16,23 @@ from harnessd.errors import StoreUnavailable
 from harnessd.store.migrate import migrate
 
 BUSY_SECONDS = 4.0
+_FIRST_PAUSE_SECONDS = 0.001
+_LONGEST_PAUSE_SECONDS = 0.02
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
 
 class Database:
-    """The shared SQLite file. Hold no transaction across an await or a network call."""
+    """The shared SQLite file. Never await or call the network inside a transaction."""
 
     def __init__(self, path: Path, *, synced: bool = True) -> None:
         self.path = path
         self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
         self._synced = synced
-        self._engine = create_engine(
-            "sqlite://", creator=self.raw, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
-        )
+        self._patient = _pool(self.raw)
+        self._impatient = _pool(partial(self.raw, busy_seconds=0))
+        self._waiting_writers = asyncio.Lock()
 
-    def raw(self) -> sqlite3.Connection:
+    def raw(self, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
         """A new driver connection for a hot path. The caller begins, commits and closes."""
         connection = sqlite3.connect(
             self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -35,38 +40,76 @@ class Database:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute(f"PRAGMA synchronous = {'FULL' if self._synced else 'NORMAL'}")
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+        connection.execute(f"PRAGMA busy_timeout = {int(busy_seconds * 1000)}")
         return connection
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._transaction("BEGIN") as connection:
+        with self._failures(), self._patient.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
             yield connection
 
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[Connection]:
+        """Commits at the end of the block, or rolls back if it raises.
+
+        While another process holds the lock, other tasks go on. Writers of this process keep their order.
+        """
+        deadline = time.monotonic() + BUSY_SECONDS
+        async with self._waiting_writers:
+            with self._failures(), self._committed(self._impatient) as connection:
+                pause = _FIRST_PAUSE_SECONDS
+                while not _try_to_lock(connection, last_try=time.monotonic() > deadline):
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                yield connection
+
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Commits at the end of the block, or rolls back if it raises."""
-        callbacks: list[Callable[[], object]] = []
-        # IMMEDIATE, because a reader that turns writer fails at once instead of waiting its turn.
-        with self._transaction("BEGIN IMMEDIATE") as connection:
-            connection.info["after_commit"] = callbacks
+    def write_blocking(self) -> Iterator[Connection]:
+        """As `write`, for a thread or a program that runs no event loop."""
+        with self._failures(), self._committed(self._patient) as connection:
+            _try_to_lock(connection, last_try=True)
             yield connection
-        for callback in (*callbacks, *self.on_commit):
-            callback()
 
     def unavailable(self, cause: BaseException | None) -> StoreUnavailable:
         return StoreUnavailable(f"the database {self.path} cannot be used: {cause}")
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._patient.dispose()
+        self._impatient.dispose()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _committed(self, pool: Engine) -> Iterator[Connection]:
+        callbacks: list[Callable[[], object]] = []
+        with pool.begin() as connection:
+            connection.info["after_commit"] = callbacks
+            yield connection
+        for callback in (*callbacks, *self.on_commit):
+            callback()
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
-                yield connection
+            yield
         except OperationalError as error:
             raise self.unavailable(error.orig) from error
+
+
+def _pool(connect: Callable[[], sqlite3.Connection]) -> Engine:
+    return create_engine(
+        "sqlite://", creator=connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
+    )
+
+
+def _try_to_lock(connection: Connection, *, last_try: bool) -> bool:
+    try:
+        # IMMEDIATE, because a reader that turns writer fails at once instead of waiting its turn.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    except OperationalError as error:
+        if last_try or getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
+            raise
+        return False
+    return True
 
 
 def compiled(statement: ClauseElement) -> str:

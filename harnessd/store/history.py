@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from harnessd.runtimes.messages import Message
+from harnessd.agent.messages import Message
 from harnessd.store import rows
 from harnessd.store.schema.conductor import attachments, messages, tool_uses
 

@@ -42,7 +42,7 @@ def count(database: Database, before: float) -> dict[str, int]:
 
 def prune(database: Database, before: float, reports_dir: Path) -> dict[str, int]:
     """Remove what was over by that time, and count it."""
-    with database.write() as connection:
+    with database.write_blocking() as connection:
         # First, so that the log's newest id is never removed and given out again.
         audit.record(connection, "history.pruned", before=before)
     removers: dict[Table, Remover] = {turns: partial(_remove_turns, reports_dir), events: _remove_events}
@@ -112,7 +112,7 @@ def _in_batches(database: Database, table: Table, condition: Condition, remove: 
         if not ids:
             return
         after = ids[-1]
-        with database.write() as connection:
+        with database.write_blocking() as connection:
             began = time.monotonic()
             ids = connection.scalars(found.where(table.c.id.in_(ids))).all()
             remove(connection, ids)

@@ -1,1 +1,1 @@
-"""What the agent can do, and what holds it back: the gate, the sandbox and the file tools."""
+"""The tools that a model can call. Each module holds one, or a few that belong together."""

@@ -13,8 +13,8 @@ import secrets
 import stat
 
 from harnessd.config import redact
+from harnessd.sandbox.bounds import Bounds, open_beneath, within
 from harnessd.tools.actions import EditFile, ReadFile, ToolError, WriteFile
-from harnessd.tools.bounds import Bounds, open_beneath, within
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _ACCESS_LIST = "system.posix_acl_access"

@@ -9,11 +9,11 @@ import msgspec
 from harnessd.config import Config, redact
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
+from harnessd.gate.judge import Verdict, judge_command
+from harnessd.sandbox.bounds import Bounds
+from harnessd.sandbox.command import run_command
 from harnessd.tools import files
 from harnessd.tools.actions import Action, AskUser, Bash, EditFile, ReadFile, ToolError, WriteFile
-from harnessd.tools.bounds import Bounds
-from harnessd.tools.gate import Verdict, judge_command
-from harnessd.tools.sandbox import run_command
 
 MAX_INSTRUCTION_BYTES = 16_000
 

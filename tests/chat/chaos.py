@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from itertools import count, takewhile
 
+from harnessd.conductor.telegram.pages import pages_of
 from harnessd.store import Database, chats, conversations, prompts, turns
-from harnessd.telegram.pages import pages_of
 
 _FILLER = "and **so** on " * 4
 _ANSWER = {"text": "Reply {{1}} " + _FILLER + "end {{1}}.", "chunk_delay": 0.01}

@@ -8,10 +8,10 @@ import msgspec
 import pytest
 
 from harnessd.conductor.chat.wording import prompt_code
+from harnessd.conductor.telegram import markdown
+from harnessd.conductor.telegram.pages import CURSOR, pages_of
 from harnessd.store.chats import Button, Entry
 from harnessd.store.prompts import Prompt
-from harnessd.telegram import markdown
-from harnessd.telegram.pages import CURSOR, pages_of
 from harnessd.telegram_fake.markup import format_text
 
 ENTRY = Entry(1, 1, 1, "reply", "final", None, None, None, None, "", 0, [], "", "")

@@ -4,7 +4,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from harnessd.conductor.embeds import without_embeds
+from harnessd.conductor.engine.embeds import without_embeds
 
 VIEWER = MarkdownIt("commonmark").enable("table")
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harnessd.runtimes.messages import estimate_text_tokens
+from harnessd.agent.messages import estimate_text_tokens
 from harnessd.testing.model import Reply, Rule
 from tests.support import wait_until
 

@@ -3,7 +3,7 @@ import os
 import sqlite3
 from contextlib import closing, suppress
 
-from harnessd.conductor.queue import MOST_CRASHES
+from harnessd.conductor.engine.queue import MOST_CRASHES
 from harnessd.ctl.client import Unreachable
 from harnessd.testing.model import Reply, Rule
 from tests.support import wait_until

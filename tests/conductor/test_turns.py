@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
+from harnessd.agent.messages import estimate_text_tokens
 from harnessd.ctl.client import Refused
-from harnessd.runtimes.messages import estimate_text_tokens
 from harnessd.testing.model import Call, Reply, Rule
 from tests.conductor.agent import KEY
 from tests.events.deliveries import Delivery

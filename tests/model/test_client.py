@@ -7,14 +7,14 @@ from email.utils import formatdate
 
 import pytest
 
+from harnessd.agent.messages import Message, ToolCall, estimate_tokens
 from harnessd.config import SecretRef
 from harnessd.config.model import Llm
 from harnessd.config.values import Url
 from harnessd.errors import ContextOverflow, ModelError
-from harnessd.runtimes.client import ModelClient
-from harnessd.runtimes.messages import Message, ToolCall, estimate_tokens
-from harnessd.runtimes.openai_reply import MAX_REPLY_CHARACTERS, MAX_TOOL_CALLS, ReplyBuilder
-from harnessd.runtimes.openai_request import api_root
+from harnessd.models.chat.client import ModelClient
+from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, MAX_TOOL_CALLS, ReplyBuilder
+from harnessd.models.chat.request import api_root
 from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 
 HELLO = [Message("user", "hello")]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harnessd.agent.messages import Message
 from harnessd.errors import ContextOverflow
-from harnessd.runtimes.messages import Message
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent

@@ -119,7 +119,7 @@ def test_intake_reads_every_page_and_the_class_field(redmine, rig):
     assert [issue.title for issue in issues] == [f"Bulk {n}" for n in range(1, BULK_ISSUES + 1)]
     # A run for each would take minutes, so only the first, the first of page two and the last are left.
     left = [issues[0], issues[100], issues[-1]]
-    with closing(open_database(rig.database_path)) as db, db.write() as connection:
+    with closing(open_database(rig.database_path)) as db, db.write_blocking() as connection:
         for issue in issues:
             if issue not in left:
                 intake.mark_handled(connection, issue)

@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from harnessd.config.tools import Bash
-from harnessd.tools.gate import judge_command
-from harnessd.tools.readers import active_arguments
-from harnessd.tools.words import Word
+from harnessd.gate.judge import judge_command
+from harnessd.gate.readers import active_arguments
+from harnessd.gate.words import Word
 
 LOOKING = r"""
 cd src && rg -n x -tzig

@@ -4,7 +4,7 @@ import pytest
 
 from harnessd.config.tools import Bash
 from harnessd.config.values import BadValue
-from harnessd.tools.gate import judge_command
+from harnessd.gate.judge import judge_command
 from tests.support import shared_cases
 from tests.tools import fuzz
 

@@ -6,10 +6,10 @@ import tracemalloc
 
 import pytest
 
+from harnessd.sandbox.bounds import SandboxUnavailable
+from harnessd.sandbox.command import probe
+from harnessd.sandbox.output import Output
 from harnessd.tools.actions import Bash
-from harnessd.tools.bounds import SandboxUnavailable
-from harnessd.tools.output import Output
-from harnessd.tools.sandbox import probe
 from harnessd.tools.toolbox import ToolResult
 from tests.support import wait_until
 

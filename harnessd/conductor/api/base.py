@@ -2,14 +2,14 @@
 
 from asyncvarlink import TypedVarlinkErrorReply
 
-from harnessd.conductor.changes import Changes
 from harnessd.conductor.chat.service import Chats
+from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.part import Part
-from harnessd.conductor.participants import Actor
 from harnessd.conductor.trackers import Trackers
 from harnessd.ctl.client import CONDUCTOR
 from harnessd.errors import HarnessError
 from harnessd.participant import participant_problem
+from harnessd.service.changes import Changes
 from harnessd.service.control import caller_uid
 
 _LARGEST_ID = 2**63 - 1

@@ -20,7 +20,7 @@ from harnessd.conductor.chat.commands import Command
 from harnessd.conductor.chat.roster import Session
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
-from harnessd.conductor.participants import Actor
+from harnessd.conductor.engine.participants import Actor
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, turns
@@ -87,7 +87,7 @@ class ChatMethods(Methods):
         """A message or a slash command. Gives the turn that will read it, and the entries that it changed."""
         actor = acting(participant)
         attachments = [_decoded(file) for file in files or ()]
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             chat = self._enter(connection, actor, room)
             turn = self._chats.say(
                 connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
@@ -104,7 +104,7 @@ class ChatMethods(Methods):
     ) -> Pressed:
         """Press a button. Name its `entry`, so that a button that no longer applies is refused."""
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             chat = self._enter(connection, actor, room)
             message = self._chats.press(connection, chat, actor, data, entry and checked_id(entry))
             return Pressed(message=message, entries=self._changed(connection, chat))
@@ -118,7 +118,7 @@ class ChatMethods(Methods):
         `tools` has all the ended calls of each turn that it names.
         """
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             chat = self._enter(connection, actor, room)
         history = max(0, min(history, _LONGEST_HISTORY))
         entries: list[Entry] = []
@@ -167,14 +167,14 @@ class ChatMethods(Methods):
     def OwnAsks(self, *, participant: str | None = None, room: str | None = None) -> list[Ask]:
         """The pending prompts of the conversation that a message would go to."""
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             conversation = self._chats.attached(connection, self._enter(connection, actor, room).id)
             return [ask(connection, each) for each in prompts.pending(connection, conversation.id)]
 
     @varlinkmethod
     def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             found, chat = self._own_turn(connection, actor, turn)
             self._engine.cancel(connection, found, actor)
         return self._turn_update(chat, turn)

@@ -155,7 +155,7 @@ class OperatorMethods(Methods):
         actor = acting(participant)
         if event is not None:
             again = self._trackers.replay(checked_id(event), actor.participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             if event is None:
                 earlier = _turn(connection, turn or 0)
                 conversation = conversations.get(connection, earlier.conversation_id)
@@ -170,7 +170,7 @@ class OperatorMethods(Methods):
     @varlinkmethod
     def Stop(self, *, turn: int, participant: str | None = None) -> None:
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             found = _turn(connection, turn)
             if found.outcome:
                 raise HarnessError(f"turn {turn} has ended already: {found.outcome}")
@@ -198,7 +198,7 @@ class OperatorMethods(Methods):
         self, *, prompt: int, approve: bool, always: bool = False, participant: str | None = None
     ) -> Prompt:
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             return self._engine.prompts.decide(
                 connection, checked_id(prompt), actor, approve=approve, always=always
             )
@@ -206,7 +206,7 @@ class OperatorMethods(Methods):
     @varlinkmethod(return_parameter="prompt")
     def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:
         actor = acting(participant)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             return self._engine.prompts.answer(connection, checked_id(prompt), actor, text)
 
     @varlinkmethod(return_parameter="sessions")

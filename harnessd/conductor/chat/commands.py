@@ -12,8 +12,8 @@ from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.roster import Roster, summary
 from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.talk import Talk
-from harnessd.conductor.engine import Engine
-from harnessd.conductor.routing import route
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.routing import route
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import audit, conversations, tasks, turns

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harnessd.conductor.changes import Changes
-from harnessd.conductor.context import clean
-from harnessd.conductor.origin import Progress
+from harnessd.conductor.engine.context import clean
+from harnessd.conductor.engine.origin import Progress
+from harnessd.service.changes import Changes
 from harnessd.store import Connection, after_commit, chats
 from harnessd.store.chats import Button, Entry, Kind
 from harnessd.store.conversations import Conversation

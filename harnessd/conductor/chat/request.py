@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harnessd.conductor.participants import Actor
+from harnessd.conductor.engine.participants import Actor
 from harnessd.store import Connection
 from harnessd.store.conversations import Conversation
 from harnessd.store.history import Attachment

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.screen import Screen
-from harnessd.conductor.engine import Engine
+from harnessd.conductor.engine.engine import Engine
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, audit, chats, conversations, prompts, turns

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
-from harnessd.conductor.origin import Audience, Progress
+from harnessd.conductor.engine.origin import Audience, Progress
 from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Entry, Kind
@@ -49,7 +49,7 @@ class Screen(Audience):
                 self._begin_streaming(turn)
 
     def _begin_streaming(self, turn: Turn) -> None:
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             conversation = attached(connection, turn.conversation_id)
             if conversation and not turns.get(connection, turn.id).outcome:
                 self._go_live(connection, conversation, turn)

@@ -9,8 +9,8 @@ from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.roster import Roster
 from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.talk import Talk
-from harnessd.conductor.engine import Engine
-from harnessd.conductor.participants import Actor
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.participants import Actor
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store import Connection, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry

@@ -6,10 +6,10 @@ from pathlib import Path
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.screen import Screen, attached
 from harnessd.conductor.chat.wording import quotation
-from harnessd.conductor.engine import Engine
-from harnessd.conductor.origin import Origin, working_directory
-from harnessd.conductor.participants import Actor
-from harnessd.conductor.routing import missing_model
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Origin, working_directory
+from harnessd.conductor.engine.participants import Actor
+from harnessd.conductor.engine.routing import missing_model
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, conversations, prompts, tasks, turns

@@ -6,7 +6,7 @@ from harnessd.conductor.chat import verdict
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.chat.talk import ChatOrigin
-from harnessd.conductor.engine import Engine
+from harnessd.conductor.engine.engine import Engine
 from harnessd.store import Connection, audit, conversations, tasks, turns
 from harnessd.store.history import Attachment
 from harnessd.store.tasks import State, Task

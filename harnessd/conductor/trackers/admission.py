@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from harnessd.conductor.engine import Engine
+from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.trackers import same_act
 from harnessd.conductor.trackers.links import Link, retry_seconds
 from harnessd.conductor.trackers.work import queue_turn, task_for
@@ -80,7 +80,7 @@ class Admission:
                 with setbacks.deferred():
                     completed.append(_with_event(stored, await self._complete(stored)))
                     stuck.remove(stored.event.subject)
-            with self._engine.db.write() as connection:
+            with self._engine.db.write_blocking() as connection:
                 for stored in completed:
                     if events.take_pending(connection, stored.id):
                         self._admit(connection, stored)

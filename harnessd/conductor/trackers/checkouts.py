@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harnessd.conductor.context import clean
+from harnessd.conductor.engine.context import clean
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.git import Access, Git, GitError
 from harnessd.conductor.trackers.wording import DIFF_FILE, name_of
@@ -96,7 +96,7 @@ class Checkouts:
         checkout = replace(checkout, start=await git.commit_of("HEAD"), remark=remark)
         event = job.work.event
         subject = subject_id(event.source, event.site, event.repo, number)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             trackers.set_checkout(connection, checkout)
             trackers.set_own_pull(
                 connection, OwnPull(subject, job.work.thread, number, checkout.branch, checkout.base)
@@ -111,7 +111,7 @@ class Checkouts:
             closed = [one for one in trackers.subjects_checked_out(connection) if _is_over(connection, one)]
         for subject in closed:
             async with self._removing:
-                with self._db.write() as connection:
+                with self._db.write_blocking() as connection:
                     if not _is_over(connection, subject):
                         continue
                     trackers.set_checkout(connection, Checkout(subject, 0, "", "", ""))
@@ -120,7 +120,7 @@ class Checkouts:
                 except GitError as error:
                     log.warning(f"cannot remove a checkout: {error}", subject=subject)
                     continue
-                with self._db.write() as connection:
+                with self._db.write_blocking() as connection:
                     trackers.drop_checkout(connection, subject)
                     audit.record(connection, "checkout.removed", subject=subject)
 
@@ -183,7 +183,7 @@ class Checkouts:
             return trackers.checkout(connection, subject)
 
     def _save(self, checkout: Checkout) -> None:
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             trackers.set_checkout(connection, checkout)
 
 

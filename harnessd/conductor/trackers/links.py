@@ -93,7 +93,7 @@ class Link:
         self.problems[work] = str(error)
 
     def _store_account(self, db: Database, account: Account | None) -> None:
-        with db.write() as connection:
+        with db.write_blocking() as connection:
             if account and account != self.account:
                 audit.record(connection, "account.learnt", source=self.name, login=account.login)
             events.set_account(connection, self.name, self.site, self._credential, account)

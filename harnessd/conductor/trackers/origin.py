@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from harnessd.conductor.origin import Origin, Postponed, Skipped
+from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.trackers import replies, wording
 from harnessd.conductor.trackers.checkouts import Checkouts, Job
 from harnessd.conductor.trackers.git import GitError

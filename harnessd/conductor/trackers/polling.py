@@ -48,7 +48,7 @@ class Poller:
     async def _poll(self) -> None:
         link, api = self._link, self._link.api
         assert api
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             cursor = trackers.cursor(connection, link.name, link.site) or self._begin(connection, api)
             repos = trackers.repos(connection, link.name, link.site)
         since = max(cursor.began_at, math.floor(cursor.polled_at - OVERLAP_SECONDS))
@@ -57,12 +57,12 @@ class Poller:
         asked_at = time.time()
         async for found in api.changes(since, repos):
             if found:
-                with self._db.write() as connection:
+                with self._db.write_blocking() as connection:
                     for event in found:
                         self._store(connection, event, is_history=(event.occurred_at or 0) < history)
                 self._wake()
             await self._leave_quota(api)
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             trackers.set_cursor(connection, replace(cursor, polled_at=asked_at + api.http.clock_offset))
 
     def _begin(self, connection: Connection, api: ServiceApi) -> trackers.Cursor:

@@ -37,7 +37,7 @@ class Sender:
                 return None
             if (wait := entry.not_before - time.time()) > 0:
                 return wait
-            with self._db.write() as connection:
+            with self._db.write_blocking() as connection:
                 claimed = outbox.claim(connection, entry, time.time() + _LEASE_SECONDS)
             if claimed and (pause := await self._attempt(entry)):
                 return pause
@@ -71,11 +71,11 @@ class Sender:
         delay = retry_seconds(entry.attempts + 1, error, longest=3600 if error.permanent else 300)
         delay = max(delay, error.in_doubt)
         log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(entry))
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             outbox.postpone(connection, entry, time.time() + delay, str(error))
 
     def _close(self, entry: Entry, action: str) -> None:
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             outbox.remove(connection, entry)
             audit.record(connection, action, **_fields(entry))
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from harnessd.conductor.engine import Engine
+from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
 from harnessd.conductor.trackers.checkouts import Checkouts
@@ -116,7 +116,7 @@ class Trackers:
         return lines
 
     def replay(self, event_id: int, participant: str) -> Turn:
-        with self._db.write() as connection:
+        with self._db.write_blocking() as connection:
             stored = events.get(connection, event_id)
             if stored is None:
                 raise HarnessError(f"there is no event {event_id}", "See: harnessctl events")
@@ -126,7 +126,7 @@ class Trackers:
         """Until cancelled."""
         # Whoever restarts the conductor has often just mended what a reply was waiting for.
         # But a request that was cut off may be under way at the service, and looking too soon would miss it.
-        with suppress(StoreUnavailable), self._db.write() as connection:
+        with suppress(StoreUnavailable), self._db.write_blocking() as connection:
             outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:

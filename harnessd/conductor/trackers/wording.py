@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harnessd.conductor.embeds import fenced, without_embeds
+from harnessd.conductor.engine.embeds import fenced, without_embeds
 from harnessd.config.sources import Action, Pipeline
 from harnessd.sources.event import Event
 from harnessd.store.turns import Turn

@@ -5,7 +5,7 @@ from typing import Self
 
 import msgspec
 
-from harnessd.conductor.engine import Engine
+from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config

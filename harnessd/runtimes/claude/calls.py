@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from harnessd.conductor.context import TurnContext
-from harnessd.conductor.tool_use import ToolUses
+from harnessd.conductor.engine.context import TurnContext
+from harnessd.conductor.engine.tool_use import ToolUses
 from harnessd.config import redact
 from harnessd.errors import HarnessError
 from harnessd.runtimes.claude.folders import PANE_BOX, Folders
 from harnessd.runtimes.claude.hooks import Call
 from harnessd.runtimes.claude.launch import write_private
+from harnessd.sandbox.bounds import Bounds, open_beneath, within
+from harnessd.sandbox.output import Output
 from harnessd.store import history
 from harnessd.tools import files
 from harnessd.tools.actions import ToolError, parse_action
-from harnessd.tools.bounds import Bounds, open_beneath, within
-from harnessd.tools.output import Output
 from harnessd.tools.toolbox import ToolResult
 
 FILE_TOOLS = {"Read": "read_file", "Write": "write_file", "Edit": "edit_file"}

@@ -18,8 +18,8 @@ from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.runtimes.claude import hook, hooks
 from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
-from harnessd.tools.bounds import SYSTEM_PATHS, Bounds, within
-from harnessd.tools.mounts import system_mounts
+from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, within
+from harnessd.sandbox.mounts import system_mounts
 
 TOOLS = ("Bash", "Read", "Write", "Edit", "AskUserQuestion", "ExitPlanMode", "WebFetch", "WebSearch")
 _PACKAGES = {"tmux": "tmux", "bwrap": "bubblewrap", "setpriv": "util-linux"}

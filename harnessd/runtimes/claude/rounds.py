@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from itertools import count, takewhile
 
-from harnessd.conductor.context import TurnContext, clean
+from harnessd.agent.messages import Message, estimate_text_tokens, estimate_tokens
+from harnessd.conductor.engine.context import TurnContext, clean
 from harnessd.runtimes.claude.hooks import Call, Hook
 from harnessd.runtimes.claude.transcript import Reply, Transcript
-from harnessd.runtimes.messages import Message, estimate_text_tokens, estimate_tokens
 
 _FLUSH_SECONDS = 5.0
 _CHECK_SECONDS = 0.02

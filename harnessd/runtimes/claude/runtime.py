@@ -7,10 +7,9 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from harnessd.conductor.budget import LimitReached
-from harnessd.conductor.changes import Changes
-from harnessd.conductor.context import TurnContext
-from harnessd.conductor.tool_use import ToolUses
+from harnessd.conductor.engine.budget import LimitReached
+from harnessd.conductor.engine.context import TurnContext
+from harnessd.conductor.engine.tool_use import ToolUses
 from harnessd.config import Config, redact
 from harnessd.errors import HarnessError
 from harnessd.runtimes.base import Runtime
@@ -18,9 +17,10 @@ from harnessd.runtimes.claude.folders import Folders, sessions_dir
 from harnessd.runtimes.claude.launch import Launch, credentials
 from harnessd.runtimes.claude.session import Session
 from harnessd.runtimes.claude.turn import Turn
+from harnessd.sandbox.bounds import Bounds
 from harnessd.service import log
+from harnessd.service.changes import Changes
 from harnessd.tools import files
-from harnessd.tools.bounds import Bounds
 from harnessd.tools.toolbox import MAX_INSTRUCTION_BYTES
 
 _FRAME_SECONDS = 0.25

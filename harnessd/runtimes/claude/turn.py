@@ -5,9 +5,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from harnessd.conductor.budget import LimitReached
-from harnessd.conductor.context import TurnContext, clean
-from harnessd.conductor.tool_use import ToolUses
+from harnessd.agent.messages import Message
+from harnessd.conductor.engine.budget import LimitReached
+from harnessd.conductor.engine.context import TurnContext, clean
+from harnessd.conductor.engine.tool_use import ToolUses
 from harnessd.errors import HarnessError, ModelError
 from harnessd.runtimes.claude.calls import FILE_TOOLS, Calls, Refused
 from harnessd.runtimes.claude.folders import login_dir
@@ -16,7 +17,6 @@ from harnessd.runtimes.claude.rounds import Rounds
 from harnessd.runtimes.claude.session import Session
 from harnessd.runtimes.claude.transcript import Transcript
 from harnessd.runtimes.instructions import PLAN_MODE
-from harnessd.runtimes.messages import Message
 from harnessd.store import history
 
 _PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")

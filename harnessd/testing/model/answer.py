@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from harnessd.runtimes.messages import estimate_text_tokens
+from harnessd.agent.messages import estimate_text_tokens
 from harnessd.testing.model.request import Request
 from harnessd.testing.model.script import Call, Reply
 

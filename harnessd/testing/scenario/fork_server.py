@@ -12,8 +12,8 @@ from harnessd.cli.main import main as harnessd
 _LOADED = (
     "harnessd.cli.daemon",
     "harnessd.conductor.daemon",
-    "harnessd.runtimes.builtin",
-    "harnessd.telegram.connector",
+    "harnessd.runtimes.builtin.loop",
+    "harnessd.conductor.telegram.connector",
     "httpcore2",
 )
 _LONGEST_REQUEST = 65536

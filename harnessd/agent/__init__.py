@@ -1,0 +1,1 @@
+"""The contract between the engine, runtimes, tools and models: Protocols and plain values."""

@@ -1,0 +1,1 @@
+"""The turn engine: the queue, attempts, approvals, limits and reports."""

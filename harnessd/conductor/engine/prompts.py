@@ -1,0 +1,104 @@
+"""The one way to ask a person, and to answer, whichever front end is used."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+from harnessd.conductor.engine.origin import Audience
+from harnessd.conductor.engine.participants import HARNESS, Actor
+from harnessd.errors import HarnessError
+from harnessd.service.changes import Changes
+from harnessd.store import Connection, Database, after_commit, audit, conversations, prompts
+from harnessd.store.prompts import Prompt, State
+from harnessd.store.turns import Turn
+
+
+class NotPending(HarnessError):
+    """The prompt does not exist, or has had its answer."""
+
+
+class Prompts:
+    def __init__(self, db: Database, audience: Audience, timeout_seconds: float) -> None:
+        self._db = db
+        self._audience = audience
+        self._timeout_seconds = timeout_seconds
+        self._closed = Changes()
+        self.on_close: list[Callable[[Connection, Prompt, Actor], None]] = []
+
+    def open(self, connection: Connection, turn: Turn, key: str, **columns: Any) -> Prompt:
+        """A person in a chat has all the time they want; a turn that nobody watches does not wait for ever."""
+        prompt = prompts.add(
+            connection,
+            turn_id=turn.id,
+            conversation_id=turn.conversation_id,
+            key=key,
+            expires_at=None if turn.attended else time.time() + self._timeout_seconds,
+            **columns,
+        )
+        audit.record(connection, "prompt.opened", prompt=prompt.id, kind=prompt.kind, turn=turn.id)
+        self._audience.asked(connection, turn, prompt)
+        return prompt
+
+    async def wait(self, prompt: Prompt) -> Prompt:
+        """The prompt, once it is no longer pending."""
+        seconds = None if prompt.expires_at is None else prompt.expires_at - time.time()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), aclosing(self._closed.follow()) as changes:
+                async for _ in changes:
+                    with self._db.read() as connection:
+                        prompt = prompts.find(connection, prompt.id) or prompt
+                    if prompt.state != "pending":
+                        return prompt
+        with self._db.write_blocking() as connection:
+            prompt = prompts.find(connection, prompt.id) or prompt
+            return self.close(connection, prompt, "expired") if prompt.state == "pending" else prompt
+
+    def decide(
+        self, connection: Connection, prompt_id: int, actor: Actor, *, approve: bool, always: bool = False
+    ) -> Prompt:
+        prompt = self._pending(connection, prompt_id)
+        if approve and prompt.kind == "question":
+            raise HarnessError(f"prompt {prompt_id} is a question", "Answer it with text")
+        if approve and always and prompt.scope:
+            conversations.grant(connection, prompt.conversation_id, prompt.scope)
+            return self.close(connection, prompt, "approved", actor, "always")
+        return self.close(connection, prompt, "approved" if approve else "rejected", actor)
+
+    def answer(self, connection: Connection, prompt_id: int, actor: Actor, text: str) -> Prompt:
+        prompt = self._pending(connection, prompt_id)
+        if prompt.kind != "question":
+            raise HarnessError(f"prompt {prompt_id} is not a question", "Approve it or reject it")
+        return self.close(connection, prompt, "answered", actor, text)
+
+    def close(
+        self, connection: Connection, prompt: Prompt, state: State, actor: Actor = HARNESS, answer: str = ""
+    ) -> Prompt:
+        prompt = prompts.change(
+            connection, prompt.id, state=state, answer=answer, answered_by=actor.participant
+        )
+        action = "prompt.cancelled" if state == "withdrawn" else f"prompt.{state}"
+        audit.record(
+            connection, action, prompt=prompt.id, kind=prompt.kind, turn=prompt.turn_id, **actor.fields
+        )
+        self._audience.closed(connection, prompt)
+        for react in self.on_close:
+            react(connection, prompt, actor)
+        after_commit(connection, self._closed.notify)
+        return prompt
+
+    def withdraw_all(self, connection: Connection, conversation_id: int, turn_id: int | None = None) -> None:
+        for prompt in prompts.pending(connection, conversation_id):
+            if turn_id in (None, prompt.turn_id):
+                self.close(connection, prompt, "withdrawn")
+
+    def _pending(self, connection: Connection, prompt_id: int) -> Prompt:
+        prompt = prompts.find(connection, prompt_id)
+        if prompt is None:
+            raise NotPending(f"there is no prompt {prompt_id}", "See: harnessctl approvals")
+        if prompt.state != "pending":
+            raise NotPending(f"prompt {prompt_id} is closed: {prompt.state}")
+        if prompt.expires_at is not None and prompt.expires_at <= time.time():
+            raise NotPending(f"prompt {prompt_id} is closed: expired")
+        return prompt

@@ -1,0 +1,136 @@
+"""How a turn enters the queue and how it leaves it. Each change is part of its caller's transaction."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from harnessd.conductor.engine.context import Surroundings, clean
+from harnessd.conductor.engine.origin import Origin
+from harnessd.conductor.engine.tool_use import INTERRUPTED
+from harnessd.config.tools import Mode
+from harnessd.service import log
+from harnessd.store import Connection, after_commit, audit, history, turns
+from harnessd.store.conversations import Conversation
+from harnessd.store.history import Attachment
+from harnessd.store.turns import Outcome, Turn
+from harnessd.waiting import backoff
+
+MOST_CRASHES = 4
+_FIRST_DELAY_SECONDS = 2
+_LONGEST_DELAY_SECONDS = 600
+_LONGEST_ASKED_DELAY_SECONDS = 6 * 3600
+_WORK = ("origin", "prompt", "mode", "name", "title", "task_class", "event_id", "reference", "attended")
+
+
+class Queue:
+    def __init__(self, around: Surroundings, origins: Mapping[str, Origin], wake: Callable[[], None]) -> None:
+        self._around = around
+        self._origins = origins
+        self._wake = wake
+
+    def add(
+        self,
+        connection: Connection,
+        conversation: Conversation,
+        *,
+        origin: str,
+        prompt: str,
+        participant: str,
+        mode: Mode | None = None,
+        attachments: Sequence[Attachment] = (),
+        **columns: Any,
+    ) -> Turn:
+        """Queue a turn. `columns` are further fields of Turn: name, title, task_class, event_id, reference."""
+        columns |= {"origin": origin, "prompt": prompt, "participant": participant}
+        turn = turns.add(connection, conversation, mode=mode or conversation.mode, **columns)
+        for file in attachments:
+            history.attach(connection, turn.id, file)
+        self.note(connection, "queued", turn, participant=participant)
+        return turn
+
+    def add_again(
+        self, connection: Connection, conversation: Conversation, turn: Turn, participant: str
+    ) -> Turn:
+        """Queue a new turn with the same work as a finished one."""
+        return self.add(
+            connection,
+            conversation,
+            participant=participant,
+            attachments=history.attachments_of(connection, turn.id),
+            **{name: getattr(turn, name) for name in _WORK},
+        )
+
+    def release(self, connection: Connection, turn_id: int, **columns: Any) -> Turn:
+        after_commit(connection, self._wake)
+        return turns.change(connection, turn_id, state="queued", worker=None, **columns)
+
+    def postpone(self, connection: Connection, turn: Turn, reason: str, asked_seconds: float = 0) -> None:
+        delay = backoff(turn.postponements + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
+        delay = max(delay, min(asked_seconds, _LONGEST_ASKED_DELAY_SECONDS))
+        turn = self.release(
+            connection,
+            turn.id,
+            postponements=turn.postponements + 1,
+            not_before=time.time() + delay,
+            detail=turn.detail if turn.outcome else clean(reason),
+        )
+        self.note(connection, "postponed", turn, seconds=round(delay), reason=clean(reason))
+        self._around.audience.postponed(connection, turn)
+
+    def crashed(self, connection: Connection, turn: Turn) -> None:
+        """Take back a turn whose worker died or failed. One that was only waiting is not to blame."""
+        turn = self.release(connection, turn.id, crashes=turn.crashes + (turn.state == "running"))
+        self.note(connection, "recovered", turn, crashes=turn.crashes)
+        if turn.crashes < MOST_CRASHES:
+            return
+        detail = f"it was cut off {turn.crashes} times in a row, so it was set aside; harnessctl replay runs it again"
+        reporting_crashes_too = turn.outcome == "set_aside"
+        turn = self.conclude(connection, turn, "set_aside", detail)
+        if reporting_crashes_too:
+            self.finish(connection, turn)
+
+    def conclude(
+        self,
+        connection: Connection,
+        turn: Turn,
+        outcome: Outcome,
+        detail: str = "",
+        answer: str | None = None,
+    ) -> Turn:
+        """Store how the turn ended. What is left, its report and its write-back, can be repeated safely."""
+        self._around.prompts.withdraw_all(connection, turn.conversation_id, turn.id)
+        history.end_tool_uses(connection, turn.id, None, "interrupted", INTERRUPTED)
+        return turns.change(
+            connection,
+            turn.id,
+            outcome=outcome,
+            detail=clean(detail),
+            answer=clean(history.last_text(connection, turn.id) if answer is None else answer),
+            finished_at=time.time(),
+            not_before=0,
+        )
+
+    def finish(self, connection: Connection, turn: Turn, report: str = "") -> Turn:
+        turn = turns.change(connection, turn.id, state=turn.outcome, worker=None, report=report)
+        facts = {"rounds": turn.rounds, "denials": turn.denials, "tokens": turn.tokens}
+        self.note(
+            connection,
+            "finished",
+            turn,
+            state=turn.state,
+            reason=turn.detail or None,
+            report=report or None,
+            **facts,
+        )
+        self._origins[turn.origin].finished(connection, turn)
+        return turn
+
+    def note(self, connection: Connection, what: str, turn: Turn, **fields: object) -> None:
+        """Tell the audit log, the journal and the scheduler."""
+        fields = {"turn": turn.id, "conversation": turn.conversation_id, "event": turn.event_id} | fields
+        source = turn.participant.partition(":")[0] if turn.event_id else None
+        troubled = what in ("postponed", "recovered") or turn.state in ("failed", "set_aside")
+        audit.record(connection, f"turn.{what}", **fields)
+        tell = log.warning if troubled else log.info
+        after_commit(connection, lambda: tell(f"turn {what}", **fields, source=source))
+        after_commit(connection, self._wake)

@@ -1,0 +1,144 @@
+"""Puts the connector together: one poll for the bot, and a mirror for each chat."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from harnessd.conductor.chat.service import Chats
+from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError, pause
+from harnessd.conductor.telegram.budget import OverallBudget
+from harnessd.conductor.telegram.downloads import Downloads
+from harnessd.conductor.telegram.inbox import Inbox
+from harnessd.conductor.telegram.mirror import Mirror
+from harnessd.conductor.telegram.polling import Polling
+from harnessd.conductor.telegram.strays import Numbers
+from harnessd.conductor.telegram.updates import Party, Tap, Update
+from harnessd.config.chat import Telegram
+from harnessd.errors import StoreUnavailable
+from harnessd.service import log
+from harnessd.store import telegram
+from harnessd.store.telegram import Binding
+from harnessd.waiting import wait_at_most
+
+_ANSWER_SECONDS = 10.0
+_LONGEST_ANSWER = 200
+_NAME_SECONDS = 2.0
+# A message that is cut off on its way would be sent again after the restart.
+_STOP_SECONDS = 5.0
+
+
+class Connector:
+    def __init__(self, settings: Telegram, service: Chats) -> None:
+        self._settings = settings
+        self._service = service
+        self._api = BotApi(settings)
+        self._overall = OverallBudget(settings.messages_per_second)
+        self._inbox = Inbox(service, settings, self._api.bot_id, self._heard_from, self._answer, self._fetch)
+        self._downloads = Downloads(service, self._api, self._inbox)
+        self._polling = Polling(self._api, self._receive)
+        self._numbers = Numbers()
+        self._group = asyncio.TaskGroup()
+        self._mirrors: dict[int, Mirror] = {}  # by the id of the conductor's chat
+        self._mirroring: dict[int, asyncio.Task[None]] = {}
+        self._named = asyncio.Event()
+        self._fetching: dict[int, asyncio.Task[None]] = {}
+        # Now, so that a user's chat is mirrored from its first entry on, which may come before they write.
+        with service.engine.db.write_blocking() as connection:
+            self._bindings = [self._inbox.bind(connection, user) for user in set(settings.users)]
+            self._bindings += telegram.groups(connection, self._api.bot_id)
+        for binding in self._bindings:
+            self._numbers.note(binding.telegram_id, binding.newest_message)
+
+    def busy(self) -> bool:
+        """Always: nothing would wake a conductor that had stopped polling."""
+        return True
+
+    def status(self) -> list[str]:
+        lines = [f"Telegram: {self._polling.problem}"] if self._polling.problem else []
+        if not self._settings.users:
+            lines.append("Telegram: [telegram] users is empty, so nobody is served")
+        return lines + list(filter(None, (mirror.status() for mirror in self._mirrors.values())))[:3]
+
+    async def run(self) -> None:
+        self._service.feed.listeners.append(self._changed)
+        try:
+            async with self._group:
+                self._spawn(self._poll())
+                self._spawn(self._introduce())
+                for binding in self._bindings:
+                    self._heard_from(binding)
+                    self._fetch(binding)
+        finally:
+            await self._finish_calls()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self._group.create_task(work)
+
+    async def _poll(self) -> None:
+        # In a group, only its own name tells the bot that /stop@other_bot is not meant for it.
+        await wait_at_most(self._named, _NAME_SECONDS)
+        await self._polling.run()
+
+    def _receive(self, update: Update) -> None:
+        if update.message:
+            self._numbers.note(update.message.chat.id, update.message.message_id)
+        self._inbox.receive(update)
+
+    def _changed(self, chat_id: int, stored: bool) -> None:
+        if mirror := self._mirrors.get(chat_id):
+            mirror.wake(stored=stored)
+
+    def _heard_from(self, binding: Binding) -> None:
+        mirror = self._mirrors.get(binding.chat_id)
+        if mirror and mirror.courier.chat_id != binding.telegram_id:
+            self._mirroring[binding.chat_id].cancel()
+            mirror = None
+        if mirror is None:
+            per_second = self._settings.messages_per_second
+            mirror = Mirror(self._service, self._api, binding, self._overall, per_second, self._numbers)
+            self._mirrors[binding.chat_id] = mirror
+            self._mirroring[binding.chat_id] = self._spawn(mirror.run())
+        mirror.courier.reopen(binding.topic)
+        mirror.wake()
+
+    def _fetch(self, binding: Binding) -> None:
+        if binding.chat_id not in self._fetching or self._fetching[binding.chat_id].done():
+            self._fetching[binding.chat_id] = self._spawn(self._downloads.work_off(binding))
+
+    def _answer(self, tap: Tap, text: str) -> None:
+        async def answer() -> None:
+            # The tap has had its effect. This only stops the button's spinner, which stops by itself too.
+            with suppress(TelegramError):
+                shown = text[:_LONGEST_ANSWER] or None
+                await self._api.call(
+                    "answerCallbackQuery", bool, _ANSWER_SECONDS, callback_query_id=tap.id, text=shown
+                )
+
+        self._spawn(answer())
+
+    async def _introduce(self) -> None:
+        offered = self._service.commands.offered()
+        commands = [{"command": each.name, "description": each.description} for each in offered]
+        for failures in count(1):
+            try:
+                self._inbox.username = (await self._api.call("getMe", Party)).username
+                self._named.set()
+                await self._api.call("setMyCommands", bool, commands=commands)
+                return
+            except Refused as error:
+                log.warning(f"Telegram: {error}")
+                return
+            except TelegramError as error:
+                await asyncio.sleep(pause(failures, error, 60))
+
+    async def _finish_calls(self) -> None:
+        if calls := [call for mirror in self._mirrors.values() for call in mirror.calls]:
+            _, unanswered = await asyncio.wait(calls, timeout=_STOP_SECONDS)
+            for call in unanswered:
+                call.cancel()
+        with suppress(StoreUnavailable):
+            for mirror in self._mirrors.values():
+                mirror.save()
+        await self._api.aclose()

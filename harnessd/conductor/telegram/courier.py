@@ -1,0 +1,157 @@
+"""Makes the calls that a delivery needs, and notes what came of each."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from harnessd.conductor.telegram.api import BotApi, Closed, Flooded, Refused, TelegramError, Unanswered
+from harnessd.conductor.telegram.budget import ChatBudget
+from harnessd.conductor.telegram.delivery import Message, Step, Tries
+from harnessd.conductor.telegram.pages import Page
+from harnessd.conductor.telegram.rich_text import RichText
+from harnessd.conductor.telegram.strays import Strays
+from harnessd.service import log
+from harnessd.store.telegram import Posted
+
+_EDIT_SECONDS = 10.0
+_CLOSED_SECONDS = (2, 10, 60, 600, 3600)
+_REFUSALS_BEFORE_PLAIN = 2
+_REMOVED = Page(RichText("(removed)"))
+
+
+class _Sent(msgspec.Struct):
+    message_id: int
+
+
+class Courier:
+    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget, strays: Strays) -> None:
+        self._api = api
+        self.chat_id = chat_id
+        self._budget = budget
+        self._strays = strays
+        self._closures = 0
+        self._closed_until = 0.0
+        self._flooded_until = 0.0
+        self._topic: int | None = None
+        self.sent = 0  # messages
+        self.problem = ""  # with the last call
+        self.deleted: list[int] = []  # ids of messages whose records are to go
+
+    def wait(self) -> float:
+        """Seconds until Telegram takes any call for this chat."""
+        return max(self._closed_until, self._flooded_until) - time.monotonic()
+
+    def reopen(self, topic: int | None) -> None:
+        """Someone has written, so the bot is no longer blocked. New messages go to the topic where they did."""
+        self._closures, self._closed_until, self._topic = 0, 0.0, topic
+
+    @property
+    def _place(self) -> dict[str, object]:
+        return {"chat_id": self.chat_id, "message_thread_id": self._topic}
+
+    async def take(self, step: Step) -> None:
+        try:
+            if step.message is None:
+                await self._send(step)
+            elif step.page is None:
+                await self._delete(step, step.message)
+            else:
+                await self._edit(step, step.message, step.page)
+        except TelegramError as error:
+            self._failed(step, error)
+        else:
+            step.tries.failures, self._closures, self.problem = 0, 0, ""
+
+    async def show_typing(self) -> None:
+        try:
+            await self._api.call("sendChatAction", bool, _EDIT_SECONDS, **self._place, action="typing")
+        except TelegramError as error:
+            self._slow_down(error)
+
+    async def _send(self, step: Step) -> None:
+        assert step.page is not None
+        delivery = step.delivery
+        page = step.page.unformatted() if delivery.refusals >= _REFUSALS_BEFORE_PLAIN else step.page
+        # One sound for an entry is enough.
+        quiet = step.number > 0 or None
+        before = self._strays.newest
+        try:
+            sent = await self._api.call(
+                "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
+            )
+        except Unanswered:
+            self._strays.doubt(before, [page.body.text])
+            raise
+        self._strays.sent(sent.message_id)
+        # A draft sent without its formatting is edited into shape later; a final page stays as it is.
+        digest = page.digest if step.draft else step.page.digest
+        posted = Posted(sent.message_id, delivery.entry.id, step.number, digest, step.draft)
+        delivery.messages.append(Message(posted, Tries()))
+        delivery.unsaved.append(posted)
+        delivery.refusals = 0
+        self.sent += 1
+
+    async def _edit(self, step: Step, message: Message, page: Page) -> None:
+        posted = message.posted
+        try:
+            await self._replace_text(message, page)
+        except Refused as error:
+            if "not found" in str(error) and posted.draft:
+                self._forget(step, message)
+                return
+            # What is only touched up, such as a prompt that was answered, can do without.
+            if "not modified" not in str(error) and posted.draft:
+                raise
+        posted.digest = page.digest
+        if not step.draft:
+            posted.draft = posted.draft and message.unsure
+            step.delivery.unsaved.append(posted)
+
+    async def _delete(self, step: Step, message: Message) -> None:
+        number, chat = message.posted.message_id, self.chat_id
+        try:
+            if message.unsure:
+                # It may be gone already, which only this method takes in its stride.
+                await self._api.call(
+                    "deleteMessages", bool, _EDIT_SECONDS, chat_id=chat, message_ids=[number]
+                )
+            else:
+                await self._api.call("deleteMessage", bool, _EDIT_SECONDS, chat_id=chat, message_id=number)
+        except Refused as error:
+            # After two days a message can no longer be deleted, but it can be emptied.
+            if "not found" not in str(error):
+                self._budget.spend()
+                with suppress(Refused):
+                    await self._replace_text(message, _REMOVED)
+        self._forget(step, message)
+
+    async def _replace_text(self, message: Message, page: Page) -> None:
+        target = {"chat_id": self.chat_id, "message_id": message.posted.message_id}
+        await self._api.call("editMessageText", object, _EDIT_SECONDS, **target, **page.parameters)
+
+    def _forget(self, step: Step, message: Message) -> None:
+        step.delivery.messages.remove(message)
+        self.deleted.append(message.posted.message_id)
+
+    def _failed(self, step: Step, error: TelegramError) -> None:
+        if str(error) != self.problem:
+            log.warning(f"Telegram: {error}", chat=self.chat_id)
+        self.problem = str(error)
+        step.tries.failed()
+        self._slow_down(error)
+        if step.message and isinstance(error, Unanswered | Refused):
+            step.message.unsure = True
+            step.message.posted.digest = ""
+        elif self._topic and "thread not found" in str(error):
+            self._topic = None
+        elif isinstance(error, Refused):
+            step.delivery.refusals += 1
+
+    def _slow_down(self, error: TelegramError) -> None:
+        if isinstance(error, Flooded):
+            self._flooded_until = time.monotonic() + error.seconds
+            self._budget.pause(error.seconds)
+        elif isinstance(error, Closed):
+            self._closed_until = time.monotonic() + _CLOSED_SECONDS[self._closures]
+            self._closures = min(self._closures + 1, len(_CLOSED_SECONDS) - 1)

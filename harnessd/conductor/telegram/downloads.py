@@ -1,0 +1,107 @@
+"""Fetches the files that people send, and joins what their app sent in parts.
+
+Only that chat's later messages wait meanwhile, and no tap does.
+"""
+
+import asyncio
+from itertools import pairwise, takewhile
+
+import msgspec
+
+from harnessd.conductor.chat.service import MAX_ATTACHED_BYTES, Chats
+from harnessd.conductor.telegram.api import BotApi, Closed, Refused, TelegramError, pause
+from harnessd.conductor.telegram.inbox import Inbox
+from harnessd.conductor.telegram.updates import File, Message
+from harnessd.errors import StoreUnavailable
+from harnessd.service import log
+from harnessd.store import telegram
+from harnessd.store.history import Attachment
+from harnessd.store.telegram import Binding, Held
+from harnessd.text import one_line
+
+_TRIES = 7
+# An album or a long text comes as several updates, and nothing marks the last.
+_NEXT_PART_SECONDS = 0.8
+_MOST_SECONDS_APART = 5
+_RETRY_SECONDS = 2.0
+
+
+class Downloads:
+    def __init__(self, service: Chats, api: BotApi, inbox: Inbox) -> None:
+        self._feed = service.feed
+        self._db = service.engine.db
+        self._api = api
+        self._inbox = inbox
+
+    async def work_off(self, binding: Binding) -> None:
+        """Pass on the chat's held messages in order, until there are none."""
+        while True:
+            try:
+                if not (batch := await self._next_batch(binding)):
+                    return
+                await self._pass_on(binding, batch)
+            except StoreUnavailable as error:
+                log.error(str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _next_batch(self, binding: Binding) -> list[Held]:
+        """One message, or all the parts of an album or a long text."""
+        known = 0
+        while True:
+            with self._db.read() as connection:
+                held = telegram.held(connection, binding)
+            batch = held[:1] + [later for _, later in takewhile(_belong_together, pairwise(held))]
+            if len(batch) == known or len(batch) < len(held):
+                return batch
+            if not ((last := _message(batch[-1])).media_group_id or last.may_go_on):
+                return batch
+            known = len(batch)
+            await asyncio.sleep(_NEXT_PART_SECONDS)
+
+    async def _pass_on(self, binding: Binding, batch: list[Held]) -> None:
+        messages = list(map(_message, batch))
+        words = "\n".join(filter(None, (message.words for message in messages)))
+        try:
+            files = [await self._fetch(message.file) for message in messages if message.file]
+            with self._db.write_blocking() as connection:
+                telegram.release(connection, batch)
+                self._inbox.say(connection, binding, messages[0], words, files, batch[0].conversation_id)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            if not isinstance(error, TelegramError):
+                log.exception("a message from Telegram was set aside", chat=binding.telegram_id)
+            cause = error.message if isinstance(error, TelegramError) else "it could not be read"
+            with self._db.write_blocking() as connection:
+                telegram.release(connection, batch)
+                self._feed.notice(connection, binding.chat_id, f"⚠️ Your message was not taken: {cause}.")
+
+    async def _fetch(self, file: File) -> Attachment:
+        name, failures = one_line(file.file_name, 100), 0
+        if file.file_size > MAX_ATTACHED_BYTES:
+            raise Refused(f"{name} is over the {MAX_ATTACHED_BYTES >> 20} MiB that a bot may download")
+        while True:
+            try:
+                data = await self._api.download(file.file_id, MAX_ATTACHED_BYTES)
+                return Attachment(file.file_name, file.mime_type, data)
+            except TelegramError as error:
+                if (failures := failures + 1) == _TRIES or isinstance(error, Refused | Closed):
+                    raise Refused(f"{name} could not be fetched ({error.message})") from None
+                await asyncio.sleep(pause(failures, error))
+
+
+def _belong_together(pair: tuple[Held, Held]) -> bool:
+    earlier, later = map(_message, pair)
+    if earlier.media_group_id:
+        return earlier.media_group_id == later.media_group_id
+    same_talk = earlier.sender == later.sender and pair[0].conversation_id == pair[1].conversation_id
+    return (
+        earlier.may_go_on
+        and same_talk
+        and bool(later.text)
+        and later.date - earlier.date <= _MOST_SECONDS_APART
+    )
+
+
+def _message(held: Held) -> Message:
+    return msgspec.json.decode(held.message, type=Message)

@@ -1,0 +1,74 @@
+"""Fetches updates for as long as the conductor runs, whatever goes wrong."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from harnessd.conductor.telegram.api import BotApi, TelegramError, pause
+from harnessd.conductor.telegram.updates import WANTED, Numbered, Update
+from harnessd.errors import StoreUnavailable
+from harnessd.service import log
+
+_POLL_SECONDS = 25
+_LONGEST_PAUSE_SECONDS = 4.0
+# Keeps a server that does not hold polls from being asked without pause.
+_SHORTEST_EMPTY_POLL_SECONDS = 0.2
+
+
+class Polling:
+    def __init__(self, api: BotApi, receive: Callable[[Update], None]) -> None:
+        """`receive` stores an update before it returns. Only the next poll confirms it."""
+        self._api = api
+        self._receive = receive
+        self._offset: int | None = None
+        self.problem = ""
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                await self._poll()
+            except (TelegramError, StoreUnavailable) as error:
+                failures += 1
+                if str(error) != self.problem:
+                    log.warning(f"Telegram: {error}")
+                self.problem = str(error)
+                await asyncio.sleep(pause(failures, error, _LONGEST_PAUSE_SECONDS))
+            else:
+                if self.problem:
+                    log.info("Telegram: polling works again")
+                failures, self.problem = 0, ""
+
+    async def _poll(self) -> None:
+        began = time.monotonic()
+        batch = await self._api.call(
+            "getUpdates",
+            list[msgspec.Raw],
+            _POLL_SECONDS + 10,
+            offset=self._offset,
+            # A short one after a failure, so that the status is soon right again.
+            timeout=1 if self.problem else _POLL_SECONDS,
+            allowed_updates=WANTED,
+        )
+        # All before are confirmed now. An offset kept beyond that would lose updates if their ids began anew.
+        self._offset = None
+        for raw in batch:
+            self._take(raw)
+            await asyncio.sleep(0)
+        if self._offset is None:
+            await asyncio.sleep(began + _SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
+
+    def _take(self, raw: msgspec.Raw) -> None:
+        number = None
+        try:
+            number = msgspec.json.decode(raw, type=Numbered).update_id
+            self._receive(msgspec.json.decode(raw, type=Update))
+        except StoreUnavailable:
+            raise
+        except Exception:
+            # It would fail again, and keep every later update from being served.
+            log.exception("an update from Telegram was set aside", update=number)
+        if number is not None:
+            self._offset = number + 1

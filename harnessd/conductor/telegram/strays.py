@@ -1,0 +1,108 @@
+"""Removes messages that Telegram took without our hearing of it, and that were therefore sent again.
+
+Telegram numbers a bot's messages in one run, so such a message has one of the few numbers that are missing
+between the last that was known before it and that of the next message sent.
+"""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import TypeVar
+
+import msgspec
+
+from harnessd.conductor.telegram.api import BotApi, Closed, Refused, TelegramError, pause
+from harnessd.conductor.telegram.pages import CURSOR
+from harnessd.service import log
+
+T = TypeVar("T")
+Budget = Callable[[], AbstractAsyncContextManager[None]]
+_FIRST_SUPERGROUP = -(10**12)
+_WIDEST_GAP = 500
+_MOST_SUSPECTS = 8
+_TRIES = 4
+_CALL_SECONDS = 10.0
+# Time for the answers and updates that are on their way to account for their numbers.
+_SETTLING_SECONDS = 2.0
+_PROBE = {"inline_keyboard": [[{"text": "…", "callback_data": "-"}]]}
+
+
+class _Edited(msgspec.Struct):
+    text: str = ""
+
+
+class Numbers:
+    """The latest message ids. Each supergroup counts for itself, and all other chats together."""
+
+    def __init__(self) -> None:
+        self._runs: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=2 * _WIDEST_GAP))
+
+    def of(self, chat_id: int) -> deque[int]:
+        return self._runs[chat_id if chat_id <= _FIRST_SUPERGROUP else 0]
+
+    def note(self, chat_id: int, message_id: int) -> None:
+        self.of(chat_id).append(message_id)
+
+    def newest(self, chat_id: int) -> int:
+        return max(self.of(chat_id), default=0)
+
+
+class Strays:
+    def __init__(self, api: BotApi, chat_id: int, numbers: Numbers) -> None:
+        self._api = api
+        self._chat_id = chat_id
+        self._numbers = numbers
+        self._after = 0  # the newest id from before the first doubtful call
+        self._texts: set[str] = set()
+        self.suspects: dict[int, set[str]] = {}  # each id, with the texts that would give it away
+
+    @property
+    def newest(self) -> int:
+        """Up to this id, no message of this chat can be a stray that is still to be suspected."""
+        return self._after or self._numbers.newest(self._chat_id)
+
+    def doubt(self, after: int, texts: Iterable[str]) -> None:
+        self._after = self._after or after
+        self._texts.update(texts)
+
+    def sent(self, message_id: int) -> None:
+        self._numbers.note(self._chat_id, message_id)
+        if self._after and message_id - self._after <= _WIDEST_GAP:
+            missing = set(range(self._after + 1, message_id)).difference(self._numbers.of(self._chat_id))
+            self.suspects |= dict.fromkeys(sorted(missing)[:_MOST_SUSPECTS], self._texts)
+        self._after, self._texts = 0, set()
+
+    def sweep(self, budget: Budget) -> Coroutine[None, None, None]:
+        """Takes over the suspects so far."""
+        suspects, self.suspects = self.suspects, {}
+        return self._sweep(suspects, budget)
+
+    async def _sweep(self, suspects: dict[int, set[str]], budget: Budget) -> None:
+        await asyncio.sleep(_SETTLING_SECONDS)
+        for message_id, texts in suspects.items():
+            if message_id not in self._numbers.of(self._chat_id):
+                with suppress(TelegramError):
+                    await self._examine(message_id, texts, budget)
+
+    async def _examine(self, message_id: int, texts: set[str], budget: Budget) -> None:
+        target = {"chat_id": self._chat_id, "message_id": message_id}
+        # No method reads a message. This one works only on the bot's own, and gives its text.
+        async with budget():
+            edited = await self._insist("editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE)
+        if edited.text in texts or edited.text.endswith(CURSOR):
+            await self._insist("deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id])
+            log.info("Telegram: removed a message that was sent twice", chat=self._chat_id)
+        else:
+            async with budget():
+                await self._insist("editMessageReplyMarkup", _Edited, **target)
+
+    async def _insist(self, method: str, result: type[T], /, **parameters: object) -> T:
+        for failures in range(1, _TRIES):
+            try:
+                return await self._api.call(method, result, _CALL_SECONDS, **parameters)
+            except (Refused, Closed):
+                raise
+            except TelegramError as error:
+                await asyncio.sleep(pause(failures, error))
+        return await self._api.call(method, result, _CALL_SECONDS, **parameters)

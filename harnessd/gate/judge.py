@@ -1,0 +1,143 @@
+"""Decides whether a shell command runs, is asked about, or is denied."""
+
+import functools
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from harnessd.config.tools import Bash, Mode
+from harnessd.gate.programs import launched_by, name_of
+from harnessd.gate.readers import active_arguments
+from harnessd.gate.rules import Rule
+from harnessd.gate.script import read_script
+from harnessd.gate.words import Forbidden, Unreadable, Word
+from harnessd.text import one_line
+
+MAX_NESTING = 8
+_REASON_WIDTH = 300
+_DEFAULT_RULES = Bash()
+
+Decision = Literal["allow", "ask", "deny"]
+# What the gate can find in a command, gravest first. `unknown` means that a denied command may hide in it.
+_Level = Literal["denied", "unknown", "unlisted", "listed"]
+_Finding = tuple[_Level, str]
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    decision: Decision
+    reason: str
+
+
+def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
+    try:
+        findings = list(_gate(settings).script(command, None, 0))
+    except Forbidden as what:
+        return _verdict("deny", f"{what} is always denied; use plain commands, one step at a time")
+    reasons: dict[_Level, list[str]] = {}
+    for level, reason in dict.fromkeys(findings):
+        reasons.setdefault(level, []).append(reason)
+    if "denied" in reasons:
+        return _verdict("deny", reasons["denied"][0])
+    doubt = next(iter(reasons.get("unknown") or reasons.get("unlisted") or ()), None)
+    if doubt is None:
+        return _verdict("allow", "; ".join(reasons.get("listed", ["it runs nothing"])))
+    if mode == "plan":
+        return _verdict("deny", f"plan mode only reads, and {doubt}")
+    if mode != "auto":
+        return _verdict("ask", doubt)
+    if "unknown" in reasons:
+        return _verdict("deny", f"{doubt}, so a denied command may hide in it; write it out plainly")
+    return _verdict("allow", "auto mode runs what is not denied")
+
+
+def names_git(command: str) -> bool:
+    """For a command that was not denied. Behind a wrapper too."""
+    words = (word for words in read_script(command).commands for word in words)
+    return any(part.rpartition("/")[2] == "git" for word in words for part in word.text.split())
+
+
+def only_reads(command: str) -> bool:
+    """Whether the default rules, which are all for reading, cover the command."""
+    return judge_command(command, _DEFAULT_RULES, "plan").decision == "allow"
+
+
+def _verdict(decision: Decision, reason: str) -> Verdict:
+    return Verdict(decision, one_line(reason, _REASON_WIDTH))
+
+
+def _shown(words: list[Word]) -> str:
+    return one_line(" ".join(word.text for word in words[:12]), 80)
+
+
+class _Gate:
+    def __init__(self, settings: Bash) -> None:
+        self._allow = [Rule(text) for text in settings.allow]
+        self._deny = [Rule(text) for text in settings.deny]
+        self._allow_by_program = {
+            program: [rule for rule in self._allow if rule.program in (program, None)]
+            for program in {None, *(rule.program for rule in self._allow)}
+        }
+
+    def script(self, text: str, outer: Rule | None, depth: int) -> Iterator[_Finding]:
+        """`outer` is the rule that allowed the command which runs this script."""
+        script = read_script(text)
+        if script.unreadable:
+            yield "unknown", script.unreadable
+        for words in script.commands:
+            yield from self._command(words, outer, depth)
+        for effect in script.effects:
+            yield "unlisted", effect
+
+    def _command(self, words: list[Word], outer: Rule | None, depth: int) -> Iterator[_Finding]:
+        if depth > MAX_NESTING:
+            raise Forbidden(f"a command nested more than {MAX_NESTING} deep")
+        yield from self._denials(words)
+        rule, finding = self._allowance(words, outer)
+        yield finding
+        try:
+            launched = launched_by(words)
+        except Unreadable as error:
+            yield "unknown", str(error)
+            return
+        for inner in launched:
+            if isinstance(inner, str):
+                yield from self.script(inner, rule, depth + 1)
+            else:
+                yield from self._command(inner, rule, depth + 1)
+
+    def _denials(self, words: list[Word]) -> Iterator[_Finding]:
+        for rule in self._deny:
+            if rule.denies(words):
+                yield "denied", f'deny rule "{rule.text}" matches: {_shown(words)}'
+            elif rule.denies(words, guessing=True):
+                yield "unknown", f'deny rule "{rule.text}" may match what this expands to: {_shown(words)}'
+
+    def _allowance(self, words: list[Word], outer: Rule | None) -> tuple[Rule | None, _Finding]:
+        objection = f"no rule allows: {_shown(words)}"
+        for rule in self._matching(words, outer):
+            active = next((text for text in active_arguments(words) if not rule.spells_out(text)), None)
+            if active is None:
+                return rule, ("listed", f'allow rule "{rule.text}"')
+            objection = f"with {one_line(active, 80)}, {words[0].text} may write or run something"
+        return None, ("unlisted", objection)
+
+    def _matching(self, words: list[Word], outer: Rule | None) -> Iterator[Rule]:
+        # "timeout 60 make *" vouches for make, but "timeout *" vouches for nothing that timeout runs.
+        if outer and outer.spells_out(words[0].text) and outer.program != name_of(words[0]):
+            yield outer
+        rules = self._allow_by_program.get(name_of(words[0]), self._allow_by_program[None])
+        yield from (rule for rule in rules if rule.allows(words))
+        if words[0].text == "git" and (plain := self._plain_git(words)) != words:
+            yield from (rule for rule in rules if rule.allows(plain))
+
+    def _plain_git(self, words: list[Word]) -> list[Word]:
+        """Without --no-pager, which changes nothing here, and without a -C that an allowed `cd` could replace."""
+        start = 1 + (words[1:2] == [Word("--no-pager")])
+        match words[start : start + 2]:
+            case [Word("-C"), place] if place.known and any(self._matching([Word("cd"), place], None)):
+                start += 2
+        return [words[0], *words[start + (words[start : start + 1] == [Word("--no-pager")]) :]]
+
+
+_gate = functools.lru_cache(maxsize=4)(_Gate)

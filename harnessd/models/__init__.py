@@ -1,0 +1,1 @@
+"""The model APIs. Each folder implements `Model` for one of them."""

@@ -1,0 +1,251 @@
+"""The client of an OpenAI-compatible model server."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import httpx2
+import msgspec
+
+from harnessd import __version__
+from harnessd.agent.messages import Completion, Message, estimate_text_tokens, estimate_tokens
+from harnessd.config import redact
+from harnessd.config.model import Llm
+from harnessd.errors import ConfigError, ModelError
+from harnessd.models.chat.errors import error_from_response, error_in_event
+from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, ReplyBuilder
+from harnessd.models.chat.request import api_root, request_body, without_refused_option
+from harnessd.text import one_line
+
+_MAX_ATTEMPTS = 10
+_MAX_ERROR_BYTES = 64 * 1024
+_MAX_BODY_BYTES = 4 * MAX_REPLY_CHARACTERS
+_DRAIN_SECONDS = 0.2
+
+
+class _Model(msgspec.Struct):
+    id: str
+
+
+class _ModelList(msgspec.Struct):
+    data: list[_Model]
+
+
+class _Silent(ModelError):
+    """The server took the request, and sent nothing more in time."""
+
+
+class _Wordless(ModelError):
+    """The model ended its reply in good order, but with nothing in it."""
+
+
+class ModelClient:
+    def __init__(self, settings: Llm) -> None:
+        self._settings = settings
+        self._root = api_root(settings.base_url)
+        headers = {"User-Agent": f"harnessd/{__version__}", "Accept-Encoding": "identity"}
+        if settings.key:
+            key = settings.key.resolve()
+            if not key.isascii():
+                raise ConfigError(f"{settings.key.where}: the key is not ASCII", "Copy it again")
+            headers["Authorization"] = f"Bearer {key}"
+        self._headers = headers
+
+    @cached_property
+    def _http(self) -> httpx2.AsyncClient:
+        """Made on first use, as loading the CA file would slow the conductor's start."""
+        settings = self._settings
+        try:
+            return httpx2.AsyncClient(
+                headers=self._headers,
+                timeout=httpx2.Timeout(settings.timeout_seconds, connect=settings.connect_timeout_seconds),
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            )
+        except (OSError, ValueError, ImportError) as error:
+            mend = "Check the variables SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
+            raise ModelError(
+                f"Cannot set up the model client ({_cause(error)})", mend, permanent=True
+            ) from None
+
+    async def aclose(self) -> None:
+        if "_http" in vars(self):
+            await self._http.aclose()
+
+    async def complete(
+        self,
+        model: str,
+        messages: Sequence[Message],
+        tools: Sequence[Mapping[str, Any]] = (),
+        *,
+        on_text: Callable[[str], None] | None = None,
+        on_loss: Callable[[int, int], None] | None = None,
+        before_retry: Callable[[], None] | None = None,
+        max_tokens: int | None = None,
+    ) -> Completion:
+        """Get one reply. `on_text` receives its pieces, and `before_retry` means that those so far are void.
+
+        `on_loss` gets the input and output tokens of an attempt that is billed, though it gave no reply.
+        """
+        body = request_body(model, messages, tools, max_tokens)
+
+        def estimate_input() -> int:
+            return estimate_tokens(messages) + _tool_tokens(tools)
+
+        async def attempt() -> Completion:
+            reply = ReplyBuilder(on_text)
+            try:
+                with self._transport_errors():
+                    await self._request(body, reply)
+                completion = reply.finish(estimate_input)
+                _check_not_empty(completion, reply, messages)
+            except (ModelError, asyncio.CancelledError) as error:
+                # A server that we stop waiting for may well be at work.
+                if on_loss and (reply.begun or isinstance(error, _Silent | asyncio.CancelledError)):
+                    on_loss(*reply.cost(estimate_input))
+                raise
+            return completion
+
+        try:
+            return await self._retrying(attempt, before_retry)
+        except _Wordless as error:
+            # Asking on for ever would hold up the rest of the conversation.
+            error.permanent = True
+            raise
+
+    async def list_models(self) -> list[str]:
+        """The names that the server offers. One attempt."""
+        with self._transport_errors():
+            async with self._http.stream("GET", f"{self._root}/models") as response:
+                text = await _read(response, _MAX_BODY_BYTES)
+        if response.status_code != 200:
+            raise error_from_response(response.status_code, response.headers, text[:_MAX_ERROR_BYTES])
+        try:
+            return [model.id for model in msgspec.json.decode(text, type=_ModelList).data]
+        except (msgspec.MsgspecError, RecursionError):
+            raise self._not_a_model_server(response) from None
+
+    async def _retrying(
+        self, attempt: Callable[[], Awaitable[Completion]], before_retry: Callable[[], None] | None
+    ) -> Completion:
+        try:
+            return await attempt()
+        except ModelError as error:
+            first_failure = error
+        from harnessd.service.retries import retry_context
+
+        # The clock starts at the first failure, so that a long stream that breaks is retried too.
+        async for retry in retry_context(
+            on=_backoff,
+            attempts=_MAX_ATTEMPTS,
+            timeout=max(self._settings.retry_seconds, 0.001),
+            wait_initial=0.25,
+            wait_max=4,
+            wait_jitter=0.25,
+            name="model",
+        ):
+            with retry:
+                if retry.num == 1:
+                    raise first_failure
+                if before_retry:
+                    before_retry()
+                return await attempt()
+        raise first_failure
+
+    async def _request(self, body: Mapping[str, Any], reply: ReplyBuilder) -> None:
+        url, headers = f"{self._root}/chat/completions", {"Content-Type": "application/json"}
+        async with self._http.stream(
+            "POST", url, content=msgspec.json.encode(body), headers=headers
+        ) as response:
+            if response.status_code == 200:
+                return await self._read_reply(response, reply)
+            complaint = await _read(response, _MAX_ERROR_BYTES)
+        if response.status_code in (400, 422) and (plainer := without_refused_option(body, complaint)):
+            return await self._request(plainer, reply)
+        raise error_from_response(response.status_code, response.headers, complaint)
+
+    async def _read_reply(self, response: httpx2.Response, reply: ReplyBuilder) -> None:
+        if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            return await _read_stream(aiter(httpx2.EventSource(response, _MAX_BODY_BYTES)), reply)
+        text = (await _read(response, _MAX_BODY_BYTES)).strip()
+        if text and not text.startswith("{"):
+            raise self._not_a_model_server(response)
+        return reply.add(text or "{}")
+
+    def _not_a_model_server(self, response: httpx2.Response) -> ModelError:
+        kind = one_line(response.headers.get("content-type", "no content type"), 60)
+        message = f"{self._root} does not answer like an OpenAI-compatible server ({kind})"
+        return ModelError(message, "Check [llm] base_url", permanent=True)
+
+    @contextmanager
+    def _transport_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            raise ModelError(
+                f"Cannot reach the model server at {self._root} ({_cause(error)})",
+                "Check that it is running, and [llm] base_url",
+                permanent="CERTIFICATE_VERIFY_FAILED" in str(error),
+            ) from None
+        except httpx2.TimeoutException:
+            message = f"The model server was silent for {self._settings.timeout_seconds:g} s"
+            raise _Silent(message, "If it is only slow, raise [llm] timeout_seconds") from None
+        except httpx2.RequestError as error:
+            raise ModelError(f"The model's reply broke off ({_cause(error)})") from None
+
+
+async def _read_stream(events: AsyncIterator[httpx2.ServerSentEvent], reply: ReplyBuilder) -> None:
+    try:
+        async for event in events:
+            data = event.data.strip()
+            if data == "[DONE]":
+                return await _drain(events)
+            if event.event == "error":
+                raise error_in_event(data)
+            if data and event.event != "ping":
+                reply.add(data)
+    except httpx2.RequestError:
+        if not reply.finish_reason:  # after it, only the usage is lost
+            raise
+    if not reply.finish_reason:
+        raise ModelError("The model's reply broke off before its end")
+    return None
+
+
+async def _drain(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
+    """Read to the end, so that the connection can be used again."""
+    with suppress(TimeoutError, httpx2.RequestError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in events:
+                pass
+
+
+async def _read(response: httpx2.Response, limit: int) -> str:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) >= limit:
+            break
+    return body[:limit].decode("utf-8-sig", "replace")
+
+
+def _check_not_empty(completion: Completion, reply: ReplyBuilder, messages: Sequence[Message]) -> None:
+    """Proxies turn errors into empty replies. A model may truly have nothing to add to a tool's result."""
+    if completion.text.strip() or completion.tool_calls or completion.truncated:
+        return
+    if not (reply.finish_reason and reply.reported_output_tokens and messages[-1].role == "tool"):
+        raise (_Wordless if reply.finish_reason else ModelError)("The model server sent an empty reply")
+
+
+def _tool_tokens(tools: Sequence[Mapping[str, Any]]) -> int:
+    return sum(estimate_text_tokens(json.dumps(dict(tool))) for tool in tools)
+
+
+def _backoff(error: BaseException) -> bool | float:
+    return isinstance(error, ModelError) and not error.permanent and (error.retry_after or True)
+
+
+def _cause(error: Exception) -> str:
+    return one_line(redact(str(error)), 200) or type(error).__name__

@@ -1,0 +1,1 @@
+"""The built-in runtime, which talks to a model's API itself."""

@@ -1,0 +1,109 @@
+"""Keeps a long history within the model's context."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from harnessd.agent.messages import Message, estimate_text_tokens, estimate_tokens
+from harnessd.conductor.engine.context import TurnContext
+from harnessd.errors import ModelError
+from harnessd.models.chat.client import ModelClient
+from harnessd.store.history import StoredMessage
+from harnessd.text import without_middle
+
+_SUMMARISE = (
+    "Summarise this conversation between a user and an agent, so that the agent can carry on from the summary "
+    "alone. Keep the goals, decisions, file names, results and open points. Be brief."
+)
+_SUMMARY_HEAD = "[Summary of the earlier conversation]"
+
+
+async def compact(
+    client: ModelClient, context: TurnContext, history: list[StoredMessage], room: int
+) -> list[StoredMessage] | None:
+    """If the history is over `room` tokens, the history with its older part replaced by a stored summary."""
+    sizes = [estimate_tokens([stored.message]) for stored in history]
+    if sum(sizes) <= room:
+        return None
+    cut = _first_kept(history, sizes, room // 3)
+    older, kept = history[:cut], history[cut:]
+    # Summarising a little gains nothing: what is too long is then among the newest, and is clipped.
+    if sum(sizes[:cut]) <= room // 3:
+        return None
+    context.show(activity="compacting the history")
+    summary = f"{_SUMMARY_HEAD}\n{await _summarise(client, context, older, room)}"
+    if not any(stored.turn_id == context.turn.id and stored.message.role == "user" for stored in kept):
+        summary += f"\n\n[The request being worked on]\n{_clip(context.opening, room // 6)}"
+    context.show()
+    return [context.remember(Message("user", summary), covers=older[-1].id), *kept]
+
+
+def fitted(messages: list[Message], room: int) -> list[Message]:
+    """The messages, with the middle cut out of the longest if they are over `room` tokens."""
+    if estimate_tokens(messages) <= room:
+        return messages
+    share = _fair_share([estimate_tokens([message]) for message in messages], room)
+    return [
+        replace(
+            message,
+            content=_clip(message.content, share),
+            tool_calls=tuple(
+                call if estimate_text_tokens(call.arguments) <= share else replace(call, arguments="{}")
+                for call in message.tool_calls
+            ),
+        )
+        for message in messages
+    ]
+
+
+def _first_kept(history: Sequence[StoredMessage], sizes: Sequence[int], tokens: int) -> int:
+    """Where the newest `tokens` begin. A result is never parted from its call."""
+    cut = len(history) - 1
+    tokens -= sizes[cut]
+    while cut > 0 and sizes[cut - 1] <= tokens:
+        cut -= 1
+        tokens -= sizes[cut]
+    starts = [index for index, stored in enumerate(history) if stored.message.role != "tool"]
+    return next((index for index in starts if index >= cut), starts[-1])
+
+
+async def _summarise(
+    client: ModelClient, context: TurnContext, older: Sequence[StoredMessage], room: int
+) -> str:
+    lines = [
+        f"{said.role}: {said.content}"
+        + "".join(f"\n-> {call.name} {call.arguments}" for call in said.tool_calls)
+        for said in (stored.message for stored in older)
+    ]
+    share = max(20, _fair_share([estimate_text_tokens(line) for line in lines], room * 3 // 4))
+    transcript = _clip("\n\n".join(_clip(line, share) for line in lines), room * 3 // 4)
+    try:
+        done = await client.complete(
+            context.turn.model,
+            [Message("system", _SUMMARISE), Message("user", transcript)],
+            on_loss=context.spend,
+            before_retry=context.start_over,
+        )
+    except ModelError as error:
+        if not error.permanent:
+            raise
+        # An excerpt is a poor summary, but the conversation would otherwise be stuck for good.
+        return _clip(transcript, room // 8)
+    context.spend(done.input_tokens, done.output_tokens)
+    return _clip(done.text.strip() or transcript, room // 8)
+
+
+def _fair_share(sizes: Sequence[int], room: int) -> int:
+    """The largest cap on each size that brings their sum within `room`."""
+    for position, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - position)):
+            return share
+        room -= size
+    return max(sizes)
+
+
+def _clip(text: str, tokens: int) -> str:
+    size = estimate_text_tokens(text)
+    if size <= tokens:
+        return text
+    return without_middle(text, max(1, len(text) * tokens // size // 2 - 20))

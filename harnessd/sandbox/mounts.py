@@ -1,0 +1,152 @@
+"""Turns the bounds into bubblewrap's mounts."""
+
+import functools
+import glob
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open_beneath, within
+
+HOME = "/tmp/home"
+# As root, a command could read all of /etc, so it gets only what programs need to start.
+_ETC = (
+    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release"),
+    *("java*", "mime.types", "protocols", "services"),
+)
+_ETC_FOR_NETWORK = (
+    *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
+)
+_MAX_MOUNTS = 500
+
+_Access = Literal["write", "read", "none"]
+
+
+def mount_arguments(
+    bounds: Bounds, descriptors: list[int], *, writable: bool, network: bool, extra: tuple[Path, ...]
+) -> list[str]:
+    """Descriptors that bubblewrap must inherit are added to `descriptors`, which the caller closes."""
+    arguments = [*system_mounts(network), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    arguments += ["--dir", HOME]
+    censored = bounds.censored()
+    # Even without capabilities, root could otherwise write to /proc/sys.
+    sealed = ["/proc"]
+    for path, access in _layout(bounds, writable, censored):
+        if access == "none" and os.path.isdir(path):
+            arguments += ["--tmpfs", path]
+            sealed.append(path)
+        elif access == "none":
+            arguments += ["--ro-bind", "/dev/null", path]
+        else:
+            option = "--bind" if access == "write" else "--ro-bind"
+            if within(path, bounds.root):
+                # By descriptor, as a command already running here could swap the name for a symlink.
+                descriptors.append(_hold(bounds.root, path))
+                arguments += [f"{option}-fd", str(descriptors[-1]), path]
+            else:
+                arguments += [option, path, path]
+    for path, content in censored.items():
+        arguments += ["--ro-bind-data", pass_data(content, descriptors), path]
+    for path in map(str, extra):
+        if not any(within(path, shown) for shown in (bounds.root, *bounds.read_only, *SYSTEM_PATHS, "/etc")):
+            arguments += ["--symlink", os.path.realpath(path), path]
+    for path in (*sealed, "/"):
+        arguments += ["--remount-ro", path]
+    return arguments
+
+
+def pass_data(data: bytes, descriptors: list[int]) -> str:
+    """The argument by which bubblewrap reads `data`."""
+    descriptors.append(descriptor := os.memfd_create("sandbox"))
+    os.pwrite(descriptor, data, 0)
+    return str(descriptor)
+
+
+def _hold(root: str, path: str) -> int:
+    descriptor = open_beneath(root, path, os.O_PATH)
+    if stat.S_ISLNK(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise SandboxUnavailable(f"{path} changed while the sandbox was being set up", "Try again")
+    return descriptor
+
+
+def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple[str, _Access]]:
+    """Each mount after the ones above it."""
+    for path in bounds.read_only:
+        if not os.path.exists(path) or path == "/" or within(path, "/proc"):
+            problem = "cannot be shared" if os.path.exists(path) else "does not exist"
+            raise SandboxUnavailable(f"{path} {problem}", "Take it out of [tools.sandbox] read_only")
+    wanted: dict[str, _Access] = dict.fromkeys(
+        (*bounds.read_only, *filter(os.path.exists, bounds.protected())), "read"
+    )
+    wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets()), "none")
+    wanted[bounds.root] = "write" if writable else "read"
+    granted = (bounds.root, *bounds.read_only)
+
+    layout: dict[str, _Access] = {}
+    for path, access in sorted(wanted.items()):
+        above = _access_above(path, layout)
+        if access == "none":
+            if above != "none" and (cover := _cover(bounds, path)):
+                layout[cover] = access
+        elif access != above and (above != "none" or path in granted):
+            layout[path] = access
+        if len(layout) > _MAX_MOUNTS:
+            mend = "Narrow [tools.sandbox] protected, or work in a folder further down"
+            raise SandboxUnavailable(f"{bounds.root} has over {_MAX_MOUNTS} paths to hide or protect", mend)
+    return sorted((dict.fromkeys(_pins(bounds, layout, pinned), layout[bounds.root]) | layout).items())
+
+
+def _pins(bounds: Bounds, layout: dict[str, _Access], pinned: Iterable[str]) -> set[str]:
+    """A mount point cannot be renamed, but a plain directory above it can. So those become mount points."""
+    kept = (Path(path) for path in (*layout, *bounds.anchored, *pinned) if within(path, bounds.root))
+    steps = {str(step) for path in kept for step in (path, *path.parents)}
+    return {step for step in steps if _access_above(step, layout) == "write" and os.path.exists(step)}
+
+
+def _access_above(path: str, layout: dict[str, _Access]) -> _Access:
+    while path != "/":
+        path = os.path.dirname(path)
+        if path in layout:
+            return layout[path]
+        if path in SYSTEM_PATHS:
+            return "read"
+    return "none"
+
+
+def _cover(bounds: Bounds, path: str) -> str | None:
+    """What to mount over so as to hide `path`, if anything."""
+    if not within(path, bounds.root):
+        return path if os.path.exists(path) else None
+    try:
+        os.stat(path)
+    except PermissionError:
+        # A command may have locked a directory on the way, to unlock it once we have passed it by.
+        return next(str(above) for above in Path(path).parents if os.path.exists(above))
+    except FileNotFoundError:
+        # The agent must not get to create what the harness will read.
+        if path in bounds.needed_files:
+            os.close(open_beneath(bounds.root, os.path.dirname(path), os.O_PATH, make=0o700))
+            os.close(open_beneath(bounds.root, path, os.O_CREAT | os.O_EXCL))
+        elif path in bounds.needed_directories:
+            os.close(open_beneath(bounds.root, path, os.O_PATH, make=0o700))
+        else:
+            return None
+    return path
+
+
+@functools.cache
+def system_mounts(network: bool) -> list[str]:
+    arguments = []
+    for path in SYSTEM_PATHS:
+        if os.path.islink(path):
+            arguments += ["--symlink", os.readlink(path), path]
+        elif os.path.isdir(path):
+            arguments += ["--ro-bind", path, path]
+    for pattern in _ETC + _ETC_FOR_NETWORK if network else _ETC:
+        for path in glob.glob(f"/etc/{pattern}"):
+            arguments += ["--ro-bind-try", path, path]
+    return arguments
