@@ -12,12 +12,12 @@ from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import Service
 from harnessd.store import open_database
 from harnessd.store.fake import FakeStore
-from harnessd.telegram_fake.api import Api
 from harnessd.telegram_fake.control import TelegramFakeInterface
-from harnessd.telegram_fake.http import HttpServer
-from harnessd.telegram_fake.storage import Storage
-from harnessd.telegram_fake.webhooks import Courier
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.server.api import Api
+from harnessd.telegram_fake.server.http import HttpServer
+from harnessd.telegram_fake.server.webhooks import Courier
+from harnessd.telegram_fake.state.storage import Storage
+from harnessd.telegram_fake.state.world import World
 
 FILES_DIRECTORY = "telegram-files"
 # A request leaves little garbage, and the default of 700 would walk every parked poll again and again.

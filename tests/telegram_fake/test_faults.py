@@ -2,7 +2,7 @@ import pytest
 
 from harnessd.ctl.client import Refused
 from harnessd.telegram_fake.errors import TooManyRequests
-from harnessd.telegram_fake.flood import FloodControl
+from harnessd.telegram_fake.state.flood import FloodControl
 from tests.support import wait_until
 from tests.telegram_fake.driver import CHAT
 

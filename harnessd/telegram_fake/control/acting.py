@@ -6,12 +6,12 @@ from asyncvarlink import varlinkmethod
 
 from harnessd.telegram_fake.control.base import ControlCalls, Sent, sent_by
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.multipart import Upload
-from harnessd.telegram_fake.objects import Message
-from harnessd.telegram_fake.records import Post
+from harnessd.telegram_fake.state.objects import Message
+from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user import groups, pressing, writing
 from harnessd.telegram_fake.user.seat import Seat, Who
 from harnessd.telegram_fake.user.writing import say
+from harnessd.telegram_fake.wire.multipart import Upload
 
 
 class Acting(ControlCalls):

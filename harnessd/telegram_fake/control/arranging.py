@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import msgspec
 from asyncvarlink import varlinkmethod
 
-from harnessd.telegram_fake import faults
 from harnessd.telegram_fake.control.base import ControlCalls
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.records import Fault
-from harnessd.telegram_fake.tokens import read_token
+from harnessd.telegram_fake.server import faults
+from harnessd.telegram_fake.state.records import Fault
 from harnessd.telegram_fake.user.groups import checked_username
 from harnessd.telegram_fake.user.seat import Who
+from harnessd.telegram_fake.wire.tokens import read_token
 
 # Keeps dates within 32 bits.
 MAX_CLOCK_OFFSET_SECONDS = 5 * 366 * 86_400

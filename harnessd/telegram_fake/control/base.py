@@ -7,10 +7,10 @@ from typing import TypedDict
 
 from harnessd.telegram_fake.errors import ApiError, Impossible
 from harnessd.telegram_fake.markup import MarkupError
-from harnessd.telegram_fake.records import Post
-from harnessd.telegram_fake.storage import Batch
+from harnessd.telegram_fake.state.records import Post
+from harnessd.telegram_fake.state.storage import Batch
+from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Seat, Who
-from harnessd.telegram_fake.world import World
 from harnessd.waiting import wait_at_most
 
 

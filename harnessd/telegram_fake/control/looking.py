@@ -13,9 +13,9 @@ from harnessd.errors import HarnessError
 from harnessd.store.fake import CallFilter
 from harnessd.telegram_fake.control.base import ControlCalls, next_change
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.records import Bot, Chat, Post, Query
-from harnessd.telegram_fake.storage import Batch
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.records import Bot, Chat, Post, Query
+from harnessd.telegram_fake.state.storage import Batch
 from harnessd.telegram_fake.user import views
 from harnessd.telegram_fake.user.seat import Who
 

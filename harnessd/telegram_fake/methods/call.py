@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
 from harnessd.telegram_fake.markup import leading_integer
-from harnessd.telegram_fake.objects import User
-from harnessd.telegram_fake.records import Bot, Chat, Member, Post
-from harnessd.telegram_fake.rights import may, standing
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.rules.rights import may, standing
+from harnessd.telegram_fake.state.objects import User
+from harnessd.telegram_fake.state.records import Bot, Chat, Member, Post
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.arguments import Params
 
 Access = Literal["read", "edit", "write"]
 

@@ -4,15 +4,15 @@ import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import clean_string
-from harnessd.telegram_fake.media import photo_sizes, store_upload
-from harnessd.telegram_fake.membership import leave
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.media import find_source
 from harnessd.telegram_fake.methods.members import read_permissions
-from harnessd.telegram_fake.objects import CONTENT_KINDS, JsonObject, Message, present
-from harnessd.telegram_fake.posting import pin, publish
-from harnessd.telegram_fake.records import Chat
-from harnessd.telegram_fake.rights import permissions_json
+from harnessd.telegram_fake.rules.media import photo_sizes, store_upload
+from harnessd.telegram_fake.rules.membership import leave
+from harnessd.telegram_fake.rules.posting import pin, publish
+from harnessd.telegram_fake.rules.rights import permissions_json
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, JsonObject, Message, present
+from harnessd.telegram_fake.state.records import Chat
 
 MAX_TITLE_CHARACTERS = 128
 MAX_DESCRIPTION_CHARACTERS = 255

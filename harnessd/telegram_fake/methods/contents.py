@@ -3,11 +3,11 @@
 import math
 from contextlib import suppress
 
-from harnessd.telegram_fake.arguments import INT32_MAX, Arguments, Fields
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import Formatted, clean_string, finish, parse
-from harnessd.telegram_fake.objects import JsonObject, Message, present
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.arguments import INT32_MAX, Arguments, Fields
 
 MAX_TEXT_CHARACTERS = 4096
 MAX_CAPTION_CHARACTERS = 1024

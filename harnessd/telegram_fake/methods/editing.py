@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from harnessd.telegram_fake.arguments import INT32_MAX, Params, array_of
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.inbox import DAY_SECONDS
-from harnessd.telegram_fake.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.media import read_input_media
 from harnessd.telegram_fake.methods.sending import refuse_unemulated
-from harnessd.telegram_fake.objects import CAPTIONED_KINDS, CONTENT_KINDS, Message
-from harnessd.telegram_fake.posting import retract, revise
-from harnessd.telegram_fake.records import Chat, InlineMessage, Keyboard, Post
+from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
+from harnessd.telegram_fake.rules.posting import retract, revise
+from harnessd.telegram_fake.state.inbox import DAY_SECONDS
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, Message
+from harnessd.telegram_fake.state.records import Chat, InlineMessage, Keyboard, Post
+from harnessd.telegram_fake.wire.arguments import INT32_MAX, Params, array_of
 
 DELETABLE_SECONDS = 2 * DAY_SECONDS
 MAX_MESSAGE_IDS = 100

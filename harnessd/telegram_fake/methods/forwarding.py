@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
-from harnessd.telegram_fake.dice import roll
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.methods.editing import read_message_ids
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
-from harnessd.telegram_fake.objects import CAPTIONED_KINDS, CONTENT_KINDS, JsonObject, Message
-from harnessd.telegram_fake.polls import start_poll
-from harnessd.telegram_fake.posting import forwarded, new_id
-from harnessd.telegram_fake.records import Chat, Post
+from harnessd.telegram_fake.rules.dice import roll
+from harnessd.telegram_fake.rules.polls import start_poll
+from harnessd.telegram_fake.rules.posting import forwarded, new_id
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, JsonObject, Message
+from harnessd.telegram_fake.state.records import Chat, Post
 
 
 @method("forwardMessage")

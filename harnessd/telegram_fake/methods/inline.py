@@ -1,15 +1,15 @@
 """Answering inline queries."""
 
-from harnessd.telegram_fake.arguments import Fields, array_of
 from harnessd.telegram_fake.errors import BadRequest, NotEmulated, parsing
-from harnessd.telegram_fake.keyboards import inline_markup, parse_keyboard
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.media import InputMedia
 from harnessd.telegram_fake.methods.payments import read_invoice
-from harnessd.telegram_fake.objects import Message, present
-from harnessd.telegram_fake.queries import open_query, settle
-from harnessd.telegram_fake.records import InlineResult, Invoice
+from harnessd.telegram_fake.rules.keyboards import inline_markup, parse_keyboard
+from harnessd.telegram_fake.rules.queries import open_query, settle
+from harnessd.telegram_fake.state.objects import Message, present
+from harnessd.telegram_fake.state.records import InlineResult, Invoice
+from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 MAX_RESULTS = 50
 MAX_ID_BYTES = 64

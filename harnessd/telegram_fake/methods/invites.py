@@ -4,10 +4,10 @@ import secrets
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import clean_string
-from harnessd.telegram_fake.membership import admit, invite_link_json
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.objects import JsonObject, User
-from harnessd.telegram_fake.records import Chat, InviteLink, Username
+from harnessd.telegram_fake.rules.membership import admit, invite_link_json
+from harnessd.telegram_fake.state.objects import JsonObject, User
+from harnessd.telegram_fake.state.records import Chat, InviteLink, Username
 
 MAX_NAME_CHARACTERS = 32
 MAX_MEMBER_LIMIT = 99_999

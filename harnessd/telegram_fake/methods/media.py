@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 
-from harnessd.telegram_fake.arguments import Arguments, Fields, array_of
 from harnessd.telegram_fake.errors import BadRequest, NotEmulated, parsing
-from harnessd.telegram_fake.files import download_path, identifiers, size_index_of
 from harnessd.telegram_fake.markup import Formatted, InvalidLink, MarkupError, check_link, clean_string
-from harnessd.telegram_fake.media import media_content, store_upload
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
-from harnessd.telegram_fake.multipart import Upload
-from harnessd.telegram_fake.objects import CAPTIONED_KINDS, FILE_KINDS, JsonObject, Message, present
-from harnessd.telegram_fake.posting import new_id
-from harnessd.telegram_fake.records import Chat, File
+from harnessd.telegram_fake.rules.media import media_content, store_upload
+from harnessd.telegram_fake.rules.posting import new_id
+from harnessd.telegram_fake.state.files import download_path, identifiers, size_index_of
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, FILE_KINDS, JsonObject, Message, present
+from harnessd.telegram_fake.state.records import Chat, File
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
+from harnessd.telegram_fake.wire.multipart import Upload
 
 MAX_ALBUM_ITEMS = 10
 MAX_DOWNLOAD_BYTES = 20 << 20

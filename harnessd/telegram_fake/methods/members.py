@@ -2,15 +2,15 @@
 
 import msgspec
 
-from harnessd.telegram_fake.arguments import Fields, Params
 from harnessd.telegram_fake.errors import BadRequest, parsing
-from harnessd.telegram_fake.inbox import DAY_SECONDS
 from harnessd.telegram_fake.markup import clean_string
-from harnessd.telegram_fake.membership import change_member
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.objects import JsonObject, User
-from harnessd.telegram_fake.records import Chat, Member
-from harnessd.telegram_fake.rights import ADMIN_RIGHTS, MEDIA_PERMISSIONS, PERMISSIONS, member_json
+from harnessd.telegram_fake.rules.membership import change_member
+from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, MEDIA_PERMISSIONS, PERMISSIONS, member_json
+from harnessd.telegram_fake.state.inbox import DAY_SECONDS
+from harnessd.telegram_fake.state.objects import JsonObject, User
+from harnessd.telegram_fake.state.records import Chat, Member
+from harnessd.telegram_fake.wire.arguments import Fields, Params
 
 MAX_TITLE_CHARACTERS = 16
 # A ban or restriction for less or more than this is for ever.

@@ -1,16 +1,16 @@
 """Sending text and simple content; chat actions and drafts; reactions and callback answers."""
 
-from harnessd.telegram_fake.arguments import Fields, array_of
-from harnessd.telegram_fake.dice import roll
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import clean_string, finish
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import find_target, find_topic, refuse_unemulated, send
-from harnessd.telegram_fake.objects import JsonObject, Message
-from harnessd.telegram_fake.queries import open_query, settle
-from harnessd.telegram_fake.reactions import emoji_reaction
-from harnessd.telegram_fake.records import Chat, Draft
+from harnessd.telegram_fake.rules.dice import roll
+from harnessd.telegram_fake.rules.queries import open_query, settle
+from harnessd.telegram_fake.rules.reactions import emoji_reaction
+from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.records import Chat, Draft
+from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 ACTION_SECONDS = 5
 DRAFT_SECONDS = 30

@@ -3,15 +3,15 @@
 import re
 import secrets
 
-from harnessd.telegram_fake import checkout
-from harnessd.telegram_fake.arguments import Arguments, Fields, array_of
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
-from harnessd.telegram_fake.objects import JsonObject, Message
-from harnessd.telegram_fake.queries import open_query
-from harnessd.telegram_fake.records import Charge, Invoice, InvoiceLink, Keyboard
+from harnessd.telegram_fake.rules import checkout
+from harnessd.telegram_fake.rules.queries import open_query
+from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.records import Charge, Invoice, InvoiceLink, Keyboard
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
 
 MAX_PAYLOAD_BYTES = 128
 MAX_AMOUNT = 999_999_999_999

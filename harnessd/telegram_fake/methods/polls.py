@@ -1,15 +1,15 @@
 """Sending and stopping polls."""
 
-from harnessd.telegram_fake.arguments import Arguments, Fields, Params, array_of
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.markup import Formatted, finish
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, read_markup
 from harnessd.telegram_fake.methods.editing import can_edit
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
-from harnessd.telegram_fake.objects import JsonObject, Message, present
-from harnessd.telegram_fake.polls import poll_of, recount, start_poll
+from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
+from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll
+from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params, array_of
 
 MAX_QUESTION_CHARACTERS = 300
 MAX_OPTION_CHARACTERS = 100

@@ -5,13 +5,13 @@ from functools import partial
 
 import msgspec
 
-from harnessd.telegram_fake.arguments import Fields, array_of
 from harnessd.telegram_fake.errors import BadRequest, parsing
-from harnessd.telegram_fake.keyboards import checked_url
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.rights import ADMIN_RIGHTS, rights_json
+from harnessd.telegram_fake.rules.keyboards import checked_url
+from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, rights_json
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 MAX_COMMANDS = 100
 _COMMAND = re.compile(r"[a-z0-9_]+")

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from harnessd.telegram_fake.arguments import Fields, Params
 from harnessd.telegram_fake.errors import BadRequest, NotEmulated
-from harnessd.telegram_fake.keyboards import check_keyboard, read_keyboard
 from harnessd.telegram_fake.markup import Formatted, utf16_length
 from harnessd.telegram_fake.methods.call import Call
 from harnessd.telegram_fake.methods.contents import read_markup
-from harnessd.telegram_fake.objects import JsonObject, Message
-from harnessd.telegram_fake.polls import track
-from harnessd.telegram_fake.posting import GENERAL_TOPIC, origin_of, publish, show_keyboard, thread
-from harnessd.telegram_fake.records import Chat, Keyboard, Post
-from harnessd.telegram_fake.rights import NEEDED_TO_SEND
+from harnessd.telegram_fake.rules.keyboards import check_keyboard, read_keyboard
+from harnessd.telegram_fake.rules.polls import track
+from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, origin_of, publish, show_keyboard, thread
+from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
+from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
+from harnessd.telegram_fake.wire.arguments import Fields, Params
 
 MAX_QUOTE_CHARACTERS = 1024
 _REPLY_ARGUMENTS = frozenset({"reply_parameters", "reply_to_message_id"})

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.forums import ICON_COLORS, open_topic, topic_name
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.chats import unpin
-from harnessd.telegram_fake.objects import JsonObject, Message
-from harnessd.telegram_fake.posting import GENERAL_TOPIC, publish, retract, thread
-from harnessd.telegram_fake.records import Chat, Post, Topic
+from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish, retract, thread
+from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.records import Chat, Post, Topic
 
 _UNCHANGED = "TOPIC_NOT_MODIFIED"
 _CANNOT_TOGGLE = "not enough rights to close or open the topic"

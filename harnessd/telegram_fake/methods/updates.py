@@ -11,11 +11,11 @@ import msgspec
 
 from harnessd.config.fake import TelegramFake
 from harnessd.telegram_fake.errors import ApiError, BadRequest
-from harnessd.telegram_fake.inbox import UPDATE_TYPES, Update
 from harnessd.telegram_fake.markup import HttpUrl, InvalidLink, parse_http_url
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.objects import JsonObject, present
-from harnessd.telegram_fake.records import Webhook
+from harnessd.telegram_fake.state.inbox import UPDATE_TYPES, Update
+from harnessd.telegram_fake.state.objects import JsonObject, present
+from harnessd.telegram_fake.state.records import Webhook
 
 MAX_POLL_SECONDS = 50
 MAX_SECRET_BYTES = 256

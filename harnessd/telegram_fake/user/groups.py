@@ -5,12 +5,13 @@ from typing import cast, get_args
 
 import msgspec
 
-from harnessd.telegram_fake import membership
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.forums import ICON_COLORS, open_topic, topic_name
-from harnessd.telegram_fake.objects import Message, User
-from harnessd.telegram_fake.posting import GENERAL_TOPIC, publish
-from harnessd.telegram_fake.records import (
+from harnessd.telegram_fake.rules import membership
+from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish
+from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, PERMISSIONS, member_json, standing
+from harnessd.telegram_fake.state.objects import Message, User
+from harnessd.telegram_fake.state.records import (
     SUPERGROUP_IDS,
     Bot,
     Chat,
@@ -20,9 +21,8 @@ from harnessd.telegram_fake.records import (
     Topic,
     Username,
 )
-from harnessd.telegram_fake.rights import ADMIN_RIGHTS, PERMISSIONS, member_json, standing
+from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Seat, Who, new_group
-from harnessd.telegram_fake.world import World
 
 CHAT_TYPES = ("group", "supergroup", "channel", "forum")
 _USERNAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{2,31}")

@@ -5,13 +5,13 @@ import secrets
 
 import msgspec
 
-from harnessd.telegram_fake import checkout
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.keyboards import shown_buttons
-from harnessd.telegram_fake.objects import JsonObject, Message
-from harnessd.telegram_fake.posting import keyboard_for, new_id
-from harnessd.telegram_fake.queries import ask
-from harnessd.telegram_fake.records import InlineMessage, InvoiceLink, Place, Post, Query
+from harnessd.telegram_fake.rules import checkout
+from harnessd.telegram_fake.rules.keyboards import shown_buttons
+from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
+from harnessd.telegram_fake.rules.queries import ask
+from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.objects import ChatRef, User
-from harnessd.telegram_fake.posting import GENERAL_TOPIC
-from harnessd.telegram_fake.records import (
+from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
+from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND, PERMISSIONS, may, standing
+from harnessd.telegram_fake.state.objects import ChatRef, User
+from harnessd.telegram_fake.state.records import (
     DEFAULT_USER,
     SUPERGROUP_IDS,
     Bot,
@@ -14,9 +15,8 @@ from harnessd.telegram_fake.records import (
     Member,
     Post,
 )
-from harnessd.telegram_fake.rights import NEEDED_TO_SEND, PERMISSIONS, may, standing
-from harnessd.telegram_fake.tokens import BOT_IDS
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.tokens import BOT_IDS
 
 _LARGEST_ID = 1 << 52
 

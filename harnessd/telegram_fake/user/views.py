@@ -5,14 +5,14 @@ from itertools import islice
 import msgspec
 
 from harnessd.store.fake import CallRow
-from harnessd.telegram_fake.keyboards import shown_buttons
-from harnessd.telegram_fake.objects import CONTENT_KINDS, ChatRef, JsonObject
-from harnessd.telegram_fake.posting import keyboard_for
-from harnessd.telegram_fake.reactions import tally
-from harnessd.telegram_fake.records import Bot, Chat, Post
-from harnessd.telegram_fake.rights import standing
+from harnessd.telegram_fake.rules.keyboards import shown_buttons
+from harnessd.telegram_fake.rules.posting import keyboard_for
+from harnessd.telegram_fake.rules.reactions import tally
+from harnessd.telegram_fake.rules.rights import standing
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ChatRef, JsonObject
+from harnessd.telegram_fake.state.records import Bot, Chat, Post
+from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Who
-from harnessd.telegram_fake.world import World
 
 
 def call_view(row: CallRow) -> JsonObject:

@@ -1,17 +1,17 @@
 """A user writes, edits, sends files, forwards, reacts and votes."""
 
-from harnessd.telegram_fake import posting
-from harnessd.telegram_fake.dice import FACES, roll
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
-from harnessd.telegram_fake.media import media_content, store_upload
 from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, MAX_TEXT_CHARACTERS, is_on_earth
-from harnessd.telegram_fake.multipart import Upload
-from harnessd.telegram_fake.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, Message
-from harnessd.telegram_fake.polls import poll_of, recount, track
-from harnessd.telegram_fake.reactions import emoji_reaction, tally
-from harnessd.telegram_fake.records import Post
+from harnessd.telegram_fake.rules import posting
+from harnessd.telegram_fake.rules.dice import FACES, roll
+from harnessd.telegram_fake.rules.media import media_content, store_upload
+from harnessd.telegram_fake.rules.polls import poll_of, recount, track
+from harnessd.telegram_fake.rules.reactions import emoji_reaction, tally
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, Message
+from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user.seat import Seat, Who
+from harnessd.telegram_fake.wire.multipart import Upload
 
 
 def say(

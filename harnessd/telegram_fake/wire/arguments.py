@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.lenient_json import decode_json, spellings
 from harnessd.telegram_fake.markup import leading_integer
-from harnessd.telegram_fake.multipart import Upload
-from harnessd.telegram_fake.objects import JsonObject
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.wire.lenient_json import decode_json, spellings
+from harnessd.telegram_fake.wire.multipart import Upload
 
 _DECIMAL_PREFIX = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 INT32_MAX = 2**31 - 1

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from harnessd.telegram_fake.errors import ApiError
-from harnessd.telegram_fake.records import Bot
-from harnessd.telegram_fake.storage import Storage
+from harnessd.telegram_fake.state.records import Bot
+from harnessd.telegram_fake.state.storage import Storage
 
 DAY_SECONDS = 86_400
 MAX_PENDING = 100_000

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.telegram_fake.api import Api
 from harnessd.telegram_fake.errors import ApiError
-from harnessd.telegram_fake.inbox import Update
 from harnessd.telegram_fake.markup import parse_http_url
 from harnessd.telegram_fake.methods.updates import may_reach
-from harnessd.telegram_fake.records import Bot, Webhook
-from harnessd.telegram_fake.request import read_params
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.server.api import Api
+from harnessd.telegram_fake.state.inbox import Update
+from harnessd.telegram_fake.state.records import Bot, Webhook
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.request import read_params
 
 if TYPE_CHECKING:
-    from harnessd.telegram_fake.webhook_client import Response
+    from harnessd.telegram_fake.server.webhook_client import Response
 
 _LONGEST_DELAY_SECONDS = (60, 120)
 _STOP_SECONDS = 3
@@ -30,7 +30,7 @@ class Route:
 
     def __init__(self, world: World, api: Api, bot_id: int, webhook: Webhook) -> None:
         # Importing the HTTP client takes as long as the rest of the start, and most bots poll.
-        from harnessd.telegram_fake.webhook_client import WebhookClient
+        from harnessd.telegram_fake.server.webhook_client import WebhookClient
 
         self._world = world
         self._api = api

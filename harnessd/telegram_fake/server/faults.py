@@ -5,10 +5,10 @@ from http import HTTPStatus
 import msgspec
 
 from harnessd.telegram_fake.errors import ApiError, Impossible, TooManyRequests
-from harnessd.telegram_fake.lenient_json import decode_json
 from harnessd.telegram_fake.methods import METHODS, Call
-from harnessd.telegram_fake.records import Fault
-from harnessd.telegram_fake.storage import Storage
+from harnessd.telegram_fake.state.records import Fault
+from harnessd.telegram_fake.state.storage import Storage
+from harnessd.telegram_fake.wire.lenient_json import decode_json
 
 ANY_METHOD = "*"
 MAX_DELAY_MS = 3_600_000

@@ -1,9 +1,9 @@
 """Taps, inline queries and checkouts: a user asks, and the bot has one chance to answer."""
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.records import Bot, Query
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.records import Bot, Query
+from harnessd.telegram_fake.state.world import World
 
 
 def ask(world: World, query: Query, fields: JsonObject) -> str:

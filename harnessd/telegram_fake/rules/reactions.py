@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.records import Post
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.records import Post
 
 _EMOJI = (
     "❤ 👍 👎 🔥 🥰 👏 😁 🤔 🤯 😱 🤬 😢 🎉 🤩 🤮 💩 🙏 👌 🕊 🤡 🥱 🥴 😍 🐳 ❤\u200d🔥 🌚 🌭 "

@@ -16,10 +16,10 @@ from urllib.parse import quote_from_bytes
 
 import httptools
 
-from harnessd.telegram_fake.api import DROPPED, Peer, Reply
 from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
-from harnessd.telegram_fake.multipart import Body
-from harnessd.telegram_fake.request import MAX_ARGUMENT_BYTES, MAX_BODY_BYTES
+from harnessd.telegram_fake.server.api import DROPPED, Peer, Reply
+from harnessd.telegram_fake.wire.multipart import Body
+from harnessd.telegram_fake.wire.request import MAX_ARGUMENT_BYTES, MAX_BODY_BYTES
 
 MAX_HEAD_BYTES = 256 * 1024
 _DOWNLOAD_CHUNK_BYTES = 256 * 1024

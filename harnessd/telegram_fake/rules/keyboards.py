@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from harnessd.telegram_fake.arguments import Fields, Params
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, linked_user_id
-from harnessd.telegram_fake.objects import JsonObject, Message, present
-from harnessd.telegram_fake.records import Keyboard
+from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.records import Keyboard
+from harnessd.telegram_fake.wire.arguments import Fields, Params
 
 MAX_ROW_BUTTONS = 12
 MAX_BUTTONS = 300

@@ -8,16 +8,16 @@ import msgspec
 
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.telegram_fake import faults
-from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import ApiError, BadRequest, NotEmulated
 from harnessd.telegram_fake.markup import MarkupError
 from harnessd.telegram_fake.methods import METHODS, Call, Method
-from harnessd.telegram_fake.objects import present
-from harnessd.telegram_fake.records import Bot, Fault
-from harnessd.telegram_fake.timeline import Timeline, message_id_in
-from harnessd.telegram_fake.tokens import Token
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.server import faults
+from harnessd.telegram_fake.server.timeline import Timeline, message_id_in
+from harnessd.telegram_fake.state.objects import present
+from harnessd.telegram_fake.state.records import Bot, Fault
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.arguments import Params
+from harnessd.telegram_fake.wire.tokens import Token
 
 DROPPED = 0  # the status of a call that gets no answer
 INTERNAL_ERROR = ApiError(500, "Internal Server Error: a fault in the fake; its log has the cause")

@@ -1,10 +1,10 @@
 """Joining, leaving, promotion and bans, with the messages and updates that follow."""
 
-from harnessd.telegram_fake.objects import JsonObject, Message, User, present
-from harnessd.telegram_fake.posting import publish
-from harnessd.telegram_fake.records import Bot, Chat, Member
-from harnessd.telegram_fake.rights import member_json, standing
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.rules.posting import publish
+from harnessd.telegram_fake.rules.rights import member_json, standing
+from harnessd.telegram_fake.state.objects import JsonObject, Message, User, present
+from harnessd.telegram_fake.state.records import Bot, Chat, Member
+from harnessd.telegram_fake.state.world import World
 
 
 def change_member(

@@ -1,9 +1,9 @@
 """A poll's votes, and what each message that carries it shows."""
 
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.posting import new_id
-from harnessd.telegram_fake.records import Chat, Place, Poll, Post
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.rules.posting import new_id
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.records import Chat, Place, Poll, Post
+from harnessd.telegram_fake.state.world import World
 
 
 def poll_of(world: World, post: Post) -> Poll | None:

@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterable
 
 from harnessd.telegram_fake.markup import Entity
-from harnessd.telegram_fake.objects import CONTENT_KINDS, JsonObject, Message, User
-from harnessd.telegram_fake.records import Bot, Chat, Keyboard, Post
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, JsonObject, Message, User
+from harnessd.telegram_fake.state.records import Bot, Chat, Keyboard, Post
+from harnessd.telegram_fake.state.world import World
 
 GENERAL_TOPIC = 1
 EVERYBODY = 0

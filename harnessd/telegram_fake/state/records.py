@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from harnessd.telegram_fake.markup import Entity
-from harnessd.telegram_fake.objects import ChatRef, JsonObject, Message, User
+from harnessd.telegram_fake.state.objects import ChatRef, JsonObject, Message, User
 
 DEFAULT_USER = 1000
 # Stands in for the first bot until that has called.

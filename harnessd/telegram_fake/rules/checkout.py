@@ -2,11 +2,11 @@
 
 import secrets
 
-from harnessd.telegram_fake.objects import JsonObject, Message, present
-from harnessd.telegram_fake.posting import new_id, publish
-from harnessd.telegram_fake.queries import ask, settle
-from harnessd.telegram_fake.records import Charge, Invoice, Place, Query
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.rules.posting import new_id, publish
+from harnessd.telegram_fake.rules.queries import ask, settle
+from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.records import Charge, Invoice, Place, Query
+from harnessd.telegram_fake.state.world import World
 
 STARS = "XTR"
 PHONE_NUMBER = "15555550100"  # every user's

@@ -5,12 +5,12 @@ import time
 import msgspec
 
 from harnessd.telegram_fake.errors import ApiError
-from harnessd.telegram_fake.faults import label
 from harnessd.telegram_fake.methods import Call
-from harnessd.telegram_fake.objects import Message
-from harnessd.telegram_fake.records import Fault
-from harnessd.telegram_fake.storage import Storage
-from harnessd.telegram_fake.tokens import HIDDEN, Token
+from harnessd.telegram_fake.server.faults import label
+from harnessd.telegram_fake.state.objects import Message
+from harnessd.telegram_fake.state.records import Fault
+from harnessd.telegram_fake.state.storage import Storage
+from harnessd.telegram_fake.wire.tokens import HIDDEN, Token
 
 _SECRET_ARGUMENTS = frozenset({"secret_token", "provider_token"})
 _POLL = "getUpdates"  # on record only when refused, and never counted as a call

@@ -9,13 +9,13 @@ from urllib.parse import unquote_to_bytes
 
 from harnessd.service import log
 from harnessd.service.lifecycle import STOP_SECONDS
-from harnessd.telegram_fake.api import INTERNAL_ERROR, Api, refusal
-from harnessd.telegram_fake.connection import Connection, Request
 from harnessd.telegram_fake.errors import ApiError
 from harnessd.telegram_fake.methods.media import MAX_DOWNLOAD_BYTES
-from harnessd.telegram_fake.request import decompress, read_params
-from harnessd.telegram_fake.tokens import read_token
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.server.api import INTERNAL_ERROR, Api, refusal
+from harnessd.telegram_fake.server.connection import Connection, Request
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.wire.request import decompress, read_params
+from harnessd.telegram_fake.wire.tokens import read_token
 
 # Longer than clients keep idle connections, so that none is closed just as it is reused.
 _IDLE_SECONDS = 500

@@ -1,10 +1,10 @@
 """Opening a topic, which bots and users do alike."""
 
 from harnessd.telegram_fake.markup import clean_string
-from harnessd.telegram_fake.objects import JsonObject, Message, User, present
-from harnessd.telegram_fake.posting import publish
-from harnessd.telegram_fake.records import Chat, Topic
-from harnessd.telegram_fake.world import World
+from harnessd.telegram_fake.rules.posting import publish
+from harnessd.telegram_fake.state.objects import JsonObject, Message, User, present
+from harnessd.telegram_fake.state.records import Chat, Topic
+from harnessd.telegram_fake.state.world import World
 
 MAX_NAME_CHARACTERS = 128
 ICON_COLORS = (0x6FB9F0, 0xFFD67E, 0xCB86DB, 0x8EEE98, 0xFF93B2, 0xFB6F5F)

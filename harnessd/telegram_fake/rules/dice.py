@@ -2,7 +2,7 @@
 
 import random
 
-from harnessd.telegram_fake.objects import JsonObject
+from harnessd.telegram_fake.state.objects import JsonObject
 
 DEFAULT_DICE = "🎲"
 FACES = {DEFAULT_DICE: 6, "🎯": 6, "🎳": 6, "🏀": 5, "⚽": 5, "🎰": 64}

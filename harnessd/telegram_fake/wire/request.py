@@ -9,11 +9,11 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from harnessd.telegram_fake.arguments import Params
 from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
-from harnessd.telegram_fake.lenient_json import decode_ordinary, readable_members
-from harnessd.telegram_fake.multipart import MAX_ARGUMENTS, Body, Upload, split_parts
-from harnessd.telegram_fake.objects import JsonObject
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.wire.arguments import Params
+from harnessd.telegram_fake.wire.lenient_json import decode_ordinary, readable_members
+from harnessd.telegram_fake.wire.multipart import MAX_ARGUMENTS, Body, Upload, split_parts
 from harnessd.text import well_formed
 
 MAX_ARGUMENT_BYTES = 1 << 20

@@ -5,11 +5,11 @@ import re
 import struct
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.files import Files, identifiers
 from harnessd.telegram_fake.markup import clean_string
-from harnessd.telegram_fake.multipart import Upload
-from harnessd.telegram_fake.objects import JsonObject, Message, present
-from harnessd.telegram_fake.records import File
+from harnessd.telegram_fake.state.files import Files, identifiers
+from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.records import File
+from harnessd.telegram_fake.wire.multipart import Upload
 
 MAX_PHOTO_BYTES = 10 << 20
 MAX_PHOTO_PERIMETER = 10_000

@@ -8,10 +8,10 @@ import shutil
 from pathlib import Path
 
 from harnessd.errors import StoreUnavailable
-from harnessd.telegram_fake.multipart import windows
-from harnessd.telegram_fake.objects import JsonObject
-from harnessd.telegram_fake.records import File
-from harnessd.telegram_fake.storage import Batch, Storage
+from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.records import File
+from harnessd.telegram_fake.state.storage import Batch, Storage
+from harnessd.telegram_fake.wire.multipart import windows
 
 # What even an empty file takes on disk.
 _LEAST_BYTES = 4096

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import httpx2
 
 from harnessd.telegram_fake.markup import leading_integer, parse_http_url
-from harnessd.telegram_fake.records import Webhook
-from harnessd.telegram_fake.request import MAX_BODY_BYTES
+from harnessd.telegram_fake.state.records import Webhook
+from harnessd.telegram_fake.wire.request import MAX_BODY_BYTES
 
 TIMEOUT_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600

@@ -17,8 +17,8 @@ from harnessd.config.fake import TelegramFake
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.store.fake import CallFilter, CallRow, Dropped, FakeStore, MessageRow, UpdateRow
-from harnessd.telegram_fake.arguments import INT32_MAX
-from harnessd.telegram_fake.records import Chat, Ledger, Post, Record
+from harnessd.telegram_fake.state.records import Chat, Ledger, Post, Record
+from harnessd.telegram_fake.wire.arguments import INT32_MAX
 
 CACHED_RECORDS = 4096
 CACHED_POSTS = 256

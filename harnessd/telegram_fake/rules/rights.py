@@ -1,7 +1,7 @@
 """Who may do what in a group or a channel."""
 
-from harnessd.telegram_fake.objects import JsonObject, User, present
-from harnessd.telegram_fake.records import Chat, Member
+from harnessd.telegram_fake.state.objects import JsonObject, User, present
+from harnessd.telegram_fake.state.records import Chat, Member
 
 _EVERYWHERE = (
     "can_manage_chat",

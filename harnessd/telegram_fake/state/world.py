@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from harnessd.config.fake import TelegramFake
-from harnessd.telegram_fake.files import Files
-from harnessd.telegram_fake.flood import FloodControl
-from harnessd.telegram_fake.inbox import Inboxes
-from harnessd.telegram_fake.objects import ChatRef, JsonObject, User
-from harnessd.telegram_fake.records import (
+from harnessd.telegram_fake.state.files import Files
+from harnessd.telegram_fake.state.flood import FloodControl
+from harnessd.telegram_fake.state.inbox import Inboxes
+from harnessd.telegram_fake.state.objects import ChatRef, JsonObject, User
+from harnessd.telegram_fake.state.records import (
     AWAITED_BOT,
     DEFAULT_USER,
     Bot,
@@ -25,7 +25,7 @@ from harnessd.telegram_fake.records import (
     Profile,
     Username,
 )
-from harnessd.telegram_fake.storage import Storage
+from harnessd.telegram_fake.state.storage import Storage
 from harnessd.waiting import wait_at_most
 
 _FIRST_UPDATE_IDS = (2_000_000, 1_000_000_000)

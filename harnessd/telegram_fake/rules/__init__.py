@@ -1,0 +1,1 @@
+"""How Telegram behaves, whether a bot or a user acts: posting, membership, polls, payments."""

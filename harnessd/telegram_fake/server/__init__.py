@@ -1,0 +1,1 @@
+"""The HTTP side: serves the calls of bots, records them, and delivers webhooks."""

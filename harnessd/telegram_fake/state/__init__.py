@@ -1,0 +1,1 @@
+"""What the fake remembers: bots, users, chats, messages, files and pending updates."""
