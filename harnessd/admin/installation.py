@@ -64,7 +64,7 @@ def completions(scope: Scope) -> dict[Path, str]:
     import shtab
 
     from harnessd.cli import parser
-    from harnessd.ctl import main
+    from harnessd.harnessctl import main
 
     builders = dict(zip(PROGRAMS, (parser.build_parser, main.build_parser), strict=True))
     return {

@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         if args.debug or args.name in DAEMONS:  # whose log should show where it crashed
             raise
-        from harnessd.ctl.commands import give_up_output
+        from harnessd.harnessctl.commands import give_up_output
 
         give_up_output("harnessd", error)
         return 1

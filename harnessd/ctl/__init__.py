@@ -1,1 +1,1 @@
-"""harnessctl and the control client. Standard library only at start-up."""
+"""The clients of the control sockets. They load only the standard library."""

@@ -93,7 +93,7 @@ class TemporaryHarness:
 
     def run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         """Run `harnessd` or `harnessctl` against this harness."""
-        module = {"harnessd": "harnessd", "harnessctl": "harnessd.ctl"}[program]
+        module = {"harnessd": "harnessd", "harnessctl": "harnessd.harnessctl"}[program]
         return subprocess.run(
             [sys.executable, "-P", "-m", module, *map(str, arguments)],
             env=self.environment,

@@ -14,7 +14,7 @@ from harnessd.cli import parser
 from harnessd.config import Config, SecretRef
 from harnessd.config.load import bare_type, description_of, is_section, keys_of
 from harnessd.config.values import Address, Section, Url
-from harnessd.ctl import main as ctl
+from harnessd.harnessctl import main as ctl
 
 _HERE = Path(__file__).parent
 MAN = _HERE.parent.parent / "man"

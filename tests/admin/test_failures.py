@@ -16,7 +16,7 @@ def test_a_damaged_database_is_named_with_the_mend(harness, command):
     assert done.returncode == 1 and str(harness.database_path) in line and "harnessd restore" in line
 
 
-@pytest.mark.parametrize("command", ["harnessd gate ls", "harnessd.ctl state"])
+@pytest.mark.parametrize("command", ["harnessd gate ls", "harnessd.harnessctl state"])
 def test_output_that_cannot_be_written_is_a_failure(harness, command):
     harness.start("telegram-fake")
     with open("/dev/full", "w") as full:

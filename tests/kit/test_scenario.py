@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from harnessd.ctl.main import main
+from harnessd.harnessctl.main import main
 from tests.kit.support import polling_bot
 from tests.support import REPOSITORY
 

@@ -95,7 +95,7 @@ def test_each_bot_has_its_own_timeline(fake, bot, user):
 
 def test_watch_prints_calls_as_they_come(fake, bot):
     bot.getMe()
-    command = [sys.executable, "-m", "harnessd.ctl", "--json", "watch"]
+    command = [sys.executable, "-m", "harnessd.harnessctl", "--json", "watch"]
     with subprocess.Popen(command, env=fake.environment, stdout=subprocess.PIPE) as watch:
         try:
             assert json.loads(watch.stdout.readline())["method"] == "getMe"

@@ -3,8 +3,8 @@
 import re
 import textwrap
 
-from harnessd.ctl import fake_commands
-from harnessd.ctl.commands import Commands
+from harnessd.harnessctl import fake_commands
+from harnessd.harnessctl.commands import Commands
 from harnessd.telegram_fake.control import TelegramFakeInterface
 from harnessd.telegram_fake.methods import METHODS
 from tests.support import REPOSITORY

@@ -31,7 +31,7 @@ class Terminal:
         self._ours, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "harnessd.ctl", "tui", *arguments],
+            [sys.executable, "-P", "-m", "harnessd.harnessctl", "tui", *arguments],
             env=environment | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
             stdin=theirs,
             stdout=theirs,

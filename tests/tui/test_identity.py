@@ -81,7 +81,7 @@ def test_without_a_usable_id_it_exits_before_connecting(harness, arguments, vari
         listener.bind(str(harness.conductor.path))
         listener.listen()
         listener.setblocking(False)
-        code = f"{setup}from harnessd.ctl.main import main; raise SystemExit(main())"
+        code = f"{setup}from harnessd.harnessctl.main import main; raise SystemExit(main())"
         command = [sys.executable, "-c", code, "tui", *arguments]
         done = subprocess.run(command, env=harness.environment | variables, capture_output=True, text=True)
         assert done.returncode == 2

@@ -31,7 +31,7 @@ def test_a_generated_token_is_private_lasts_and_is_in_the_printed_link(harness):
 
 
 def test_without_a_usable_login_name_the_link_names_nobody(harness):
-    command = [sys.executable, "-P", "-m", "harnessd.ctl", "web"]
+    command = [sys.executable, "-P", "-m", "harnessd.harnessctl", "web"]
     link = subprocess.check_output(command, env=harness.environment | {"LOGNAME": "zoë"}, text=True)
     assert list(parse_qs(urlsplit(link).query)) == ["token"]
     assert harness.run("harnessctl", "web", "--participant", "zoë").returncode == 2

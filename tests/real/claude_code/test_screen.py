@@ -34,7 +34,7 @@ def test_follow_outlasts_a_closed_pane_and_ends_with_the_conversation(claude):
     claude.harness.configure(claude={"max_idle_panes": 0})
     claude.start()
     claude.say("/status")
-    command = [sys.executable, "-m", "harnessd.ctl", "--json", "screen", "--follow"]
+    command = [sys.executable, "-m", "harnessd.harnessctl", "--json", "screen", "--follow"]
     with subprocess.Popen(command, env=claude.harness.environment, stdout=subprocess.PIPE) as follower:
         try:
             frames = (json.loads(line)["text"] for line in follower.stdout)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from harnessd.ctl.commands import Commands
+from harnessd.harnessctl.commands import Commands
 
 
 def register(commands: Commands) -> None:
@@ -26,6 +26,6 @@ def _arguments(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     # Loaded late: it needs the config machinery, which no other command may wait for.
-    from harnessd.testing.scenario import command
+    from harnessd.harnessctl import scenario_run
 
-    return command.run(args)
+    return scenario_run.run(args)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import sys
 
-from harnessd.ctl import fake_text, fake_user_commands
-from harnessd.ctl.commands import Commands, show
-from harnessd.ctl.fake_options import MESSAGE_ID, TIMEOUT, client, number, option, switch, taking, who
 from harnessd.errors import HarnessError, UsageError
+from harnessd.harnessctl import fake_text, fake_user_commands
+from harnessd.harnessctl.commands import Commands, show
+from harnessd.harnessctl.fake_options import MESSAGE_ID, TIMEOUT, client, number, option, switch, taking, who
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

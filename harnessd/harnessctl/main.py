@@ -6,8 +6,8 @@ import argparse
 import sys
 
 from harnessd import __version__
-from harnessd.ctl.commands import Commands, give_up_output
 from harnessd.errors import HarnessError
+from harnessd.harnessctl.commands import Commands, give_up_output
 from harnessd.text import printable
 
 _AREAS = ("conductor_commands", "fake_commands", "scenario_commands", "front_end_commands")
@@ -17,7 +17,7 @@ def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
     """The parser for the command `typed`, or for all commands if there is no such."""
     commands = Commands()
     for area in _AREAS:
-        __import__(f"harnessd.ctl.{area}", fromlist=["register"]).register(commands)
+        __import__(f"harnessd.harnessctl.{area}", fromlist=["register"]).register(commands)
         if typed in commands.entries:
             commands.entries = {typed: commands.entries[typed]}
             break

@@ -5,17 +5,17 @@ from __future__ import annotations
 import argparse
 import os
 
-from harnessd.ctl.commands import Commands, show
-from harnessd.ctl.fake_options import MESSAGE_ID, TIMEOUT, client, number, option, switch, taking, who
-from harnessd.ctl.fake_text import sent_text
 from harnessd.errors import HarnessError, UsageError
+from harnessd.harnessctl.commands import Commands, show
+from harnessd.harnessctl.fake_options import MESSAGE_ID, TIMEOUT, client, number, option, switch, taking, who
+from harnessd.harnessctl.fake_text import sent_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from harnessd.ctl.commands import Handler
-    from harnessd.ctl.fake_options import Option
+    from harnessd.harnessctl.commands import Handler
+    from harnessd.harnessctl.fake_options import Option
 
 _MAX_FILE_BYTES = 50 << 20
 _FILE_KINDS = ("document", "photo", "video", "audio", "voice", "video_note", "animation", "sticker")

@@ -6,8 +6,8 @@ import argparse
 import sys
 
 from harnessd.ctl.client import CONDUCTOR, Client, find
-from harnessd.ctl.commands import Commands, show
 from harnessd.errors import HarnessError
+from harnessd.harnessctl.commands import Commands, show
 from harnessd.participant import choose_participant
 from harnessd.text import one_line, spelled_out
 

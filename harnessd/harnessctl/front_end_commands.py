@@ -6,8 +6,8 @@ import sys
 
 from harnessd import places
 from harnessd.ctl.client import CONDUCTOR, find
-from harnessd.ctl.commands import Commands, show
 from harnessd.errors import UsageError
+from harnessd.harnessctl.commands import Commands, show
 from harnessd.participant import choose_participant
 from harnessd.text import one_line
 

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from harnessd.ctl.commands import Arguments
+    from harnessd.harnessctl.commands import Arguments
 
     Option = tuple[str, dict[str, Any]]
 

@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from harnessd.config.load import read_toml
 from harnessd.ctl.client import FAKE, find
-from harnessd.ctl.commands import show
 from harnessd.errors import UsageError
+from harnessd.harnessctl.commands import show
 from harnessd.testing.kit import FakeTelegram
 from harnessd.testing.scenario import runner, script, suite
 

@@ -1,5 +1,0 @@
-import sys
-
-from harnessd.ctl.main import main
-
-sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `harnessctl` command. It loads only the standard library at start-up."""

@@ -1,0 +1,5 @@
+import sys
+
+from harnessd.harnessctl.main import main
+
+sys.exit(main())
