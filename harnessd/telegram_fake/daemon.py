@@ -15,7 +15,7 @@ from harnessd.store.fake import FakeStore
 from harnessd.telegram_fake.control import TelegramFakeInterface
 from harnessd.telegram_fake.server.api import Api
 from harnessd.telegram_fake.server.http import HttpServer
-from harnessd.telegram_fake.server.webhooks import Courier
+from harnessd.telegram_fake.server.webhooks import Webhooks
 from harnessd.telegram_fake.state.storage import Storage
 from harnessd.telegram_fake.state.world import World
 
@@ -50,16 +50,16 @@ async def _serve(
     state_dir, url = service.config.state_dir, _url(http_sockets[0])
     world = World(Storage(store, settings), settings, state_dir / FILES_DIRECTORY)
     api = Api(world)
-    courier = Courier(world, api)
+    webhooks = Webhooks(world, api)
     http = HttpServer(world, api, state_dir, service.touch)
     control = ControlServer(TelegramFakeInterface(world, url), on_call=service.touch)
     await http.start(http_sockets)
     await control.start(control_sockets)
     service.ready(f"Bot API at {url}")
-    courier.restart_all()
-    await service.serve(lambda: http.busy or control.busy or courier.busy)
+    webhooks.restart_all()
+    await service.serve(lambda: http.busy or control.busy or webhooks.busy)
     world.stop()
-    await courier.close()
+    await webhooks.close()
     await http.close()
     await control.close()
     world.storage.commit()

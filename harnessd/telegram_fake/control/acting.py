@@ -6,7 +6,7 @@ from asyncvarlink import varlinkmethod
 
 from harnessd.telegram_fake.control.base import ControlCalls, Sent, sent_by
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.state.objects import Message
+from harnessd.telegram_fake.state.objects import ApiMessage
 from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user import groups, pressing, writing
 from harnessd.telegram_fake.user.seat import Seat, Who
@@ -77,7 +77,7 @@ class Acting(ControlCalls):
         user: int | None = None,
         bot: int | None = None,
     ) -> Sent:
-        contact = Message(contact={"phone_number": phone_number, "first_name": first_name})
+        contact = ApiMessage(contact={"phone_number": phone_number, "first_name": first_name})
         return await self._act(Who.of(chat, user, bot), lambda seat: say(seat, "contact", contact))
 
     @varlinkmethod

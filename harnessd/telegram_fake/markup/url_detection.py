@@ -71,7 +71,7 @@ class _Scanner:
     def __init__(self, text: str) -> None:
         self.text = text
         self.backwards = text[::-1]
-        self.floor = 0  # nothing before this belongs to a later candidate
+        self.floor = 0  # the next URL cannot start before this index
         self.path_run_end = self.path_trimmed_end = 0
 
     def candidates(self) -> Iterator[tuple[int, int]]:

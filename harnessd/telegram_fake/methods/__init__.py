@@ -15,9 +15,10 @@ from harnessd.telegram_fake.methods import (  # noqa: F401
     topics,
     updates,
 )
-from harnessd.telegram_fake.methods.call import METHODS, Call, Method
+from harnessd.telegram_fake.methods.call import METHODS, Call, Method, register
 from harnessd.telegram_fake.methods.unemulated import UNEMULATED
 
-METHODS.update({name.lower(): Method(name, None) for name in UNEMULATED})
+for _name in UNEMULATED:
+    register(_name, None)
 
 __all__ = ["METHODS", "Call", "Method"]

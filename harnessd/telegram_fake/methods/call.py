@@ -113,9 +113,16 @@ class Method(NamedTuple):
 METHODS: dict[str, Method] = {}
 
 
+def register(name: str, handler: Handler | None) -> None:
+    if name.lower() in METHODS:
+        raise ValueError(f"{name} is already registered")
+    METHODS[name.lower()] = Method(name, handler)
+
+
 def method(*names: str) -> Callable[[H], H]:
-    def register(handler: H) -> H:
-        METHODS.update({name.lower(): Method(name, handler) for name in names})
+    def decorate(handler: H) -> H:
+        for name in names:
+            register(name, handler)
         return handler
 
-    return register
+    return decorate

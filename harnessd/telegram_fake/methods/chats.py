@@ -11,7 +11,7 @@ from harnessd.telegram_fake.rules.media import photo_sizes, store_upload
 from harnessd.telegram_fake.rules.membership import leave
 from harnessd.telegram_fake.rules.posting import pin, publish
 from harnessd.telegram_fake.rules.rights import permissions_json
-from harnessd.telegram_fake.state.objects import CONTENT_KINDS, JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Chat
 
 MAX_TITLE_CHARACTERS = 128
@@ -70,7 +70,7 @@ def set_chat_title(call: Call) -> bool:
     ref = call.world.ref(chat)
     if title != ref.title:
         chat.ref = msgspec.structs.replace(ref, title=title)
-        publish(call.world, chat, call.bot.user, "new_chat_title", Message(new_chat_title=title))
+        publish(call.world, chat, call.bot.user, "new_chat_title", ApiMessage(new_chat_title=title))
     return True
 
 
@@ -99,7 +99,7 @@ def set_chat_photo(call: Call) -> bool:
         for label, size in (("small", sizes[0]), ("big", sizes[-1]))
         for name in ("file_id", "file_unique_id")
     }
-    publish(call.world, chat, call.bot.user, "new_chat_photo", Message(new_chat_photo=sizes))
+    publish(call.world, chat, call.bot.user, "new_chat_photo", ApiMessage(new_chat_photo=sizes))
     return True
 
 
@@ -109,7 +109,7 @@ def delete_chat_photo(call: Call) -> bool:
     if chat.photo is None:
         raise BadRequest("CHAT_NOT_MODIFIED")
     chat.photo = None
-    publish(call.world, chat, call.bot.user, "delete_chat_photo", Message(delete_chat_photo=True))
+    publish(call.world, chat, call.bot.user, "delete_chat_photo", ApiMessage(delete_chat_photo=True))
     return True
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import Formatted, clean_string, finish, parse
-from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import INT32_MAX, Arguments, Fields
 
@@ -37,11 +37,11 @@ def read_caption(arguments: Arguments) -> Formatted:
     return read_markup(arguments, "caption", entities="caption_entities")
 
 
-def text_content(world: World, arguments: Arguments, parsed: Formatted, too_long: str) -> Message:
+def text_content(world: World, arguments: Arguments, parsed: Formatted, too_long: str) -> ApiMessage:
     final = finish(parsed, find_user=world.mentioned)
     if len(final.text) > MAX_TEXT_CHARACTERS:
         raise BadRequest(too_long)
-    content = Message(final.text, final.entities or None)
+    content = ApiMessage(final.text, final.entities or None)
     if "link_preview_options" in arguments.values or "disable_web_page_preview" in arguments.values:
         options = _preview_options(arguments)
         if "url" in options or any(entity.type in ("url", "text_link") for entity in final.entities):
@@ -51,7 +51,7 @@ def text_content(world: World, arguments: Arguments, parsed: Formatted, too_long
 
 def set_caption(
     world: World,
-    content: Message,
+    content: ApiMessage,
     arguments: Arguments,
     parsed: Formatted,
     too_long: str = "message caption is too long",
@@ -76,7 +76,7 @@ def is_on_earth(latitude: float, longitude: float) -> bool:
     return abs(latitude) <= 90 and abs(longitude) <= 180
 
 
-def location_content(arguments: Arguments, period: int = 0) -> Message:
+def location_content(arguments: Arguments, period: int = 0) -> ApiMessage:
     """`period` is that of the live location being edited."""
     location = read_point(arguments)
     if period := arguments.integer("live_period") or period:
@@ -88,20 +88,20 @@ def location_content(arguments: Arguments, period: int = 0) -> Message:
         if not 0 <= radius <= 100_000:
             raise BadRequest("wrong live location proximity alert radius specified")
         location |= present(live_period=period, heading=heading, proximity_alert_radius=radius)
-    return Message(location=location)
+    return ApiMessage(location=location)
 
 
-def venue_content(arguments: Arguments) -> Message:
+def venue_content(arguments: Arguments) -> ApiMessage:
     location = read_point(arguments, "wrong venue location specified")
     names = {name: clean_string(arguments.text(name)) for name in ("title", "address")}
     sources = present(**{name: arguments.text(name) for name in _VENUE_SOURCES})
-    return Message(location=location, venue={"location": location} | names | sources)
+    return ApiMessage(location=location, venue={"location": location} | names | sources)
 
 
-def contact_content(arguments: Arguments) -> Message:
+def contact_content(arguments: Arguments) -> ApiMessage:
     contact = {name: clean_string(arguments.required(name)) for name in ("phone_number", "first_name")}
     extras = present(last_name=clean_string(arguments.text("last_name")), vcard=arguments.text("vcard"))
-    return Message(contact=contact | extras)
+    return ApiMessage(contact=contact | extras)
 
 
 def _preview_options(arguments: Arguments) -> JsonObject:

@@ -12,7 +12,7 @@ from harnessd.telegram_fake.methods.sending import refuse_unemulated
 from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.rules.posting import retract, revise
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
-from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, Message
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage
 from harnessd.telegram_fake.state.records import Chat, InlineMessage, Keyboard, Post
 from harnessd.telegram_fake.wire.arguments import INT32_MAX, Params, array_of
 
@@ -40,7 +40,7 @@ class Edit:
         if self.post.kind not in kinds:
             raise BadRequest(complaint if self.post.kind in _EDITABLE_KINDS else _CANNOT_EDIT)
 
-    def apply(self, content: Message, kind: str = "") -> Message | bool:
+    def apply(self, content: ApiMessage, kind: str = "") -> ApiMessage | bool:
         """Without a keyboard in the call, the message loses the one that it had."""
         message = self.post.message
         markup = inline_markup(self.keyboard, self.chat.type, for_invoice=self.post.kind == "invoice")
@@ -81,7 +81,7 @@ def can_edit(call: Call, chat: Chat, post: Post) -> bool:
 
 
 @method("editMessageText")
-def edit_message_text(call: Call) -> Message | bool:
+def edit_message_text(call: Call) -> ApiMessage | bool:
     refuse_unemulated(call.params)
     parsed = contents.read_text(call.params)
     edit = begin_edit(call)
@@ -90,7 +90,7 @@ def edit_message_text(call: Call) -> Message | bool:
 
 
 @method("editMessageCaption")
-def edit_message_caption(call: Call) -> Message | bool:
+def edit_message_caption(call: Call) -> ApiMessage | bool:
     parsed = contents.read_caption(call.params)
     edit = begin_edit(call)
     edit.expect(CAPTIONED_KINDS, "there is no caption in the message to edit")
@@ -100,7 +100,7 @@ def edit_message_caption(call: Call) -> Message | bool:
 
 
 @method("editMessageMedia")
-def edit_message_media(call: Call) -> Message | bool:
+def edit_message_media(call: Call) -> ApiMessage | bool:
     call.params.required("media")
     media = read_input_media(call, call.params.json("media", "input media"))
     edit = begin_edit(call)
@@ -114,24 +114,24 @@ def edit_message_media(call: Call) -> Message | bool:
 
 
 @method("editMessageReplyMarkup")
-def edit_message_reply_markup(call: Call) -> Message | bool:
+def edit_message_reply_markup(call: Call) -> ApiMessage | bool:
     edit = begin_edit(call)
     return edit.apply(edit.post.message.content())
 
 
 @method("editMessageLiveLocation")
-def edit_message_live_location(call: Call) -> Message | bool:
+def edit_message_live_location(call: Call) -> ApiMessage | bool:
     contents.read_point(call.params)
     edit = begin_edit(call)
     return edit.apply(contents.location_content(call.params, _live_period(edit)))
 
 
 @method("stopMessageLiveLocation")
-def stop_message_live_location(call: Call) -> Message | bool:
+def stop_message_live_location(call: Call) -> ApiMessage | bool:
     edit = begin_edit(call)
     _live_period(edit)
     last = edit.post.message.location or {}
-    return edit.apply(Message(location={name: last[name] for name in ("latitude", "longitude")}))
+    return edit.apply(ApiMessage(location={name: last[name] for name in ("latitude", "longitude")}))
 
 
 @method("deleteMessage")
@@ -172,7 +172,7 @@ def _message_id(value: object) -> int:
     return int(digits)
 
 
-def _same(new: Message, old: Message) -> bool:
+def _same(new: ApiMessage, old: ApiMessage) -> bool:
     # By their JSON, since stored content may hold plain dicts where fresh content holds structs.
     return new.text == old.text and msgspec.to_builtins(new) == msgspec.to_builtins(old)
 

@@ -10,12 +10,12 @@ from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, 
 from harnessd.telegram_fake.rules.dice import roll
 from harnessd.telegram_fake.rules.polls import start_poll
 from harnessd.telegram_fake.rules.posting import forwarded, new_id
-from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, JsonObject, Message
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Post
 
 
 @method("forwardMessage")
-def forward_message(call: Call) -> Message:
+def forward_message(call: Call) -> ApiMessage:
     original = call.post(_source_chat(call), "message to forward")
     target = find_target(call, with_keyboard=False)
     if original.kind not in CONTENT_KINDS:
@@ -90,7 +90,7 @@ def _can_copy(post: Post) -> bool:
     return post.kind in CONTENT_KINDS and post.kind != "invoice"
 
 
-def _copied(call: Call, original: Post) -> Message:
+def _copied(call: Call, original: Post) -> ApiMessage:
     content = original.message.content()
     if content.dice:
         content.dice = roll(content.dice["emoji"])

@@ -7,7 +7,7 @@ from harnessd.telegram_fake.methods.media import InputMedia
 from harnessd.telegram_fake.methods.payments import read_invoice
 from harnessd.telegram_fake.rules.keyboards import inline_markup, parse_keyboard
 from harnessd.telegram_fake.rules.queries import open_query, settle
-from harnessd.telegram_fake.state.objects import Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, present
 from harnessd.telegram_fake.state.records import InlineResult, Invoice
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
@@ -87,7 +87,7 @@ def _read_result(call: Call, result: Fields) -> InlineResult:
     return InlineResult(listing | {"text": content.text or content.caption}, kind, content, invoice)
 
 
-def _read_content(call: Call, result: Fields) -> tuple[str, Message, Invoice | None]:
+def _read_content(call: Call, result: Fields) -> tuple[str, ApiMessage, Invoice | None]:
     kind = result.text("type").lower()
     if result.has("input_message_content"):
         return _read_message_content(call, result.nested("input_message_content"))
@@ -100,7 +100,7 @@ def _read_content(call: Call, result: Fields) -> tuple[str, Message, Invoice | N
     return kind, media.content(call, None, "MEDIA_CAPTION_TOO_LONG"), None
 
 
-def _read_message_content(call: Call, fields: Fields) -> tuple[str, Message, Invoice | None]:
+def _read_message_content(call: Call, fields: Fields) -> tuple[str, ApiMessage, Invoice | None]:
     if fields.text("message_text"):
         parsed = contents.read_text(fields, "message_text")
         return "text", contents.text_content(call.world, fields, parsed, "MESSAGE_TOO_LONG"), None

@@ -11,7 +11,7 @@ from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, 
 from harnessd.telegram_fake.rules.media import media_content, store_upload
 from harnessd.telegram_fake.rules.posting import new_id
 from harnessd.telegram_fake.state.files import download_path, identifiers, size_index_of
-from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, FILE_KINDS, JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, FILE_KINDS, ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Chat, File
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
 from harnessd.telegram_fake.wire.multipart import Upload
@@ -44,7 +44,7 @@ class InputMedia:
 
     def content(
         self, call: Call, chat: Chat | None, too_long: str = "message caption is too long"
-    ) -> Message:
+    ) -> ApiMessage:
         owner = call.bot.key if chat and chat.type == "private" else 0
         content = media_content(self._file(call, owner), self.kind)
         if self.kind in CAPTIONED_KINDS:
@@ -57,7 +57,7 @@ class InputMedia:
         if isinstance(source, str):
             if "." not in source:
                 return _known_file(call, source, self.kind)
-            source = _stand_in_for(source)
+            source = _placeholder_for(source)
         return store_upload(call.world.files, source, self.kind, owner, self._details())
 
     def _details(self) -> JsonObject:
@@ -99,7 +99,7 @@ def read_input_media(call: Call, value: object, *, for_album: bool = False) -> I
     return InputMedia(kind, source, caption, fields)
 
 
-def _send_file(kind: str, call: Call) -> Message:
+def _send_file(kind: str, call: Call) -> ApiMessage:
     source = find_source(call, call.params.text(kind), kind)
     if source is None:
         raise BadRequest(f"there is no {kind.replace('_', ' ')} in the request")
@@ -115,7 +115,7 @@ for _kind in FILE_KINDS:
 
 
 @method("sendMediaGroup")
-def send_media_group(call: Call) -> list[Message]:
+def send_media_group(call: Call) -> list[ApiMessage]:
     call.params.required("media")
     listed = array_of(call.params.json("media", "media"), "InputMedia")
     items = [read_input_media(call, value, for_album=True) for value in listed]
@@ -166,8 +166,8 @@ def _known_file(call: Call, file_id: str, kind: str) -> File:
     return file
 
 
-def _stand_in_for(url: str) -> Upload:
-    """The fake fetches nothing. A file given by URL holds that URL."""
+def _placeholder_for(url: str) -> Upload:
+    """The fake fetches nothing. A file given by URL has that URL as its content."""
     try:
         url = check_link(url, http_only=True)
     except InvalidLink as error:

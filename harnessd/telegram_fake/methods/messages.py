@@ -8,7 +8,7 @@ from harnessd.telegram_fake.methods.sending import find_target, find_topic, refu
 from harnessd.telegram_fake.rules.dice import roll
 from harnessd.telegram_fake.rules.queries import open_query, settle
 from harnessd.telegram_fake.rules.reactions import emoji_reaction
-from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Draft
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
@@ -41,7 +41,7 @@ _ACTIONS = {
 
 
 @method("sendMessage")
-def send_message(call: Call) -> Message:
+def send_message(call: Call) -> ApiMessage:
     parsed = contents.read_text(call.params)
     target = find_target(call)
     content = contents.text_content(call.world, call.params, parsed, "message is too long")
@@ -49,26 +49,26 @@ def send_message(call: Call) -> Message:
 
 
 @method("sendLocation")
-def send_location(call: Call) -> Message:
+def send_location(call: Call) -> ApiMessage:
     content = contents.location_content(call.params)
     return send(call, find_target(call), "location", content).message
 
 
 @method("sendVenue")
-def send_venue(call: Call) -> Message:
+def send_venue(call: Call) -> ApiMessage:
     content = contents.venue_content(call.params)
     return send(call, find_target(call), "venue", content).message
 
 
 @method("sendContact")
-def send_contact(call: Call) -> Message:
+def send_contact(call: Call) -> ApiMessage:
     content = contents.contact_content(call.params)
     return send(call, find_target(call), "contact", content).message
 
 
 @method("sendDice")
-def send_dice(call: Call) -> Message:
-    return send(call, find_target(call), "dice", Message(dice=roll(call.params.text("emoji")))).message
+def send_dice(call: Call) -> ApiMessage:
+    return send(call, find_target(call), "dice", ApiMessage(dice=roll(call.params.text("emoji")))).message
 
 
 @method("sendChatAction")

@@ -9,7 +9,7 @@ from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.queries import open_query
-from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Charge, Invoice, InvoiceLink, Keyboard
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
 
@@ -21,7 +21,7 @@ _ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
 
 
 @method("sendInvoice")
-def send_invoice(call: Call) -> Message:
+def send_invoice(call: Call) -> ApiMessage:
     invoice, content = read_invoice(call, call.params)
     target = find_target(call)
     pay_button = {"text": f"Pay {invoice.amount} {invoice.currency}", "pay": True}
@@ -94,7 +94,7 @@ def get_my_star_balance(call: Call) -> JsonObject:
     return {"amount": sum(entry["amount"] if "source" in entry else -entry["amount"] for entry in entries)}
 
 
-def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, Message]:
+def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]:
     title, description, payload, currency = map(
         arguments.required, ("title", "description", "payload", "currency")
     )
@@ -109,7 +109,7 @@ def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, Message]:
     _check_terms(invoice, len(amounts), arguments.text("provider_token"))
     shown = {"title": clean_string(title), "description": clean_string(description)}
     terms = {"start_parameter": arguments.text("start_parameter"), "currency": currency}
-    return invoice, Message(invoice=shown | terms | {"total_amount": invoice.amount})
+    return invoice, ApiMessage(invoice=shown | terms | {"total_amount": invoice.amount})
 
 
 def _read_prices(value: object) -> list[int]:

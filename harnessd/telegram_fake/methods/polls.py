@@ -8,7 +8,7 @@ from harnessd.telegram_fake.methods.editing import can_edit
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
 from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll
-from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params, array_of
 
 MAX_QUESTION_CHARACTERS = 300
@@ -19,7 +19,7 @@ _OPEN_SECONDS = (5, 2_628_000)
 
 
 @method("sendPoll")
-def send_poll(call: Call) -> Message:
+def send_poll(call: Call) -> ApiMessage:
     params = call.params
     question = _markup(params, "question")
     options = _read_options(params)
@@ -43,7 +43,9 @@ def send_poll(call: Call) -> Message:
     if target.chat.type == "channel" and not fields["is_anonymous"]:
         raise BadRequest("non-anonymous polls can't be sent to channel chats")
     admit(call, target, "poll")
-    return deliver(call, target, "poll", Message(poll=start_poll(call.world, call.bot.key, fields))).message
+    return deliver(
+        call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields))
+    ).message
 
 
 @method("stopPoll")

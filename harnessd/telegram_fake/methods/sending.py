@@ -1,4 +1,4 @@
-"""What every method that sends a message shares: where it goes, what it answers, and whether it may."""
+"""Shared by the methods that send: the chat and topic, the message replied to, and the bot's rights."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from harnessd.telegram_fake.rules.keyboards import check_keyboard, read_keyboard
 from harnessd.telegram_fake.rules.polls import track
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, origin_of, publish, show_keyboard, thread
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
-from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
 from harnessd.telegram_fake.wire.arguments import Fields, Params
 
@@ -77,7 +77,7 @@ def find_topic(call: Call, chat: Chat) -> int:
     return topic
 
 
-def send(call: Call, target: Target, kind: str, content: Message) -> Post:
+def send(call: Call, target: Target, kind: str, content: ApiMessage) -> Post:
     admit(call, target, kind)
     return deliver(call, target, kind, content)
 
@@ -93,7 +93,7 @@ def admit(call: Call, target: Target, *kinds: str) -> None:
     call.count_against_flood_limits(chat)
 
 
-def deliver(call: Call, target: Target, kind: str, message: Message) -> Post:
+def deliver(call: Call, target: Target, kind: str, message: ApiMessage) -> Post:
     world, chat, keyboard = call.world, target.chat, target.keyboard
     if target.topic or target.replied:
         _attach_reply(call, target, message)
@@ -155,7 +155,7 @@ def _resolve_reply(call: Call, target: Target, reply: _Reply) -> None:
         target.quote = {"text": quote, "position": position, "is_manual": True}
 
 
-def _attach_reply(call: Call, target: Target, message: Message) -> None:
+def _attach_reply(call: Call, target: Target, message: ApiMessage) -> None:
     replied = target.replied
     message.quote = target.quote
     if replied and replied.chat != target.chat.serial:

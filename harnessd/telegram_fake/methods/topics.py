@@ -1,4 +1,4 @@
-"""Forum topics. Each method has a twin for the General topic, which needs no id."""
+"""Forum topics. Most methods have a second form for the General topic, which needs no id."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.chats import unpin
 from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish, retract, thread
-from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Post, Topic
 
 _UNCHANGED = "TOPIC_NOT_MODIFIED"
@@ -78,7 +78,7 @@ def _unpin_all(call: Call, chat: Chat, topic_id: int) -> bool:
     return unpin(call, chat, {post.message.message_id for post in pinned if _topic_of(post) == topic_id})
 
 
-def _register_twins(pattern: str, act: Callable[[Call, Chat, int], bool]) -> None:
+def _register_both(pattern: str, act: Callable[[Call, Chat, int], bool]) -> None:
     @method(pattern.format("ForumTopic"))
     def for_topic(call: Call) -> bool:
         chat = _forum(call)
@@ -89,10 +89,10 @@ def _register_twins(pattern: str, act: Callable[[Call, Chat, int], bool]) -> Non
         return act(call, _forum(call), GENERAL_TOPIC)
 
 
-_register_twins("edit{}", _edit)
-_register_twins("close{}", partial(_set_closed, closed=True))
-_register_twins("reopen{}", partial(_set_closed, closed=False))
-_register_twins("unpinAll{}Messages", _unpin_all)
+_register_both("edit{}", _edit)
+_register_both("close{}", partial(_set_closed, closed=True))
+_register_both("reopen{}", partial(_set_closed, closed=False))
+_register_both("unpinAll{}Messages", _unpin_all)
 method("hideGeneralForumTopic")(partial(_set_hidden, hidden=True))
 method("unhideGeneralForumTopic")(partial(_set_hidden, hidden=False))
 
@@ -124,7 +124,7 @@ def _managed(call: Call, chat: Chat, topic_id: int, complaint: str) -> Topic:
 
 
 def _announce(call: Call, chat: Chat, topic_id: int, kind: str, details: JsonObject) -> bool:
-    notice = Message()
+    notice = ApiMessage()
     setattr(notice, kind, details)
     if topic_id != GENERAL_TOPIC:
         thread(call.world, chat, notice, topic_id, None)

@@ -1,94 +1,25 @@
 """The real methods that the fake answers with 501, as of Bot API 10.3."""
 
-UNEMULATED = (
-    "addStickerToSet",
-    "answerChatJoinRequestQuery",
-    "answerCustomQuery",
-    "answerGuestQuery",
-    "answerWebAppQuery",
-    "approveSuggestedPost",
-    "banChatSenderChat",
-    "close",
-    "convertGiftToStars",
-    "createChatSubscriptionInviteLink",
-    "createNewStickerSet",
-    "declineSuggestedPost",
-    "deleteAllMessageReactions",
-    "deleteBusinessMessages",
-    "deleteChatStickerSet",
-    "deleteEphemeralMessage",
-    "deleteStickerFromSet",
-    "deleteStickerSet",
-    "deleteStory",
-    "editChatSubscriptionInviteLink",
-    "editEphemeralMessageCaption",
-    "editEphemeralMessageMedia",
-    "editEphemeralMessageReplyMarkup",
-    "editEphemeralMessageText",
-    "editMessageChecklist",
-    "editStory",
-    "editUserStarSubscription",
-    "getAvailableGifts",
-    "getBusinessAccountGifts",
-    "getBusinessAccountStarBalance",
-    "getBusinessConnection",
-    "getChatGifts",
-    "getCustomEmojiStickers",
-    "getForumTopicIconStickers",
-    "getGameHighScores",
-    "getManagedBotAccessSettings",
-    "getManagedBotToken",
-    "getStickerSet",
-    "getUserChatBoosts",
-    "getUserGifts",
-    "getUserPersonalChatMessages",
-    "getUserProfileAudios",
-    "giftPremiumSubscription",
-    "logOut",
-    "postStory",
-    "readBusinessMessage",
-    "removeBusinessAccountProfilePhoto",
-    "removeChatVerification",
-    "removeMyProfilePhoto",
-    "removeUserVerification",
-    "replaceManagedBotToken",
-    "replaceStickerInSet",
-    "repostStory",
-    "savePreparedInlineMessage",
-    "savePreparedKeyboardButton",
-    "sendChatJoinRequestWebApp",
-    "sendChecklist",
-    "sendCustomRequest",
-    "sendGame",
-    "sendGift",
-    "sendLivePhoto",
-    "sendPaidMedia",
-    "sendRichMessage",
-    "sendRichMessageDraft",
-    "setBusinessAccountBio",
-    "setBusinessAccountGiftSettings",
-    "setBusinessAccountName",
-    "setBusinessAccountProfilePhoto",
-    "setBusinessAccountUsername",
-    "setChatStickerSet",
-    "setCustomEmojiStickerSetThumbnail",
-    "setGameScore",
-    "setManagedBotAccessSettings",
-    "setMyProfilePhoto",
-    "setPassportDataErrors",
-    "setStickerEmojiList",
-    "setStickerKeywords",
-    "setStickerMaskPosition",
-    "setStickerPositionInSet",
-    "setStickerSetThumb",
-    "setStickerSetThumbnail",
-    "setStickerSetTitle",
-    "setUserEmojiStatus",
-    "transferBusinessAccountStars",
-    "transferGift",
-    "unbanChatSenderChat",
-    "upgradeGift",
-    "uploadStickerFile",
-    "verifyChat",
-    "verifyUser",
-)
+_NAMES = """
+addStickerToSet answerChatJoinRequestQuery answerCustomQuery answerGuestQuery answerWebAppQuery
+approveSuggestedPost banChatSenderChat close convertGiftToStars createChatSubscriptionInviteLink
+createNewStickerSet declineSuggestedPost deleteAllMessageReactions deleteBusinessMessages
+deleteChatStickerSet deleteEphemeralMessage deleteStickerFromSet deleteStickerSet deleteStory
+editChatSubscriptionInviteLink editEphemeralMessageCaption editEphemeralMessageMedia
+editEphemeralMessageReplyMarkup editEphemeralMessageText editMessageChecklist editStory
+editUserStarSubscription getAvailableGifts getBusinessAccountGifts getBusinessAccountStarBalance
+getBusinessConnection getChatGifts getCustomEmojiStickers getForumTopicIconStickers getGameHighScores
+getManagedBotAccessSettings getManagedBotToken getStickerSet getUserChatBoosts getUserGifts
+getUserPersonalChatMessages getUserProfileAudios giftPremiumSubscription logOut postStory
+readBusinessMessage removeBusinessAccountProfilePhoto removeChatVerification removeMyProfilePhoto
+removeUserVerification replaceManagedBotToken replaceStickerInSet repostStory savePreparedInlineMessage
+savePreparedKeyboardButton sendChatJoinRequestWebApp sendChecklist sendCustomRequest sendGame sendGift
+sendLivePhoto sendPaidMedia sendRichMessage sendRichMessageDraft setBusinessAccountBio
+setBusinessAccountGiftSettings setBusinessAccountName setBusinessAccountProfilePhoto
+setBusinessAccountUsername setChatStickerSet setCustomEmojiStickerSetThumbnail setGameScore
+setManagedBotAccessSettings setMyProfilePhoto setPassportDataErrors setStickerEmojiList setStickerKeywords
+setStickerMaskPosition setStickerPositionInSet setStickerSetThumb setStickerSetThumbnail setStickerSetTitle
+setUserEmojiStatus transferBusinessAccountStars transferGift unbanChatSenderChat upgradeGift
+uploadStickerFile verifyChat verifyUser
+"""
+UNEMULATED = _NAMES.split()

@@ -4,12 +4,12 @@ import secrets
 
 from harnessd.telegram_fake.rules.posting import new_id, publish
 from harnessd.telegram_fake.rules.queries import ask, settle
-from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Charge, Invoice, Place, Query
 from harnessd.telegram_fake.state.world import World
 
 STARS = "XTR"
-PHONE_NUMBER = "15555550100"  # every user's
+PHONE_NUMBER = "15555550100"  # all users share it
 _ADDRESS = {
     "country_code": "US",
     "state": "CA",
@@ -56,7 +56,9 @@ def complete(world: World, query: Query) -> None:
     }
     charge = Charge(charge_id, query.bot, query.user, payment)
     world.storage.save(charge)
-    message_id = _book(world, charge, "source", "successful_payment", Message(successful_payment=payment))
+    message_id = _record(
+        world, charge, "source", "successful_payment", ApiMessage(successful_payment=payment)
+    )
     _conclude(world, query, {"ok": True, "message_id": message_id, "charge_id": charge_id})
 
 
@@ -64,12 +66,12 @@ def refund(world: World, charge: Charge) -> None:
     charge.refunded = True
     world.storage.save(charge)
     names = ("currency", "total_amount", "invoice_payload", "telegram_payment_charge_id")
-    notice = Message(refunded_payment={name: charge.payment[name] for name in names})
-    _book(world, charge, "receiver", "refunded_payment", notice)
+    notice = ApiMessage(refunded_payment={name: charge.payment[name] for name in names})
+    _record(world, charge, "receiver", "refunded_payment", notice)
 
 
-def _book(world: World, charge: Charge, direction: str, kind: str, notice: Message) -> int:
-    """Enter stars in the bot's books, and tell the buyer's private chat."""
+def _record(world: World, charge: Charge, direction: str, kind: str, notice: ApiMessage) -> int:
+    """Record a Star transaction for the bot, and post the notice in the buyer's private chat."""
     bot, buyer = world.bot(charge.bot), world.user(charge.user)
     chat = world.private_chat(bot, charge.user)
     assert buyer and chat

@@ -2,7 +2,7 @@
 
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.rules.posting import publish
-from harnessd.telegram_fake.state.objects import JsonObject, Message, User, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User, present
 from harnessd.telegram_fake.state.records import Chat, Topic
 from harnessd.telegram_fake.state.world import World
 
@@ -20,6 +20,6 @@ def open_topic(world: World, chat: Chat, creator: User, topic: Topic) -> JsonObj
     chat.topics[topic_id] = topic
     details = {"name": topic.name, "icon_color": topic.icon_color}
     details |= present(icon_custom_emoji_id=topic.icon_custom_emoji_id)
-    notice = Message(forum_topic_created=details, message_thread_id=topic_id, is_topic_message=True)
+    notice = ApiMessage(forum_topic_created=details, message_thread_id=topic_id, is_topic_message=True)
     publish(world, chat, creator, "forum_topic_created", notice)
     return {"message_thread_id": topic_id} | details

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, linked_user_id
-from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Keyboard
 from harnessd.telegram_fake.wire.arguments import Fields, Params
 
@@ -85,7 +85,7 @@ def inline_markup(
     return {"inline_keyboard": checked.rows} if checked else None
 
 
-def shown_buttons(message: Message) -> list[list[JsonObject]]:
+def shown_buttons(message: ApiMessage) -> list[list[JsonObject]]:
     """Users see fewer inline buttons than the Bot API accepts."""
     return _cut(message.button_rows(), SHOWN_ROW_BUTTONS, SHOWN_BUTTONS)
 

@@ -7,7 +7,7 @@ import struct
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.state.files import Files, identifiers
-from harnessd.telegram_fake.state.objects import JsonObject, Message, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import File
 from harnessd.telegram_fake.wire.multipart import Upload
 
@@ -55,8 +55,8 @@ def store_upload(files: Files, upload: Upload, kind: str, owner: int, details: J
     return files.add(upload.data, kind, owner, name, _mime_type(name, kind), details)
 
 
-def media_content(file: File, kind: str) -> Message:
-    content = Message()
+def media_content(file: File, kind: str) -> ApiMessage:
+    content = ApiMessage()
     if kind == "photo":
         content.photo = photo_sizes(file)
         return content

@@ -2,7 +2,7 @@
 
 from harnessd.telegram_fake.rules.posting import publish
 from harnessd.telegram_fake.rules.rights import member_json, standing
-from harnessd.telegram_fake.state.objects import JsonObject, Message, User, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User, present
 from harnessd.telegram_fake.state.records import Bot, Chat, Member
 from harnessd.telegram_fake.state.world import World
 
@@ -72,13 +72,13 @@ def invite_link_json(world: World, chat: Chat, url: str) -> JsonObject:
 
 def _post_notice(world: World, chat: Chat, actor: User, user: User, *, joined: bool) -> None:
     if joined:
-        notice = Message(new_chat_members=[user], new_chat_member=user, new_chat_participant=user)
+        notice = ApiMessage(new_chat_members=[user], new_chat_member=user, new_chat_participant=user)
         publish(world, chat, actor, "new_chat_members", notice)
         return
-    notice = Message(left_chat_member=user, left_chat_participant=user)
+    notice = ApiMessage(left_chat_member=user, left_chat_participant=user)
     post = publish(world, chat, actor, "left_chat_member", notice)
     if user.is_bot:
-        # The last thing that it hears of the chat.
+        # A removed bot is no longer a member, but it still gets the notice of its own removal.
         bot = world.bot(user.id)
         if chat.type == "group":
             bot.last_message_id = max(bot.last_message_id, post.message.message_id)

@@ -1,10 +1,10 @@
-"""Messages appear, change and go; and the bots that would hear of it do."""
+"""Publishes, edits and deletes messages, and sends the updates to the bots that should get them."""
 
 import random
 from collections.abc import Iterable
 
 from harnessd.telegram_fake.markup import Entity
-from harnessd.telegram_fake.state.objects import CONTENT_KINDS, JsonObject, Message, User
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User
 from harnessd.telegram_fake.state.records import Bot, Chat, Keyboard, Post
 from harnessd.telegram_fake.state.world import World
 
@@ -18,7 +18,7 @@ def new_id() -> str:
     return str(random.randrange(10**18, 2**63))
 
 
-def publish(world: World, chat: Chat, author: User, kind: str, message: Message) -> Post:
+def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessage) -> Post:
     message.message_id = _next_message_id(world, chat)
     message.chat = world.ref(chat)
     message.date = int(world.now())
@@ -59,13 +59,13 @@ def pin(world: World, chat: Chat, actor: User, post: Post) -> None:
         return
     chat.pinned.add(post.message.message_id)
     world.storage.save(chat)
-    notice = Message(pinned_message=post.message.embedded())
+    notice = ApiMessage(pinned_message=post.message.embedded())
     if post.message.is_topic_message:
         thread(world, chat, notice, post.message.message_thread_id, None)
     publish(world, chat, actor, "pinned_message", notice)
 
 
-def thread(world: World, chat: Chat, message: Message, topic: int, replied: Post | None) -> None:
+def thread(world: World, chat: Chat, message: ApiMessage, topic: int, replied: Post | None) -> None:
     """Place a message in its topic, and under the message that it answers."""
     if replied and replied.message.is_topic_message and not topic:
         topic = replied.message.message_thread_id
@@ -107,7 +107,7 @@ def origin_of(post: Post) -> JsonObject:
     return {"type": "user", "sender_user": message.sender, "date": message.date}
 
 
-def forwarded(post: Post) -> Message:
+def forwarded(post: Post) -> ApiMessage:
     copy = post.message.content()
     origin = copy.forward_origin = origin_of(post)
     copy.forward_from, copy.forward_from_chat = origin.get("sender_user"), origin.get("chat")
@@ -163,7 +163,7 @@ def _hears(chat: Chat, bot: Bot, post: Post) -> bool:
     return _is_meant_for(chat, bot, post.message)
 
 
-def _is_meant_for(chat: Chat, bot: Bot, message: Message) -> bool:
+def _is_meant_for(chat: Chat, bot: Bot, message: ApiMessage) -> bool:
     """What privacy mode lets through."""
     replied = message.reply_to_message
     if replied and replied.sender and replied.sender.is_bot and not replied.forum_topic_created:
@@ -180,7 +180,7 @@ def _is_meant_for(chat: Chat, bot: Bot, message: Message) -> bool:
     return chat.last_bot == bot.key or not (last_speaker and last_speaker.is_present)
 
 
-def _addressees(world: World, chat: Chat, message: Message) -> Iterable[int]:
+def _addressees(world: World, chat: Chat, message: ApiMessage) -> Iterable[int]:
     """Those whom a selective keyboard is for: the mentioned, and the author of what is answered."""
     names = set()
     for entity in message.entities or message.caption_entities or ():

@@ -36,7 +36,7 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class Peer:
-    """The other end of a call. This one, a webhook's response, hears nothing."""
+    """Whoever made a call. This base class discards the reply, as for a method in a webhook's response."""
 
     def respond(self, reply: Reply) -> None:
         pass
@@ -45,7 +45,7 @@ class Peer:
         return False
 
 
-class Attempt(msgspec.Struct):
+class PendingCall(msgspec.Struct):
     call: Call
     name: str
     method: Method | None
@@ -113,57 +113,57 @@ class Api:
         method, call = METHODS.get(name.lower()), Call(self._world, bot, params)
         name = method.name if method else name[:_LONGEST_METHOD_NAME]
         fault = faults.take_fault(call, name) if self._storage.ledger.faults else None
-        attempt = Attempt(call, name, method, peer, fault)
+        pending = PendingCall(call, name, method, peer, fault)
         if method is _POLL or (fault and fault.delay_ms):
-            task = asyncio.create_task(self._run_slowly(attempt))
+            task = asyncio.create_task(self._run_slowly(pending))
             self._slow_calls.add(task)
             task.add_done_callback(self._slow_calls.discard)
             return
         try:
-            self._succeed(attempt, _invoke(attempt))
+            self._succeed(pending, _invoke(pending))
         except Exception as error:
-            self._fail(attempt, error)
+            self._fail(pending, error)
 
-    async def _run_slowly(self, attempt: Attempt) -> None:
+    async def _run_slowly(self, pending: PendingCall) -> None:
         """The bot is looked up again after each wait, in which the fake may have been reset."""
-        call = attempt.call
+        call = pending.call
         try:
-            if attempt.fault:
-                await self._world.pause(attempt.fault.delay_ms / 1000)
+            if pending.fault:
+                await self._world.pause(pending.fault.delay_ms / 1000)
             call.bot = self._world.bot(call.bot.key)
-            result = _invoke(attempt)
-            self._succeed(attempt, await result if asyncio.iscoroutine(result) else result)
+            result = _invoke(pending)
+            self._succeed(pending, await result if asyncio.iscoroutine(result) else result)
         except Exception as error:
             call.bot = self._world.bot(call.bot.key)
-            self._fail(attempt, error)
+            self._fail(pending, error)
 
-    def _succeed(self, attempt: Attempt, result: object) -> None:
-        call, encoded = attempt.call, _encode(result)
-        if attempt.method is not _POLL:
-            self._timeline.record(call, attempt.name, encoded, message_id_in(result), attempt.fault)
+    def _succeed(self, pending: PendingCall, result: object) -> None:
+        call, encoded = pending.call, _encode(result)
+        if pending.method is not _POLL:
+            self._timeline.record(call, pending.name, encoded, message_id_in(result), pending.fault)
         if call.description:
             encoded += b',"description":' + _encode(call.description)
-        self._reply(attempt, Reply(200, b'{"ok":true,"result":%b}' % encoded))
+        self._reply(pending, Reply(200, b'{"ok":true,"result":%b}' % encoded))
 
-    def _fail(self, attempt: Attempt, raised: Exception) -> None:
-        error = _as_api_error(raised, attempt)
-        # A bot that was restarted has not had a conflict with its former self.
-        if not (attempt.method is _POLL and error.status == 409 and attempt.peer.has_gone()):
-            self._timeline.record(attempt.call, attempt.name, error, fault=attempt.fault)
-        self._reply(attempt, refusal(error))
+    def _fail(self, pending: PendingCall, raised: Exception) -> None:
+        error = _as_api_error(raised, pending)
+        # A restarted bot's new poll ends its old one, whose connection is closed. That 409 is no error.
+        if not (pending.method is _POLL and error.status == 409 and pending.peer.has_gone()):
+            self._timeline.record(pending.call, pending.name, error, fault=pending.fault)
+        self._reply(pending, refusal(error))
 
-    def _reply(self, attempt: Attempt, reply: Reply) -> None:
-        if attempt.fault and attempt.fault.drop:
+    def _reply(self, pending: PendingCall, reply: Reply) -> None:
+        if pending.fault and pending.fault.drop:
             reply = Reply(DROPPED, b"")
-        self._storage.after_commit(partial(_respond, attempt.peer, reply))
+        self._storage.after_commit(partial(_respond, pending.peer, reply))
 
 
 def _respond(peer: Peer, reply: Reply, failure: StoreUnavailable | None) -> None:
     peer.respond(refusal(_UNAVAILABLE) if failure else reply)
 
 
-def _invoke(attempt: Attempt) -> Any:
-    method, fault = attempt.method, attempt.fault
+def _invoke(pending: PendingCall) -> Any:
+    method, fault = pending.method, pending.fault
     if fault and fault.drop == "before":
         raise ApiError(DROPPED, "connection dropped before the call took effect")
     if fault and fault.status:
@@ -174,12 +174,12 @@ def _invoke(attempt: Attempt) -> Any:
         raise ApiError(404, "Not Found: method not found")
     if method.handler is None:
         raise NotEmulated(method.name)
-    if not attempt.call.params.is_utf8:
+    if not pending.call.params.is_utf8:
         raise BadRequest("strings must be encoded in UTF-8")
-    return method.handler(attempt.call)
+    return method.handler(pending.call)
 
 
-def _as_api_error(error: Exception, attempt: Attempt) -> ApiError:
+def _as_api_error(error: Exception, pending: PendingCall) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, MarkupError):
@@ -187,5 +187,5 @@ def _as_api_error(error: Exception, attempt: Attempt) -> ApiError:
     if isinstance(error, StoreUnavailable):
         log.error(str(error))
         return _UNAVAILABLE
-    log.exception("a call failed", method=attempt.name, bot=attempt.call.bot.key)
+    log.exception("a call failed", method=pending.name, bot=pending.call.bot.key)
     return INTERNAL_ERROR

@@ -1,7 +1,8 @@
 """One HTTP/1.1 connection, parsed by httptools.
 
-A call needs no task and its answer one write, which together make the fake twice as fast as it is
-behind an ASGI server. Faults also need the connection itself, to drop it.
+Written by hand because of the `sendMessage` rows of bench/fake.py, measured beside telegram-test-api:
+with no task per call and one write per answer, the fake is twice as fast as behind an ASGI server.
+The faults that drop a connection also need the transport itself.
 """
 
 import asyncio
@@ -77,7 +78,7 @@ class Connection(asyncio.Protocol, Peer):
         self._download: IO[bytes] | None = None
         self._bytes_without_progress = 0
         self._has_gone = self._is_congested = self._is_retiring = False
-        self._was_active, self.has_spoken = True, False
+        self._was_active, self.has_sent_data = True, False
 
     @property
     def busy(self) -> bool:
@@ -87,12 +88,12 @@ class Connection(asyncio.Protocol, Peer):
         return self._has_gone
 
     def is_stalled(self) -> bool:
-        """Whether nothing has happened since this was last asked, though no answer is awaited."""
+        """Whether the client has sent nothing since the last check, and is not waiting for an answer."""
         was_active, self._was_active = self._was_active, False
         return not was_active and (self._serving is None or self._download is not None)
 
     def retire(self, *, now_if_idle: bool) -> None:
-        """Close after the next answer, which tells the client so."""
+        """Send `Connection: close` with the next answer, and close then."""
         self._is_retiring = True
         if now_if_idle and not self.busy:
             self._transport.close()
@@ -144,7 +145,7 @@ class Connection(asyncio.Protocol, Peer):
         asyncio.get_running_loop().call_soon(self._pump if self._download else self._advance)
 
     def data_received(self, data: bytes) -> None:
-        self.has_spoken = self._was_active = True
+        self.has_sent_data = self._was_active = True
         self._bytes_without_progress += len(data)
         if not (self._arriving.target or data.isascii()):
             data = _escape_request_line(data)

@@ -37,7 +37,7 @@ def clear_faults(storage: Storage, method: str | None) -> None:
 
 
 def take_fault(call: Call, method: str) -> Fault | None:
-    """The newest fault that fits this call, used up by one."""
+    """The newest fault that matches this call. Its remaining `times` go down by one."""
     storage = call.world.storage
     for fault in storage.ledger.faults:
         if _fits(fault, call, method):

@@ -55,7 +55,7 @@ class HttpServer:
         await asyncio.sleep(0)
         while (self._connections or self._api.busy) and loop.time() < start + STOP_SECONDS:
             for connection in list(self._connections):
-                grace = _NEXT_REQUEST_SECONDS if connection.has_spoken else _FIRST_REQUEST_SECONDS
+                grace = _NEXT_REQUEST_SECONDS if connection.has_sent_data else _FIRST_REQUEST_SECONDS
                 connection.retire(now_if_idle=loop.time() > start + grace)
             await asyncio.sleep(0.005)
 

@@ -7,7 +7,7 @@ import msgspec
 from harnessd.telegram_fake.errors import ApiError
 from harnessd.telegram_fake.methods import Call
 from harnessd.telegram_fake.server.faults import label
-from harnessd.telegram_fake.state.objects import Message
+from harnessd.telegram_fake.state.objects import ApiMessage
 from harnessd.telegram_fake.state.records import Fault
 from harnessd.telegram_fake.state.storage import Storage
 from harnessd.telegram_fake.wire.tokens import HIDDEN, Token
@@ -19,7 +19,7 @@ _POLL = "getUpdates"  # on record only when refused, and never counted as a call
 class Timeline:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        # Each bot's latest, so as to hide it where the bot repeats it: in a webhook's URL, say.
+        # Each bot's latest token, kept to mask it in recorded arguments, such as a webhook's URL.
         self.tokens: dict[int, Token] = {}
 
     def record(
@@ -46,21 +46,9 @@ class Timeline:
         bot.calls += name != _POLL
         ledger.last_seq += 1
         self._storage.save(bot)
-        sabotage = label(fault) if fault else ""
-        self._storage.add_call(
-            (
-                ledger.last_seq,
-                time.time(),
-                bot.key,
-                name,
-                chat_id,
-                message_id,
-                status,
-                sabotage,
-                sent,
-                outcome,
-            )
-        )
+        seq, injected = ledger.last_seq, label(fault) if fault else ""
+        row = (seq, time.time(), bot.key, name, chat_id, message_id, status, injected, sent, outcome)
+        self._storage.add_call(row)
 
     def record_stray(self, name: str, error: ApiError) -> None:
         """A call whose token names no bot."""
@@ -75,7 +63,7 @@ class Timeline:
 
 
 def message_id_in(result: object) -> int:
-    if type(result) is Message:
+    if type(result) is ApiMessage:
         return result.message_id
     if isinstance(result, list) and result:
         return message_id_in(result[0])

@@ -99,7 +99,7 @@ class Route:
             self._world.storage.save(bot)
 
 
-class Courier:
+class Webhooks:
     def __init__(self, world: World, api: Api) -> None:
         self._world = world
         self._api = api
@@ -115,7 +115,7 @@ class Courier:
         return bool(self._resumption) or any(route.tasks for route in self._routes.values())
 
     def restart_all(self) -> None:
-        """Go by what the database holds."""
+        """Start deliveries afresh, from the webhooks and pending updates in the database."""
         self._resumption = None
         for bot_id in {*self._routes, *self._world.storage.ledger.webhook_bots}:
             self._restart(bot_id)
@@ -129,7 +129,7 @@ class Courier:
         await asyncio.gather(*self._closing)
 
     def _suspend(self) -> None:
-        """While nothing can be stored, no delivery can be confirmed, and each would be repeated without end."""
+        """Pause after a failed commit: deliveries that cannot be marked as done would repeat without end."""
         for bot_id in list(self._routes):
             self._end(bot_id)
         if self._resumption:

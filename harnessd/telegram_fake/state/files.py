@@ -47,9 +47,9 @@ class Files:
         self._storage = storage
         self._directory = directory
         self._most_bytes = most_bytes
-        self._doomed: list[Path] = []
-        storage.on_commit.add(self._unlink_doomed)
-        storage.on_rollback.append(self._doomed.clear)
+        self._dropped: list[Path] = []
+        storage.on_commit.add(self._delete_dropped)
+        storage.on_rollback.append(self._dropped.clear)
 
     def add(
         self, data: memoryview, kind: str, owner: int, name: str, mime_type: str, details: JsonObject
@@ -101,8 +101,8 @@ class Files:
             if file := self._storage.get(File, ledger.last_dropped_file):
                 ledger.file_bytes -= max(file.size, _LEAST_BYTES)
                 self._storage.remove(file)
-                self._doomed.append(self.path(file))
+                self._dropped.append(self.path(file))
 
-    def _unlink_doomed(self, _batch: Batch) -> None:
-        while self._doomed:
-            self._doomed.pop().unlink(missing_ok=True)
+    def _delete_dropped(self, _batch: Batch) -> None:
+        while self._dropped:
+            self._dropped.pop().unlink(missing_ok=True)

@@ -57,7 +57,7 @@ class Update(NamedTuple):
     bot: int
     id: int
     expires: float
-    lane: str  # a webhook gets the updates of one lane one at a time
+    lane: str  # usually the chat's id: updates with the same lane reach a webhook in order, one at a time
     body: bytes
 
 

@@ -63,8 +63,8 @@ class Content(msgspec.Struct, omit_defaults=True):
     invoice: JsonObject | None = None
 
 
-class Message(Content, omit_defaults=True):
-    """Starts as bare content; `publish` gives it its id, chat, date and sender."""
+class ApiMessage(Content, omit_defaults=True):
+    """The Bot API's Message. It is built with content only; `publish` adds its id, chat, date and sender."""
 
     message_id: int = 0
     sender: User | None = msgspec.field(default=None, name="from")
@@ -75,7 +75,7 @@ class Message(Content, omit_defaults=True):
     message_thread_id: int = 0
     is_topic_message: bool = False
     forward_origin: JsonObject | None = None
-    reply_to_message: "Message | None" = None
+    reply_to_message: "ApiMessage | None" = None
     external_reply: JsonObject | None = None
     quote: JsonObject | None = None
     via_bot: User | None = None
@@ -92,7 +92,7 @@ class Message(Content, omit_defaults=True):
     delete_chat_photo: bool = False
     migrate_to_chat_id: int = 0
     migrate_from_chat_id: int = 0
-    pinned_message: "Message | None" = None
+    pinned_message: "ApiMessage | None" = None
     successful_payment: JsonObject | None = None
     refunded_payment: JsonObject | None = None
     users_shared: JsonObject | None = None
@@ -115,14 +115,14 @@ class Message(Content, omit_defaults=True):
     left_chat_participant: User | None = None
     user_shared: JsonObject | None = None
 
-    def content(self) -> "Message":
-        return Message(*msgspec.structs.astuple(self)[: len(CONTENT_FIELDS)])
+    def content(self) -> "ApiMessage":
+        return ApiMessage(*msgspec.structs.astuple(self)[: len(CONTENT_FIELDS)])
 
-    def replace_content(self, source: "Message") -> None:
+    def replace_content(self, source: "ApiMessage") -> None:
         for name in CONTENT_FIELDS:
             setattr(self, name, getattr(source, name))
 
-    def embedded(self) -> "Message":
+    def embedded(self) -> "ApiMessage":
         """A copy to nest in another message, where it loses its own reply."""
         return msgspec.structs.replace(self, reply_to_message=None)
 

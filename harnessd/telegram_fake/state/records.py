@@ -5,10 +5,10 @@ from typing import Literal
 import msgspec
 
 from harnessd.telegram_fake.markup import Entity
-from harnessd.telegram_fake.state.objects import ChatRef, JsonObject, Message, User
+from harnessd.telegram_fake.state.objects import ApiMessage, ChatRef, JsonObject, User
 
 DEFAULT_USER = 1000
-# Stands in for the first bot until that has called.
+# The id of a placeholder bot, which users can write to before any real bot has called.
 AWAITED_BOT = 0
 # Supergroups and channels have ids below this; basic groups lie between it and 0.
 SUPERGROUP_IDS = -(10**12)
@@ -57,11 +57,11 @@ class Ledger(Record):
     last_file: int = 0
     last_dropped_file: int = 0
     file_bytes: int = 0
-    stray_calls: int = 0  # refused before they named a bot
+    stray_calls: int = 0  # calls whose token was too malformed to name a bot
     stray_errors: int = 0
     last_caller: int = 0
     last_named: int = 0
-    heir: int = AWAITED_BOT  # the bot that took over from the stand-in
+    first_bot: int = msgspec.field(default=AWAITED_BOT, name="heir")  # took over the placeholder's chats
     clock_offset: float = 0.0
     throttle: bool | None = None
     faults: list[Fault] = []
@@ -81,7 +81,7 @@ class Bot(Record):
     key: int
     user: User
     next_update_id: int
-    box: int  # names its private chats: its id, or the stand-in's if it is the heir
+    box: int  # the prefix of its private chats' keys: its id, or the placeholder's for the first bot
     last_message_id: int = 0
     calls: int = 0
     errors: int = 0
@@ -93,7 +93,7 @@ class Bot(Record):
 
 
 class Profile(Record):
-    """What a bot says of itself. Apart from Bot, which is written on every call."""
+    """A bot's commands, texts and settings. Kept out of Bot, because that is written on every call."""
 
     commands: dict[str, list[JsonObject]] = {}  # by scope and language
     texts: dict[str, str] = {}  # by field and language
@@ -171,14 +171,14 @@ class Draft(Value):
 class Chat(Record):
     """A group or a channel, or one bot's private chat with one user."""
 
-    serial: int  # what its messages are filed under
+    serial: int  # identifies the chat in the table of messages
     id: int
     type: ChatType
-    ref: ChatRef | None = None  # None for a private chat, which goes by its user
+    ref: ChatRef | None = None  # None for a private chat, whose name is that of its user
     box: int = 0
     last_message_id: int = 0
     last_bot: int = 0
-    is_improvised: bool = False  # a group that came to exist by being written in
+    is_improvised: bool = False  # a group created because a user wrote to an unknown chat id
     started: bool = False
     blocked: bool = False
     description: str = ""
@@ -189,7 +189,7 @@ class Chat(Record):
     pinned: set[int] = set()
     topics: dict[int, Topic] = {}
     invite_links: dict[str, InviteLink] = {}
-    join_requests: dict[int, str] = {}  # the link that each user came by
+    join_requests: dict[int, str] = {}  # by user: the invite link that they used
     keyboards: dict[int, Keyboard] = {}  # by user; 0 is everybody's
     action: str = ""
     action_until: float = 0.0
@@ -212,14 +212,14 @@ class InvoiceLink(Record):
 
 
 class Post(Value):
-    """A message, and what Telegram knows of it but does not tell."""
+    """A stored message, with the facts about it that the Bot API does not show."""
 
     row: int
     chat: int  # the chat's serial
     kind: str
     author: int
     by_bot: bool
-    message: Message
+    message: ApiMessage
     size: int = 0
     had_keyboard: bool = False
     inline_id: str = ""
@@ -247,7 +247,7 @@ class Poll(Record):
 class InlineResult(Value):
     listing: JsonObject
     kind: str
-    message: Message
+    message: ApiMessage
     invoice: Invoice | None = None
 
 

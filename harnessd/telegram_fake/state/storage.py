@@ -42,7 +42,7 @@ def _decoder(kind: type[Item]) -> "msgspec.json.Decoder[Item]":
 
 
 class Cache(Generic[Key, Item]):
-    """Two generations: whatever is not used for a whole one is forgotten. None marks a removal."""
+    """Keeps recently used items in two dicts. When `recent` fills, it replaces `_older`. None marks a removal."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -51,7 +51,7 @@ class Cache(Generic[Key, Item]):
         self._extra_places = 0
 
     def weigh(self, body: bytes) -> bytes:
-        """Count an item by its size too, so that large ones bring the next generation sooner."""
+        """Count a large item as several, so that the cache's memory stays bounded."""
         self._extra_places += len(body) // _BYTES_PER_PLACE
         return body
 
@@ -120,7 +120,7 @@ class Storage:
         self._records.recent[key] = self._begin().records[key] = None
 
     def save_ledger(self) -> None:
-        self._begin()  # every commit writes it
+        self._begin()  # every commit writes the ledger, so starting a batch is enough
 
     def next_serial(self) -> int:
         self._begin()
@@ -296,7 +296,7 @@ def _decode_post(body: bytes) -> Post:
 
 
 def _excess(rows: int, most_rows: int, size: int, most_bytes: int) -> Dropped | None:
-    """What to drop. A thousandth more than is needed, so that not every commit has to."""
+    """How much retention must drop. It drops 0.1% extra, so that the next commits need not delete."""
     if rows <= most_rows and size <= most_bytes:
         return None
     return Dropped(rows - most_rows + most_rows // 1000, size - most_bytes + most_bytes // 1000)

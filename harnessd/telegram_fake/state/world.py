@@ -54,7 +54,7 @@ class World:
         return self.settings.throttle if chosen is None else chosen
 
     async def pause(self, seconds: float) -> None:
-        """Sleep, but not through a stop."""
+        """Sleep, but wake early if the daemon is stopping."""
         await wait_at_most(self.stopping, seconds)
 
     def stop(self) -> None:
@@ -84,7 +84,7 @@ class World:
         return self.storage.ledger.last_caller or self.storage.ledger.last_named or AWAITED_BOT
 
     def bot(self, bot_id: int) -> Bot:
-        """Any id is a bot: it comes to exist when it is first asked for."""
+        """The bot with this id, created on first use."""
         return self.storage.get(Bot, bot_id) or self._create_bot(bot_id)
 
     def profile(self, bot_id: int) -> Profile:
@@ -139,7 +139,7 @@ class World:
 
     def bots_in(self, chat: Chat) -> list[Bot]:
         if chat.type == "private":
-            return [self.bot(chat.box or self.storage.ledger.heir)]
+            return [self.bot(chat.box or self.storage.ledger.first_bot)]
         return [self.bot(key) for key, member in chat.members.items() if member.is_bot and member.is_present]
 
     def locate(self, place: Place) -> tuple[Chat, Post] | None:
@@ -152,25 +152,25 @@ class World:
         bot = Bot(
             bot_id, User(bot_id, True, "Fake Bot", username=f"fake{bot_id}_bot"), first_update_id, bot_id
         )
-        if stand_in := self.storage.get(Bot, AWAITED_BOT):
-            bot = self._take_over(stand_in, bot)
+        if placeholder := self.storage.get(Bot, AWAITED_BOT):
+            bot = self._take_over(placeholder, bot)
         self.storage.save(bot)
         return bot
 
-    def _take_over(self, stand_in: Bot, newcomer: Bot) -> Bot:
-        """Give the first bot all that users did before it appeared."""
+    def _take_over(self, placeholder: Bot, first: Bot) -> Bot:
+        """Move the placeholder's chats and pending updates to the first real bot."""
         groups = [chat for chat in self.storage.every(Chat) if AWAITED_BOT in chat.members]
-        user = newcomer.user
-        if stand_in.user.username != f"fake{AWAITED_BOT}_bot":
-            user = msgspec.structs.replace(user, username=stand_in.user.username)
-        user = msgspec.structs.replace(user, first_name=stand_in.user.first_name)
-        old_name, new_name = msgspec.json.encode(stand_in.user), msgspec.json.encode(user)
+        user = first.user
+        if placeholder.user.username != f"fake{AWAITED_BOT}_bot":
+            user = msgspec.structs.replace(user, username=placeholder.user.username)
+        user = msgspec.structs.replace(user, first_name=placeholder.user.first_name)
+        old_name, new_name = msgspec.json.encode(placeholder.user), msgspec.json.encode(user)
         for update in self.inboxes.pending(AWAITED_BOT, self.now()):
             self.inboxes.confirm(update)
             self.inboxes.add(update._replace(bot=user.id, body=update.body.replace(old_name, new_name)))
         for chat in groups:
             chat.members[user.id] = chat.members.pop(AWAITED_BOT)
             self.storage.save(chat)
-        self.storage.remove(stand_in)
-        self.storage.ledger.heir = self.storage.ledger.last_named = user.id
-        return msgspec.structs.replace(stand_in, key=user.id, user=user)
+        self.storage.remove(placeholder)
+        self.storage.ledger.first_bot = self.storage.ledger.last_named = user.id
+        return msgspec.structs.replace(placeholder, key=user.id, user=user)

@@ -10,7 +10,7 @@ from harnessd.telegram_fake.rules import membership
 from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish
 from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, PERMISSIONS, member_json, standing
-from harnessd.telegram_fake.state.objects import Message, User
+from harnessd.telegram_fake.state.objects import ApiMessage, User
 from harnessd.telegram_fake.state.records import (
     SUPERGROUP_IDS,
     Bot,
@@ -75,8 +75,8 @@ def upgrade(seat: Seat) -> None:
     new.members = {key: msgspec.structs.replace(member) for key, member in old.members.items()}
     new.permissions, new.description, new.photo = old.permissions, old.description, old.photo
     old.migrated_to = new.id
-    publish(world, old, seat.user, "migrate_to_chat_id", Message(migrate_to_chat_id=new.id))
-    publish(world, new, seat.user, "migrate_from_chat_id", Message(migrate_from_chat_id=old.id))
+    publish(world, old, seat.user, "migrate_to_chat_id", ApiMessage(migrate_to_chat_id=new.id))
+    publish(world, new, seat.user, "migrate_from_chat_id", ApiMessage(migrate_from_chat_id=old.id))
     seat.chat = new
 
 

@@ -10,7 +10,7 @@ from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask
-from harnessd.telegram_fake.state.objects import JsonObject, Message
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
@@ -145,12 +145,12 @@ def _find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonO
     )
 
 
-def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, Message]:
+def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, ApiMessage]:
     if "request_contact" in button:
         contact = {"phone_number": value or checkout.PHONE_NUMBER, "first_name": seat.user.first_name}
-        return "contact", Message(contact=contact | {"user_id": seat.user.id})
+        return "contact", ApiMessage(contact=contact | {"user_id": seat.user.id})
     if "web_app" in button:
-        return "web_app_data", Message(web_app_data={"button_text": button["text"], "data": value})
+        return "web_app_data", ApiMessage(web_app_data={"button_text": button["text"], "data": value})
     if "request_poll" in button:
         raise Impossible("users cannot make polls in the fake")
     try:
@@ -161,9 +161,9 @@ def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, Message
             ids = [int(number) for number in value.split(",")]
             shared = request | {"user_ids": ids, "users": [{"user_id": user_id} for user_id in ids]}
             single = request | {"user_id": ids[0]} if len(ids) == 1 else None
-            return "users_shared", Message(users_shared=shared, user_shared=single)
+            return "users_shared", ApiMessage(users_shared=shared, user_shared=single)
         if request := button.get("request_chat"):
-            return "chat_shared", Message(chat_shared=request | {"chat_id": int(value)})
+            return "chat_shared", ApiMessage(chat_shared=request | {"chat_id": int(value)})
     except ValueError:
         mend = "Give LATITUDE,LONGITUDE, or the ids of the users or the chat to share"
         raise Impossible(f"{button['text']!r} cannot take the value {value!r}", mend) from None

@@ -8,14 +8,14 @@ from harnessd.telegram_fake.rules.dice import FACES, roll
 from harnessd.telegram_fake.rules.media import media_content, store_upload
 from harnessd.telegram_fake.rules.polls import poll_of, recount, track
 from harnessd.telegram_fake.rules.reactions import emoji_reaction, tally
-from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, Message
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, ApiMessage
 from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user.seat import Seat, Who
 from harnessd.telegram_fake.wire.multipart import Upload
 
 
 def say(
-    seat: Seat, kind: str, message: Message, reply_to: int | None = None, topic: int | None = None
+    seat: Seat, kind: str, message: ApiMessage, reply_to: int | None = None, topic: int | None = None
 ) -> Post:
     world, chat = seat.world, seat.chat
     replied = seat.post(reply_to) if reply_to else None
@@ -38,13 +38,13 @@ def hide_keyboard(seat: Seat) -> None:
     seat.world.storage.save(seat.chat)
 
 
-def text_message(seat: Seat, text: str, parse_mode: str = "") -> Message:
+def text_message(seat: Seat, text: str, parse_mode: str = "") -> ApiMessage:
     final = format_text(text, parse_mode, find_user=seat.world.mentioned)
     _check_length(final.text, MAX_TEXT_CHARACTERS)
-    return Message(final.text, final.entities or None)
+    return ApiMessage(final.text, final.entities or None)
 
 
-def file_message(seat: Seat, upload: Upload, kind: str, caption: str) -> Message:
+def file_message(seat: Seat, upload: Upload, kind: str, caption: str) -> ApiMessage:
     if kind not in FILE_KINDS:
         raise Impossible(f"{kind!r} is no kind of file", f"Choose from: {', '.join(sorted(FILE_KINDS))}")
     if caption and kind not in CAPTIONED_KINDS:
@@ -55,17 +55,17 @@ def file_message(seat: Seat, upload: Upload, kind: str, caption: str) -> Message
     return message
 
 
-def location_message(latitude: float, longitude: float) -> Message:
+def location_message(latitude: float, longitude: float) -> ApiMessage:
     if not is_on_earth(latitude, longitude):
         raise Impossible("latitude runs from -90 to 90, and longitude from -180 to 180")
-    return Message(location={"latitude": latitude, "longitude": longitude})
+    return ApiMessage(location={"latitude": latitude, "longitude": longitude})
 
 
-def dice_message(emoji: str, value: int | None) -> Message:
+def dice_message(emoji: str, value: int | None) -> ApiMessage:
     dice = roll(emoji)
     if value is not None and not 1 <= value <= FACES[dice["emoji"]]:
         raise Impossible(f"{dice['emoji']} shows 1 to {FACES[dice['emoji']]}")
-    return Message(dice=dice | {"value": value or dice["value"]})
+    return ApiMessage(dice=dice | {"value": value or dice["value"]})
 
 
 def edit(seat: Seat, message_id: int, text: str, parse_mode: str) -> Post:
@@ -161,7 +161,7 @@ def vote(seat: Seat, message_id: int, options: list[int]) -> None:
         seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
 
 
-def _set_caption(seat: Seat, message: Message, text: str, parse_mode: str) -> None:
+def _set_caption(seat: Seat, message: ApiMessage, text: str, parse_mode: str) -> None:
     final = format_text(text, parse_mode, allow_empty=True, find_user=seat.world.mentioned)
     _check_length(final.text, MAX_CAPTION_CHARACTERS)
     message.caption, message.caption_entities = final.text, final.entities or None

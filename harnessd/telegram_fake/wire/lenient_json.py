@@ -32,7 +32,7 @@ def decode_ordinary(source: bytes) -> tuple[Any, bytes] | None:
         compact = msgspec.json.encode(value)
     except (ValueError, RecursionError):
         return None
-    # A repeated key takes its colon with it.
+    # msgspec keeps the last of two equal keys. Dropping one shows as fewer colons in the compact form.
     if compact != source and (compact.count(b":") != source.count(b":") or b"\\u003" in source):
         return None
     if compact.count(b"[") + compact.count(b"{") > MAX_DEPTH and _is_too_deep(value):

@@ -51,7 +51,7 @@ def split_parts(content_type: bytes, body: Body) -> Iterator[Part]:
 
 
 def windows(data: memoryview) -> Iterator[slice]:
-    """Steps through an upload. One that is mapped from its spool file would otherwise all become resident."""
+    """Slices of an upload. Pages mapped from a spool file are released after each, to keep memory low."""
     for start in range(0, len(data), _WINDOW_BYTES):
         yield slice(start, start + _WINDOW_BYTES)
         if isinstance(data.obj, mmap.mmap):

@@ -20,14 +20,14 @@ _DISTINCTIVE_SECRET = re.compile(r"(?![0-9]+$)(?![a-z_]+$)[\w-]{12,}", re.ASCII)
 class Token(NamedTuple):
     bot_id: int
     digest: str
-    telltale: bytes  # how the secret would show in JSON
-    cover: bytes
+    secret: bytes  # as it would appear inside JSON
+    mask: bytes
 
     def __repr__(self) -> str:
         return f"Token({self.bot_id})"
 
     def hide_in(self, json: bytes) -> bytes:
-        return json.replace(self.telltale, self.cover)
+        return json.replace(self.secret, self.mask)
 
 
 @lru_cache(maxsize=4096)
@@ -43,5 +43,5 @@ def read_token(text: str) -> Token:
     digest = hashlib.sha256(text.encode()).hexdigest()
     if _DISTINCTIVE_SECRET.fullmatch(secret):
         return Token(int(number), digest, secret.encode(), HIDDEN.encode())
-    cover = f"{number}:{HIDDEN}" if secret else text
-    return Token(int(number), digest, msgspec.json.encode(text)[1:-1], cover.encode())
+    mask = f"{number}:{HIDDEN}" if secret else text
+    return Token(int(number), digest, msgspec.json.encode(text)[1:-1], mask.encode())
