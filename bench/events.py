@@ -15,8 +15,8 @@ from bench._deliveries import SECRET, Template
 from bench.processes import listens, resident_mb
 from bench.report import Row
 from harnessd.sources import forge
-from harnessd.sources.decision import Decision
 from harnessd.store import events, open_database
+from harnessd.store.event import Decision
 from harnessd.store.event_batch import EventBatch
 from harnessd.store.event_keys import keys_of
 from harnessd.testing.harness import TemporaryHarness

@@ -48,7 +48,8 @@ class _Conductor:
         self._engine = Engine(config, self._db, build_runtime(config), screen)
         self._engine.origins["once"] = Origin(config)
         chats = Chats(self._engine, screen)
-        trackers = tracking.Trackers(self._engine)
+        trackers = tracking.Trackers(config, self._db, self._engine.queue)
+        self._engine.origins["event"] = trackers.origin
         self._parts: list[Part] = [trackers]
         if self._engine.runtime:
             self._parts.append(SandboxWatch(config))

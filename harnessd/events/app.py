@@ -12,8 +12,8 @@ from harnessd.events.inbox import Inbox
 from harnessd.service import log
 from harnessd.sources import discourse, gitea, github, redmine
 from harnessd.sources.delivery import Delivery, Unreadable
-from harnessd.sources.event import Event
 from harnessd.sources.secret import Secret
+from harnessd.store.event import Event
 
 UNAVAILABLE = "cannot store this now; send it again later"
 

@@ -9,8 +9,8 @@ from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.sources.decision import Policy
-from harnessd.sources.event import Event
 from harnessd.sources.sites import home_site, may_be_one_site
+from harnessd.store.event import Event
 from harnessd.store.event_batch import EventBatch
 from harnessd.store.event_keys import keys_of
 from harnessd.store.events import shown

@@ -2,23 +2,13 @@
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from harnessd.config.sources import Action, Events, Rule, Source
-from harnessd.sources.event import Account, Event
 from harnessd.sources.mentions import mentions
+from harnessd.store.event import Account, Decision, Event
 
 OWN_ACCOUNT = "from the agent's own account"
 NOT_ADDRESSED = "not addressed to the agent"
-
-
-class Decision(NamedTuple):
-    action: Action
-    reason: str = ""  # why it starts no turn, whatever its action
-
-    @property
-    def starts_turn(self) -> bool:
-        return self.action != "ignore" and not self.reason
 
 
 class Policy:

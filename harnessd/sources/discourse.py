@@ -6,8 +6,8 @@ import msgspec
 
 from harnessd.config.sources import Discourse, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
-from harnessd.sources.event import Event, digest_of
 from harnessd.sources.sites import site_of
+from harnessd.store.event import Event, digest_of
 
 if TYPE_CHECKING:
     from harnessd.sources.secret import Secret

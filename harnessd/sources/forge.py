@@ -3,8 +3,8 @@
 import msgspec
 
 from harnessd.sources.delivery import Id, Unreadable, decode, decode_unknown, seconds
-from harnessd.sources.event import Event, Verb, digest_of, same_moment
 from harnessd.sources.sites import site_above
+from harnessd.store.event import Event, Verb, digest_of, same_moment
 
 
 class User(msgspec.Struct, gc=False):

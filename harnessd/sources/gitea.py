@@ -3,8 +3,8 @@
 from harnessd.config.sources import Source
 from harnessd.sources import forge
 from harnessd.sources.delivery import Delivery, proven
-from harnessd.sources.event import Event
 from harnessd.sources.secret import Secret
+from harnessd.store.event import Event
 
 
 def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:

@@ -6,8 +6,8 @@ import msgspec
 
 from harnessd.config.sources import Redmine, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
-from harnessd.sources.event import Event, digest_of, same_moment
 from harnessd.sources.sites import site_above
+from harnessd.store.event import Event, digest_of, same_moment
 
 if TYPE_CHECKING:
     from harnessd.sources.secret import Secret

@@ -8,10 +8,9 @@ from sqlalchemy import bindparam, insert, select
 from sqlalchemy.dialects import sqlite
 
 from harnessd.errors import StoreUnavailable
-from harnessd.sources.decision import Decision
-from harnessd.sources.event import Account, Event
 from harnessd.store import audit
 from harnessd.store.database import Database, compiled
+from harnessd.store.event import Account, Decision, Event
 from harnessd.store.event_keys import Keys
 from harnessd.store.events import audience, columns
 from harnessd.store.schema.audit import audit as audit_table

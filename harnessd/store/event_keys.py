@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.dialects import sqlite
 
-from harnessd.sources.event import Event
 from harnessd.store.database import compiled
+from harnessd.store.event import Event
 from harnessd.store.schema.events import event_keys, new_event_keys
 
 MOST_IN_MEMORY = 32_768

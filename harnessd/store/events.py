@@ -7,8 +7,7 @@ import msgspec
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from harnessd.sources.decision import Decision
-from harnessd.sources.event import Account, Event
+from harnessd.store.event import Account, Decision, Event
 from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
 
 # How far back a subject's history is searched for an earlier sign of the same act.

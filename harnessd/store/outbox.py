@@ -2,19 +2,20 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, select, update
 
 from harnessd.store import rows
+from harnessd.store.event import Event
 from harnessd.store.schema.trackers import outbox
+from harnessd.store.turns import Turn
 
 _earlier = outbox.alias("earlier")
 _IS_NEXT = ~exists().where(_earlier.c.subject == outbox.c.subject, _earlier.c.id < outbox.c.id)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Unsent:
     id: int
     turn_id: int
     event_id: int | None
@@ -27,40 +28,41 @@ class Entry:
     reply: bytes
 
 
-def add(connection: Connection, **columns: Any) -> Entry:
+def add(connection: Connection, turn: Turn, to: Event, reply: bytes) -> None:
+    about = {"turn_id": turn.id, "event_id": turn.event_id, "source": to.source, "subject": to.subject}
     fresh = {"created_at": time.time(), "attempts": 0, "not_before": 0, "error": ""}
-    return rows.insert(connection, Entry, outbox, **fresh, **columns)
+    connection.execute(outbox.insert().values(reply=reply, **about, **fresh))
 
 
-def soonest(connection: Connection, source: str, patience: float) -> Entry | None:
+def soonest(connection: Connection, source: str, patience: float) -> Unsent | None:
     """A subject's replies go in order, but wait only `patience` seconds for an earlier one that is stuck."""
     may_go = _IS_NEXT | (outbox.c.created_at < time.time() - patience)
     query = select(outbox).where(outbox.c.source == source, may_go).order_by(outbox.c.not_before, outbox.c.id)
-    return rows.first(connection, Entry, query.limit(1))
+    return rows.first(connection, Unsent, query.limit(1))
 
 
-def claim(connection: Connection, entry: Entry, until: float) -> bool:
+def claim(connection: Connection, unsent: Unsent, until: float) -> bool:
     """Count an attempt. False means that another process has just done so."""
-    query = update(outbox).filter_by(id=entry.id, attempts=entry.attempts)
-    return connection.execute(query.values(attempts=entry.attempts + 1, not_before=until)).rowcount == 1
+    query = update(outbox).filter_by(id=unsent.id, attempts=unsent.attempts)
+    return connection.execute(query.values(attempts=unsent.attempts + 1, not_before=until)).rowcount == 1
 
 
-def postpone(connection: Connection, entry: Entry, until: float, error: str) -> None:
-    connection.execute(update(outbox).filter_by(id=entry.id).values(not_before=until, error=error))
+def postpone(connection: Connection, unsent: Unsent, until: float, error: str) -> None:
+    connection.execute(update(outbox).filter_by(id=unsent.id).values(not_before=until, error=error))
 
 
 def hasten(connection: Connection, latest: float) -> None:
     connection.execute(update(outbox).where(outbox.c.not_before > latest).values(not_before=latest))
 
 
-def remove(connection: Connection, entry: Entry) -> None:
-    connection.execute(delete(outbox).filter_by(id=entry.id))
+def remove(connection: Connection, unsent: Unsent) -> None:
+    connection.execute(delete(outbox).filter_by(id=unsent.id))
 
 
 def count(connection: Connection) -> int:
     return connection.scalar(select(func.count()).select_from(outbox)) or 0
 
 
-def stuck(connection: Connection, limit: int) -> list[Entry]:
+def stuck(connection: Connection, limit: int) -> list[Unsent]:
     query = select(outbox).where(outbox.c.error != "").order_by(outbox.c.id)
-    return rows.many(connection, Entry, query.limit(limit))
+    return rows.many(connection, Unsent, query.limit(limit))

@@ -13,9 +13,9 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
 
-from harnessd.sources.event import Event
 from harnessd.store import audit
 from harnessd.store.database import Database, after_commit
+from harnessd.store.event import Event
 from harnessd.store.events import PRUNED
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.conductor import conversations, entries, tasks, turns

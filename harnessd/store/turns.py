@@ -11,6 +11,7 @@ from sqlalchemy.dialects.sqlite import insert
 from harnessd.config.tools import Mode
 from harnessd.store import rows
 from harnessd.store.conversations import Conversation
+from harnessd.store.event import Work
 from harnessd.store.schema.conductor import spend, turns
 
 Outcome = Literal["done", "limited", "failed", "cancelled", "skipped", "set_aside"]
@@ -47,7 +48,8 @@ class Turn:
     conversation_id: int
     session_id: str
     origin: str  # names the Origin that prepares and finishes it
-    reference: str  # the origin's own
+    task_id: int | None  # the /task or /goal of which it is a phase
+    work: Work | None  # set if a tracker's event started it
     event_id: int | None
     participant: str
     attended: bool  # a person in a chat is waiting for it

@@ -8,8 +8,8 @@ from harnessd.errors import ConfigError
 from harnessd.events.app import SENDERS
 from harnessd.sources.decision import Policy
 from harnessd.sources.delivery import Delivery
-from harnessd.sources.event import Account
 from harnessd.sources.mentions import mentions
+from harnessd.store.event import Account
 from tests.events.deliveries import (
     NOON,
     comment_payload,

@@ -7,9 +7,8 @@ from contextlib import closing
 import pytest
 
 from harnessd.errors import StoreUnavailable
-from harnessd.sources.decision import Decision
-from harnessd.sources.event import Event
 from harnessd.store import event_keys, open_database
+from harnessd.store.event import Decision, Event
 from harnessd.store.event_batch import EventBatch
 
 

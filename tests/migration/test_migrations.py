@@ -1,5 +1,6 @@
 import importlib
 import pkgutil
+import re
 import sqlite3
 import stat
 from contextlib import closing
@@ -7,7 +8,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine
 
-from harnessd.store import schema
+from harnessd.store import open_database, schema, turns
 from harnessd.store.migrate import known_revisions, migrate, stored_revision
 
 DAEMONS = ("events", "telegram-fake", "conductor")
@@ -17,7 +18,11 @@ def shape(path):
     """Every table and index as SQLite has it, whatever the order of a table's constraints."""
     with closing(sqlite3.connect(path)) as connection:
         found = connection.execute("SELECT name, sql FROM sqlite_master WHERE tbl_name != 'alembic_version'")
-        return {name: sorted(line.strip(" \t,") for line in sql.splitlines()) for name, sql in found if sql}
+        return {
+            name: sorted(filter(None, map(str.strip, re.split(r",(?![^(\n]*\))|\n", sql))))
+            for name, sql in found
+            if sql
+        }
 
 
 def test_the_migrated_schema_equals_the_declared_one(tmp_path):
@@ -47,6 +52,21 @@ def test_an_upgrade_keeps_the_data_and_takes_a_backup_first(tmp_path):
     for each in (backup, path):
         with closing(sqlite3.connect(each)) as connection:
             assert connection.execute("SELECT action FROM audit").fetchall() == [("kept",)]
+
+
+def test_a_turns_reference_becomes_its_task_or_its_work(tmp_path):
+    path = tmp_path / "harnessd.db"
+    migrate(path, "0006")
+    work = '{"event":{"source":"gitea","kind":"issues.opened","number":3},"thread":"gitea:#3"}'
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("INSERT INTO conversations (id) VALUES (1)")
+        connection.executemany(
+            "INSERT INTO turns (conversation_id, origin, reference) VALUES (1, ?, ?)",
+            [("task", "7"), ("event", work), ("chat", "")],
+        )
+    with open_database(path).read() as connection:
+        found = [(turn.task_id, turn.work and turn.work.event.number) for turn in turns.latest(connection, 9)]
+    assert found == [(7, None), (None, 3), (None, None)]
 
 
 @pytest.mark.parametrize("revision", [None, "0001"])

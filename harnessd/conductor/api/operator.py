@@ -153,10 +153,10 @@ class OperatorMethods(Methods):
     ) -> TurnSummary:
         """Run an event, or a finished turn, again."""
         actor = acting(participant)
-        if event is not None:
-            again = self._trackers.replay(checked_id(event), actor.participant)
         with self._db.write_blocking() as connection:
-            if event is None:
+            if event is not None:
+                again = self._trackers.replay(connection, checked_id(event), actor.participant)
+            else:
                 earlier = _turn(connection, turn or 0)
                 conversation = conversations.get(connection, earlier.conversation_id)
                 if earlier.state in turns.UNFINISHED or earlier.origin == "task" or conversation.key is None:

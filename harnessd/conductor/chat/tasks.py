@@ -48,12 +48,13 @@ class Tasks(ChatOrigin):
 
     def cancel(self, request: Request, task: Task) -> None:
         for turn in turns.unfinished(request.connection, task.conversation_id):
-            if turn.origin == "task" and turn.reference == str(task.id):
+            if turn.task_id == task.id:
                 self.engine.cancel(request.connection, turn, request.actor)
 
     def finished(self, connection: Connection, turn: Turn) -> None:
         self.screen.ended(connection, turn)
-        task = tasks.get(connection, int(turn.reference))
+        assert turn.task_id
+        task = tasks.get(connection, turn.task_id)
         phases = _PHASES[task.kind]
         working = task.phase == phases[0]
         passed = working or verdict.passed(turn.answer)
@@ -124,7 +125,7 @@ class Tasks(ChatOrigin):
             mode="plan" if task.phase == "review" else conversation.working_mode,
             session_id=session_id or conversation.session_id,
             attachments=attachments,
-            reference=str(task.id),
+            task_id=task.id,
             attended=True,
             title=f"{task.kind} {task.id}: {task.phase}",
         )
@@ -140,7 +141,7 @@ class Tasks(ChatOrigin):
 
 
 def is_review(connection: Connection, turn: Turn) -> bool:
-    return turn.origin == "task" and tasks.get(connection, int(turn.reference)).phase == "review"
+    return turn.task_id is not None and tasks.get(connection, turn.task_id).phase == "review"
 
 
 def describe(task: Task) -> str:

@@ -19,7 +19,7 @@ MOST_CRASHES = 4
 _FIRST_DELAY_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 600
 _LONGEST_ASKED_DELAY_SECONDS = 6 * 3600
-_WORK = ("origin", "prompt", "mode", "name", "title", "task_class", "event_id", "reference", "attended")
+_WORK = ("origin", "prompt", "mode", "name", "title", "task_class", "event_id", "task_id", "work", "attended")
 
 
 class Queue:
@@ -40,7 +40,7 @@ class Queue:
         attachments: Sequence[Attachment] = (),
         **columns: Any,
     ) -> Turn:
-        """Queue a turn. `columns` are further fields of Turn: name, title, task_class, event_id, reference."""
+        """Queue a turn. `columns` are further fields of Turn: name, title, task_class, event_id, task_id, work."""
         columns |= {"origin": origin, "prompt": prompt, "participant": participant}
         turn = turns.add(connection, conversation, mode=mode or conversation.mode, **columns)
         for file in attachments:

@@ -5,17 +5,18 @@ import time
 
 import msgspec
 
-from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import same_act
 from harnessd.conductor.trackers.links import Link, retry_seconds
 from harnessd.conductor.trackers.work import queue_turn, task_for
+from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.service import log
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.polls import Setbacks
-from harnessd.sources.decision import NOT_ADDRESSED, Decision
-from harnessd.sources.event import SAME_MOMENT_SECONDS, Event
-from harnessd.store import Connection, after_commit, audit, conversations, events, trackers, turns
+from harnessd.sources.decision import NOT_ADDRESSED
+from harnessd.store import Connection, Database, after_commit, audit, conversations, events, trackers, turns
+from harnessd.store.event import SAME_MOMENT_SECONDS, Decision, Event
 from harnessd.store.events import Stored
 from harnessd.store.turns import Turn
 
@@ -27,8 +28,10 @@ _WAITING = "events are waiting"
 class Admission:
     """One for each source, so that a service that is down holds up no other."""
 
-    def __init__(self, engine: Engine, link: Link) -> None:
-        self._engine = engine
+    def __init__(self, config: Config, db: Database, queue: Queue, link: Link) -> None:
+        self._config = config
+        self._db = db
+        self._queue = queue
         self._link = link
         self._failures = 0
 
@@ -50,14 +53,18 @@ class Admission:
         """An event that never had a turn gets one if today's settings call for it, whatever the cap."""
         if turn := turns.last_for_event(connection, stored.id):
             conversation = conversations.get(connection, turn.conversation_id)
-            again = self._engine.queue.add_again(connection, conversation, turn, participant)
+            again = self._queue.add_again(connection, conversation, turn, participant)
             if turn.state != "skipped":
                 return again
         decision = self._decide(connection, stored)
         if not decision.starts_turn:
             raise HarnessError(f"event {stored.id} starts no turn: {decision.reason}")
         stored = _with_event(stored, self._private_unless_known(stored.event))
-        turn = again if turn else queue_turn(self._engine, connection, self._link, stored, decision.action)
+        turn = (
+            again
+            if turn
+            else queue_turn(self._config, self._queue, connection, self._link, stored, decision.action)
+        )
         events.take_pending(connection, stored.id)
         events.set_outcome(connection, stored, decision, turn.id)
         return turn
@@ -66,13 +73,13 @@ class Admission:
         after, held, setbacks = 0, False, Setbacks()
         stuck: set[str] = set()
         while True:
-            with self._engine.db.read() as connection:
+            with self._db.read() as connection:
                 batch = events.pending(connection, self._link.name, after, _BATCH)
             if not batch:
                 setbacks.raise_first()
                 return held
             after = batch[-1].id
-            due = [stored for stored in batch if not self._awaits_company(stored)]
+            due = [stored for stored in batch if not self._waits_for_text(stored)]
             held |= len(due) < len(batch)
             completed = []
             for stored in (stored for stored in due if stored.event.subject not in stuck):
@@ -80,14 +87,14 @@ class Admission:
                 with setbacks.deferred():
                     completed.append(_with_event(stored, await self._complete(stored)))
                     stuck.remove(stored.event.subject)
-            with self._engine.db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 for stored in completed:
                     if events.take_pending(connection, stored.id):
                         self._admit(connection, stored)
             await asyncio.sleep(0)
 
-    def _awaits_company(self, stored: Stored) -> bool:
-        """The text that goes with a reopening, or with a review that cannot be fetched, may be on its way."""
+    def _waits_for_text(self, stored: Stored) -> bool:
+        """A reopening, or a review that cannot be fetched, is held briefly: its text may come as another event."""
         event = stored.event
         partial = event.verb == "reviewed" and event.deed and not self._link.api_for(event)
         bare = event.verb == "reopened" and not event.deed
@@ -107,18 +114,18 @@ class Admission:
         return self._private_unless_known(event)
 
     def _private_unless_known(self, event: Event) -> Event:
-        """With no API to ask it stays unknown, and its turn is never posted."""
+        """An event whose privacy the API did not settle counts as private. With no API, nothing is posted."""
         unknown = event.private is None and self._link.api_for(event)
         return msgspec.structs.replace(event, private=True) if unknown else event
 
     def _admit(self, connection: Connection, stored: Stored) -> None:
-        if self._is_taken_away(connection, stored):
+        if self._unassigns_agent(connection, stored):
             events.disengage(connection, stored.event.subject, stored.id)
         decision = self._decide(connection, stored)
         if decision.starts_turn:
-            decision = self._held_back(connection, stored, decision)
+            decision = self._unless_repeated_or_capped(connection, stored, decision)
         if decision.starts_turn:
-            turn = queue_turn(self._engine, connection, self._link, stored, decision.action)
+            turn = queue_turn(self._config, self._queue, connection, self._link, stored, decision.action)
             self._warn_if_foreign(stored)
             events.set_outcome(connection, stored, decision, turn.id)
             return
@@ -135,13 +142,15 @@ class Admission:
         )
         if decision.action == "ignore":
             return decision
-        if self._went_to_another(connection, stored):
+        if self._assigns_another(connection, stored):
             return Decision("ignore", NOT_ADDRESSED)
-        if not task_for(self._engine.config, link, event, decision.action):
+        if not task_for(self._config, link, event, decision.action):
             return Decision(decision.action, "[events.pipeline] has no prompt for this step")
         return decision
 
-    def _held_back(self, connection: Connection, stored: Stored, decision: Decision) -> Decision:
+    def _unless_repeated_or_capped(
+        self, connection: Connection, stored: Stored, decision: Decision
+    ) -> Decision:
         event = stored.event
         if earlier := same_act.earlier_turn(connection, stored):
             return Decision(
@@ -151,13 +160,13 @@ class Admission:
         read = mark.intake_journal if mark else None
         if read is not None and event.deed and event.serial <= read and not event.private:
             return Decision(decision.action, "already handled by harnessd once")
-        cap = self._engine.config.events.max_turns_per_hour
+        cap = self._config.events.max_turns_per_hour
         if events.turns_since(connection, event.subject, time.time() - _HOUR) >= cap:
             return Decision("ignore", f"the subject has reached its cap of {cap} turns per hour")
         return decision
 
-    def _went_to_another(self, connection: Connection, stored: Stored) -> bool:
-        """Gitea sends all assignees, not which one is new. The event before tells."""
+    def _assigns_another(self, connection: Connection, stored: Stored) -> bool:
+        """Gitea sends all assignees, not which one is new, so they are compared with the previous event's."""
         event = stored.event
         if (
             event.verb != "assigned"
@@ -169,7 +178,7 @@ class Admission:
         before = self._assignees_before(connection, stored)
         return self._is_agent_among(before) and not set(event.assignees) <= set(before)
 
-    def _is_taken_away(self, connection: Connection, stored: Stored) -> bool:
+    def _unassigns_agent(self, connection: Connection, stored: Stored) -> bool:
         event = stored.event
         if event.displaced:
             return self._is_agent_among((event.displaced,))

@@ -9,7 +9,7 @@ from harnessd.conductor.engine.context import clean
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.git import Access, Git, GitError
 from harnessd.conductor.trackers.wording import DIFF_FILE, name_of
-from harnessd.conductor.trackers.work import Work, turn_key
+from harnessd.conductor.trackers.work import turn_key
 from harnessd.config import Config
 from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
@@ -17,8 +17,8 @@ from harnessd.service import log
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.decision import Policy
-from harnessd.sources.event import subject_id
 from harnessd.store import Connection, Database, audit, conversations, events, trackers, turns
+from harnessd.store.event import Work, subject_id
 from harnessd.store.trackers import Checkout, OwnPull
 from harnessd.store.turns import Turn
 from harnessd.text import one_line
@@ -62,7 +62,7 @@ class Checkouts:
         unpublished = known if known and not known.remark else None
         start = unpublished.start if unpublished and git.tree.is_dir() and git.repository.is_dir() else ""
         # Recorded first, so that even a failed fetch is cleared away with its subject.
-        self._save(Checkout(job.work.thread, 0, start, "", ""))
+        await self._save(Checkout(job.work.thread, 0, start, "", ""))
         await git.create(excluded=DIFF_FILE)
         try:
             checkout = await self._bring_up_to_date(job, git, start)
@@ -72,7 +72,7 @@ class Checkouts:
                 raise
             log.warning(f"working without a checkout: {error}", turn=job.turn.id, event=job.turn.event_id)
             checkout = Checkout(job.work.thread, job.turn.id, "", "", "", _NO_REPOSITORY)
-        self._save(checkout)
+        await self._save(checkout)
         return git.tree
 
     async def publish(self, job: Job) -> str:
@@ -88,7 +88,7 @@ class Checkouts:
         patch = await git.commit(job.login, _commit_message(job), withheld)
         aside = wording.withheld(clean(patch), from_fork=checkout.untrusted) if patch else ""
         if await git.commit_of("HEAD") == checkout.start:
-            self._save(replace(checkout, remark=aside))
+            await self._save(replace(checkout, remark=aside))
             return aside
         await self._push(job, git, checkout.branch)
         number, proposed = await _propose(job, checkout)
@@ -96,7 +96,7 @@ class Checkouts:
         checkout = replace(checkout, start=await git.commit_of("HEAD"), remark=remark)
         event = job.work.event
         subject = subject_id(event.source, event.site, event.repo, number)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             trackers.set_checkout(connection, checkout)
             trackers.set_own_pull(
                 connection, OwnPull(subject, job.work.thread, number, checkout.branch, checkout.base)
@@ -111,7 +111,7 @@ class Checkouts:
             closed = [one for one in trackers.subjects_checked_out(connection) if _is_over(connection, one)]
         for subject in closed:
             async with self._removing:
-                with self._db.write_blocking() as connection:
+                async with self._db.write() as connection:
                     if not _is_over(connection, subject):
                         continue
                     trackers.set_checkout(connection, Checkout(subject, 0, "", "", ""))
@@ -120,7 +120,7 @@ class Checkouts:
                 except GitError as error:
                     log.warning(f"cannot remove a checkout: {error}", subject=subject)
                     continue
-                with self._db.write_blocking() as connection:
+                async with self._db.write() as connection:
                     trackers.drop_checkout(connection, subject)
                     audit.record(connection, "checkout.removed", subject=subject)
 
@@ -182,8 +182,8 @@ class Checkouts:
         with self._db.read() as connection:
             return trackers.checkout(connection, subject)
 
-    def _save(self, checkout: Checkout) -> None:
-        with self._db.write_blocking() as connection:
+    async def _save(self, checkout: Checkout) -> None:
+        async with self._db.write() as connection:
             trackers.set_checkout(connection, checkout)
 
 

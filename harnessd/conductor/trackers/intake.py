@@ -14,9 +14,9 @@ from harnessd.sources.api.base import SIGNATURE
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.redmine import RedmineApi
 from harnessd.sources.decision import Policy
-from harnessd.sources.event import Event
 from harnessd.sources.sites import intake_site
 from harnessd.store import Connection, trackers
+from harnessd.store.event import Event
 
 _FIRST_ANSWER_SECONDS = 20
 _MOST_NOTES = 20

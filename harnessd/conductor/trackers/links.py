@@ -20,9 +20,9 @@ from harnessd.sources.api.github import GitHubApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.redmine import RedmineApi
 from harnessd.sources.decision import Policy
-from harnessd.sources.event import Account, Event
 from harnessd.sources.sites import home_site, intake_site
 from harnessd.store import Database, audit, events
+from harnessd.store.event import Account, Event
 from harnessd.waiting import backoff
 
 _UNCONFIRMED = "the agent's account is not confirmed"
@@ -74,13 +74,13 @@ class Link:
         failures = 0
         while self.api and self.settings.token:
             try:
-                self._store_account(db, await self.api.account())
+                await self._store_account(db, await self.api.account())
                 break
             except (ServiceError, StoreUnavailable) as error:
                 self.report(_UNCONFIRMED, error)
                 failures += 1
                 with suppress(StoreUnavailable):
-                    self._store_account(db, self.account)  # forgets one that came from an earlier token
+                    await self._store_account(db, self.account)  # forgets one that came from an earlier token
                 await asyncio.sleep(retry_seconds(failures, error, longest=60))
         self.problems.pop(_UNCONFIRMED, None)
         self.confirmed.set()
@@ -92,8 +92,8 @@ class Link:
             log.warning(f"{work}: {error}", source=self.name)
         self.problems[work] = str(error)
 
-    def _store_account(self, db: Database, account: Account | None) -> None:
-        with db.write_blocking() as connection:
+    async def _store_account(self, db: Database, account: Account | None) -> None:
+        async with db.write() as connection:
             if account and account != self.account:
                 audit.record(connection, "account.learnt", source=self.name, login=account.login)
             events.set_account(connection, self.name, self.site, self._credential, account)

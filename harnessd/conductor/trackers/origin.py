@@ -9,13 +9,14 @@ from harnessd.conductor.trackers import replies, wording
 from harnessd.conductor.trackers.checkouts import Checkouts, Job
 from harnessd.conductor.trackers.git import GitError
 from harnessd.conductor.trackers.links import Link
-from harnessd.conductor.trackers.work import Work, turn_key
+from harnessd.conductor.trackers.work import turn_key, work_of
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.sources.api.base import Reply
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.decision import OWN_ACCOUNT, Decision
+from harnessd.sources.decision import OWN_ACCOUNT
 from harnessd.store import Connection, Database, after_commit, events, trackers
+from harnessd.store.event import Decision, Work
 from harnessd.store.turns import Turn
 
 # With the engine's delays, about a day.
@@ -39,7 +40,7 @@ class EventOrigin(Origin):
         self._wake = wake
 
     async def prepare(self, turn: Turn) -> Path:
-        work = Work.of(turn)
+        work = work_of(turn)
         with _postponed_if_passing(turn):
             await self._check_again(work)
             if job := self._job(turn, work):
@@ -47,7 +48,7 @@ class EventOrigin(Origin):
         return await super().prepare(turn)
 
     async def wrap_up(self, turn: Turn) -> str:
-        job = self._job(turn, Work.of(turn)) if turn.outcome in ("done", "limited") else None
+        job = self._job(turn, work_of(turn)) if turn.outcome in ("done", "limited") else None
         try:
             with _postponed_if_passing(turn):
                 return await self._checkouts.publish(job) if job else ""
@@ -58,7 +59,7 @@ class EventOrigin(Origin):
 
     def finished(self, connection: Connection, turn: Turn) -> None:
         after_commit(connection, self._wake)
-        work = Work.of(turn)
+        work = work_of(turn)
         if turn.outcome == "skipped":
             if stored := events.get(connection, turn.event_id or 0):
                 events.set_outcome(connection, stored, Decision("ignore", turn.detail))

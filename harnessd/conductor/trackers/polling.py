@@ -16,9 +16,9 @@ from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.polls import OVERLAP_SECONDS
-from harnessd.sources.decision import OWN_ACCOUNT, Decision
-from harnessd.sources.event import Event, digest_of
+from harnessd.sources.decision import OWN_ACCOUNT
 from harnessd.store import Connection, Database, after_commit, audit, events, trackers
+from harnessd.store.event import Decision, Event, digest_of
 
 _FAILING = "polling fails"
 _PAUSED = "polling is paused"
@@ -48,21 +48,21 @@ class Poller:
     async def _poll(self) -> None:
         link, api = self._link, self._link.api
         assert api
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             cursor = trackers.cursor(connection, link.name, link.site) or self._begin(connection, api)
             repos = trackers.repos(connection, link.name, link.site)
         since = max(cursor.began_at, math.floor(cursor.polled_at - OVERLAP_SECONDS))
-        # Times have whole seconds, so what the first poll finds in the starting one may be older.
+        # Times have whole seconds, so a change in the second in which polling began may predate it.
         history = 0 if cursor.polled_at else cursor.began_at + 1
         asked_at = time.time()
         async for found in api.changes(since, repos):
             if found:
-                with self._db.write_blocking() as connection:
+                async with self._db.write() as connection:
                     for event in found:
                         self._store(connection, event, is_history=(event.occurred_at or 0) < history)
                 self._wake()
-            await self._leave_quota(api)
-        with self._db.write_blocking() as connection:
+            await self._pause_if_rate_limited(api)
+        async with self._db.write() as connection:
             trackers.set_cursor(connection, replace(cursor, polled_at=asked_at + api.http.clock_offset))
 
     def _begin(self, connection: Connection, api: ServiceApi) -> trackers.Cursor:
@@ -72,7 +72,7 @@ class Poller:
         trackers.set_cursor(connection, cursor)
         return cursor
 
-    async def _leave_quota(self, api: ServiceApi) -> None:
+    async def _pause_if_rate_limited(self, api: ServiceApi) -> None:
         if seconds := api.http.scarce_seconds:
             mend = f"If this is common, raise [events.{self._link.name}] poll_seconds or name fewer repos"
             self._link.report(_PAUSED, HarnessError("the rest of the rate limit is kept for answers", mend))

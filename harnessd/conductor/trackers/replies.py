@@ -10,7 +10,7 @@ from harnessd.service import log
 from harnessd.sources.api.base import Reply
 from harnessd.sources.api.http import ServiceError
 from harnessd.store import Connection, Database, audit, outbox
-from harnessd.store.outbox import Entry
+from harnessd.store.outbox import Unsent
 from harnessd.store.turns import Turn
 
 _LEASE_SECONDS = 120
@@ -19,8 +19,7 @@ _GIVE_UP_SECONDS = 7 * 24 * 3600
 
 
 def enqueue(connection: Connection, turn: Turn, reply: Reply) -> None:
-    about = {"source": reply.to.source, "subject": reply.to.subject}
-    outbox.add(connection, turn_id=turn.id, event_id=turn.event_id, reply=msgspec.json.encode(reply), **about)
+    outbox.add(connection, turn, reply.to, msgspec.json.encode(reply))
 
 
 class Sender:
@@ -32,53 +31,60 @@ class Sender:
         """Send what is due, and give the seconds until the next is."""
         while True:
             with self._db.read() as connection:
-                entry = outbox.soonest(connection, self._link.name, _PATIENCE_SECONDS)
-            if entry is None:
+                unsent = outbox.soonest(connection, self._link.name, _PATIENCE_SECONDS)
+            if unsent is None:
                 return None
-            if (wait := entry.not_before - time.time()) > 0:
+            if (wait := unsent.not_before - time.time()) > 0:
                 return wait
-            with self._db.write_blocking() as connection:
-                claimed = outbox.claim(connection, entry, time.time() + _LEASE_SECONDS)
-            if claimed and (pause := await self._attempt(entry)):
+            async with self._db.write() as connection:
+                claimed = outbox.claim(connection, unsent, time.time() + _LEASE_SECONDS)
+            if claimed and (pause := await self._attempt(unsent)):
                 return pause
 
-    async def _attempt(self, entry: Entry) -> float:
+    async def _attempt(self, unsent: Unsent) -> float:
         """Gives the seconds for which the service asks to be left alone."""
         try:
-            await self._post(entry, msgspec.json.decode(entry.reply, type=Reply))
+            await self._post(unsent, msgspec.json.decode(unsent.reply, type=Reply))
         except ServiceError as error:
-            self._failed(entry, error)
+            await self._failed(unsent, error)
             return error.retry_after
-        self._close(entry, "reply.posted")
-        log.info("reply posted", **_fields(entry))
+        await self._close(unsent, "reply.posted")
+        log.info("reply posted", **_fields(unsent))
         return 0
 
-    async def _post(self, entry: Entry, reply: Reply) -> None:
+    async def _post(self, unsent: Unsent, reply: Reply) -> None:
         api = self._link.api_for(reply.to)
         if not (api and self._link.answers(reply.to)):
-            raise ServiceError(f"[events.{entry.source}] no longer has a token for that site", permanent=True)
+            raise ServiceError(
+                f"[events.{unsent.source}] no longer has a token for that site", permanent=True
+            )
         if not self._link.confirmed.is_set():
             await api.account()
-        if entry.attempts == 0 or not await api.has_posted(reply):
-            text = wording.postable(reply.text, entry.source, api.longest_text)
+        if unsent.attempts == 0 or not await api.has_posted(reply):
+            text = wording.postable(reply.text, unsent.source, api.longest_text)
             await api.post(msgspec.structs.replace(reply, text=text))
 
-    def _failed(self, entry: Entry, error: ServiceError) -> None:
-        if time.time() - entry.created_at > _GIVE_UP_SECONDS:
-            log.error(f"a reply was given up after a week: {error}", **_fields(entry))
-            self._close(entry, "reply.abandoned")
+    async def _failed(self, unsent: Unsent, error: ServiceError) -> None:
+        if time.time() - unsent.created_at > _GIVE_UP_SECONDS:
+            log.error(f"a reply was given up after a week: {error}", **_fields(unsent))
+            await self._close(unsent, "reply.abandoned")
             return
-        delay = retry_seconds(entry.attempts + 1, error, longest=3600 if error.permanent else 300)
+        delay = retry_seconds(unsent.attempts + 1, error, longest=3600 if error.permanent else 300)
         delay = max(delay, error.in_doubt)
-        log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(entry))
-        with self._db.write_blocking() as connection:
-            outbox.postpone(connection, entry, time.time() + delay, str(error))
+        log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(unsent))
+        async with self._db.write() as connection:
+            outbox.postpone(connection, unsent, time.time() + delay, str(error))
 
-    def _close(self, entry: Entry, action: str) -> None:
-        with self._db.write_blocking() as connection:
-            outbox.remove(connection, entry)
-            audit.record(connection, action, **_fields(entry))
+    async def _close(self, unsent: Unsent, action: str) -> None:
+        async with self._db.write() as connection:
+            outbox.remove(connection, unsent)
+            audit.record(connection, action, **_fields(unsent))
 
 
-def _fields(entry: Entry) -> dict[str, object]:
-    return {"turn": entry.turn_id, "event": entry.event_id, "source": entry.source, "subject": entry.subject}
+def _fields(unsent: Unsent) -> dict[str, object]:
+    return {
+        "turn": unsent.turn_id,
+        "event": unsent.event_id,
+        "source": unsent.source,
+        "subject": unsent.subject,
+    }

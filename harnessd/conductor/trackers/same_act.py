@@ -1,7 +1,7 @@
 """Recognises one human action in several events: a burst of deliveries, or a delivery and a poll."""
 
-from harnessd.sources.event import Event, same_moment
 from harnessd.store import Connection, events
+from harnessd.store.event import Event, same_moment
 from harnessd.store.events import Stored
 
 # An assignment that an earlier event already showed may be reported this much later.

@@ -5,19 +5,18 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
 from harnessd.conductor.trackers.checkouts import Checkouts
 from harnessd.conductor.trackers.links import Link, links_of
 from harnessd.conductor.trackers.origin import EventOrigin
 from harnessd.conductor.trackers.polling import Poller
-from harnessd.conductor.trackers.work import ORIGIN
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.sources.api.http import CUT_OFF_SECONDS
-from harnessd.store import events, outbox
+from harnessd.store import Connection, Database, events, outbox
 from harnessd.store.turns import Turn
 from harnessd.waiting import wait_at_most
 
@@ -42,16 +41,16 @@ def prepare(config: Config) -> None:
 class _Loop:
     """Repeats a step when woken, or after the seconds that the step gives."""
 
-    def __init__(self, step: Callable[[], Awaitable[float | None]], *, keeps_pauses: bool = False) -> None:
+    def __init__(self, step: Callable[[], Awaitable[float | None]], *, ignores_wakes: bool = False) -> None:
         self._step = step
-        self._keeps_pauses = keeps_pauses
+        self._ignores_wakes = ignores_wakes
         self.woken = asyncio.Event()
 
     async def run(self) -> None:
         while True:
             self.woken.clear()
             seconds = await self._guarded_step()
-            if seconds and self._keeps_pauses:
+            if seconds and self._ignores_wakes:
                 await asyncio.sleep(seconds)
             else:
                 await wait_at_most(self.woken, min(seconds or _SWEEP_SECONDS, _SWEEP_SECONDS))
@@ -68,24 +67,22 @@ class _Loop:
 
 
 class Trackers:
-    def __init__(self, engine: Engine) -> None:
-        self._db = engine.db
-        self._links = links_of(engine.config)
-        self._checkouts = Checkouts(engine.config, engine.db)
-        self._admissions = {name: Admission(engine, link) for name, link in self._links.items()}
+    def __init__(self, config: Config, db: Database, queue: Queue) -> None:
+        self._db = db
+        self._links = links_of(config)
+        self._checkouts = Checkouts(config, db)
+        self._admissions = {name: Admission(config, db, queue, link) for name, link in self._links.items()}
         self._admitting = {name: _Loop(one.run) for name, one in self._admissions.items()}
-        self._sending = [_Loop(replies.Sender(engine.db, link).run) for link in self._links.values()]
+        self._sending = [_Loop(replies.Sender(db, link).run) for link in self._links.values()]
         self._pollers = {
-            name: Poller(engine.db, link, self.wake)
+            name: Poller(db, link, self.wake)
             for name, link in self._links.items()
             if link.api and link.settings.poll_seconds
         }
         self._cleaning = _Loop(self._clean_up)
         for link in self._links.values():
-            link.recall_account(engine.db)
-        engine.origins[ORIGIN] = EventOrigin(
-            engine.config, engine.db, self._links, self._checkouts, self._turn_ended
-        )
+            link.recall_account(db)
+        self.origin = EventOrigin(config, db, self._links, self._checkouts, self._turn_ended)
 
     def wake(self) -> None:
         """There are new events."""
@@ -107,27 +104,27 @@ class Trackers:
         with self._db.read() as connection:
             stuck, waiting = outbox.stuck(connection, _MOST_LISTED), outbox.count(connection)
         lines += [
-            f"outbox: the reply of turn {entry.turn_id} to {entry.subject} is stuck "
-            f"(attempts: {entry.attempts}): {entry.error}"
-            for entry in stuck
+            f"outbox: the reply of turn {reply.turn_id} to {reply.subject} is stuck "
+            f"(attempts: {reply.attempts}): {reply.error}"
+            for reply in stuck
         ]
         if stuck and waiting > len(stuck):
             lines.append(f"outbox: {waiting - len(stuck)} more replies are waiting")
         return lines
 
-    def replay(self, event_id: int, participant: str) -> Turn:
-        with self._db.write_blocking() as connection:
-            stored = events.get(connection, event_id)
-            if stored is None:
-                raise HarnessError(f"there is no event {event_id}", "See: harnessctl events")
-            return self._admissions[stored.event.source].replay(connection, stored, participant)
+    def replay(self, connection: Connection, event_id: int, participant: str) -> Turn:
+        stored = events.get(connection, event_id)
+        if stored is None:
+            raise HarnessError(f"there is no event {event_id}", "See: harnessctl events")
+        return self._admissions[stored.event.source].replay(connection, stored, participant)
 
     async def run(self) -> None:
         """Until cancelled."""
         # Whoever restarts the conductor has often just mended what a reply was waiting for.
         # But a request that was cut off may be under way at the service, and looking too soon would miss it.
-        with suppress(StoreUnavailable), self._db.write_blocking() as connection:
-            outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
+        with suppress(StoreUnavailable):
+            async with self._db.write() as connection:
+                outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
                 for loop in (*self._admitting.values(), *self._sending, self._cleaning):
@@ -140,7 +137,7 @@ class Trackers:
     async def _follow(self, link: Link) -> None:
         await link.learn_account(self._db, self.wake)
         if link.name in self._pollers:
-            await _Loop(self._pollers[link.name].run, keeps_pauses=True).run()
+            await _Loop(self._pollers[link.name].run, ignores_wakes=True).run()
 
     async def _clean_up(self) -> None:
         await self._checkouts.remove_closed()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harnessd.conductor.engine.embeds import fenced, without_embeds
 from harnessd.config.sources import Action, Pipeline
-from harnessd.sources.event import Event
+from harnessd.store.event import Event
 from harnessd.store.turns import Turn
 from harnessd.text import without_middle
 

@@ -1,18 +1,17 @@
 """Queues the turn for an event, and keeps with it what its later steps need."""
 
 import hashlib
-from typing import Self
 
 import msgspec
 
-from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.config.sources import DEFAULT_CLASS_FIELD, Action
 from harnessd.config.tools import Mode
-from harnessd.sources.event import Event
 from harnessd.store import Connection, conversations, events, trackers, turns
+from harnessd.store.event import Event, Work
 from harnessd.store.events import Stored
 from harnessd.store.turns import Turn
 
@@ -20,24 +19,9 @@ ORIGIN = "event"
 _MOST_REMARKS = 10
 
 
-class Work(msgspec.Struct, frozen=True):
-    """Kept in the turn's `reference`."""
-
-    event: Event  # without its text
-    thread: str  # the subject whose history and checkout it shares
-    # Redmine 7 does not flag private notes, and there was no API to ask. Should a token be added later,
-    # this turn is still not posted, and its history stays behind.
-    unchecked: bool = False
-
-    @property
-    def conversation_key(self) -> str:
-        if self.event.private:
-            return f"{self.thread} private"
-        return f"{self.thread} unchecked" if self.unchecked else self.thread
-
-    @classmethod
-    def of(cls, turn: Turn) -> Self:
-        return msgspec.json.decode(turn.reference, type=cls)
+def work_of(turn: Turn) -> Work:
+    assert turn.work
+    return turn.work
 
 
 def turn_key(turn: Turn) -> str:
@@ -50,8 +34,10 @@ def task_for(config: Config, link: Link, event: Event, action: Action) -> str:
     return ruled or wording.instruction(event, action, config.events.pipeline)
 
 
-def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Stored, action: Action) -> Turn:
-    event, config = stored.event, engine.config
+def queue_turn(
+    config: Config, queue: Queue, connection: Connection, link: Link, stored: Stored, action: Action
+) -> Turn:
+    event = stored.event
     pull = trackers.own_pull(connection, event.subject)
     work = Work(
         msgspec.structs.replace(event, text="", description=""),
@@ -71,7 +57,7 @@ def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Store
         checkout=link.forge_for(event) is not None,
     )
     _note_handling(connection, link, stored)
-    return engine.queue.add(
+    return queue.add(
         connection,
         conversation,
         origin=ORIGIN,
@@ -82,7 +68,7 @@ def queue_turn(engine: Engine, connection: Connection, link: Link, stored: Store
         title=event.title or event.kind,
         task_class=link.policy.task_class(event, class_field),
         event_id=stored.id,
-        reference=msgspec.json.encode(work).decode(),
+        work=work,
     )
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from harnessd.sources.api.http import Http
 from harnessd.sources.api.polls import Settled
-from harnessd.sources.event import Account, Event
+from harnessd.store.event import Account, Event
 
 SIGNATURE = re.compile(r"harnessd reply [0-9a-f]{12}")
 

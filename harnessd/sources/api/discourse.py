@@ -10,7 +10,7 @@ from harnessd.sources.api.base import Reply, ServiceApi
 from harnessd.sources.api.http import Http, ServiceError, header_safe
 from harnessd.sources.delivery import seconds
 from harnessd.sources.discourse import Post, event_from
-from harnessd.sources.event import Account, Event
+from harnessd.store.event import Account, Event
 
 _POSTS_PER_PAGE = 20
 

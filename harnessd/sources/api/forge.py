@@ -11,10 +11,10 @@ from harnessd.config.sources import REPO_NAME
 from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.api.polls import Setbacks
-from harnessd.sources.api.timeline import Entry, events_from
+from harnessd.sources.api.timeline import Step, events_from
 from harnessd.sources.delivery import seconds
-from harnessd.sources.event import Account, Event
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
+from harnessd.store.event import Account, Event
 
 T = TypeVar("T")
 _GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issues
@@ -110,7 +110,7 @@ class ForgeApi(ServiceApi):
     def _clone_url(self, repo: str, advertised: str) -> str: ...
 
     @abstractmethod
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Entry]:
+    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
         """Oldest first. It may begin earlier than `since`."""
 
     def _find_review(self, reviews: list[Review], event: Event) -> Review | None:
@@ -124,12 +124,12 @@ class ForgeApi(ServiceApi):
         try:
             if issue.pull_request:
                 issue = await self.pull(repo, issue.number or 0)
-            entries = await self._timeline(f"{_path(repo)}/issues/{issue.number}/timeline", issue, since)
+            timeline = await self._timeline(f"{_path(repo)}/issues/{issue.number}/timeline", issue, since)
         except ServiceError as error:
             if error.status not in (404, 410):
                 raise
-            entries = []
-        return events_from(self.source, repo, issue, entries, since)
+            timeline = []
+        return events_from(self.source, repo, issue, timeline, since)
 
     async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
         """A repository that the operator did not name may go without that being a fault."""

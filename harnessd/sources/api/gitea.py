@@ -6,10 +6,10 @@ from harnessd.config.sources import Forge
 from harnessd.sources.api.base import iso
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http, header_safe
-from harnessd.sources.api.timeline import Entry
+from harnessd.sources.api.timeline import Step
 from harnessd.sources.delivery import seconds
-from harnessd.sources.event import Event
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.store.event import Event
 
 _STATE_CHANGES = {"close": "closed", "merge_pull": "closed", "reopen": "reopened"}
 _REVIEW_NAMES = {"APPROVED": "pull_request_approved", "REQUEST_CHANGES": "pull_request_rejected"}
@@ -46,16 +46,16 @@ class GiteaApi(ForgeApi):
         # The advertised one is built from ROOT_URL, which need not be reachable from here.
         return f"{self._root}/{repo}.git"
 
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Entry]:
+    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
         items = await self._pages(path, _Item, {"since": iso(since)}, linked=False)
-        entries = [entry for item in items if (entry := _entry(item))]
-        for entry in entries:
-            if entry.review:
+        timeline = [step for item in items if (step := _step(item))]
+        for step in timeline:
+            if step.review:
                 pull = path.removesuffix(f"/issues/{issue.number}/timeline") + f"/pulls/{issue.number}"
                 reviews = await self._pages(f"{pull}/reviews", Review)
-                state = next((review.state for review in reviews if review.id == entry.review.id), "")
-                entry.name = _REVIEW_NAMES.get(state, entry.name)
-        return entries
+                state = next((review.state for review in reviews if review.id == step.review.id), "")
+                step.name = _REVIEW_NAMES.get(state, step.name)
+        return timeline
 
     def _find_review(self, reviews: list[Review], event: Event) -> Review | None:
         """The webhook has no id, so take its author's review with that text that is nearest in time."""
@@ -71,24 +71,24 @@ class GiteaApi(ForgeApi):
         return min(alike, key=lambda review: abs((seconds(review.submitted_at) or 0) - moment), default=None)
 
 
-def _entry(item: _Item) -> Entry | None:
+def _step(item: _Item) -> Step | None:
     by = (item.user, item.created_at)
     match item.type:
         case "comment":
             comment = Comment(item.id, item.body, created_at=item.created_at)
-            return Entry("created", *by, name="issue_comment", comment=comment)
+            return Step("created", *by, name="issue_comment", comment=comment)
         case "review":
-            return Entry(
+            return Step(
                 "reviewed", *by, name="pull_request_comment", review=Review(item.review_id, item.body)
             )
         case "assignees" if item.assignee:
-            return Entry("unassigned" if item.removed_assignee else "assigned", *by, assignee=item.assignee)
+            return Step("unassigned" if item.removed_assignee else "assigned", *by, assignee=item.assignee)
         case "label" if item.body == "1":  # added, not removed
-            return Entry("label_updated", *by, label=item.label)
+            return Step("label_updated", *by, label=item.label)
         case "pull_push" if head := _newest_commit(item.body):
-            return Entry("synchronized", *by, head=head)
+            return Step("synchronized", *by, head=head)
         case name if name in _STATE_CHANGES:
-            return Entry(_STATE_CHANGES[name], *by, merged=name == "merge_pull")
+            return Step(_STATE_CHANGES[name], *by, merged=name == "merge_pull")
     return None
 
 

@@ -5,7 +5,7 @@ import msgspec
 from harnessd.config.sources import Forge
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http, header_safe
-from harnessd.sources.api.timeline import Entry
+from harnessd.sources.api.timeline import Step
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
 from harnessd.sources.sites import site_of
 
@@ -43,27 +43,27 @@ class GitHubApi(ForgeApi):
     def _clone_url(self, repo: str, advertised: str) -> str:
         return advertised or f"{self.http.url.removesuffix('/api/v3')}/{repo}.git"
 
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Entry]:
-        return [entry for item in await self._pages(path, _Item) if (entry := _entry(item, issue))]
+    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
+        return [step for item in await self._pages(path, _Item) if (step := _step(item, issue))]
 
 
-def _entry(item: _Item, issue: Issue) -> Entry | None:
+def _step(item: _Item, issue: Issue) -> Step | None:
     by = (item.assigner or item.user or item.actor, item.submitted_at or item.created_at)
     match item.event:
         case "commented":
             comment = Comment(item.id or 0, item.body, created_at=item.created_at)
-            return Entry("created", *by, name="issue_comment", comment=comment)
+            return Step("created", *by, name="issue_comment", comment=comment)
         case "reviewed" if item.state != "pending":
-            return Entry("submitted", *by, name="pull_request_review", review=Review(item.id or 0, item.body))
+            return Step("submitted", *by, name="pull_request_review", review=Review(item.id or 0, item.body))
         case "assigned" | "unassigned" if item.assignee:
-            return Entry(item.event, *by, assignee=item.assignee)
+            return Step(item.event, *by, assignee=item.assignee)
         case "labeled" | "closed" | "reopened":
-            return Entry(item.event, *by, label=item.label)
+            return Step(item.event, *by, label=item.label)
         case "merged":
-            return Entry("closed", *by, merged=True)
+            return Step("closed", *by, merged=True)
         case "head_ref_force_pushed" if issue.head:
-            return Entry("synchronize", *by, head=issue.head.sha)
+            return Step("synchronize", *by, head=issue.head.sha)
         case "committed" if issue.head and item.committer:
             # The timeline does not say who pushed, or when. The pull request's author answers for its branch.
-            return Entry("synchronize", issue.user, item.committer.date, head=issue.head.sha)
+            return Step("synchronize", issue.user, item.committer.date, head=issue.head.sha)
     return None

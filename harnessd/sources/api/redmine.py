@@ -11,8 +11,8 @@ from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError, header_safe
 from harnessd.sources.api.polls import Setbacks
 from harnessd.sources.delivery import seconds
-from harnessd.sources.event import Account, Event
 from harnessd.sources.redmine import Issue, Journal, Named, event_from
+from harnessd.store.event import Account, Event
 
 _PAGE = 100  # Redmine gives no more, whatever is asked
 _PRIVATE_PERMISSIONS = {"set_notes_private", "view_private_notes"}

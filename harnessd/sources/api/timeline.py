@@ -3,7 +3,6 @@
 import msgspec
 
 from harnessd.sources.delivery import seconds
-from harnessd.sources.event import Event, same_moment
 from harnessd.sources.forge import (
     Branch,
     Comment,
@@ -15,9 +14,10 @@ from harnessd.sources.forge import (
     User,
     event_from,
 )
+from harnessd.store.event import Event, same_moment
 
 
-class Entry(msgspec.Struct):
+class Step(msgspec.Struct):
     action: str  # as that service's webhook spells it
     user: User | None
     time: str | None
@@ -30,56 +30,54 @@ class Entry(msgspec.Struct):
     merged: bool = False
 
 
-def events_from(source: str, repo: str, issue: Issue, entries: list[Entry], since: float) -> list[Event]:
-    """Walks back from the present, undoing each entry, so that every event shows the subject as it was."""
+def events_from(source: str, repo: str, issue: Issue, timeline: list[Step], since: float) -> list[Event]:
+    """Walks back from the present, undoing each step, so that every event shows the subject as it was."""
     found = []
-    for entry in reversed([Entry("opened", issue.user, issue.created_at), *_without_echoes(issue, entries)]):
-        if (seconds(entry.time) or 0) >= since:
-            found.append(_event(source, repo, issue, entry))
-        issue = _before(issue, entry)
+    for step in reversed([Step("opened", issue.user, issue.created_at), *_without_echoes(issue, timeline)]):
+        if (seconds(step.time) or 0) >= since:
+            found.append(_event(source, repo, issue, step))
+        issue = _before(issue, step)
     return found[::-1]
 
 
-def _without_echoes(issue: Issue, entries: list[Entry]) -> list[Entry]:
+def _without_echoes(issue: Issue, timeline: list[Step]) -> list[Step]:
     """Keep only the newest push, if it came after the opening; and not the close that comes with a merge."""
-    newest = next((entry for entry in reversed(entries) if entry.head), None)
+    newest = next((step for step in reversed(timeline) if step.head), None)
     if newest and (seconds(newest.time) or 0) <= (seconds(issue.created_at) or 0):
         newest = None
-    merge = next((seconds(entry.time) for entry in entries if entry.merged), None)
+    merge = next((seconds(step.time) for step in timeline if step.merged), None)
 
-    def is_echo(entry: Entry) -> bool:
-        closes = entry.action == "closed" and not entry.merged
-        return entry is not newest if entry.head else closes and same_moment(seconds(entry.time), merge)
+    def is_echo(step: Step) -> bool:
+        closes = step.action == "closed" and not step.merged
+        return step is not newest if step.head else closes and same_moment(seconds(step.time), merge)
 
-    return [entry for entry in entries if not is_echo(entry)]
+    return [step for step in timeline if not is_echo(step)]
 
 
-def _event(source: str, repo: str, issue: Issue, entry: Entry) -> Event:
+def _event(source: str, repo: str, issue: Issue, step: Step) -> Event:
     is_pull = issue.head is not None
-    head = Branch(sha=entry.head) if entry.head else issue.head
-    subject = msgspec.structs.replace(issue, updated_at=entry.time, merged=entry.merged, head=head)
+    head = Branch(sha=step.head) if step.head else issue.head
+    subject = msgspec.structs.replace(issue, updated_at=step.time, merged=step.merged, head=head)
     payload = Payload(
-        action=entry.action,
+        action=step.action,
         issue=None if is_pull else subject,
         pull_request=subject if is_pull else None,
-        comment=entry.comment,
-        review=entry.review,
-        assignee=entry.assignee,
+        comment=step.comment,
+        review=step.review,
+        assignee=step.assignee,
         repository=Repository(repo),
-        sender=entry.user,
+        sender=step.user,
     )
-    return event_from(source, entry.name or ("pull_request" if is_pull else "issues"), payload)
+    return event_from(source, step.name or ("pull_request" if is_pull else "issues"), payload)
 
 
-def _before(issue: Issue, entry: Entry) -> Issue:
-    if entry.assignee:
-        others = [user for user in issue.assignees or () if user != entry.assignee]
-        assignees = others if entry.action == "assigned" else [*others, entry.assignee]
+def _before(issue: Issue, step: Step) -> Issue:
+    if step.assignee:
+        others = [user for user in issue.assignees or () if user != step.assignee]
+        assignees = others if step.action == "assigned" else [*others, step.assignee]
         return msgspec.structs.replace(issue, assignees=assignees, assignee=None)
-    if entry.label:
-        return msgspec.structs.replace(
-            issue, labels=[one for one in issue.labels or () if one != entry.label]
-        )
-    if entry.action in ("closed", "reopened"):
-        return msgspec.structs.replace(issue, state="open" if entry.action == "closed" else "closed")
+    if step.label:
+        return msgspec.structs.replace(issue, labels=[one for one in issue.labels or () if one != step.label])
+    if step.action in ("closed", "reopened"):
+        return msgspec.structs.replace(issue, state="open" if step.action == "closed" else "closed")
     return issue

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     JSON,
     Boolean,
     Column,
+    Dialect,
     Float,
     ForeignKey,
     Index,
@@ -13,10 +15,23 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    TypeDecorator,
     text,
 )
 
+from harnessd.store.event import Work
 from harnessd.store.schema import metadata
+
+
+class _WorkJson(TypeDecorator[Work]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Work | None, dialect: Dialect) -> str:
+        return msgspec.json.encode(value).decode() if value else ""
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Work | None:
+        return msgspec.json.decode(value, type=Work) if value else None
 
 
 def _id() -> Column[int]:
@@ -98,7 +113,8 @@ turns = Table(
     _link("conversation_id", "conversations"),
     _text("session_id"),
     _text("origin"),
-    _text("reference"),
+    Column("task_id", Integer),
+    Column("work", _WorkJson, nullable=False, server_default=""),
     Column("event_id", Integer),
     _text("participant"),
     _number("attended", Boolean),

@@ -1,9 +1,11 @@
-"""The one shape that every delivery and every polled change takes."""
+"""The one shape that every delivery and every polled change takes, and the values stored with it."""
 
 import hashlib
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
+
+from harnessd.config.sources import Action
 
 Verb = Literal[
     "opened",
@@ -83,6 +85,31 @@ class Account(msgspec.Struct, frozen=True):
         if self.user_id and event.user_id:
             return self.user_id == event.user_id
         return self.login.lower() == event.login.lower()
+
+
+class Decision(NamedTuple):
+    action: Action
+    reason: str = ""  # why it starts no turn, whatever its action
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.action != "ignore" and not self.reason
+
+
+class Work(msgspec.Struct, frozen=True):
+    """What a turn keeps of the event that started it, which may be pruned before the turn is."""
+
+    event: Event  # without its text
+    thread: str  # the subject whose history and checkout it shares
+    # The webhook did not say whether the event was private, and there was no API to ask. Even if a token is
+    # added later, this turn's answer is not posted, and later turns do not see its history.
+    unchecked: bool = False
+
+    @property
+    def conversation_key(self) -> str:
+        if self.event.private:
+            return f"{self.thread} private"
+        return f"{self.thread} unchecked" if self.unchecked else self.thread
 
 
 def subject_id(source: str, site: str, repo: str | None, number: int | None) -> str:
