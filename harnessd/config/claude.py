@@ -1,13 +1,12 @@
 """[claude]: Claude Code as the runtime."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
 from harnessd.config.secrets import SecretRef
-from harnessd.config.values import BadValue, Section, Url
+from harnessd.config.values import BadValue, Section, Url, check_variables
 
 
 class Claude(Section, frozen=True, kw_only=True):
@@ -36,6 +35,4 @@ class Claude(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.token and self.key:
             raise BadValue("both token and key are set", "Keep one of them", "key")
-        for name, value in self.env.items():
-            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-                raise BadValue(f"{name!r} cannot be set", 'Write it like NAME = "value"', "env")
+        check_variables(self.env)

@@ -17,7 +17,7 @@ _TARGETS = {
 }
 # Hiding a one-letter "secret" would garble every line, and protect nothing.
 _SHORTEST_HIDDEN = 6
-_resolved: list[str] = []
+_hidden_values: list[str] = []
 
 
 class SecretRef:
@@ -63,8 +63,8 @@ class SecretRef:
         hide(value)
         return value
 
-    def _mend(self, without_units: str) -> str:
-        return places.secret_mend(self.scheme, self.name) or without_units
+    def _mend(self, default: str) -> str:
+        return places.secret_mend(self.scheme, self.name) or default
 
     def _read(self) -> str:
         if self.scheme == "literal":
@@ -90,13 +90,13 @@ class SecretRef:
 
 def hide(value: str) -> None:
     """Have `redact` hide this value from now on."""
-    if len(value) >= _SHORTEST_HIDDEN and value not in _resolved:
-        _resolved.append(value)
-        _resolved.sort(key=len, reverse=True)
+    if len(value) >= _SHORTEST_HIDDEN and value not in _hidden_values:
+        _hidden_values.append(value)
+        _hidden_values.sort(key=len, reverse=True)
 
 
 def redact(text: str) -> str:
     """Hide every secret that this process knows, as when a server quotes a key back in its error."""
-    for value in _resolved:
+    for value in _hidden_values:
         text = text.replace(value, "***")
     return text

@@ -1,7 +1,7 @@
 """[events] and [intake]: the trackers and forums."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, field
 
@@ -14,7 +14,7 @@ Action = Literal["dispatch_turn", "respond_turn", "pipeline_step", "ignore"]
 
 DEFAULT_CLASS_FIELD = "Task class"
 REPO_NAME = re.compile(r"(?!\.\.?/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
-# What says which jobs run, and with which secrets, as soon as a branch is pushed.
+# A forge runs the jobs in these files, with the repository's secrets, as soon as a branch is pushed.
 _CI_DEFINITIONS = (
     *(".github/workflows", ".gitea/workflows", ".forgejo/workflows"),
     *(".woodpecker", ".woodpecker.yml", ".woodpecker.yaml", ".drone.yml", ".circleci"),
@@ -78,10 +78,11 @@ class Forge(Source, frozen=True, kw_only=True):
             raise BadValue("not a repository's name", 'Write each like "owner/name"', key="repos")
 
 
+_SecretHeader = Annotated[str, Meta(description="A header that may carry the secret itself.")]
+
+
 class Redmine(Source, frozen=True, kw_only=True):
-    secret_header: Annotated[str, Meta(description="A header that may carry the secret itself.")] = (
-        "X-Redmine-Webhook-Secret"
-    )
+    secret_header: _SecretHeader = "X-Redmine-Webhook-Secret"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,9 +90,7 @@ class Redmine(Source, frozen=True, kw_only=True):
 
 
 class Discourse(Source, frozen=True, kw_only=True):
-    secret_header: Annotated[str, Meta(description="A header that may carry the secret itself.")] = (
-        "X-Discourse-Webhook-Secret"
-    )
+    secret_header: _SecretHeader = "X-Discourse-Webhook-Secret"
     username: Annotated[
         str | None, Meta(description="The account to act as. A key made for a single user needs none.")
     ] = None
@@ -146,13 +145,7 @@ class Events(Section, frozen=True, kw_only=True):
 
     def sources(self) -> dict[str, Source]:
         """The configured services, by name."""
-        named = {
-            "gitea": self.gitea,
-            "github": self.github,
-            "redmine": self.redmine,
-            "discourse": self.discourse,
-        }
-        return {name: source for name, source in named.items() if source}
+        return {name: source for name in get_args(SourceName) if (source := getattr(self, name))}
 
 
 class Intake(Section, frozen=True, kw_only=True):

@@ -1,13 +1,12 @@
 """[tools]: the gate's rules and the sandbox."""
 
-import re
 import shlex
 from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from harnessd.config.values import BadValue, Section
+from harnessd.config.values import BadValue, Section, check_variables
 
 Mode = Literal["default", "plan", "edit", "auto"]
 
@@ -21,7 +20,7 @@ _READERS = (
     *("git blame", "git branch --list", "git check-ignore", "git describe", "git diff", "git grep"),
     *("git log", "git ls-files", "git ls-tree", "git merge-base", "git rev-list", "git rev-parse"),
     *("git shortlog", "git show", "git show-ref", "git stash list", "git status", "git tag -l"),
-    # What these run needs a rule of its own.
+    # The command that one of these runs must itself be allowed.
     *("timeout", "xargs"),
 )
 DEFAULT_ALLOW = (
@@ -30,7 +29,7 @@ DEFAULT_ALLOW = (
     *(f"git branch {option}" for option in ("-a", "-r", "-v", "-vv", "--show-current")),
 )
 DEFAULT_DENY = ("sudo *", "su *", "doas *", "git push *")
-# What version control, editors, shells and other agents act on without being told to.
+# Git, editors, shells and other agents run what these hold, so a change to one could run outside the sandbox.
 DEFAULT_PROTECTED = (
     *(".git", "*/.git", ".hg", ".githooks", ".husky", ".pre-commit-config.yaml"),
     *(".envrc", ".vscode", ".idea", ".claude", ".mcp.json"),
@@ -76,9 +75,7 @@ class Sandbox(Section, frozen=True, kw_only=True):
             if not parts or parts[0] == "/" or ".." in parts or "**" in pattern or "\0" in pattern:
                 mend = 'Write it like ".git/hooks" or "*/.git"'
                 raise BadValue(f"{pattern!r} is not a pattern in the working directory", mend, "protected")
-        for name, value in self.env.items():
-            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-                raise BadValue(f"{name!r} cannot be set", 'Write it like NAME = "value"', "env")
+        check_variables(self.env)
 
 
 class Tools(Section, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The building blocks of config sections."""
 
+import re
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -18,6 +19,13 @@ class BadValue(Exception):
         self.problem = problem
         self.mend = mend
         self.key = key
+
+
+def check_variables(env: dict[str, str]) -> None:
+    """Refuse an `env` table that no process could be given."""
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise BadValue(f"{name!r} cannot be set", 'Write it like NAME = "value"', "env")
 
 
 class Address:

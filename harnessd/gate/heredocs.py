@@ -7,7 +7,7 @@ from harnessd.gate.words import Unreadable, end_of_arithmetic, read_word, refuse
 Span = tuple[int, int]
 
 _DELIMITER = re.compile(r"""\\?[\w.-]+|'[^'\n]+'|"[\w .-]+\"""")
-_LANDMARK = re.compile(
+_SYNTAX = re.compile(
     rf"""(?P<operator><<-?)[ \t]*(?P<delimiter>{_DELIMITER.pattern}) | <<< | \n | \\. | (?<![^\s;&|(])\#[^\n]*
     | \$'(?:[^'\\]|\\.)*+'? | '[^']*'? | "(?:[^"\\]|\\.)*+"? | \(\((?:[^()]|\([^()]*+\))*+""",
     re.VERBOSE | re.DOTALL,
@@ -25,7 +25,7 @@ def blank_out(script: str) -> tuple[str, list[Span]]:
     bodies: list[Span] = []
     pending: list[re.Match[str]] = []
     position = 0
-    while found := _LANDMARK.search(script, position):
+    while found := _SYNTAX.search(script, position):
         position = found.end()
         if found["operator"]:
             pending.append(found)

@@ -8,7 +8,7 @@ import msgspec
 
 from harnessd.config.tools import Bash, Mode
 from harnessd.gate.programs import launched_by, name_of
-from harnessd.gate.readers import active_arguments
+from harnessd.gate.readers import unsafe_arguments
 from harnessd.gate.rules import Rule
 from harnessd.gate.script import read_script
 from harnessd.gate.words import Forbidden, Unreadable, Word
@@ -52,7 +52,7 @@ def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
 
 
 def names_git(command: str) -> bool:
-    """For a command that was not denied. Behind a wrapper too."""
+    """Whether git appears in the command, even as an argument. Raises Forbidden for a denied construct."""
     words = (word for words in read_script(command).commands for word in words)
     return any(part.rpartition("/")[2] == "git" for word in words for part in word.text.split())
 
@@ -93,7 +93,7 @@ class _Gate:
         if depth > MAX_NESTING:
             raise Forbidden(f"a command nested more than {MAX_NESTING} deep")
         yield from self._denials(words)
-        rule, finding = self._allowance(words, outer)
+        rule, finding = self._allowing_rule(words, outer)
         yield finding
         try:
             launched = launched_by(words)
@@ -113,13 +113,13 @@ class _Gate:
             elif rule.denies(words, guessing=True):
                 yield "unknown", f'deny rule "{rule.text}" may match what this expands to: {_shown(words)}'
 
-    def _allowance(self, words: list[Word], outer: Rule | None) -> tuple[Rule | None, _Finding]:
+    def _allowing_rule(self, words: list[Word], outer: Rule | None) -> tuple[Rule | None, _Finding]:
         objection = f"no rule allows: {_shown(words)}"
         for rule in self._matching(words, outer):
-            active = next((text for text in active_arguments(words) if not rule.spells_out(text)), None)
-            if active is None:
+            unsafe = next((text for text in unsafe_arguments(words) if not rule.spells_out(text)), None)
+            if unsafe is None:
                 return rule, ("listed", f'allow rule "{rule.text}"')
-            objection = f"with {one_line(active, 80)}, {words[0].text} may write or run something"
+            objection = f"with {one_line(unsafe, 80)}, {words[0].text} may write or run something"
         return None, ("unlisted", objection)
 
     def _matching(self, words: list[Word], outer: Rule | None) -> Iterator[Rule]:
@@ -132,7 +132,7 @@ class _Gate:
             yield from (rule for rule in rules if rule.allows(plain))
 
     def _plain_git(self, words: list[Word]) -> list[Word]:
-        """Without --no-pager, which changes nothing here, and without a -C that an allowed `cd` could replace."""
+        """The git command without --no-pager, and without a `-C DIR` where the rules allow `cd DIR`."""
         start = 1 + (words[1:2] == [Word("--no-pager")])
         match words[start : start + 2]:
             case [Word("-C"), place] if place.known and any(self._matching([Word("cd"), place], None)):

@@ -54,23 +54,12 @@ _WRAPPERS = {
 _MAX_WRAPPER_WORDS = 64
 _SHELLS = frozenset(("bash", "rbash", "sh", "dash", "ash", "ksh", "mksh", "zsh"))
 # These run text in ways that the gate does not follow.
-_OPAQUE = KEYWORDS | {
-    "alias",
-    "enable",
-    "fc",
-    "compgen",
-    "csh",
-    "tcsh",
-    "fish",
-    "parallel",
-    "script",
-    "sg",
-    "su",
-}
+_OPAQUE = KEYWORDS | {"alias", "enable", "fc", "compgen", "csh", "tcsh", "fish"}
+_OPAQUE |= {"parallel", "script", "sg", "su"}
 _OPAQUE_OPTION = {"hash": "p", "mapfile": "C", "readarray": "C", "jobs": "x"}
-# Builtins that take variable names, in which a subscript is evaluated.
-_NAMING = frozenset(("declare", "export", "let", "local", "read", "readonly", "typeset", "unset", "wait"))
-_NAMING_WITH_V = frozenset(("printf", "test", "["))
+# Builtins that take variable names. Bash evaluates a subscript in a name, which can run a command.
+_SETTERS = frozenset(("declare", "export", "let", "local", "read", "readonly", "typeset", "unset", "wait"))
+_SETTERS_WITH_V = frozenset(("printf", "test", "["))
 _BASH_ONLY = re.compile(r"\$'|\[\[|(?<!\$)\(\(|&>")
 _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/+[0-9]+)$")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -103,7 +92,7 @@ def launched_by(words: list[Word]) -> list[list[Word] | str]:
 
 def _is_opaque(name: str, arguments: list[Word]) -> bool:
     texts = [word.text for word in arguments]
-    if name in _NAMING or (name in _NAMING_WITH_V and any(text.startswith("-v") for text in texts)):
+    if name in _SETTERS or (name in _SETTERS_WITH_V and any(text.startswith("-v") for text in texts)):
         return any(hides_code(word) or hides_code(Word(f"={word.text}")) for word in arguments)
     if name in _OPAQUE_OPTION:
         return any(text.startswith("-") and _OPAQUE_OPTION[name] in text for text in texts)
@@ -122,34 +111,34 @@ def _wrapped(name: str, arguments: list[Word]) -> list[list[Word] | str]:
     except getopt.GetoptError as error:
         raise Unreadable(f"the gate does not know the option {error.opt} of {name}") from None
     start = len(texts) - len(rest) + wrapper.operands
-    while start < len(arguments) and name in ("env", "sudo", "time") and _is_setting(name, arguments[start]):
+    while start < len(arguments) and name in ("env", "sudo", "time") and _is_variable(name, arguments[start]):
         start += 1
     command = arguments[start:]
-    if not all(map(_keeps_its_place, arguments[:start])) or (command and command[0].text.startswith("-")):
+    if not all(map(_is_inert, arguments[:start])) or (command and command[0].text.startswith("-")):
         raise Unreadable(f"the gate cannot tell what {name} would run")
     if not command or (name == "command" and {"-v", "-V"} & dict(options).keys()):
         return []
     if name == "xargs":
-        markers = [value or "{}" for option, value in options if option in ("-I", "-i")][-1:]
-        return [[*_filled_in(command, markers), _ANYTHING]]
+        placeholders = [value or "{}" for option, value in options if option in ("-I", "-i")][-1:]
+        return [[*_with_unknowns(command, placeholders), _ANYTHING]]
     return [_script(name, command) if name == "watch" else command]
 
 
-def _keeps_its_place(word: Word) -> bool:
+def _is_inert(word: Word) -> bool:
     """Whether a wrapper's own argument cannot turn into an option, several words or code."""
     return (word.known or (word.kind == "variable" and bool(word.prefix))) and not hides_code(word)
 
 
-def _is_setting(name: str, word: Word) -> bool:
+def _is_variable(name: str, word: Word) -> bool:
     certain = word.text if word.known else word.prefix
     return bool(ASSIGNMENT.match(certain)) if name == "time" else "=" in certain
 
 
-def _filled_in(command: list[Word], markers: list[str]) -> list[Word]:
-    """The command as it is once the markers in it have been replaced by who knows what."""
+def _with_unknowns(command: list[Word], placeholders: list[str]) -> list[Word]:
+    """The command, with each word that holds a placeholder such as `{}` marked as unknown."""
     filled = []
     for word in command:
-        places = [word.text.index(marker) for marker in markers if marker in word.text]
+        places = [word.text.index(text) for text in placeholders if text in word.text]
         if places:
             word = Word(word.text, "variable", word.text[: min(places)]) if word.known else _ANYTHING
         filled.append(word)
@@ -164,12 +153,12 @@ def _find_commands(arguments: list[Word]) -> Iterator[list[Word]]:
         if command is None:
             command = [] if word.text in _FIND_ACTIONS else None
         elif word.text == ";" or (word.text == "+" and command[-1:] == [Word("{}")]):
-            yield from [_filled_in(command, ["{}"])] if command else []
+            yield from [_with_unknowns(command, ["{}"])] if command else []
             command = None
         else:
             command.append(word)
     if command:
-        yield _filled_in(command, ["{}"])
+        yield _with_unknowns(command, ["{}"])
 
 
 def _shell_script(name: str, arguments: list[Word]) -> list[list[Word] | str]:

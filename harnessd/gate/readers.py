@@ -8,7 +8,7 @@ from harnessd.gate.programs import name_of
 from harnessd.gate.words import Word
 
 _GIT = r"--(?:output(?!-)|ext-diff|textc|show-signature|help|no-list?$|no-li?$)"
-_ACTIVE_OPTIONS = {
+_UNSAFE_OPTIONS = {
     "file": re.compile(r"--(?:co|un)|-[A-Za-z]*[CzZ]"),
     # What -exec runs is judged as a command of its own.
     "find": re.compile(r"-(?:delete|fls|fprint0?|fprintf)$"),
@@ -19,12 +19,12 @@ _ACTIVE_OPTIONS = {
     "tree": re.compile(r"-[A-Za-z]*[oR]"),
     **dict.fromkeys(("test", "["), re.compile(r"-v")),
 }
-# Both set a variable, which could be PATH.
+# printf's -v option and its %n format both set a variable, which could be PATH.
 _PRINTF_SETTING = re.compile(r"\A-v|%[^A-Za-z%]*+[hjlLtz]*+n")
 
 
 def _sed_pattern(delimiter: str) -> str:
-    # Versions of sed disagree on a delimiter within brackets.
+    # Versions of sed disagree on a delimiter within brackets, so this does not match one.
     return rf"(?:[^{delimiter}\\\[\n]|\\.|\[(?:\[:\w+:\]|[^{delimiter}\[\]\n^\\]|\^(?!\])|\\[nt])++\])*+"
 
 
@@ -37,7 +37,7 @@ _SED_COMMAND = rf"(?:[pdq=]|{_SED_REPLACE})(?= *+(?:[;\n}}]|\Z))"
 _SED_PRINTING = re.compile(rf"(?:[ \n;}}]|(?:{_SED_LINES})? *+!?(?:\{{|{_SED_COMMAND}))*+")
 
 
-def active_arguments(words: list[Word]) -> Iterator[str]:
+def unsafe_arguments(words: list[Word]) -> Iterator[str]:
     """The arguments that make a reading program do more than read, or that may expand to one."""
     name, arguments = name_of(words[0]), words[1:]
     if name == "sed":
@@ -46,10 +46,10 @@ def active_arguments(words: list[Word]) -> Iterator[str]:
         yield from (word.text for word in arguments if not word.known or _PRINTF_SETTING.search(word.text))
     elif name == "uniq":
         yield from _uniq(arguments)
-    elif active := _ACTIVE_OPTIONS.get("git grep" if name == "git" and Word("grep") in arguments else name):
+    elif unsafe := _UNSAFE_OPTIONS.get("git grep" if name == "git" and Word("grep") in arguments else name):
         options_ended = False
         for word in arguments:
-            if (_may_be_option(word) and not options_ended) or active.match(word.text):
+            if (_may_be_option(word) and not options_ended) or unsafe.match(word.text):
                 yield word.text
             options_ended = options_ended or (word.text == "--" and name != "find")
 
@@ -59,7 +59,7 @@ def _may_be_option(word: Word) -> bool:
 
 
 def _sed(arguments: list[Word]) -> list[str]:
-    """Its scripts can write and run, so only those that pick lines and replace text pass."""
+    """A sed script can write files and run programs, so only those that pick lines and replace text pass."""
     texts = [word.text for word in arguments]
     if in_place := [text for text in texts if text.startswith(("-i", "--in-place"))]:
         return in_place
@@ -73,7 +73,7 @@ def _sed(arguments: list[Word]) -> list[str]:
 
 
 def _uniq(arguments: list[Word]) -> list[str]:
-    """It writes to its second operand."""
+    """uniq writes its output to its second operand, if there is one."""
     texts = [word.text for word in arguments]
     try:
         operands = getopt.getopt(texts, "cdDiuzf:s:w:", ["count", "repeated", "unique", "ignore-case"])[1]

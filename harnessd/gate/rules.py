@@ -9,7 +9,7 @@ from harnessd.gate.programs import name_of
 from harnessd.gate.words import Word
 
 # Options known to take no value, so that `git --no-pager stash push` is not taken for `git push`.
-_LONE_OPTIONS = ("--no-pager", "--paginate", "--bare")
+_VALUELESS_OPTIONS = ("--no-pager", "--paginate", "--bare")
 
 
 class Rule:
@@ -23,7 +23,7 @@ class Rule:
             for part in self._parts
             if "*" in part
         }
-        self._spelled = {name for part in self._parts for name in (part, *part.split())}
+        self._literal_words = {name for part in self._parts for name in (part, *part.split())}
 
     @property
     def program(self) -> str | None:
@@ -31,10 +31,10 @@ class Rule:
         return None if "*" in self._parts[0] else self._parts[0].rpartition("/")[2]
 
     def spells_out(self, text: str) -> bool:
-        return text != "*" and text in self._spelled
+        return text != "*" and text in self._literal_words
 
     def allows(self, words: list[Word]) -> bool:
-        """Whether the command is surely one that the rule describes, to the letter."""
+        """Whether the command matches the rule exactly. A state is how many of the rule's words have matched."""
         states = self._with_empty_stars({0})
         for word in words:
             following = set()
@@ -67,17 +67,17 @@ class Rule:
             is_option = word.text.startswith(("-", "+")) or (unknown and not word.prefix)
             following: set[int] = set()
             for state in states:
-                following |= self._after(state, word, unknown, passable=is_option or may_be_value)
-            may_be_value = is_option and "=" not in word.text and word.text not in _LONE_OPTIONS
+                following |= self._after(state, word, unknown, skippable=is_option or may_be_value)
+            may_be_value = is_option and "=" not in word.text and word.text not in _VALUELESS_OPTIONS
             states = self._with_empty_stars(following)
         return len(self._parts) in states
 
-    def _after(self, state: int, word: Word, unknown: bool, passable: bool) -> set[int]:
+    def _after(self, state: int, word: Word, unknown: bool, skippable: bool) -> set[int]:
         several = unknown and word.kind != "variable"
         if state == len(self._parts):
             return {state} if several else set()
         part = self._parts[state]
-        states = {state} if part == "*" or part.startswith("-") or passable or several else set()
+        states = {state} if part == "*" or part.startswith("-") or skippable or several else set()
         if self._fits(part, word.text):
             states.add(state + 1)
         if unknown and (part in self._globs or part.startswith(word.prefix)):

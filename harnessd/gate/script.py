@@ -26,7 +26,7 @@ class Script(msgspec.Struct):
     unreadable: str = ""
 
 
-@functools.lru_cache(maxsize=8)  # a command is judged again just before it runs
+@functools.lru_cache(maxsize=8)  # cached because each command is judged again just before it runs
 def read_script(text: str) -> Script:
     """Raises Forbidden for what no mode runs."""
     splitter = _Splitter()
@@ -46,7 +46,7 @@ class _Splitter:
         self._words: list[Word] = []
         self._started = False  # reserved words count only before anything else
         self._redirect = ""
-        self._header = ""  # the construct whose words are being passed over
+        self._header = ""  # the construct, such as `for` or `case`, whose own words are being skipped
         self._header_words = 0
         self._previous = Token("operator", "\n")
 

@@ -26,7 +26,7 @@ Kind = Literal["word", "operator", "redirect", "expression", "expanding", "unrea
 class Token(msgspec.Struct):
     """`expression` is `[[ ]]` or `(( ))`, and `expanding` marks a here-document with variables in it.
 
-    `unreadable` has a complaint as its source. The tokens after it are a best guess.
+    The source of an `unreadable` token says what could not be read. The tokens after it are a best guess.
     """
 
     kind: Kind
@@ -35,20 +35,20 @@ class Token(msgspec.Struct):
 
 _LANGUAGE = Language(tree_sitter_bash.language())
 _CHUNK_BYTES = 256
-_TANGLED = "a command this tangled"
+_TOO_COMPLEX = "a command this tangled"
 _FORBIDDEN = {
     "command_substitution": "command substitution",
     "process_substitution": "process substitution",
     "subshell": "a subshell",
 }
-_WHOLE = frozenset(("string", "translated_string", "expansion", "arithmetic_expansion"))
+_UNSPLIT = frozenset(("string", "translated_string", "expansion", "arithmetic_expansion"))
 _OPERATOR = re.compile(r"(?P<redirect>&>>?|<<[<-]?|<[&>]?|>[>&|]?)|;;?&|;;|&&|\|[|&]?|[;&()]")
 _DESCRIPTOR = re.compile(r"[0-9]+|\{.*\}")
 _SPLIT_OPERATOR = re.compile(r"(?:\\\n)++[<>&|;(-]")
 _CLOSING_DASH = re.compile(r"(?:[ \t]|\\\n)*+-")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _EQUALS = re.compile(r"(?<= )==+")
-_FOREIGN = re.compile(r"[^\t\n -~]")
+_NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 _END_OF_TEST = re.compile(r"[ \t\n)]\]\]")
 
 
@@ -70,21 +70,21 @@ def tokens_of(script: str) -> Iterator[Token]:
 def _parse(script: str) -> Node:
     # To bash an escaped or non-ASCII character is a letter like any other; to the grammar, some are blanks.
     plain = _ESCAPE.sub(lambda found: found[0] if found[0][1] in "'\n" else "__", script)
-    # The grammar lacks <>, and stumbles over <<< and ==. Stand-ins of the same length keep the offsets.
+    # The grammar lacks <> and misreads <<< and ==. Each is replaced by as many characters, to keep the offsets.
     plain = plain.replace("<>", ">>").replace("<<<", "<  ")
     plain = _EQUALS.sub(lambda found: "=".ljust(len(found[0])), plain)
-    source = _FOREIGN.sub("_", plain).encode() + b"\n"
+    source = _NOT_PLAIN_ASCII.sub("_", plain).encode() + b"\n"
     reads_left = 500 + 16 * len(source) // _CHUNK_BYTES
 
     def read(offset: int, _: object) -> bytes:
-        # Error recovery can rescan the rest of the script at every byte. Ending the input ends that.
+        # The parser's error recovery can take quadratic time, so its input ends after too many reads.
         nonlocal reads_left
         reads_left -= 1
         return source[offset : offset + _CHUNK_BYTES] if reads_left > 0 else b""
 
     tree = Parser(_LANGUAGE).parse(read)
     if reads_left <= 0:
-        raise Forbidden(_TANGLED)
+        raise Forbidden(_TOO_COMPLEX)
     return tree.root_node
 
 
@@ -97,7 +97,7 @@ def _pieces(root: Node) -> list[tuple[str, int, int]]:
         kind = node.type
         if kind in _FORBIDDEN and not node.has_error:
             raise Forbidden(_FORBIDDEN[kind])
-        children = [] if kind in _WHOLE else node.children
+        children = [] if kind in _UNSPLIT else node.children
         if children:
             stack += reversed(children)
         elif node.end_byte > node.start_byte:
@@ -196,15 +196,15 @@ class _Tokenizer:
         self._heredoc_operator = text if text in ("<<", "<<-") else ""
         yield Token("redirect" if found["redirect"] else "operator", descriptor + text)
         if text in ("<&", ">&") and (closing := _CLOSING_DASH.match(self._script, self._position)):
-            # This dash is a word of its own, whatever follows it.
+            # Bash reads the dash in `>&-` as a word of its own, whatever follows it.
             self._position = closing.end()
             yield Token("word", "-")
 
     def _expression(self) -> Token:
         script, start = self._script, self._position
         self._failed_expressions += 1
-        if self._failed_expressions > 3:  # each may have searched the rest of the script
-            raise Forbidden(_TANGLED)
+        if self._failed_expressions > 3:  # each failure may have scanned all the rest of the script
+            raise Forbidden(_TOO_COMPLEX)
         if script.startswith("((", start):
             self._position = end_of_arithmetic(script, start)
         elif closing := _END_OF_TEST.search(script, start):

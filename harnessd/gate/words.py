@@ -13,7 +13,7 @@ Kind = Literal["literal", "pattern", "variable", "fields"]
 class Word(msgspec.Struct, frozen=True):
     text: str  # without quotes; expansions stay as written
     kind: Kind = "literal"
-    prefix: str = ""  # how each resulting word starts, unless literal
+    prefix: str = ""  # for a word that is not literal: the known text before its first expansion
 
     @property
     def known(self) -> bool:
@@ -28,7 +28,7 @@ class Forbidden(Exception):
     """The text holds a construct that is denied outright."""
 
 
-SUBSTITUTION = re.compile(r"`|\$\((?!\()|[<>]\(|\$\{[\s|]")
+_SUBSTITUTION = re.compile(r"`|\$\((?!\()|[<>]\(|\$\{[\s|]")
 _PIECE = re.compile(
     r"""(?P<plain>[^ \t\n|&;()<>'"\\$`]+) | \\(?P<escaped>.) | '(?P<single>[^']*)'
     | \$'(?P<ansi>(?:[^'\\]|\\.)*+)' | (?P<quote>\$?")""",
@@ -50,7 +50,7 @@ def read_word(source: str) -> Word:
 
 
 def refuse_substitution(source: str) -> None:
-    if found := SUBSTITUTION.search(source):
+    if found := _SUBSTITUTION.search(source):
         raise Forbidden("process substitution" if found[0][0] in "<>" else "command substitution")
 
 
@@ -80,7 +80,7 @@ class _Reader:
 
     def read(self) -> Word:
         if self._source.startswith("~") and "/" not in self._source:
-            self._become("pattern")
+            self._mark_unknown("pattern")
         while self._position < len(self._source):
             if piece := (_QUOTED_PIECE if self._quoted else _PIECE).match(self._source, self._position):
                 self._position = piece.end()
@@ -105,7 +105,7 @@ class _Reader:
         globs = (found for found in _GLOB.finditer(text) if found[0] != "{" or self._braces_expand)
         if self._source not in ("[", "[[") and (glob := next(globs, None)):
             self._parts.append(text[: glob.start()])
-            self._become("pattern")
+            self._mark_unknown("pattern")
             text = text[glob.start() :]
         self._parts.append(text)
 
@@ -115,7 +115,7 @@ class _Reader:
             return _ANSI_LETTERS[letter]
         if letter is None and 0 < (code := int(hexadecimal, 16) if hexadecimal else int(octal, 8)) < 0x80:
             return chr(code)
-        self._become("variable")
+        self._mark_unknown("variable")
         return escape[0]
 
     def _expansion(self) -> None:
@@ -134,10 +134,10 @@ class _Reader:
         text = source[start : self._position]
         if "@P" in text:
             raise Unreadable("a prompt expansion, which runs what the variable holds")
-        self._become("variable" if self._quoted and "@" not in text else "fields")
+        self._mark_unknown("variable" if self._quoted and "@" not in text else "fields")
         self._parts.append(text)
 
-    def _become(self, kind: Kind) -> None:
+    def _mark_unknown(self, kind: Kind) -> None:
         if self._kind == "literal":
             self._kind, self._prefix = kind, "".join(self._parts)
         elif kind != self._kind:

@@ -58,15 +58,15 @@ class ControlServer:
         self._on_call = on_call
         self._servers: list[asyncio.Server] = []
         self._connections: dict[int, asyncio.Task[Any]] = {}
-        self._owed_an_answer: set[int] = set()
+        self._unanswered: set[int] = set()
         self._streaming = 0
         self._closing = False
-        # Reports a full close only, so a client that just shuts down its writing side is still answered.
+        # epoll reports only a full close, so a client that just shuts down its writing side is still answered.
         self._hangups = select.epoll()
 
     @property
     def busy(self) -> bool:
-        return bool(self._owed_an_answer or self._streaming)
+        return bool(self._unanswered or self._streaming)
 
     async def start(self, listeners: list[socket.socket]) -> None:
         asyncio.get_running_loop().add_reader(self._hangups.fileno(), self._drop_abandoned)
@@ -78,7 +78,7 @@ class ControlServer:
             self._servers.append(server)
 
     async def answer_waiting(self) -> None:
-        """Gives callers that came before the start, such as the one that activated us, the loop for a moment."""
+        """Run the loop long enough to answer callers that are already queued, as after socket activation."""
         for _ in range(_PASSES_TO_ANSWER):
             await asyncio.sleep(0)
 
@@ -90,8 +90,8 @@ class ControlServer:
         # A connection accepted in this very pass of the loop has no task yet.
         for _ in range(3):
             await asyncio.sleep(0)
-        if owed := [self._connections[descriptor] for descriptor in self._owed_an_answer]:
-            await asyncio.wait(owed, timeout=grace_seconds)
+        if unanswered := [self._connections[descriptor] for descriptor in self._unanswered]:
+            await asyncio.wait(unanswered, timeout=grace_seconds)
         for task in self._connections.values():
             task.cancel()
         await asyncio.gather(*self._connections.values(), return_exceptions=True)
@@ -102,13 +102,13 @@ class ControlServer:
         _, uid, _ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         caller_uid.set(uid)
         task = self._connections[descriptor] = asyncio.current_task()  # type: ignore[assignment]
-        self._owed_an_answer.add(descriptor)
+        self._unanswered.add(descriptor)
         try:
             while True:
                 data = await reader.readuntil(b"\0")
-                self._owed_an_answer.add(descriptor)
+                self._unanswered.add(descriptor)
                 await self._answer(data[:-1], writer, descriptor)
-                self._owed_an_answer.discard(descriptor)
+                self._unanswered.discard(descriptor)
                 if self._closing:
                     break
         except asyncio.LimitOverrunError:
@@ -118,7 +118,7 @@ class ControlServer:
         finally:
             if self._connections.get(descriptor) is task:
                 del self._connections[descriptor]
-                self._owed_an_answer.discard(descriptor)
+                self._unanswered.discard(descriptor)
             writer.close()
 
     async def _answer(self, data: bytes, writer: asyncio.StreamWriter, descriptor: int) -> None:
@@ -129,7 +129,7 @@ class ControlServer:
             writer.write(_encode(Failed(message=f"not a Varlink call: {error}").tojson()))
             return
         if call.more:
-            self._owed_an_answer.discard(descriptor)
+            self._unanswered.discard(descriptor)
         if not call.oneway and not writer.is_closing():
             self._hangups.register(descriptor, select.EPOLLHUP | select.EPOLLONESHOT)
         self._streaming += call.more
@@ -167,8 +167,8 @@ class ControlServer:
             yield Failed(message=redact(str(error))).tojson()
         except Exception:
             log.exception("a control call failed", method=call.method)
-            message = {"message": "internal error; the daemon's log has the cause"}
-            yield GenericVarlinkErrorReply("io.harnessd.InternalError", dict(message)).tojson()
+            message = "internal error; the daemon's log has the cause"
+            yield GenericVarlinkErrorReply("io.harnessd.InternalError", {"message": message}).tojson()
 
     def _drop_abandoned(self) -> None:
         for descriptor, _ in self._hangups.poll(0):

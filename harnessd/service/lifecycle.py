@@ -26,6 +26,7 @@ from harnessd.text import one_line
 STOP_SECONDS = 20.0
 _LONGEST_TICK_SECONDS = 30.0
 _MOST_OPEN_FILES = 65536
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _notifier = functools.cache(SystemdNotifier)
 
 
@@ -47,7 +48,7 @@ class Service:
         self._remark = remark
         self._status = ""
         self._last_work = time.monotonic()
-        self._next_beat = 0.0
+        self._next_watchdog = 0.0
         self._signals: list[int] = []
         self._watchdog_seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
         self._idle_seconds = config.idle_exit_seconds if self._listeners.activated else 0
@@ -58,23 +59,23 @@ class Service:
         )
         # Readable when a signal has come, so that a loop need not wait for its next tick.
         self.wake_fd, self._wake_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in _SIGNALS:
             signal.signal(number, self._on_signal)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         _raise_file_limit()
 
     def listen(self, name: str, address: Address | Path) -> list[socket.socket]:
         """Names are `http` and `control`, as the units' FileDescriptorName= gives them."""
         listeners = self._listeners.get(name, address)
         if isinstance(address, Path):
-            self._claim_state(address.stem)
+            self._lock_state_dir(address.stem)
         return listeners
 
     def ready(self, status: str) -> None:
         log.info(f"ready: {status}")
         gc.freeze()
         gc.enable()
-        self.touch()  # a slow start is no idle time
+        self.touch()  # the time spent starting does not count towards the idle exit
         self._status = status
         notify(f"READY=1\n{self._status_line()}")
 
@@ -91,8 +92,8 @@ class Service:
     def tick(self, busy: bool) -> None:
         """Call from the working loop, at least every `tick_seconds` and when `wake_fd` is readable."""
         now = time.monotonic()
-        if self._watchdog_seconds and now >= self._next_beat:
-            self._next_beat = now + self._watchdog_seconds / 8
+        if self._watchdog_seconds and now >= self._next_watchdog:
+            self._next_watchdog = now + self._watchdog_seconds / 8
             notify("WATCHDOG=1")
         while self._signals:
             with suppress(BlockingIOError):
@@ -125,25 +126,22 @@ class Service:
     def finish(self) -> None:
         """After `run` has returned. Does not itself return if this is a reload."""
         self._listeners.close()
-        if self.reloading and not self._signals_ask_to_stop():
-            # Held until the next program has its handlers.
-            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+        if self.reloading and all(number == signal.SIGHUP for number in self._signals):
+            # Signals stay blocked across the exec, until the new program has installed its handlers.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
             self._listeners.set_inheritable(True)
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
-    def _claim_state(self, daemon: str) -> None:
-        """Its socket does not keep out a twin with another runtime directory, as when cron has started one."""
+    def _lock_state_dir(self, daemon: str) -> None:
+        """Keep out a second copy of the daemon that has another runtime directory, as under cron."""
         state_dir = self.config.state_dir
         try:
-            alone = self._listeners.hold(state_dir / f"only-{daemon}.lock")
+            alone = self._listeners.lock(state_dir / f"only-{daemon}.lock")
         except OSError as error:
             mend = "Check the state directory's owner and free space"
             raise HarnessError(f"cannot write to {state_dir}: {error.strerror}", mend) from None
         if not alone:
             raise HarnessError(f"another {daemon} is using {state_dir}", "Stop it, or set another state_dir")
-
-    def _signals_ask_to_stop(self) -> bool:
-        return any(number != signal.SIGHUP for number in self._signals)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         self._signals.append(number)
@@ -189,6 +187,6 @@ def notify(state: str) -> None:
 
 
 def _raise_file_limit() -> None:
-    """The usual 1,024 descriptors are too few for a server that parks connections."""
+    """The usual 1,024 descriptors are too few for a server that holds long polls open."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_OPEN_FILES)), hard))

@@ -35,7 +35,7 @@ def configure(identifier: str, *, quiet: bool = False) -> None:
 
 
 def error_prefix() -> str:
-    """What gives a plain line of standard error its priority, if that goes to the journal."""
+    """The prefix that makes the journal treat a line of standard error as an error; else empty."""
     return f"<{_ERROR}>" if check_journal_stream() else ""
 
 

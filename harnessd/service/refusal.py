@@ -13,7 +13,7 @@ from harnessd.config import redact
 from harnessd.errors import HarnessError
 from harnessd.service.sockets import Listeners
 
-# A stream of callers costs one start in this time, which is far from the socket's trigger limit.
+# Callers are answered for this long, so that a stream of them cannot reach the socket's limit on starts.
 _LINGER_SECONDS = 1.0
 _READ_SECONDS = 0.1
 _BODY = b'{"error":"not running; the cause is in its log"}'
@@ -24,7 +24,7 @@ _HTTP_ANSWER = (
 
 
 def turn_away(daemon: str, error: HarnessError) -> None:
-    """Those who may use a control socket are told why. The network is not."""
+    """Callers on a control socket are told the cause. HTTP callers only get a 503."""
     failed = {
         "error": "io.harnessd.Failed",
         "parameters": {"message": redact(f"{daemon} cannot start: {error}")},
@@ -34,11 +34,11 @@ def turn_away(daemon: str, error: HarnessError) -> None:
         listener: varlink_answer if name == "control" else _HTTP_ANSWER
         for name, listener in Listeners().inherited()
     }
-    deadline, patience = time.monotonic() + _LINGER_SECONDS, 0.0
-    while answers and (called := select.select(list(answers), [], [], patience)[0]):
+    deadline, timeout = time.monotonic() + _LINGER_SECONDS, 0.0
+    while answers and (called := select.select(list(answers), [], [], timeout)[0]):
         for listener in called:
             _answer(listener, answers[listener], read_seconds=_READ_SECONDS * (time.monotonic() < deadline))
-        patience = max(0, deadline - time.monotonic())
+        timeout = max(0, deadline - time.monotonic())
 
 
 def _answer(listener: socket.socket, answer: bytes, read_seconds: float) -> None:

@@ -13,36 +13,35 @@ from contextlib import suppress
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service.process import receive_from
 
-_PATIENCE_SECONDS = 150
+_TIMEOUT_SECONDS = 150
 _TAKEN, _REFUSED = b"taken", b"refused"
 
 
 def ask(pid: int) -> None:
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as verdicts:
-        verdicts.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as answers:
+        answers.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
         try:
-            verdicts.bind(_address(pid))
+            answers.bind(_address(pid))
             ended = os.pidfd_open(pid)
             signal.pidfd_send_signal(ended, signal.SIGHUP)
         except (OSError, OverflowError) as error:
             raise HarnessError(f"cannot ask process {pid} to reload: {error}") from None
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while ready := select.select([verdicts.fileno(), ended], [], [], max(0, deadline - time.monotonic()))[
-            0
-        ]:
-            # One that was just going idle reads the config at its next start.
-            verdict = receive_from(verdicts, pid) if verdicts.fileno() in ready else _TAKEN
-            if verdict == _TAKEN:
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        watched = [answers.fileno(), ended]
+        while ready := select.select(watched, [], [], max(0, deadline - time.monotonic()))[0]:
+            # A daemon that exits instead of answering was going idle, and reads the config at its next start.
+            reply = receive_from(answers, pid) if answers.fileno() in ready else _TAKEN
+            if reply == _TAKEN:
                 return
-            if verdict == _REFUSED:
+            if reply == _REFUSED:
                 raise ConfigError(
                     "the daemon keeps its old config, as the new one is bad", "Its log has the cause"
                 )
-    raise HarnessError(f"process {pid} has not answered in {_PATIENCE_SECONDS} s")
+    raise HarnessError(f"process {pid} has not answered in {_TIMEOUT_SECONDS} s")
 
 
 def answer(*, taken: bool) -> None:
-    """After a plain SIGHUP, nobody is listening."""
+    """Tell `ask` the outcome. Failure is ignored, since nobody listens after a plain SIGHUP."""
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         sender.sendto(_TAKEN if taken else _REFUSED, socket.MSG_DONTWAIT, _address(os.getpid()))
 

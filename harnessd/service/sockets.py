@@ -49,13 +49,13 @@ class Listeners:
         for descriptor in self._inherited:
             os.set_inheritable(descriptor, inheritable)
 
-    def hold(self, path: Path) -> bool:
+    def lock(self, path: Path) -> bool:
         """Lock a file until `close`. False if another process has it."""
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        self._cleanup.callback(os.close, lock)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._cleanup.callback(os.close, descriptor)
         with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return True
         return False
 
@@ -66,7 +66,7 @@ class Listeners:
     def _bind_unix(self, path: Path) -> socket.socket:
         listener = socket.socket(socket.AF_UNIX)
         try:
-            self._take_over(path)
+            self._remove_stale(path)
             with SocketAddress(path) as address:
                 listener.bind(address)
             path.chmod(0o600)
@@ -78,9 +78,9 @@ class Listeners:
         listener.listen(socket.SOMAXCONN)
         return listener
 
-    def _take_over(self, path: Path) -> None:
-        """Remove a dead daemon's socket. The lock settles it between two that start at once."""
-        if not self.hold(path.with_suffix(".lock")) or is_served(path):
+    def _remove_stale(self, path: Path) -> None:
+        """Remove a dead daemon's socket. If two daemons start at once, only the one with the lock goes on."""
+        if not self.lock(path.with_suffix(".lock")) or is_served(path):
             raise HarnessError(
                 f"another process already serves {path}", "Stop it, or set another runtime_dir"
             )
@@ -94,11 +94,11 @@ def is_served(path: Path) -> bool:
 
 
 def bind_tcp(address: Address) -> socket.socket:
-    both = not address.host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
+    dual_stack = not address.host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual_stack or ":" in address.host else socket.AF_INET
     try:
         return socket.create_server(
-            (address.host, address.port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both
+            (address.host, address.port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=dual_stack
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"

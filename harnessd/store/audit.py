@@ -12,7 +12,7 @@ from harnessd.store.schema.audit import audit
 _INSERT = insert(audit)
 
 
-class Entry(msgspec.Struct, frozen=True):
+class AuditRecord(msgspec.Struct, frozen=True):
     id: int
     time: float
     action: str
@@ -20,19 +20,19 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 def row(action: str, **fields: object) -> dict[str, object]:
-    """An entry's column values, for a writer that inserts many at once."""
+    """A record's column values, for a writer that inserts many at once."""
     given = {name: value for name, value in fields.items() if value is not None}
     return {"time": time.time(), "action": action, "fields": redact(msgspec.json.encode(given).decode())}
 
 
 def record(connection: Connection, action: str, **fields: object) -> None:
-    """Add an entry. Actions read `noun.verb`, such as `turn.finished`."""
+    """Add a record. Actions read `noun.verb`, such as `turn.finished`."""
     connection.execute(_INSERT, row(action, **fields))
 
 
-def after(connection: Connection, entry_id: int, limit: int) -> list[Entry]:
-    rows = connection.execute(select(audit).where(audit.c.id > entry_id).order_by(audit.c.id).limit(limit))
-    return [Entry(row.id, row.time, row.action, msgspec.json.decode(row.fields)) for row in rows]
+def after(connection: Connection, record_id: int, limit: int) -> list[AuditRecord]:
+    rows = connection.execute(select(audit).where(audit.c.id > record_id).order_by(audit.c.id).limit(limit))
+    return [AuditRecord(row.id, row.time, row.action, msgspec.json.decode(row.fields)) for row in rows]
 
 
 def last_id(connection: Connection) -> int:

@@ -1,4 +1,4 @@
-"""Backups. One is a copy of the database, with the reports in a table that SQLite's own tools can unpack."""
+"""A backup is a copy of the database, with the reports in a table that SQLite's own tools can unpack."""
 
 import os
 import shutil
@@ -39,12 +39,12 @@ def open_snapshot(path: Path) -> sqlite3.Connection:
 
 
 def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], destination: Path) -> None:
-    """It appears whole or not at all, and replaces only an earlier backup."""
+    """Write a backup. The file appears whole or not at all, and may replace only an earlier backup."""
     if destination.exists() and not _is_backup_or_empty(destination):
         raise UsageError(f"{destination} exists, and is not a backup", "Name a new file")
     with whole_file(destination) as partial, closing(sqlite3.connect(partial)) as copy:
         snapshot.backup(copy)
-        snapshot.close()  # which lets checkpoints go on
+        snapshot.close()  # an open reader would hold back the daemons' checkpoints
         copy.execute("DROP TABLE IF EXISTS sqlar")
         copy.execute(_ARCHIVE)
         now = int(time.time())
@@ -54,7 +54,7 @@ def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], de
 
 
 def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:
-    """Put the backup in the database's place. Gives where the one that it replaces is kept."""
+    """Put the backup in the database's place. Returns where the replaced database was saved."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A daemon that starts meanwhile waits for this lock.
     with locked(path.parent), whole_file(path) as partial:
@@ -102,7 +102,7 @@ def _keep_aside(path: Path) -> Path:
         if error.sqlite_errorname == "SQLITE_BUSY":
             mend = "Stop the daemons first, with systemctl stop 'harnessd*' or harnessd down"
             raise HarnessError(f"{path} is in use", mend) from None
-        # Damaged, which is why it is being replaced.
+        # SQLite cannot copy a damaged database, so its files are copied as they are.
         for suffix in ("", "-wal"):
             if os.path.exists(f"{path}{suffix}"):
                 shutil.copy(f"{path}{suffix}", f"{kept}{suffix}")
@@ -110,7 +110,7 @@ def _keep_aside(path: Path) -> Path:
 
 
 def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:
-    """The copy that a migration leaves has none."""
+    """The copy made before a migration can be restored too, and holds no reports."""
     if "sqlar" not in table_names(copy):
         return
     reports_dir.mkdir(mode=0o700, exist_ok=True)

@@ -3,7 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, Unpack
 
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects.sqlite import insert
@@ -19,13 +19,22 @@ _LIVE = select(conversations).where(conversations.c.key.is_not(None))
 class Conversation:
     id: int
     key: str | None  # None once it has ended
-    session_id: str  # names the history; a new one starts afresh
+    session_id: str  # identifies the model's history; clearing the conversation gives it a new one
     chat_id: int | None
     slot: int | None
     mode: Mode
     working_mode: Mode  # the last mode other than `plan`
     directory: str  # empty for the default
-    created_at: float  # or last cleared
+    created_at: float  # or when it was last cleared
+
+
+class ConversationChange(TypedDict, total=False):
+    key: None
+    session_id: str
+    mode: Mode
+    working_mode: Mode
+    directory: str
+    created_at: float
 
 
 def new_session_id() -> str:
@@ -36,7 +45,14 @@ def working_mode(starting_mode: Mode) -> Mode:
     return "default" if starting_mode == "plan" else starting_mode
 
 
-def ensure(connection: Connection, key: str, mode: Mode = "default", **columns: Any) -> Conversation:
+def ensure(
+    connection: Connection,
+    key: str,
+    mode: Mode = "default",
+    *,
+    chat_id: int | None = None,
+    slot: int | None = None,
+) -> Conversation:
     """The live conversation with this key, begun now if there is none."""
     return by_key(connection, key) or rows.insert(
         connection,
@@ -47,7 +63,8 @@ def ensure(connection: Connection, key: str, mode: Mode = "default", **columns: 
         mode=mode,
         working_mode=working_mode(mode),
         created_at=time.time(),
-        **columns,
+        chat_id=chat_id,
+        slot=slot,
     )
 
 
@@ -70,7 +87,9 @@ def in_chats(connection: Connection, chat_id: int | None = None) -> list[Convers
     return rows.many(connection, Conversation, query.order_by(chat, conversations.c.slot))
 
 
-def change(connection: Connection, conversation_id: int, **columns: Any) -> Conversation:
+def change(
+    connection: Connection, conversation_id: int, **columns: Unpack[ConversationChange]
+) -> Conversation:
     return rows.change(connection, Conversation, conversations, conversation_id, **columns)
 
 

@@ -16,12 +16,12 @@ from harnessd.store.events import audience, columns
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.events import accounts, engagements, events, pending_events, site_aliases
 
-# A request may wait out one attempt and then its own, and Gitea gives up after five seconds.
+# A delivery may wait for the lock twice, behind another batch and in its own. Gitea gives up after 5 s.
 _BUSY_MILLISECONDS = 2000
 
-_ADD_EVENT = compiled(insert(events).values({c: bindparam(c.name) for c in events.c if c.name != "id"}))
-_ADD_AUDIT = compiled(
-    insert(audit_table).values({c: bindparam(c.name) for c in audit_table.c if c.name != "id"})
+_ADD_EVENT, _ADD_AUDIT = (
+    compiled(insert(table).values({c: bindparam(c.name) for c in table.c if c.name != "id"}))
+    for table in (events, audit_table)
 )
 _ADD_PENDING = compiled(insert(pending_events))
 _ADD_ALIAS = compiled(insert(site_aliases))
@@ -37,7 +37,7 @@ _FIND_AUDIENCES = compiled(select(engagements.c.audience).filter_by(subject=bind
 
 
 class EventBatch:
-    """The first statement begins a transaction. After a failure, all fail until `commit` has said so."""
+    """The first statement begins a transaction. After a failure, every call fails up to the next `commit`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -71,7 +71,7 @@ class EventBatch:
         return Account(*row) if row else None
 
     def alias(self, source: str, site: str, offered: str) -> str:
-        """The name that a site goes by in webhooks. The first to be offered stays."""
+        """The name that a site goes by in webhooks. The first one seen is kept for good."""
         if row := self._run(_FIND_ALIAS, {"source": source, "site": site}).fetchone():
             return str(row[0])
         self._run(_ADD_ALIAS, {"source": source, "site": site, "alias": offered})

@@ -17,8 +17,8 @@ from harnessd.store.schema.events import event_keys, new_event_keys
 
 MOST_IN_MEMORY = 32_768
 _KEY_BYTES = 12
-# So many are indexed with each new event: one more than it adds, and no delivery waits for them all.
-_STEP = 3
+# Keys moved to the index with each new event. An event adds two at most, so the move always finishes.
+_MOVED_PER_EVENT = 3
 
 _LOG = compiled(insert(new_event_keys))
 _READ_LOG = compiled(
@@ -30,7 +30,7 @@ _FIND = compiled(select(event_keys.c.event_id).where(event_keys.c.key == bindpar
 
 
 class Keys:
-    """Mirrors the log, so a rollback leaves it useless."""
+    """The log's keys, in memory. Make a new one after a rollback, which this copy would not reflect."""
 
     def __init__(self, run: Callable[[str, Mapping[str, object]], sqlite3.Cursor]) -> None:
         self._run = run
@@ -40,7 +40,7 @@ class Keys:
         self._moving_last = 0
 
     def catch_up(self) -> None:
-        """At the start of each transaction, as another receiver may have added to the log."""
+        """Call at the start of each transaction, as another receiver may have added to the log."""
         for event_id, joined in self._run(_READ_LOG, {"after": self._last}):
             self._last = event_id
             for start in range(0, len(joined), _KEY_BYTES):
@@ -64,14 +64,14 @@ class Keys:
             self._moving, self._moving_last = sorted(self._new), event_id
 
     def finish_moving(self) -> None:
-        """Before stopping, or a receiver that exits when idle would start the move over for ever."""
+        """Call before stopping. Otherwise a receiver that often exits when idle might never finish a move."""
         while self._moving:
             self._index_some()
 
     def _index_some(self) -> None:
-        for key in self._moving[-_STEP:]:
+        for key in self._moving[-_MOVED_PER_EVENT:]:
             self._run(_INDEX, {"key": key, "event_id": self._new.pop(key)})
-        del self._moving[-_STEP:]
+        del self._moving[-_MOVED_PER_EVENT:]
         if not self._moving:
             self._run(_CUT_LOG, {"last": self._moving_last})
 

@@ -10,9 +10,9 @@ from sqlalchemy.dialects.sqlite import insert as upsert
 from harnessd.store.event import Account, Decision, Event
 from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
 
-# How far back a subject's history is searched for an earlier sign of the same act.
+# How many of a subject's events are searched for one that reports the same change.
 _RECENT = 200
-PRUNED = "pruned"  # the reason of an event of which only a trace is left
+PRUNED = "pruned"  # the `reason` of an event whose text has been pruned
 _decoder = msgspec.json.Decoder(Event)
 
 
@@ -38,7 +38,7 @@ class Stored(msgspec.Struct, frozen=True):
     id: int
     received_at: float
     event: Event
-    reason: str  # as it was stored with the event
+    reason: str  # the receiver's reason, which the conductor's outcome may overrule
     turn_id: int | None
 
 
@@ -188,7 +188,7 @@ def disengage(connection: Connection, subject: str, by: int) -> None:
 
 
 def account(connection: Connection, source: str, credential: str) -> Account | None:
-    """The stored account, if it was learnt with this very credential."""
+    """The stored account, unless the token has changed since it was looked up."""
     query = select(accounts.c.login, accounts.c.user_id)
     row = connection.execute(
         query.where(accounts.c.source == source, accounts.c.credential == credential)

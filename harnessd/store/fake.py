@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, literal_column, select
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.expression import GenerativeSelect
 
 from harnessd.store.database import Database, compiled
 from harnessd.store.schema.fake import calls, messages, records, updates
@@ -24,7 +25,7 @@ _CHECKPOINT_PAGES = 8000
 
 class CallFilter(NamedTuple):
     bot: int | None = None
-    with_strays: bool = False  # also calls that named no bot
+    with_strays: bool = False  # also calls whose token named no bot
     chat_id: int | None = None
     refused: bool = False
 
@@ -39,7 +40,7 @@ def _statement(build: Callable[..., ClauseElement]) -> Callable[..., str]:
     return cache(lambda *shape: compiled(build(*shape)))
 
 
-def _page(query: Any) -> Any:
+def _page(query: GenerativeSelect) -> ClauseElement:
     return query.limit(bindparam("limit")).offset(literal_column("0"))
 
 
@@ -77,7 +78,7 @@ def _older_messages() -> ClauseElement:
     older = select(messages.c.body).where(
         *_matching(messages, "chat"), messages.c.message_id < bindparam("before")
     )
-    return _page(older.order_by(messages.c.message_id.desc()))  # type: ignore[no-any-return]
+    return _page(older.order_by(messages.c.message_id.desc()))
 
 
 @_statement
@@ -96,12 +97,12 @@ def _timeline(by_bot: bool, with_strays: bool, by_chat: bool, refused: bool, new
     else:
         query = query.where(calls.c.method != literal_column("'getUpdates'"))
     if by_bot:
-        # An expression has no index, which leaves the far smaller one of refused calls.
+        # `bot + 0` keeps SQLite off the index on bot, so that it uses the far smaller index of refused calls.
         bot = calls.c.bot + literal_column("0") if refused else calls.c.bot
         query = query.where(bot.in_([bindparam("bot"), *([literal_column("0")] if with_strays else [])]))
     if by_chat:
         query = query.where(*_matching(calls, "chat_id"))
-    return _page(query.order_by(calls.c.seq.desc() if newest else calls.c.seq))  # type: ignore[no-any-return]
+    return _page(query.order_by(calls.c.seq.desc() if newest else calls.c.seq))
 
 
 class FakeStore:

@@ -60,12 +60,12 @@ def migrate(path: Path, target: str | None = None) -> bool:
 
 @contextmanager
 def explained(problem: str, mend: str = "Check the state directory's owner and free space") -> Iterator[None]:
-    """Turns a failure of the disk or of SQLite into one for people."""
+    """Turns an error of the disk or of SQLite into a StoreUnavailable that says how to mend it."""
     try:
         yield
     except (OSError, sqlite3.Error, DBAPIError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
-        if type(cause) is sqlite3.DatabaseError:  # what is not one of its subclasses is damage
+        if type(cause) is sqlite3.DatabaseError:  # the base class itself means a damaged file
             mend = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
         raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
 

@@ -1,7 +1,7 @@
 """Removes old history, a short transaction at a time, so that the daemons can go on beside it.
 
-What recognises a repeat stays: the hashes of deliveries, the marks of intake, all that the next poll may
-find again, and a trace without text of each event that started a turn.
+What is needed to recognise duplicates is kept: the hashes of deliveries, how far each Redmine issue was read,
+events that the next poll may find again, and each event that started a turn, without its text.
 """
 
 import time
@@ -24,7 +24,7 @@ from harnessd.store.schema.trackers import outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
-# Far more than a poll looks back, and than a service's clock is likely to be off.
+# Events this close to the last poll are kept. It covers the polls' overlap and a service's clock error.
 _POLL_MARGIN_SECONDS = 3600
 
 Condition = ColumnElement[bool]
@@ -43,7 +43,7 @@ def count(database: Database, before: float) -> dict[str, int]:
 def prune(database: Database, before: float, reports_dir: Path) -> dict[str, int]:
     """Remove what was over by that time, and count it."""
     with database.write_blocking() as connection:
-        # First, so that the log's newest id is never removed and given out again.
+        # Recorded first, so that the audit log keeps its highest id and SQLite never reuses one.
         audit.record(connection, "history.pruned", before=before)
     removers: dict[Table, Remover] = {turns: partial(_remove_turns, reports_dir), events: _remove_events}
     counts = {
@@ -74,7 +74,7 @@ def _old(before: float) -> dict[str, tuple[Table, Condition]]:
 
 
 def _is_old_turn(before: float) -> Condition:
-    """A conversation that is at work keeps its history."""
+    """A turn is kept while its conversation has unfinished work, or its reply is still to be posted."""
     other = turns.alias("other")
     return (
         (turns.c.finished_at < before)
@@ -137,7 +137,7 @@ def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
         answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
     ).all()
     for event_id, detail in traced:
-        # As polled, so that it is matched by the service's ids alone, and not by the words that are gone.
+        # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
         trace = msgspec.structs.replace(
             msgspec.json.decode(detail, type=Event),
             title=None,

@@ -1,7 +1,7 @@
 """Work that takes several turns: /task and /goal."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypedDict, Unpack
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -31,15 +31,23 @@ class Task:
     summary: str  # what the working phase last said
 
 
-def add(connection: Connection, **columns: Any) -> Task:
-    return rows.insert(connection, Task, tasks, state="running", attempt=1, **columns)
+class TaskChange(TypedDict, total=False):
+    state: State
+    phase: str
+    attempt: int
+    summary: str
+
+
+def add(connection: Connection, conversation_id: int, kind: str, text: str, participant: str) -> Task:
+    given = {"conversation_id": conversation_id, "kind": kind, "text": text, "participant": participant}
+    return rows.insert(connection, Task, tasks, state="running", attempt=1, **given)
 
 
 def get(connection: Connection, task_id: int) -> Task:
     return rows.by_id(connection, Task, tasks, task_id)
 
 
-def change(connection: Connection, task_id: int, **columns: Any) -> Task:
+def change(connection: Connection, task_id: int, **columns: Unpack[TaskChange]) -> Task:
     return rows.change(connection, Task, tasks, task_id, **columns)
 
 
@@ -48,6 +56,6 @@ def last_in_conversation(connection: Connection, conversation_id: int) -> Task |
 
 
 def in_chat(connection: Connection, chat_id: int) -> list[Task]:
-    """Those of the chat's live conversations, oldest first."""
+    """The tasks of the chat's live conversations, oldest first."""
     live = (conversations.c.chat_id == chat_id) & conversations.c.key.is_not(None)
     return rows.many(connection, Task, select(tasks).join(conversations).where(live).order_by(tasks.c.id))

@@ -5,7 +5,7 @@ import pytest
 
 from harnessd.config.tools import Bash
 from harnessd.gate.judge import judge_command
-from harnessd.gate.readers import active_arguments
+from harnessd.gate.readers import unsafe_arguments
 from harnessd.gate.words import Word
 
 LOOKING = r"""
@@ -114,7 +114,7 @@ def test_real_sed_finds_nothing_that_writes_or_runs_in_a_script_that_passes():
     passed = set()
     while len(passed) < 150:
         script = "".join(source.choices(pieces, k=source.randint(3, 9)))
-        if ("w" in script or "e" in script) and not any(active_arguments([Word("sed"), Word(script)])):
+        if ("w" in script or "e" in script) and not any(unsafe_arguments([Word("sed"), Word(script)])):
             passed.add(script)
     for script in passed:
         done = subprocess.run(

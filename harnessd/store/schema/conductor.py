@@ -140,7 +140,7 @@ turns = Table(
     _text("report"),
     _number("created_at", Float),
     Column("finished_at", Float),
-    # Last, as SQLite reads a row from its start.
+    # Long texts come last, because SQLite reads a row from its start.
     _text("answer"),
     _text("prompt"),
     Index("turns_by_state", "state", text("attended DESC"), "id"),

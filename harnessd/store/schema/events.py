@@ -34,7 +34,7 @@ event_keys = Table(
     sqlite_with_rowid=False,
 )
 
-# Those that are not in event_keys yet.
+# Keys that have not been moved to event_keys yet.
 new_event_keys = Table(
     "new_event_keys",
     metadata,
@@ -59,9 +59,10 @@ event_outcomes = Table(
     Column("time", Float, nullable=False),
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
-    Column("deed", Text, nullable=False),  # the event's, once the service's API has filled in the rest
-    Column("login", Text, nullable=False),  # likewise
-    Column("private", Boolean),  # likewise; null if nothing has said
+    # These three replace the event's own fields, with what the service's API said about it.
+    Column("deed", Text, nullable=False),
+    Column("login", Text, nullable=False),
+    Column("private", Boolean),  # null if unknown
     Column("turn_id", Integer),  # the turn that it started
     Index("event_outcomes_by_subject", "subject", "turn_id"),
 )
