@@ -14,6 +14,7 @@ from harnessd.conductor import trackers
 from harnessd.config import Config
 from harnessd.config.values import Address
 from harnessd.errors import HarnessError
+from harnessd.frontend.link import check_web
 from harnessd.sandbox import command as sandbox
 from harnessd.service.sockets import bind_tcp, is_served
 from harnessd.store.migrate import explained, known_revisions, stored_revision, verify
@@ -105,9 +106,7 @@ def _rules(config: Config) -> str:
 
 
 def _web(config: Config) -> str:
-    from harnessd.web.daemon import prepare
-
-    prepare(config)
+    check_web(config)
     return "its libraries are installed"
 
 

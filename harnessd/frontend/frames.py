@@ -1,4 +1,4 @@
-"""Follows a stream for a screen that may be slower than the model."""
+"""Follows a stream for a front end that may be slower than the model."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -15,21 +15,21 @@ def frames(updates: AsyncGenerator[Json, None]) -> AsyncGenerator[Json, None]:
 
     A turn's tool calls are put on its last reply, as `tools`.
     """
-    return _gathered(updates, _Chat())
+    return _merged(updates, _Chat())
 
 
 def latest(states: AsyncGenerator[Json, None]) -> AsyncGenerator[Json, None]:
     """Skips each state that has been replaced by the time the caller is ready for it."""
-    return _gathered(states, _Latest())
+    return _merged(states, _Latest())
 
 
-async def _gathered(updates: AsyncGenerator[Json, None], held: "_Latest") -> AsyncGenerator[Json, None]:
+async def _merged(updates: AsyncGenerator[Json, None], pending: "_Latest") -> AsyncGenerator[Json, None]:
     arrived = asyncio.Event()
 
     async def read() -> None:
         async with aclosing(updates):
             async for update in updates:
-                held.merge(update)
+                pending.merge(update)
                 arrived.set()
 
     reader = asyncio.create_task(read())
@@ -38,7 +38,7 @@ async def _gathered(updates: AsyncGenerator[Json, None], held: "_Latest") -> Asy
         while True:
             await arrived.wait()
             arrived.clear()
-            if (frame := held.take()) is not None:
+            if (frame := pending.take()) is not None:
                 yield frame
             if reader.done() and not arrived.is_set():
                 reader.result()

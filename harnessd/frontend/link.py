@@ -1,5 +1,6 @@
 """The web page's token, and the address at which to use it."""
 
+import importlib.util
 import os
 import secrets
 import socket
@@ -18,6 +19,16 @@ class Link(TypedDict):
     url: str
     token: str
     problem: str  # why there is no token
+
+
+def check_web(config: Config) -> None:
+    """Raises if `harnessd web` could not start."""
+    if importlib.util.find_spec("a2a") is None:
+        raise ConfigError(
+            "the web extra is not installed", "In harnessd's source folder: pip install '.[web]'"
+        )
+    if config.web and config.web.token:
+        _checked_token(config.web.token)
 
 
 def web_link(config: Config) -> Link:
@@ -40,7 +51,7 @@ def address_url(host: str, port: int) -> str:
 def web_token(config: Config) -> str:
     """The configured one, else the one in the state directory, which is made on first use."""
     if config.web and config.web.token:
-        return checked_token(config.web.token)
+        return _checked_token(config.web.token)
     path = config.state_dir / "web/token"
     try:
         if not path.exists():
@@ -49,10 +60,10 @@ def web_token(config: Config) -> str:
         raise HarnessError(
             f"cannot create {path}: {error.strerror}", "Mend that, or set [web] token"
         ) from None
-    return checked_token(SecretRef(f"file:{path}", "the generated token"))
+    return _checked_token(SecretRef(f"file:{path}", "the generated token"))
 
 
-def checked_token(reference: SecretRef) -> str:
+def _checked_token(reference: SecretRef) -> str:
     token = reference.resolve()
     if not token.isascii():
         raise ConfigError(f"{reference.where}: an HTTP header can carry only ASCII", "Choose another token")
@@ -66,6 +77,6 @@ def _generate(path: Path) -> None:
         file.write(secrets.token_urlsafe(32) + "\n")
         file.flush()
         os.fsync(file.fileno())
-        # Of two that start at once, both use the first one's.
+        # If another process has just made a token, that one stays and both use it.
         with suppress(FileExistsError):
             os.link(file.name, path)

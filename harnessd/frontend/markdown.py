@@ -10,15 +10,15 @@ from markdown_it.token import Token
 
 from harnessd.text import printable
 
-# Text that is longer, or has more markup, is shown as it is, since parsing it would freeze the screen.
+# Text that is longer, or has more markup, is shown as it is, since parsing it would freeze the front end.
 _LONGEST = 200_000
 _MOST_WORK = 40_000
 _WORK_BY_CHARACTER = {"[": 10, "\n": 5, "|": 4, "*": 1, "_": 1, "`": 1, ">": 1}
 _MOST_CELLS = 50_000
-# So is a block nested deeper, whose text would be indented off the screen.
+# A block that is nested deeper is shown as it is too, or its text would be indented out of view.
 _DEEPEST = 20
 _SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
-# What follows can still change the last block, and join it to the one before.
+# More text can still change the last block, or join it to the one before, so these two are parsed again.
 _OPEN_BLOCKS = 2
 
 _parser = MarkdownIt("js-default", {"breaks": True})  # HTML is text in this preset
@@ -44,16 +44,16 @@ class Document:
         text = printable(text)
         if text == self._text:
             return len(self.blocks)
-        if _is_too_much(text):
+        if _is_too_costly(text):
             self.blocks, self._text = [Block(0, _verbatim(text))], text
             return 0
         kept = max(0, len(self.blocks) - _OPEN_BLOCKS)
         if not text.startswith(self._text) or self._defines_links:
             kept = 0
-        found: dict[str, object] = {}
-        blocks = list(_parse(text, self.blocks[kept].start if kept else 0, found))
-        # A link's definition reaches back into any block.
-        self._defines_links = bool(found.get("references"))
+        environment: dict[str, object] = {}
+        blocks = list(_parse(text, self.blocks[kept].start if kept else 0, environment))
+        # A link definition (`[name]: url`) can change any earlier block, so then nothing is kept.
+        self._defines_links = bool(environment.get("references"))
         if kept and self._defines_links:
             return self.update(text)
         self.blocks[kept:] = blocks
@@ -61,11 +61,11 @@ class Document:
         return kept
 
 
-def _parse(text: str, start: int, found: dict[str, object]) -> Iterator[Block]:
+def _parse(text: str, start: int, environment: dict[str, object]) -> Iterator[Block]:
     line_starts = [start, *(start + each.end() for each in re.finditer("\n", text[start:])), len(text)]
     tokens: list[Token] = []
-    for token in _parser.parse(text[start:], found):
-        _defuse(token)
+    for token in _parser.parse(text[start:], environment):
+        _make_safe(token)
         tokens.append(token)
         if token.level == 0 and token.nesting <= 0:
             begin, end = (line_starts[line] for line in tokens[0].map or (0, -1))
@@ -77,7 +77,7 @@ def _verbatim(text: str) -> list[Token]:
     return [Token("code_block", "code", 0, content=text, block=True)]
 
 
-def _is_too_much(text: str) -> bool:
+def _is_too_costly(text: str) -> bool:
     if (
         len(text) > _LONGEST
         or sum(text.count(each) * work for each, work in _WORK_BY_CHARACTER.items()) > _MOST_WORK
@@ -98,7 +98,7 @@ def _is_too_deep(tokens: list[Token]) -> bool:
     return max(accumulate(steps)) > _DEEPEST
 
 
-def _defuse(inline: Token) -> None:
+def _make_safe(inline: Token) -> None:
     """An image becomes a link, as loading it would tell its host what the model wrote into the address."""
     children = []
     for token in inline.children or ():

@@ -22,10 +22,10 @@ class Commands:
     """Collects commands. A parser is built only for the one that was typed, as building all is slow."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, tuple[str, Handler, Arguments | None]] = {}
+        self.by_name: dict[str, tuple[str, Handler, Arguments | None]] = {}
 
     def add(self, name: str, summary: str, handler: Handler, arguments: Arguments | None = None) -> None:
-        self.entries[name] = (summary, handler, arguments)
+        self.by_name[name] = (summary, handler, arguments)
 
 
 def show(args: argparse.Namespace, rows: Iterable[dict[str, Any]], as_text: Callable[[Any], str]) -> None:
@@ -35,7 +35,7 @@ def show(args: argparse.Namespace, rows: Iterable[dict[str, Any]], as_text: Call
 
 
 def give_up_output(program: str, error: OSError) -> None:
-    """For an entry point. A reader that has had enough, such as `head`, is no failure to speak of."""
+    """Reports an OSError at an entry point. A pipe that its reader closed, as `head` does, is not reported."""
     if not isinstance(error, BrokenPipeError):
         print(f"{program}: {printable(str(error))}", file=sys.stderr)
     try:

@@ -18,15 +18,15 @@ def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
     commands = Commands()
     for area in _AREAS:
         __import__(f"harnessd.harnessctl.{area}", fromlist=["register"]).register(commands)
-        if typed in commands.entries:
-            commands.entries = {typed: commands.entries[typed]}
+        if typed in commands.by_name:
+            commands.by_name = {typed: commands.by_name[typed]}
             break
     parser = argparse.ArgumentParser(prog="harnessctl", description="Drives a running harnessd.")
     parser.add_argument("--version", action="version", version=f"harnessctl {__version__}")
     _add_shared_options(parser)
     parser.set_defaults(json=False, config=None)
     subparsers = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
-    for name, (summary, handler, arguments) in commands.entries.items():
+    for name, (summary, handler, arguments) in commands.by_name.items():
         command = subparsers.add_parser(
             name, help=summary, description=summary[0].upper() + summary[1:] + "."
         )

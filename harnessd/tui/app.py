@@ -1,4 +1,4 @@
-"""The screen: shows a chat's entries, and passes on what is said and pressed."""
+"""The application: shows a chat's entries, and passes on what is said and pressed."""
 
 import asyncio
 import time
@@ -104,17 +104,17 @@ class ChatApp(App[None]):
     def action_stop(self) -> None:
         if self._choices.has_focus:
             self._composer.focus()
-        elif any(each["foreground"] and each["busy"] for each in self._roster.sessions):
+        elif any(each["foreground"] and each["busy"] for each in self._roster.conversations):
             self._send(self._connection.say("/stop"))
 
     def action_new(self) -> None:
         self.post_message(Pressed("sess:new"))
 
     def action_next(self) -> None:
-        sessions = self._roster.sessions
-        for before, session in zip(sessions, [*sessions[1:], *sessions[:1]], strict=True):
-            if before["foreground"] and session is not before:
-                self.post_message(Pressed(f"sess:sw:{session['slot']}"))
+        listed = self._roster.conversations
+        for current, following in zip(listed, [*listed[1:], *listed[:1]], strict=True):
+            if current["foreground"] and following is not current:
+                self.post_message(Pressed(f"sess:sw:{following['slot']}"))
 
     def action_toggle_light(self) -> None:
         self.theme = "light" if self.theme == "dark" else "dark"
@@ -142,7 +142,7 @@ class ChatApp(App[None]):
                         began = time.monotonic()
                         self._show(update, is_first)
                         is_first, pause = False, _FIRST_RETRY_SECONDS
-                        # However long a frame takes, the keyboard gets as much time.
+                        # Pause for as long as drawing took, so that typing stays responsive.
                         await asyncio.sleep(max(_FRAME_SECONDS, time.monotonic() - began))
                 raise Unreachable("the connection was closed")
             except Unreachable as error:
@@ -171,13 +171,13 @@ class ChatApp(App[None]):
         self._transcript.show(update["entries"], replace=is_first)
         self._choices.show(self._transcript.entries)
         self._composer.commands = update["commands"]
-        if update["sessions"] != self._roster.sessions:
+        if update["sessions"] != self._roster.conversations:
             self._roster.show(update["sessions"])
             self._show_top()
 
     def _show_top(self) -> None:
         who, where = self._connection.participant, one_line(self._connection.where)
-        current = "".join(f"   {summary(each)}" for each in self._roster.sessions if each["foreground"])
+        current = "".join(f"   {summary(each)}" for each in self._roster.conversations if each["foreground"])
         self._top.update(
             Content.assemble(
                 ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", "$foreground-muted")

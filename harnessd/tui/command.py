@@ -1,4 +1,4 @@
-"""Finds or starts a harness, and runs the screen on it."""
+"""Finds or starts a harness, and runs the TUI on it."""
 
 import sys
 from contextlib import ExitStack
@@ -35,7 +35,7 @@ def _connect(participant: str, url: str | None, config_option: str | None) -> Co
     try:
         client.connect().close()
     except Unreachable as error:
-        # A harness that runs but keeps us out is not to be replaced quietly by another.
+        # The conductor is running, but its socket is closed to this user: do not start a second one.
         if isinstance(error.__context__, PermissionError):
             raise
         return Embedded(participant, load_config(config_option))

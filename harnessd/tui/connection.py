@@ -16,7 +16,7 @@ from harnessd.service.process import DaemonProcess
 
 
 class Connection(Protocol):
-    """One participant's chat. Each method raises HarnessError, which is Unreachable if it may pass."""
+    """One participant's chat. Each method raises HarnessError, or Unreachable if trying again may help."""
 
     participant: str
     where: str

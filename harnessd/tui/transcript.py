@@ -14,7 +14,7 @@ from harnessd.frontend.frames import HISTORY, Json
 from harnessd.tui.drawing import DARK, LIGHT, Canvas, EntryView
 
 _ENTRIES_PAST_HISTORY = 800
-_SCREENS_AHEAD = 2
+_PAGES_AHEAD = 2
 
 
 class Transcript(ScrollView, can_focus=False):
@@ -81,7 +81,7 @@ class Transcript(ScrollView, can_focus=False):
         added, first = 0, self._first_drawn
         for entry_id, view in reversed(self._views.items()):
             is_new = first is None or entry_id < first
-            if is_new and added + (0 if following else self.scroll_y) >= height * _SCREENS_AHEAD:
+            if is_new and added + (0 if following else self.scroll_y) >= height * _PAGES_AHEAD:
                 break
             parts.append(view.lines(self._canvas))
             added += len(parts[-1]) * is_new

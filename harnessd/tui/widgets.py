@@ -14,7 +14,7 @@ from harnessd.frontend.frames import Json
 from harnessd.text import one_line, printable
 
 _CHOICE_KEYS = {"y": ":yes", "n": ":no", "a": ":always"}
-_MOST_SESSIONS = 9
+_MOST_CONVERSATIONS = 9
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Choices(OptionList):
         last = [each for each in entries if each["state"] != "live"][-1:]
         prompts = [each for each in entries if each["kind"] == "prompt"]
         entry = next((each for each in reversed(prompts + last) if each["buttons"]), None)
-        # Later entries may have pushed it off the screen.
+        # Later entries may have pushed it out of view.
         about = (entry["code"] or entry["text"]) if entry and entry not in last else ""
         if about != self._about:
             self._about = about
@@ -127,27 +127,31 @@ class Choices(OptionList):
 
 
 class Roster(OptionList, can_focus=False):
-    sessions: Sequence[Json] = ()
+    conversations: Sequence[Json] = ()
 
-    def show(self, sessions: Sequence[Json]) -> None:
-        self.sessions = sessions
-        options = [Option(_session_line(each), id=f"sess:sw:{each['slot']}") for each in sessions]
-        if len(sessions) < _MOST_SESSIONS:
+    def show(self, conversations: Sequence[Json]) -> None:
+        self.conversations = conversations
+        options = [Option(_conversation_line(each), id=f"sess:sw:{each['slot']}") for each in conversations]
+        if len(conversations) < _MOST_CONVERSATIONS:
             options.append(Option(Content.styled("+ New", "$foreground-muted"), id="sess:new"))
         self.set_options(options)
-        self.highlighted = next((index for index, each in enumerate(sessions) if each["foreground"]), None)
+        self.highlighted = next(
+            (index for index, each in enumerate(conversations) if each["foreground"]), None
+        )
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.post_message(Pressed(event.option_id or ""))
 
 
-def summary(session: Json) -> str:
-    facts = (f"#{session['slot']}", session["mode"], PurePath(session["directory"]).name)
+def summary(conversation: Json) -> str:
+    facts = (f"#{conversation['slot']}", conversation["mode"], PurePath(conversation["directory"]).name)
     return one_line(" · ".join(filter(None, facts)))
 
 
-def _session_line(session: Json) -> Content:
+def _conversation_line(conversation: Json) -> Content:
     standing, color = ("idle", "$foreground-muted")
-    if session["waiting"] or session["busy"]:
-        standing, color = ("waiting on you", "$warning") if session["waiting"] else ("working", "$success")
-    return Content.assemble(("● ", color), (f"#{session['slot']} ", "bold"), (standing, color))
+    if conversation["waiting"] or conversation["busy"]:
+        standing, color = (
+            ("waiting on you", "$warning") if conversation["waiting"] else ("working", "$success")
+        )
+    return Content.assemble(("● ", color), (f"#{conversation['slot']} ", "bold"), (standing, color))

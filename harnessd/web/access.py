@@ -37,9 +37,9 @@ class Access:
 
     def __init__(self, settings: Web, token: str) -> None:
         self._token = token
-        self._pass = hmac.new(token.encode(), b"page", "sha256").hexdigest()
+        self._cookie_value = hmac.new(token.encode(), b"page", "sha256").hexdigest()
         # Harnesses on one host must not overwrite each other's cookie.
-        self._cookie = f"harnessd-{hmac.new(token.encode(), b'name', 'sha256').hexdigest()[:8]}"
+        self._cookie_name = f"harnessd-{hmac.new(token.encode(), b'name', 'sha256').hexdigest()[:8]}"
         self._url = urlsplit(settings.url or "")
         self._names = {"localhost", self._url.hostname, settings.listen.host.lower()}
         self._is_local = _is_loopback(settings.listen.host)
@@ -61,10 +61,12 @@ class Access:
             # The page stores the token that its address holds, so a wrong one must never reach it.
             if admitted := all(_same(each.strip(), self._token) for each in offered):
                 attributes = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
-                response.append_header("Set-Cookie", f"{self._cookie}={self._pass}; {attributes}")
+                response.append_header(
+                    "Set-Cookie", f"{self._cookie_name}={self._cookie_value}; {attributes}"
+                )
         else:
-            passes = request.get_cookie_values(self._cookie) or ()
-            admitted = any(_same(each, self._pass) for each in passes) or self._has_token(request)
+            cookies = request.get_cookie_values(self._cookie_name) or ()
+            admitted = any(_same(each, self._cookie_value) for each in cookies) or self._has_token(request)
         if not admitted:
             _refuse(response, 401, "")
             response.content_type = falcon.MEDIA_HTML
@@ -75,7 +77,7 @@ class Access:
         return scheme.lower() == "bearer" and _same(offered.strip(), self._token)
 
     def _is_own_name(self, host: str) -> bool:
-        """A site can point its own name at loopback, to be of one origin with this page."""
+        """Against DNS rebinding: another site could point its name at loopback, and so share our origin."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 import msgspec
 from falcon import HTTPError, HTTPNotFound
@@ -77,15 +78,15 @@ class Api:
 
     async def _fake_chat(self, parameters: Json) -> AsyncGenerator[Json, None]:
         """The chat's state, with the calls made since the one before."""
-        seq, bot = 0, None
+        seq, shown = 0, None
+        newest_calls = partial(self._fake.call, "Calls", limit=_ROWS, newest=True, bot=parameters.get("bot"))
         async with aclosing(latest(self._fake.stream("WatchState", **parameters))) as states:
             async for state in states:
+                page = await newest_calls(since=seq)
                 # After a reset of the fake, or a change of the default bot, the timeline starts over.
-                fresh = bot != state["bot"] or not state["calls"] + state["api_errors"]
-                page = await self._fake.call(
-                    "Calls", since=0 if fresh else seq, limit=_ROWS, newest=True, bot=parameters.get("bot")
-                )
-                seq, bot = page["seq"], state["bot"]
+                if fresh := shown != (page["bot"], page["resets"]):
+                    page = await newest_calls()
+                seq, shown = page["seq"], (page["bot"], page["resets"])
                 yield state | {"timeline": page["calls"], "fresh": fresh or page["more"]}
                 await asyncio.sleep(_FAKE_SECONDS)
 

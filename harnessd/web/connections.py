@@ -1,6 +1,7 @@
-"""Lets nobody without the token hold a connection, or take them all.
+"""Closes connections that do not show the token in time, so that strangers cannot use them all up.
 
-Uvicorn times only the silence after a response, and a single byte ends that wait.
+Uvicorn has no such timeout, hence the overrides of its protocol. In tests/web/test_access.py, the test of a
+trickling client needs the timer, and the test of many strangers needs MOST_WAITING.
 """
 
 import asyncio
@@ -15,10 +16,7 @@ MOST_WAITING = 500
 
 
 class Connection(H11Protocol):
-    """From its start and from each response, it has a while to send the head of a request that is admitted.
-
-    On h11, since httptools does not limit a head's size.
-    """
+    """Each request must be admitted within PATIENCE_SECONDS. h11 limits a head's size, which httptools does not."""
 
     _waiting: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}  # oldest first
 

@@ -1,29 +1,19 @@
 """`harnessd web`."""
 
 import asyncio
-import importlib.util
 import socket
 
 import uvicorn
 import uvloop
 
-from harnessd.config import Config
 from harnessd.config.web import Web
-from harnessd.errors import ConfigError
-from harnessd.frontend.link import address_url, checked_token, web_token
+from harnessd.frontend.link import address_url, check_web, web_token
 from harnessd.service.lifecycle import STOP_SECONDS, Service
 from harnessd.web.requests import Requests
 
 _MAX_HEAD_BYTES = 64 * 1024
 
-
-def prepare(config: Config) -> None:
-    if importlib.util.find_spec("a2a") is None:
-        raise ConfigError(
-            "the web extra is not installed", "In harnessd's source folder: pip install '.[web]'"
-        )
-    if config.web and config.web.token:
-        checked_token(config.web.token)
+prepare = check_web
 
 
 def run(service: Service) -> None:
@@ -49,7 +39,8 @@ async def _serve(service: Service, listeners: list[socket.socket]) -> None:
         proxy_headers=False,
         timeout_graceful_shutdown=int(STOP_SECONDS),
     )
-    # Not Server.serve, which would take over the signals and wake ten times a second.
+    # Server.serve would take over the signals and never exit when idle, so its steps are taken here. The tests
+    # of a stop and of the idle exit in tests/web/test_daemon.py depend on that.
     config.load()
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)

@@ -77,7 +77,7 @@ def _event(value: object) -> bytes:
 
 
 class Requests:
-    """An ASGI application around another."""
+    """ASGI middleware that keeps track of the open requests."""
 
     def __init__(self, app: Callable[..., Awaitable[None]], on_request: Callable[[], None]) -> None:
         self._app = app
@@ -145,7 +145,7 @@ class _Exchange:
             self._started = True
             if (b"content-type", _EVENT_STREAM.encode()) in event["headers"]:
                 self.is_stream = True
-                self._watchers.append(asyncio.create_task(self._beat()))
+                self._watchers.append(asyncio.create_task(self._send_heartbeats()))
         elif not event.get("more_body"):
             self._finished = True
 
@@ -155,7 +155,7 @@ class _Exchange:
         if not self._finished:
             self.end()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         await asyncio.sleep(HEARTBEAT_SECONDS)
         while not self._finished:
             await self._send({"type": "http.response.body", "body": b":\n\n", "more_body": True})

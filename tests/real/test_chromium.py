@@ -72,7 +72,7 @@ def name():
 
 def open_chat(page, rig, name):
     page.goto(rig.harness.ctl("web", "--participant", name)[0]["link"])
-    expect(page.locator(".session")).to_have_count(1)
+    expect(page.locator(".conversation")).to_have_count(1)
 
 
 def say(page, text):
@@ -138,7 +138,7 @@ def test_commands_the_roster_files_and_stop(page, rig, name):
     page.keyboard.press("Enter")
     expect(page.locator(".notice")).to_contain_text("Tokens:")
     button(page, "+ New").click()
-    expect(page.locator(".session[aria-current]")).to_contain_text("#2")
+    expect(page.locator(".conversation[aria-current]")).to_contain_text("#2")
     page.locator("input[type=file]").set_input_files(
         {"name": "a.txt", "mimeType": "text/csv;a=b,c", "buffer": b"up"}
     )
@@ -147,8 +147,8 @@ def test_commands_the_roster_files_and_stop(page, rig, name):
     assert [path.read_text() for path in rig.directory.glob("uploads/*a.txt")] == ["up"]
     button(page, "Stop the turn").click()
     expect(page.locator(".notice").last).to_contain_text("Stopped")
-    page.locator(".session button", has_text="#1").click()
-    expect(page.locator(".session[aria-current]")).to_contain_text("#1")
+    page.locator(".conversation button", has_text="#1").click()
+    expect(page.locator(".conversation[aria-current]")).to_contain_text("#1")
 
 
 def test_a_long_chat_stays_at_its_end_unless_scrolled_up(page, rig, name):
@@ -219,7 +219,7 @@ def test_a_visitor_is_asked_for_the_token_and_for_a_name(page, rig, name):
     button(page, "Open").click()
     page.get_by_label("Participant").fill(name)
     button(page, "Continue").click()
-    expect(page.locator(".session")).to_have_count(1)
+    expect(page.locator(".conversation")).to_have_count(1)
     say(page, "Hello")
     expect(page.locator(".entry.user footer")).to_contain_text(name)
     page.evaluate("localStorage.clear()")

@@ -31,7 +31,7 @@ def test_the_manual_names_every_command_and_control_call():
     fake_commands.register(commands)
     calls = [name for name in dir(TelegramFakeInterface) if name[0].isupper()]
     text = MANUAL.read_text()
-    assert [name for name in [*commands.entries, *calls] if not re.search(rf"`{name}[ `]", text)] == []
+    assert [name for name in [*commands.by_name, *calls] if not re.search(rf"`{name}[ `]", text)] == []
 
 
 if __name__ == "__main__":

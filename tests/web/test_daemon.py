@@ -1,6 +1,7 @@
 """Starting and stopping, the generated token, and the fake's view with no conductor."""
 
 import os
+import signal
 import socket
 import stat
 import subprocess
@@ -87,6 +88,30 @@ def test_the_fake_is_shown_and_driven_with_no_conductor_and_a_stop_ends_its_stre
             assert not any("error" in state for state in states)
 
 
+def test_a_reset_clears_the_timeline_though_the_count_of_calls_is_never_seen_at_zero():
+    with running("telegram-fake", "web") as rig, rig.watch("fake/WatchState") as states:
+        bot, web, timeline = f"{rig.harness.fake_url}/bot1:test", rig.harness.daemons["web"], []
+
+        def methods_up_to(last):
+            while last not in timeline:
+                state = next(states)
+                timeline[0 if state["fresh"] else len(timeline) :] = [
+                    call["method"] for call in state["timeline"]
+                ]
+            return timeline
+
+        rig.http.get(f"{bot}/getMe")
+        assert methods_up_to("getMe") == ["getMe"]
+        os.kill(web.pid, signal.SIGSTOP)
+        try:
+            rig.harness.fake.call("Reset")
+            rig.http.get(f"{bot}/getMyName")
+            rig.harness.fake.call("Send", text="after")
+        finally:
+            os.kill(web.pid, signal.SIGCONT)
+        assert methods_up_to("getMyName") == ["getMyName"]
+
+
 def test_on_an_inherited_socket_it_exits_when_idle_and_the_next_run_answers(harness):
     harness.configure(idle_exit_seconds=0.3, web={"listen": harness.web_address, "token": f"literal:{TOKEN}"})
     request = f"GET /?token={TOKEN} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
@@ -113,7 +138,7 @@ def test_a_visitor_who_leaves_leaves_no_stream_open(rig, who):
 
 
 def test_without_its_extra_each_command_says_what_to_install(harness):
-    for hidden, module, command in (("a2a", "cli", "web"), ("textual", "ctl", "tui")):
+    for hidden, module, command in (("a2a", "cli", "web"), ("textual", "harnessctl", "tui")):
         code = f"import sys; sys.modules[{hidden!r}] = None; from harnessd.{module}.main import main; sys.exit(main())"
         done = subprocess.run(
             [sys.executable, "-c", code, command], env=harness.environment, capture_output=True, text=True

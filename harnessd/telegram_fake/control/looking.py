@@ -60,6 +60,7 @@ class CallsReply(TypedDict):
     calls: list[Any]
     more: bool
     seq: int
+    resets: int  # once it has risen, the calls of earlier pages are gone
     bot: int | None
 
 
@@ -253,7 +254,8 @@ class Looking(ControlCalls):
         since = max(0, min(since, storage.ledger.last_seq))
         rows, more = storage.calls(wanted, since, _checked_limit(limit), newest)
         calls = list(map(views.call_view, rows))
-        return {"calls": calls, "more": more, "seq": storage.ledger.last_seq, "bot": wanted.bot or None}
+        seq, resets = storage.ledger.last_seq, storage.ledger.resets
+        return {"calls": calls, "more": more, "seq": seq, "resets": resets, "bot": wanted.bot or None}
 
     async def _until(
         self, matters: Callable[[Batch], bool], is_done: Callable[[], bool], seconds: float

@@ -48,6 +48,7 @@ class Ledger(Record):
     """The counters, and the settings that tests make at run time."""
 
     last_seq: int = 0
+    resets: int = 0
     last_serial: int = 0
     first_update_id: int = 0
     kept_calls: int = 0

@@ -66,7 +66,7 @@ class World:
     def reset(self) -> None:
         """Empty everything. Counters that clients hold as cursors go on rising."""
         bots, old = self.storage.every(Bot), self.storage.ledger
-        fresh = Ledger("", last_seq=old.last_seq, last_serial=old.last_serial)
+        fresh = Ledger("", last_seq=old.last_seq, last_serial=old.last_serial, resets=old.resets + 1)
         fresh.first_update_id = max((bot.next_update_id for bot in bots), default=old.first_update_id)
         self.storage.wipe(fresh)
         self.files.remove_all()

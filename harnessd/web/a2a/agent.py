@@ -18,7 +18,7 @@ from harnessd.frontend.frames import Json, latest
 from harnessd.web.a2a import tasks
 
 _DECISIONS = {"approve": "approve", "yes": "approve", "always": "always", "reject": "reject", "no": "reject"}
-_ASKS_REMEMBERED = 10_000
+_PROMPTS_REMEMBERED = 10_000
 _NO_SUCH_TURN = 0
 
 
@@ -81,7 +81,7 @@ class Agent:
             async for turn in views:
                 if request.configuration.return_immediately or not tasks.is_ongoing(turn):
                     break
-        return {"task": tasks.task(self._given(turn))}
+        return {"task": tasks.task(self._remember_prompt(turn))}
 
     async def stream(
         self, participant: str | None, request: a2a_pb2.SendMessageRequest
@@ -95,7 +95,7 @@ class Agent:
                 yield event
 
     async def subscribe(self, participant: str | None, task_id: str) -> AsyncGenerator[Json, None]:
-        turn = await self._look(participant, task_id)
+        turn = await self._own_turn(participant, task_id)
         if tasks.has_ended(turn):
             raise errors.UnsupportedOperationError("the task has ended. GetTask gives its result")
         async with aclosing(self._events(participant, turn["turn"])) as events:
@@ -103,10 +103,10 @@ class Agent:
                 yield event
 
     async def get(self, participant: str | None, task_id: str) -> Json:
-        return tasks.task(self._given(await self._look(participant, task_id)))
+        return tasks.task(self._remember_prompt(await self._own_turn(participant, task_id)))
 
     async def cancel(self, participant: str | None, task_id: str) -> Json:
-        turn = await self._look(participant, task_id)
+        turn = await self._own_turn(participant, task_id)
         if tasks.has_ended(turn) and turn["state"] != "cancelled":
             raise errors.TaskNotCancelableError("the task has ended")
         for ask in turn["asks"]:
@@ -138,7 +138,7 @@ class Agent:
         if message.task_id:
             return await self._continue(participant, message, content)
         context = message.context_id or str(uuid.uuid4())
-        # A client of the chat extension has buttons, and what is typed there means what it does on the socket.
+        # A client of the chat extension decides with buttons, so a typed "yes" from it is an ordinary message.
         if content.decision and message.context_id and extension.URI not in message.extensions:
             return await self._decide_in_context(participant, context, content)
         if content.data.button is None:
@@ -158,7 +158,7 @@ class Agent:
     async def _continue(
         self, participant: str | None, message: a2a_pb2.Message, content: _Content
     ) -> int | Json:
-        turn = await self._look(participant, message.task_id)
+        turn = await self._own_turn(participant, message.task_id)
         context = tasks.context_id(turn)
         if message.context_id not in ("", context):
             raise errors.InvalidParamsError("the task belongs to another context")
@@ -172,13 +172,13 @@ class Agent:
             is_meant = content.data.prompt == ask["prompt"]
         else:
             is_meant = ask["prompt"] in self._shown or (ask["is_first"] and ask["turn"] == turn["turn"])
-        sequel = await self._answer(participant, context, ask, content) if is_meant else None
-        return sequel or int(turn["turn"])
+        next_turn = await self._answer(participant, context, ask, content) if is_meant else None
+        return next_turn or int(turn["turn"])
 
     async def _answer(
         self, participant: str | None, context: str, ask: Json, content: _Content
     ) -> int | Json | None:
-        """Gives what follows a plan. `ask` is the participant's own, so the operator's methods are safe to use."""
+        """Gives the turn that an answered plan leads to. The caller has checked that `ask` is the participant's."""
         who = {"prompt": ask["prompt"], "participant": participant}
         if ask["kind"] == "question":
             if not content.text.strip():
@@ -188,7 +188,7 @@ class Agent:
             approve = content.decision != "reject"
             await self._conductor.call("Decide", approve=approve, always=content.decision == "always", **who)
             if approve and ask["kind"] == "plan":
-                return int((await self._look(participant, str(ask["turn"])))["latest_turn"])
+                return int((await self._own_turn(participant, str(ask["turn"])))["latest_turn"])
         elif ask["kind"] == "plan":
             return await self._say(participant, context, content)
         else:
@@ -203,15 +203,15 @@ class Agent:
         if not asks or asks[0]["kind"] == "question":
             return await self._say(participant, context, content)
         ask = asks[0]
-        sequel = (
+        next_turn = (
             await self._answer(participant, context, ask, content) if ask["prompt"] in self._shown else None
         )
-        return sequel or int(ask["turn"])
+        return next_turn or int(ask["turn"])
 
-    def _given(self, turn: Json) -> Json:
+    def _remember_prompt(self, turn: Json) -> Json:
         if turn["asks"]:
             self._shown[turn["asks"][0]["prompt"]] = None
-        if len(self._shown) > _ASKS_REMEMBERED:
+        if len(self._shown) > _PROMPTS_REMEMBERED:
             del self._shown[next(iter(self._shown))]
         return turn
 
@@ -219,18 +219,18 @@ class Agent:
         """The task, then its changes, up to the status that ends it or asks for input."""
         async with aclosing(self._watch(participant, turn_id)) as views:
             turn = await anext(views)
-            yield {"task": tasks.task(self._given(turn))}
+            yield {"task": tasks.task(self._remember_prompt(turn))}
             if not tasks.is_ongoing(turn):
                 yield tasks.status_update(turn)
             while tasks.is_ongoing(turn):
                 before, turn = turn, await anext(views)
-                for event in tasks.changes(before, self._given(turn)):
+                for event in tasks.changes(before, self._remember_prompt(turn)):
                     yield event
 
     def _watch(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:
         return latest(self._conductor.stream("WatchTurn", turn=turn_id, participant=participant))
 
-    async def _look(self, participant: str | None, task_id: str) -> Json:
+    async def _own_turn(self, participant: str | None, task_id: str) -> Json:
         turn_id = (
             int(task_id) if task_id.isascii() and task_id.isdigit() and len(task_id) < 19 else _NO_SUCH_TURN
         )

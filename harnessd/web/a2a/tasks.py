@@ -41,7 +41,7 @@ def task(turn: Json) -> Json:
         "contextId": context_id(turn),
         "status": _status(turn),
         "artifacts": [_artifact(index, text) for index, (text, _) in enumerate(_replies(turn)) if text],
-    } | _sequel(turn)
+    } | _latest_task(turn)
 
 
 def changes(before: Json, turn: Json) -> Iterator[Json]:
@@ -62,7 +62,7 @@ def changes(before: Json, turn: Json) -> Iterator[Json]:
 
 def status_update(turn: Json) -> Json:
     ids = {"taskId": str(turn["turn"]), "contextId": context_id(turn)}
-    return {"statusUpdate": ids | {"status": _status(turn)} | _sequel(turn)}
+    return {"statusUpdate": ids | {"status": _status(turn)} | _latest_task(turn)}
 
 
 def message(context: str, *parts: Json) -> Json:
@@ -86,7 +86,7 @@ def _status(turn: Json) -> Json:
     return {"state": state(turn)} | said
 
 
-def _sequel(turn: Json) -> Json:
+def _latest_task(turn: Json) -> Json:
     latest = turn["latest_turn"]
     return {"metadata": {"latest_task_id": str(latest)}} if latest != turn["turn"] else {}
 

@@ -107,7 +107,7 @@ async function showDetail(body, id) {
   showList(body, parts, ([kind, value]) => ({ head, asked, tool, answered, report })[kind](value));
 }
 
-const asked = (text) => h("div", h("h3", "Prompt"), h("p.text", text));
+const asked = (text) => h("div", h("h3", "Task"), h("p.text", text));
 const answered = (blocks) => h("div", h("h3", "Answer"), h("div.markdown", blocks.map((block) => markdown(block))));
 
 function head(turn) {

@@ -7,7 +7,7 @@ import { acting, nameForm, participant } from "./participant.js";
 
 const HISTORY = 200;
 const ENTRIES_PAST_HISTORY = 800;
-const MOST_SESSIONS = 9;
+const MOST_CONVERSATIONS = 9;
 const CALLS_UNFOLDED = 4;
 const CHOICE_KEYS = { y: "yes", n: "no", a: "always" };
 const MARKS = { done: "✓", failed: "✕", denied: "⊘", interrupted: "…" };
@@ -24,11 +24,11 @@ export function chatView() {
   const earlier = h("button.earlier", { hidden: true, onclick: showEarlier }, "Show earlier messages");
   const scroller = h("div.scroller", empty, earlier, log);
   const toEnd = followEnd(scroller, log);
-  const sessions = h("div.sessions");
+  const conversations = h("div.conversations");
   const add = h("button.add", { onclick: action(() => press("sess:new")) }, "+ New");
   const stop = iconButton("stop", "Stop the turn", { hidden: true, onclick: action(() => say("/stop")) });
   const composer = new Composer(`draft:${participant()}`, "Message the agent", (...said) => say(...said).then(toEnd), stop);
-  const roster = h("aside.roster", { "aria-label": "Conversations" }, h("h2", "Conversations"), sessions, add);
+  const roster = h("aside.roster", { "aria-label": "Conversations" }, h("h2", "Conversations"), conversations, add);
   const element = h("section.chat", roster, h("div.talk", scroller, composer.element));
   let history = HISTORY;
   const follow = watcher("conductor/WatchChat", () => ({ participant: participant(), history }), show);
@@ -83,8 +83,8 @@ export function chatView() {
       earlier.hidden = false;
     }
     empty.hidden = shown.size > 0;
-    showList(sessions, update.sessions, session);
-    add.hidden = update.sessions.length >= MOST_SESSIONS;
+    showList(conversations, update.sessions, conversation);
+    add.hidden = update.sessions.length >= MOST_CONVERSATIONS;
     stop.hidden = !update.sessions.some((each) => each.foreground && each.busy);
     composer.commands = update.commands;
   }
@@ -109,12 +109,12 @@ function insertInOrder(log, element) {
   log.insertBefore(element, log.children[low] ?? null);
 }
 
-function session({ slot, foreground, busy, waiting, mode, directory }) {
+function conversation({ slot, foreground, busy, waiting, mode, directory }) {
   const standing = waiting ? "waiting" : busy ? "working" : "idle";
   const facts = [waiting ? "waiting on you" : standing, mode !== "default" && mode, directory.split("/").at(-1)];
   const onclick = action(() => foreground || press(`sess:sw:${slot}`));
   return h(
-    "div.session",
+    "div.conversation",
     { "aria-current": foreground && "true" },
     h("button", { onclick }, h(`i.dot.${standing}`), h("b", `#${slot}`), h("span.muted", facts.filter(Boolean).join(" · "))),
     slot > 1 && iconButton("close", `End #${slot}`, { onclick: action(() => press(`sess:k:${slot}`)) }),

@@ -40,7 +40,7 @@ export class Composer {
     this.element = h("div.composer", dropping, this.menu, this.chips, box);
   }
 
-  /** On a phone, focus would cover half the screen with a keyboard. */
+  /** On a phone, focus would cover half the page with a keyboard. */
   focus() {
     if (hasKeyboard) this.input.focus();
     this.#changed();

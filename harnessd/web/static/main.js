@@ -21,7 +21,7 @@ function show() {
   document.getElementById("connection").hidden = true;
   following.abort();
   following = new AbortController();
-  // A browser has six connections to a host, and an open stream keeps the daemons from their idle exit.
+  // A hidden tab holds no stream: a browser allows only six per host, and an open one prevents the idle exit.
   if (!document.hidden) view.follow(following.signal);
 }
 
