@@ -30,7 +30,7 @@ def test_the_manual_names_every_command_and_control_call():
     commands = Commands()
     fake_commands.register(commands)
     calls = [name for name in dir(TelegramFakeInterface) if name[0].isupper()]
-    text = MANUAL.read_text()
+    text = MANUAL.read_text() + MANUAL.with_name("telegram-actions.md").read_text()
     assert [name for name in [*commands.by_name, *calls] if not re.search(rf"`{name}[ `]", text)] == []
 
 

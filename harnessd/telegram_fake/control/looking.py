@@ -2,7 +2,8 @@
 
 import asyncio
 import base64
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypedDict, cast
 
@@ -11,13 +12,14 @@ from asyncvarlink import varlinkmethod
 
 from harnessd.errors import HarnessError
 from harnessd.store.fake import CallFilter
-from harnessd.telegram_fake.control.base import ControlCalls, next_change
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.state.objects import JsonObject
 from harnessd.telegram_fake.state.records import Bot, Chat, Post, Query
 from harnessd.telegram_fake.state.storage import Batch
+from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user import views
 from harnessd.telegram_fake.user.seat import Who
+from harnessd.waiting import wait_at_most
 
 PAGE = 1000
 MAX_PAGE = 100_000
@@ -70,10 +72,14 @@ class FileReply(TypedDict):
     data: str
 
 
-class Looking(ControlCalls):
+class Looking:
+    def __init__(self, world: World, url: str) -> None:
+        self.world = world
+        self._url = url
+
     @varlinkmethod(allow_foreign=True)
     def Info(self) -> InfoReply:
-        world = self._world
+        world = self.world
         bots = [
             bot.user.as_json()
             | {
@@ -93,7 +99,7 @@ class Looking(ControlCalls):
 
     @varlinkmethod(return_parameter="chats", allow_foreign=True)
     def Chats(self, bot: int | None = None) -> list[Any]:
-        world = self._world
+        world = self.world
         known = world.storage.get(Bot, Who.of(None, None, bot).bot_id(world))
         refs = [
             world.ref(chat)
@@ -113,7 +119,7 @@ class Looking(ControlCalls):
         self, limit: int = PAGE, chat: int | None = None, user: int | None = None, bot: int | None = None
     ) -> AsyncIterator[StateReply]:
         """The state now, and again after each change."""
-        who, world, shown = Who.of(chat, user, bot), self._world, b""
+        who, world, shown = Who.of(chat, user, bot), self.world, b""
         with self._watching(lambda batch: True) as changed:
             while True:
                 state = self._state(who, limit)
@@ -121,22 +127,20 @@ class Looking(ControlCalls):
                     shown = encoded
                     yield state
                 await asyncio.sleep(_COALESCE_SECONDS)
-                await next_change(changed, views.seconds_until_it_fades(world, who.find_chat(world)))
+                await _next_change(changed, views.seconds_until_it_fades(world, who.find_chat(world)))
 
     @varlinkmethod(allow_foreign=True)
     def Message(
         self, message_id: int, chat: int | None = None, user: int | None = None, bot: int | None = None
     ) -> MessageReply:
-        found, post = Who.of(chat, user, bot).find_post(self._world, message_id)
+        found, post = Who.of(chat, user, bot).find_post(self.world, message_id)
         return {"message": views.message_view(found, post), "raw": post.message}
 
     @varlinkmethod(return_parameter="buttons", allow_foreign=True)
     def Buttons(
         self, message_id: int, chat: int | None = None, user: int | None = None, bot: int | None = None
     ) -> list[Any]:
-        return list(
-            views.message_view(*Who.of(chat, user, bot).find_post(self._world, message_id))["buttons"]
-        )
+        return list(views.message_view(*Who.of(chat, user, bot).find_post(self.world, message_id))["buttons"])
 
     @varlinkmethod(return_parameter="message", allow_foreign=True)
     async def Wait(
@@ -149,7 +153,7 @@ class Looking(ControlCalls):
         bot: int | None = None,
     ) -> Any:
         """A bot's message that shows `text` now or comes to; null if none does in time."""
-        who, world = Who.of(chat, user, bot), self._world
+        who, world = Who.of(chat, user, bot), self.world
 
         def shows(post: Post) -> bool:
             message = post.message
@@ -172,7 +176,7 @@ class Looking(ControlCalls):
     @varlinkmethod(return_parameter="listening")
     async def WaitForBot(self, timeout: float = 10.0, since: float = 0.0, bot: int | None = None) -> bool:
         """Whether the bot has polled after the Unix time `since` or has a webhook, and so will drop no updates."""
-        who, world = Who.of(None, None, bot), self._world
+        who, world = Who.of(None, None, bot), self.world
 
         def is_listening() -> bool:
             bot_id = who.bot_id(world)
@@ -186,7 +190,7 @@ class Looking(ControlCalls):
         """The bot's answer to a tap, an inline query or a checkout; null if none comes in time."""
 
         def answer() -> JsonObject | None:
-            query = self._world.storage.get(Query, query_id)
+            query = self.world.storage.get(Query, query_id)
             if query is None:
                 raise Impossible(f"there is no query {query_id}")
             return query.answer
@@ -220,42 +224,61 @@ class Looking(ControlCalls):
         """The calls after `since`, then each as it is made. New ones are any bot's, unless one is named."""
         wanted = self._filter(errors, all_bots, chat, bot)
         with self._watching(lambda batch: batch.calls) as changed:
-            page = self._page(wanted, self._world.storage.ledger.last_seq if since is None else since)
+            page = self._page(wanted, self.world.storage.ledger.last_seq if since is None else since)
             yield page
             while True:
                 if not page["more"]:
-                    await next_change(changed)
+                    await _next_change(changed)
                     wanted = wanted._replace(bot=bot)
                 page = self._page(wanted, page["calls"][-1]["seq"] if page["more"] else page["seq"])
                 if page["calls"]:
                     yield page
 
+    @varlinkmethod(return_parameter="faults", allow_foreign=True)
+    def Faults(self) -> list[Any]:
+        return self.world.storage.ledger.faults
+
     @varlinkmethod
     def Download(self, file_id: str) -> FileReply:
-        file = self._world.files.by_id(file_id)
+        file = self.world.files.by_id(file_id)
         try:
             if file:
-                data = base64.b64encode(self._world.files.path(file).read_bytes()).decode()
+                data = base64.b64encode(self.world.files.path(file).read_bytes()).decode()
                 return {"name": file.name, "mime_type": file.mime_type, "data": data}
         except FileNotFoundError:
             pass
         raise Impossible("there is no file with that id")
 
     def _state(self, who: Who, limit: int) -> StateReply:
-        return cast(StateReply, views.state_view(self._world, who, _checked_limit(limit)))
+        return cast(StateReply, views.state_view(self.world, who, _checked_limit(limit)))
 
     def _filter(self, errors: bool, all_bots: bool, chat: int | None, bot: int | None) -> CallFilter:
-        bot_id = Who.of(chat, None, bot).bot_id(self._world)
-        with_strays = bot is None and self._world.storage.ledger.stray_errors > 0
+        bot_id = Who.of(chat, None, bot).bot_id(self.world)
+        with_strays = bot is None and self.world.storage.ledger.stray_errors > 0
         return CallFilter(None if all_bots else bot_id, with_strays, chat, errors)
 
     def _page(self, wanted: CallFilter, since: int, limit: int = PAGE, newest: bool = False) -> CallsReply:
-        storage = self._world.storage
+        storage = self.world.storage
         since = max(0, min(since, storage.ledger.last_seq))
         rows, more = storage.calls(wanted, since, _checked_limit(limit), newest)
         calls = list(map(views.call_view, rows))
         seq, resets = storage.ledger.last_seq, storage.ledger.resets
         return {"calls": calls, "more": more, "seq": seq, "resets": resets, "bot": wanted.bot or None}
+
+    @contextmanager
+    def _watching(self, matters: Callable[[Batch], object]) -> Iterator[asyncio.Event]:
+        """An event that is set by each commit for which `matters` is true, and by a reset or a stop."""
+        changed = asyncio.Event()
+
+        def on_commit(batch: Batch) -> None:
+            if matters(batch) or batch.wiped or self.world.stopping.is_set():
+                changed.set()
+
+        self.world.storage.on_commit.add(on_commit)
+        try:
+            yield changed
+        finally:
+            self.world.storage.on_commit.discard(on_commit)
 
     async def _until(
         self, matters: Callable[[Batch], bool], is_done: Callable[[], bool], seconds: float
@@ -264,10 +287,18 @@ class Looking(ControlCalls):
         deadline = loop.time() + max(0.0, min(seconds, MAX_WAIT_SECONDS))
         with self._watching(matters) as changed:
             while not is_done():
-                if self._world.stopping.is_set():
+                if self.world.stopping.is_set():
                     raise HarnessError("telegram-fake is stopping", "Try again once it is back")
-                if not await next_change(changed, deadline - loop.time()):
+                if not await _next_change(changed, deadline - loop.time()):
                     return
+
+
+async def _next_change(changed: asyncio.Event, seconds: float | None = None) -> bool:
+    """False if the time ran out first."""
+    await wait_at_most(changed, seconds)
+    happened = changed.is_set()
+    changed.clear()
+    return happened
 
 
 def _checked_limit(limit: int) -> int:

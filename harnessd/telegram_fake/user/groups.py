@@ -1,7 +1,7 @@
 """A user makes, joins, runs and leaves chats, and blocks the bot."""
 
 import re
-from typing import cast, get_args
+from typing import Literal, cast
 
 import msgspec
 
@@ -22,9 +22,11 @@ from harnessd.telegram_fake.state.records import (
     Username,
 )
 from harnessd.telegram_fake.state.world import World
-from harnessd.telegram_fake.user.seat import Seat, Who, new_group
+from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.seat import Seat, Sent, Who, new_group
 
-CHAT_TYPES = ("group", "supergroup", "channel", "forum")
+GroupKind = Literal["group", "supergroup", "channel", "forum"]
+GivenStatus = Literal["member", "administrator", "restricted", "left", "kicked"]
 _USERNAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{2,31}")
 _BASIC_GROUP_IDS = -4_000_000_000
 
@@ -36,10 +38,29 @@ def checked_username(username: str) -> str:
     return username
 
 
-def create_chat(world: World, who: Who, kind: str, title: str, username: str, bot_status: str) -> Seat:
-    """The user owns the new chat, and adds the bot to it. A negative chat in `who` chooses its id."""
-    if kind not in CHAT_TYPES:
-        raise Impossible(f"{kind!r} is no type of chat", f"Choose from: {', '.join(CHAT_TYPES)}")
+@action()
+def create_chat(
+    world: World,
+    type: GroupKind,  # noqa: A002
+    title: str = "",
+    *,
+    username: str = "",
+    bot_status: Literal["", GivenStatus] = "",
+    chat: int | None = None,
+    user: int | None = None,
+    bot: int | None = None,
+) -> Sent:
+    """The user makes a chat and adds the bot. A negative chat id, if given, becomes the new chat's.
+
+    type: its type
+    title: its title
+    username: makes it public
+    bot_status: default member; in a channel, administrator
+    """
+    return _create_chat(world, Who.of(chat, user, bot), type, title, username, bot_status).sent()
+
+
+def _create_chat(world: World, who: Who, kind: str, title: str, username: str, bot_status: str) -> Seat:
     chat_type = cast(ChatType, "supergroup" if kind == "forum" else kind)
     username = checked_username(username)
     if username and (kind == "group" or world.public_chat(username)):
@@ -65,8 +86,9 @@ def create_chat(world: World, who: Who, kind: str, title: str, username: str, bo
     return seat
 
 
+@action()
 def upgrade(seat: Seat) -> None:
-    """The seat moves along to the new supergroup."""
+    """The owner turns a group into a supergroup, whose id is in the reply."""
     world, old = seat.world, seat.chat
     if old.type != "group" or seat.standing.status != "creator":
         raise Impossible("only a basic group can be upgraded, and only by its owner")
@@ -80,7 +102,12 @@ def upgrade(seat: Seat) -> None:
     seat.chat = new
 
 
+@action("topic")
 def create_topic(seat: Seat, name: str) -> int:
+    """The user opens a forum topic. Its id is the reply's message id.
+
+    name: its name
+    """
     if not seat.chat.topics:
         raise Impossible(f"chat {seat.chat.id} is not a forum")
     if not (name := topic_name(name)):
@@ -90,14 +117,23 @@ def create_topic(seat: Seat, name: str) -> int:
     return int(topic["message_thread_id"])
 
 
-def invited_chat_id(world: World, link: str) -> int:
-    if chat := world.public_chat(link):
-        return chat.id
-    raise Impossible(f"{link} leads to no chat")
+@action()
+def join(
+    world: World, link: str = "", *, chat: int | None = None, user: int | None = None, bot: int | None = None
+) -> Sent:
+    """The user joins a group, or asks to if the link needs approval.
+
+    link: an invite link or @username
+    """
+    invited = world.public_chat(link) if link else None
+    if link and not invited:
+        raise Impossible(f"{link} leads to no chat")
+    seat = Seat.take(world, Who.of(invited.id if invited else chat, user, bot))
+    _join(seat, link)
+    return seat.sent()
 
 
-def join(seat: Seat, url: str) -> None:
-    """A link that needs approval makes a request instead."""
+def _join(seat: Seat, url: str) -> None:
     world, chat, user = seat.world, _group(seat), seat.user
     if seat.standing.is_present:
         raise Impossible(f"user {user.id} is in chat {chat.id} already")
@@ -121,18 +157,29 @@ def join(seat: Seat, url: str) -> None:
             world.emit(bot, "chat_join_request", request, chat.id)
 
 
+@action()
 def leave(seat: Seat) -> None:
+    """The user leaves a group."""
     chat = _group(seat)
     seat.enter()
     membership.leave(seat.world, chat, seat.user)
 
 
-def set_member(seat: Seat, member_id: int | None, status: str, rights: list[str] | None) -> None:
+@action("member")
+def set_member(
+    seat: Seat, status: GivenStatus, member: int | None = None, *, rights: list[str] | None = None
+) -> None:
+    """The user adds, promotes, restricts or removes a member.
+
+    status: the new status
+    member (ID): a user or a bot (default: the bot)
+    rights: as the Bot API names them (default: all for an administrator)
+    """
     world, chat = seat.world, _group(seat)
-    if member_id is None or member_id == seat.bot.key:
+    if member is None or member == seat.bot.key:
         subject = seat.bot.user
     else:
-        subject = world.user(member_id) or Who.of(None, member_id, None).take_user(world)
+        subject = world.user(member) or Who.of(None, member, None).take_user(world)
     role = _role(chat.type, status, rights, subject, seat.user)
     old = standing(chat, subject.id, world.now())
     if old.status == "creator":
@@ -144,7 +191,12 @@ def set_member(seat: Seat, member_id: int | None, status: str, rights: list[str]
     membership.change_member(world, chat, seat.user, subject, role)
 
 
-def block(seat: Seat, blocked: bool) -> None:
+@action()
+def block(seat: Seat, blocked: bool = True) -> None:
+    """The user blocks the bot.
+
+    blocked (hidden): false unblocks it
+    """
     world, chat, bot = seat.world, seat.chat, seat.bot
     if chat.type != "private":
         raise Impossible(
@@ -168,9 +220,6 @@ def _group(seat: Seat) -> Chat:
 
 
 def _role(chat_type: ChatType, status: str, rights: list[str] | None, subject: User, actor: User) -> Member:
-    statuses = [name for name in get_args(Status) if name != "creator"]
-    if status not in statuses:
-        raise Impossible(f"{status!r} is no status", f"Choose from: {', '.join(statuses)}")
     if subject.is_bot and chat_type == "channel" and status == "member":
         raise Impossible("a bot can be in a channel only as an administrator")
     if status == "restricted" and chat_type != "supergroup":

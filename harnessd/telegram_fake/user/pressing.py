@@ -12,38 +12,61 @@ from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
-from harnessd.telegram_fake.user.seat import Seat
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.seat import Seat, Sent, Who
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
 
 MAX_QUERY_CHARACTERS = 256
-_GREENWICH = "51.4779,-0.0015"
+_DEFAULT_LOCATION = "51.4779,-0.0015"
+# Makes a chat's serial number look like Telegram's opaque `chat_instance`.
 _SCRAMBLER = 6364136223846793005
 _DECORATION = re.compile(r"\A\W+")
 
 
-def tap(seat: Seat, message_id: int, wanted: str) -> str:
-    """The id of the query that the tap makes."""
+@action(is_answered=True)
+def tap(
+    world: World,
+    message_id: int,
+    button: str,
+    *,
+    stale: bool = False,
+    chat: int | None = None,
+    user: int | None = None,
+    bot: int | None = None,
+) -> Sent:
+    """The user presses a message's inline button.
+
+    button (DATA_OR_LABEL): its callback data or its label; an emoji before the label may be left out
+    stale: send the data even if the button or the message has gone
+    """
+    seat = Seat.take(world, Who.tapping(world, message_id, chat, user, bot))
+    seat.enter()
+    if stale:
+        return seat.sent(_call_back(seat, message_id, world.storage.post(seat.chat, message_id), button))
+    return seat.sent(_tap_shown(seat, message_id, button))
+
+
+def _tap_shown(seat: Seat, message_id: int, wanted: str) -> str:
     post = seat.post(message_id)
     button = _find_button(shown_buttons(post.message), wanted, f"message {message_id}")
-    seat.enter()
     if "pay" in button:
-        return pay(seat, message_id, None, "", 0)
+        return pay(seat, message_id)
     if "switch_inline_query_current_chat" in button:
-        return query_inline(seat, button["switch_inline_query_current_chat"], "")
+        return inline_query(seat, button["switch_inline_query_current_chat"])
     if "callback_data" not in button:
-        action = next(key for key in button if key not in ("text", "style", "icon_custom_emoji_id"))
-        raise Impossible(f"{button['text']!r} is a {action} button, of which the bot hears nothing")
+        kind = next(key for key in button if key not in ("text", "style", "icon_custom_emoji_id"))
+        raise Impossible(f"{button['text']!r} is a {kind} button, of which the bot hears nothing")
     return _call_back(seat, message_id, post, button["callback_data"])
 
 
-def tap_stale(seat: Seat, message_id: int, data: str) -> str:
-    """A tap from an app that still shows a button, or a whole message, that has gone."""
-    seat.enter()
-    return _call_back(seat, message_id, seat.world.storage.post(seat.chat, message_id), data)
+@action()
+def press(seat: Seat, label: str, *, value: str = "") -> Post:
+    """The user presses a button of the reply keyboard.
 
-
-def press(seat: Seat, label: str, value: str) -> Post:
-    """A button of the reply keyboard. `value` is what the button asks the user for, if anything."""
+    label: its label
+    value: what the button asks for: a phone number, LAT,LON, ids, or a Mini App's data
+    """
     keyboard = keyboard_for(seat.chat, seat.user.id)
     if keyboard is None or keyboard.kind != "reply":
         raise Impossible(f"chat {seat.chat.id} shows no reply keyboard")
@@ -56,7 +79,9 @@ def press(seat: Seat, label: str, value: str) -> Post:
     return post
 
 
+@action()
 def stop_draft(seat: Seat) -> None:
+    """The user stops a draft that the bot sent with `can_stop`."""
     world, chat, draft = seat.world, seat.chat, seat.chat.draft
     if not (draft and draft.can_stop and draft.until > world.now()):
         raise Impossible(f"chat {chat.id} shows no draft that can be stopped")
@@ -67,20 +92,32 @@ def stop_draft(seat: Seat) -> None:
     world.emit(seat.bot, "stopped_message_generation", stopped, chat.id)
 
 
-def query_inline(seat: Seat, text: str, offset: str) -> str:
+@action("inline", is_answered=True)
+def inline_query(seat: Seat, query: str, *, offset: str = "") -> str:
+    """The user queries the bot inline.
+
+    query: the words
+    offset: the answer's next_offset
+    """
     if not seat.bot.inline:
         raise Impossible("the bot has inline mode off")
-    if len(text) > MAX_QUERY_CHARACTERS:
+    if len(query) > MAX_QUERY_CHARACTERS:
         raise Impossible(f"an inline query has at most {MAX_QUERY_CHARACTERS} characters")
     seat.enter()
-    query = Query(
-        new_id(), "inline", seat.bot.key, seat.user.id, Place(seat.chat.key, 0), seat.world.now(), text
+    asked = Query(
+        new_id(), "inline", seat.bot.key, seat.user.id, Place(seat.chat.key, 0), seat.world.now(), query
     )
     chat_type = "sender" if seat.chat.type == "private" else seat.chat.type
-    return ask(seat.world, query, {"chat_type": chat_type, "query": text, "offset": offset})
+    return ask(seat.world, asked, {"chat_type": chat_type, "query": query, "offset": offset})
 
 
+@action("choose")
 def choose_result(seat: Seat, query_id: str, result_id: str) -> Post:
+    """The user sends an inline result.
+
+    query_id: as `inline` printed it
+    result_id: the result
+    """
     world = seat.world
     query = world.storage.get(Query, query_id)
     if query is None or query.kind != "inline" or not query.is_answered:
@@ -102,7 +139,22 @@ def choose_result(seat: Seat, query_id: str, result_id: str) -> Post:
     return post
 
 
-def pay(seat: Seat, message_id: int | None, link: str | None, shipping_option: str, tip: int) -> str:
+@action(is_answered=True)
+def pay(
+    seat: Seat,
+    message_id: int | None = None,
+    *,
+    link: str | None = None,
+    shipping_option: str = "",
+    tip: int = 0,
+) -> str:
+    """The user starts a checkout, which is paid if the bot agrees.
+
+    message_id (hidden): the invoice
+    link (hidden): an invoice link, in place of a message
+    shipping_option (ID): the option's id (default: the first)
+    tip: in the currency's smallest unit
+    """
     seat.enter()
     if link:
         known = seat.world.storage.get(InvoiceLink, link)
@@ -155,7 +207,7 @@ def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, ApiMess
         raise Impossible("users cannot make polls in the fake")
     try:
         if "request_location" in button:
-            latitude, longitude = map(float, (value or _GREENWICH).split(","))
+            latitude, longitude = map(float, (value or _DEFAULT_LOCATION).split(","))
             return "location", location_message(latitude, longitude)
         if request := button.get("request_users"):
             ids = [int(number) for number in value.split(",")]

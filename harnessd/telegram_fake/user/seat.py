@@ -1,6 +1,7 @@
 """Who acts, in which chat, and which bot the test has in mind."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
@@ -19,6 +20,15 @@ from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.tokens import BOT_IDS
 
 _LARGEST_ID = 1 << 52
+
+
+class Sent(TypedDict):
+    """The reply to a user's action."""
+
+    update_id: int | None
+    message_id: int | None
+    query_id: str | None
+    chat_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +88,7 @@ class Who:
         return person.user
 
     def find_chat(self, world: World) -> Chat | None:
-        """Creates nothing."""
+        """The chat, if it exists. Unlike `Seat.take`, this creates no chat, user or bot."""
         if self.chat_id < 0:
             return world.storage.get(Chat, self.chat_id)
         bot = world.storage.get(Bot, self.bot_id(world))
@@ -96,6 +106,8 @@ class Who:
 
 @dataclass(slots=True)
 class Seat:
+    """One user in one chat, with the bot under test, for the length of one action."""
+
     world: World
     bot: Bot
     user: User
@@ -121,10 +133,16 @@ class Seat:
             raise Impossible(f"group {chat.id} has become supergroup {chat.migrated_to}")
         return cls(world, bot, user, chat, bot.next_update_id)
 
-    @property
-    def last_update_id(self) -> int | None:
-        """That of the last update that the bot got through this seat."""
-        return self.bot.next_update_id - 1 if self.bot.next_update_id > self.first_update_id else None
+    def sent(self, outcome: Post | str | int | None = None) -> Sent:
+        """`outcome` is the message that the action made, that message's id, or the id of its query."""
+        message_id = outcome.message.message_id if isinstance(outcome, Post) else outcome
+        has_update = self.bot.next_update_id > self.first_update_id
+        return {
+            "update_id": self.bot.next_update_id - 1 if has_update else None,
+            "message_id": message_id if isinstance(message_id, int) else None,
+            "query_id": outcome if isinstance(outcome, str) else None,
+            "chat_id": self.chat.id,
+        }
 
     @property
     def standing(self) -> Member:
@@ -138,7 +156,7 @@ class Seat:
         return Who(self.chat.id, self.user.id, self.bot.key).find_post(self.world, message_id)[1]
 
     def enter(self) -> None:
-        """Be in the chat. A user whom a group has never seen is taken to have been there all along."""
+        """Check that the user is in the chat. One whom a group has never seen becomes a member silently."""
         chat = self.chat
         if chat.blocked:
             raise Impossible(

@@ -32,7 +32,7 @@ def call_view(row: CallRow) -> JsonObject:
 
 
 def message_view(chat: Chat, post: Post) -> JsonObject:
-    """`state` makes a thousand of these, so what most messages lack costs only a test."""
+    """`state` builds a thousand of these at a time, so optional keys are added only where they apply."""
     message, speaker = post.message, post.message.sender
     view: JsonObject = {
         "message_id": message.message_id,
@@ -76,6 +76,7 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
     chat = found or Chat("", 0, who.chat_id, "private" if who.chat_id > 0 else "group")
     posts = list(islice(world.storage.history(chat, limit + 1), limit + 1))
     keyboard = keyboard_for(chat, who.user_id)
+    # Calls with a malformed token belong to no bot. They count unless a bot is named.
     strays = (0, 0) if who.named_bot else (ledger.stray_calls, ledger.stray_errors)
     return {
         "calls": (bot.calls if bot else 0) + strays[0],

@@ -1,5 +1,8 @@
 """A user writes, edits, sends files, forwards, reacts and votes."""
 
+import base64
+from typing import Literal
+
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
 from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, MAX_TEXT_CHARACTERS, is_on_earth
@@ -8,10 +11,13 @@ from harnessd.telegram_fake.rules.dice import FACES, roll
 from harnessd.telegram_fake.rules.media import media_content, store_upload
 from harnessd.telegram_fake.rules.polls import poll_of, recount, track
 from harnessd.telegram_fake.rules.reactions import emoji_reaction, tally
-from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, FILE_KINDS, ApiMessage
+from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage
 from harnessd.telegram_fake.state.records import Post
+from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.seat import Seat, Who
 from harnessd.telegram_fake.wire.multipart import Upload
+
+FileKind = Literal["document", "photo", "video", "audio", "voice", "video_note", "animation", "sticker"]
 
 
 def say(
@@ -23,7 +29,7 @@ def say(
     seat.check_may_send(kind, topic or (replied.message.message_thread_id if replied and chat.topics else 0))
     shown = posting.keyboard_for(chat, seat.user.id)
     if shown and shown.kind == "force_reply" and kind in CONTENT_KINDS:
-        # The app has opened a reply to that message.
+        # After a force_reply, the user's app makes their next message a reply.
         replied = replied or world.storage.post(chat, shown.message_id)
         hide_keyboard(seat)
     posting.thread(world, chat, message, topic, replied)
@@ -44,15 +50,65 @@ def text_message(seat: Seat, text: str, parse_mode: str = "") -> ApiMessage:
     return ApiMessage(final.text, final.entities or None)
 
 
-def file_message(seat: Seat, upload: Upload, kind: str, caption: str) -> ApiMessage:
-    if kind not in FILE_KINDS:
-        raise Impossible(f"{kind!r} is no kind of file", f"Choose from: {', '.join(sorted(FILE_KINDS))}")
+@action("inject")
+def send(
+    seat: Seat, text: str, *, reply_to: int | None = None, thread: int | None = None, parse_mode: str = ""
+) -> Post:
+    """The user writes; a leading / is a command."""
+    return say(seat, "text", text_message(seat, text, parse_mode), reply_to, thread)
+
+
+@action()
+def send_file(
+    seat: Seat,
+    data: str,
+    name: str,
+    *,
+    kind: FileKind = "document",
+    caption: str = "",
+    album: str = "",
+    reply_to: int | None = None,
+    thread: int | None = None,
+) -> Post:
+    """The user sends a file.
+
+    data (hidden): its bytes, in base64
+    name (hidden): its name
+    kind: how to send it (default document)
+    caption (TEXT): the caption
+    album (hidden): files sent with the same value form an album
+    """
     if caption and kind not in CAPTIONED_KINDS:
         raise Impossible(f"a {kind} has no caption")
+    try:
+        upload = Upload(name, "", memoryview(base64.b64decode(data, validate=True)))
+    except ValueError:
+        raise Impossible("the file's data is not base64") from None
     owner = seat.bot.key if seat.chat.type == "private" else 0
     message = media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
     _set_caption(seat, message, caption, "")
-    return message
+    message.media_group_id = album
+    return say(seat, kind, message, reply_to, thread)
+
+
+@action("location")
+def send_location(seat: Seat, latitude: float, longitude: float) -> Post:
+    """The user sends a location.
+
+    latitude: degrees north
+    longitude: degrees east
+    """
+    return say(seat, "location", location_message(latitude, longitude))
+
+
+@action("contact")
+def send_contact(seat: Seat, phone_number: str, first_name: str) -> Post:
+    """The user sends a contact.
+
+    phone_number: its number
+    first_name: its name
+    """
+    return say(seat, "contact", ApiMessage(contact={"phone_number": phone_number, "first_name": first_name}))
 
 
 def location_message(latitude: float, longitude: float) -> ApiMessage:
@@ -61,14 +117,22 @@ def location_message(latitude: float, longitude: float) -> ApiMessage:
     return ApiMessage(location={"latitude": latitude, "longitude": longitude})
 
 
-def dice_message(emoji: str, value: int | None) -> ApiMessage:
+@action("dice")
+def send_dice(seat: Seat, emoji: str = "", *, value: int | None = None) -> Post:
+    """The user rolls a dice.
+
+    emoji: which dice
+    value: what it shows
+    """
     dice = roll(emoji)
     if value is not None and not 1 <= value <= FACES[dice["emoji"]]:
         raise Impossible(f"{dice['emoji']} shows 1 to {FACES[dice['emoji']]}")
-    return ApiMessage(dice=dice | {"value": value or dice["value"]})
+    return say(seat, "dice", ApiMessage(dice=dice | {"value": value or dice["value"]}))
 
 
-def edit(seat: Seat, message_id: int, text: str, parse_mode: str) -> Post:
+@action()
+def edit(seat: Seat, message_id: int, text: str, *, parse_mode: str = "") -> Post:
+    """The user edits a message."""
     seat.enter()
     post = seat.post(message_id)
     message = post.message
@@ -86,15 +150,21 @@ def edit(seat: Seat, message_id: int, text: str, parse_mode: str) -> Post:
     return post
 
 
+@action()
 def delete(seat: Seat, message_id: int) -> None:
-    """Bots are not told of deletions."""
+    """The user deletes a message. Bots are not told."""
     post = seat.post(message_id)
     if post.by_bot or post.author != seat.user.id:
         seat.need("can_delete_messages")
     posting.retract(seat.world, seat.chat, post)
 
 
-def forward(seat: Seat, message_id: int, from_chat: int | None) -> Post:
+@action()
+def forward(seat: Seat, message_id: int, *, from_chat: int | None = None) -> Post:
+    """The user forwards a message.
+
+    from_chat (ID): where it is
+    """
     source = Who.of(from_chat or seat.chat.id, seat.user.id, seat.bot.key or None)
     _, original = source.find_post(seat.world, message_id)
     if original.kind not in CONTENT_KINDS or original.message.has_protected_content:
@@ -105,13 +175,19 @@ def forward(seat: Seat, message_id: int, from_chat: int | None) -> Post:
     return post
 
 
+@action()
 def pin(seat: Seat, message_id: int) -> None:
+    """The user pins a message."""
     seat.need("can_edit_messages" if seat.chat.type == "channel" else "can_pin_messages")
     posting.pin(seat.world, seat.chat, seat.user, seat.post(message_id))
 
 
-def react(seat: Seat, message_id: int, emoji: str) -> None:
-    """No emoji takes the reaction back. In groups only administrators hear; in channels, only of the counts."""
+@action()
+def react(seat: Seat, message_id: int, emoji: str = "") -> None:
+    """The user reacts to a message. In a group, only a bot that is an administrator hears of it.
+
+    emoji: none takes the reaction back
+    """
     world, chat, post = seat.world, seat.chat, seat.post(message_id)
     seat.enter()
     if chat.type != "channel":
@@ -138,8 +214,12 @@ def react(seat: Seat, message_id: int, emoji: str) -> None:
             world.emit(bot, kind, event, chat.id)
 
 
+@action()
 def vote(seat: Seat, message_id: int, options: list[int]) -> None:
-    """No options take the vote back."""
+    """The user votes in a poll.
+
+    options (OPTION): counted from 0; none takes the vote back
+    """
     seat.enter()
     poll = poll_of(seat.world, seat.post(message_id))
     if poll is None:

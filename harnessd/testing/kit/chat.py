@@ -13,6 +13,8 @@ _MISSES_SHOWN = 5
 
 
 class Chat:
+    _last_query: str | None = None
+
     def __init__(self, connection: Connection, chat_id: int, user_id: int) -> None:
         self._connection = connection
         self.chat_id = chat_id
@@ -27,10 +29,16 @@ class Chat:
     def _act(self, method: str, **parameters: Any) -> Json:
         exchange = self._exchange
         exchange.last_event = self._connection.call("Calls", limit=1, newest=True)["seq"]
-        # Several acts in a row are one turn: the reply to the first may come before the second.
+        # Actions with no wait between them form one turn, so `expect` still finds the reply to the first.
         if exchange.answered:
             exchange.start, exchange.answered = exchange.last_event, False
-        return self._call(method, **parameters)
+        ids = {name: value.id for name, value in parameters.items() if isinstance(value, Message)}
+        sent = self._call(method, **parameters | ids)
+        self._last_query = sent.get("query_id") or self._last_query
+        return sent
+
+    def _write(self, method: str, **parameters: Any) -> int:
+        return int(self._act(method, **parameters)["message_id"])
 
     def state(self) -> Json:
         """All that the user sees: also the reply keyboard, the chat action, the draft and the commands."""

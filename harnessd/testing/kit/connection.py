@@ -1,4 +1,4 @@
-"""The kit's line to one fake, shared by all of a test's users."""
+"""The kit's connection to one fake, shared by all of a test's users."""
 
 import asyncio
 import os
@@ -13,18 +13,18 @@ from harnessd.ctl.client import FAKE, Client, Unreachable
 from harnessd.testing.kit.values import Call, ExpectationFailed, Json
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
-# Even a wait of zero seconds gets to hear how things stand.
+# A stream's first reply may take this long whatever the timeout, so a wait of 0 s still sees the present state.
 _OWED_REPLY_SECONDS = 30.0
 
 
 @dataclass
 class Exchange:
-    """How far a test has read in one chat. Places are sequence numbers on the fake's timeline."""
+    """How far a test has read in one chat. `start` and `last_event` are sequence numbers on the fake's timeline."""
 
     start: int  # what the bot did up to here is history
     last_event: int  # the user's last act, or the last message that a test matched
     answered: bool = False  # a wait has succeeded since `start`
-    matched: set[tuple[int, int]] = field(default_factory=set)  # place and message id
+    matched: set[tuple[int, int]] = field(default_factory=set)  # sequence number and message id
     old_messages: int = 0  # messages up to this id were there before the test
 
 

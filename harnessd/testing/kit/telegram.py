@@ -1,6 +1,5 @@
 """A fake Telegram, as a test holds it."""
 
-import json
 import os
 import time
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from harnessd.errors import HarnessError
+from harnessd.testing.kit.actions import SceneActions
 from harnessd.testing.kit.aio import AsyncTelegram
 from harnessd.testing.kit.bot_process import BotProcess
 from harnessd.testing.kit.connection import Connection
@@ -23,7 +23,7 @@ _LIVENESS_SECONDS = 0.25
 _LINES_REPORTED = 40
 
 
-class FakeTelegram(User):
+class FakeTelegram(User, SceneActions):
     """The fake as a whole, and user 1000 in a private chat with the bot. It sees calls from now on."""
 
     token = TOKEN
@@ -107,42 +107,6 @@ class FakeTelegram(User):
         __tracebackhide__ = True
         if not self._connection.hears_bot(self._connection.seconds(timeout)):
             raise self._connection.gave_up(f"a bot to listen to {self.url}", timeout)
-
-    def fault(
-        self,
-        method: str,
-        *,
-        delay_ms: int | None = None,
-        status: int | None = None,
-        retry_after: int | None = None,
-        description: str | None = None,
-        drop: Literal["before", "after"] | None = None,
-        result: object = None,
-        times: int | None = None,
-    ) -> None:
-        """Make a method slow, fail, lose its connection, or give `result` without doing anything."""
-        self._connection.call(
-            "Fault",
-            method=method,
-            delay_ms=delay_ms,
-            status=status,
-            retry_after=retry_after,
-            description=description,
-            drop=drop,
-            result=None if result is None else json.dumps(result),
-            times=times,
-        )
-
-    def clear_faults(self, method: str | None = None) -> None:
-        self.control("ClearFaults", method=method)
-
-    def throttle(self, enabled: bool = True) -> None:
-        """Apply Telegram's flood limits."""
-        self.control("Throttle", enabled=enabled)
-
-    def advance(self, seconds: float) -> None:
-        """Move Telegram's clock, so that messages age and queries expire."""
-        self.control("Advance", seconds=float(seconds))
 
     def calls(self, method: str = "") -> list[Call]:
         """What the bot has sent, oldest first and without its polls."""

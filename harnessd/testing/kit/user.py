@@ -6,40 +6,27 @@ from functools import cached_property
 from pathlib import Path
 
 from harnessd.errors import HarnessError
+from harnessd.testing.kit.actions import UserActions
 from harnessd.testing.kit.aio import AsyncUser
-from harnessd.testing.kit.chat import Chat
-from harnessd.testing.kit.values import Answer, ExpectationFailed, Json, Message, Text, describe, holds
+from harnessd.testing.kit.values import (
+    Answer,
+    ExpectationFailed,
+    Json,
+    Message,
+    MessageRef,
+    Text,
+    describe,
+    holds,
+)
 
-MessageRef = Message | int
 
-
-def _id(message: MessageRef) -> int:
-    return message.id if isinstance(message, Message) else message
-
-
-class User(Chat):
-    """One person in one chat. Acts that write a message return its id."""
-
-    _last_query: str | None = None
+class User(UserActions):
+    """One person in one chat. The actions here wait for something or read a file; the others are generated."""
 
     @cached_property
     def aio(self) -> AsyncUser:
         """The same for async tests, where a blocking wait would stall a bot on the test's own loop."""
         return AsyncUser(self)
-
-    def _write(self, method: str, **parameters: object) -> int:
-        return int(self._act(method, **parameters)["message_id"])
-
-    def send(
-        self,
-        text: str,
-        *,
-        reply_to: MessageRef | None = None,
-        thread: int | None = None,
-        parse_mode: str | None = None,
-    ) -> int:
-        replied = _id(reply_to) if reply_to else None
-        return self._write("Send", text=text, reply_to=replied, thread=thread, parse_mode=parse_mode)
 
     def send_file(
         self,
@@ -56,35 +43,14 @@ class User(Chat):
         encoded = base64.b64encode(data).decode()
         return self._write("SendFile", data=encoded, name=name or own_name, kind=kind, caption=caption)
 
-    def send_location(self, latitude: float, longitude: float) -> int:
-        return self._write("SendLocation", latitude=float(latitude), longitude=float(longitude))
-
-    def send_contact(self, phone_number: str, first_name: str) -> int:
-        return self._write("SendContact", phone_number=phone_number, first_name=first_name)
-
-    def edit(self, message: MessageRef, text: str) -> None:
-        self._act("Edit", message_id=_id(message), text=text)
-
-    def react(self, message: MessageRef, emoji: str | None) -> None:
-        self._act("React", message_id=_id(message), emoji=emoji)
-
     def vote(self, poll: MessageRef, *options: int) -> None:
-        self._act("Vote", message_id=_id(poll), options=options)
-
-    def join(self) -> None:
-        self._act("Join")
-
-    def leave(self) -> None:
-        self._act("Leave")
-
-    def block(self, blocked: bool = True) -> None:
-        self._act("Block", blocked=blocked)
+        self._act("Vote", message_id=poll, options=options)
 
     def tap(self, button: str, on: MessageRef | None = None, *, timeout: float | None = None) -> None:
         """Tap an inline button, by label or callback data. By default on the newest message to have it."""
         __tracebackhide__ = True
         message = on or self.expect_shown(buttons=[button], timeout=timeout)[-1]
-        self._last_query = self._act("Tap", message_id=_id(message), button=button)["query_id"]
+        self._act("Tap", message_id=message, button=button)
 
     def press(self, label: str, *, timeout: float | None = None) -> None:
         """Press a button of the reply keyboard, once there is one."""
@@ -111,7 +77,7 @@ class User(Chat):
     def inline_query(self, query: str, *, timeout: float | None = None) -> list[Json]:
         """Type an inline query, and wait for the bot's results."""
         __tracebackhide__ = True
-        self._last_query = query_id = self._act("InlineQuery", query=query)["query_id"]
+        query_id = self._act("InlineQuery", query=query)["query_id"]
         return list(self._answer(query_id, "an answer to the inline query", timeout)["results"])
 
     def choose(self, result_id: str) -> None:
@@ -123,7 +89,7 @@ class User(Chat):
     ) -> str | None:
         """Go through the checkout. Gives None once paid, or the bot's reason for declining."""
         __tracebackhide__ = True
-        query_id = self._act("Pay", message_id=_id(invoice), shipping_option=shipping_option)["query_id"]
+        query_id = self._act("Pay", message_id=invoice, shipping_option=shipping_option)["query_id"]
         outcome = self._answer(query_id, "an answer to the checkout", timeout)
         return None if outcome["ok"] else str(outcome.get("error_message"))
 

@@ -111,6 +111,9 @@ class Message:
         return f"#{self.id} {'bot' if self.from_bot else 'user'}: {kind}{one_line(self.text, 300)}{buttons}"
 
 
+MessageRef = Message | int
+
+
 @dataclass(frozen=True)
 class Call:
     """A Bot API call on the fake's timeline."""

@@ -1,0 +1,167 @@
+"""Setting the scene: bots, users, faults and the clock."""
+
+import math
+from typing import Any, Literal, TypedDict, TypeVar
+
+import msgspec
+
+from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.server import faults
+from harnessd.telegram_fake.state.records import Fault
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.groups import checked_username
+from harnessd.telegram_fake.user.seat import Who
+from harnessd.telegram_fake.wire.tokens import read_token
+
+# Keeps dates within 32 bits.
+MAX_CLOCK_OFFSET_SECONDS = 5 * 366 * 86_400
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+class FaultReply(TypedDict):
+    fault: Any
+
+
+class BotReply(TypedDict):
+    bot: Any
+
+
+class UserReply(TypedDict):
+    user: Any
+
+
+class ClockReply(TypedDict):
+    now: float
+
+
+@action()
+def fault(
+    world: World,
+    method: str,
+    *,
+    delay_ms: int = 0,
+    status: int = 0,
+    retry_after: int = 0,
+    description: str = "",
+    drop: Literal["", "before", "after"] = "",
+    result: str = "",
+    times: int | None = None,
+    chat: int | None = None,
+    bot: int | None = None,
+) -> FaultReply:
+    """Make Telegram slow or fail, for every bot and chat unless one is given.
+
+    method: a Bot API method, or * for all but getUpdates
+    delay_ms: wait this long before the call takes effect
+    status: fail with this HTTP status
+    retry_after (S): fail with 429 and this many seconds
+    description (TEXT): the failure's text
+    drop: drop the connection before or after the call takes effect
+    result (JSON): answer with this instead of running the method
+    times: end the fault after this many calls
+    """
+    asked = Fault(method, bot, chat, delay_ms, status, retry_after, description, drop, result, times)
+    return {"fault": faults.add_fault(world.storage, asked)}
+
+
+@action()
+def clear_faults(world: World, method: str | None = None) -> None:
+    """End a method's faults, or all.
+
+    method: a Bot API method, or *
+    """
+    faults.clear_faults(world.storage, method)
+
+
+@action("bot")
+def set_bot(
+    world: World,
+    *,
+    username: str | None = None,
+    first_name: str | None = None,
+    privacy: bool | None = None,
+    inline: bool | None = None,
+    token: str | None = None,
+    bot: int | None = None,
+) -> BotReply:
+    """Set what BotFather would.
+
+    username: its @name
+    first_name: its name
+    privacy: privacy mode in groups
+    inline: inline mode
+    token: its only token: any other gets 401
+    """
+    pinned = read_token(token) if token else None
+    if pinned and bot not in (None, pinned.bot_id):
+        raise Impossible(f"that token is not one of bot {bot}")
+    username = username and checked_username(username)
+    chosen = Who.of(None, None, pinned.bot_id if pinned else bot).take_bot(world)
+    chosen.user = _changed(chosen.user, username=username or None, first_name=first_name or None)
+    chosen = _changed(chosen, privacy=privacy, inline=inline, token_digest=pinned.digest if pinned else token)
+    world.storage.save(chosen)
+    return {"bot": chosen.user.as_json() | {"privacy": chosen.privacy, "inline": chosen.inline}}
+
+
+@action("user")
+def set_user(
+    world: World,
+    *,
+    first_name: str | None = None,
+    last_name: str | None = None,
+    username: str | None = None,
+    language_code: str | None = None,
+    deactivated: bool | None = None,
+    user: int | None = None,
+) -> UserReply:
+    """Create or change a user. A new one is known to bots, but has started none.
+
+    first_name: their first name
+    last_name: their last name
+    username: their @name
+    language_code (--language): their language code
+    deactivated: whether the account is deleted
+    """
+    user_id, username = Who.of(None, user, None).user_id, username and checked_username(username)
+    person = world.person(user_id) or world.add_person(user_id)
+    names = {"first_name": first_name or None, "last_name": last_name, "username": username}
+    renamed = _changed(person.user, language_code=language_code, **names)
+    person = _changed(person, user=renamed, deactivated=deactivated)
+    world.storage.save(person)
+    return {"user": person.user.as_json() | {"deactivated": person.deactivated}}
+
+
+@action()
+def throttle(world: World, enabled: bool = True) -> None:
+    """Switch Telegram's flood limits. This overrides the config until the next reset.
+
+    enabled: on unless told
+    """
+    world.storage.ledger.throttle = enabled
+    world.storage.save_ledger()
+
+
+@action()
+def advance(world: World, seconds: float) -> ClockReply:
+    """Move the fake's clock: messages age, and updates, queries and bans expire.
+
+    seconds: how far
+    """
+    ledger = world.storage.ledger
+    if not (math.isfinite(seconds) and 0 <= seconds <= MAX_CLOCK_OFFSET_SECONDS - ledger.clock_offset):
+        raise Impossible("the clock moves only forwards, and by five years at most")
+    ledger.clock_offset += seconds
+    world.storage.save_ledger()
+    return {"now": world.now()}
+
+
+@action()
+def reset(world: World) -> None:
+    """Empty the fake, and only the fake. Update ids go on rising, so a polling bot carries on."""
+    world.reset()
+
+
+def _changed(struct: S, **changes: object) -> S:
+    return msgspec.structs.replace(struct, **{name: new for name, new in changes.items() if new is not None})
