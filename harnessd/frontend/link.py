@@ -21,12 +21,15 @@ class Link(TypedDict):
     problem: str  # why there is no token
 
 
+def require_extra(extra: str, module: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        mend = f"In harnessd's source folder: pip install '.[{extra}]'"
+        raise ConfigError(f"the {extra} extra is not installed", mend)
+
+
 def check_web(config: Config) -> None:
     """Raises if `harnessd web` could not start."""
-    if importlib.util.find_spec("a2a") is None:
-        raise ConfigError(
-            "the web extra is not installed", "In harnessd's source folder: pip install '.[web]'"
-        )
+    require_extra("web", "a2a")
     if config.web and config.web.token:
         _checked_token(config.web.token)
 

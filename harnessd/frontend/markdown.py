@@ -78,10 +78,8 @@ def _verbatim(text: str) -> list[Token]:
 
 
 def _is_too_costly(text: str) -> bool:
-    if (
-        len(text) > _LONGEST
-        or sum(text.count(each) * work for each, work in _WORK_BY_CHARACTER.items()) > _MOST_WORK
-    ):
+    work = sum(text.count(each) * cost for each, cost in _WORK_BY_CHARACTER.items())
+    if len(text) > _LONGEST or work > _MOST_WORK:
         return True
     # A table's short rows are filled up to the width of its head.
     lines = text.split("\n") if "|" in text else []

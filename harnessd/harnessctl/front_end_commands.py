@@ -30,16 +30,9 @@ def _tui_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _tui(args: argparse.Namespace) -> int:
-    from importlib.util import find_spec
-
-    participant = choose_participant(args.participant)
-    if find_spec("textual") is None:
-        raise UsageError(
-            "the tui extra is not installed", "In harnessd's source folder: pip install '.[tui]'"
-        )
     from harnessd.tui.command import run
 
-    return run(participant, args.url, args.config)
+    return run(choose_participant(args.participant), args.url, args.config)
 
 
 def _web(args: argparse.Namespace) -> None:

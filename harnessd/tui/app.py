@@ -26,6 +26,7 @@ _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
 _RETRY_AFTER_REFUSAL_SECONDS = 10.0
 _FRAME_SECONDS = 1 / 60
+_MUTED = "$foreground-muted"
 
 
 class ChatApp(App[None]):
@@ -89,8 +90,7 @@ class ChatApp(App[None]):
     def on_text_area_changed(self) -> None:
         lines = [
             Content.assemble(
-                (f"/{one_line(each['name']):<9}", "bold"),
-                (one_line(each["description"]), "$foreground-muted"),
+                (f"/{one_line(each['name']):<9}", "bold"), (one_line(each["description"]), _MUTED)
             )
             for each in self._composer.matching
         ]
@@ -178,11 +178,8 @@ class ChatApp(App[None]):
     def _show_top(self) -> None:
         who, where = self._connection.participant, one_line(self._connection.where)
         current = "".join(f"   {summary(each)}" for each in self._roster.conversations if each["foreground"])
-        self._top.update(
-            Content.assemble(
-                ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", "$foreground-muted")
-            )
-        )
+        parts = ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", _MUTED)
+        self._top.update(Content.assemble(*parts))
 
 
 def _theme(name: str, palette: Palette, background: str, foreground: str) -> Theme:

@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from harnessd.config import load_config
 from harnessd.ctl.client import CONDUCTOR, Unreachable, find
 from harnessd.errors import UsageError
+from harnessd.frontend.link import require_extra
 from harnessd.tui.connection import Connection, Embedded, Local
 
 
 def run(participant: str, url: str | None, config_option: str | None) -> int:
+    require_extra("tui", "textual")
     if not sys.stdin.isatty():
         raise UsageError("tui needs a terminal", "From a script, use the control socket or the A2A endpoint")
     with ExitStack() as cleanup:

@@ -106,10 +106,8 @@ class Transcript(ScrollView, can_focus=False):
             return Strip.blank(width, style)
         line = self._lines[y].apply_style(style)
         if self.text_selection and (span := self.text_selection.get_span(y)):
-            start, end = (
-                cell_len(line.text[: span[0]]),
-                cell_len(line.text if span[1] < 0 else line.text[: span[1]]),
-            )
+            start = cell_len(line.text[: span[0]])
+            end = cell_len(line.text if span[1] < 0 else line.text[: span[1]])
             marked = line.crop(start, end).apply_style(Style(reverse=True))
             line = Strip.join((line.crop(0, start), marked, line.crop(end)))
         return line.crop_extend(0, width, style).apply_offsets(0, y)

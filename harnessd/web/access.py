@@ -48,7 +48,7 @@ class Access:
         response.set_headers(_HEADERS)
         if not self._is_own_name(request.get_header("Host") or ""):
             _refuse(response, 403, "this host name is not the harness's. For a reverse proxy, set [web] url")
-        elif request.method == "GET" and page.has_file(request.path):
+        elif request.method == "GET" and request.path in page.FILES:
             self._admit_to_page(request, response)
         elif self._is_from_another_site(request):
             _refuse(response, 403, "requests from other sites are refused")

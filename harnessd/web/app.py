@@ -21,7 +21,7 @@ def build_app(config: Config, token: str) -> App[Request, Response]:
     settings = config.web or Web()
     conductor = AsyncClient(CONDUCTOR, config.conductor_socket)
     app = App(middleware=[Access(settings, token)])
-    for path in page.Files.paths:
+    for path in page.FILES:
         app.add_route(path, page.Files())
     app.add_route("/api/{daemon}/{method}", Api(conductor, AsyncClient(FAKE, config.fake_socket)))
     app.add_route("/a2a", Endpoint(conductor))

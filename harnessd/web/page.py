@@ -8,7 +8,7 @@ from pathlib import Path
 from falcon.asgi import Request, Response
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_FILES = {
+FILES = {
     "/" if path.name == "index.html" else f"/{path.name}": (path.read_bytes(), _TYPES[path.suffix])
     for path in Path(__file__).with_name("static").iterdir()
     if path.suffix in _TYPES
@@ -29,10 +29,6 @@ _SIGN_IN = """<!doctype html>
 <button>Open</button></form></html>"""
 
 
-def has_file(path: str) -> bool:
-    return path in _FILES
-
-
 def sign_in(participant: str | None, *, was_wrong: bool) -> bytes:
     return _SIGN_IN.format(
         style=_SIGN_IN_STYLE,
@@ -44,8 +40,6 @@ def sign_in(participant: str | None, *, was_wrong: bool) -> bytes:
 
 
 class Files:
-    paths = tuple(_FILES)
-
     async def on_get(self, request: Request, response: Response) -> None:
-        response.data, kind = _FILES[request.path]
+        response.data, kind = FILES[request.path]
         response.content_type = f"{kind}; charset=utf-8"

@@ -6,15 +6,15 @@ Falcon notices neither until a handler next has something to send, which for an 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Any
 
 import msgspec
 from falcon import HTTPError
 from falcon.asgi import Request, Response
 
-Event = dict[str, Any]
-Receive = Callable[[], Awaitable[Event]]
-Send = Callable[[Event], Awaitable[None]]
+from harnessd.frontend.frames import Json
+
+Receive = Callable[[], Awaitable[Json]]
+Send = Callable[[Json], Awaitable[None]]
 
 # A file of 20 MiB in base64, and some text.
 MAX_BODY_BYTES = 30 * 1024 * 1024
@@ -53,17 +53,20 @@ def send_json(response: Response, value: object) -> None:
 
 
 async def send_events(
-    response: Response, values: AsyncGenerator[Any, None], on_error: Callable[[Exception], object]
+    response: Response,
+    values: AsyncGenerator[Json, None],
+    on_error: Callable[[Exception], Json],
+    wrap: Callable[[Json], Json] = dict,
 ) -> None:
     """An error before the first value is raised. A later one is the stream's last event."""
     first = await anext(values)
 
     async def events() -> AsyncGenerator[bytes, None]:
         async with aclosing(values):
-            yield _event(first)
+            yield _event(wrap(first))
             try:
                 async for value in values:
-                    yield _event(value)
+                    yield _event(wrap(value))
             except Exception as error:
                 yield _event(on_error(error))
 
@@ -84,7 +87,7 @@ class Requests:
         self._on_request = on_request
         self._open: set[_Exchange] = set()
 
-    async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Json, receive: Receive, send: Send) -> None:
         self._on_request()
         exchange = _Exchange(receive, send)
         self._open.add(exchange)
@@ -114,7 +117,7 @@ class _Exchange:
         self._send = send
         self._watchers: list[asyncio.Task[None]] = []
 
-    async def run(self, app: Callable[..., Awaitable[None]], scope: Event) -> None:
+    async def run(self, app: Callable[..., Awaitable[None]], scope: Json) -> None:
         self.handler = asyncio.ensure_future(app(scope, self._on_receive, self._on_send))
         try:
             await asyncio.wait([self.handler])
@@ -131,7 +134,7 @@ class _Exchange:
     def end(self) -> None:
         self.handler.cancel()
 
-    async def _on_receive(self) -> Event:
+    async def _on_receive(self) -> Json:
         event = await self._receive()
         if event["type"] == "http.disconnect":
             self.end()
@@ -139,7 +142,7 @@ class _Exchange:
             self._watchers.append(asyncio.create_task(self._end_on_disconnect()))
         return event
 
-    async def _on_send(self, event: Event) -> None:
+    async def _on_send(self, event: Json) -> None:
         await self._send(event)
         if event["type"] == "http.response.start":
             self._started = True

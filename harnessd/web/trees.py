@@ -42,11 +42,8 @@ class LiveTrees:
         if entry["state"] == "live":
             self._live[entry["id"]] = document
         kept = document.update(text)
-        return entry | {
-            "text": "",
-            "kept": kept,
-            "blocks": [_node(each.tokens) for each in document.blocks[kept:]],
-        }
+        blocks = [_node(each.tokens) for each in document.blocks[kept:]]
+        return entry | {"text": "", "kept": kept, "blocks": blocks}
 
 
 def _node(tokens: list[Token]) -> Node:

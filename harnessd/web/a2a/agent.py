@@ -19,7 +19,6 @@ from harnessd.web.a2a import tasks
 
 _DECISIONS = {"approve": "approve", "yes": "approve", "always": "always", "reject": "reject", "no": "reject"}
 _PROMPTS_REMEMBERED = 10_000
-_NO_SUCH_TURN = 0
 
 
 class _Data(msgspec.Struct):
@@ -98,9 +97,7 @@ class Agent:
         turn = await self._own_turn(participant, task_id)
         if tasks.has_ended(turn):
             raise errors.UnsupportedOperationError("the task has ended. GetTask gives its result")
-        async with aclosing(self._events(participant, turn["turn"])) as events:
-            async for event in events:
-                yield event
+        return self._events(participant, turn["turn"])
 
     async def get(self, participant: str | None, task_id: str) -> Json:
         return tasks.task(self._remember_prompt(await self._own_turn(participant, task_id)))
@@ -231,13 +228,12 @@ class Agent:
         return latest(self._conductor.stream("WatchTurn", turn=turn_id, participant=participant))
 
     async def _own_turn(self, participant: str | None, task_id: str) -> Json:
-        turn_id = (
-            int(task_id) if task_id.isascii() and task_id.isdigit() and len(task_id) < 19 else _NO_SUCH_TURN
+        is_id = task_id.isascii() and task_id.isdigit() and len(task_id) < 19
+        views = self._conductor.stream(
+            "WatchTurn", turn=int(task_id) if is_id else 0, participant=participant
         )
         try:
-            async with aclosing(
-                self._conductor.stream("WatchTurn", turn=turn_id, participant=participant)
-            ) as views:
+            async with aclosing(views):
                 return await anext(views)
         except Refused as refusal:
             if refusal.name.endswith(".NotAParticipant"):

@@ -1,7 +1,6 @@
 """JSON-RPC: reads a request, finds who sends it, and turns refusals into A2A's errors."""
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -65,16 +64,11 @@ class Endpoint:
         def success(result: Json) -> Json:
             return {"jsonrpc": "2.0", "id": call.id, "result": translate(result)}
 
-        async def successes(results: AsyncGenerator[Json, None]) -> AsyncGenerator[Json, None]:
-            async with aclosing(results):
-                async for result in results:
-                    yield success(result)
-
         outcome = await self._run(method, params, request.get_header(extension.PARTICIPANT_HEADER))
         if isinstance(outcome, dict):
             send_json(response, success(outcome))
         else:
-            await send_events(response, successes(outcome), lambda error: _failure(call.id, error))
+            await send_events(response, outcome, lambda error: _failure(call.id, error), success)
 
     async def _run(self, method: str, params: Json, header: str | None) -> Json | AsyncGenerator[Json, None]:
         agent, participant = self._agent, _participant(params, header)
@@ -88,7 +82,7 @@ class Endpoint:
             case "CancelTask":
                 return await agent.cancel(participant, _parse(params, a2a_pb2.CancelTaskRequest()).id)
             case "SubscribeToTask":
-                return agent.subscribe(participant, _parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
+                return await agent.subscribe(participant, _parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
             case extension.WATCH_METHOD:
                 wanted = _parse(params, a2a_pb2.ListTasksRequest())  # which has just the fields needed
                 return agent.watch_chat(participant, wanted.context_id, wanted.history_length or HISTORY)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from harnessd.frontend import extension
 from harnessd.frontend.frames import Json
@@ -46,27 +47,28 @@ def task(turn: Json) -> Json:
 
 def changes(before: Json, turn: Json) -> Iterator[Json]:
     """The events that take a client from one view of a turn to the next."""
-    ids = {"taskId": str(turn["turn"]), "contextId": context_id(turn)}
-    old, new = _replies(before), _replies(turn)
-    for index in range(max(len(old), len(new))):
-        sent, was_whole = old[index] if index < len(old) else ("", False)
-        # A reply that is taken back, as before a retry, is replaced by nothing.
-        text, is_whole = new[index] if index < len(new) else ("", False)
+    # A reply that is taken back, as before a retry, is replaced by an empty one.
+    pairs = zip_longest(_replies(before), _replies(turn), fillvalue=("", False))
+    for index, ((sent, was_whole), (text, is_whole)) in enumerate(pairs):
         if text != sent or (is_whole and not was_whole):
             append = bool(sent) and text.startswith(sent)
             artifact = _artifact(index, text[len(sent) :] if append else text)
-            yield {"artifactUpdate": ids | {"artifact": artifact, "append": append, "lastChunk": is_whole}}
+            change = {"artifact": artifact, "append": append, "lastChunk": is_whole}
+            yield {"artifactUpdate": _ids(turn) | change}
     if (state(before), _activity(before)) != (state(turn), _activity(turn)):
         yield status_update(turn)
 
 
 def status_update(turn: Json) -> Json:
-    ids = {"taskId": str(turn["turn"]), "contextId": context_id(turn)}
-    return {"statusUpdate": ids | {"status": _status(turn)} | _latest_task(turn)}
+    return {"statusUpdate": _ids(turn) | {"status": _status(turn)} | _latest_task(turn)}
 
 
 def message(context: str, *parts: Json) -> Json:
     return {"messageId": str(uuid.uuid4()), "contextId": context, "role": "ROLE_AGENT", "parts": list(parts)}
+
+
+def _ids(turn: Json) -> Json:
+    return {"taskId": str(turn["turn"]), "contextId": context_id(turn)}
 
 
 def _status(turn: Json) -> Json:
