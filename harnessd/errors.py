@@ -24,17 +24,32 @@ class IntakeError(HarnessError):
     exit_code = 3
 
 
-class ModelError(HarnessError):
-    """The model gave no usable answer. Unless `permanent`, the same request may work later."""
+class RemoteError(HarnessError):
+    """A request to another server failed. Unless `permanent`, the same request may work later."""
 
-    exit_code = 4
+    permanent = False
 
     def __init__(
-        self, message: str, mend: str = "", *, permanent: bool = False, retry_after: float | None = None
+        self,
+        message: str,
+        mend: str = "",
+        *,
+        status: int = 0,
+        permanent: bool = False,
+        retry_after: float = 0,
+        in_doubt: float = 0,
     ) -> None:
         super().__init__(message, mend)
-        self.permanent = permanent
-        self.retry_after = retry_after
+        self.status = status
+        self.permanent |= permanent
+        self.retry_after = retry_after  # seconds for which the server asks to be left alone
+        self.in_doubt = in_doubt  # seconds within which the request may yet take effect
+
+
+class ModelError(RemoteError):
+    """The model gave no usable answer."""
+
+    exit_code = 4
 
 
 class ContextOverflow(ModelError):

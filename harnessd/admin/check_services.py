@@ -18,6 +18,7 @@ from harnessd.errors import HarnessError, IntakeError, ModelError
 from harnessd.models.chat.client import ModelClient
 from harnessd.runtimes.claude.folders import login_dir
 from harnessd.runtimes.claude.launch import credentials, find_programs
+from harnessd.service.http import check_environment
 from harnessd.text import one_line
 
 _MODEL_SECONDS = 60
@@ -35,7 +36,15 @@ class _Webhook(msgspec.Struct):
 
 async def check_services(config: Config) -> list[Finding]:
     groups = await asyncio.gather(_model(config), _telegram(config), _trackers(config))
-    return [finding for group in groups for finding in group]
+    return [*_environment(), *(finding for group in groups for finding in group)]
+
+
+def _environment() -> list[Finding]:
+    try:
+        check_environment()
+    except HarnessError as error:
+        return [failure("environment", error)]
+    return []
 
 
 async def _model(config: Config) -> list[Finding]:

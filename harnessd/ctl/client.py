@@ -7,7 +7,7 @@ import os
 import socket
 
 from harnessd import places
-from harnessd.errors import ConfigError, HarnessError
+from harnessd.errors import ConfigError, HarnessError, RemoteError
 
 TYPE_CHECKING = False  # Importing typing would take a tenth of a command's time.
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ SOCKETS = {CONDUCTOR: places.CONDUCTOR_SOCKET, FAKE: places.FAKE_SOCKET}
 _DAEMONS = {CONDUCTOR: "conductor", FAKE: "telegram-fake"}
 
 
-class Unreachable(HarnessError):
+class Unreachable(RemoteError):
     """The daemon is not there, or went away in mid-call."""
 
 

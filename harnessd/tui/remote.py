@@ -14,6 +14,7 @@ from harnessd.ctl.client import Unreachable
 from harnessd.errors import HarnessError, UsageError
 from harnessd.frontend import extension
 from harnessd.frontend.frames import HISTORY, Json
+from harnessd.service import http
 
 TOKEN_VARIABLE = "HARNESSD_WEB_TOKEN"
 # A stream sends something every two seconds.
@@ -44,9 +45,11 @@ class Remote:
             "A2A-Version": "1.0",
             "A2A-Extensions": extension.URI,
         }
-        self._http = httpx2.AsyncClient(
+        self._http = http.Client(
+            base,
+            Unreachable,
             headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
-            timeout=_SILENCE_SECONDS,
+            silence_seconds=_SILENCE_SECONDS,
             # A proxy from the environment would read the token of a plain request.
             trust_env=parts.scheme == "https",
         )
@@ -57,7 +60,7 @@ class Remote:
             extension.WATCH_METHOD, self._addressed() | {"historyLength": history}
         ) as response:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
-                self._result(await _start_of(response))
+                self._result(await http.read_at_most(response, _LONGEST_REFUSAL))
             async for event in httpx2.EventSource(response, max_event_size=_LONGEST_EVENT):
                 update = self._result(event.data)
                 yield update | {"entries": [texts.restore(entry) for entry in update["entries"]]}
@@ -84,20 +87,19 @@ class Remote:
     @asynccontextmanager
     async def _post(self, method: str, params: Json) -> AsyncIterator[httpx2.Response]:
         call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        try:
-            async with self._http.stream("POST", self._url, json=call) as response:
-                if response.status_code != 200:
-                    raise await self._refusal(response)
-                yield response
-        except httpx2.HTTPError as error:
-            raise Unreachable(f"cannot reach {self.where}: {str(error) or type(error).__name__}") from None
+        async with self._http.stream("POST", self._url, json=call) as response:
+            if response.status_code != 200:
+                raise await self._refusal(response)
+            yield response
 
     async def _refusal(self, response: httpx2.Response) -> HarnessError:
         if response.status_code == 401:
             mend = f"Set {TOKEN_VARIABLE} to the one that harnessctl web prints there"
             return HarnessError(f"{self.where} refuses the token", mend)
         try:
-            reason = str(msgspec.json.decode(await _start_of(response), type=Json)["error"])
+            reason = str(
+                msgspec.json.decode(await http.read_at_most(response, _LONGEST_REFUSAL), type=Json)["error"]
+            )
         except (ValueError, KeyError):
             reason = response.reason_phrase
         kind = Unreachable if response.is_server_error else HarnessError
@@ -122,11 +124,3 @@ class _Reply(msgspec.Struct):
     jsonrpc: str
     result: Json = {}
     error: _Error | None = None
-
-
-async def _start_of(response: httpx2.Response) -> bytes:
-    body = b""
-    async for piece in response.aiter_bytes():
-        if len(body := body + piece) > _LONGEST_REFUSAL:
-            break
-    return body

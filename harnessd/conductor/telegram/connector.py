@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 from harnessd.conductor.chat.service import Chats
-from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError, pause
+from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.budget import OverallBudget
 from harnessd.conductor.telegram.downloads import Downloads
 from harnessd.conductor.telegram.inbox import Inbox
@@ -20,7 +19,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.store import telegram
 from harnessd.store.telegram import Binding
-from harnessd.waiting import wait_at_most
+from harnessd.waiting import retry, wait_at_most
 
 _ANSWER_SECONDS = 10.0
 _LONGEST_ANSWER = 200
@@ -121,17 +120,16 @@ class Connector:
     async def _introduce(self) -> None:
         offered = self._service.commands.offered()
         commands = [{"command": each.name, "description": each.description} for each in offered]
-        for failures in count(1):
-            try:
-                self._inbox.username = (await self._api.call("getMe", Party)).username
-                self._named.set()
-                await self._api.call("setMyCommands", bool, commands=commands)
-                return
-            except Refused as error:
-                log.warning(f"Telegram: {error}")
-                return
-            except TelegramError as error:
-                await asyncio.sleep(pause(failures, error, 60))
+
+        async def introduce() -> None:
+            self._inbox.username = (await self._api.call("getMe", Party)).username
+            self._named.set()
+            await self._api.call("setMyCommands", bool, commands=commands)
+
+        try:
+            await retry(introduce, when=lambda error: not isinstance(error, Refused), longest=60)
+        except Refused as error:
+            log.warning(f"Telegram: {error}")
 
     async def _finish_calls(self) -> None:
         if calls := [call for mirror in self._mirrors.values() for call in mirror.calls]:

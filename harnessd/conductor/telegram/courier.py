@@ -150,8 +150,8 @@ class Courier:
 
     def _slow_down(self, error: TelegramError) -> None:
         if isinstance(error, Flooded):
-            self._flooded_until = time.monotonic() + error.seconds
-            self._budget.pause(error.seconds)
+            self._flooded_until = time.monotonic() + error.retry_after
+            self._budget.pause(error.retry_after)
         elif isinstance(error, Closed):
             self._closed_until = time.monotonic() + _CLOSED_SECONDS[self._closures]
             self._closures = min(self._closures + 1, len(_CLOSED_SECONDS) - 1)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from harnessd.conductor.telegram.api import pause
 from harnessd.conductor.telegram.pages import Page, pages_of
 from harnessd.store.chats import Entry
 from harnessd.store.telegram import Posted
+from harnessd.waiting import backoff
 
 _MOST_FINAL_EDITS = 3
 # An edit makes no sound, so text that follows a longer wait comes as a new message.
@@ -29,7 +29,7 @@ class Tries:
 
     def failed(self) -> None:
         self.failures += 1
-        self.not_before = time.monotonic() + pause(self.failures)
+        self.not_before = time.monotonic() + backoff(self.failures)
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from itertools import pairwise, takewhile
 import msgspec
 
 from harnessd.conductor.chat.service import MAX_ATTACHED_BYTES, Chats
-from harnessd.conductor.telegram.api import BotApi, Closed, Refused, TelegramError, pause
+from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.inbox import Inbox
 from harnessd.conductor.telegram.updates import File, Message
 from harnessd.errors import StoreUnavailable
@@ -18,6 +18,7 @@ from harnessd.store import telegram
 from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding, Held
 from harnessd.text import one_line
+from harnessd.waiting import retry
 
 _TRIES = 7
 # An album or a long text comes as several updates, and nothing marks the last.
@@ -77,17 +78,14 @@ class Downloads:
                 self._feed.notice(connection, binding.chat_id, f"⚠️ Your message was not taken: {cause}.")
 
     async def _fetch(self, file: File) -> Attachment:
-        name, failures = one_line(file.file_name, 100), 0
+        name = one_line(file.file_name, 100)
         if file.file_size > MAX_ATTACHED_BYTES:
             raise Refused(f"{name} is over the {MAX_ATTACHED_BYTES >> 20} MiB that a bot may download")
-        while True:
-            try:
-                data = await self._api.download(file.file_id, MAX_ATTACHED_BYTES)
-                return Attachment(file.file_name, file.mime_type, data)
-            except TelegramError as error:
-                if (failures := failures + 1) == _TRIES or isinstance(error, Refused | Closed):
-                    raise Refused(f"{name} could not be fetched ({error.message})") from None
-                await asyncio.sleep(pause(failures, error))
+        try:
+            data = await retry(lambda: self._api.download(file.file_id, MAX_ATTACHED_BYTES), tries=_TRIES)
+        except TelegramError as error:
+            raise Refused(f"{name} could not be fetched ({error.message})") from None
+        return Attachment(file.file_name, file.mime_type, data)
 
 
 def _belong_together(pair: tuple[Held, Held]) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 import msgspec
 
-from harnessd.conductor.telegram.api import BotApi, TelegramError, pause
+from harnessd.conductor.telegram.api import BotApi, TelegramError
 from harnessd.conductor.telegram.updates import WANTED, Numbered, Update
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
+from harnessd.waiting import backoff
 
 _POLL_SECONDS = 25
 _LONGEST_PAUSE_SECONDS = 4.0
@@ -35,7 +36,7 @@ class Polling:
                 if str(error) != self.problem:
                     log.warning(f"Telegram: {error}")
                 self.problem = str(error)
-                await asyncio.sleep(pause(failures, error, _LONGEST_PAUSE_SECONDS))
+                await asyncio.sleep(backoff(failures, longest=_LONGEST_PAUSE_SECONDS, error=error))
             else:
                 if self.problem:
                     log.info("Telegram: polling works again")

@@ -12,9 +12,10 @@ from typing import TypeVar
 
 import msgspec
 
-from harnessd.conductor.telegram.api import BotApi, Closed, Refused, TelegramError, pause
+from harnessd.conductor.telegram.api import BotApi, TelegramError
 from harnessd.conductor.telegram.pages import CURSOR
 from harnessd.service import log
+from harnessd.waiting import retry
 
 T = TypeVar("T")
 Budget = Callable[[], AbstractAsyncContextManager[None]]
@@ -98,11 +99,4 @@ class Strays:
                 await self._insist("editMessageReplyMarkup", _Edited, **target)
 
     async def _insist(self, method: str, result: type[T], /, **parameters: object) -> T:
-        for failures in range(1, _TRIES):
-            try:
-                return await self._api.call(method, result, _CALL_SECONDS, **parameters)
-            except (Refused, Closed):
-                raise
-            except TelegramError as error:
-                await asyncio.sleep(pause(failures, error))
-        return await self._api.call(method, result, _CALL_SECONDS, **parameters)
+        return await retry(lambda: self._api.call(method, result, _CALL_SECONDS, **parameters), tries=_TRIES)

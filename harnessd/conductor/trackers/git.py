@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from harnessd.config import redact
 from harnessd.errors import HarnessError
+from harnessd.service.http import git_trust
 from harnessd.text import one_line
 
 _COMMAND_SECONDS = 900
@@ -170,7 +171,7 @@ class Git:
 async def _run(*command: str | Path, variables: dict[str, str] | None = None, cwd: Path = Path("/")) -> str:
     environment = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
-    environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **(variables or {})}
+    environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **git_trust(), **(variables or {})}
     try:
         process = await asyncio.create_subprocess_exec(
             *command,

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from harnessd.conductor.trackers import wording
 from harnessd.config import Config
 from harnessd.errors import ConfigError, IntakeError
-from harnessd.service.retries import retry_context
 from harnessd.sources import redmine
 from harnessd.sources.api.base import SIGNATURE
 from harnessd.sources.api.http import ServiceError
@@ -17,6 +16,7 @@ from harnessd.sources.decision import Policy
 from harnessd.sources.sites import intake_site
 from harnessd.store import Connection, trackers
 from harnessd.store.event import Event
+from harnessd.waiting import retry
 
 _FIRST_ANSWER_SECONDS = 20
 _MOST_NOTES = 20
@@ -67,9 +67,7 @@ async def list_issues(config: Config) -> list[Issue]:
     """Every issue in scope, oldest first, without its notes."""
     async with _redmine(config) as api:
         async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
-            async for attempt in retry_context(on=_may_pass, attempts=3, wait_initial=0.5):
-                with attempt:
-                    await api.account()
+            await retry(api.account, tries=3, first=0.5)
         return [_issue(config, listed) for listed in await api.issues()]
 
 
@@ -108,10 +106,6 @@ def _issue(config: Config, found: redmine.Issue, journals: list[redmine.Journal]
 def _is_public_and_not_ours(journal: redmine.Journal) -> bool:
     # By signature, not by user: the key may well be the operator's own.
     return not journal.private_notes and not SIGNATURE.search((journal.notes or "")[-100:])
-
-
-def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, ServiceError) and not error.permanent
 
 
 @asynccontextmanager

@@ -17,13 +17,12 @@ from harnessd.sources.api.discourse import DiscourseApi
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.gitea import GiteaApi
 from harnessd.sources.api.github import GitHubApi
-from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.redmine import RedmineApi
 from harnessd.sources.decision import Policy
 from harnessd.sources.sites import home_site, intake_site
 from harnessd.store import Database, audit, events
 from harnessd.store.event import Account, Event
-from harnessd.waiting import backoff
+from harnessd.waiting import backoff, retry
 
 _UNCONFIRMED = "the agent's account is not confirmed"
 
@@ -71,17 +70,18 @@ class Link:
 
     async def learn_account(self, db: Database, learnt: Callable[[], None]) -> None:
         """Ask until the service answers."""
-        failures = 0
-        while self.api and self.settings.token:
+
+        async def ask() -> None:
             try:
-                await self._store_account(db, await self.api.account())
-                break
-            except (ServiceError, StoreUnavailable) as error:
+                if self.api and self.settings.token:
+                    await self._store_account(db, await self.api.account())
+            except HarnessError as error:
                 self.report(_UNCONFIRMED, error)
-                failures += 1
                 with suppress(StoreUnavailable):
                     await self._store_account(db, self.account)  # forgets one that came from an earlier token
-                await asyncio.sleep(retry_seconds(failures, error, longest=60))
+                raise
+
+        await retry(ask, when=lambda error: True, first=1, longest=60)
         self.problems.pop(_UNCONFIRMED, None)
         self.confirmed.set()
         learnt()
@@ -106,8 +106,7 @@ def links_of(config: Config) -> dict[str, Link]:
 
 
 def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
-    asked = error.retry_after if isinstance(error, ServiceError) else 0
-    return max(asked, backoff(failures, 1, longest))
+    return backoff(failures, 1, longest, error)
 
 
 def _fingerprint(site: str, settings: Source) -> str:

@@ -15,7 +15,7 @@ from harnessd.conductor.trackers.polling import Poller
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError, StoreUnavailable
 from harnessd.service import log
-from harnessd.sources.api.http import CUT_OFF_SECONDS
+from harnessd.service.http import CUT_OFF_SECONDS
 from harnessd.store import Connection, Database, events, outbox
 from harnessd.store.turns import Turn
 from harnessd.waiting import wait_at_most

@@ -2,23 +2,22 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 import httpx2
 import msgspec
 
-from harnessd import __version__
 from harnessd.agent.messages import Completion, Message, estimate_text_tokens, estimate_tokens
-from harnessd.config import redact
 from harnessd.config.model import Llm
-from harnessd.errors import ConfigError, ModelError
+from harnessd.errors import HarnessError, ModelError
 from harnessd.models.chat.errors import error_from_response, error_in_event
 from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, ReplyBuilder
 from harnessd.models.chat.request import api_root, request_body, without_refused_option
+from harnessd.service import http, log
 from harnessd.text import one_line
+from harnessd.waiting import retry
 
 _MAX_ATTEMPTS = 10
 _MAX_ERROR_BYTES = 64 * 1024
@@ -34,11 +33,19 @@ class _ModelList(msgspec.Struct):
     data: list[_Model]
 
 
+class _Unreachable(ModelError):
+    pass
+
+
+class _Unanswered(ModelError):
+    pass
+
+
 class _Silent(ModelError):
     """The server took the request, and sent nothing more in time."""
 
 
-class _Wordless(ModelError):
+class _EmptyReply(ModelError):
     """The model ended its reply in good order, but with nothing in it."""
 
 
@@ -46,33 +53,20 @@ class ModelClient:
     def __init__(self, settings: Llm) -> None:
         self._settings = settings
         self._root = api_root(settings.base_url)
-        headers = {"User-Agent": f"harnessd/{__version__}", "Accept-Encoding": "identity"}
+        headers = {"Accept-Encoding": "identity"}
         if settings.key:
-            key = settings.key.resolve()
-            if not key.isascii():
-                raise ConfigError(f"{settings.key.where}: the key is not ASCII", "Copy it again")
-            headers["Authorization"] = f"Bearer {key}"
-        self._headers = headers
-
-    @cached_property
-    def _http(self) -> httpx2.AsyncClient:
-        """Made on first use, as loading the CA file would slow the conductor's start."""
-        settings = self._settings
-        try:
-            return httpx2.AsyncClient(
-                headers=self._headers,
-                timeout=httpx2.Timeout(settings.timeout_seconds, connect=settings.connect_timeout_seconds),
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-            )
-        except (OSError, ValueError, ImportError) as error:
-            mend = "Check the variables SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
-            raise ModelError(
-                f"Cannot set up the model client ({_cause(error)})", mend, permanent=True
-            ) from None
+            headers["Authorization"] = f"Bearer {http.header_safe(settings.key)}"
+        self._http = http.Client(
+            self._root,
+            _Unreachable,
+            _Unanswered,
+            connect_seconds=settings.connect_timeout_seconds,
+            silence_seconds=settings.timeout_seconds,
+            headers=headers,
+        )
 
     async def aclose(self) -> None:
-        if "_http" in vars(self):
-            await self._http.aclose()
+        await self._http.aclose()
 
     async def complete(
         self,
@@ -108,9 +102,15 @@ class ModelClient:
                 raise
             return completion
 
+        def on_wait(error: HarnessError) -> None:
+            log.warning(f"trying again: {error}")
+            if before_retry:
+                before_retry()
+
         try:
-            return await self._retrying(attempt, before_retry)
-        except _Wordless as error:
+            seconds = self._settings.retry_seconds
+            return await retry(attempt, tries=_MAX_ATTEMPTS, seconds=seconds, longest=4, on_wait=on_wait)
+        except _EmptyReply as error:
             # Asking on for ever would hold up the rest of the conversation.
             error.permanent = True
             raise
@@ -126,33 +126,6 @@ class ModelClient:
             return [model.id for model in msgspec.json.decode(text, type=_ModelList).data]
         except (msgspec.MsgspecError, RecursionError):
             raise self._not_a_model_server(response) from None
-
-    async def _retrying(
-        self, attempt: Callable[[], Awaitable[Completion]], before_retry: Callable[[], None] | None
-    ) -> Completion:
-        try:
-            return await attempt()
-        except ModelError as error:
-            first_failure = error
-        from harnessd.service.retries import retry_context
-
-        # The clock starts at the first failure, so that a long stream that breaks is retried too.
-        async for retry in retry_context(
-            on=_backoff,
-            attempts=_MAX_ATTEMPTS,
-            timeout=max(self._settings.retry_seconds, 0.001),
-            wait_initial=0.25,
-            wait_max=4,
-            wait_jitter=0.25,
-            name="model",
-        ):
-            with retry:
-                if retry.num == 1:
-                    raise first_failure
-                if before_retry:
-                    before_retry()
-                return await attempt()
-        raise first_failure
 
     async def _request(self, body: Mapping[str, Any], reply: ReplyBuilder) -> None:
         url, headers = f"{self._root}/chat/completions", {"Content-Type": "application/json"}
@@ -183,17 +156,19 @@ class ModelClient:
     def _transport_errors(self) -> Iterator[None]:
         try:
             yield
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        except _Unreachable as error:
+            # An error that comes with a mend is in the certificates or the proxy, which waiting does not cure.
+            mend = error.mend or "Check that it is running, and [llm] base_url"
             raise ModelError(
-                f"Cannot reach the model server at {self._root} ({_cause(error)})",
-                "Check that it is running, and [llm] base_url",
-                permanent="CERTIFICATE_VERIFY_FAILED" in str(error),
+                error.message.replace("cannot reach", "Cannot reach the model server at"),
+                mend,
+                permanent=bool(error.mend),
             ) from None
-        except httpx2.TimeoutException:
+        except _Unanswered as error:
+            if error.in_doubt < http.SLOW_SECONDS:
+                raise
             message = f"The model server was silent for {self._settings.timeout_seconds:g} s"
             raise _Silent(message, "If it is only slow, raise [llm] timeout_seconds") from None
-        except httpx2.RequestError as error:
-            raise ModelError(f"The model's reply broke off ({_cause(error)})") from None
 
 
 async def _read_stream(events: AsyncIterator[httpx2.ServerSentEvent], reply: ReplyBuilder) -> None:
@@ -223,12 +198,7 @@ async def _drain(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
 
 
 async def _read(response: httpx2.Response, limit: int) -> str:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) >= limit:
-            break
-    return body[:limit].decode("utf-8-sig", "replace")
+    return (await http.read_at_most(response, limit)).decode("utf-8-sig", "replace")
 
 
 def _check_not_empty(completion: Completion, reply: ReplyBuilder, messages: Sequence[Message]) -> None:
@@ -236,16 +206,8 @@ def _check_not_empty(completion: Completion, reply: ReplyBuilder, messages: Sequ
     if completion.text.strip() or completion.tool_calls or completion.truncated:
         return
     if not (reply.finish_reason and reply.reported_output_tokens and messages[-1].role == "tool"):
-        raise (_Wordless if reply.finish_reason else ModelError)("The model server sent an empty reply")
+        raise (_EmptyReply if reply.finish_reason else ModelError)("The model server sent an empty reply")
 
 
 def _tool_tokens(tools: Sequence[Mapping[str, Any]]) -> int:
     return sum(estimate_text_tokens(json.dumps(dict(tool))) for tool in tools)
-
-
-def _backoff(error: BaseException) -> bool | float:
-    return isinstance(error, ModelError) and not error.permanent and (error.retry_after or True)
-
-
-def _cause(error: Exception) -> str:
-    return one_line(redact(str(error)), 200) or type(error).__name__

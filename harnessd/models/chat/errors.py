@@ -2,13 +2,11 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 
 from harnessd.config import redact
 from harnessd.errors import ContextOverflow, ModelError
+from harnessd.service.http import retry_after
 from harnessd.text import one_line
 
 _MESSAGE_WIDTH = 400
@@ -86,8 +84,12 @@ def _classify(heading: str, status: int, headers: Mapping[str, str], said: objec
     passing = status in _PASSING_STATUSES or (status >= 500 and status not in _LASTING_SERVER_STATUSES)
     if not passing or (_UNREADABLE_REQUEST in text and "tool call" not in text):
         return ModelError(message, _MENDS.get(status, ""), permanent=True)
-    delay = _delay_in_headers(headers) or _delay_in_text(text)
-    return ModelError(message, retry_after=min(delay, _LONGEST_DELAY_SECONDS) if delay > 0 else None)
+    delay = (
+        retry_after(headers, _LONGEST_DELAY_SECONDS)
+        or retry_after(headers, _LONGEST_DELAY_SECONDS, "llm_provider-retry-after")  # as LiteLLM passes it on
+        or min(_delay_in_text(text), _LONGEST_DELAY_SECONDS)
+    )
+    return ModelError(message, status=status, retry_after=delay)
 
 
 def _describe(said: object) -> tuple[str, set[str]]:
@@ -100,15 +102,6 @@ def _describe(said: object) -> tuple[str, set[str]]:
         return str(said), set()
     codes = {str(said[key]) for key in ("code", "type") if said.get(key)}
     return str(said.get("message") or said.get("detail") or said), codes
-
-
-def _delay_in_headers(headers: Mapping[str, str]) -> float:
-    value = headers.get("retry-after") or headers.get("llm_provider-retry-after") or ""
-    with suppress(ValueError):
-        return float(value)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(value).timestamp() - time.time()
-    return 0
 
 
 def _delay_in_text(text: str) -> float:

@@ -1,16 +1,18 @@
 """Discourse's API."""
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
+from functools import partial
 
 import msgspec
 
 from harnessd.config.sources import Discourse
+from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi
-from harnessd.sources.api.http import Http, ServiceError, header_safe
+from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.delivery import seconds
 from harnessd.sources.discourse import Post, event_from
 from harnessd.store.event import Account, Event
+from harnessd.waiting import retry
 
 _POSTS_PER_PAGE = 20
 
@@ -120,15 +122,14 @@ class DiscourseApi(ServiceApi):
 
     async def _posts_since(self, path: str, since: float) -> list[Post]:
         found: dict[int, Post] = {}
+
+        def limited_midway(error: Exception) -> bool:
+            """Worth waiting out here, as starting again would meet the limit at the same page for ever."""
+            return bool(found and isinstance(error, ServiceError) and error.retry_after)
+
         while True:
-            try:
-                page = await self.http.get(path, _Latest, {"before": min(found)} if found else None)
-            except ServiceError as error:
-                if not (found and error.retry_after):
-                    raise
-                # Starting again would meet the limit at the same page, for ever.
-                await asyncio.sleep(error.retry_after)
-                continue
+            ask = partial(self.http.get, path, _Latest, {"before": min(found)} if found else None)
+            page = await retry(ask, when=limited_midway)
             posts = [post for post in page.latest_posts + page.private_posts if post.id not in found]
             recent = {post.id: post for post in posts if (seconds(post.created_at) or 0) >= since}
             found |= recent

@@ -3,9 +3,10 @@
 import msgspec
 
 from harnessd.config.sources import Forge
+from harnessd.service.http import header_safe
 from harnessd.sources.api.base import iso
 from harnessd.sources.api.forge import ForgeApi
-from harnessd.sources.api.http import Http, header_safe
+from harnessd.sources.api.http import Http
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import Comment, Issue, Label, Review, User

@@ -1,62 +1,33 @@
 """JSON over HTTP, with errors that say whether trying again may help."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from functools import cached_property
 from typing import Any, TypeVar
 
 import httpx2
 import msgspec
 
-from harnessd import __version__
-from harnessd.config import SecretRef, redact
-from harnessd.errors import ConfigError, HarnessError
+from harnessd.config import redact
+from harnessd.errors import RemoteError
+from harnessd.service import http
 from harnessd.text import one_line
 
 T = TypeVar("T")
 _READ_SECONDS = 20.0
 _WRITE_SECONDS = 60.0
-_CONNECT_SECONDS = 8.0
-# How long a service may go on with a request whose answer never came: in general, and if it was slow.
-CUT_OFF_SECONDS = 10.0
-_SLOW_SECONDS = 60.0
 _LONGEST_WAIT_SECONDS = 3600
 _RESERVED_SHARE = 0.2
 
 
-class ServiceError(HarnessError):
-    """Unless `permanent`, the same request may work later without anybody's help."""
-
-    def __init__(
-        self,
-        message: str,
-        mend: str = "",
-        *,
-        status: int = 0,
-        permanent: bool = False,
-        retry_after: float = 0,
-        in_doubt: float = 0,
-    ) -> None:
-        super().__init__(message, mend)
-        self.status = status
-        self.permanent = permanent
-        self.retry_after = retry_after
-        self.in_doubt = in_doubt  # seconds within which the request may yet take effect
+class ServiceError(RemoteError):
+    """A request to a tracker or forge failed."""
 
     @property
     def is_local(self) -> bool:
         """Whether it is about the one thing asked for, so that others are still worth asking for."""
         return not self.retry_after and (self.status == 500 or (self.permanent and self.status != 401))
-
-
-def header_safe(secret: SecretRef) -> str:
-    value = secret.resolve()
-    if not value.isascii():
-        raise ConfigError(f"{secret.where}: the token is not ASCII", "Copy it again")
-    return value
 
 
 class Http:
@@ -65,8 +36,8 @@ class Http:
     def __init__(self, url: str, headers: Mapping[str, str], credential_key: str) -> None:
         self.url = url
         self.clock_offset = 0.0  # the service's clock minus ours
-        usual = {"Accept": "application/json", "User-Agent": f"harnessd/{__version__}"}
-        self.headers = httpx2.Headers({**usual, **headers}, encoding="utf-8")
+        self.headers = httpx2.Headers({"Accept": "application/json", **headers}, encoding="utf-8")
+        self._client = http.Client(url, ServiceError)
         self._credential_key = credential_key
         self._limit = ""  # the refusal that asked us to wait
         self._limited_until = 0.0
@@ -77,13 +48,8 @@ class Http:
         """For how long what is left of the quota should be kept for answers."""
         return max(0.0, self._scarce_until - time.monotonic())
 
-    @cached_property
-    def _client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
-
     async def aclose(self) -> None:
-        if "_client" in vars(self):
-            await self._client.aclose()
+        await self._client.aclose()
 
     async def get(self, path: str, kind: type[T], query: Any = None) -> T:
         return self.decode(await self.send("GET", path, query), kind)
@@ -92,14 +58,10 @@ class Http:
         # GitHub bans a client that goes on asking.
         if (wait := self._limited_until - time.monotonic()) > 0:
             raise ServiceError(self._limit, retry_after=wait)
-        try:
-            async with asyncio.timeout(_READ_SECONDS if method == "GET" else _WRITE_SECONDS):
-                response = await self._client.request(
-                    method, self.url + path, params=query, json=body, headers=self.headers
-                )
-        except (httpx2.HTTPError, TimeoutError) as error:
-            cause = one_line(redact(str(error) or "no answer in time"), 200)
-            raise ServiceError(f"cannot reach {self.url}: {cause}", in_doubt=_doubt(error)) from None
+        seconds = _READ_SECONDS if method == "GET" else _WRITE_SECONDS
+        response = await self._client.request(
+            method, self.url + path, seconds, params=query, json=body, headers=self.headers
+        )
         self._read_clock(response)
         self._read_quota(response)
         if not response.is_success:
@@ -135,8 +97,8 @@ class Http:
         """GitHub reports a limit as 403 too, and a secondary one perhaps in words alone."""
         if response.status_code not in (403, 429, 503):
             return 0
-        with suppress(KeyError, ValueError):
-            return _bounded(int(response.headers["Retry-After"]))
+        if "Retry-After" in response.headers:
+            return max(1, http.retry_after(response.headers, _LONGEST_WAIT_SECONDS))
         with suppress(KeyError, ValueError):
             if response.headers["X-RateLimit-Remaining"] == "0":
                 return self._until_renewed(response)
@@ -154,7 +116,7 @@ class Http:
             mend = f"Check {self._credential_key}, and what its account may do"
         permanent = status < 500 and status not in (408, 429) and not wait
         message = f"{request} was answered {status} {said}".strip()
-        doubt = _SLOW_SECONDS if status in (504, 524) else 0  # a proxy gave up waiting
+        doubt = http.SLOW_SECONDS if status in (504, 524) else 0  # a proxy gave up waiting
         return ServiceError(
             message, mend, status=status, permanent=permanent, retry_after=wait, in_doubt=doubt
         )
@@ -162,9 +124,3 @@ class Http:
 
 def _bounded(wait: float) -> float:
     return min(_LONGEST_WAIT_SECONDS, max(1, wait))
-
-
-def _doubt(error: Exception) -> float:
-    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return 0
-    return _SLOW_SECONDS if isinstance(error, TimeoutError) else CUT_OFF_SECONDS

@@ -7,8 +7,9 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from harnessd.config import SecretRef
+from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi, iso
-from harnessd.sources.api.http import Http, ServiceError, header_safe
+from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.api.polls import Setbacks
 from harnessd.sources.delivery import seconds
 from harnessd.sources.redmine import Issue, Journal, Named, event_from

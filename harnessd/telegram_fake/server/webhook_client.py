@@ -1,12 +1,13 @@
 """Posts one update to a webhook, and words the outcome as getWebhookInfo does."""
 
-import asyncio
 import ssl
 from contextlib import suppress
 from typing import NamedTuple
 
 import httpx2
 
+from harnessd.errors import RemoteError
+from harnessd.service import http
 from harnessd.telegram_fake.markup import leading_integer, parse_http_url
 from harnessd.telegram_fake.state.records import Webhook
 from harnessd.telegram_fake.wire.request import MAX_BODY_BYTES
@@ -27,31 +28,28 @@ class WebhookClient:
         url = parse_http_url(webhook.url, "https")
         # Rebuilt from its parts, so that the client cannot read another host in it than the one checked.
         self._url = str(url)
-        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if webhook.secret_token:
-            self._headers["X-Telegram-Bot-Api-Secret-Token"] = webhook.secret_token
-        self._client = httpx2.AsyncClient(
-            verify=_trust(webhook.certificate)
-            if url.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            headers["X-Telegram-Bot-Api-Secret-Token"] = webhook.secret_token
+        self._client = http.Client(
+            self._url,
+            connect_seconds=TIMEOUT_SECONDS,
+            headers=headers,
+            verify=_trust(webhook.certificate) if url.scheme == "https" else None,
             trust_env=False,
-            timeout=None,
             limits=httpx2.Limits(max_connections=webhook.max_connections),
         )
 
     async def post(self, update: bytes) -> Response:
         try:
-            async with (
-                asyncio.timeout(TIMEOUT_SECONDS),
-                self._client.stream("POST", self._url, content=update, headers=self._headers) as response,
-            ):
+            async with self._client.stream("POST", self._url, TIMEOUT_SECONDS, content=update) as response:
                 return await _read(response)
-        except TimeoutError:
-            return Response("Read timeout expired")
-        except httpx2.ConnectError as error:
-            return Response(f"SSL error {error}" if "SSL" in str(error) else "Connection refused")
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError):
-            return Response("Webhook connection closed")
+        except RemoteError as error:
+            if error.in_doubt:
+                slow = error.in_doubt == http.SLOW_SECONDS
+                return Response("Read timeout expired" if slow else "Webhook connection closed")
+            cause = error.message.partition(f"{self._url}: ")[2]
+            return Response(f"SSL error {cause}" if "SSL" in cause else "Connection refused")
 
     async def close(self) -> None:
         await self._client.aclose()

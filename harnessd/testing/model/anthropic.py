@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from harnessd.testing.model.answer import Answer, arguments_text
-from harnessd.testing.model.request import Entry, Request
+from harnessd.testing.model.request import Request, Utterance
 from harnessd.testing.model.script import Call
 
 _REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
@@ -56,7 +56,9 @@ def read(request: Request) -> None:
     body = msgspec.convert(request.body, _Body)
     request.model = body.model
     request.tools = [tool.name for tool in body.tools]
-    request.follow([Entry("system", _text(body.system)), *(e for m in body.messages for e in _entries(m))])
+    request.follow(
+        [Utterance("system", _text(body.system)), *(e for m in body.messages for e in _utterances(m))]
+    )
 
 
 def is_aside(request: Request) -> bool:
@@ -64,19 +66,19 @@ def is_aside(request: Request) -> bool:
     return not request.tools and request.headers.get("user-agent", "").startswith("claude-")
 
 
-def _entries(message: _Message) -> Iterator[Entry]:
+def _utterances(message: _Message) -> Iterator[Utterance]:
     if message.role == "assistant" and _text(message.content) != _FILLER:
-        yield Entry("assistant", "")
+        yield Utterance("assistant", "")
     elif message.role == "user":
         for block in [_Block(text=message.content)] if isinstance(message.content, str) else message.content:
             if block.type == "tool_result":
-                yield Entry("tool", _REMINDER.sub("", _text(block.content)))
+                yield Utterance("tool", _REMINDER.sub("", _text(block.content)))
             elif _RESUMED in block.text:
                 if _LOST_CALL in block.text:
-                    yield Entry("assistant", "")
-                yield from (Entry("tool", result) for result in _RESULT.findall(block.text))
+                    yield Utterance("assistant", "")
+                yield from (Utterance("tool", result) for result in _RESULT.findall(block.text))
             elif text := _REMINDER.sub("", block.text):
-                yield Entry("user", text)
+                yield Utterance("user", text)
 
 
 def _text(content: str | list[_Block]) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from harnessd.testing.model.answer import Answer, arguments_text
-from harnessd.testing.model.request import Entry, Refusal, Request
+from harnessd.testing.model.request import Refusal, Request, Utterance
 
 _FRAGMENT_CHARACTERS = 24
 
@@ -52,7 +52,7 @@ def read(request: Request) -> None:
     _check_tool_results(body.messages)
     request.model = body.model
     request.tools = [tool.function.name for tool in body.tools or ()]
-    request.follow(Entry("system" if m.role == "developer" else m.role, m.text) for m in body.messages)
+    request.follow(Utterance("system" if m.role == "developer" else m.role, m.text) for m in body.messages)
 
 
 def _check_tool_results(messages: list[_Message]) -> None:

@@ -16,7 +16,7 @@ class Refusal(Exception):
         self.status = status
 
 
-class Entry(NamedTuple):
+class Utterance(NamedTuple):
     role: Literal["system", "user", "assistant", "tool"]
     text: str
 
@@ -35,7 +35,7 @@ class Request(Struct):
     monotonic: float = field(default_factory=time.monotonic)
     time: float = field(default_factory=time.time)
 
-    def follow(self, conversation: Iterable[Entry]) -> None:
+    def follow(self, conversation: Iterable[Utterance]) -> None:
         """Work out where the conversation stands."""
         for role, text in conversation:
             if role == "system":
