@@ -10,15 +10,13 @@ from harnessd.telegram_fake.control.looking import Looking
 from harnessd.telegram_fake.errors import ApiError, Impossible
 from harnessd.telegram_fake.markup import MarkupError
 from harnessd.telegram_fake.user.actions import Action
-from harnessd.telegram_fake.user.seat import Seat, Sent, Who
-
-_WHO = ("chat", "user", "bot")
+from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
 
 
 def serve(action: Action) -> Callable[..., Any]:
     signature = inspect.signature(action.function)
     first, *parameters = signature.parameters.values()
-    is_seated = first.annotation is Seat
+    is_seated, is_named = first.annotation is Seat, "named" in signature.parameters
     # Served as plain strings, since a Varlink enum's error would not name the choices.
     choices = {
         each.name: get_args(each.annotation) for each in parameters if get_origin(each.annotation) is Literal
@@ -30,25 +28,29 @@ def serve(action: Action) -> Callable[..., Any]:
                 raise Impossible(
                     f"{given[name]!r} is no {name}", f"Choose from: {', '.join(filter(None, allowed))}"
                 )
+        named = Named(*(given.pop(name, None) for name in Named._fields)) if is_seated or is_named else None
         try:
-            if is_seated:
-                seat = Seat.take(self.world, Who.of(*(given.pop(name, None) for name in _WHO)))
+            if named and is_seated:
+                seat = Seat.take(self.world, Who.of(*named))
                 reply = seat.sent(action.function(seat, **given))
             else:
-                reply = action.function(self.world, **given)
+                reply = action.function(self.world, *filter(None, [named]), **given)
         except (ApiError, MarkupError) as error:
             raise Impossible(f"Telegram refuses: {error.description.partition(': ')[2]}") from None
         await self.world.storage.committed()
         return reply
 
-    served = [each.replace(annotation=str) if each.name in choices else each for each in parameters]
-    if is_seated:
+    served = [
+        each.replace(annotation=str) if each.name in choices else each for each in parameters[is_named:]
+    ]
+    if is_seated or is_named:
         served += (
-            first.replace(name=name, kind=first.KEYWORD_ONLY, default=None, annotation=int) for name in _WHO
+            first.replace(name=name, kind=first.KEYWORD_ONLY, default=None, annotation=int)
+            for name in Named._fields
         )
     call.__doc__ = action.function.__doc__
     call.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [first.replace(name="self"), *served],
         return_annotation=Sent if is_seated else signature.return_annotation,
     )
-    return varlinkmethod(call, allow_foreign=True)
+    return varlinkmethod(call, return_parameter=action.reply, allow_foreign=True)

@@ -4,6 +4,7 @@ The control socket serves each under its name in PascalCase. `python -m scripts.
 command of `harnessctl`, the method of the test kit and the row of the manual, all from the definition:
 
 - The first parameter is the user's `Seat`, or the `World` for an action that needs no seat or finds its own.
+  The latter may take `named: Named` next, or any of the options `chat`, `user` and `bot`.
 - On the command line, parameters before `*` are positional, and the others are options.
 - The docstring's first paragraph is the summary. Lines of the form `name: help` or `name (HINT): help`
   follow. HINT is the value's name in the usage line, an option's own `--flag`, or `hidden`.
@@ -22,6 +23,7 @@ class Action(NamedTuple):
     function: Callable[..., Any]
     command: str
     is_answered: bool
+    reply: str | None
 
     @property
     def method(self) -> str:
@@ -31,11 +33,14 @@ class Action(NamedTuple):
 _ACTIONS: list[Action] = []
 
 
-def action(command: str = "", *, is_answered: bool = False) -> Callable[[F], F]:
-    """`command` defaults to the function's name. `is_answered` says that the bot owes the action an answer."""
+def action(command: str = "", *, is_answered: bool = False, reply: str | None = None) -> Callable[[F], F]:
+    """`command` defaults to the function's name. `is_answered` says that the bot owes the action an answer.
+
+    `reply` is the key under which the result of an action without a seat is sent.
+    """
 
     def register(function: F) -> F:
-        _ACTIONS.append(Action(function, command or function.__name__.replace("_", "-"), is_answered))
+        _ACTIONS.append(Action(function, command or function.__name__.replace("_", "-"), is_answered, reply))
         return function
 
     return register

@@ -23,10 +23,11 @@ from harnessd.telegram_fake.state.records import (
 )
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
-from harnessd.telegram_fake.user.seat import Seat, Sent, Who, new_group
+from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who, new_group
 
 GroupKind = Literal["group", "supergroup", "channel", "forum"]
 GivenStatus = Literal["member", "administrator", "restricted", "left", "kicked"]
+BotStatus = Literal["", GivenStatus]
 _USERNAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{2,31}")
 _BASIC_GROUP_IDS = -4_000_000_000
 
@@ -40,16 +41,8 @@ def checked_username(username: str) -> str:
 
 @action()
 def create_chat(
-    world: World,
-    type: GroupKind,  # noqa: A002
-    title: str = "",
-    *,
-    username: str = "",
-    bot_status: Literal["", GivenStatus] = "",
-    chat: int | None = None,
-    user: int | None = None,
-    bot: int | None = None,
-) -> Sent:
+    world: World, named: Named, type: GroupKind, title: str = "", *, username: str = "", bot_status: BotStatus = ""  # noqa: A002
+) -> Sent:  # fmt: skip
     """The user makes a chat and adds the bot. A negative chat id, if given, becomes the new chat's.
 
     type: its type
@@ -57,10 +50,7 @@ def create_chat(
     username: makes it public
     bot_status: default member; in a channel, administrator
     """
-    return _create_chat(world, Who.of(chat, user, bot), type, title, username, bot_status).sent()
-
-
-def _create_chat(world: World, who: Who, kind: str, title: str, username: str, bot_status: str) -> Seat:
+    who, kind = Who.of(*named), type
     chat_type = cast(ChatType, "supergroup" if kind == "forum" else kind)
     username = checked_username(username)
     if username and (kind == "group" or world.public_chat(username)):
@@ -83,7 +73,7 @@ def _create_chat(world: World, who: Who, kind: str, title: str, username: str, b
         chat.last_message_id = GENERAL_TOPIC
     seat = Seat(world, bot, user, chat, bot.next_update_id)
     membership.change_member(world, chat, user, bot.user, role)
-    return seat
+    return seat.sent()
 
 
 @action()
@@ -118,9 +108,7 @@ def create_topic(seat: Seat, name: str) -> int:
 
 
 @action()
-def join(
-    world: World, link: str = "", *, chat: int | None = None, user: int | None = None, bot: int | None = None
-) -> Sent:
+def join(world: World, named: Named, link: str = "") -> Sent:
     """The user joins a group, or asks to if the link needs approval.
 
     link: an invite link or @username
@@ -128,7 +116,7 @@ def join(
     invited = world.public_chat(link) if link else None
     if link and not invited:
         raise Impossible(f"{link} leads to no chat")
-    seat = Seat.take(world, Who.of(invited.id if invited else chat, user, bot))
+    seat = Seat.take(world, Who.of(invited.id if invited else named.chat, named.user, named.bot))
     _join(seat, link)
     return seat.sent()
 

@@ -14,7 +14,7 @@ from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
-from harnessd.telegram_fake.user.seat import Seat, Sent, Who
+from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
 
 MAX_QUERY_CHARACTERS = 256
@@ -25,22 +25,13 @@ _DECORATION = re.compile(r"\A\W+")
 
 
 @action(is_answered=True)
-def tap(
-    world: World,
-    message_id: int,
-    button: str,
-    *,
-    stale: bool = False,
-    chat: int | None = None,
-    user: int | None = None,
-    bot: int | None = None,
-) -> Sent:
+def tap(world: World, named: Named, message_id: int, button: str, *, stale: bool = False) -> Sent:
     """The user presses a message's inline button.
 
     button (DATA_OR_LABEL): its callback data or its label; an emoji before the label may be left out
     stale: send the data even if the button or the message has gone
     """
-    seat = Seat.take(world, Who.tapping(world, message_id, chat, user, bot))
+    seat = Seat.take(world, Who.tapping(world, message_id, *named))
     seat.enter()
     if stale:
         return seat.sent(_call_back(seat, message_id, world.storage.post(seat.chat, message_id), button))

@@ -1,7 +1,7 @@
 """Setting the scene: bots, users, faults and the clock."""
 
 import math
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -20,23 +20,7 @@ MAX_CLOCK_OFFSET_SECONDS = 5 * 366 * 86_400
 S = TypeVar("S", bound=msgspec.Struct)
 
 
-class FaultReply(TypedDict):
-    fault: Any
-
-
-class BotReply(TypedDict):
-    bot: Any
-
-
-class UserReply(TypedDict):
-    user: Any
-
-
-class ClockReply(TypedDict):
-    now: float
-
-
-@action()
+@action(reply="fault")
 def fault(
     world: World,
     method: str,
@@ -50,7 +34,7 @@ def fault(
     times: int | None = None,
     chat: int | None = None,
     bot: int | None = None,
-) -> FaultReply:
+) -> Any:
     """Make Telegram slow or fail, for every bot and chat unless one is given.
 
     method: a Bot API method, or * for all but getUpdates
@@ -63,7 +47,7 @@ def fault(
     times: end the fault after this many calls
     """
     asked = Fault(method, bot, chat, delay_ms, status, retry_after, description, drop, result, times)
-    return {"fault": faults.add_fault(world.storage, asked)}
+    return faults.add_fault(world.storage, asked)
 
 
 @action()
@@ -75,7 +59,7 @@ def clear_faults(world: World, method: str | None = None) -> None:
     faults.clear_faults(world.storage, method)
 
 
-@action("bot")
+@action("bot", reply="bot")
 def set_bot(
     world: World,
     *,
@@ -85,7 +69,7 @@ def set_bot(
     inline: bool | None = None,
     token: str | None = None,
     bot: int | None = None,
-) -> BotReply:
+) -> Any:
     """Set what BotFather would.
 
     username: its @name
@@ -102,10 +86,10 @@ def set_bot(
     chosen.user = _changed(chosen.user, username=username or None, first_name=first_name or None)
     chosen = _changed(chosen, privacy=privacy, inline=inline, token_digest=pinned.digest if pinned else token)
     world.storage.save(chosen)
-    return {"bot": chosen.user.as_json() | {"privacy": chosen.privacy, "inline": chosen.inline}}
+    return chosen.user.as_json() | {"privacy": chosen.privacy, "inline": chosen.inline}
 
 
-@action("user")
+@action("user", reply="user")
 def set_user(
     world: World,
     *,
@@ -115,7 +99,7 @@ def set_user(
     language_code: str | None = None,
     deactivated: bool | None = None,
     user: int | None = None,
-) -> UserReply:
+) -> Any:
     """Create or change a user. A new one is known to bots, but has started none.
 
     first_name: their first name
@@ -130,7 +114,7 @@ def set_user(
     renamed = _changed(person.user, language_code=language_code, **names)
     person = _changed(person, user=renamed, deactivated=deactivated)
     world.storage.save(person)
-    return {"user": person.user.as_json() | {"deactivated": person.deactivated}}
+    return person.user.as_json() | {"deactivated": person.deactivated}
 
 
 @action()
@@ -143,8 +127,8 @@ def throttle(world: World, enabled: bool = True) -> None:
     world.storage.save_ledger()
 
 
-@action()
-def advance(world: World, seconds: float) -> ClockReply:
+@action(reply="now")
+def advance(world: World, seconds: float) -> float:
     """Move the fake's clock: messages age, and updates, queries and bans expire.
 
     seconds: how far
@@ -154,7 +138,7 @@ def advance(world: World, seconds: float) -> ClockReply:
         raise Impossible("the clock moves only forwards, and by five years at most")
     ledger.clock_offset += seconds
     world.storage.save_ledger()
-    return {"now": world.now()}
+    return world.now()
 
 
 @action()

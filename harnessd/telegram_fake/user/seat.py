@@ -1,7 +1,7 @@
 """Who acts, in which chat, and which bot the test has in mind."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
@@ -29,6 +29,14 @@ class Sent(TypedDict):
     message_id: int | None
     query_id: str | None
     chat_id: int
+
+
+class Named(NamedTuple):
+    """The chat, user and bot that a control call names."""
+
+    chat: int | None
+    user: int | None
+    bot: int | None
 
 
 @dataclass(frozen=True, slots=True)

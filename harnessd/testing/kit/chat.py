@@ -1,5 +1,6 @@
 """Reading one chat, and waiting for things to happen in it."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -10,6 +11,15 @@ from harnessd.testing.kit.values import Call, ExpectationFailed, Json, Message, 
 
 T = TypeVar("T")
 _MISSES_SHOWN = 5
+
+
+def given(arguments: Json) -> Json:
+    """The parameters of a control call, from the `locals()` of the method that makes it."""
+    names = {"message": "message_id"}
+    parameters = {names.get(name, name): value for name, value in arguments.items() if name != "self"}
+    if parameters.get("result") is not None:  # a fault's scripted result travels as JSON text
+        parameters["result"] = json.dumps(parameters["result"])
+    return parameters
 
 
 class Chat:
@@ -36,6 +46,11 @@ class Chat:
         sent = self._call(method, **parameters | ids)
         self._last_query = sent.get("query_id") or self._last_query
         return sent
+
+    def _arrange(self, who: list[str], method: str, /, **parameters: Any) -> Json:
+        """A call that sets the scene. `who` lists which of the user and the bot it takes."""
+        named = {"user": self.user_id, "bot": self._connection.bot}
+        return self._connection.client.call(method, **parameters, **{name: named.get(name) for name in who})
 
     def _write(self, method: str, **parameters: Any) -> int:
         return int(self._act(method, **parameters)["message_id"])

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from harnessd.errors import HarnessError
-from harnessd.testing.kit.actions import SceneActions
 from harnessd.testing.kit.aio import AsyncTelegram
 from harnessd.testing.kit.bot_process import BotProcess
 from harnessd.testing.kit.connection import Connection
@@ -23,7 +22,7 @@ _LIVENESS_SECONDS = 0.25
 _LINES_REPORTED = 40
 
 
-class FakeTelegram(User, SceneActions):
+class FakeTelegram(User):
     """The fake as a whole, and user 1000 in a private chat with the bot. It sees calls from now on."""
 
     token = TOKEN

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harnessd.errors import HarnessError
-from harnessd.testing.kit.actions import UserActions
+from harnessd.testing.kit.actions import Actions
 from harnessd.testing.kit.aio import AsyncUser
 from harnessd.testing.kit.values import (
     Answer,
@@ -20,7 +20,7 @@ from harnessd.testing.kit.values import (
 )
 
 
-class User(UserActions):
+class User(Actions):
     """One person in one chat. The actions here wait for something or read a file; the others are generated."""
 
     @cached_property

@@ -176,23 +176,3 @@ class Advance(Step, frozen=True, kw_only=True):
 
     def run(self, stage: Stage) -> None:
         stage.telegram.advance(self.advance)
-
-
-ACTS: dict[str, type[Step]] = {
-    "send": Send,
-    "send_file": SendFile,
-    "send_location": SendLocation,
-    "send_contact": SendContact,
-    "edit": Edit,
-    "tap": Tap,
-    "press": Press,
-    "react": React,
-    "vote": Vote,
-    "inline": Inline,
-    "pay": Pay,
-    "member": Member,
-    "block": Block,
-    "fault": Fault,
-    "clear_fault": ClearFault,
-    "advance": Advance,
-}

@@ -85,12 +85,3 @@ class ExpectCall(Step, frozen=True, kw_only=True):
         stage.telegram.expect_call(
             self.expect_call, params=self.params, status=status, error=self.error, timeout=self.timeout
         )
-
-
-CHECKS: dict[str, type[Step]] = {
-    "expect": Expect,
-    "expect_shown": ExpectShown,
-    "expect_answer": ExpectAnswer,
-    "expect_silence": ExpectSilence,
-    "expect_call": ExpectCall,
-}

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,17 @@ from harnessd.config.values import Section
 from harnessd.errors import ConfigError
 from harnessd.testing.kit.connection import DEFAULT_TIMEOUT_SECONDS
 from harnessd.testing.kit.telegram import DEFAULT_USER
-from harnessd.testing.scenario.acts import ACTS
-from harnessd.testing.scenario.checks import CHECKS
+from harnessd.testing.scenario import acts, checks
 from harnessd.testing.scenario.stage import Seconds, Step
 from harnessd.text import one_line
 
-VERBS = ACTS | CHECKS
+# A step's verb is its class's name in snake case.
+VERBS = {
+    re.sub(r"\B(?=[A-Z])", "_", name).lower(): step
+    for module in (acts, checks)
+    for name, step in vars(module).items()
+    if isinstance(step, type) and step.__module__ == module.__name__ and not name.startswith("_")
+}
 
 
 class Settings(Section, frozen=True, kw_only=True):
