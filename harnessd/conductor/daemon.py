@@ -7,12 +7,13 @@ import uvloop
 
 from harnessd.conductor import trackers as tracking
 from harnessd.conductor.api import ConductorInterface
-from harnessd.conductor.chat.screen import Screen
-from harnessd.conductor.chat.service import Chats, own_chat
+from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
+from harnessd.conductor.telegram.names import chat_key
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
@@ -44,10 +45,12 @@ class _Conductor:
         self._listeners = service.listen("control", config.conductor_socket)
         self._db = open_database(config.database_path)
         users = config.telegram.users if config.telegram else ()
-        screen = Screen(self._db, [own_chat(f"telegram:{user}") for user in users])
-        self._engine = Engine(config, self._db, build_runtime(config), screen)
+        display = Display(self._db, [chat_key(user) for user in users])
+        self._engine = Engine(config, self._db, build_runtime(config), display)
         self._engine.origins["once"] = Origin(config)
-        chats = Chats(self._engine, screen)
+        chats = Chats(config, self._db, self._engine, display)
+        self._engine.origins.update(chats.origins)
+        self._engine.prompts.on_close.append(chats.on_prompt_closed)
         trackers = tracking.Trackers(config, self._db, self._engine.queue)
         self._engine.origins["event"] = trackers.origin
         self._parts: list[Part] = [trackers]
@@ -56,8 +59,10 @@ class _Conductor:
         if config.telegram:
             from harnessd.conductor.telegram.connector import Connector
 
-            self._parts.append(Connector(config.telegram, chats))
-        self._control = ControlServer(ConductorInterface(chats, trackers, self._parts), on_call=service.touch)
+            self._parts.append(Connector(config.telegram, self._db, chats))
+        interface = ConductorInterface(config, self._db, self._engine, chats, trackers, self._parts)
+        self._db.on_commit.append(interface.on_commit)
+        self._control = ControlServer(interface, on_call=service.touch)
 
     async def run(self) -> None:
         runtime = self._engine.runtime

@@ -1,8 +1,9 @@
 """Chats, who may use them, and their entries: what every front end shows."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 from sqlalchemy.dialects.sqlite import insert
@@ -11,6 +12,7 @@ from harnessd.store import rows
 from harnessd.store.schema.conductor import chats, entries, members
 
 Kind = Literal["user", "reply", "notice", "prompt"]
+State = Literal["live", "final", "withdrawn"]
 
 _MEMBER = select(members).where(
     members.c.chat_id == bindparam("chat"), members.c.participant == bindparam("who")
@@ -54,7 +56,7 @@ class Entry:
     chat_id: int
     revision: int
     kind: Kind
-    state: Literal["live", "final", "withdrawn"]
+    state: State
     conversation_id: int | None
     slot: int | None
     turn_id: int | None
@@ -65,6 +67,18 @@ class Entry:
     text: str
     code: str  # shown after the text, verbatim and whole
     activity: str = ""  # what a live reply's turn is doing; not stored
+
+
+class EntryFields(TypedDict, total=False):
+    state: State
+    conversation_id: int | None
+    slot: int | None
+    turn_id: int | None
+    prompt_id: int
+    participant: str
+    buttons: Sequence[Sequence[Button]]
+    text: str
+    code: str
 
 
 def ensure(connection: Connection, key: str) -> Chat:
@@ -97,19 +111,19 @@ def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
     return connection.execute(_MEMBER, {"chat": chat_id, "who": participant}).first() is not None
 
 
-def add_entry(connection: Connection, chat_id: int, **columns: Any) -> Entry:
-    values = {"state": "final", "buttons": [], "time": time.time()} | _stored(connection, chat_id, columns)
-    return rows.insert(connection, _entry, entries, chat_id=chat_id, **values)
+def add_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> Entry:
+    values = {"state": "final", "buttons": [], "time": time.time()} | _stored(connection, chat_id, fields)
+    return rows.insert(connection, _entry, entries, chat_id=chat_id, kind=kind, **values)
 
 
-def change_entry(connection: Connection, entry: Entry, **columns: Any) -> Entry:
-    return rows.change(connection, _entry, entries, entry.id, **_stored(connection, entry.chat_id, columns))
+def change_entry(connection: Connection, entry: Entry, **fields: Unpack[EntryFields]) -> Entry:
+    return rows.change(connection, _entry, entries, entry.id, **_stored(connection, entry.chat_id, fields))
 
 
-def hold_entry(connection: Connection, chat_id: int, **columns: Any) -> None:
-    """Keep an entry for when its conversation is attached. At revision 0, no front end hears of it."""
+def hold_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> None:
+    """Keep an entry for when its conversation is attached. Its revision is 0, so no front end is sent it."""
     hidden = {"state": "withdrawn", "revision": 0, "buttons": [], "time": time.time()}
-    connection.execute(entries.insert(), {"chat_id": chat_id, **hidden, **columns})
+    connection.execute(entries.insert(), {"chat_id": chat_id, "kind": kind, **hidden, **fields})
 
 
 def held_entries(connection: Connection, chat_id: int, conversation_id: int) -> list[Entry]:
@@ -152,12 +166,12 @@ def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
     return rows.many(connection, _entry, _OF_PROMPT, prompt=prompt_id)
 
 
-def _stored(connection: Connection, chat_id: int, columns: dict[str, Any]) -> dict[str, Any]:
-    values = columns | {"revision": connection.scalar(_NEXT_REVISION, {"chat": chat_id})}
+def _stored(connection: Connection, chat_id: int, fields: EntryFields) -> dict[str, Any]:
+    values: dict[str, Any] = {**fields, "revision": connection.scalar(_NEXT_REVISION, {"chat": chat_id})}
     if "buttons" in values:
         values["buttons"] = [[(button.label, button.data) for button in row] for row in values["buttons"]]
     return values
 
 
-def _entry(buttons: list[list[list[str]]], **columns: Any) -> Entry:
-    return Entry(buttons=[[Button(*button) for button in row] for row in buttons], **columns)
+def _entry(buttons: list[list[list[str]]], **row: Any) -> Entry:
+    return Entry(buttons=[[Button(*button) for button in line] for line in buttons], **row)

@@ -47,8 +47,8 @@ def get(connection: Connection, task_id: int) -> Task:
     return rows.by_id(connection, Task, tasks, task_id)
 
 
-def change(connection: Connection, task_id: int, **columns: Unpack[TaskChange]) -> Task:
-    return rows.change(connection, Task, tasks, task_id, **columns)
+def change(connection: Connection, task_id: int, **changes: Unpack[TaskChange]) -> Task:
+    return rows.change(connection, Task, tasks, task_id, **changes)
 
 
 def last_in_conversation(connection: Connection, conversation_id: int) -> Task | None:

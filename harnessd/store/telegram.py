@@ -46,8 +46,8 @@ class Binding:
     bot_id: int
     telegram_id: int
     chat_id: int
-    revision: int  # entries that have not changed since are shown as they should be
-    drained_at: float  # the state of its send budget
+    revision: int  # entries up to this revision of the chat have been delivered
+    drained_at: float  # when its send budget is full again
     topic: int | None  # where a person last wrote, in a chat that has topics
     newest_message: int  # the highest id that was known when the chat was last recorded
 
@@ -59,7 +59,7 @@ class Posted:
     message_id: int
     entry_id: int
     page: int | None  # None if it is to be deleted
-    digest: str  # of what it shows
+    digest: str  # a hash of its text, formatting and buttons
     draft: bool  # it has shown a growing reply, whose edits are not recorded
 
 
@@ -83,14 +83,14 @@ def bind(connection: Connection, bot_id: int, telegram_id: int, chat: Chat) -> B
 
 
 def note_message(connection: Connection, binding: Binding, message_id: int, topic: int | None) -> Binding:
-    """A person has written."""
+    """Record the id and the topic of a message from a person."""
     newest = max(binding.newest_message, message_id)
     connection.execute(_CHANGE, {"binding": binding.id, "topic": topic, "newest_message": newest})
     return replace(binding, topic=topic, newest_message=newest)
 
 
 def move(connection: Connection, binding: Binding, telegram_id: int) -> Binding:
-    """To another chat in Telegram, where none of the messages so far are."""
+    """Point the binding at another Telegram chat, and forget the messages sent to the old one."""
     connection.execute(delete(telegram_messages).where(_OF_BINDING), {"binding": binding.id})
     return rows.change(
         connection, Binding, telegram_chats, binding.id, telegram_id=telegram_id, newest_message=0
@@ -126,7 +126,7 @@ def entry_shown_by(connection: Connection, binding: Binding, message_id: int) ->
 
 
 def save_posted(connection: Connection, binding: Binding, posted: Sequence[Posted]) -> None:
-    """All are of one entry, which may have been pruned while Telegram was out of reach."""
+    """Record the messages of one entry, unless it was pruned while Telegram was unreachable."""
     if connection.scalar(_HAS_ENTRY, {"entry": posted[0].entry_id}):
         connection.execute(_SAVE_POSTED, [asdict(each) | {"binding_id": binding.id} for each in posted])
 
@@ -151,7 +151,7 @@ def hold(connection: Connection, binding: Binding, conversation_id: int, message
 
 
 def held(connection: Connection, binding: Binding) -> list[Held]:
-    """The oldest few: more than an album has, and no more text than one message to the agent may hold."""
+    """The oldest held messages. The limit is above an album's size, and keeps joined text within one message's."""
     return rows.many(connection, Held, _HELD, binding=binding.id)
 
 

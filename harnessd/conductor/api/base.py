@@ -3,14 +3,17 @@
 from asyncvarlink import TypedVarlinkErrorReply
 
 from harnessd.conductor.chat.service import Chats
+from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.part import Part
 from harnessd.conductor.trackers import Trackers
+from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR
 from harnessd.errors import HarnessError
 from harnessd.participant import participant_problem
 from harnessd.service.changes import Changes
 from harnessd.service.control import caller_uid
+from harnessd.store import Database
 
 _LARGEST_ID = 2**63 - 1
 
@@ -30,17 +33,25 @@ class NotAParticipant(TypedVarlinkErrorReply, interface=CONDUCTOR):
 
 
 class Methods:
-    def __init__(self, chats: Chats, trackers: Trackers, parts: list[Part]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        db: Database,
+        engine: Engine,
+        chats: Chats,
+        trackers: Trackers,
+        parts: list[Part],
+    ) -> None:
         self._chats = chats
-        self._engine = chats.engine
-        self._db = chats.engine.db
+        self._config = config
+        self._db = db
+        self._engine = engine
         self._trackers = trackers
         self._parts = parts
         self._changes = Changes()
         self._commits = 0
-        self._db.on_commit.append(self._on_commit)
 
-    def _on_commit(self) -> None:
+    def on_commit(self) -> None:
         self._commits += 1
         self._changes.notify()
 

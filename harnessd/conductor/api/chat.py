@@ -17,7 +17,7 @@ from asyncvarlink import LastResult, varlinkmethod
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
 from harnessd.conductor.api.views import Ask, ToolCall, ask, ended_calls
 from harnessd.conductor.chat.commands import Command
-from harnessd.conductor.chat.roster import Session
+from harnessd.conductor.chat.conversations import ConversationStatus
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.engine.participants import Actor
@@ -56,7 +56,7 @@ class Pressed(TypedDict):
 
 class ChatUpdate(TypedDict):
     entries: list[Entry]
-    sessions: list[Session]
+    sessions: list[ConversationStatus]
     commands: list[Command]
     tools: list[ToolCall]
 
@@ -75,7 +75,7 @@ class TurnUpdate(TypedDict):
 
 class ChatMethods(Methods):
     @varlinkmethod
-    def Say(
+    async def Say(
         self,
         *,
         text: str,
@@ -87,24 +87,24 @@ class ChatMethods(Methods):
         """A message or a slash command. Gives the turn that will read it, and the entries that it changed."""
         actor = acting(participant)
         attachments = [_decoded(file) for file in files or ()]
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
             turn = self._chats.say(
                 connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
             )
             entries = self._changed(connection, chat)
             if not any(entry.kind == "user" for entry in entries):
-                # The chat did not take it. An error, rather than its notice, lets the front end keep the text.
+                # The message was refused. Raise the notice as an error, so that the front end keeps the text.
                 raise HarnessError(entries[-1].text)
             return Said(turn=turn, entries=entries)
 
     @varlinkmethod
-    def Press(
+    async def Press(
         self, *, data: str, participant: str | None = None, room: str | None = None, entry: int | None = None
     ) -> Pressed:
         """Press a button. Name its `entry`, so that a button that no longer applies is refused."""
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
             message = self._chats.press(connection, chat, actor, data, entry and checked_id(entry))
             return Pressed(message=message, entries=self._changed(connection, chat))
@@ -118,7 +118,7 @@ class ChatMethods(Methods):
         `tools` has all the ended calls of each turn that it names.
         """
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
         history = max(0, min(history, _LONGEST_HISTORY))
         entries: list[Entry] = []
@@ -133,7 +133,7 @@ class ChatMethods(Methods):
                         else:
                             stored = chats.changed_since(connection, chat.id, revision)
                         revision = chats.get(connection, chat.id).revision
-                        sessions = self._chats.roster.sessions(connection, chat.id)
+                        sessions = self._chats.conversations.statuses(connection, chat.id)
                         merged = {entry.id: entry for entry in entries + stored}
                         entries = [merged[entry_id] for entry_id in sorted(merged)]
                         tools = _calls(connection, entries)
@@ -164,23 +164,23 @@ class ChatMethods(Methods):
                 yield update
 
     @varlinkmethod(return_parameter="asks")
-    def OwnAsks(self, *, participant: str | None = None, room: str | None = None) -> list[Ask]:
+    async def OwnAsks(self, *, participant: str | None = None, room: str | None = None) -> list[Ask]:
         """The pending prompts of the conversation that a message would go to."""
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             conversation = self._chats.attached(connection, self._enter(connection, actor, room).id)
             return [ask(connection, each) for each in prompts.pending(connection, conversation.id)]
 
     @varlinkmethod
-    def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
+    async def StopOwnTurn(self, *, turn: int, participant: str | None = None) -> TurnUpdate:
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             found, chat = self._own_turn(connection, actor, turn)
             self._engine.cancel(connection, found, actor)
         return self._turn_update(chat, turn)
 
     async def _frames(self, chat: Chat) -> AsyncGenerator[bool, None]:
-        """Yields at once and after each change, but no faster than a screen needs.
+        """Yields at once and after each change, but no faster than a person can follow.
 
         False means that only live text has changed, so that the database need not be asked.
         """

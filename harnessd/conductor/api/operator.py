@@ -12,7 +12,7 @@ from asyncvarlink import LastResult, varlinkmethod
 from harnessd import __version__
 from harnessd.conductor.api.base import Methods, acting, checked_id
 from harnessd.conductor.api.views import Ask, ask
-from harnessd.conductor.chat.roster import Session
+from harnessd.conductor.chat.conversations import ConversationStatus
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import Link, web_link
 from harnessd.store import Connection, audit, conversations, events, history, prompts, turns
@@ -100,7 +100,7 @@ class OperatorMethods(Methods):
         problems = [*filter(None, problems), *(line for part in self._parts for line in part.status())]
         return Health(
             version=__version__,
-            runtime=self._engine.config.turn.runtime,
+            runtime=self._config.turn.runtime,
             healthy=not problems,
             problems=problems,
             queued=counts["queued"],
@@ -109,7 +109,7 @@ class OperatorMethods(Methods):
             set_aside=counts["set_aside"],
             approvals=approvals,
             tokens_today=today,
-            max_tokens_per_day=self._engine.config.turn.max_tokens_per_day,
+            max_tokens_per_day=self._config.turn.max_tokens_per_day,
             tokens_by_day=by_day,
         )
 
@@ -141,19 +141,19 @@ class OperatorMethods(Methods):
             raise HarnessError(
                 f"turn {found.id} ({found.state}) has no report" if found else "there is no report yet"
             )
-        path = self._engine.config.reports_dir / found.report
+        path = self._config.reports_dir / found.report
         try:
             return ReportText(turn=found.id, path=str(path), text=path.read_text("utf-8"))
         except OSError as error:
             raise HarnessError(f"cannot read {path}: {error.strerror}") from None
 
     @varlinkmethod(return_parameter="turn")
-    def Replay(
+    async def Replay(
         self, *, participant: str | None = None, event: int | None = None, turn: int | None = None
     ) -> TurnSummary:
         """Run an event, or a finished turn, again."""
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             if event is not None:
                 again = self._trackers.replay(connection, checked_id(event), actor.participant)
             else:
@@ -168,9 +168,9 @@ class OperatorMethods(Methods):
         return self._summary(again)
 
     @varlinkmethod
-    def Stop(self, *, turn: int, participant: str | None = None) -> None:
+    async def Stop(self, *, turn: int, participant: str | None = None) -> None:
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             found = _turn(connection, turn)
             if found.outcome:
                 raise HarnessError(f"turn {turn} has ended already: {found.outcome}")
@@ -184,35 +184,35 @@ class OperatorMethods(Methods):
 
     @varlinkmethod(return_parameter="asks")
     def Asks(self) -> list[Ask]:
-        """The same, worded for a screen."""
+        """The same, in the words that a chat uses."""
         with self._db.read() as connection:
             return [ask(connection, prompt) for prompt in prompts.pending(connection)]
 
     @varlinkmethod
     def WebLink(self) -> Link:
         """For operators who may use this socket, but cannot read the state directory."""
-        return web_link(self._engine.config)
+        return web_link(self._config)
 
     @varlinkmethod(return_parameter="prompt")
-    def Decide(
+    async def Decide(
         self, *, prompt: int, approve: bool, always: bool = False, participant: str | None = None
     ) -> Prompt:
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             return self._engine.prompts.decide(
                 connection, checked_id(prompt), actor, approve=approve, always=always
             )
 
     @varlinkmethod(return_parameter="prompt")
-    def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:
+    async def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:
         actor = acting(participant)
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             return self._engine.prompts.answer(connection, checked_id(prompt), actor, text)
 
     @varlinkmethod(return_parameter="sessions")
-    def Sessions(self) -> list[Session]:
+    def Sessions(self) -> list[ConversationStatus]:
         with self._db.read() as connection:
-            return self._chats.roster.sessions(connection)
+            return self._chats.conversations.statuses(connection)
 
     @varlinkmethod(return_parameter="text")
     def Screen(self, *, session_id: str) -> str:
@@ -253,7 +253,7 @@ class OperatorMethods(Methods):
 
     def _summary(self, turn: Turn) -> TurnSummary:
         own: dict[str, Any] = {
-            "report": str(self._engine.config.reports_dir / turn.report) if turn.report else None,
+            "report": str(self._config.reports_dir / turn.report) if turn.report else None,
             "event": turn.event_id,
             "conversation": turn.conversation_id,
             "time": turn.created_at,

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from harnessd.conductor.chat import tasks as task_flow
+from harnessd.conductor.chat.conversations import Conversations, summary
+from harnessd.conductor.chat.messages import MessageOrigin
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.roster import Roster, summary
-from harnessd.conductor.chat.screen import Screen
-from harnessd.conductor.chat.talk import Talk
+from harnessd.conductor.chat.tasks import TaskOrigin, describe, is_review
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
+from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import audit, conversations, tasks, turns
@@ -38,19 +38,27 @@ class Command:
 class Commands:
     """A handler gets the text after the command, and gives the id of a turn if it queued one."""
 
-    def __init__(self, engine: Engine, screen: Screen, roster: Roster, talk: Talk) -> None:
+    def __init__(
+        self,
+        config: Config,
+        engine: Engine,
+        listed: Conversations,
+        messages: MessageOrigin,
+        tasks: TaskOrigin,
+    ) -> None:
+        self._config = config
         self._engine = engine
-        self._feed = screen.feed
-        self._roster = roster
-        self._talk = talk
-        self._tasks = task_flow.Tasks(engine, screen)
+        self._feed = messages.display.feed
+        self._conversations = listed
+        self._messages = messages
+        self._tasks = tasks
         self._table: dict[str, tuple[str, Callable[[Request, str], int | None]]] = {
             **{mode: (f"Mode: {what}", partial(self._mode, mode)) for mode, what in _MODES.items()},
             "task": ("Implement, verify and review: /task TEXT", partial(self._begin, "task")),
             "goal": ("Keep working until a condition holds: /goal CONDITION", partial(self._begin, "goal")),
             "tasks": ("List tasks and goals", self._list_tasks),
             "cancel": ("Cancel the running task or goal: /cancel [ID]", self._cancel),
-            "session": ("Conversations: /session [N | new | kill N]", self._session),
+            "session": ("Conversations: /session [N | new | kill N]", self._conversation),
             "dir": ("Choose the directory to work in", self._dir),
             "screen": ("Show Claude Code's screen", self._screen),
             "stop": ("Stop the turn in progress", self._stop),
@@ -60,9 +68,8 @@ class Commands:
         }
 
     def offered(self) -> list[Command]:
-        settings = self._engine.config.turn
-        useless = {"dir": len(settings.dirs) < 2, "screen": settings.runtime != "claude"}
-        return [Command(name, entry[0]) for name, entry in self._table.items() if not useless.get(name)]
+        useless = {"dir": len(self._config.turn.dirs) < 2, "screen": self._config.turn.runtime != "claude"}
+        return [Command(name, what) for name, (what, _) in self._table.items() if not useless.get(name)]
 
     def run(self, request: Request, name: str, rest: str) -> int | None:
         name = {"start": "help", "sessions": "session"}.get(name, name)
@@ -73,10 +80,10 @@ class Commands:
         )
         return self._table[name][1](request, rest)
 
-    def choose_directory(self, request: Request, mark: str) -> None:
+    def choose_directory(self, request: Request, name: str) -> None:
         connection, conversation = request.connection, request.conversation
         named = [
-            path for path in self._engine.config.turn.dirs if mark in (_mark(path), str(path), path.name)
+            path for path in self._config.turn.dirs if name in (_directory_id(path), str(path), path.name)
         ]
         if not named:
             raise HarnessError("that is not one of the configured directories", "/dir lists them")
@@ -85,8 +92,8 @@ class Commands:
         if turns.unfinished(connection, conversation.id):
             raise HarnessError("the directory cannot change during a turn", "Wait for it, or /stop it")
         chosen = str(named[0])
-        if chosen != self._roster.describe(connection, conversation).directory:
-            # The same command, or a plan that waits, does something else in another directory.
+        if chosen != self._conversations.describe(connection, conversation).directory:
+            # Grants and pending plans were meant for the old directory.
             conversations.revoke_grants(connection, conversation.id)
             self._engine.prompts.withdraw_all(connection, conversation.id)
         conversations.change(connection, conversation.id, directory=chosen)
@@ -94,26 +101,26 @@ class Commands:
 
     def _mode(self, mode: Mode, request: Request, text: str) -> int | None:
         connection = request.connection
-        request = replace(request, conversation=self._talk.set_mode(connection, request.conversation, mode))
+        request = replace(
+            request, conversation=self._messages.set_mode(connection, request.conversation, mode)
+        )
         self._say(request, f"Mode {mode}: {_MODES[mode]}.")
-        reader = self._talk.send(request, text) if text or request.attachments else None
-        # Alone, or with the answer to a question, it is about the work in hand too. A review stays read-only.
+        reader = self._messages.send(request, text) if text or request.attachments else None
+        # Unless the text made a new turn, unfinished turns change mode too. A task's review stays read-only.
         for turn in turns.unfinished(connection, request.conversation.id):
-            if reader in (None, turn.id) and not task_flow.is_review(connection, turn):
+            if reader in (None, turn.id) and not is_review(connection, turn):
                 turns.change(connection, turn.id, mode=mode)
         return reader
 
     def _begin(self, kind: str, request: Request, text: str) -> int:
         if not text:
             raise HarnessError(f"/{kind} needs some text after it", self._table[kind][0])
-        self._talk.make_room(request, text)
+        self._messages.before_queueing(request, text)
         return self._tasks.begin(request, kind, text)
 
     def _list_tasks(self, request: Request, _: str) -> None:
         listed = tasks.in_chat(request.connection, request.chat_id)[-_TASKS_LISTED:]
-        self._say(
-            request, "\n".join(map(task_flow.describe, listed)) or "No tasks yet. Start one with /task TEXT."
-        )
+        self._say(request, "\n".join(map(describe, listed)) or "No tasks yet. Start one with /task TEXT.")
 
     def _cancel(self, request: Request, number: str) -> None:
         chosen = [
@@ -131,40 +138,45 @@ class Commands:
         for task in chosen:
             self._tasks.cancel(request, task)
             if task.conversation_id != request.conversation.id:
-                self._say(request, task_flow.describe(tasks.get(request.connection, task.id)))
+                self._say(request, describe(tasks.get(request.connection, task.id)))
 
-    def _session(self, request: Request, text: str) -> None:
+    def _conversation(self, request: Request, text: str) -> None:
         match text.lower().split():
             case [] | ["list"]:
-                self._roster.show(request)
+                self._conversations.show(request)
             case ["new"]:
-                self._roster.open_next(request)
+                self._conversations.open_next(request)
             case ["kill", slot]:
-                self._roster.end(request, self._roster.at(request, slot))
+                self._conversations.end(request, self._conversations.at(request, slot))
             case [slot] | ["switch", slot] if slot not in ("kill", "switch"):
-                self._roster.switch(request, self._roster.at(request, slot))
+                self._conversations.switch(request, self._conversations.at(request, slot))
             case _:
                 raise HarnessError("that is not how /session goes", self._table["session"][0])
 
     def _dir(self, request: Request, name: str) -> None:
-        dirs = self._engine.config.turn.dirs
-        current = self._roster.describe(request.connection, request.conversation).directory
+        dirs = self._config.turn.dirs
+        current = self._conversations.describe(request.connection, request.conversation).directory
         if len(dirs) < 2:
             self._say(request, f"There is only one directory: {current or 'a folder of this conversation'}")
         elif name:
             self.choose_directory(request, name)
         else:
             buttons = [
-                [Button(("● " if str(path) == current else "") + _label(path, dirs), f"dir:{_mark(path)}")]
+                [
+                    Button(
+                        ("● " if str(path) == current else "") + _label(path, dirs),
+                        f"dir:{_directory_id(path)}",
+                    )
+                ]
                 for path in dirs
             ]
             text = f"Where should #{request.conversation.slot} work?"
             self._feed.post(request.connection, request.conversation, "notice", text=text, buttons=buttons)
 
     def _screen(self, request: Request, _: str) -> None:
-        session = self._roster.describe(request.connection, request.conversation)
-        text = self._engine.screen(session.session_id)
-        self._feed.add(request.connection, request.chat_id, "notice", text=f"🖥 #{session.slot}", code=text)
+        status = self._conversations.describe(request.connection, request.conversation)
+        text = self._engine.screen(status.session_id)
+        self._feed.add(request.connection, request.chat_id, "notice", text=f"🖥 #{status.slot}", code=text)
 
     def _stop(self, request: Request, _: str) -> None:
         waiting = turns.unfinished(request.connection, request.conversation.id)
@@ -173,14 +185,13 @@ class Commands:
         self._engine.cancel(request.connection, waiting[0], request.actor)
 
     def _clear(self, request: Request, _: str) -> None:
-        self._roster.clear(request, request.conversation)
+        self._conversations.clear(request, request.conversation)
         self._say(request, f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
 
     def _status(self, request: Request, _: str) -> None:
-        connection, config = request.connection, self._engine.config
-        session = self._roster.describe(connection, request.conversation)
+        connection, config = request.connection, self._config
         lines = (
-            summary(session),
+            summary(self._conversations.describe(connection, request.conversation)),
             f"Model: {route(config).model or config.turn.runtime}",
             f"Tokens: {turns.conversation_tokens(connection, request.conversation):,} in this conversation; "
             f"{turns.spent_today(connection):,} of {config.turn.max_tokens_per_day:,} today",
@@ -207,6 +218,6 @@ def _label(directory: Path, dirs: Sequence[Path]) -> str:
     return directory.name if [path.name for path in dirs].count(directory.name) == 1 else str(directory)
 
 
-def _mark(directory: Path) -> str:
-    """Short enough for a button's data, and unlike a position it still means the same after a config change."""
+def _directory_id(directory: Path) -> str:
+    """A hash fits a button's 64 bytes and, unlike an index, survives a change to `[turn] dirs`."""
     return hashlib.sha256(bytes(directory)).hexdigest()[:12]

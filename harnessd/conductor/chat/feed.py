@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from harnessd.conductor.engine.context import clean
 from harnessd.conductor.engine.origin import Progress
 from harnessd.service.changes import Changes
 from harnessd.store import Connection, after_commit, chats
-from harnessd.store.chats import Button, Entry, Kind
+from harnessd.store.chats import Button, Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
 
 
 class Feed:
     def __init__(self) -> None:
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)  # by chat id
-        # Each is told the id of any chat that changed, and whether anything stored did.
+        # Called with a chat's id, and with False if only the text of a live entry has changed.
         self.listeners: list[Callable[[int, bool], None]] = []
         self.progress: dict[int, Progress] = {}  # by turn id
 
@@ -28,28 +28,30 @@ class Feed:
         return replace(entry, text=clean(progress.text).strip(), activity=self.activity(entry))
 
     def activity(self, entry: Entry) -> str:
-        """That of a live entry's view, at a cost that does not grow with its text."""
+        """What a live entry's turn is doing. Cheaper than `view`, which copies all the text."""
         progress = self.progress.get(entry.turn_id or 0) or Progress()
         return progress.activity or ("working" if not progress.text or progress.text.isspace() else "")
 
-    def post(self, connection: Connection, conversation: Conversation, kind: Kind, **columns: Any) -> Entry:
+    def post(
+        self, connection: Connection, conversation: Conversation, kind: Kind, **fields: Unpack[EntryFields]
+    ) -> Entry:
         """Add an entry that belongs to one conversation of its chat."""
         assert conversation.chat_id is not None
-        columns |= {"conversation_id": conversation.id, "slot": conversation.slot}
-        return self.add(connection, conversation.chat_id, kind, **columns)
+        fields |= {"conversation_id": conversation.id, "slot": conversation.slot}
+        return self.add(connection, conversation.chat_id, kind, **fields)
 
     def notice(
         self, connection: Connection, chat_id: int, text: str, buttons: Sequence[Sequence[Button]] = ()
     ) -> Entry:
         return self.add(connection, chat_id, "notice", text=text, buttons=buttons)
 
-    def add(self, connection: Connection, chat_id: int, kind: Kind, **columns: Any) -> Entry:
+    def add(self, connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> Entry:
         self.touch(connection, chat_id)
-        return chats.add_entry(connection, chat_id, kind=kind, **columns)
+        return chats.add_entry(connection, chat_id, kind, **fields)
 
-    def change(self, connection: Connection, entry: Entry, **columns: Any) -> Entry:
+    def change(self, connection: Connection, entry: Entry, **fields: Unpack[EntryFields]) -> Entry:
         self.touch(connection, entry.chat_id)
-        return chats.change_entry(connection, entry, **columns)
+        return chats.change_entry(connection, entry, **fields)
 
     def withdraw(self, connection: Connection, entry: Entry) -> None:
         self.change(connection, entry, state="withdrawn")

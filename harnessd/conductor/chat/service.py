@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.commands import COMMAND, Commands
+from harnessd.conductor.chat.conversations import Conversations
+from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.messages import MessageOrigin
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.roster import Roster
-from harnessd.conductor.chat.screen import Screen
-from harnessd.conductor.chat.talk import Talk
+from harnessd.conductor.chat.tasks import TaskOrigin
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
+from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
-from harnessd.store import Connection, audit, chats, conversations, prompts, turns
+from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.conversations import Conversation
 from harnessd.store.history import Attachment
@@ -29,31 +31,37 @@ def own_chat(participant: str) -> str:
 
 
 class Chats:
-    def __init__(self, engine: Engine, screen: Screen) -> None:
-        self.engine = engine
-        self.feed = screen.feed
-        self.roster = Roster(engine, screen)
-        self._talk = Talk(engine, screen)
-        self.commands = Commands(engine, screen, self.roster, self._talk)
+    def __init__(self, config: Config, db: Database, engine: Engine, display: Display) -> None:
+        self._db = db
+        self._engine = engine
+        self.feed = display.feed
+        self.conversations = Conversations(config.turn, engine, display)
+        self._messages = MessageOrigin(config, db, engine, display)
+        tasks = TaskOrigin(config, db, engine, display)
+        self.commands = Commands(config, engine, self.conversations, self._messages, tasks)
+        self.origins = {"chat": self._messages, "task": tasks}
+        self.on_prompt_closed = self._messages.act_on_plan
 
     def join(self, connection: Connection, key: str, participant: str) -> Chat:
         """The chat with this key, made if need be. The caller has decided that the participant may use it."""
         chat = chats.ensure(connection, key)
         if not chats.is_member(connection, chat.id, participant):
             chats.add_member(connection, chat.id, participant)
-            self.roster.ensure(connection, chat.id, 1)
+            self.conversations.ensure(connection, chat.id, 1)
         return chat
 
     def attached(self, connection: Connection, chat_id: int) -> Conversation:
-        return self.roster.ensure(connection, chat_id, chats.get(connection, chat_id).foreground)
+        return self.conversations.ensure(connection, chat_id, chats.get(connection, chat_id).foreground)
 
     def is_working(self, chat_id: int) -> bool:
         """Whether the attached conversation has a turn at work, rather than none or one that waits."""
-        with self.engine.db.read() as connection:
-            conversation = self.roster.find(connection, chat_id, chats.get(connection, chat_id).foreground)
+        with self._db.read() as connection:
+            conversation = self.conversations.find(
+                connection, chat_id, chats.get(connection, chat_id).foreground
+            )
             unfinished = turns.unfinished(connection, conversation.id) if conversation else []
             if unfinished and unfinished[0].state == "queued":
-                return not self.engine.held_because(connection, unfinished[0].conversation_id)
+                return not self._engine.held_because(connection, unfinished[0].conversation_id)
         return any(turn.state == "running" for turn in unfinished)
 
     def say(
@@ -70,7 +78,7 @@ class Chats:
         """Give the id of the turn that will read it, if any. What is refused is refused by a notice in the chat.
 
         `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
-        `conversation_id` is the one that was attached when a message was sent, if it comes late.
+        `conversation_id` is for a message that waited for a download: the one attached when it was sent.
         `quoted` is the text that it replies to.
         """
         request = replace(
@@ -91,8 +99,8 @@ class Chats:
             replied = self._entry(request, reply_to)
             question = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
             if question and question.kind == "question" and question.state == "pending" and not attachments:
-                return self.engine.prompts.answer(connection, question.id, actor, text).turn_id
-            return self._talk.send(request, text)
+                return self._engine.prompts.answer(connection, question.id, actor, text).turn_id
+            return self._messages.send(request, text)
         except StoreUnavailable:
             raise
         except HarnessError as error:
@@ -112,21 +120,21 @@ class Chats:
             case ["ask", number, choice] if number.isascii() and number.isdigit() and len(number) < 18:
                 return self._answer(request, int(number), choice, entry)
             case ["sess", "new"]:
-                self.roster.open_next(request)
+                self.conversations.open_next(request)
             case ["sess", "list"]:
-                self._use_up(request, entry)
-                self.roster.show(request)
+                self._remove_buttons(request, entry)
+                self.conversations.show(request)
             case ["sess", "sw", slot]:
-                self.roster.switch(request, self.roster.at(request, slot))
+                self.conversations.switch(request, self.conversations.at(request, slot))
             case ["sess", "k", slot]:
-                self.roster.ask_to_end(request, self.roster.at(request, slot))
+                self.conversations.ask_to_end(request, self.conversations.at(request, slot))
             case ["sess", "kk", slot]:
-                target = self.roster.at(request, slot)
+                target = self.conversations.at(request, slot)
                 # The slot may hold another conversation by now.
                 if entry and not (entry.buttons and entry.conversation_id == target.id):
                     raise HarnessError(STALE_BUTTON)
-                self._use_up(request, entry)
-                self.roster.end(request, target)
+                self._remove_buttons(request, entry)
+                self.conversations.end(request, target)
             case ["dir", mark] if entry is None or entry.conversation_id == request.conversation.id:
                 self.commands.choose_directory(request, mark)
             case _:
@@ -136,10 +144,10 @@ class Chats:
     def show_again(self, connection: Connection, chat: Chat, actor: Actor) -> None:
         """Show where the attached conversation stands, as on arriving there."""
         request = self._request(connection, chat, actor)
-        self.roster.switch(request, request.conversation)
+        self.conversations.switch(request, request.conversation)
 
     def _answer(self, request: Request, prompt_id: int, choice: str, entry: Entry | None) -> str:
-        connection, asker = request.connection, self.engine.prompts
+        connection, asker = request.connection, self._engine.prompts
         prompt = prompts.find(connection, prompt_id)
         shown = [entry] if entry else chats.entries_of_prompt(connection, prompt_id)
         if not prompt or not any(
@@ -156,7 +164,7 @@ class Chats:
             raise HarnessError(STALE_BUTTON)
         return wording.closing(prompt, request.actor.participant)
 
-    def _use_up(self, request: Request, entry: Entry | None) -> None:
+    def _remove_buttons(self, request: Request, entry: Entry | None) -> None:
         if entry and entry.kind == "notice" and entry.conversation_id:
             self.feed.change(request.connection, entry, buttons=[])
 

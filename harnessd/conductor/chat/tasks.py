@@ -1,12 +1,10 @@
-"""/task and /goal. Each phase is a queued turn and the step to the next is stored with its end, so both resume."""
+"""/task and /goal. Each phase is a turn, whose end queues the next in one transaction, so a restart loses none."""
 
 from collections.abc import Sequence
 
 from harnessd.conductor.chat import verdict
+from harnessd.conductor.chat.messages import ChatOrigin
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.screen import Screen
-from harnessd.conductor.chat.talk import ChatOrigin
-from harnessd.conductor.engine.engine import Engine
 from harnessd.store import Connection, audit, conversations, tasks, turns
 from harnessd.store.history import Attachment
 from harnessd.store.tasks import State, Task
@@ -14,7 +12,7 @@ from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
 _ATTEMPTS = 2
-_PROMPTS = {
+_INSTRUCTIONS = {
     "implement": "Implement this task, then say what you changed.\n\n{text}{feedback}",
     "verify": "Verify that this task has been done, by running its tests or trying it. Fix nothing. "
     f"{verdict.ASK}\n\nThe task:\n{{text}}\n\nWhat was reported:\n{{summary}}",
@@ -28,11 +26,7 @@ _PHASES = {"task": ("implement", "verify", "review"), "goal": ("work", "check")}
 _MARKS = {"completed": "✅", "failed": "⚠️", "escalated": "🙋", "cancelled": "⏹"}
 
 
-class Tasks(ChatOrigin):
-    def __init__(self, engine: Engine, screen: Screen) -> None:
-        super().__init__(engine, screen)
-        engine.origins["task"] = self
-
+class TaskOrigin(ChatOrigin):
     def begin(self, request: Request, kind: str, text: str) -> int:
         """Give the id of the first turn."""
         task = tasks.add(
@@ -52,13 +46,13 @@ class Tasks(ChatOrigin):
                 self.engine.cancel(request.connection, turn, request.actor)
 
     def finished(self, connection: Connection, turn: Turn) -> None:
-        self.screen.ended(connection, turn)
+        self.display.ended(connection, turn)
         assert turn.task_id
         task = tasks.get(connection, turn.task_id)
         phases = _PHASES[task.kind]
         working = task.phase == phases[0]
         passed = working or verdict.passed(turn.answer)
-        # Cheaper than doing the work again, which may be sound.
+        # Ask once more for a missing verdict, rather than redo work that may be sound.
         if turn.state == "done" and passed is None and turn.prompt != verdict.REMINDER:
             self._queue(connection, task, verdict.REMINDER, turn.session_id)
             return
@@ -101,17 +95,17 @@ class Tasks(ChatOrigin):
         attachments: Sequence[Attachment] = (),
     ) -> Turn:
         task = tasks.change(connection, task.id, phase=phase)
-        self.screen.tell(connection, task.conversation_id, f"🛠 {describe(task)}")
-        prompt = _PROMPTS[phase].format(text=task.text, summary=task.summary, feedback=feedback)
+        self.display.tell(connection, task.conversation_id, f"🛠 {describe(task)}")
+        text = _INSTRUCTIONS[phase].format(text=task.text, summary=task.summary, feedback=feedback)
         # Only a goal's work builds on the conversation. Every other phase starts with a fresh context.
         session_id = None if phase == "work" else conversations.new_session_id()
-        return self._queue(connection, task, prompt, session_id, attachments)
+        return self._queue(connection, task, text, session_id, attachments)
 
     def _queue(
         self,
         connection: Connection,
         task: Task,
-        prompt: str,
+        text: str,
         session_id: str | None,
         attachments: Sequence[Attachment] = (),
     ) -> Turn:
@@ -120,7 +114,7 @@ class Tasks(ChatOrigin):
             connection,
             conversation,
             origin="task",
-            prompt=prompt,
+            prompt=text,
             participant=task.participant,
             mode="plan" if task.phase == "review" else conversation.working_mode,
             session_id=session_id or conversation.session_id,
@@ -136,8 +130,8 @@ class Tasks(ChatOrigin):
         news = f"{_MARKS[state]} {describe(task)}" + (f"\n{reason[0].upper()}{reason[1:]}." if reason else "")
         # Kept with the turn, so that it is shown again whenever the turn's answer is.
         turns.change(connection, turn.id, epilogue=news)
-        self.screen.tell(connection, task.conversation_id, news)
-        self.ring_if_away(connection, turn)
+        self.display.tell(connection, task.conversation_id, news)
+        self.notify_if_in_background(connection, turn)
 
 
 def is_review(connection: Connection, turn: Turn) -> bool:

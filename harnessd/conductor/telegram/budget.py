@@ -29,7 +29,7 @@ class ChatBudget:
         self.drained_at = max(self.drained_at, time.time()) + self.interval
 
     def assume_streaming(self) -> None:
-        """The edits of a growing reply are not stored, so a restart supposes that they used all they may."""
+        """After a restart, assume that a growing reply's edits, which are not stored, used up their share."""
         self.drained_at = max(self.drained_at, time.time() + (self._burst - _RESERVE) * self.interval)
 
     def pause(self, seconds: float) -> None:

@@ -9,46 +9,49 @@ from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.budget import OverallBudget
 from harnessd.conductor.telegram.downloads import Downloads
+from harnessd.conductor.telegram.duplicates import MessageIds
 from harnessd.conductor.telegram.inbox import Inbox
 from harnessd.conductor.telegram.mirror import Mirror
 from harnessd.conductor.telegram.polling import Polling
-from harnessd.conductor.telegram.strays import Numbers
-from harnessd.conductor.telegram.updates import Party, Tap, Update
+from harnessd.conductor.telegram.updates import Peer, Tap, Update
 from harnessd.config.chat import Telegram
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import telegram
+from harnessd.store import Database, telegram
 from harnessd.store.telegram import Binding
 from harnessd.waiting import retry, wait_at_most
 
 _ANSWER_SECONDS = 10.0
 _LONGEST_ANSWER = 200
 _NAME_SECONDS = 2.0
-# A message that is cut off on its way would be sent again after the restart.
+# At shutdown, calls get this long to end: a send that is cut off is repeated after the restart.
 _STOP_SECONDS = 5.0
 
 
 class Connector:
-    def __init__(self, settings: Telegram, service: Chats) -> None:
+    def __init__(self, settings: Telegram, db: Database, service: Chats) -> None:
+        self._db = db
         self._settings = settings
         self._service = service
         self._api = BotApi(settings)
         self._overall = OverallBudget(settings.messages_per_second)
-        self._inbox = Inbox(service, settings, self._api.bot_id, self._heard_from, self._answer, self._fetch)
-        self._downloads = Downloads(service, self._api, self._inbox)
+        self._inbox = Inbox(
+            db, service, settings, self._api.bot_id, self._ensure_mirror, self._answer, self._fetch
+        )
+        self._downloads = Downloads(db, service, self._api, self._inbox)
         self._polling = Polling(self._api, self._receive)
-        self._numbers = Numbers()
+        self._ids = MessageIds()
         self._group = asyncio.TaskGroup()
         self._mirrors: dict[int, Mirror] = {}  # by the id of the conductor's chat
         self._mirroring: dict[int, asyncio.Task[None]] = {}
         self._named = asyncio.Event()
         self._fetching: dict[int, asyncio.Task[None]] = {}
-        # Now, so that a user's chat is mirrored from its first entry on, which may come before they write.
-        with service.engine.db.write_blocking() as connection:
+        # Before the event loop runs, so that no prompt reaches a user's chat before that chat is mirrored.
+        with db.write_blocking() as connection:
             self._bindings = [self._inbox.bind(connection, user) for user in set(settings.users)]
             self._bindings += telegram.groups(connection, self._api.bot_id)
         for binding in self._bindings:
-            self._numbers.note(binding.telegram_id, binding.newest_message)
+            self._ids.note(binding.telegram_id, binding.newest_message)
 
     def busy(self) -> bool:
         """Always: nothing would wake a conductor that had stopped polling."""
@@ -65,9 +68,9 @@ class Connector:
         try:
             async with self._group:
                 self._spawn(self._poll())
-                self._spawn(self._introduce())
+                self._spawn(self._register_commands())
                 for binding in self._bindings:
-                    self._heard_from(binding)
+                    self._ensure_mirror(binding)
                     self._fetch(binding)
         finally:
             await self._finish_calls()
@@ -80,31 +83,31 @@ class Connector:
         await wait_at_most(self._named, _NAME_SECONDS)
         await self._polling.run()
 
-    def _receive(self, update: Update) -> None:
+    async def _receive(self, update: Update) -> None:
         if update.message:
-            self._numbers.note(update.message.chat.id, update.message.message_id)
-        self._inbox.receive(update)
+            self._ids.note(update.message.chat.id, update.message.message_id)
+        await self._inbox.receive(update)
 
     def _changed(self, chat_id: int, stored: bool) -> None:
         if mirror := self._mirrors.get(chat_id):
             mirror.wake(stored=stored)
 
-    def _heard_from(self, binding: Binding) -> None:
+    def _ensure_mirror(self, binding: Binding) -> None:
         mirror = self._mirrors.get(binding.chat_id)
-        if mirror and mirror.courier.chat_id != binding.telegram_id:
+        if mirror and mirror.sender.chat_id != binding.telegram_id:
             self._mirroring[binding.chat_id].cancel()
             mirror = None
         if mirror is None:
             per_second = self._settings.messages_per_second
-            mirror = Mirror(self._service, self._api, binding, self._overall, per_second, self._numbers)
+            mirror = Mirror(self._db, self._service, self._api, binding, self._overall, per_second, self._ids)
             self._mirrors[binding.chat_id] = mirror
             self._mirroring[binding.chat_id] = self._spawn(mirror.run())
-        mirror.courier.reopen(binding.topic)
+        mirror.sender.reopen(binding.topic)
         mirror.wake()
 
     def _fetch(self, binding: Binding) -> None:
         if binding.chat_id not in self._fetching or self._fetching[binding.chat_id].done():
-            self._fetching[binding.chat_id] = self._spawn(self._downloads.work_off(binding))
+            self._fetching[binding.chat_id] = self._spawn(self._downloads.run(binding))
 
     def _answer(self, tap: Tap, text: str) -> None:
         async def answer() -> None:
@@ -117,12 +120,12 @@ class Connector:
 
         self._spawn(answer())
 
-    async def _introduce(self) -> None:
+    async def _register_commands(self) -> None:
         offered = self._service.commands.offered()
         commands = [{"command": each.name, "description": each.description} for each in offered]
 
         async def introduce() -> None:
-            self._inbox.username = (await self._api.call("getMe", Party)).username
+            self._inbox.username = (await self._api.call("getMe", Peer)).username
             self._named.set()
             await self._api.call("setMyCommands", bool, commands=commands)
 
@@ -138,5 +141,5 @@ class Connector:
                 call.cancel()
         with suppress(StoreUnavailable):
             for mirror in self._mirrors.values():
-                mirror.save()
+                await mirror.save()
         await self._api.aclose()

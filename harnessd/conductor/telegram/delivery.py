@@ -15,12 +15,12 @@ _MOST_FINAL_EDITS = 3
 # An edit makes no sound, so text that follows a longer wait comes as a new message.
 _ATTENTION_SECONDS = 10
 # A growing reply is rendered anew at most this often, and for at most this share of the time.
-_LOOK_SECONDS = 0.1
+_RENDER_SECONDS = 0.1
 _RENDERING_SHARE = 0.1
 
 
 @dataclass
-class Tries:
+class CallState:
     """How the calls about one message are going."""
 
     in_flight: bool = False
@@ -33,23 +33,23 @@ class Tries:
 
 
 @dataclass(eq=False)
-class Message:
+class SentMessage:
     posted: Posted
-    tries: Tries
+    state: CallState
     # A call about it went unanswered, or the conductor died while it grew. That call may still land.
-    unsure: bool = False
+    unconfirmed: bool = False
 
 
 @dataclass(frozen=True)
 class Step:
     kind: Literal["send", "edit", "delete"]
     delivery: "Delivery"
-    tries: Tries
+    state: CallState
     number: int = 0  # of the page
-    message: Message | None = None
+    message: SentMessage | None = None
     page: Page | None = None
     draft: bool = False  # the page is of a growing reply
-    holds_the_rest: bool = False  # later entries wait for it, to keep the chat in order
+    blocks_later: bool = False  # later entries wait for it, to keep the chat in order
 
     @property
     def optional(self) -> bool:
@@ -60,22 +60,24 @@ class Step:
 class Delivery:
     def __init__(self, entry: Entry, posted: list[Posted]) -> None:
         self.entry = entry
-        self.messages = [Message(each, Tries(), unsure=each.draft or each.page is None) for each in posted]
+        self.messages = [
+            SentMessage(each, CallState(), unconfirmed=each.draft or each.page is None) for each in posted
+        ]
         self._begun_at = time.monotonic()
-        self.sending = Tries()
+        self.sending = CallState()
         self.refusals = 0
-        # Once later entries no longer wait for it: how many messages the chat had taken by then.
-        self.passed_over_at: int | None = None
+        # Set when later entries stop waiting for this one, to the number of messages sent by then.
+        self.skipped_at: int | None = None
         self.shown_at = 0.0  # when the last call for it began
         self.shown_activity = ""
-        self.next_look_at = 0.0
+        self.next_render_at = 0.0
         self.unsaved: list[Posted] = []
         self._view: Entry | None = None
         self._pages: list[Page] = []
-        # Nobody knows what a draft of an earlier run shows.
-        self._discard_from(self._first_untrusted())
+        # Edits of a growing reply are not stored, so one left by an earlier run is sent anew.
+        self._discard_from(self._first_page_to_resend())
 
-    def look(self, view: Entry) -> None:
+    def render(self, view: Entry) -> None:
         """Take this as what is to be shown."""
         if view != self._view:
             began = time.monotonic()
@@ -83,11 +85,11 @@ class Delivery:
             if has_first_text and began > self._begun_at + _ATTENTION_SECONDS:
                 self._discard_from(0)
             self._view, self._pages = view, pages_of(view)
-            self.next_look_at = began + max(_LOOK_SECONDS, (time.monotonic() - began) / _RENDERING_SHARE)
+            self.next_render_at = began + max(_RENDER_SECONDS, (time.monotonic() - began) / _RENDERING_SHARE)
 
     @property
     def is_behind(self) -> bool:
-        """Whether the last look was at an earlier revision."""
+        """Whether the entry has changed since it was rendered."""
         return self._view is None or self._view.revision != self.entry.revision
 
     @property
@@ -97,11 +99,11 @@ class Delivery:
     def steps(self) -> Iterator[Step]:
         """In the order in which to take them. None is left once the entry is shown as it should be."""
         live = self.entry.state == "live"
-        self._discard_from(len(self._pages) if live else min(len(self._pages), self._first_untrusted()))
+        self._discard_from(len(self._pages) if live else min(len(self._pages), self._first_page_to_resend()))
         kept = {message.posted.page: message for message in self.messages}
         for message in self.messages:
             if message.posted.page is None:
-                yield Step("delete", self, message.tries, message=message)
+                yield Step("delete", self, message.state, message=message)
         for number, page in enumerate(self._pages):
             if (shown := kept.get(number)) is None:
                 yield Step(
@@ -112,22 +114,22 @@ class Delivery:
                     None,
                     page,
                     live,
-                    holds_the_rest=self.passed_over_at is None,
+                    blocks_later=self.skipped_at is None,
                 )
                 return
-            if shown.tries.in_flight or shown.posted.digest != page.digest:
+            if shown.state.in_flight or shown.posted.digest != page.digest:
                 finishing = shown.posted.draft and not live
-                yield Step("edit", self, shown.tries, number, shown, page, live, holds_the_rest=finishing)
+                yield Step("edit", self, shown.state, number, shown, page, live, blocks_later=finishing)
             elif shown.posted.draft and not live:
                 shown.posted.draft = False
                 self.unsaved.append(shown.posted)
 
-    def _first_untrusted(self) -> int:
+    def _first_page_to_resend(self) -> int:
         """A late edit could overwrite the final text, so from this page on the reply gets new messages."""
         untrusted = (
             message.posted.page
             for message in self.messages
-            if message.posted.draft and (message.unsure or message.tries.failures >= _MOST_FINAL_EDITS)
+            if message.posted.draft and (message.unconfirmed or message.state.failures >= _MOST_FINAL_EDITS)
         )
         return min((page for page in untrusted if page is not None), default=sys.maxsize)
 
@@ -135,5 +137,5 @@ class Delivery:
         for message in self.messages:
             if message.posted.page is not None and message.posted.page >= first:
                 message.posted.page = None
-                message.tries.failures, message.tries.not_before = 0, 0.0
+                message.state.failures, message.state.not_before = 0, 0.0
                 self.unsaved.append(message.posted)

@@ -1,6 +1,6 @@
 """Fetches the files that people send, and joins what their app sent in parts.
 
-Only that chat's later messages wait meanwhile, and no tap does.
+Later messages of that chat wait their turn. Taps, and other chats, do not.
 """
 
 import asyncio
@@ -11,10 +11,10 @@ import msgspec
 from harnessd.conductor.chat.service import MAX_ATTACHED_BYTES, Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.inbox import Inbox
-from harnessd.conductor.telegram.updates import File, Message
+from harnessd.conductor.telegram.updates import File, Incoming
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import telegram
+from harnessd.store import Database, telegram
 from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding, Held
 from harnessd.text import one_line
@@ -28,13 +28,13 @@ _RETRY_SECONDS = 2.0
 
 
 class Downloads:
-    def __init__(self, service: Chats, api: BotApi, inbox: Inbox) -> None:
+    def __init__(self, db: Database, service: Chats, api: BotApi, inbox: Inbox) -> None:
         self._feed = service.feed
-        self._db = service.engine.db
+        self._db = db
         self._api = api
         self._inbox = inbox
 
-    async def work_off(self, binding: Binding) -> None:
+    async def run(self, binding: Binding) -> None:
         """Pass on the chat's held messages in order, until there are none."""
         while True:
             try:
@@ -54,7 +54,7 @@ class Downloads:
             batch = held[:1] + [later for _, later in takewhile(_belong_together, pairwise(held))]
             if len(batch) == known or len(batch) < len(held):
                 return batch
-            if not ((last := _message(batch[-1])).media_group_id or last.may_go_on):
+            if not ((last := _message(batch[-1])).media_group_id or last.may_continue):
                 return batch
             known = len(batch)
             await asyncio.sleep(_NEXT_PART_SECONDS)
@@ -64,7 +64,7 @@ class Downloads:
         words = "\n".join(filter(None, (message.words for message in messages)))
         try:
             files = [await self._fetch(message.file) for message in messages if message.file]
-            with self._db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 telegram.release(connection, batch)
                 self._inbox.say(connection, binding, messages[0], words, files, batch[0].conversation_id)
         except StoreUnavailable:
@@ -73,7 +73,7 @@ class Downloads:
             if not isinstance(error, TelegramError):
                 log.exception("a message from Telegram was set aside", chat=binding.telegram_id)
             cause = error.message if isinstance(error, TelegramError) else "it could not be read"
-            with self._db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 telegram.release(connection, batch)
                 self._feed.notice(connection, binding.chat_id, f"⚠️ Your message was not taken: {cause}.")
 
@@ -92,14 +92,14 @@ def _belong_together(pair: tuple[Held, Held]) -> bool:
     earlier, later = map(_message, pair)
     if earlier.media_group_id:
         return earlier.media_group_id == later.media_group_id
-    same_talk = earlier.sender == later.sender and pair[0].conversation_id == pair[1].conversation_id
+    same_writer = earlier.sender == later.sender and pair[0].conversation_id == pair[1].conversation_id
     return (
-        earlier.may_go_on
-        and same_talk
+        earlier.may_continue
+        and same_writer
         and bool(later.text)
         and later.date - earlier.date <= _MOST_SECONDS_APART
     )
 
 
-def _message(held: Held) -> Message:
-    return msgspec.json.decode(held.message, type=Message)
+def _message(held: Held) -> Incoming:
+    return msgspec.json.decode(held.message, type=Incoming)

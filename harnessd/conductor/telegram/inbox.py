@@ -7,20 +7,21 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from harnessd.conductor.chat.commands import is_immediate
-from harnessd.conductor.chat.service import STALE_BUTTON, Chats, own_chat, sentence
+from harnessd.conductor.chat.service import STALE_BUTTON, Chats, sentence
 from harnessd.conductor.engine.participants import HARNESS, Actor
+from harnessd.conductor.telegram.names import chat_key, participant
 from harnessd.conductor.telegram.pages import pages_of
-from harnessd.conductor.telegram.updates import Message, Tap, Update
+from harnessd.conductor.telegram.updates import Incoming, Tap, Update
 from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, after_commit, audit, chats, telegram
+from harnessd.store import Connection, Database, after_commit, audit, chats, telegram
 from harnessd.store.chats import Chat
 from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding
 
 _ADDRESSED = re.compile(r"/\w+@(\w+)")
-# These mean the same on any message, also on one that has been pruned from the history.
+# Buttons that work without their entry, which may have been pruned.
 _NAVIGATION = re.compile(r"sess:(new|list|sw:\d|k:\d)")
 _RECENT_ENTRIES = 50
 _STRANGERS_A_MINUTE = 30
@@ -30,6 +31,7 @@ _EDIT_NOT_READ = "✏️ I have that message as you first sent it. Send the chan
 class Inbox:
     def __init__(
         self,
+        db: Database,
         service: Chats,
         settings: Telegram,
         bot_id: int,
@@ -37,9 +39,9 @@ class Inbox:
         on_tap: Callable[[Tap, str], None],
         on_held: Callable[[Binding], None],
     ) -> None:
-        """Once it is stored, `on_chat` hears who acted, `on_tap` what to answer, and `on_held` of a file."""
+        """The callbacks run after the commit: for a chat where someone acted, a tap to answer, a held message."""
         self._service = service
-        self._db = service.engine.db
+        self._db = db
         self._users = frozenset(settings.users)
         self._bot_id = bot_id
         self._on_chat, self._on_tap, self._on_held = on_chat, on_tap, on_held
@@ -49,33 +51,35 @@ class Inbox:
     def bind(self, connection: Connection, telegram_id: int) -> Binding:
         if found := telegram.binding(connection, self._bot_id, telegram_id):
             return found
-        chat = chats.ensure(connection, _chat_key(telegram_id))
+        chat = chats.ensure(connection, chat_key(telegram_id))
         return telegram.bind(connection, self._bot_id, telegram_id, chat)
 
-    def receive(self, update: Update) -> None:
+    async def receive(self, update: Update) -> None:
         if update.my_chat_member:
             self._retry(update.my_chat_member.chat.id)
         if update.edited_message:
-            self._receive_edit(update, update.edited_message)
+            await self._receive_edit(update, update.edited_message)
         if (message := update.message) and (message.migrate_from_chat_id or message.migrate_to_chat_id):
             here = message.chat.id
-            self._follow_upgrade(message.migrate_from_chat_id or here, message.migrate_to_chat_id or here)
+            await self._follow_upgrade(
+                message.migrate_from_chat_id or here, message.migrate_to_chat_id or here
+            )
             return
         act = update.message or update.callback_query
         if act is None or act.sender is None:
             return
         if act.sender.id not in self._users:
-            self._refuse(act, act.sender.id)
+            await self._refuse(act, act.sender.id)
         elif isinstance(act, Tap):
-            self._receive_tap(update, act)
+            await self._receive_tap(update, act)
         elif (act.words or act.file or act.is_unreadable) and not self._is_for_another_bot(act):
-            self._receive_message(update, act)
+            await self._receive_message(update, act)
 
     def say(
         self,
         connection: Connection,
         binding: Binding,
-        message: Message,
+        message: Incoming,
         words: str,
         files: Sequence[Attachment] = (),
         conversation_id: int | None = None,
@@ -94,28 +98,28 @@ class Inbox:
         if binding and (telegram_id < 0 or telegram_id in self._users):
             self._on_chat(binding)
 
-    def _receive_edit(self, update: Update, message: Message) -> None:
-        """The agent may have acted on the first wording, so the person must not think that it was changed."""
+    async def _receive_edit(self, update: Update, message: Incoming) -> None:
+        """Tell the person that edits are ignored: the agent may already have acted on the first wording."""
         if not (message.sender and message.sender.id in self._users and message.edit_date and message.words):
             return
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             binding = telegram.binding(connection, self._bot_id, message.chat.id)
             if binding and telegram.is_first_delivery(connection, self._bot_id, update.key):
                 self._service.feed.notice(connection, binding.chat_id, _EDIT_NOT_READ)
 
-    def _follow_upgrade(self, old_id: int, new_id: int) -> None:
+    async def _follow_upgrade(self, old_id: int, new_id: int) -> None:
         """A group that becomes a supergroup gets a new id, and its old messages are out of the bot's reach."""
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             old = telegram.binding(connection, self._bot_id, old_id)
-            if old is None or chats.by_key(connection, _chat_key(new_id)):
+            if old is None or chats.by_key(connection, chat_key(new_id)):
                 return
             binding = telegram.move(connection, old, new_id)
-            chat = chats.rename(connection, binding.chat_id, _chat_key(new_id))
+            chat = chats.rename(connection, binding.chat_id, chat_key(new_id))
             after_commit(connection, lambda: self._on_chat(binding))
             self._service.show_again(connection, chat, HARNESS)
 
-    def _receive_message(self, update: Update, message: Message) -> None:
-        with self._db.write_blocking() as connection:
+    async def _receive_message(self, update: Update, message: Incoming) -> None:
+        async with self._db.write() as connection:
             if not telegram.is_first_delivery(connection, self._bot_id, update.key):
                 return
             binding = self.bind(connection, message.chat.id)
@@ -126,7 +130,7 @@ class Inbox:
                 self._service.feed.notice(connection, binding.chat_id, "I can read text, photos and files.")
             elif (
                 message.file
-                or message.may_go_on
+                or message.may_continue
                 or (telegram.held(connection, binding) and not is_immediate(words))
             ):
                 # It is for the conversation that is attached now, whichever is by the time the file is here.
@@ -136,17 +140,17 @@ class Inbox:
             else:
                 self.say(connection, binding, message, words)
 
-    def _receive_tap(self, update: Update, tap: Tap) -> None:
+    async def _receive_tap(self, update: Update, tap: Tap) -> None:
         try:
-            with self._db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 if not telegram.is_first_delivery(connection, self._bot_id, update.key):
                     return
                 answer = self._press(connection, tap)
         except StoreUnavailable:
             raise
         except HarnessError as error:
-            # What the tap did before it was refused is undone. That it came is not.
-            with self._db.write_blocking() as connection:
+            # The rollback also undid the record of this update, so make it again.
+            async with self._db.write() as connection:
                 telegram.is_first_delivery(connection, self._bot_id, update.key)
             answer = sentence(error)
         self._on_tap(tap, answer)
@@ -166,18 +170,18 @@ class Inbox:
     def _enter(self, connection: Connection, binding: Binding, actor: Actor) -> Chat:
         return self._service.join(connection, chats.get(connection, binding.chat_id).key, actor.participant)
 
-    def _is_for_another_bot(self, message: Message) -> bool:
+    def _is_for_another_bot(self, message: Incoming) -> bool:
         addressed = _ADDRESSED.match(message.words) if message.chat.id < 0 else None
         return bool(addressed and self.username and addressed[1].lower() != self.username.lower())
 
-    def _refuse(self, act: Message | Tap, user: int) -> None:
+    async def _refuse(self, act: Incoming | Tap, user: int) -> None:
         """Anyone can write to a bot, so strangers get no message, and only so much of the log."""
         minute = int(time.monotonic() // 60)
         self._strangers = self._strangers + 1 if minute == self._minute else 1
         self._minute = minute
         if self._strangers > _STRANGERS_A_MINUTE:
             return
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             what = "tap" if isinstance(act, Tap) else "message"
             audit.record(connection, "telegram.refused", participant=participant(user), what=what)
         log.info("Telegram: not in [telegram] users, so not served", user=user)
@@ -185,16 +189,8 @@ class Inbox:
             self._on_tap(act, "You are not among this bot's users.")
 
 
-def participant(user_id: int) -> str:
-    return f"telegram:{user_id}"
-
-
-def _chat_key(telegram_id: int) -> str:
-    return own_chat(participant(telegram_id)) if telegram_id > 0 else f"telegram:{telegram_id}"
-
-
-def _recognise(connection: Connection, binding: Binding, message: Message, data: str) -> int:
-    """The entry of a message whose id never came back from Telegram: it has the same words, and that button."""
+def _recognise(connection: Connection, binding: Binding, message: Incoming, data: str) -> int:
+    """Find the entry by its text and button, for a message whose id was lost with Telegram's answer."""
     for entry in reversed(chats.latest_entries(connection, binding.chat_id, _RECENT_ENTRIES)):
         has_button = any(button.data == data for row in entry.buttons for button in row)
         if has_button and pages_of(entry)[-1].body.text.split() == message.text.split():

@@ -14,19 +14,19 @@ from contextlib import asynccontextmanager
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.telegram.api import BotApi
 from harnessd.conductor.telegram.budget import ChatBudget, OverallBudget
-from harnessd.conductor.telegram.courier import Courier
 from harnessd.conductor.telegram.delivery import Delivery, Step
+from harnessd.conductor.telegram.duplicates import Duplicates, MessageIds
 from harnessd.conductor.telegram.pages import pages_of
-from harnessd.conductor.telegram.strays import Numbers, Strays
+from harnessd.conductor.telegram.sender import Sender
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, audit, chats, prompts, telegram
+from harnessd.store import Connection, Database, audit, chats, prompts, telegram
 from harnessd.store.chats import Entry
 from harnessd.store.telegram import Binding, Posted
 from harnessd.waiting import wait_at_most
 
 # A slow edit or deletion goes on in the background after this long.
-_PATIENCE_SECONDS = 0.5
+_SLOW_CALL_SECONDS = 0.5
 _RETRY_SECONDS = 2.0
 _MOST_REFUSALS = 5
 _OLD_PROMPT_SECONDS = 600
@@ -37,25 +37,26 @@ _REFUSED = "⚠️ Telegram refused a message. If it does not follow, harnessctl
 class Mirror:
     def __init__(
         self,
+        db: Database,
         service: Chats,
         api: BotApi,
         binding: Binding,
         overall: OverallBudget,
         per_second: float,
-        numbers: Numbers,
+        ids: MessageIds,
     ) -> None:
         self._service = service
-        self._db = service.engine.db
+        self._db = db
         self._binding = binding
         self._overall = overall
         self._budget = ChatBudget(binding.telegram_id, per_second, binding.drained_at)
-        self._strays = Strays(api, binding.telegram_id, numbers)
-        self.courier = Courier(api, binding.telegram_id, self._budget, self._strays)
+        self._duplicates = Duplicates(api, binding.telegram_id, ids)
+        self.sender = Sender(api, binding.telegram_id, self._budget, self._duplicates)
         self.calls: set[asyncio.Task[None]] = set()
         self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
         self._read_revision = binding.revision
         self._saved_drained_at = binding.drained_at
-        self._started_at, self._newest_at_start = time.time(), numbers.newest(binding.telegram_id)
+        self._started_at, self._newest_at_start = time.time(), ids.newest(binding.telegram_id)
         self._stale = True
         self._typing_at = math.inf
         self._woken = asyncio.Event()
@@ -66,7 +67,7 @@ class Mirror:
         self._woken.set()
 
     def status(self) -> str:
-        problem = self.courier.problem
+        problem = self.sender.problem
         return f"Telegram chat {self._binding.telegram_id}: {problem}" if problem and self._deliveries else ""
 
     async def run(self) -> None:
@@ -81,50 +82,50 @@ class Mirror:
             if seconds > 0:
                 await wait_at_most(self._woken, None if seconds == math.inf else seconds)
 
-    def save(self) -> None:
+    async def save(self) -> None:
         """Record what Telegram has done, before it is asked to do more."""
-        changed = [delivery for delivery in self._deliveries.values() if delivery.unsaved]
-        flooded = self.courier.wait() > 0 and self._budget.drained_at != self._saved_drained_at
-        if not (changed or self.courier.deleted or flooded):
+        flooded = self.sender.wait() > 0 and self._budget.drained_at != self._saved_drained_at
+        if not (flooded or self.sender.deleted or any(each.unsaved for each in self._deliveries.values())):
             return
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
+            changed = [delivery for delivery in self._deliveries.values() if delivery.unsaved]
             for delivery in changed:
                 telegram.save_posted(connection, self._binding, delivery.unsaved)
-            telegram.forget_posted(connection, self._binding, self.courier.deleted)
+            telegram.forget_posted(connection, self._binding, self.sender.deleted)
             self._save_progress(connection)
         for delivery in changed:
             delivery.unsaved.clear()
-        self.courier.deleted.clear()
+        self.sender.deleted.clear()
 
     def _save_progress(self, connection: Connection) -> None:
         unsettled = (delivery.entry.revision - 1 for delivery in self._deliveries.values())
         revision = min(unsettled, default=self._read_revision)
         telegram.save_progress(
-            connection, self._binding, revision, self._budget.drained_at, self._strays.newest
+            connection, self._binding, revision, self._budget.drained_at, self._duplicates.newest
         )
         self._saved_drained_at = self._budget.drained_at
 
     async def _advance(self) -> float:
         """Make the next call if it is due. Gives the seconds until another pass is worth making."""
-        step, seconds = self._choose()
-        self.save()
-        if self._strays.suspects:
-            self._launch(asyncio.create_task(self._strays.sweep(self._within_budget)))
+        step, seconds = await self._choose()
+        await self.save()
+        if self._duplicates.candidates:
+            self._launch(asyncio.create_task(self._duplicates.remove(self._within_budget)))
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":
             had_to_wait = self._overall.is_spent
             await self._overall.take()
-            if had_to_wait and (step := self._choose_holding_permit()) is None:
+            if had_to_wait and (step := await self._choose_holding_permit()) is None:
                 return 0
         call = self._begin(step)
         if not step.optional:
-            await asyncio.wait([call], timeout=None if step.kind == "send" else _PATIENCE_SECONDS)
+            await asyncio.wait([call], timeout=None if step.kind == "send" else _SLOW_CALL_SECONDS)
         return 0
 
     @asynccontextmanager
     async def _within_budget(self) -> AsyncIterator[None]:
-        while (seconds := max(self.courier.wait(), self._budget.wait(optional=True))) > 0:  # noqa: ASYNC110
+        while (seconds := max(self.sender.wait(), self._budget.wait(optional=True))) > 0:  # noqa: ASYNC110
             await asyncio.sleep(seconds)
         self._budget.spend()
         await self._overall.take()
@@ -133,71 +134,73 @@ class Mirror:
         finally:
             self._overall.give_back_later()
 
-    def _choose_holding_permit(self) -> Step | None:
-        """What was to be sent may be out of date after the wait."""
+    async def _choose_holding_permit(self) -> Step | None:
+        """Choose again after waiting for a permit, and give the permit back if nothing needs it now."""
         step = None
         try:
-            step = self._choose()[0]
+            step = (await self._choose())[0]
             step = step if step and step.kind != "delete" else None
             return step
         finally:
             if step is None:
                 self._overall.give_back()
 
-    def _choose(self) -> tuple[Step | None, float]:
-        self.save()
+    async def _choose(self) -> tuple[Step | None, float]:
+        await self.save()
         self._read()
-        if (soonest := self.courier.wait()) > 0:
+        if (soonest := self.sender.wait()) > 0:
             return None, soonest
         soonest = math.inf
         for delivery in sorted(self._deliveries.values(), key=lambda delivery: delivery.entry.id):
-            rest = self._look(delivery)
+            rest = self._render(delivery)
             steps = list(delivery.steps())
             for step in steps:
                 wait = max(self._wait_for(step), rest if step.optional else 0)
                 if wait <= 0:
                     return step, 0
                 soonest = min(soonest, wait)
-                if step.holds_the_rest:
+                if step.blocks_later:
                     return None, soonest
             soonest = min(soonest, rest or math.inf)
             if not steps and delivery.entry.state != "live":
-                self.save()
-                del self._deliveries[delivery.entry.id]
+                await self.save()
+                self._deliveries.pop(delivery.entry.id, None)
         return None, soonest
 
-    def _look(self, delivery: Delivery) -> float:
-        """Render the entry as it is now. A growing reply is left, for the seconds given, until it may be edited."""
+    def _render(self, delivery: Delivery) -> float:
+        """Render the entry, unless it is a growing reply that may not be edited yet. Gives the seconds until it may."""
         feed, entry = self._service.feed, delivery.entry
         rest = (
-            self._rest(delivery, feed.activity(entry))
+            self._until_render(delivery, feed.activity(entry))
             if entry.state == "live" and not delivery.is_behind
             else 0
         )
         if rest <= 0:
-            delivery.look(feed.view(entry))
+            delivery.render(feed.view(entry))
         return max(rest, 0)
 
-    def _rest(self, delivery: Delivery, activity: str) -> float:
+    def _until_render(self, delivery: Delivery, activity: str) -> float:
         now = time.monotonic()
-        rest = delivery.next_look_at - now if activity == delivery.activity else 0
+        rest = delivery.next_render_at - now if activity == delivery.activity else 0
         if not delivery.messages:
             return rest
-        # A tool that begins, or the first text after one, is shown without waiting for the next beat.
-        beat = delivery.shown_at + self._budget.interval - now if activity == delivery.shown_activity else 0
-        rest = max(rest, beat, self._budget.wait(optional=True))
+        # A tool that begins, or the first text after one, is shown without waiting out the interval.
+        interval = (
+            delivery.shown_at + self._budget.interval - now if activity == delivery.shown_activity else 0
+        )
+        rest = max(rest, interval, self._budget.wait(optional=True))
         # At random, so that no chat is always the last to ask.
         return rest if rest > 0 or self._overall.has_spare else random.uniform(0.2, 1)
 
     def _wait_for(self, step: Step) -> float:
-        if step.tries.in_flight:
+        if step.state.in_flight:
             return math.inf
-        wait = step.tries.not_before - time.monotonic()
+        wait = step.state.not_before - time.monotonic()
         return wait if step.kind == "delete" else max(wait, self._budget.wait(optional=step.optional))
 
     def _begin(self, step: Step) -> asyncio.Task[None]:
         call = self._launch(asyncio.create_task(self._take(step)))
-        step.tries.in_flight = True
+        step.state.in_flight = True
         if step.kind != "delete":
             self._budget.spend()
             call.add_done_callback(self._overall.give_back_later)
@@ -211,29 +214,29 @@ class Mirror:
 
     async def _take(self, step: Step) -> None:
         try:
-            await self.courier.take(step)
+            await self.sender.take(step)
             entry = step.delivery.entry
             if step.delivery.refusals >= _MOST_REFUSALS and entry.state == "final" and entry.text != _REFUSED:
-                self._pass_over(step.delivery)
+                await self._skip(step.delivery)
         except Exception:
             log.exception("a call to Telegram crashed", chat=self._binding.telegram_id)
-            step.tries.failed()
+            step.state.failed()
         finally:
-            step.tries.in_flight = False
+            step.state.in_flight = False
             self.wake()
 
-    def _pass_over(self, delivery: Delivery) -> None:
-        """A message that Telegram keeps refusing must not hold up the rest. It is given up if those get through."""
-        if delivery.passed_over_at is None:
-            with self._db.write_blocking() as connection:
+    async def _skip(self, delivery: Delivery) -> None:
+        """Let later entries pass one that Telegram keeps refusing. If they get through, drop it."""
+        if delivery.skipped_at is None:
+            async with self._db.write() as connection:
                 if all(each.entry.text != _REFUSED for each in self._deliveries.values()):
                     self._service.feed.notice(connection, delivery.entry.chat_id, _REFUSED)
-            delivery.passed_over_at = self.courier.sent
-        elif self.courier.sent > delivery.passed_over_at:
+            delivery.skipped_at = self.sender.sent
+        elif self.sender.sent > delivery.skipped_at:
             del self._deliveries[delivery.entry.id]
-            with self._db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 audit.record(
-                    connection, "telegram.dropped", entry=delivery.entry.id, reason=self.courier.problem
+                    connection, "telegram.dropped", entry=delivery.entry.id, reason=self.sender.problem
                 )
                 self._save_progress(connection)
 
@@ -246,12 +249,12 @@ class Mirror:
                 if entry.id in self._deliveries:
                     self._deliveries[entry.id].entry = entry
                 elif entry.kind != "user":
-                    self._take_on(connection, entry)
+                    self._add_delivery(connection, entry)
         self._read_revision = max([self._read_revision, *(entry.revision for entry in changed)])
         self._stale = False
         self._typing_at = time.monotonic() + _TYPING_AFTER_SECONDS
 
-    def _take_on(self, connection: Connection, entry: Entry) -> None:
+    def _add_delivery(self, connection: Connection, entry: Entry) -> None:
         posted = telegram.posted_for(connection, self._binding, entry.id)
         if entry.prompt_id and not posted and entry.time < time.time() - _OLD_PROMPT_SECONDS:
             # Someone who has not started the bot, or has blocked it, is spared the prompts they missed.
@@ -261,23 +264,23 @@ class Mirror:
         if any(each.draft for each in posted):
             self._budget.assume_streaming()
         if entry.time < self._started_at:
-            self._doubt_unrecorded(entry, posted)
+            self._expect_duplicates(entry, posted)
         self._deliveries[entry.id] = Delivery(entry, posted)
 
-    def _doubt_unrecorded(self, entry: Entry, posted: list[Posted]) -> None:
+    def _expect_duplicates(self, entry: Entry, posted: list[Posted]) -> None:
         """The last run may have ended between sending a message and recording it."""
         pages = pages_of(entry)
         if entry.state == "live" or len([each for each in posted if each.page is not None]) < len(pages):
-            self._strays.doubt(self._newest_at_start, (page.body.text for page in pages))
+            self._duplicates.expect(self._newest_at_start, (page.body.text for page in pages))
 
     def _show_typing(self) -> float:
         """While the model has not begun to answer. Gives the seconds until that is to be looked at again."""
-        if self._deliveries or self.courier.wait() > 0:
+        if self._deliveries or self.sender.wait() > 0:
             return math.inf
         if self._typing_at <= time.monotonic():
             self._typing_at = math.inf
             if self._service.is_working(self._binding.chat_id):
                 self._typing_at = time.monotonic() + _TYPING_EVERY_SECONDS
                 if self._overall.has_spare:
-                    self._launch(asyncio.create_task(self.courier.show_typing()))
+                    self._launch(asyncio.create_task(self.sender.show_typing()))
         return self._typing_at - time.monotonic()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -19,7 +19,7 @@ _SHORTEST_EMPTY_POLL_SECONDS = 0.2
 
 
 class Polling:
-    def __init__(self, api: BotApi, receive: Callable[[Update], None]) -> None:
+    def __init__(self, api: BotApi, receive: Callable[[Update], Awaitable[None]]) -> None:
         """`receive` stores an update before it returns. Only the next poll confirms it."""
         self._api = api
         self._receive = receive
@@ -53,19 +53,19 @@ class Polling:
             timeout=1 if self.problem else _POLL_SECONDS,
             allowed_updates=WANTED,
         )
-        # All before are confirmed now. An offset kept beyond that would lose updates if their ids began anew.
+        # That call confirmed the offset. Sending it again would lose updates if Telegram restarted its ids.
         self._offset = None
         for raw in batch:
-            self._take(raw)
+            await self._take(raw)
             await asyncio.sleep(0)
         if self._offset is None:
             await asyncio.sleep(began + _SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
 
-    def _take(self, raw: msgspec.Raw) -> None:
+    async def _take(self, raw: msgspec.Raw) -> None:
         number = None
         try:
             number = msgspec.json.decode(raw, type=Numbered).update_id
-            self._receive(msgspec.json.decode(raw, type=Update))
+            await self._receive(msgspec.json.decode(raw, type=Update))
         except StoreUnavailable:
             raise
         except Exception:

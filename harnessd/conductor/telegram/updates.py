@@ -21,7 +21,7 @@ _UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "check
 _CUT_CHARACTERS = 3800
 
 
-class Party(msgspec.Struct):
+class Peer(msgspec.Struct):
     """A user or a chat."""
 
     id: int
@@ -43,11 +43,11 @@ class Quoted(msgspec.Struct):
     caption: str = ""
 
 
-class Message(msgspec.Struct):
+class Incoming(msgspec.Struct):
     message_id: int
-    chat: Party
+    chat: Peer
     date: int = 0
-    sender: Party | None = field(name="from", default=None)
+    sender: Peer | None = field(name="from", default=None)
     text: str = ""
     caption: str = ""
     entities: list[Entity] = []
@@ -92,7 +92,7 @@ class Message(msgspec.Struct):
         return self.message_thread_id if self.is_topic_message else None
 
     @property
-    def may_go_on(self) -> bool:
+    def may_continue(self) -> bool:
         """Whether the next message may be the rest of this one."""
         return len(self.text) >= _CUT_CHARACTERS
 
@@ -114,15 +114,15 @@ class Message(msgspec.Struct):
 
 class Tap(msgspec.Struct):
     id: str
-    sender: Party = field(name="from")
-    message: Message | None = None
+    sender: Peer = field(name="from")
+    message: Incoming | None = None
     data: str = ""
 
 
 class Membership(msgspec.Struct):
     """The bot was blocked or unblocked, added or removed."""
 
-    chat: Party
+    chat: Peer
 
 
 class Numbered(msgspec.Struct):
@@ -130,8 +130,8 @@ class Numbered(msgspec.Struct):
 
 
 class Update(Numbered):
-    message: Message | None = None
-    edited_message: Message | None = None
+    message: Incoming | None = None
+    edited_message: Incoming | None = None
     callback_query: Tap | None = None
     my_chat_member: Membership | None = None
 

@@ -21,10 +21,10 @@ T = TypeVar("T")
 Budget = Callable[[], AbstractAsyncContextManager[None]]
 _FIRST_SUPERGROUP = -(10**12)
 _WIDEST_GAP = 500
-_MOST_SUSPECTS = 8
+_MOST_CANDIDATES = 8
 _TRIES = 4
 _CALL_SECONDS = 10.0
-# Time for the answers and updates that are on their way to account for their numbers.
+# Wait this long first: an answer or an update on its way may explain a missing id.
 _SETTLING_SECONDS = 2.0
 _PROBE = {"inline_keyboard": [[{"text": "…", "callback_data": "-"}]]}
 
@@ -33,7 +33,7 @@ class _Edited(msgspec.Struct):
     text: str = ""
 
 
-class Numbers:
+class MessageIds:
     """The latest message ids. Each supergroup counts for itself, and all other chats together."""
 
     def __init__(self) -> None:
@@ -49,54 +49,59 @@ class Numbers:
         return max(self.of(chat_id), default=0)
 
 
-class Strays:
-    def __init__(self, api: BotApi, chat_id: int, numbers: Numbers) -> None:
+class Duplicates:
+    def __init__(self, api: BotApi, chat_id: int, ids: MessageIds) -> None:
         self._api = api
         self._chat_id = chat_id
-        self._numbers = numbers
-        self._after = 0  # the newest id from before the first doubtful call
+        self._ids = ids
+        self._after = 0  # the newest id known before the first unanswered send
         self._texts: set[str] = set()
-        self.suspects: dict[int, set[str]] = {}  # each id, with the texts that would give it away
+        self.candidates: dict[int, set[str]] = {}  # by message id, the texts that a duplicate would have
 
     @property
     def newest(self) -> int:
-        """Up to this id, no message of this chat can be a stray that is still to be suspected."""
-        return self._after or self._numbers.newest(self._chat_id)
+        """Messages up to this id have been checked for duplicates, so the next search starts above it."""
+        return self._after or self._ids.newest(self._chat_id)
 
-    def doubt(self, after: int, texts: Iterable[str]) -> None:
+    def expect(self, after: int, texts: Iterable[str]) -> None:
+        """A message with one of these texts may have landed, with an id above `after`."""
         self._after = self._after or after
         self._texts.update(texts)
 
     def sent(self, message_id: int) -> None:
-        self._numbers.note(self._chat_id, message_id)
+        self._ids.note(self._chat_id, message_id)
         if self._after and message_id - self._after <= _WIDEST_GAP:
-            missing = set(range(self._after + 1, message_id)).difference(self._numbers.of(self._chat_id))
-            self.suspects |= dict.fromkeys(sorted(missing)[:_MOST_SUSPECTS], self._texts)
+            missing = set(range(self._after + 1, message_id)).difference(self._ids.of(self._chat_id))
+            self.candidates |= dict.fromkeys(sorted(missing)[:_MOST_CANDIDATES], self._texts)
         self._after, self._texts = 0, set()
 
-    def sweep(self, budget: Budget) -> Coroutine[None, None, None]:
-        """Takes over the suspects so far."""
-        suspects, self.suspects = self.suspects, {}
-        return self._sweep(suspects, budget)
+    def remove(self, budget: Budget) -> Coroutine[None, None, None]:
+        """Examine the candidates found so far. They are taken at once, so that no second task repeats them."""
+        candidates, self.candidates = self.candidates, {}
+        return self._remove(candidates, budget)
 
-    async def _sweep(self, suspects: dict[int, set[str]], budget: Budget) -> None:
+    async def _remove(self, candidates: dict[int, set[str]], budget: Budget) -> None:
         await asyncio.sleep(_SETTLING_SECONDS)
-        for message_id, texts in suspects.items():
-            if message_id not in self._numbers.of(self._chat_id):
+        for message_id, texts in candidates.items():
+            if message_id not in self._ids.of(self._chat_id):
                 with suppress(TelegramError):
                     await self._examine(message_id, texts, budget)
 
     async def _examine(self, message_id: int, texts: set[str], budget: Budget) -> None:
         target = {"chat_id": self._chat_id, "message_id": message_id}
-        # No method reads a message. This one works only on the bot's own, and gives its text.
+        # The Bot API cannot read a message, but editing one of the bot's own returns its text.
         async with budget():
-            edited = await self._insist("editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE)
+            edited = await self._call_with_retries(
+                "editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE
+            )
         if edited.text in texts or edited.text.endswith(CURSOR):
-            await self._insist("deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id])
+            await self._call_with_retries(
+                "deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id]
+            )
             log.info("Telegram: removed a message that was sent twice", chat=self._chat_id)
         else:
             async with budget():
-                await self._insist("editMessageReplyMarkup", _Edited, **target)
+                await self._call_with_retries("editMessageReplyMarkup", _Edited, **target)
 
-    async def _insist(self, method: str, result: type[T], /, **parameters: object) -> T:
+    async def _call_with_retries(self, method: str, result: type[T], /, **parameters: object) -> T:
         return await retry(lambda: self._api.call(method, result, _CALL_SECONDS, **parameters), tries=_TRIES)

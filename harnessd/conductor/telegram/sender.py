@@ -7,10 +7,10 @@ import msgspec
 
 from harnessd.conductor.telegram.api import BotApi, Closed, Flooded, Refused, TelegramError, Unanswered
 from harnessd.conductor.telegram.budget import ChatBudget
-from harnessd.conductor.telegram.delivery import Message, Step, Tries
+from harnessd.conductor.telegram.delivery import CallState, SentMessage, Step
+from harnessd.conductor.telegram.duplicates import Duplicates
 from harnessd.conductor.telegram.pages import Page
 from harnessd.conductor.telegram.rich_text import RichText
-from harnessd.conductor.telegram.strays import Strays
 from harnessd.service import log
 from harnessd.store.telegram import Posted
 
@@ -24,12 +24,12 @@ class _Sent(msgspec.Struct):
     message_id: int
 
 
-class Courier:
-    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget, strays: Strays) -> None:
+class Sender:
+    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget, duplicates: Duplicates) -> None:
         self._api = api
         self.chat_id = chat_id
         self._budget = budget
-        self._strays = strays
+        self._duplicates = duplicates
         self._closures = 0
         self._closed_until = 0.0
         self._flooded_until = 0.0
@@ -61,7 +61,7 @@ class Courier:
         except TelegramError as error:
             self._failed(step, error)
         else:
-            step.tries.failures, self._closures, self.problem = 0, 0, ""
+            step.state.failures, self._closures, self.problem = 0, 0, ""
 
     async def show_typing(self) -> None:
         try:
@@ -75,24 +75,24 @@ class Courier:
         page = step.page.unformatted() if delivery.refusals >= _REFUSALS_BEFORE_PLAIN else step.page
         # One sound for an entry is enough.
         quiet = step.number > 0 or None
-        before = self._strays.newest
+        before = self._duplicates.newest
         try:
             sent = await self._api.call(
                 "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
             )
         except Unanswered:
-            self._strays.doubt(before, [page.body.text])
+            self._duplicates.expect(before, [page.body.text])
             raise
-        self._strays.sent(sent.message_id)
+        self._duplicates.sent(sent.message_id)
         # A draft sent without its formatting is edited into shape later; a final page stays as it is.
         digest = page.digest if step.draft else step.page.digest
         posted = Posted(sent.message_id, delivery.entry.id, step.number, digest, step.draft)
-        delivery.messages.append(Message(posted, Tries()))
+        delivery.messages.append(SentMessage(posted, CallState()))
         delivery.unsaved.append(posted)
         delivery.refusals = 0
         self.sent += 1
 
-    async def _edit(self, step: Step, message: Message, page: Page) -> None:
+    async def _edit(self, step: Step, message: SentMessage, page: Page) -> None:
         posted = message.posted
         try:
             await self._replace_text(message, page)
@@ -100,19 +100,19 @@ class Courier:
             if "not found" in str(error) and posted.draft:
                 self._forget(step, message)
                 return
-            # What is only touched up, such as a prompt that was answered, can do without.
+            # A refused edit matters only for a growing reply, whose text would otherwise stay incomplete.
             if "not modified" not in str(error) and posted.draft:
                 raise
         posted.digest = page.digest
         if not step.draft:
-            posted.draft = posted.draft and message.unsure
+            posted.draft = posted.draft and message.unconfirmed
             step.delivery.unsaved.append(posted)
 
-    async def _delete(self, step: Step, message: Message) -> None:
+    async def _delete(self, step: Step, message: SentMessage) -> None:
         number, chat = message.posted.message_id, self.chat_id
         try:
-            if message.unsure:
-                # It may be gone already, which only this method takes in its stride.
+            if message.unconfirmed:
+                # It may be gone already, and unlike deleteMessage this method does not fail then.
                 await self._api.call(
                     "deleteMessages", bool, _EDIT_SECONDS, chat_id=chat, message_ids=[number]
                 )
@@ -126,11 +126,11 @@ class Courier:
                     await self._replace_text(message, _REMOVED)
         self._forget(step, message)
 
-    async def _replace_text(self, message: Message, page: Page) -> None:
+    async def _replace_text(self, message: SentMessage, page: Page) -> None:
         target = {"chat_id": self.chat_id, "message_id": message.posted.message_id}
         await self._api.call("editMessageText", object, _EDIT_SECONDS, **target, **page.parameters)
 
-    def _forget(self, step: Step, message: Message) -> None:
+    def _forget(self, step: Step, message: SentMessage) -> None:
         step.delivery.messages.remove(message)
         self.deleted.append(message.posted.message_id)
 
@@ -138,10 +138,10 @@ class Courier:
         if str(error) != self.problem:
             log.warning(f"Telegram: {error}", chat=self.chat_id)
         self.problem = str(error)
-        step.tries.failed()
+        step.state.failed()
         self._slow_down(error)
         if step.message and isinstance(error, Unanswered | Refused):
-            step.message.unsure = True
+            step.message.unconfirmed = True
             step.message.posted.digest = ""
         elif self._topic and "thread not found" in str(error):
             self._topic = None

@@ -10,16 +10,16 @@ from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.engine.origin import Audience, Progress
 from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
-from harnessd.store.chats import Entry, Kind
+from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
 
-# Of what a turn wrote between its tool calls while nobody looked, the last few are enough.
+# How many of a background turn's replies are shown on return.
 _TEXTS_CAUGHT_UP_ON = 3
 
 
-class Screen(Audience):
+class Display(Audience):
     can_answer = True
 
     def __init__(self, db: Database, operator_chats: Sequence[str]) -> None:
@@ -27,8 +27,9 @@ class Screen(Audience):
         self.feed = Feed()
         self._db = db
         self._operator_chats = operator_chats
-        # Spares each piece of text a query: the chat where a turn has its live entry, or None if it is not shown.
+        # By turn id, the chat that has its live entry, or None in the background. Saves a query for each piece of text.
         self._streaming_to: dict[int, int | None] = {}
+        self._starting: dict[int, asyncio.Task[None]] = {}  # by turn id
 
     def progressed(self, turn: Turn, progress: Progress) -> None:
         if not turn.attended:
@@ -37,23 +38,23 @@ class Screen(Audience):
         if turn.id in self._streaming_to:
             if chat_id := self._streaming_to[turn.id]:
                 self.feed.notify(chat_id)
-        elif progress.text.strip():
-            self._begin_streaming(turn)
-        elif progress.activity:
-            # The tool starts first.
-            asyncio.get_running_loop().call_soon(self._show_tool, turn, progress)
+        elif turn.id not in self._starting and (progress.text.strip() or progress.activity):
+            self._starting[turn.id] = asyncio.create_task(self._begin_streaming(turn, progress))
 
-    def _show_tool(self, turn: Turn, progress: Progress) -> None:
-        if progress.activity and turn.id in self.feed.progress:
+    async def _begin_streaming(self, turn: Turn, progress: Progress) -> None:
+        try:
+            # If the database is unavailable, the next piece of text tries again.
             with suppress(StoreUnavailable):
-                self._begin_streaming(turn)
-
-    def _begin_streaming(self, turn: Turn) -> None:
-        with self._db.write_blocking() as connection:
-            conversation = attached(connection, turn.conversation_id)
-            if conversation and not turns.get(connection, turn.id).outcome:
-                self._go_live(connection, conversation, turn)
-        self._streaming_to[turn.id] = conversation.chat_id if conversation else None
+                async with self._db.write() as connection:
+                    # The round, or the whole turn, may have ended before this task got the lock.
+                    if turn.id not in self.feed.progress or not (progress.text.strip() or progress.activity):
+                        return
+                    conversation = attached(connection, turn.conversation_id)
+                    if conversation and not turns.get(connection, turn.id).outcome:
+                        self._show_live(connection, conversation, turn)
+                self._streaming_to[turn.id] = conversation.chat_id if conversation else None
+        finally:
+            del self._starting[turn.id]
 
     def wrote(self, connection: Connection, turn: Turn, text: str) -> None:
         self._streaming_to.pop(turn.id, None)
@@ -75,21 +76,29 @@ class Screen(Audience):
         if _is_attached(connection, conversation):
             self.feed.post(connection, conversation, kind, turn_id=turn_id, text=text)
         elif conversation.chat_id and conversation.key:
-            columns = {"kind": kind, "conversation_id": conversation_id, "turn_id": turn_id, "text": text}
-            chats.hold_entry(connection, conversation.chat_id, **columns)
+            chats.hold_entry(
+                connection,
+                conversation.chat_id,
+                kind,
+                conversation_id=conversation_id,
+                turn_id=turn_id,
+                text=text,
+            )
 
     def asked(self, connection: Connection, turn: Turn, prompt: Prompt) -> None:
         conversation = conversations.get(connection, turn.conversation_id)
         if conversation.chat_id is None:
             for key in self._operator_chats:
-                self.feed.add(connection, chats.ensure(connection, key).id, "prompt", **_shown(prompt, turn))
+                self.feed.add(
+                    connection, chats.ensure(connection, key).id, "prompt", **_prompt_fields(prompt, turn)
+                )
         elif _is_attached(connection, conversation):
-            self._take_down(connection, turn)
-            self.feed.post(connection, conversation, "prompt", **_shown(prompt, turn))
+            self._withdraw_live(connection, turn)
+            self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
         else:
-            audit.record(connection, "prompt.held", prompt=prompt.id, **_named(conversation))
+            audit.record(connection, "prompt.held", prompt=prompt.id, **_audit_fields(conversation))
             if len(prompts.pending(connection, conversation.id)) == 1:
-                self.ring(connection, conversation, "is waiting on you")
+                self.notify(connection, conversation, "is waiting on you")
 
     def closed(self, connection: Connection, prompt: Prompt) -> None:
         closing = wording.closing(prompt, turns.get(connection, prompt.turn_id).participant)
@@ -98,23 +107,23 @@ class Screen(Audience):
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
-        if self._take_down(connection, turn) or turn.postponements == 1:
+        if self._withdraw_live(connection, turn) or turn.postponements == 1:
             self.tell(connection, turn.conversation_id, wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:
-        """Leave the finished turn's answer on screen, once and whole."""
+        """Show the finished turn's whole answer, unless its last round already did."""
         self._forget(turn)
         conversation = conversations.get(connection, turn.conversation_id)
         self.feed.touch(connection, conversation.chat_id or 0)
         answer = turn.answer.strip()
         if answer and answer != _last_written(connection, conversation, turn):
             self.wrote(connection, turn, answer)
-        self._take_down(connection, turn)
-        # Of a whole queue that is dropped at once, only the turn in progress says so.
+        self._withdraw_live(connection, turn)
+        # When /clear cancels a whole queue, only its first turn says "Stopped".
         if not any(other.id < turn.id for other in turns.unfinished(connection, conversation.id)):
             self._tell_ending(connection, turn)
 
-    def ring(self, connection: Connection, conversation: Conversation, news: str) -> None:
+    def notify(self, connection: Connection, conversation: Conversation, news: str) -> None:
         """Say that a background conversation has something, without showing it."""
         buttons = [[wording.switch_button(conversation.slot)]]
         self.feed.post(
@@ -124,14 +133,14 @@ class Screen(Audience):
     def leave(self, connection: Connection, conversation: Conversation, *, returning: bool = False) -> None:
         """Take down what only the attached conversation may show."""
         for turn in turns.unfinished(connection, conversation.id)[:1]:
-            self._take_down(connection, turn)
+            self._withdraw_live(connection, turn)
         waiting = prompts.pending(connection, conversation.id)
         for prompt in waiting:
             for entry in chats.entries_of_prompt(connection, prompt.id):
                 self.feed.withdraw(connection, entry)
-            audit.record(connection, "prompt.withdrawn", prompt=prompt.id, **_named(conversation))
+            audit.record(connection, "prompt.withdrawn", prompt=prompt.id, **_audit_fields(conversation))
         if waiting and not returning:
-            self.ring(connection, conversation, "is waiting on you")
+            self.notify(connection, conversation, "is waiting on you")
 
     def arrive(self, connection: Connection, conversation: Conversation, banner: str) -> None:
         """Show the banner, what was written meanwhile, and where the conversation stands."""
@@ -152,8 +161,8 @@ class Screen(Audience):
         for prompt in waiting:
             self._streaming_to.pop(prompt.turn_id, None)
             turn = turns.get(connection, prompt.turn_id)
-            self.feed.post(connection, conversation, "prompt", **_shown(prompt, turn))
-            audit.record(connection, "prompt.released", prompt=prompt.id, **_named(conversation))
+            self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
+            audit.record(connection, "prompt.released", prompt=prompt.id, **_audit_fields(conversation))
 
     def _release_held(self, connection: Connection, conversation: Conversation) -> list[Entry]:
         held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
@@ -182,18 +191,18 @@ class Screen(Audience):
     ) -> None:
         self._streaming_to.pop(turn.id, None)
         if turn.state != "queued" or not turn.postponements:
-            self._go_live(connection, conversation, turn)
-            audit.record(connection, "stream.resumed", turn=turn.id, **_named(conversation))
+            self._show_live(connection, conversation, turn)
+            audit.record(connection, "stream.resumed", turn=turn.id, **_audit_fields(conversation))
         elif wording.postponement(turn) not in (entry.text for entry in missed):
             self.tell(connection, conversation.id, wording.postponement(turn))
 
-    def _go_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
+    def _show_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
         self.feed.touch(connection, conversation.chat_id or 0)
         if not _live_entry(connection, turn):
             self.feed.post(connection, conversation, "reply", turn_id=turn.id, state="live")
 
-    def _take_down(self, connection: Connection, turn: Turn) -> bool:
-        """Whether the turn was on screen."""
+    def _withdraw_live(self, connection: Connection, turn: Turn) -> bool:
+        """Withdraw the turn's live entry, and say whether it had one."""
         self._streaming_to.pop(turn.id, None)
         if live := _live_entry(connection, turn):
             self.feed.withdraw(connection, live)
@@ -234,7 +243,7 @@ def _live_entry(connection: Connection, turn: Turn) -> Entry | None:
     )
 
 
-def _shown(prompt: Prompt, turn: Turn) -> dict[str, object]:
+def _prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:
     return {
         "prompt_id": prompt.id,
         "turn_id": turn.id,
@@ -244,5 +253,5 @@ def _shown(prompt: Prompt, turn: Turn) -> dict[str, object]:
     }
 
 
-def _named(conversation: Conversation) -> dict[str, object]:
+def _audit_fields(conversation: Conversation) -> dict[str, object]:
     return {"conversation": conversation.id, "slot": conversation.slot}

@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harnessd.conductor.chat.display import Display
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.screen import Screen
 from harnessd.conductor.engine.engine import Engine
 from harnessd.config.tools import Mode
+from harnessd.config.turn import Turn as TurnSettings
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Button
@@ -17,7 +18,7 @@ SLOTS = range(1, 10)
 
 
 @dataclass(frozen=True)
-class Session:
+class ConversationStatus:
     chat: str
     slot: int
     session_id: str
@@ -29,14 +30,15 @@ class Session:
     directory: str
 
 
-class Roster:
-    def __init__(self, engine: Engine, screen: Screen) -> None:
+class Conversations:
+    def __init__(self, settings: TurnSettings, engine: Engine, display: Display) -> None:
+        self._settings = settings
         self._engine = engine
-        self._screen = screen
-        self._feed = screen.feed
+        self._display = display
+        self._feed = display.feed
 
     def ensure(self, connection: Connection, chat_id: int, slot: int) -> Conversation:
-        mode = self._engine.config.turn.mode
+        mode = self._settings.mode
         return conversations.ensure(connection, _key(chat_id, slot), mode, chat_id=chat_id, slot=slot)
 
     def find(self, connection: Connection, chat_id: int, slot: int | str) -> Conversation | None:
@@ -50,13 +52,13 @@ class Roster:
             )
         return found
 
-    def describe(self, connection: Connection, conversation: Conversation) -> Session:
+    def describe(self, connection: Connection, conversation: Conversation) -> ConversationStatus:
         chat = chats.get(connection, conversation.chat_id or 0)
         current = next(iter(turns.unfinished(connection, conversation.id)), None)
         session_id = current.session_id if current else conversation.session_id
-        runtime, dirs = self._engine.runtime, self._engine.config.turn.dirs
+        runtime, dirs = self._engine.runtime, self._settings.dirs
         directory = conversation.directory if Path(conversation.directory) in dirs else next(iter(dirs), "")
-        return Session(
+        return ConversationStatus(
             chat=chat.key,
             slot=conversation.slot or 0,
             session_id=session_id,
@@ -68,18 +70,18 @@ class Roster:
             directory=str(directory),
         )
 
-    def sessions(self, connection: Connection, chat_id: int | None = None) -> list[Session]:
+    def statuses(self, connection: Connection, chat_id: int | None = None) -> list[ConversationStatus]:
         return [self.describe(connection, each) for each in conversations.in_chats(connection, chat_id)]
 
     def show(self, request: Request) -> None:
-        sessions = self.sessions(request.connection, request.chat_id)
-        lines = [f"{'●' if each.foreground else '○'} {summary(each)}" for each in sessions]
+        listed = self.statuses(request.connection, request.chat_id)
+        lines = [f"{'●' if each.foreground else '○'} {summary(each)}" for each in listed]
         buttons = [
             [Button(f"#{each.slot}", f"sess:sw:{each.slot}")]
             + ([] if each.slot == 1 else [Button(f"✕ #{each.slot}", f"sess:k:{each.slot}")])
-            for each in sessions
+            for each in listed
         ]
-        if len(sessions) < len(SLOTS):
+        if len(listed) < len(SLOTS):
             buttons.append([Button("＋ New", "sess:new")])
         self._feed.notice(request.connection, request.chat_id, "\n".join(["Conversations", *lines]), buttons)
 
@@ -89,15 +91,15 @@ class Roster:
         if slot is None:
             raise HarnessError(f"all {len(SLOTS)} conversations are in use", "End one in /session")
         conversation = self.ensure(request.connection, request.chat_id, slot)
-        self._note(request, "opened", conversation)
+        self._audit(request, "opened", conversation)
         self.switch(request, conversation)
 
     def switch(self, request: Request, target: Conversation) -> None:
         connection = request.connection
-        self._screen.leave(connection, request.conversation, returning=target.id == request.conversation.id)
+        self._display.leave(connection, request.conversation, returning=target.id == request.conversation.id)
         chats.set_foreground(connection, request.chat_id, target.slot or 1)
-        self._note(request, "attached", target)
-        self._screen.arrive(connection, target, f"▸ {summary(self.describe(connection, target))}")
+        self._audit(request, "attached", target)
+        self._display.arrive(connection, target, f"▸ {summary(self.describe(connection, target))}")
 
     def ask_to_end(self, request: Request, target: Conversation) -> None:
         verb = "Reset" if target.slot == 1 else "End"
@@ -111,14 +113,14 @@ class Roster:
         connection = request.connection
         self.clear(request, target)
         if target.slot == 1:
-            mode = self._engine.config.turn.mode
+            mode = self._settings.mode
             conversations.change(
                 connection, target.id, mode=mode, working_mode=conversations.working_mode(mode), directory=""
             )
-            self._feed.notice(connection, request.chat_id, "#1 was reset. It stays on the roster.")
+            self._feed.notice(connection, request.chat_id, "#1 was reset. It stays in the list.")
             return
         conversations.change(connection, target.id, key=None)
-        self._note(request, "ended", target)
+        self._audit(request, "ended", target)
         self._feed.notice(connection, request.chat_id, f"#{target.slot} has ended.")
         if target.id == request.conversation.id:
             self.switch(request, self.ensure(connection, request.chat_id, 1))
@@ -135,18 +137,16 @@ class Roster:
         conversations.change(
             connection, target.id, session_id=conversations.new_session_id(), created_at=time.time()
         )
-        self._note(request, "cleared", target)
+        self._audit(request, "cleared", target)
 
-    def _note(self, request: Request, what: str, conversation: Conversation) -> None:
+    def _audit(self, request: Request, what: str, conversation: Conversation) -> None:
         fields = {"conversation": conversation.id, "slot": conversation.slot}
         audit.record(request.connection, f"conversation.{what}", **fields, **request.actor.fields)
 
 
-def summary(session: Session) -> str:
-    standing = "waiting on you" if session.waiting else "working" if session.busy else "idle"
-    return " · ".join(
-        filter(None, (f"#{session.slot} {standing}", session.mode, Path(session.directory).name))
-    )
+def summary(status: ConversationStatus) -> str:
+    standing = "waiting on you" if status.waiting else "working" if status.busy else "idle"
+    return " · ".join(filter(None, (f"#{status.slot} {standing}", status.mode, Path(status.directory).name)))
 
 
 def _key(chat_id: int, slot: int | str) -> str:
