@@ -15,6 +15,7 @@ from bench._deliveries import SECRET, Template
 from bench.processes import listens, resident_mb
 from bench.report import Row
 from harnessd.sources import forge
+from harnessd.sources.gitea.webhooks import GITEA
 from harnessd.store import events, open_database
 from harnessd.store.event import Decision
 from harnessd.store.event_batch import EventBatch
@@ -133,7 +134,7 @@ def _load(address: str, requests: Path) -> tuple[float, float]:
 
 def _fill(harness: TemporaryHarness, template: Template) -> None:
     """Through the receiver's own statements, so that every table and index is as it would be."""
-    event, decision = forge.normalise("gitea", template.event, template.body), Decision("dispatch_turn")
+    event, decision = forge.normalise(GITEA, template.event, template.body), Decision("dispatch_turn")
     with closing(EventBatch(open_database(harness.database_path))) as batch:
         for event.number in range(1, _STORED + 1):
             event.digest, event.delivery = f"{event.number:064x}", f"{event.number:036x}"

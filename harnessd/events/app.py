@@ -1,7 +1,7 @@
 """The receiver's HTTP interface: size cap, verify, normalise, store, answer."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import falcon
 import msgspec
@@ -10,27 +10,17 @@ from harnessd.config.sources import Events, Source
 from harnessd.errors import StoreUnavailable
 from harnessd.events.inbox import Inbox
 from harnessd.service import log
-from harnessd.sources import discourse, gitea, github, redmine
 from harnessd.sources.delivery import Delivery, Unreadable
+from harnessd.sources.kinds import KINDS
 from harnessd.sources.secret import Secret
-from harnessd.store.event import Event
 
 UNAVAILABLE = "cannot store this now; send it again later"
-
-
-class Sender(Protocol):
-    def verify(self, delivery: Delivery, secret: Secret, settings: Source) -> bool: ...
-
-    def normalise(self, delivery: Delivery) -> Event: ...
-
-
-SENDERS: dict[str, Sender] = {"gitea": gitea, "github": github, "redmine": redmine, "discourse": discourse}
 
 
 def create_app(settings: Events, secrets: Mapping[str, str], inbox: Inbox) -> falcon.App[Any, Any]:
     app: falcon.App[Any, Any] = falcon.App()
     app.req_options.strip_url_path_trailing_slash = True
-    for name in SENDERS:
+    for name in KINDS:
         app.add_route(f"/hooks/{name}", _Hook(name, settings, secrets.get(name), inbox))
     app.add_route("/healthz", _Health(inbox))
     app.add_error_handler(Exception, _on_error)
@@ -40,7 +30,7 @@ def create_app(settings: Events, secrets: Mapping[str, str], inbox: Inbox) -> fa
 class _Hook:
     def __init__(self, name: str, settings: Events, secret: str | None, inbox: Inbox) -> None:
         self._name = name
-        self._sender = SENDERS[name]
+        self._kind = KINDS[name]
         self._settings = settings.sources().get(name, Source())
         self._max_bytes = settings.max_body_bytes
         self._secret = Secret(secret) if secret else None
@@ -55,10 +45,10 @@ class _Hook:
             return self._refuse(response, 503, UNAVAILABLE, "no room for the body in the temporary directory")
         if not self._secret:
             return self._refuse(response, 401, "unauthorized", "this source has no secret")
-        if not self._sender.verify(delivery, self._secret, self._settings):
+        if not self._kind.verify(delivery, self._secret, self._settings):
             return self._refuse(response, 401, "unauthorized", "the credential is missing or wrong")
         try:
-            event = self._sender.normalise(delivery)
+            event = self._kind.normalise(delivery)
         except Unreadable as error:
             return self._refuse(response, 400, f"cannot read the payload: {error}")
         response.data = msgspec.json.encode(self._inbox.accept(event)._asdict())

@@ -1,4 +1,4 @@
-"""The trackers and forums: what they send, and (in `api`) what they accept.
+"""The trackers and forums: a folder for each, with what it sends (`webhooks`) and what it accepts (`api`).
 
-Only `api` imports the HTTP client, so the receiver never loads it.
+Only the `api` modules import the HTTP client, so the receiver never loads it.
 """

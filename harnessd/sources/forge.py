@@ -3,6 +3,7 @@
 import msgspec
 
 from harnessd.sources.delivery import Id, Unreadable, decode, decode_unknown, seconds
+from harnessd.sources.kind import SourceKind
 from harnessd.sources.sites import site_above
 from harnessd.store.event import Event, Verb, digest_of, same_moment
 
@@ -132,7 +133,7 @@ _KNOWN_NAMES = {kind.partition(".")[0] for kind in _VERBS}
 _decoder = msgspec.json.Decoder(Payload)
 
 
-def normalise(source: str, name: str, body: bytes) -> Event:
+def normalise(source: SourceKind, name: str, body: bytes) -> Event:
     if not name:
         raise Unreadable("no header names the event")
     payload = decode(_decoder, body) if name in _KNOWN_NAMES else decode_unknown(_decoder, body)
@@ -143,13 +144,13 @@ def normalise(source: str, name: str, body: bytes) -> Event:
     return event
 
 
-def event_from(source: str, name: str, payload: Payload) -> Event:
+def event_from(source: SourceKind, name: str, payload: Payload) -> Event:
     """Polling builds the payload that a webhook would have carried, so both give the same event."""
     kind = f"{name}.{payload.action[:100]}" if payload.action else name
     repository = payload.repository or Repository()
     login = payload.sender.login if payload.sender else ""
     event = Event(
-        source=source,
+        source=source.name,
         kind=kind,
         verb=_VERBS.get(kind, "other"),
         site=site_above(repository.html_url, 2),
@@ -160,6 +161,8 @@ def event_from(source: str, name: str, payload: Payload) -> Event:
     if issue := payload.pull_request or payload.issue:
         _describe_subject(event, issue, payload)
         _describe_act(event, issue, payload)
+        if event.serial and source.identifies_reviews:  # otherwise it is known by its author, text and time
+            event.deed = f"review:{event.serial}"
     elif payload.release:
         event.title = payload.release.name or payload.release.tag_name
     return event
@@ -216,5 +219,3 @@ def _describe_review(event: Event, payload: Payload) -> None:
         event.serial, event.text = comment.pull_request_review_id or 0, comment.located
     else:
         raise Unreadable("no review")
-    # Gitea's webhook gives a review no id: there it is known by its author, text and time.
-    event.deed = f"review:{event.serial}" if event.serial and event.source == "github" else ""

@@ -5,9 +5,9 @@ import pytest
 from harnessd.config.load import read_section
 from harnessd.config.sources import Events
 from harnessd.errors import ConfigError
-from harnessd.events.app import SENDERS
 from harnessd.sources.decision import Policy
 from harnessd.sources.delivery import Delivery
+from harnessd.sources.kinds import KINDS
 from harnessd.sources.mentions import mentions
 from harnessd.store.event import Account
 from tests.events.deliveries import (
@@ -30,7 +30,7 @@ STATUS = {"property": "attr", "prop_key": "status_id", "old_value": "5", "value"
 
 def decide(sent, account=None, engaged=False, rules=(), **source):
     environ = {"HTTP_" + name.upper().replace("-", "_"): value for name, value in sent.headers.items()}
-    event = SENDERS[sent.source].normalise(Delivery(environ, sent.body))
+    event = KINDS[sent.source].normalise(Delivery(environ, sent.body))
     settings = read_section(
         Events, {sent.source: {"actors": ["*"]} | source, "rules": list(rules)}, "harness.toml"
     )

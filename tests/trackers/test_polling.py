@@ -7,8 +7,8 @@ import pytest
 
 from harnessd.conductor.trackers.check import check_services
 from harnessd.config import load_config
-from harnessd.sources.api.github import GitHubApi
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.github.api import GitHubApi
 from tests.support import wait_until
 from tests.trackers.github import REPO, TOKEN, GitHub
 from tests.trackers.rig import SOURCE, rigged

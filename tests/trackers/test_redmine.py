@@ -6,7 +6,7 @@ import pytest
 
 from harnessd.config import SecretRef
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.api.redmine import RedmineApi
+from harnessd.sources.redmine.api import RedmineApi
 from tests.support import wait_until
 from tests.trackers.redmine import AGENT_ID, KEY, Redmine
 from tests.trackers.rig import SOURCE, rigged

@@ -13,7 +13,7 @@ from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.service import log
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.api.polls import Setbacks
+from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.decision import NOT_ADDRESSED
 from harnessd.store import Connection, Database, after_commit, audit, conversations, events, trackers, turns
 from harnessd.store.event import SAME_MOMENT_SECONDS, Decision, Event
@@ -70,13 +70,13 @@ class Admission:
         return turn
 
     async def _drain(self) -> bool:
-        after, held, setbacks = 0, False, Setbacks()
+        after, held, errors = 0, False, DeferredErrors()
         stuck: set[str] = set()
         while True:
             with self._db.read() as connection:
                 batch = events.pending(connection, self._link.name, after, _BATCH)
             if not batch:
-                setbacks.raise_first()
+                errors.raise_first()
                 return held
             after = batch[-1].id
             due = [stored for stored in batch if not self._waits_for_text(stored)]
@@ -84,7 +84,7 @@ class Admission:
             completed = []
             for stored in (stored for stored in due if stored.event.subject not in stuck):
                 stuck.add(stored.event.subject)
-                with setbacks.deferred():
+                with errors.deferred():
                     completed.append(_with_event(stored, await self._complete(stored)))
                     stuck.remove(stored.event.subject)
             async with self._db.write() as connection:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from harnessd.conductor.trackers import wording
 from harnessd.config import Config
 from harnessd.errors import ConfigError, IntakeError
-from harnessd.sources import redmine
 from harnessd.sources.api.base import SIGNATURE
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.api.redmine import RedmineApi
 from harnessd.sources.decision import Policy
+from harnessd.sources.redmine import webhooks as redmine
+from harnessd.sources.redmine.api import RedmineApi
 from harnessd.sources.sites import intake_site
 from harnessd.store import Connection, trackers
 from harnessd.store.event import Event

@@ -2,23 +2,21 @@
 
 import asyncio
 import hashlib
+import pkgutil
 from collections.abc import Callable
 from contextlib import suppress
-from typing import get_args
 
 import msgspec
 
 from harnessd.config import Config
-from harnessd.config.sources import Discourse, Forge, Source, SourceName
+from harnessd.config.sources import Source
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
-from harnessd.sources.api.discourse import DiscourseApi
 from harnessd.sources.api.forge import ForgeApi
-from harnessd.sources.api.gitea import GiteaApi
-from harnessd.sources.api.github import GitHubApi
-from harnessd.sources.api.redmine import RedmineApi
 from harnessd.sources.decision import Policy
+from harnessd.sources.kind import SourceKind
+from harnessd.sources.kinds import KINDS
 from harnessd.sources.sites import home_site, intake_site
 from harnessd.store import Database, audit, events
 from harnessd.store.event import Account, Event
@@ -32,10 +30,11 @@ class Link:
 
     def __init__(self, name: str, config: Config) -> None:
         self.name = name
+        self.kind = KINDS[name]
         self.policy = Policy(name, config.events)
         self.settings = self.policy.settings
         self.site = home_site(config, name)
-        self.api = _api(name, self.settings, config) if name in config.events.sources() else None
+        self.api = _api(self.kind, self.settings, config) if name in config.events.sources() else None
         self._credential = _fingerprint(self.site, self.settings)
         self.account = self.policy.presumed_account()
         self.confirmed = asyncio.Event()  # set once the service has named the account to this process
@@ -101,8 +100,8 @@ class Link:
 
 
 def links_of(config: Config) -> dict[str, Link]:
-    """One for every source: an event may outlive its section, and is then from nobody's list of actors."""
-    return {name: Link(name, config) for name in get_args(SourceName)}
+    """Also for services that are not configured: their stored events are then passed over, as they have no actors."""
+    return {name: Link(name, config) for name in KINDS}
 
 
 def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
@@ -114,16 +113,7 @@ def _fingerprint(site: str, settings: Source) -> str:
     return hashlib.sha256(repr(named).encode()).hexdigest()[:16]
 
 
-def _api(name: str, settings: Source, config: Config) -> ServiceApi | None:
-    if name == "redmine":
-        # [intake] names the issues to poll. Its key alone reads, but is not taken for the agent's account.
-        intake = config.intake if intake_site(config) == home_site(config, name) else None
-        if settings.url and settings.token:
-            return RedmineApi(settings.url, settings.token, intake.query if intake else "")
-        return RedmineApi(intake.url, intake.key, intake.query) if intake else None
-    if not settings.token:
-        return None
-    if isinstance(settings, Discourse):
-        return DiscourseApi(settings)
-    assert isinstance(settings, Forge)
-    return GiteaApi(settings) if name == "gitea" else GitHubApi(settings)
+def _api(kind: SourceKind, settings: Source, config: Config) -> ServiceApi | None:
+    api: type[ServiceApi] = pkgutil.resolve_name(kind.api)
+    same_site = kind.has_intake and intake_site(config) == home_site(config, kind.name)
+    return api.configured(settings, config.intake if same_site else None)

@@ -6,23 +6,23 @@ from harnessd.store.events import Stored
 
 # An assignment that an earlier event already showed may be reported this much later.
 _SHOWN_EARLY_SECONDS = 60
-_HANDING_OVER = ("opened", "assigned", "labelled", "other")
+_GIVING_WORK = ("opened", "assigned", "labelled", "other")
 
 
 def is_stored(connection: Connection, polled: Event) -> bool:
     """Whether a webhook or an earlier poll has brought this very event."""
     verbs = {"pushed": ("pushed", "opened")}.get(polled.verb, (polled.verb,))
     known = events.recent(connection, polled.subject, () if _has_id(polled) else verbs)
-    return any(_is_twin(polled, stored.event) for stored in known)
+    return any(_is_same_event(polled, stored.event) for stored in known)
 
 
 def earlier_turn(connection: Connection, stored: Stored) -> Stored | None:
     """The event whose turn already answers the action behind this one."""
     event = stored.event
     for earlier in events.with_turns(connection, event.subject):
-        if _is_same_deed(event, earlier.event):
+        if _same_by_id(event, earlier.event):
             return earlier
-        if _is_same_gesture(event, earlier.event) and not _undone_between(connection, earlier, stored):
+        if _same_by_time(event, earlier.event) and not _undone_between(connection, earlier, stored):
             return earlier
     return None
 
@@ -31,7 +31,7 @@ def _has_id(event: Event) -> bool:
     return event.deed not in ("", "opened") and event.verb != "pushed"
 
 
-def _is_twin(polled: Event, known: Event) -> bool:
+def _is_same_event(polled: Event, known: Event) -> bool:
     if polled.verb == "pushed":
         return polled.head == known.head
     if polled.verb == "opened" or (_has_id(polled) and polled.deed == known.deed):
@@ -49,8 +49,8 @@ def _is_twin(polled: Event, known: Event) -> bool:
     return polled.deed == known.deed == "opened" or same_moment(polled.occurred_at, known.occurred_at)
 
 
-def _is_same_deed(event: Event, earlier: Event) -> bool:
-    """By the service's own ids, which hold however far apart the two arrive."""
+def _same_by_id(event: Event, earlier: Event) -> bool:
+    """The service's own ids hold however far apart the two events arrive."""
     if event.verb == "reviewed":
         return bool(event.deed) and event.deed == earlier.deed
     if _are_two_requests(event, earlier):
@@ -58,26 +58,26 @@ def _is_same_deed(event: Event, earlier: Event) -> bool:
     if event.verb == "pushed":
         return bool(event.head) and event.head == earlier.head and earlier.verb in ("opened", "pushed")
     if event.verb == "opened":
-        return earlier.verb in ("opened", "assigned", "labelled", "pushed")  # it has been overtaken
+        return earlier.verb in ("opened", "assigned", "labelled", "pushed")  # a later event arrived first
     if event.verb in ("assigned", "labelled") and event.deed == "opened":
         return False  # it may have been undone and done again
     return bool(event.deed) and event.deed == earlier.deed
 
 
 def _are_two_requests(event: Event, earlier: Event) -> bool:
-    """A service announces an act once under each name, so other words under the same name are a new one."""
+    """A service sends each kind of webhook once for an action, so a second with different text is a new request."""
     words, earlier_words = ((one.title, one.description, one.text) for one in (event, earlier))
     return event.kind == earlier.kind and not (event.polled or earlier.polled) and words != earlier_words
 
 
-def _is_same_gesture(event: Event, earlier: Event) -> bool:
-    """By time, for changes that have no id. Text is never folded away like this."""
+def _same_by_time(event: Event, earlier: Event) -> bool:
+    """For changes that have no id. An event with text is never dropped on the evidence of time alone."""
     if event.text or _has_id(event) or event.login != earlier.login:
         return False
     together = same_moment(event.occurred_at, earlier.occurred_at)
     if event.verb == "reopened":  # the button "Reopen with comment", or one edit that also assigns
         return together and earlier.verb in ("commented", "reopened", "assigned") and earlier.deed != "opened"
-    if event.verb not in _HANDING_OVER[1:] or earlier.verb not in (*_HANDING_OVER, "reopened"):
+    if event.verb not in _GIVING_WORK[1:] or earlier.verb not in (*_GIVING_WORK, "reopened"):
         return False
     shown_early = (
         event.verb == "assigned"

@@ -1,27 +1,18 @@
 """What the agent is told about an event, and what the tracker is told about a turn."""
 
-import re
 from collections.abc import Sequence
 
 from harnessd.conductor.engine.embeds import fenced, without_embeds
 from harnessd.config.sources import Action, Pipeline
+from harnessd.sources.kinds import KINDS
 from harnessd.store.event import Event
 from harnessd.store.turns import Turn
 from harnessd.text import without_middle
 
 DIFF_FILE = ".harnessd-pull.diff"
-_SERVICES = {"gitea": "Gitea", "github": "GitHub", "redmine": "Redmine", "discourse": "Discourse"}
 _LONGEST_REQUEST = 40_000
 _LONGEST_REMARK = 4_000
 _CUT = "\n\n[The rest is cut. The whole answer is in the report.]"
-# What opens an image beside Markdown's own: BBCode, and Textile's !address! where that may be another host's.
-_OTHER_IMAGES = {
-    "discourse": re.compile(r"\[(?=img\b)", re.IGNORECASE),
-    "redmine": re.compile(
-        r"!(?=[<=>]?(?:\{[^}]*\}|\([^)]*\)|\[[^\]]*\]){0,3}(?:\. )?[^\s(!]*?(?:https?:|[/\\]{2}|&#|&\w+;))",
-        re.IGNORECASE,
-    ),
-}
 _IN_CHECKOUT = (
     "Your directory holds the repository's files, without git. Whatever you change there is committed "
     "and proposed in a pull request for you."
@@ -43,7 +34,7 @@ def prompt(
     event: Event, task: str, *, introduce: bool, remarks: Sequence[Event] = (), answers: bool, checkout: bool
 ) -> str:
     """`introduce` adds the description; `remarks` are earlier comments that the agent has not seen."""
-    parts = [f"{_SERVICES[event.source]} {name_of(event)}" + (f": {event.title}" if event.title else "")]
+    parts = [f"{KINDS[event.source].title} {name_of(event)}" + (f": {event.title}" if event.title else "")]
     if introduce:
         parts.append(_cut(event.description, _LONGEST_REQUEST))
     parts += [f"{one.actor} wrote earlier:\n{_cut(one.text, _LONGEST_REMARK)}" for one in remarks]
@@ -79,7 +70,7 @@ def postable(text: str, source: str, longest: int) -> str:
     kept = min(len(text), longest)
     while True:
         safe = without_embeds(text if kept == len(text) else text[:kept] + _CUT)
-        if other := _OTHER_IMAGES.get(source):
+        if other := KINDS[source].other_images:
             safe = other.sub(lambda found: f"&#{ord(found[0])};", safe)
         if len(safe) <= longest:
             return safe
@@ -107,7 +98,7 @@ def _what_happened(event: Event) -> str:
 
 
 def _noun(event: Event) -> str:
-    return "topic" if event.source == "discourse" else "pull request" if event.is_pull else "issue"
+    return "pull request" if event.is_pull else KINDS[event.source].noun
 
 
 def _cut(text: str, characters: int) -> str:

@@ -42,7 +42,7 @@ def queue_turn(
     work = Work(
         msgspec.structs.replace(event, text="", description=""),
         pull.thread if pull else event.subject,
-        unchecked=link.name == "redmine" and link.api_for(event) is None,
+        unchecked=link.kind.hides_privacy and link.api_for(event) is None,
     )
     class_field = config.intake.class_field if config.intake else DEFAULT_CLASS_FIELD
     mode = _mode(config, link, event)
@@ -103,7 +103,7 @@ def _note_handling(connection: Connection, link: Link, stored: Stored) -> None:
     events.engage(connection, event.subject, events.audience(event), stored.id)
     if event.repo and link.forge_for(event):
         trackers.add_repo(connection, link.name, link.site, event.repo.lower())
-    if event.source == "redmine" and not event.private:
+    if link.kind.has_intake and not event.private:
         trackers.advance_mark(
             connection, trackers.Mark(event.subject, event.updated_at or 0, event.serial, None)
         )

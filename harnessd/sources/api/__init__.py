@@ -1,1 +1,1 @@
-"""Clients of each service's API: who the agent is, what has changed, and writing back."""
+"""What the clients of the services' APIs have in common."""

@@ -3,12 +3,14 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
+from typing import Self
 
 import msgspec
 
+from harnessd.config.sources import Intake, Source
 from harnessd.sources.api.http import Http
-from harnessd.sources.api.polls import Settled
+from harnessd.sources.api.polls import ReadIssues
 from harnessd.store.event import Account, Event
 
 SIGNATURE = re.compile(r"harnessd reply [0-9a-f]{12}")
@@ -32,7 +34,13 @@ class ServiceApi(ABC):
 
     def __init__(self, http: Http) -> None:
         self.http = http
-        self._settled = Settled(http)
+        self._read = ReadIssues(http)
+
+    @classmethod
+    def configured(cls, settings: Source, intake: Intake | None) -> Self | None:
+        """None if the settings give no access. `intake` is given if it names the same site."""
+        connect: Callable[..., Self] = cls
+        return connect(settings) if settings.token else None
 
     @abstractmethod
     async def account(self) -> Account: ...

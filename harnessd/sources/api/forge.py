@@ -10,10 +10,11 @@ import msgspec
 from harnessd.config.sources import REPO_NAME
 from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError
-from harnessd.sources.api.polls import Setbacks
+from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.api.timeline import Step, events_from
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
+from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Account, Event
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Remote(msgspec.Struct, frozen=True):
 
 class ForgeApi(ServiceApi):
     longest_text = 60_000  # GitHub takes 65,536
-    source: str
+    source: SourceKind
     page_size: tuple[str, int]
 
     def __init__(self, http: Http, token: str, repos: Collection[str]) -> None:
@@ -50,19 +51,19 @@ class ForgeApi(ServiceApi):
         return Account((await self.http.get("/user", _User)).login)
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
-        query, setbacks = {"state": "all", "since": iso(since)}, Setbacks()
-        self._settled.begin_poll(since)
+        query, errors = {"state": "all", "since": iso(since)}, DeferredErrors()
+        self._read.begin_poll(since)
         for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
             yield []
-            with setbacks.deferred():
+            with errors.deferred():
                 for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
                     name, updated_at = f"{repo}#{issue.number}", seconds(issue.updated_at)
-                    if self._settled.has(name, updated_at):
+                    if self._read.has(name, updated_at):
                         continue
-                    with setbacks.deferred():
+                    with errors.deferred():
                         yield await self._changes_of(repo, issue, since)
-                        self._settled.note(name, updated_at)
-        setbacks.raise_first()
+                        self._read.note(name, updated_at)
+        errors.raise_first()
 
     async def post(self, reply: Reply) -> None:
         body = f"{reply.text}\n\n<!-- {reply.signature} -->"

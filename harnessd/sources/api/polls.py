@@ -10,7 +10,7 @@ from harnessd.sources.api.http import Http, ServiceError
 OVERLAP_SECONDS = 30
 
 
-class Setbacks:
+class DeferredErrors:
     """Lets work go on past a repository or an issue that cannot be read, and fail only at its end."""
 
     def __init__(self) -> None:
@@ -30,10 +30,10 @@ class Setbacks:
             raise self._first
 
 
-class Settled:
+class ReadIssues:
     """Issues that were read well after their last change.
 
-    A setback holds the cursor where it is, so every poll would otherwise read all that has changed since.
+    A failed poll leaves the cursor where it is, so every poll would otherwise read all that has changed since.
     """
 
     def __init__(self, http: Http) -> None:

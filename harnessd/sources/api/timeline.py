@@ -14,10 +14,13 @@ from harnessd.sources.forge import (
     User,
     event_from,
 )
+from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Event, same_moment
 
 
 class Step(msgspec.Struct):
+    """One thing that was done to an issue."""
+
     action: str  # as that service's webhook spells it
     user: User | None
     time: str | None
@@ -30,31 +33,33 @@ class Step(msgspec.Struct):
     merged: bool = False
 
 
-def events_from(source: str, repo: str, issue: Issue, timeline: list[Step], since: float) -> list[Event]:
+def events_from(
+    source: SourceKind, repo: str, issue: Issue, timeline: list[Step], since: float
+) -> list[Event]:
     """Walks back from the present, undoing each step, so that every event shows the subject as it was."""
     found = []
-    for step in reversed([Step("opened", issue.user, issue.created_at), *_without_echoes(issue, timeline)]):
+    for step in reversed([Step("opened", issue.user, issue.created_at), *_without_repeats(issue, timeline)]):
         if (seconds(step.time) or 0) >= since:
             found.append(_event(source, repo, issue, step))
         issue = _before(issue, step)
     return found[::-1]
 
 
-def _without_echoes(issue: Issue, timeline: list[Step]) -> list[Step]:
+def _without_repeats(issue: Issue, timeline: list[Step]) -> list[Step]:
     """Keep only the newest push, if it came after the opening; and not the close that comes with a merge."""
     newest = next((step for step in reversed(timeline) if step.head), None)
     if newest and (seconds(newest.time) or 0) <= (seconds(issue.created_at) or 0):
         newest = None
     merge = next((seconds(step.time) for step in timeline if step.merged), None)
 
-    def is_echo(step: Step) -> bool:
+    def is_repeat(step: Step) -> bool:
         closes = step.action == "closed" and not step.merged
         return step is not newest if step.head else closes and same_moment(seconds(step.time), merge)
 
-    return [step for step in timeline if not is_echo(step)]
+    return [step for step in timeline if not is_repeat(step)]
 
 
-def _event(source: str, repo: str, issue: Issue, step: Step) -> Event:
+def _event(source: SourceKind, repo: str, issue: Issue, step: Step) -> Event:
     is_pull = issue.head is not None
     head = Branch(sha=step.head) if step.head else issue.head
     subject = msgspec.structs.replace(issue, updated_at=step.time, merged=step.merged, head=head)

@@ -2,17 +2,19 @@
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
+from typing import Self
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from harnessd.config import SecretRef
+from harnessd.config.sources import Intake, Source
 from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError
-from harnessd.sources.api.polls import Setbacks
+from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.delivery import seconds
-from harnessd.sources.redmine import Issue, Journal, Named, event_from
+from harnessd.sources.redmine.webhooks import Issue, Journal, Named, event_from
 from harnessd.store.event import Account, Event
 
 _PAGE = 100  # Redmine gives no more, whatever is asked
@@ -74,6 +76,13 @@ class RedmineApi(ServiceApi):
         self._scope = [pair for pair in pairs if pair[0] not in ("offset", "limit", "page", "sort")]
         self._logins: dict[str, str] = {}
 
+    @classmethod
+    def configured(cls, settings: Source, intake: Intake | None) -> Self | None:
+        # [intake] names the issues to poll. Its key alone reads, but is not taken for the agent's account.
+        if settings.url and settings.token:
+            return cls(settings.url, settings.token, intake.query if intake else "")
+        return cls(intake.url, intake.key, intake.query) if intake else None
+
     async def account(self) -> Account:
         """The one call that tells a wrong key: the others answer it with what anybody may see."""
         user = (await self.http.get("/users/current.json", _OneUser)).user
@@ -106,18 +115,18 @@ class RedmineApi(ServiceApi):
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         await self.account()
-        setbacks = Setbacks()
-        self._settled.begin_poll(since)
+        errors = DeferredErrors()
+        self._read.begin_poll(since)
         for listed in await self.issues(status_id="*", updated_on=f">={iso(since)}"):
             name, updated_at = str(listed.id), seconds(listed.updated_on) or 0
             # Redmine ignores the filter when the scope is a saved query.
-            if updated_at < since or self._settled.has(name, updated_at):
+            if updated_at < since or self._read.has(name, updated_at):
                 continue
-            with setbacks.deferred():
+            with errors.deferred():
                 if issue := await self.issue(listed.id):
                     yield await self._changes_of(issue, since)
-                    self._settled.note(name, updated_at)
-        setbacks.raise_first()
+                    self._read.note(name, updated_at)
+        errors.raise_first()
 
     async def complete(self, event: Event) -> Event:
         if event.private is None:

@@ -8,6 +8,7 @@ from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.github.webhooks import GITHUB
 from harnessd.sources.sites import site_of
 
 
@@ -31,7 +32,7 @@ class _Item(msgspec.Struct):
 
 
 class GitHubApi(ForgeApi):
-    source = "github"
+    source = GITHUB
     page_size = ("per_page", 100)
 
     def __init__(self, settings: Forge) -> None:

@@ -1,11 +1,13 @@
 """Webhooks from Redmine 7 and from the redmine_webhook plugin, and the issues of the REST API."""
 
+import re
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from harnessd.config.sources import Redmine, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
+from harnessd.sources.kind import SourceKind
 from harnessd.sources.sites import site_above
 from harnessd.store.event import Event, digest_of, same_moment
 
@@ -203,3 +205,19 @@ def _name_actor(event: Event, user: Named | None) -> None:
     if user:
         event.actor, event.login = user.login or user.name or None, user.login
         event.user_id = "" if user.id is None else str(user.id)
+
+
+REDMINE = SourceKind(
+    name="redmine",
+    title="Redmine",
+    verify=verify,
+    normalise=normalise,
+    api="harnessd.sources.redmine.api:RedmineApi",
+    # Textile's !address!, where the address may be another host's.
+    other_images=re.compile(
+        r"!(?=[<=>]?(?:\{[^}]*\}|\([^)]*\)|\[[^\]]*\]){0,3}(?:\. )?[^\s(!]*?(?:https?:|[/\\]{2}|&#|&\w+;))",
+        re.IGNORECASE,
+    ),
+    hides_privacy=True,
+    has_intake=True,
+)

@@ -1,13 +1,18 @@
 """Webhooks from Gitea and Forgejo."""
 
+from typing import TYPE_CHECKING
+
 from harnessd.config.sources import Source
 from harnessd.sources import forge
 from harnessd.sources.delivery import Delivery, proven
-from harnessd.sources.secret import Secret
+from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Event
 
+if TYPE_CHECKING:
+    from harnessd.sources.secret import Secret
 
-def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
+
+def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
     claims = [delivery.header("X-Gitea-Signature"), delivery.header("X-Forgejo-Signature")]
     # With form encoding, the signature covers the JSON inside the form.
     return proven(secret.signs(delivery.form_payload(), claims))
@@ -15,6 +20,15 @@ def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
 
 def normalise(delivery: Delivery) -> Event:
     name = delivery.name_in("X-Gitea-Event") or delivery.name_in("X-Forgejo-Event")
-    event = forge.normalise("gitea", name, delivery.form_payload())
+    event = forge.normalise(GITEA, name, delivery.form_payload())
     event.delivery = delivery.name_in("X-Gitea-Delivery") or delivery.name_in("X-Forgejo-Delivery")
     return event
+
+
+GITEA = SourceKind(
+    name="gitea",
+    title="Gitea",
+    verify=verify,
+    normalise=normalise,
+    api="harnessd.sources.gitea.api:GiteaApi",
+)

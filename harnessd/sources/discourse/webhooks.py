@@ -1,11 +1,13 @@
 """Webhooks from Discourse, and the posts of its API."""
 
+import re
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from harnessd.config.sources import Discourse, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
+from harnessd.sources.kind import SourceKind
 from harnessd.sources.sites import site_of
 from harnessd.store.event import Event, digest_of
 
@@ -115,3 +117,14 @@ def _from_topic(kind: str, topic: _Topic) -> Event:
         # This has no text. The turn comes from the first post, which is the same deed.
         event.deed, event.occurred_at = "opened", seconds(topic.created_at)
     return event
+
+
+DISCOURSE = SourceKind(
+    name="discourse",
+    title="Discourse",
+    verify=verify,
+    normalise=normalise,
+    api="harnessd.sources.discourse.api:DiscourseApi",
+    noun="topic",
+    other_images=re.compile(r"\[(?=img\b)", re.IGNORECASE),  # BBCode
+)

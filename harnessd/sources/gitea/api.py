@@ -10,6 +10,7 @@ from harnessd.sources.api.http import Http
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.gitea.webhooks import GITEA
 from harnessd.store.event import Event
 
 _STATE_CHANGES = {"close": "closed", "merge_pull": "closed", "reopen": "reopened"}
@@ -33,7 +34,7 @@ class _Push(msgspec.Struct):
 
 
 class GiteaApi(ForgeApi):
-    source = "gitea"
+    source = GITEA
     page_size = ("limit", 50)
 
     def __init__(self, settings: Forge) -> None:

@@ -10,7 +10,7 @@ from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi
 from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.delivery import seconds
-from harnessd.sources.discourse import Post, event_from
+from harnessd.sources.discourse.webhooks import Post, event_from
 from harnessd.store.event import Account, Event
 from harnessd.waiting import retry
 

@@ -1,0 +1,27 @@
+"""The record of all that differs between one service and another."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from harnessd.config.sources import Source
+from harnessd.sources.delivery import Delivery
+from harnessd.store.event import Event
+
+if TYPE_CHECKING:
+    from harnessd.sources.secret import Secret
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceKind:
+    name: str  # in [events.NAME] and /hooks/NAME
+    title: str
+    verify: Callable[[Delivery, "Secret", Source], bool]
+    normalise: Callable[[Delivery], Event]
+    api: str  # its ServiceApi, as "module:Class", since the receiver must not import it
+    noun: str = "issue"
+    other_images: re.Pattern[str] | None = None  # what opens an image there, beside Markdown's own syntax
+    identifies_reviews: bool = False  # its webhooks give a review's id
+    hides_privacy: bool = False  # its webhooks may not say that a comment is private
+    has_intake: bool = False  # `harnessd once` reads it too
