@@ -37,7 +37,7 @@ def run(service: Service) -> None:
     secrets, problems = prepare(config)
     for problem in problems:
         log.error(f"this source is refused with 401: {problem}")
-    _migrate_apart(config.database_path)
+    _migrate_in_child(config.database_path)
     database = open_database(config.database_path)
     with closing(EventBatch(database)) as batch, closing(Waker(config.conductor_socket)) as waker:
         inbox = Inbox(batch, config, waker.wake)
@@ -49,7 +49,7 @@ def run(service: Service) -> None:
         server.serve(service)
 
 
-def _migrate_apart(path: Path) -> None:
+def _migrate_in_child(path: Path) -> None:
     """In a child, so that Alembic does not stay resident. If it fails, opening the database says why."""
     if (child := os.fork()) == 0:
         try:

@@ -29,7 +29,7 @@ class Inbox:
     """Nothing that `accept` returns holds until `commit` has returned true."""
 
     def __init__(self, batch: EventBatch, config: Config, wake: Callable[[], None]) -> None:
-        self.promises = 0  # answers so far that depend on a commit
+        self.uncommitted_answers = 0  # counts every answer that was true only once committed
         self._batch = batch
         self._wake = wake
         self._policies = {name: Policy(name, config.events) for name in config.events.sources()}
@@ -40,8 +40,8 @@ class Inbox:
         self._failing = False
 
     def accept(self, event: Event) -> Receipt:
-        self.promises += 1
-        self._name_site(event)
+        self.uncommitted_answers += 1
+        self._unify_site(event)
         keys = keys_of(event)
         if earlier := self._batch.find(keys):
             self._record("duplicate", {"event": earlier[0], "source": event.source, "digest": event.digest})
@@ -71,7 +71,7 @@ class Inbox:
     def probe(self) -> None:
         """After a failure, find out whether writing works again."""
         if self._failing:
-            self.promises += 1
+            self.uncommitted_answers += 1
             self._batch.record("receiver.resumed", {})
             self._lines.append(("storing again", {}))
 
@@ -96,7 +96,7 @@ class Inbox:
             self._has_work = False
             self._wake()
 
-    def _name_site(self, event: Event) -> None:
+    def _unify_site(self, event: Event) -> None:
         """Call the configured site by its configured name, as polling does. Any other keeps its own."""
         home, site = self._homes[event.source], event.site
         if not home:

@@ -3,9 +3,17 @@
 Each pass of the loop reads what has arrived, runs the application on every complete request while holding
 its answer back, commits once, and then sends the answers. Request threads would add nothing but hand-overs
 of the interpreter lock: waitress has read the whole request before the application sees it.
+
+Each override of waitress's internals is here because of a test in tests/events, or of `make bench K=events`:
+- `add_task` and `write_soon` make the group commit: the bench's ratio, and the tests of a locked database.
+- `handle_accept` lets senders that connect for each delivery share a commit. Without it they cost a
+  quarter more CPU, or worse.
+- `_LastTask`: the test of a request in flight at a stop.
+- `Parser` and its `Body`: the tests of the size cap and of malformed headers.
 """
 
 import socket
+import sys
 import time
 from collections import deque
 from typing import Any
@@ -27,7 +35,7 @@ _ACCEPTS_PER_PASS = 64
 _REQUEST_SECONDS = 60.0
 # While stopping: how long a silent connection may be about to send its request.
 _QUIET_SECONDS = 0.5
-_DRAINED_BYTES = 64 * 1024 * 1024
+_DISCARDED_BYTES = 64 * 1024 * 1024
 _BODY_503 = msgspec.json.encode({"error": UNAVAILABLE})
 _ANSWER_503 = (
     b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n"
@@ -41,7 +49,7 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.waiting_since = time.monotonic()
-        self.promised = False  # whether the held answer depends on the commit
+        self.needs_commit = False  # whether the held answer depends on the commit
         self._answered = False
         self._held: list[bytes] = []
 
@@ -51,10 +59,10 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
 
     def release(self, committed: bool) -> None:
         answer = b"".join(self._held)
-        if self.promised and not committed:
+        if self.needs_commit and not committed:
             answer, self.close_when_flushed = _ANSWER_503, True
         self._held.clear()
-        self.promised, self._answered = False, True
+        self.needs_commit, self._answered = False, True
         self.waiting_since = time.monotonic()
         if self.connected:
             super().write_soon(answer)
@@ -62,21 +70,13 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
     def in_flight(self) -> bool:
         return bool(self.request or self.requests or self.total_outbufs_len)
 
-    def is_spare(self) -> bool:
+    def is_kept_alive(self) -> bool:
         """Kept alive after its answer, as opposed to opened for a request that is yet to come."""
         return self._answered and not self.in_flight()
-
-    def handle_close(self) -> None:
-        if self.request:
-            self.request.close()
-        super().handle_close()
 
 
 class _Listener(TcpWSGIServer):  # type: ignore[misc]
     channel_class = _Channel
-
-    def readable(self) -> bool:
-        return bool(self.accepting)
 
     def handle_accept(self) -> None:
         for _ in range(_ACCEPTS_PER_PASS):
@@ -84,9 +84,6 @@ class _Listener(TcpWSGIServer):  # type: ignore[misc]
             super().handle_accept()
             if len(self.active_channels) == before:
                 break
-
-    def pull_trigger(self) -> None:
-        """There is no other thread to wake."""
 
 
 class _Signals(wasyncore.file_dispatcher):  # type: ignore[misc]
@@ -106,11 +103,12 @@ class Server:
         self._ready: deque[_Channel] = deque()
         adjustments = Adjustments(
             ident="harnessd",
+            connection_limit=sys.maxsize,  # at its limit waitress stops accepting; `_drop_stalled` makes room
             backlog=socket.SOMAXCONN,
             recv_bytes=64 * 1024,
             max_request_header_size=16 * 1024,
             inbuf_overflow=max_body_bytes,
-            max_request_body_size=max_body_bytes + _DRAINED_BYTES,
+            max_request_body_size=max_body_bytes + _DISCARDED_BYTES,
             clear_untrusted_proxy_headers=False,
             log_socket_errors=False,
         )
@@ -139,7 +137,7 @@ class Server:
             if (now := time.monotonic()) >= next_sweep or len(self._map) > MOST_CONNECTIONS:
                 next_sweep = now + 1
                 self._drop_stalled(now)
-            service.tick(served or not all(channel.is_spare() for channel in self._channels()))
+            service.tick(served or not all(channel.is_kept_alive() for channel in self._channels()))
         self._finish(service)
 
     def _pass(self, timeout: float) -> bool:
@@ -147,9 +145,9 @@ class Server:
         served: dict[_Channel, None] = {}
         while self._ready:
             channel = self._ready.popleft()
-            promises = self._inbox.promises
+            before = self._inbox.uncommitted_answers
             channel.service()
-            channel.promised |= self._inbox.promises != promises
+            channel.needs_commit |= self._inbox.uncommitted_answers != before
             served[channel] = None
         committed = self._inbox.commit()
         for channel in served:

@@ -2,6 +2,9 @@
 
 Keys are hashes, so in a large index each new one would rewrite a page of its own at every commit. New keys
 are therefore appended to a log and looked up in memory. Once there are many, they go to the index in order.
+
+The row of `make bench K=events` with a million events stored is why: at that size a plain index takes four
+times as long to write, which is about a tenth of a delivery's whole time.
 """
 
 import hashlib

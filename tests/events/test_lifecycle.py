@@ -120,7 +120,8 @@ def test_a_request_in_flight_is_finished_before_it_stops(running):
         running.daemons["events"].process.send_signal(signal.SIGTERM)
         wait_until(lambda: "stopping" in running.log("events"))
         client.sendall(raw[-10:])
-        assert b'"stored"' in client.makefile("rb").read()
+        answer = client.makefile("rb").read()
+        assert b'"stored"' in answer and b"Connection: close" in answer
     assert running.daemons["events"].process.wait(60) == 0
 
 

@@ -120,8 +120,8 @@ class Trackers:
 
     async def run(self) -> None:
         """Until cancelled."""
-        # Whoever restarts the conductor has often just mended what a reply was waiting for.
-        # But a request that was cut off may be under way at the service, and looking too soon would miss it.
+        # A restart often follows a mend, so waiting replies are tried again soon. Not at once: a request that
+        # the restart cut off may still be under way at the service, and would be repeated.
         with suppress(StoreUnavailable):
             async with self._db.write() as connection:
                 outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
