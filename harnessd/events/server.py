@@ -8,7 +8,7 @@ Each override of waitress's internals is here because of a test in tests/events,
 - `add_task` and `write_soon` make the group commit: the bench's ratio, and the tests of a locked database.
 - `handle_accept` lets senders that connect for each delivery share a commit. Without it they cost a
   quarter more CPU, or worse.
-- `_LastTask`: the test of a request in flight at a stop.
+- `pull_trigger` and `_LastTask`: the test of a request in flight at a stop.
 - `Parser` and its `Body`: the tests of the size cap and of malformed headers.
 """
 
@@ -84,6 +84,9 @@ class _Listener(TcpWSGIServer):  # type: ignore[misc]
             super().handle_accept()
             if len(self.active_channels) == before:
                 break
+
+    def pull_trigger(self) -> None:
+        """There is no other thread to wake, and while stopping its pipe is closed."""
 
 
 class _Signals(wasyncore.file_dispatcher):  # type: ignore[misc]
