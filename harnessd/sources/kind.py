@@ -3,21 +3,18 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from harnessd.config.sources import Source
 from harnessd.sources.delivery import Delivery
+from harnessd.sources.secret import Secret
 from harnessd.store.event import Event
-
-if TYPE_CHECKING:
-    from harnessd.sources.secret import Secret
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceKind:
     name: str  # in [events.NAME] and /hooks/NAME
     title: str
-    verify: Callable[[Delivery, "Secret", Source], bool]
+    verify: Callable[[Delivery, Secret, Source], bool]
     normalise: Callable[[Delivery], Event]
     api: str  # its ServiceApi, as "module:Class", since the receiver must not import it
     noun: str = "issue"

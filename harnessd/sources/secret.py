@@ -1,12 +1,14 @@
-"""A webhook secret. Only the receiver loads this, as its library takes 7 MB."""
+"""A webhook secret."""
 
-from cryptography.hazmat.primitives import constant_time, hashes, hmac
+from hmac import compare_digest
 
 
 class Secret:
     """Checks credentials in constant time."""
 
     def __init__(self, value: str) -> None:
+        from cryptography.hazmat.primitives import hashes, hmac  # 7 MB, which only the receiver needs
+
         self._value = value.encode()
         self._keyed = hmac.HMAC(self._value, hashes.SHA256())
 
@@ -21,6 +23,4 @@ class Secret:
 
 
 def _compare(expected: bytes, claims: list[str | None]) -> list[bool]:
-    return [
-        constant_time.bytes_eq(expected, claim.encode("latin-1")) for claim in claims if claim is not None
-    ]
+    return [compare_digest(expected, claim.encode("latin-1")) for claim in claims if claim is not None]

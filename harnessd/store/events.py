@@ -43,35 +43,15 @@ class Stored(msgspec.Struct, frozen=True):
 
 
 def columns(event: Event, decision: Decision) -> dict[str, object]:
-    return {
-        "received_at": time.time(),
-        "source": event.source,
-        "kind": event.kind,
-        "subject": event.subject,
-        "actor": event.actor,
-        "title": event.title,
-        "repo": event.repo,
-        "number": event.number,
-        "digest": event.digest,
-        "action": decision.action,
-        "reason": decision.reason,
-        "verb": event.verb,
-        "detail": msgspec.json.encode(event),
-    }
+    copied = ("source", "kind", "subject", "actor", "title", "repo", "number", "digest", "verb")
+    values = {name: getattr(event, name) for name in copied} | decision._asdict()
+    return values | {"received_at": time.time(), "detail": msgspec.json.encode(event)}
 
 
 def shown(event_id: int, event: Event, decision: Decision) -> dict[str, object]:
     """The fields that the audit log and the journal carry."""
-    return {
-        "event": event_id,
-        "source": event.source,
-        "kind": event.kind,
-        "subject": event.subject,
-        "actor": event.actor,
-        "digest": event.digest,
-        "decision": decision.action,
-        "reason": decision.reason or None,
-    }
+    named = {name: getattr(event, name) for name in ("source", "kind", "subject", "actor", "digest")}
+    return {"event": event_id, **named, "decision": decision.action, "reason": decision.reason or None}
 
 
 def audience(event: Event) -> str:
@@ -155,15 +135,8 @@ def turns_since(connection: Connection, subject: str, moment: float) -> int:
 def set_outcome(
     connection: Connection, stored: Stored, decision: Decision, turn_id: int | None = None
 ) -> None:
-    values = {
-        "subject": stored.event.subject,
-        "deed": stored.event.deed,
-        "login": stored.event.login,
-        "private": stored.event.private,
-        "time": time.time(),
-        "turn_id": turn_id,
-    }
-    values |= decision._asdict()
+    completed = {name: getattr(stored.event, name) for name in ("subject", "deed", "login", "private")}
+    values = {"time": time.time(), "turn_id": turn_id, **completed, **decision._asdict()}
     added = upsert(event_outcomes).values(event_id=stored.id, **values)
     connection.execute(added.on_conflict_do_update(["event_id"], set_=values))
 

@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-import msgspec
+from msgspec.structs import replace
 
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import same_act
-from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.work import queue_turn, task_for
 from harnessd.config import Config
 from harnessd.errors import HarnessError
@@ -22,7 +22,6 @@ from harnessd.store.turns import Turn
 
 _BATCH = 50
 _HOUR = 3600
-_WAITING = "events are waiting"
 
 
 class Admission:
@@ -33,21 +32,12 @@ class Admission:
         self._db = db
         self._queue = queue
         self._link = link
-        self._failures = 0
 
     async def run(self) -> float | None:
         """Deal with what is pending, and give the seconds until what had to wait is worth another try."""
         if self._link.lacks_account:
             return None
-        try:
-            held = await self._drain()
-        except ServiceError as error:
-            self._link.report(_WAITING, error)
-            self._failures += 1
-            return retry_seconds(self._failures, error, longest=60)
-        self._failures = 0
-        self._link.problems.pop(_WAITING, None)
-        return SAME_MOMENT_SECONDS / 4 if held else None
+        return SAME_MOMENT_SECONDS / 4 if await self._drain() else None
 
     def replay(self, connection: Connection, stored: Stored, participant: str) -> Turn:
         """An event that never had a turn gets one if today's settings call for it, whatever the cap."""
@@ -59,7 +49,7 @@ class Admission:
         decision = self._decide(connection, stored)
         if not decision.starts_turn:
             raise HarnessError(f"event {stored.id} starts no turn: {decision.reason}")
-        stored = _with_event(stored, self._private_unless_known(stored.event))
+        stored = replace(stored, event=self._private_unless_known(stored.event))
         turn = (
             again
             if turn
@@ -85,7 +75,7 @@ class Admission:
             for stored in (stored for stored in due if stored.event.subject not in stuck):
                 stuck.add(stored.event.subject)
                 with errors.deferred():
-                    completed.append(_with_event(stored, await self._complete(stored)))
+                    completed.append(replace(stored, event=await self._complete(stored)))
                     stuck.remove(stored.event.subject)
             async with self._db.write() as connection:
                 for stored in completed:
@@ -116,7 +106,7 @@ class Admission:
     def _private_unless_known(self, event: Event) -> Event:
         """An event whose privacy the API did not settle counts as private. With no API, nothing is posted."""
         unknown = event.private is None and self._link.api_for(event)
-        return msgspec.structs.replace(event, private=True) if unknown else event
+        return replace(event, private=True) if unknown else event
 
     def _admit(self, connection: Connection, stored: Stored) -> None:
         if self._unassigns_agent(connection, stored):
@@ -202,7 +192,3 @@ class Admission:
             link.report(
                 "some events get no reply", HarnessError(f"they come from {site}, not {link.site}", mend)
             )
-
-
-def _with_event(stored: Stored, event: Event) -> Stored:
-    return msgspec.structs.replace(stored, event=event)

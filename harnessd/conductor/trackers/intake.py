@@ -48,14 +48,9 @@ class Issue:
     @property
     def prompt(self) -> str:
         notes = [
-            Event(
-                source="redmine",
-                kind="note",
-                actor=journal.user.name if journal.user else "",
-                text=journal.notes,
-            )
-            for journal in self.journals or ()
-            if journal.notes and _is_public_and_not_ours(journal)
+            Event(source="redmine", kind="note", actor=note.user.name if note.user else "", text=note.notes)
+            for note in self.journals or ()
+            if note.notes and _is_public_and_not_ours(note)
         ]
         task = "Work on this issue."
         return wording.prompt(

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import pkgutil
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,7 @@ from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.forge import ForgeApi
+from harnessd.sources.api.http import ServiceError
 from harnessd.sources.decision import Policy
 from harnessd.sources.kind import SourceKind
 from harnessd.sources.kinds import KINDS
@@ -35,10 +37,12 @@ class Link:
         self.settings = self.policy.settings
         self.site = home_site(config, name)
         self.api = _api(self.kind, self.settings, config) if name in config.events.sources() else None
+        self.polls = bool(self.api and self.settings.poll_seconds)
         self._credential = _fingerprint(self.site, self.settings)
         self.account = self.policy.presumed_account()
         self.confirmed = asyncio.Event()  # set once the service has named the account to this process
         self.problems: dict[str, str] = {}  # by the work that each holds up
+        self._failures: Counter[str] = Counter()
 
     @property
     def lacks_account(self) -> bool:
@@ -85,6 +89,20 @@ class Link:
         self.confirmed.set()
         learnt()
 
+    async def attempt(
+        self, work: str, step: Callable[[], Awaitable[float | None]], longest: float
+    ) -> float | None:
+        """Run a step that gives the seconds until it is next due. While the service fails, back off instead."""
+        try:
+            seconds = await step()
+        except ServiceError as error:
+            self.report(work, error)
+            self._failures[work] += 1
+            return max(longest if error.permanent else 0, backoff(self._failures[work], 1, longest, error))
+        del self._failures[work]
+        self.problems.pop(work, None)
+        return seconds
+
     def report(self, work: str, error: HarnessError) -> None:
         """Keep a problem for `status`, and log it when it is new."""
         if self.problems.get(work) != str(error):
@@ -102,10 +120,6 @@ class Link:
 def links_of(config: Config) -> dict[str, Link]:
     """Also for services that are not configured: their stored events are then passed over, as they have no actors."""
     return {name: Link(name, config) for name in KINDS}
-
-
-def retry_seconds(failures: int, error: HarnessError, longest: float) -> float:
-    return backoff(failures, 1, longest, error)
 
 
 def _fingerprint(site: str, settings: Source) -> str:

@@ -9,7 +9,7 @@ from harnessd.conductor.trackers import replies, wording
 from harnessd.conductor.trackers.checkouts import Checkouts, Job
 from harnessd.conductor.trackers.git import GitError
 from harnessd.conductor.trackers.links import Link
-from harnessd.conductor.trackers.work import turn_key, work_of
+from harnessd.conductor.trackers.work import turn_key
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.sources.api.base import Reply
@@ -86,6 +86,11 @@ class EventOrigin(Origin):
             return None
         _require_account(link)
         return Job(turn, work, api, link.account.login if link.account else "", link.policy)
+
+
+def work_of(turn: Turn) -> Work:
+    assert turn.work
+    return turn.work
 
 
 def _require_account(link: Link) -> None:

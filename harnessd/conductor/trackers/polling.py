@@ -10,17 +10,15 @@ from functools import partial
 import msgspec
 
 from harnessd.conductor.trackers import same_act
-from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.conductor.trackers.links import Link
 from harnessd.errors import HarnessError
 from harnessd.service import log
 from harnessd.sources.api.base import ServiceApi
-from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.polls import OVERLAP_SECONDS
 from harnessd.sources.decision import OWN_ACCOUNT
 from harnessd.store import Connection, Database, after_commit, audit, events, trackers
 from harnessd.store.event import Decision, Event, digest_of
 
-_FAILING = "polling fails"
 _PAUSED = "polling is paused"
 
 
@@ -30,22 +28,9 @@ class Poller:
         self._wake = wake
         self._link = link
         self._started_at = time.time()
-        self._failures = 0
 
     async def run(self) -> float:
         """Poll once, and give the seconds until the next time."""
-        interval = self._link.settings.poll_seconds
-        try:
-            await self._poll()
-        except ServiceError as error:
-            self._link.report(_FAILING, error)
-            self._failures += 1
-            return max(interval if error.permanent else 0, retry_seconds(self._failures, error, interval))
-        self._failures = 0
-        self._link.problems.pop(_FAILING, None)
-        return interval
-
-    async def _poll(self) -> None:
         link, api = self._link, self._link.api
         assert api
         async with self._db.write() as connection:
@@ -64,6 +49,7 @@ class Poller:
             await self._pause_if_rate_limited(api)
         async with self._db.write() as connection:
             trackers.set_cursor(connection, replace(cursor, polled_at=asked_at + api.http.clock_offset))
+        return link.settings.poll_seconds
 
     def _begin(self, connection: Connection, api: ServiceApi) -> trackers.Cursor:
         """Stored at once, so that a restart before the first poll has worked loses nothing."""

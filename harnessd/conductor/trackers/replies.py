@@ -5,13 +5,14 @@ import time
 import msgspec
 
 from harnessd.conductor.trackers import wording
-from harnessd.conductor.trackers.links import Link, retry_seconds
+from harnessd.conductor.trackers.links import Link
 from harnessd.service import log
 from harnessd.sources.api.base import Reply
 from harnessd.sources.api.http import ServiceError
 from harnessd.store import Connection, Database, audit, outbox
 from harnessd.store.outbox import Unsent
 from harnessd.store.turns import Turn
+from harnessd.waiting import backoff
 
 _LEASE_SECONDS = 120
 _PATIENCE_SECONDS = 600
@@ -69,7 +70,7 @@ class Sender:
             log.error(f"a reply was given up after a week: {error}", **_fields(unsent))
             await self._close(unsent, "reply.abandoned")
             return
-        delay = retry_seconds(unsent.attempts + 1, error, longest=3600 if error.permanent else 300)
+        delay = backoff(unsent.attempts + 1, 1, 3600 if error.permanent else 300, error)
         delay = max(delay, error.in_doubt)
         log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(unsent))
         async with self._db.write() as connection:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
@@ -72,13 +73,11 @@ class Trackers:
         self._links = links_of(config)
         self._checkouts = Checkouts(config, db)
         self._admissions = {name: Admission(config, db, queue, link) for name, link in self._links.items()}
-        self._admitting = {name: _Loop(one.run) for name, one in self._admissions.items()}
-        self._sending = [_Loop(replies.Sender(db, link).run) for link in self._links.values()]
-        self._pollers = {
-            name: Poller(db, link, self.wake)
+        self._admitting = [
+            _Loop(partial(link.attempt, "events are waiting", self._admissions[name].run, 60))
             for name, link in self._links.items()
-            if link.api and link.settings.poll_seconds
-        }
+        ]
+        self._sending = [_Loop(replies.Sender(db, link).run) for link in self._links.values()]
         self._cleaning = _Loop(self._clean_up)
         for link in self._links.values():
             link.recall_account(db)
@@ -86,12 +85,13 @@ class Trackers:
 
     def wake(self) -> None:
         """There are new events."""
-        for loop in (*self._admitting.values(), self._cleaning):
+        for loop in (*self._admitting, self._cleaning):
             loop.woken.set()
 
     def busy(self) -> bool:
         with suppress(StoreUnavailable), self._db.read() as connection:
-            return bool(self._pollers or outbox.count(connection) or events.count_pending(connection))
+            polls = any(link.polls for link in self._links.values())
+            return bool(polls or outbox.count(connection) or events.count_pending(connection))
         return True
 
     def status(self) -> list[str]:
@@ -127,7 +127,7 @@ class Trackers:
                 outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (*self._admitting.values(), *self._sending, self._cleaning):
+                for loop in (*self._admitting, *self._sending, self._cleaning):
                     group.create_task(loop.run())
                 for link in self._links.values():
                     group.create_task(self._follow(link))
@@ -135,9 +135,11 @@ class Trackers:
             await asyncio.gather(*(link.api.http.aclose() for link in self._links.values() if link.api))
 
     async def _follow(self, link: Link) -> None:
+        poller = Poller(self._db, link, self.wake)  # made first, as it notes when polling began
         await link.learn_account(self._db, self.wake)
-        if link.name in self._pollers:
-            await _Loop(self._pollers[link.name].run, ignores_wakes=True).run()
+        if link.polls:
+            poll = partial(link.attempt, "polling fails", poller.run, link.settings.poll_seconds)
+            await _Loop(poll, ignores_wakes=True).run()
 
     async def _clean_up(self) -> None:
         await self._checkouts.remove_closed()

@@ -19,11 +19,6 @@ ORIGIN = "event"
 _MOST_REMARKS = 10
 
 
-def work_of(turn: Turn) -> Work:
-    assert turn.work
-    return turn.work
-
-
 def turn_key(turn: Turn) -> str:
     """The same after a crash, and different for every other turn of any harness."""
     return hashlib.sha256(f"{turn.session_id} {turn.id}".encode()).hexdigest()[:12]

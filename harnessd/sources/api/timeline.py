@@ -1,19 +1,11 @@
 """Turns an issue's timeline into the events that its webhooks would have given."""
 
 import msgspec
+from msgspec.structs import replace
 
+from harnessd.sources import forge
 from harnessd.sources.delivery import seconds
-from harnessd.sources.forge import (
-    Branch,
-    Comment,
-    Issue,
-    Label,
-    Payload,
-    Repository,
-    Review,
-    User,
-    event_from,
-)
+from harnessd.sources.forge import Branch, Comment, Issue, Label, Payload, Repository, Review, User
 from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Event, same_moment
 
@@ -62,7 +54,7 @@ def _without_repeats(issue: Issue, timeline: list[Step]) -> list[Step]:
 def _event(source: SourceKind, repo: str, issue: Issue, step: Step) -> Event:
     is_pull = issue.head is not None
     head = Branch(sha=step.head) if step.head else issue.head
-    subject = msgspec.structs.replace(issue, updated_at=step.time, merged=step.merged, head=head)
+    subject = replace(issue, updated_at=step.time, merged=step.merged, head=head)
     payload = Payload(
         action=step.action,
         issue=None if is_pull else subject,
@@ -73,16 +65,16 @@ def _event(source: SourceKind, repo: str, issue: Issue, step: Step) -> Event:
         repository=Repository(repo),
         sender=step.user,
     )
-    return event_from(source, step.name or ("pull_request" if is_pull else "issues"), payload)
+    return forge.event_from(source, step.name or ("pull_request" if is_pull else "issues"), payload)
 
 
 def _before(issue: Issue, step: Step) -> Issue:
     if step.assignee:
         others = [user for user in issue.assignees or () if user != step.assignee]
         assignees = others if step.action == "assigned" else [*others, step.assignee]
-        return msgspec.structs.replace(issue, assignees=assignees, assignee=None)
+        return replace(issue, assignees=assignees, assignee=None)
     if step.label:
-        return msgspec.structs.replace(issue, labels=[one for one in issue.labels or () if one != step.label])
+        return replace(issue, labels=[one for one in issue.labels or () if one != step.label])
     if step.action in ("closed", "reopened"):
-        return msgspec.structs.replace(issue, state="open" if step.action == "closed" else "closed")
+        return replace(issue, state="open" if step.action == "closed" else "closed")
     return issue

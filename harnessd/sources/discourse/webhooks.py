@@ -1,18 +1,15 @@
 """Webhooks from Discourse, and the posts of its API."""
 
 import re
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from harnessd.config.sources import Discourse, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
 from harnessd.sources.kind import SourceKind
+from harnessd.sources.secret import Secret
 from harnessd.sources.sites import site_of
 from harnessd.store.event import Event, digest_of
-
-if TYPE_CHECKING:
-    from harnessd.sources.secret import Secret
 
 _REGULAR, _WHISPER = 1, 4
 
@@ -52,7 +49,7 @@ class _Payload(msgspec.Struct):
 _decoder = msgspec.json.Decoder(_Payload)
 
 
-def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
+def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
     assert isinstance(settings, Discourse)
     signed = secret.signs(delivery.body, [delivery.header("X-Discourse-Event-Signature")], "sha256=")
     return proven(signed + secret.equals([delivery.header(settings.secret_header)]))

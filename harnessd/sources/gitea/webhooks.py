@@ -1,18 +1,14 @@
 """Webhooks from Gitea and Forgejo."""
 
-from typing import TYPE_CHECKING
-
 from harnessd.config.sources import Source
 from harnessd.sources import forge
 from harnessd.sources.delivery import Delivery, proven
 from harnessd.sources.kind import SourceKind
+from harnessd.sources.secret import Secret
 from harnessd.store.event import Event
 
-if TYPE_CHECKING:
-    from harnessd.sources.secret import Secret
 
-
-def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
+def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
     claims = [delivery.header("X-Gitea-Signature"), delivery.header("X-Forgejo-Signature")]
     # With form encoding, the signature covers the JSON inside the form.
     return proven(secret.signs(delivery.form_payload(), claims))
@@ -26,9 +22,5 @@ def normalise(delivery: Delivery) -> Event:
 
 
 GITEA = SourceKind(
-    name="gitea",
-    title="Gitea",
-    verify=verify,
-    normalise=normalise,
-    api="harnessd.sources.gitea.api:GiteaApi",
+    name="gitea", title="Gitea", verify=verify, normalise=normalise, api="harnessd.sources.gitea.api:GiteaApi"
 )

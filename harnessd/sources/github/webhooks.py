@@ -1,18 +1,14 @@
 """Webhooks from GitHub."""
 
-from typing import TYPE_CHECKING
-
 from harnessd.config.sources import Source
 from harnessd.sources import forge
 from harnessd.sources.delivery import Delivery, proven
 from harnessd.sources.kind import SourceKind
+from harnessd.sources.secret import Secret
 from harnessd.store.event import Event
 
-if TYPE_CHECKING:
-    from harnessd.sources.secret import Secret
 
-
-def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
+def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
     return proven(secret.signs(delivery.body, [delivery.header("X-Hub-Signature-256")], "sha256="))
 
 

@@ -1,18 +1,15 @@
 """Webhooks from Redmine 7 and from the redmine_webhook plugin, and the issues of the REST API."""
 
 import re
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from harnessd.config.sources import Redmine, Source
 from harnessd.sources.delivery import Delivery, Id, Unreadable, decode, decode_unknown, proven, seconds
 from harnessd.sources.kind import SourceKind
+from harnessd.sources.secret import Secret
 from harnessd.sources.sites import site_above
 from harnessd.store.event import Event, digest_of, same_moment
-
-if TYPE_CHECKING:
-    from harnessd.sources.secret import Secret
 
 Scalar = str | int | float | bool | None
 
@@ -118,7 +115,7 @@ _decoder = msgspec.json.Decoder(_Envelope)
 _name_decoder = msgspec.json.Decoder(_Name)
 
 
-def verify(delivery: Delivery, secret: "Secret", settings: Source) -> bool:
+def verify(delivery: Delivery, secret: Secret, settings: Source) -> bool:
     assert isinstance(settings, Redmine)
     signed = secret.signs(delivery.body, [delivery.header("X-Redmine-Signature-256")], "sha256=")
     return proven(
