@@ -1,6 +1,7 @@
 """The commands of `harnessd`. Handlers are named rather than imported, so each loads only what it needs."""
 
 import argparse
+import functools
 
 from harnessd import __version__
 
@@ -12,6 +13,7 @@ DAEMONS = {
 }
 
 
+@functools.cache
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="harnessd", description="Turns webhooks and chat into bounded, gated, sandboxed LLM turns."

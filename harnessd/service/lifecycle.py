@@ -27,7 +27,7 @@ STOP_SECONDS = 20.0
 _LONGEST_TICK_SECONDS = 30.0
 _MOST_OPEN_FILES = 65536
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_notifier = functools.cache(SystemdNotifier)
+notifier = functools.cache(SystemdNotifier)
 
 
 class Service:
@@ -183,7 +183,7 @@ class Service:
 def notify(state: str) -> None:
     """Tell systemd, if it is listening."""
     # sdnotify encodes as Latin-1, and silently drops a message that has anything else.
-    _notifier().notify(state.encode().decode("latin-1"))
+    notifier().notify(state.encode().decode("latin-1"))
 
 
 def _raise_file_limit() -> None:

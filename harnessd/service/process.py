@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -26,7 +26,7 @@ def receive_from(receiver: socket.socket, pid: int) -> bytes:
 
 
 class Child(Protocol):
-    """What is used of subprocess.Popen, so that a subclass can start a daemon in another way."""
+    """What is used of subprocess.Popen, so that `spawn` can start a daemon in another way."""
 
     pid: int
 
@@ -39,11 +39,28 @@ class Child(Protocol):
     def wait(self) -> int: ...
 
 
+def _execute(name: str, environment: Mapping[str, str], output: int | None) -> Child:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "harnessd", name],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+
+
 class DaemonProcess:
     """Started on construction. `name` is the `harnessd` command, such as `telegram-fake`."""
 
     def __init__(
-        self, name: str, environment: Mapping[str, str], log_path: Path | None = None, *, tied: bool = True
+        self,
+        name: str,
+        environment: Mapping[str, str],
+        log_path: Path | None = None,
+        *,
+        tied: bool = True,
+        spawn: Callable[[str, Mapping[str, str], int | None], Child] = _execute,
     ) -> None:
         """Its output goes to `log_path`, else to ours. A `tied` daemon stops when this process ends."""
         self.name = name
@@ -57,7 +74,7 @@ class DaemonProcess:
             environment = {**environment, "HARNESSD_PARENT_PID": str(os.getpid())}
         output = os.open(log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) if log_path else None
         self._log_start = log_path.stat().st_size if log_path else 0
-        self.process = self._spawn(environment, output)
+        self.process = spawn(name, environment, output)
         if output is not None:
             os.close(output)
         # Readable once the process has ended.
@@ -96,16 +113,6 @@ class DaemonProcess:
             self.exit_fd = -1
         self._notices.close()
         return self.process.wait()
-
-    def _spawn(self, environment: Mapping[str, str], output: int | None) -> Child:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "harnessd", self.name],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
 
     def _read_notice(self) -> bool:
         data = receive_from(self._notices, self.pid)

@@ -14,6 +14,7 @@ from harnessd import places
 from harnessd.ctl.client import CONDUCTOR, FAKE, Client
 from harnessd.errors import HarnessError
 from harnessd.service.process import DaemonProcess
+from harnessd.testing.forks import ForkServer
 
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "PYTHONPATH", "TMPDIR", "TZ")
 _COMMAND_SECONDS = 120
@@ -21,6 +22,10 @@ _COMMAND_SECONDS = 120
 
 class TemporaryHarness:
     """Use as a context manager: `configure`, then `start` the daemons that are needed."""
+
+    # Set on the class by a test suite, whose daemons then start in a fraction of the time. Set it to None on
+    # one harness to have ordinary processes, as a test of memory or of /proc/PID/environ needs.
+    forks: ForkServer | None = None
 
     def __init__(self) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="harnessd-", ignore_cleanup_errors=True)
@@ -69,7 +74,10 @@ class TemporaryHarness:
         )
 
     def launch(self, name: str) -> DaemonProcess:
-        self.daemons[name] = DaemonProcess(name, self.environment, self.root / f"{name}.log")
+        if self.forks and name != "web":
+            self.forks.create_database(self.database_path)
+        start = self.forks.launch if self.forks else DaemonProcess
+        self.daemons[name] = start(name, self.environment, self.root / f"{name}.log")
         return self.daemons[name]
 
     def start(self, *names: str) -> None:

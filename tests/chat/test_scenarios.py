@@ -5,15 +5,28 @@ import pytest
 from harnessd.testing.scenario import suite
 from harnessd.testing.scenario.crowd import Crowd
 
+# Those about the pace of sending, or that send more than the flood limits allow at once.
+PACING = [
+    "flood-one-chat",
+    "flood-stale-edits",
+    "long-command",
+    "long-reply",
+    "replay-whole",
+    "send-budget",
+    "streaming",
+]
+
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("throttle", [False, True])
-def test_every_shipped_scenario_passes(throttle):
+@pytest.mark.parametrize(
+    ("throttle", "names"), [(False, suite.names()), (True, PACING)], ids=["all", "pacing"]
+)
+def test_the_shipped_scenarios_pass(throttle, names):
     with suite.Suite(throttle=throttle, forked=True) as running:
-        begun = {name: running.begin(suite.load(name)) for name in suite.names()}
+        begun = {name: running.begin(suite.load(name)) for name in names}
         outcomes = {name: future.result() for name, future in begun.items()}
     failures = [f"{name}: {each.failure}\n{each.report}" for name, each in outcomes.items() if each.failure]
-    assert len(outcomes) > 40
+    assert len(suite.names()) > 40
     assert not failures, "\n\n".join(failures)
 
 

@@ -5,6 +5,6 @@ from tests.conductor.agent import Agent
 
 
 @pytest.fixture
-def agent(harness, migrated):
+def agent(harness):
     with ScriptedModel(["Hello."]) as model:
         yield Agent(harness, model)

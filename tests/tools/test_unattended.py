@@ -30,6 +30,7 @@ print $reply;
 def agent():
     """The worst case: the config, the secret, the database and the sockets all lie in the working directory."""
     with TemporaryHarness() as harness, ScriptedModel(["Hello."]) as model:
+        harness.forks = None  # so that the secret is in /proc/PID/environ
         agent = Agent(harness, model)
         (harness.root / "model.key").write_text(FILE_SECRET)
         harness.environment["HOOK_SECRET"] = VARIABLE_SECRET

@@ -1,11 +1,9 @@
 """The scenarios that ship with harnessd. Each runs on a temporary harness of its own."""
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,13 +11,11 @@ from typing import Annotated, Any, Self
 from msgspec import Meta
 
 from harnessd.errors import HarnessError
-from harnessd.store.migrate import migrate
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.kit.fakes import FakeFactory
 from harnessd.testing.model import ScriptedModel
 from harnessd.testing.scenario import runner, script
 from harnessd.testing.scenario.conductor_stage import VERBS, ConductorStage
-from harnessd.testing.scenario.forks import ForkedConductor, ForkServer
 from harnessd.testing.scenario.stage import Seconds
 
 _FOLDER = Path(__file__).with_name("shipped")
@@ -63,16 +59,13 @@ class Suite:
         arrange: Arrange | None = None,
         at_once: int = _AT_ONCE,
     ) -> None:
-        """`forked` conductors start sooner, but share memory. One that is started again is an ordinary process."""
+        """`forked` conductors start sooner, but share memory."""
         self._throttle = throttle
         self._arrange = arrange
         self._stack = ExitStack()
         self._lock = threading.Lock()
-        self._forks = self._stack.enter_context(closing(ForkServer())) if forked else None
         self._fakes = self._stack.enter_context(FakeFactory())
-        # Migrated once, and copied.
-        self._database = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "empty.db")
-        migrate(self._database)
+        self._forks = self._fakes.forks if forked else None
         self._pool = ThreadPoolExecutor(at_once)
         self._stack.callback(self._pool.shutdown, cancel_futures=True)
 
@@ -115,8 +108,7 @@ class Suite:
         model = stack.enter_context(
             ScriptedModel({"on": [*settings.on, {"reply": ["You said: {{prompt}}"]}]})
         )
-        harness.state_dir.mkdir(mode=0o700)
-        shutil.copy(self._database, harness.database_path)
+        harness.forks = self._forks or harness.forks
         dirs = [harness.root / "work" / name for name in settings.dirs]
         for directory in dirs:
             directory.mkdir(parents=True)
@@ -134,12 +126,6 @@ class Suite:
         harness.configure(**settings.config)
         if self._arrange:
             self._arrange(harness, model)
-        if self._forks:
-            harness.daemons["conductor"] = ForkedConductor(
-                self._forks, harness.environment, harness.root / "conductor.log"
-            )
-            harness.daemons["conductor"].wait_ready()
-        else:
-            harness.start("conductor")
+        harness.start("conductor")
         telegram.wait_for_bot(settings.timeout)
         return ConductorStage(telegram, harness, model, harness.root / "work", settings.chat)

@@ -1,0 +1,99 @@
+"""Loads a daemon's code once, and forks a process that runs `harnessd DAEMON` for each request.
+
+Standard input is a Unix socket, which `forks.ForkServer` writes to. Each request on it is JSON, and brings a
+socket for its answer. The one argument is a scratch folder, which is removed at the end.
+"""
+
+import functools
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import shutil
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+# Each daemon's own package is loaded whole. These it would otherwise import in every fork, on first use.
+_ALSO_LOADED = {"conductor": ("harnessd.runtimes.builtin", "httpcore2")}
+_LONGEST_REQUEST = 1 << 18
+
+
+def main(scratch: Path) -> None:
+    requests = socket.socket(fileno=sys.stdin.fileno())
+    while True:
+        data, descriptors, _, _ = socket.recv_fds(requests, _LONGEST_REQUEST, 2)
+        if not data:
+            break
+        request = json.loads(data)
+        if "reap" in request:
+            answer = os.waitstatus_to_exitcode(os.waitpid(request["reap"], 0)[1])
+        elif "daemon" in request:
+            _load(request["daemon"], scratch)
+            answer = os.fork() or _run(request, *descriptors)
+        else:
+            from harnessd.store.migrate import (
+                migrate,  # here, so that a server that is never asked costs little
+            )
+
+            answer = int(migrate(Path(request["migrate"])))
+        with suppress(OSError):  # the caller may have been interrupted
+            os.write(descriptors[0], str(answer).encode())
+        for descriptor in descriptors:
+            os.close(descriptor)
+    # Daemons end with the process that asked for them, and may still be using the scratch folder.
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@functools.cache
+def _load(daemon: str, scratch: Path) -> None:
+    for name in (f"harnessd.{daemon.replace('-', '_')}", *_ALSO_LOADED.get(daemon, ())):
+        package = importlib.import_module(name)
+        if name.startswith("harnessd."):
+            for module in pkgutil.walk_packages(package.__path__, f"{name}."):
+                importlib.import_module(module.name)
+    # The command line is a layer above: it is loaded by name, as the program that the forks will run.
+    importlib.import_module("harnessd.cli.daemon")
+    importlib.import_module("harnessd.cli.main").build_parser()
+    if daemon == "telegram-fake":
+        from harnessd.testing.kit.warm_up import warm_up
+
+        warm_up(scratch / "warm-up")
+    gc.collect()
+    gc.freeze()
+
+
+def _run(request: dict[str, Any], answer: int, output: int) -> NoReturn:
+    code = 1
+    try:
+        os.setsid()
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        for number, descriptor in enumerate((nothing, output, output)):
+            os.dup2(descriptor, number)
+        for descriptor in (nothing, output, answer):
+            os.close(descriptor)
+        os.chdir(request["directory"])
+        os.environ.clear()
+        os.environ.update(request["environment"])
+        sys.argv = ["harnessd", request["daemon"]]
+        sys.orig_argv = [sys.executable, "-P", "-m", *sys.argv]  # what a reload executes
+        runpy.run_module("harnessd", run_name="__main__")
+    except SystemExit as end:
+        code = int(end.code or 0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        # Tearing the interpreter down would copy every page that it shares.
+        os._exit(code)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

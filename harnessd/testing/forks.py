@@ -1,0 +1,136 @@
+"""Starts daemons by forking a process that has loaded their code, which is most of the cost of a start."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from harnessd.errors import HarnessError
+from harnessd.service.process import DaemonProcess
+
+# Meant for the service that the tests themselves may be running in, or for a real harness.
+_NOT_OURS = ("HARNESSD_", "NOTIFY_SOCKET", "WATCHDOG_USEC", "JOURNAL_STREAM")
+# Python reads these when it starts, so a fork cannot be given other values.
+_START_VARIABLES = ("PYTHONPATH", "PYTHONUTF8", "PYTHONIOENCODING", "LANG", "LC_ALL", "TZ", "TMPDIR")
+_CERTIFICATES = ssl.get_default_verify_paths().openssl_capath
+
+
+class ForkServer:
+    """Use as a context manager, and stop its daemons before it ends. Any thread may call it."""
+
+    def __init__(self) -> None:
+        # Removed by the server, so that it goes even if this process is killed.
+        self.scratch = Path(tempfile.mkdtemp(prefix="harnessd-"))
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(_NOT_OURS)
+        }
+        self._network = _network_namespace()
+        self._log_path = self.scratch / "server.log"
+        self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, self._log_path.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "harnessd.testing.fork_server", self.scratch],
+                env=self.environment,
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A shutdown, not just a close: a test may have forked, and its child holds a copy.
+        self._requests.shutdown(socket.SHUT_RDWR)
+        self._requests.close()
+        self._process.wait()
+
+    def create_database(self, path: Path) -> None:
+        """Spare a daemon its migration, by copying an empty database to `path` unless there is one."""
+        # If the copy fails, the daemon meets the same fault and reports it.
+        with suppress(OSError):
+            if not path.exists():
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                shutil.copy(self._empty_database, path)
+
+    @cached_property
+    def _empty_database(self) -> Path:
+        path = self.scratch / "empty.db"
+        self.ask({"migrate": str(path)})
+        return path
+
+    def launch(self, name: str, environment: Mapping[str, str], log_path: Path) -> DaemonProcess:
+        """Where a fork would differ from what is asked for, the daemon is an ordinary process instead."""
+        same_start = all(environment.get(key) == self.environment.get(key) for key in _START_VARIABLES)
+        if not same_start or _network_namespace() != self._network:
+            return DaemonProcess(name, environment, log_path)
+        return DaemonProcess(name, environment, log_path, spawn=self._fork)
+
+    def _fork(self, name: str, environment: Mapping[str, str], output: int | None) -> "_Fork":
+        assert output is not None
+        # A folder of certificates is read as they are needed, and a file of them whole at every start.
+        environment = {"SSL_CERT_DIR": _CERTIFICATES, **environment}
+        request = {"daemon": name, "environment": environment, "directory": os.getcwd()}
+        return _Fork(self, self.ask(request, output))
+
+    def ask(self, request: Mapping[str, object], *descriptors: int) -> int:
+        ours, theirs = socket.socketpair()
+        with ours, suppress(OSError, ValueError):
+            with theirs:
+                socket.send_fds(
+                    self._requests, [json.dumps(request).encode()], [theirs.fileno(), *descriptors]
+                )
+            return int(ours.recv(64))
+        last_words = self._log_path.read_text(errors="replace").strip()[-2000:]
+        raise HarnessError(f"the process that forks daemons has ended: {last_words or 'it said nothing'}")
+
+
+class _Fork:
+    """Behaves as subprocess.Popen does, for a child of the server."""
+
+    def __init__(self, server: ForkServer, pid: int) -> None:
+        self._server = server
+        self.pid = pid
+        self._exit_code: int | None = None
+
+    def send_signal(self, sig: int) -> None:
+        # Until it is reaped, its pid cannot be another's.
+        if self._exit_code is None:
+            os.kill(self.pid, sig)
+
+    def terminate(self) -> None:
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+
+    def poll(self) -> int | None:
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+        return None
+
+    def wait(self, timeout: float | None = None) -> int:
+        if self._exit_code is None:
+            with open(os.pidfd_open(self.pid), "rb", buffering=0) as ended:
+                watched = select.poll()
+                watched.register(ended, select.POLLIN)
+                if not watched.poll(None if timeout is None else timeout * 1000):
+                    raise subprocess.TimeoutExpired("harnessd", timeout or 0)
+            self._exit_code = self._server.ask({"reap": self.pid})
+        return self._exit_code
+
+
+def _network_namespace() -> str:
+    return os.readlink("/proc/thread-self/ns/net")

@@ -1,0 +1,47 @@
+"""One short conversation with a fake, so that processes forked later inherit compiled queries and decoders."""
+
+import signal
+import threading
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+from harnessd.config import load_config
+from harnessd.service import lifecycle
+from harnessd.telegram_fake import daemon
+from harnessd.testing.kit.telegram import FakeTelegram
+
+
+class _Rehearsal(lifecycle.Service):
+    """Tells no service manager that it is ready, and has the conversation instead."""
+
+    def ready(self, status: str) -> None:
+        threading.Thread(target=_converse, args=(self.config.fake_socket,)).start()
+
+
+def warm_up(directory: Path) -> None:
+    directory.mkdir()
+    path = directory / "harness.toml"
+    path.write_text('state_dir = "."\nruntime_dir = "."\ntelegram_fake.listen = "127.0.0.1:0"\n')
+    config = load_config(path)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)}
+    service = _Rehearsal(config, daemon.prepare)
+    daemon.run(service)
+    service.finish()
+    lifecycle.notifier.cache_clear()  # each fork has a NOTIFY_SOCKET of its own
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+def _converse(socket_path: Path) -> None:
+    try:
+        telegram = FakeTelegram(socket_path)
+        telegram.send("/start")
+        with closing(HTTPConnection(telegram.url.removeprefix("http://"))) as bot:
+            for call in ("getUpdates", "sendMessage?chat_id=1000&text=hi"):
+                bot.request("GET", f"/bot{telegram.token}/{call}")
+                bot.getresponse().read()
+        telegram.expect()
+        telegram.messages()
+    finally:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
