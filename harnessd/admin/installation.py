@@ -1,6 +1,5 @@
 """Places and removes the files of an installation. The config, the data and the user are never removed."""
 
-import argparse
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -60,29 +59,13 @@ def manual(scope: Scope) -> dict[Path, str]:
     return {scope.share / "man" / f"man{page.suffix[1:]}" / page.name: page.read_text() for page in pages}
 
 
-def completions(scope: Scope) -> dict[Path, str]:
-    import shtab
-
-    from harnessd.cli import parser
-    from harnessd.harnessctl import main
-
-    builders = dict(zip(PROGRAMS, (parser.build_parser, main.build_parser), strict=True))
+def completion_files(scope: Scope) -> dict[Path, tuple[str, str]]:
+    """Each file, with the program and the shell that it is for."""
     return {
-        scope.share / pattern.format(name): shtab.complete(_with_files(build(), shtab.FILE), shell)
-        for name, build in builders.items()
+        scope.share / pattern.format(name): (name, shell)
+        for name in PROGRAMS
         for shell, pattern in _COMPLETIONS.items()
     }
-
-
-def _with_files(parser: argparse.ArgumentParser, completer: object) -> argparse.ArgumentParser:
-    """Marks the arguments that name a file. Done here, so that the commands themselves need not load shtab."""
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for command in action.choices.values():
-                _with_files(command, completer)
-        elif str(action.metavar).endswith(("FILE", "SCRIPT")):
-            vars(action)["complete"] = completer
-    return parser
 
 
 def link_programs(scope: Scope, program: Path) -> None:
@@ -110,7 +93,7 @@ def remove(scope: Scope, program: Path) -> None:
     generated = [scope.drop_in(name) for name in units.names()]
     links = [scope.programs / name for name in PROGRAMS]
     for path in (
-        *(*enabling, *generated, *manual(scope), *completions(scope)),
+        *(*enabling, *generated, *manual(scope), *completion_files(scope)),
         *(scope.units / name for name in installed),
         *(link for link in links if link.is_symlink() and os.readlink(link) == _link_text(link, program)),
         *([account.SYSUSERS_FILE] if scope.is_system else []),

@@ -3,12 +3,17 @@
 import argparse
 import os
 import shutil
+from pathlib import Path
+
+import shtab
 
 from harnessd import places
 from harnessd.admin import daemons, drift, installation, manager, program, rollout, units
 from harnessd.admin.scope import TARGET, Scope, system_scope, user_scope
+from harnessd.cli import parser
 from harnessd.config import Config
 from harnessd.errors import HarnessError, UsageError
+from harnessd.harnessctl import main as harnessctl
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,7 +51,7 @@ def _install(scope: Scope) -> None:
     if scope.is_system:
         installation.prepare_service_user(scope, config)
     changed = {units.unit_of(path) for path in installation.place_files(files)}
-    installation.place_files(installation.manual(scope) | installation.completions(scope))
+    installation.place_files(installation.manual(scope) | _completions(scope))
     installation.link_programs(scope, harnessd)
     _describe(scope, config, is_example, bool(changed))
     if scope.is_managed:
@@ -54,6 +59,24 @@ def _install(scope: Scope) -> None:
         if restarted := _apply(scope, config, changed):
             print(f"Started   {', '.join(restarted)}")
     print("\nNext:", *_next_steps(scope, is_example), sep="\n  ")
+
+
+def _completions(scope: Scope) -> dict[Path, str]:
+    parsers = {"harnessd": parser.build_parser(), "harnessctl": harnessctl.build_parser()}
+    for each in parsers.values():
+        _complete_file_names(each)
+    files = installation.completion_files(scope)
+    return {path: shtab.complete(parsers[name], shell) for path, (name, shell) in files.items()}
+
+
+def _complete_file_names(command: argparse.ArgumentParser) -> None:
+    """Marks the arguments that name a file. Done here, so that the commands themselves need not load shtab."""
+    for action in command._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for subcommand in action.choices.values():
+                _complete_file_names(subcommand)
+        elif str(action.metavar).endswith(("FILE", "SCRIPT")):
+            vars(action)["complete"] = shtab.FILE
 
 
 def _apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:

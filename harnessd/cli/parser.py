@@ -13,7 +13,7 @@ DAEMONS = {
 }
 
 
-@functools.cache
+@functools.cache  # so that forked daemons inherit it
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="harnessd", description="Turns webhooks and chat into bounded, gated, sandboxed LLM turns."

@@ -23,9 +23,9 @@ def step():
             fuse.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
 
-@contextlib.contextmanager
-def dying(self):
-    with write(self) as connection:
+@contextlib.asynccontextmanager
+async def dying(self):
+    async with write(self) as connection:
         yield connection
         step()
     step()
