@@ -13,8 +13,9 @@ from harnessd.config import load_config
 from harnessd.config.tools import Bash as Policy
 from harnessd.gate.judge import judge_command
 from harnessd.testing.harness import TemporaryHarness
-from harnessd.tools.actions import Action, Bash, ReadFile, WriteFile
-from harnessd.tools.toolbox import Toolbox
+from harnessd.tools.bash import Bash
+from harnessd.tools.files import ReadFile, WriteFile
+from tests.tools.toolbox import Toolbox
 
 _ORDINARY = "git log --oneline -n 20 | grep -v 'wip; later' | head -5 2>&1"
 _CLOCK = "echo $EPOCHREALTIME"
@@ -94,7 +95,7 @@ def _files(toolbox: Toolbox, directory: Path) -> list[Row]:
     (directory / "large").write_text("a line of text\n" * 1_000_000)
     with asyncio.Runner() as runner:
 
-        def run_ms(action: Action) -> float:
+        def run_ms(action: object) -> float:
             return median_ms(lambda: runner.run(toolbox.run(action, "auto")), 15)
 
         return [

@@ -60,7 +60,7 @@ def _add_history(harness: TemporaryHarness, chat: str) -> None:
         conversation = conversations.by_session(connection, session_id)
         assert conversation
         for _ in range(_OLD_TURNS):
-            turn = turns.add(connection, conversation, origin="chat")
+            turn = turns.add(connection, conversation, origin="chat", prompt="", participant="bench")
             turns.change(connection, turn.id, state="done", outcome="done")
             history.add_message(connection, session_id, turn.id, Message("user", "word " * 40))
             last = history.add_message(connection, session_id, turn.id, Message("assistant", "word " * 200))

@@ -10,6 +10,7 @@ from pathlib import Path
 from harnessd import places
 from harnessd.admin import daemons, drift
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
+from harnessd.agent.workspace import Workspace
 from harnessd.conductor import trackers
 from harnessd.config import Config
 from harnessd.config.values import Address
@@ -90,7 +91,7 @@ def _directory(config: Config, directory: Path) -> Finding:
     if not os.path.isdir(directory) or not os.access(directory, os.R_OK | os.X_OK):
         return failure("dirs", f"cannot enter {directory}. Create it for the user that runs harnessd{again}")
     try:
-        asyncio.run(sandbox.run_command(config, directory, "true", read_only=True))
+        asyncio.run(sandbox.run_command(Workspace.of(config, directory), "true", read_only=True))
     except HarnessError as error:
         return failure("dirs", error)
     if not os.access(directory, os.W_OK):

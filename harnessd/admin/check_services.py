@@ -1,29 +1,23 @@
 """Checks of what the harness talks to: the model, Telegram and the trackers."""
 
 import asyncio
-import os
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import msgspec
+from msgspec.structs import replace
 
 from harnessd.admin import daemons
-from harnessd.admin.findings import Finding, attempt, failure, note, ok
-from harnessd.agent.messages import Message
-from harnessd.conductor.engine.routing import missing_model
+from harnessd.admin.findings import Finding, failure, note, ok
+from harnessd.conductor import wiring
 from harnessd.conductor.telegram.api import BotApi, TelegramError
 from harnessd.conductor.trackers.check import check_services as check_trackers
 from harnessd.config import Config
 from harnessd.config.chat import Telegram
-from harnessd.errors import HarnessError, IntakeError, ModelError
-from harnessd.models.chat.client import ModelClient
-from harnessd.runtimes.claude.folders import login_dir
-from harnessd.runtimes.claude.launch import credentials, find_programs
+from harnessd.errors import HarnessError, IntakeError
 from harnessd.service.http import check_environment
-from harnessd.text import one_line
 
 _MODEL_SECONDS = 60
 _TELEGRAM_SECONDS = 15
-_TRIAL_TOKENS = 16
 
 
 class _Bot(msgspec.Struct):
@@ -48,41 +42,23 @@ def _environment() -> list[Finding]:
 
 
 async def _model(config: Config) -> list[Finding]:
-    if config.turn.runtime == "claude":
-        return [attempt("claude", lambda: _claude(config))]
-    if problem := missing_model(config):
-        has_work = config.llm or config.telegram or config.intake or config.web or config.events.sources()
-        return [failure("model", problem) if has_work else note("model", f"no turn can run, as {problem}")]
-    assert config.llm
-    settings = msgspec.structs.replace(config.llm, retry_seconds=0, timeout_seconds=_MODEL_SECONDS)
+    llm = config.llm and replace(config.llm, retry_seconds=0, timeout_seconds=_MODEL_SECONDS)
     try:
-        async with aclosing(ModelClient(settings)) as client:
-            return await asyncio.gather(
-                *(_ask(client, name) for name in sorted({*config.models.tiers.values()}))
-            )
+        runtime = wiring.runtime(replace(config, llm=llm))
     except HarnessError as error:
         return [failure("model", error)]
-
-
-async def _ask(client: ModelClient, model: str) -> Finding:
-    """A real request, as some servers list their models to anyone, and some to no one."""
+    if problem := runtime.problem:
+        has_work = config.llm or config.telegram or config.intake or config.web or config.events.sources()
+        return [failure("model", problem) if has_work else note("model", f"no turn can run, as {problem}")]
     try:
-        await client.complete(model, [Message("user", "Say OK.")], max_tokens=_TRIAL_TOKENS)
-    except ModelError as error:
-        text = f"{model}: {error}"
-        with suppress(ModelError):
-            if error.permanent and model not in (offered := await client.list_models()):
-                text = f"{text.rstrip('.')}. The server offers: {one_line(', '.join(offered), 300)}"
-        return failure("model", ModelError(text))
-    return ok("model", f"{model} answers")
-
-
-def _claude(config: Config) -> str:
-    program, login = find_programs(config), login_dir(config)
-    if not credentials(config) and not os.path.exists(login / ".credentials.json"):
-        mend = f"Set [claude] token, or as the user that runs harnessd: CLAUDE_CONFIG_DIR={login} claude auth login"
-        raise HarnessError("Claude Code is not logged in", mend)
-    return f"{program}, with a login that only a turn can try"
+        found = await runtime.check()
+    except HarnessError as error:
+        found = [error]
+    finally:
+        await runtime.close()
+    return [
+        ok(runtime.label, each) if isinstance(each, str) else failure(runtime.label, each) for each in found
+    ]
 
 
 async def _telegram(config: Config) -> list[Finding]:

@@ -23,8 +23,7 @@ def configured(config: Config) -> list[str]:
 
 def secrets_of(service: str, config: Config) -> list[SecretRef]:
     sources = config.events.sources().values()
-    claude = config.turn.runtime == "claude"
-    model = (config.claude.key, config.claude.token) if claude else (config.llm.key if config.llm else None,)
+    model = config.runtime_secrets()
     bot = config.telegram.token if config.telegram else None
     used: dict[str, tuple[SecretRef | None, ...]] = {
         "telegram-fake": (),

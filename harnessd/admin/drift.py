@@ -67,6 +67,6 @@ def _facts(config: Config, scope: Scope) -> dict[str, str]:
     if scope.is_system:
         facts["[turn] dirs"] = sorted(config.turn.dirs)
         facts["[tools.sandbox] read_only"] = sorted(config.tools.sandbox.read_only)
-        if config.turn.runtime == "claude":
-            facts["[claude] program and read_only"] = [config.claude.program, *config.claude.read_only]
+        if paths := config.runtime_paths():
+            facts["[claude] program and read_only"] = paths
     return {name: one_line(", ".join(map(str, values))) or "none" for name, values in facts.items()}

@@ -117,10 +117,10 @@ def _directories(name: str, config: Config) -> Iterator[str]:
 
 def _read_by_tools(config: Config) -> Iterator[str]:
     paths: list[str | Path] = [*config.tools.sandbox.read_only]
-    if config.turn.runtime == "claude":
-        name = config.claude.program
+    if needed := config.runtime_paths():
+        name, *others = needed
         program = places.beside_config(str(config.path), name) if "/" in name else name
-        paths += [*config.claude.read_only, *filter(None, [shutil.which(program, path=_UNIT_PATH)])]
+        paths += [*others, *filter(None, [shutil.which(program, path=_UNIT_PATH)])]
     for path in paths:
         yield from (str(path), os.path.realpath(path))
 

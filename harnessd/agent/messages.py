@@ -24,6 +24,18 @@ class Message(Struct, frozen=True, omit_defaults=True):
     images: tuple[str, ...] = ()  # data: URLs
 
 
+class StoredMessage(Struct, frozen=True):
+    id: int  # of a summary: the last message that it stands for
+    turn_id: int
+    message: Message
+
+
+class Attachment(Struct, frozen=True):
+    name: str
+    mime_type: str
+    data: bytes
+
+
 class Completion(Struct, frozen=True):
     text: str
     tool_calls: tuple[ToolCall, ...]

@@ -4,11 +4,10 @@ import argparse
 import asyncio
 from contextlib import closing
 
-from harnessd.conductor import once
-from harnessd.conductor.engine.routing import missing_model, route
+from harnessd.conductor import once, wiring
+from harnessd.conductor.engine.routing import route
 from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
-from harnessd.runtimes.choice import prepare_runtime
 from harnessd.service import log
 from harnessd.store import Database
 from harnessd.store.migrate import known_revisions, stored_revision
@@ -20,7 +19,7 @@ _NOTHING = "Nothing to do: no issue in scope is new or changed."
 def run(args: argparse.Namespace) -> int:
     log.configure("harnessd-once", quiet=True)
     config = load_config(args.config)
-    if (problem := missing_model(config)) and not (args.dry_run and config.models.tiers):
+    if not (args.dry_run and config.models.tiers) and (problem := wiring.runtime(config).problem):
         raise problem
     if not args.demo and config.intake is None:
         raise ConfigError("the config has no [intake] section", "Add one, or try: harnessd once --demo")
@@ -29,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _perform(config: Config, demo: bool) -> str:
-    prepare_runtime(config)
+    for secret in config.runtime_secrets():
+        secret.resolve()
     result = asyncio.run(once.run_once(config, demo=demo))
     if result is None:
         return _NOTHING

@@ -1,4 +1,4 @@
-"""harnessd-conductor: puts the parts together, and runs them until it is time to stop."""
+"""harnessd-conductor: runs the engine and the parts beside it until it is time to stop."""
 
 import asyncio
 from contextlib import aclosing, suppress
@@ -6,18 +6,10 @@ from contextlib import aclosing, suppress
 import uvloop
 
 from harnessd.conductor import trackers as tracking
-from harnessd.conductor.api import ConductorInterface
-from harnessd.conductor.chat.display import Display
-from harnessd.conductor.chat.service import Chats
-from harnessd.conductor.engine.engine import Engine
-from harnessd.conductor.engine.origin import Origin
-from harnessd.conductor.part import Part
-from harnessd.conductor.sandbox_watch import SandboxWatch
-from harnessd.conductor.telegram.names import chat_key
+from harnessd.conductor import wiring
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
-from harnessd.runtimes.choice import build_runtime, prepare_runtime
 from harnessd.service.changes import Changes
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import STOP_SECONDS, Service
@@ -27,7 +19,8 @@ _STATUS_SECONDS = 1.0
 
 
 def prepare(config: Config) -> None:
-    prepare_runtime(config)
+    for secret in config.runtime_secrets():
+        secret.resolve()
     tracking.prepare(config)
     if config.telegram:
         config.telegram.resolve_token()
@@ -44,30 +37,13 @@ class _Conductor:
         # First, as holding the socket is what makes this the only conductor.
         self._listeners = service.listen("control", config.conductor_socket)
         self._db = open_database(config.database_path)
-        users = config.telegram.users if config.telegram else ()
-        display = Display(self._db, [chat_key(user) for user in users])
-        self._engine = Engine(config, self._db, build_runtime(config), display)
-        self._engine.origins["once"] = Origin(config)
-        chats = Chats(config, self._db, self._engine, display)
-        self._engine.origins.update(chats.origins)
-        self._engine.prompts.on_close.append(chats.on_prompt_closed)
-        trackers = tracking.Trackers(config, self._db, self._engine.queue)
-        self._engine.origins["event"] = trackers.origin
-        self._parts: list[Part] = [trackers]
-        if self._engine.runtime:
-            self._parts.append(SandboxWatch(config))
-        if config.telegram:
-            from harnessd.conductor.telegram.connector import Connector
-
-            self._parts.append(Connector(config.telegram, self._db, chats))
-        interface = ConductorInterface(config, self._db, self._engine, chats, trackers, self._parts)
-        self._db.on_commit.append(interface.on_commit)
-        self._control = ControlServer(interface, on_call=service.touch)
+        conductor = wiring.conductor(config, self._db)
+        self._engine, self._parts = conductor.engine, conductor.parts
+        self._control = ControlServer(conductor.interface, on_call=service.touch)
 
     async def run(self) -> None:
         runtime = self._engine.runtime
-        if runtime:
-            await runtime.start(self._engine.is_session_wanted)
+        await runtime.start(self._engine.is_session_wanted)
         await self._control.start(self._listeners)
         # A part that fails takes the process with it, to be restarted, rather than leave it half alive.
         async with asyncio.TaskGroup() as group:
@@ -81,14 +57,13 @@ class _Conductor:
             scheduler.cancel()
             # A reload is no reason to cut a command short.
             command_seconds = (
-                self._engine.config.tools.bash.timeout_seconds if self._service.reloading else STOP_SECONDS
+                self._service.config.tools.bash.timeout_seconds if self._service.reloading else STOP_SECONDS
             )
             await self._engine.stop(command_seconds)
             await self._control.close()
             for task in others:
                 task.cancel()
-        if runtime:
-            await runtime.close()
+        await runtime.close()
         self._come_back_if_needed()
 
     def _has_work(self) -> bool:
@@ -108,7 +83,7 @@ class _Conductor:
         """Work that came during an idle exit has used up its wake-up. A connection makes systemd start us again."""
         if self._service.idled and self._has_work():
             with suppress(Unreachable):
-                Client(CONDUCTOR, self._engine.config.conductor_socket).connect().close()
+                Client(CONDUCTOR, self._service.config.conductor_socket).connect().close()
 
     async def _show_status(self) -> None:
         commits = Changes()

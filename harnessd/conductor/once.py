@@ -6,15 +6,14 @@ import signal
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
+from harnessd.conductor import wiring
 from harnessd.conductor.engine.attempt import Attempt
 from harnessd.conductor.engine.budget import daily_limit
 from harnessd.conductor.engine.engine import Engine
-from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.trackers import intake
 from harnessd.config import Config
 from harnessd.errors import HarnessError
-from harnessd.runtimes.choice import build_runtime
 from harnessd.service.lifecycle import STOP_SECONDS
 from harnessd.store import Connection, Database, conversations, open_database, turns
 from harnessd.store.turns import Turn
@@ -62,20 +61,18 @@ async def find_work(config: Config, db: Database | None, *, demo: bool) -> Async
 async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | None] | None:
     """Give the turn that was run and what went wrong in it, or None if there was nothing to do."""
     db = open_database(config.database_path)
-    runtime = build_runtime(config)
-    assert runtime is not None
-    engine = Engine(config, db, runtime, Audience())
-    engine.origins["once"] = Origin(config)
+    engine = wiring.engine_for_once(config, db)
+    runtime = engine.runtime
     try:
         await runtime.start(engine.is_session_wanted)
-        engine.recover()
+        await engine.recover()
         async for work in find_work(config, db, demo=demo):
-            with db.write_blocking() as connection:
-                attempt = _claim(engine, connection, work)
+            async with db.write() as connection:
+                attempt = _claim(config, engine, connection, work)
             if attempt:
                 await SandboxWatch(config).look()
                 await _run_until_signalled(engine, attempt)
-                with db.write_blocking() as connection:
+                async with db.write() as connection:
                     turn = turns.get(connection, attempt.turn.id)
                     return _end_demo(engine, connection, turn, attempt.error) if demo else turn, attempt.error
         return None
@@ -105,9 +102,9 @@ def _rank(connection: Connection, issue: intake.Issue) -> int | None:
     return last.id if last and last.origin == "once" and last.state == "failed" and not last.rounds else None
 
 
-def _claim(engine: Engine, connection: Connection, work: Work) -> Attempt | None:
+def _claim(config: Config, engine: Engine, connection: Connection, work: Work) -> Attempt | None:
     """Checks, queues and claims in one transaction, so that no other process can take the same work."""
-    if reached := daily_limit(engine.config.turn, turns.spent_today(connection)):
+    if reached := daily_limit(config.turn, turns.spent_today(connection)):
         raise HarnessError(f"nothing was run, as {reached}", "The count starts again at midnight UTC")
     if work.turn:
         return engine.claim(connection, work.turn.id)
@@ -118,10 +115,10 @@ def _claim(engine: Engine, connection: Connection, work: Work) -> Attempt | None
     key = work.issue.key if work.issue else f"demo:{conversations.new_session_id()}"
     turn = engine.queue.add(
         connection,
-        conversations.ensure(connection, key, engine.config.turn.mode),
+        conversations.ensure(connection, key, config.turn.mode),
         origin="once",
         participant=_PARTICIPANT,
-        mode=engine.config.turn.mode,
+        mode=config.turn.mode,
         prompt=work.prompt,
         name=work.name,
         title=work.title,

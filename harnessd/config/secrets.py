@@ -7,6 +7,7 @@ from pathlib import Path
 from harnessd import places
 from harnessd.config.values import BadValue
 from harnessd.errors import ConfigError
+from harnessd.text import well_formed
 
 _FORMS = "Write env:NAME, file:PATH, credential:NAME or literal:TEXT"
 _TARGETS = {
@@ -100,3 +101,8 @@ def redact(text: str) -> str:
     for value in _hidden_values:
         text = text.replace(value, "***")
     return text
+
+
+def clean(text: str) -> str:
+    """Text from a model or a tool, fit to be stored and shown."""
+    return redact(well_formed(text))

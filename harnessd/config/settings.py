@@ -69,6 +69,18 @@ class Config(Section, frozen=True, kw_only=True):
     def secret_refs(self) -> list[SecretRef]:
         return list(_secret_refs(self))
 
+    def runtime_secrets(self) -> list[SecretRef]:
+        return list(_secret_refs(self._runtime_section))
+
+    def runtime_paths(self) -> list[str]:
+        """The program and the paths that the runtime needs on the host."""
+        section = self._runtime_section
+        return [section.program, *map(str, section.read_only)] if isinstance(section, Claude) else []
+
+    @property
+    def _runtime_section(self) -> Llm | Claude | None:
+        return self.claude if self.turn.runtime == "claude" else self.llm
+
 
 def _secret_refs(value: object) -> Iterator[SecretRef]:
     if isinstance(value, SecretRef):

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Literal
 
-import msgspec
-
+from harnessd.agent.tools import Decision, Verdict
 from harnessd.config.tools import Bash, Mode
 from harnessd.gate.programs import launched_by, name_of
 from harnessd.gate.readers import unsafe_arguments
@@ -18,15 +17,9 @@ MAX_NESTING = 8
 _REASON_WIDTH = 300
 _DEFAULT_RULES = Bash()
 
-Decision = Literal["allow", "ask", "deny"]
 # What the gate can find in a command, gravest first. `unknown` means that a denied command may hide in it.
 _Level = Literal["denied", "unknown", "unlisted", "listed"]
 _Finding = tuple[_Level, str]
-
-
-class Verdict(msgspec.Struct, frozen=True):
-    decision: Decision
-    reason: str
 
 
 def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:

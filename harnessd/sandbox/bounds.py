@@ -13,7 +13,7 @@ from pathlib import Path
 
 import harnessd
 from harnessd import places
-from harnessd.config import Config
+from harnessd.agent.workspace import SandboxPolicy, Workspace
 from harnessd.errors import HarnessError
 
 SYSTEM_PATHS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -69,25 +69,24 @@ def _make_directory(name: str, mode: int, parent: int) -> None:
 class Bounds:
     """The limits as they stand at one moment. Every path in here has its symlinks resolved."""
 
-    def __init__(self, config: Config, directory: Path) -> None:
-        settings = config.tools.sandbox
-        self.root = os.path.realpath(directory)
-        self.read_only = [os.path.realpath(path) for path in settings.read_only]
-        self._patterns = [Path(pattern).parts for pattern in settings.protected]
+    def __init__(self, workspace: Workspace) -> None:
+        policy = workspace.sandbox
+        self.root = os.path.realpath(workspace.directory)
+        self.read_only = [os.path.realpath(path) for path in policy.read_only]
+        self._patterns = [Path(pattern).parts for pattern in policy.protected]
         # The harness's own folder for the agent is as private as the rest of its state.
-        self.umask = 0o077 if within(self.root, os.path.realpath(config.state_dir)) else 0o022
+        self.umask = 0o077 if within(self.root, os.path.realpath(policy.state_dir)) else 0o022
 
-        files = [path for path in (config.path, *(ref.path for ref in config.secret_refs())) if path]
-        directories = [config.state_dir, config.runtime_dir]
-        for path in (*files, *directories, *settings.hidden, *config.turn.dirs, *settings.read_only):
+        files, directories = policy.secret_files, (policy.state_dir, policy.runtime_dir)
+        for path in (*files, *directories, *policy.hidden, *policy.agent_dirs, *policy.read_only):
             self._refuse_replaceable_link(path)
         self.needed_files = _resolved(files)
         self.needed_directories = _resolved(directories)
-        secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(config))
+        secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(policy))
         self._check_root(secrets)
         self.hidden = secrets | self._homes()
         # Inside the directory, these must stay where they are: the harness finds them by name.
-        self.anchored = _resolved((*config.turn.dirs, *settings.read_only))
+        self.anchored = _resolved((*policy.agent_dirs, *policy.read_only))
         self._own_code = _own_code(tuple(os.get_exec_path()))
         self._listing = functools.cache(_listing)
 
@@ -222,9 +221,9 @@ def _starts_with(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     return len(names) >= len(pattern) and all(fnmatch.fnmatchcase(n.lower(), p.lower()) for n, p in pairs)
 
 
-def _other_secrets(config: Config) -> Iterator[str | Path]:
-    yield from config.tools.sandbox.hidden
-    yield from (config.database_path, os.path.dirname(places.user_config()))
+def _other_secrets(policy: SandboxPolicy) -> Iterator[str | Path]:
+    yield from policy.hidden
+    yield from (policy.state_dir / "harnessd.db", os.path.dirname(places.user_config()))
     yield from (os.path.dirname(places.SYSTEM_CONFIG), places.SYSTEM_STATE_DIR, places.SYSTEM_RUNTIME_DIR)
     yield from ("/run/credentials", "/run/user", "/etc/credstore", "/etc/credstore.encrypted")
     if credentials := os.environ.get("CREDENTIALS_DIRECTORY"):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.gate.judge import names_git, only_reads
 from harnessd.sandbox import seccomp
@@ -51,24 +52,24 @@ class Outcome(msgspec.Struct, frozen=True):
     exit_code: int | None  # None after a timeout
 
 
-async def run_command(config: Config, directory: Path, command: str, *, read_only: bool = False) -> Outcome:
+async def run_command(workspace: Workspace, command: str, *, read_only: bool = False) -> Outcome:
     """Standard output and error come as one. Nothing of the command outlives this call, however it ends."""
-    return await _run(config, directory, command, read_only, config.tools.bash.timeout_seconds)
+    return await _run(workspace, command, read_only, workspace.rules.timeout_seconds)
 
 
 async def probe(config: Config) -> None:
     """Raises SandboxUnavailable unless commands can run here."""
     with tempfile.TemporaryDirectory(prefix="harnessd-probe-") as directory:
-        outcome = await _run(config, Path(directory), "true", read_only=False, timeout=30)
+        outcome = await _run(Workspace.of(config, Path(directory)), "true", read_only=False, timeout=30)
     if outcome.exit_code != 0:
         said = one_line(outcome.output.strip(), 300) or "it timed out"
         raise SandboxUnavailable(f"a trial command failed in the sandbox: {said}", "Check [tools.sandbox]")
 
 
-async def _run(config: Config, directory: Path, command: str, read_only: bool, timeout: float) -> Outcome:
-    output = Output(config.tools.max_output_bytes)
+async def _run(workspace: Workspace, command: str, read_only: bool, timeout: float) -> Outcome:
+    output = Output(workspace.max_output_bytes)
     # Leaving this block reaps bubblewrap, which by then has exited or been killed.
-    with _start(config, directory, command, read_only) as process:
+    with _start(workspace, command, read_only) as process:
         assert process.stdout and process.stderr
         pipe = process.stdout.fileno()
         started = b""
@@ -96,13 +97,13 @@ async def _kill(process: subprocess.Popen[bytes], pipe: int, output: Output, sta
                 await output.collect(pipe)
 
 
-def _start(config: Config, directory: Path, command: str, read_only: bool) -> subprocess.Popen[bytes]:
+def _start(workspace: Workspace, command: str, read_only: bool) -> subprocess.Popen[bytes]:
     """Call this on a thread that outlives the command: the parent-death signal goes by thread."""
     descriptors: list[int] = []
     try:
-        bounds = Bounds(config, directory)
-        program = _bubblewrap(config, directory)
-        options = _options(config, bounds, descriptors, command, read_only)
+        bounds = Bounds(workspace)
+        program = _bubblewrap(workspace)
+        options = _options(workspace, bounds, descriptors, command, read_only)
         process = subprocess.Popen(
             [program, *options, "--", "/bin/sh", "-c", _INIT, "sandbox", f"{bounds.umask:03o}", command],
             stdin=subprocess.DEVNULL,
@@ -125,9 +126,12 @@ def _start(config: Config, directory: Path, command: str, read_only: bool) -> su
     return process
 
 
-def _bubblewrap(config: Config, directory: Path) -> str:
+def _bubblewrap(workspace: Workspace) -> str:
     """Never one that the agent could have written, as when PATH has a project's .venv/bin in it."""
-    writable = [os.path.realpath(path) for path in (directory, config.work_dir, *config.turn.dirs)]
+    writable = [
+        os.path.realpath(path)
+        for path in (workspace.directory, workspace.sandbox.state_dir, *workspace.sandbox.agent_dirs)
+    ]
     for entry in filter(os.path.isabs, os.get_exec_path()):
         if found := shutil.which("bwrap", path=entry):
             names = (entry, os.path.realpath(entry), os.path.realpath(found))
@@ -137,9 +141,9 @@ def _bubblewrap(config: Config, directory: Path) -> str:
 
 
 def _options(
-    config: Config, bounds: Bounds, descriptors: list[int], command: str, read_only: bool
+    workspace: Workspace, bounds: Bounds, descriptors: list[int], command: str, read_only: bool
 ) -> list[str]:
-    settings, uses_git = config.tools.sandbox, names_git(command)
+    settings, uses_git = workspace.sandbox, names_git(command)
     # No setting turns off a repository's filters and diff drivers, so they are left nothing to change or reach.
     read_only = read_only or (uses_git and only_reads(command))
     git = {"GIT_CONFIG_PARAMETERS": _WARY_GIT_SETTINGS if uses_git else _GIT_SETTINGS}

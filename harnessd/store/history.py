@@ -1,12 +1,12 @@
 """What was said and done in turns: messages, uses of tools, and files that people sent."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from harnessd.agent.messages import Message
+from harnessd.agent.messages import Attachment, Message, StoredMessage
 from harnessd.store import rows
 from harnessd.store.schema.conductor import attachments, messages, tool_uses
 
@@ -24,33 +24,22 @@ _ATTACHMENTS = (
     .where(attachments.c.turn_id == bindparam("turn"))
     .order_by(attachments.c.id)
 )
+_ADD_USE = insert(tool_uses)
 _DECODER = msgspec.json.Decoder(Message)
 
-
-@dataclass(frozen=True, slots=True)
-class StoredMessage:
-    id: int  # of a summary: the last message that it stands for
-    turn_id: int
-    message: Message
+ToolUseState = Literal["started", "done", "failed", "denied", "interrupted"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolUse:
-    id: int
     turn_id: int
     key: str
     tool: str
     text: str
-    state: Literal["started", "done", "failed", "denied", "interrupted"]
+    state: ToolUseState
     reason: str
     result: str
-
-
-@dataclass(frozen=True, slots=True)
-class Attachment:
-    name: str
-    mime_type: str
-    data: bytes
+    id: int | None = None  # until it is stored
 
 
 def add_message(
@@ -90,11 +79,13 @@ def tool_uses_of(connection: Connection, turn_id: int) -> list[ToolUse]:
     return rows.many(connection, ToolUse, query)
 
 
-def add_tool_use(connection: Connection, **columns: Any) -> None:
-    connection.execute(insert(tool_uses), columns)
+def add_tool_use(connection: Connection, use: ToolUse) -> None:
+    connection.execute(_ADD_USE, vars(use))
 
 
-def end_tool_uses(connection: Connection, turn_id: int, key: str | None, state: str, result: str) -> None:
+def end_tool_uses(
+    connection: Connection, turn_id: int, key: str | None, state: ToolUseState, result: str
+) -> None:
     """Give a result to the started use with this key, or to all of the turn's."""
     query = update(tool_uses).where(tool_uses.c.turn_id == turn_id, tool_uses.c.state == "started")
     if key is not None:

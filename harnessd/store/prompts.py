@@ -1,13 +1,14 @@
 """What the agent asks of people: approvals, questions and plans."""
 
 import time
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import prompts
+from harnessd.store.turns import Turn
 
 Kind = Literal["approval", "question", "plan"]
 State = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]
@@ -34,9 +35,22 @@ class Prompt:
     expires_at: float | None
 
 
-def add(connection: Connection, **columns: Any) -> Prompt:
-    defaults = {"options": [], "state": "pending", "created_at": time.time()}
-    return rows.insert(connection, Prompt, prompts, **(defaults | columns))
+@dataclass(frozen=True)
+class Draft:
+    """What a new prompt shows. The fields are those of `Prompt`."""
+
+    kind: Kind
+    text: str
+    tool: str = ""
+    reason: str = ""
+    scope: str = ""
+    options: list[str] = field(default_factory=list)
+
+
+def add(connection: Connection, turn: Turn, key: str, draft: Draft, expires_at: float | None) -> Prompt:
+    place = {"turn_id": turn.id, "conversation_id": turn.conversation_id, "key": key}
+    state = {"state": "pending", "created_at": time.time(), "expires_at": expires_at}
+    return rows.insert(connection, Prompt, prompts, **place, **state, **vars(draft))
 
 
 def find(connection: Connection, prompt_id: int) -> Prompt | None:
@@ -57,5 +71,5 @@ def pending(connection: Connection, conversation_id: int | None = None) -> list[
     return rows.many(connection, Prompt, query, conversation=conversation_id)
 
 
-def change(connection: Connection, prompt_id: int, **columns: Any) -> Prompt:
-    return rows.change(connection, Prompt, prompts, prompt_id, **columns)
+def close(connection: Connection, prompt_id: int, state: State, answer: str, by: str) -> Prompt:
+    return rows.change(connection, Prompt, prompts, prompt_id, state=state, answer=answer, answered_by=by)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, TypedDict, Unpack, get_args
 
 from sqlalchemy import Connection, bindparam, exists, func, literal_column, select, update
 from sqlalchemy.dialects.sqlite import insert
@@ -83,10 +83,56 @@ class Turn:
         return self.input_tokens + self.output_tokens
 
 
-def add(connection: Connection, conversation: Conversation, **columns: Any) -> Turn:
-    defaults = {"session_id": conversation.session_id, "mode": conversation.mode}
-    fixed = {"conversation_id": conversation.id, "state": "queued", "created_at": time.time()}
-    return rows.insert(connection, Turn, turns, **(defaults | columns | fixed))
+class Details(TypedDict, total=False):
+    """What an origin may tell of a new turn, beyond who asks for what."""
+
+    session_id: str
+    mode: Mode
+    attended: bool
+    name: str
+    title: str
+    task_class: str
+    event_id: int | None
+    task_id: int | None
+    work: Work | None
+
+
+class Changes(Details, total=False):
+    tier: str
+    model: str
+    state: State
+    outcome: Outcome
+    detail: str
+    epilogue: str
+    rounds: int
+    denials: int
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    crashes: int
+    postponements: int
+    not_before: float
+    worker: int | None
+    report: str
+    finished_at: float
+    answer: str
+
+
+def add(
+    connection: Connection,
+    conversation: Conversation,
+    *,
+    origin: str,
+    prompt: str,
+    participant: str,
+    **details: Unpack[Details],
+) -> Turn:
+    details.setdefault("mode", conversation.mode)
+    details.setdefault("session_id", conversation.session_id)
+    asked = {"origin": origin, "prompt": prompt, "participant": participant, "created_at": time.time()}
+    return rows.insert(
+        connection, Turn, turns, conversation_id=conversation.id, state="queued", **asked, **details
+    )
 
 
 def get(connection: Connection, turn_id: int) -> Turn:
@@ -97,8 +143,8 @@ def find(connection: Connection, turn_id: int) -> Turn | None:
     return rows.find(connection, Turn, turns, id=turn_id)
 
 
-def change(connection: Connection, turn_id: int, **columns: Any) -> Turn:
-    return rows.change(connection, Turn, turns, turn_id, **columns)
+def change(connection: Connection, turn_id: int, **changes: Unpack[Changes]) -> Turn:
+    return rows.change(connection, Turn, turns, turn_id, **changes)
 
 
 def ready(

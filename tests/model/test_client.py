@@ -4,15 +4,17 @@ import random
 import socket
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 from harnessd.agent.messages import Message, ToolCall, estimate_tokens
+from harnessd.agent.model import Request
 from harnessd.config import SecretRef
 from harnessd.config.model import Llm
 from harnessd.config.values import Url
 from harnessd.errors import ContextOverflow, ModelError
-from harnessd.models.chat.client import ModelClient
+from harnessd.models.chat.client import ChatModel
 from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, MAX_TOOL_CALLS, ReplyBuilder
 from harnessd.models.chat.request import api_root
 from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
@@ -27,7 +29,7 @@ AFTER_TOOL = [
 
 def using(url, work, **settings):
     async def main():
-        client = ModelClient(Llm(base_url=Url(url), **{"retry_seconds": 0, **settings}))
+        client = ChatModel(Llm(base_url=Url(url), **{"retry_seconds": 0, **settings}))
         try:
             return await work(client)
         finally:
@@ -36,9 +38,13 @@ def using(url, work, **settings):
     return asyncio.run(main())
 
 
-def ask(model, *replies, messages=HELLO, settings=None, **options):
+def ask(model, *replies, messages=HELLO, settings=None, on_text=None, meter=None, **options):
     model.script = replies
-    return using(model.url, lambda client: client.complete("m", messages, **options), **settings or {})
+    return using(
+        model.url,
+        lambda client: client.complete(Request("m", messages, **options), on_text, meter),
+        **settings or {},
+    )
 
 
 def failure(model, *replies, **options):
@@ -308,7 +314,8 @@ def test_an_empty_reply_is_retried_but_not_for_ever(model):
 
 def test_a_retry_voids_the_text_so_far(model):
     shown = []
-    options = {"on_text": shown.append, "before_retry": shown.clear, "settings": {"retry_seconds": 60}}
+    meter = SimpleNamespace(start_over=shown.clear, spend=lambda *_: asyncio.sleep(0))
+    options = {"on_text": shown.append, "meter": meter, "settings": {"retry_seconds": 60}}
     assert ask(model, Reply("Half", cut=True), "Whole", **options).text == "Whole"
     assert shown == ["Whole"]
 
@@ -333,7 +340,7 @@ def test_an_unreachable_server_is_given_up():
     with socket.socket() as unused, pytest.raises(ModelError, match="Cannot reach") as raised:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        using(url, lambda client: client.complete("m", HELLO), retry_seconds=0.6)
+        using(url, lambda client: client.complete(Request("m", HELLO)), retry_seconds=0.6)
     assert not raised.value.permanent
 
 
@@ -354,7 +361,9 @@ def test_a_hundred_streams_run_at_once(model):
     model.script = [Rule(replies=["for {{hold}}{{prompt}}"])]
 
     async def work(client):
-        replies = asyncio.gather(*(client.complete("m", [Message("user", str(n))]) for n in range(100)))
+        replies = asyncio.gather(
+            *(client.complete(Request("m", [Message("user", str(n))])) for n in range(100))
+        )
         await asyncio.to_thread(model.wait_for_hold, count=100)
         model.release()
         return [completion.text for completion in await replies]
@@ -364,9 +373,9 @@ def test_a_hundred_streams_run_at_once(model):
 
 def test_listing_models_checks_the_key():
     with ScriptedModel(["Hi"], key="right-key") as model:
-        assert using(model.url, ModelClient.list_models, key=SecretRef("literal:right-key")) == ["scripted"]
+        assert using(model.url, ChatModel.list_models, key=SecretRef("literal:right-key")) == ["scripted"]
         with pytest.raises(ModelError, match="401"):
-            using(model.url, ModelClient.list_models)
+            using(model.url, ChatModel.list_models)
 
 
 def test_a_proxy_that_cannot_be_used_is_named(model, monkeypatch):

@@ -3,6 +3,7 @@
 import pytest
 
 from harnessd.agent.messages import Message
+from harnessd.agent.model import Request
 from harnessd.errors import ContextOverflow
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
@@ -50,4 +51,4 @@ def test_a_tool_call_runs_and_its_result_goes_back(agent, llama):
 
 def test_a_context_overflow_is_recognised(llama):
     with pytest.raises(ContextOverflow):
-        using(llama, lambda client: client.complete("any", [Message("user", "word " * 3000)]))
+        using(llama, lambda client: client.complete(Request("any", [Message("user", "word " * 3000)])))

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from harnessd.config import load_config
-from harnessd.tools.actions import Bash
-from harnessd.tools.toolbox import Toolbox
+from harnessd.tools.bash import Bash
 from tests.support import REPOSITORY
+from tests.tools.toolbox import Toolbox
 
 NOBODY = 65534
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import stat
@@ -5,19 +6,12 @@ import struct
 
 import pytest
 
+from harnessd.agent.tools import Question, ToolError, ToolResult
+from harnessd.runtimes.instructions import directory_instructions
+from harnessd.sandbox import files as sandbox_files
 from harnessd.tools import files
-from harnessd.tools.actions import (
-    SCHEMAS,
-    AskUser,
-    Bash,
-    EditFile,
-    ReadFile,
-    ToolError,
-    WriteFile,
-    describe,
-    parse_action,
-)
-from harnessd.tools.toolbox import ToolResult
+from harnessd.tools.bash import Bash
+from harnessd.tools.files import EditFile, ReadFile, WriteFile
 from tests.tools.conftest import NOBODY
 
 
@@ -36,8 +30,8 @@ def test_a_file_is_written_edited_and_read(site):
     ("mode", "changing"), [("default", "ask"), ("plan", "deny"), ("edit", "allow"), ("auto", "allow")]
 )
 def test_the_mode_decides_about_changes_but_not_about_reading(site, mode, changing):
-    verdicts = [site.toolbox.judge(action, mode) for action in (AskUser("Why?"), *every_tool("a"))]
-    assert [verdict.decision for verdict in verdicts] == ["allow", "allow", changing, changing]
+    verdicts = [site.toolbox.judge(action, mode) for action in every_tool("a")]
+    assert [verdict.decision for verdict in verdicts] == ["allow", changing, changing]
 
 
 def test_plan_mode_writes_nothing_even_if_approved(site):
@@ -78,7 +72,8 @@ def test_a_symlink_that_appears_after_the_check_is_not_followed(site, monkeypatc
         (site.directory / swapped).symlink_to(site.root / swapped)
         return path
 
-    monkeypatch.setattr(files, "locate", locate_then_swap)
+    for module in (files, sandbox_files):
+        monkeypatch.setattr(module, "locate", locate_then_swap)
     assert not site.run(action).ok
     assert target.read_text() == site.secret
 
@@ -225,27 +220,31 @@ def test_a_copy_of_a_secret_in_use_is_blanked_out(site):
 
 
 def test_instructions_are_the_start_of_agents_md(site):
-    assert site.toolbox.instructions() == ""
+    assert directory_instructions(site.toolbox.workspace) == ""
     site.put("AGENTS.md", "\ufeffBe brief.\r\n" + "x" * 100_000)
-    assert site.toolbox.instructions().startswith("Be brief.\nx")
-    assert len(site.toolbox.instructions()) < 17_000
+    assert directory_instructions(site.toolbox.workspace).startswith(
+        "The directory's AGENTS.md says:\n\nBe brief.\nx"
+    )
+    assert len(directory_instructions(site.toolbox.workspace)) < 17_000
 
 
 def test_instructions_cannot_be_a_link_to_a_secret(site):
     (site.root / "AGENTS.md").symlink_to("keys/model/key")
-    assert site.toolbox.instructions() == ""
+    assert directory_instructions(site.toolbox.workspace) == ""
 
 
-def test_arguments_are_read_as_models_write_them():
-    assert parse_action("bash", '{"command": "ls", "why": "to see"}') == Bash("ls")
-    assert parse_action("read_file", '{"path": "a", "offset": "3", "limit": null}') == ReadFile("a", 3)
-    assert parse_action("ask_user", '{"question": "?", "options": ["a"]}') == AskUser("?", ("a",))
+def test_arguments_are_read_as_models_write_them(site):
+    tools = site.toolbox.tools
+    site.put("a", "1\n2\n3\n")
+    assert tools["bash"].parse('{"command": "ls", "why": "to see"}').text == "ls"
+    read = tools["read_file"].parse('{"path": "a", "offset": "3", "limit": null}')
+    assert asyncio.run(read.run("auto")).text == "3\n"
+    assert tools["ask_user"].parse('{"question": "?", "options": ["a"]}') == Question("?", ("a",))
 
 
 @pytest.mark.parametrize(
     ("name", "arguments", "said"),
     [
-        ("shell", "{}", "The tools are: bash"),
         ("bash", "", "missing required field `command`"),
         ("bash", '{"command": "l', "not valid JSON"),
         ("bash", '{"command": "\\ud800"}', "not valid JSON"),
@@ -256,16 +255,19 @@ def test_arguments_are_read_as_models_write_them():
     ],
     ids=lambda value: value[:20],
 )
-def test_malformed_calls_get_an_error_for_the_model(name, arguments, said):
+def test_malformed_calls_get_an_error_for_the_model(site, name, arguments, said):
     with pytest.raises(ToolError, match=said):
-        parse_action(name, arguments)
+        site.toolbox.tools[name].parse(arguments)
 
 
-def test_a_person_is_shown_the_whole_action():
+def test_a_person_is_shown_the_whole_action(site):
+    def describe(arguments):
+        return site.toolbox.action(arguments).text
+
     assert describe(Bash("ls\nmake")) == "ls\nmake"
     assert describe(WriteFile("a", "1\n2")) == "Write a\n+1\n+2"
     assert describe(EditFile("a", "1\n+2", "3", True)) == "Edit a (every occurrence)\n-1\n-+2\n+3"
 
 
-def test_the_schemas_stay_short():
-    assert len(json.dumps(SCHEMAS)) < 600 * 3
+def test_the_schemas_stay_short(site):
+    assert len(json.dumps([vars(tool.spec) for tool in site.toolbox.tools.values()])) < 600 * 3

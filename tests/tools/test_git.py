@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from harnessd.tools.actions import Bash, ReadFile, WriteFile
+from harnessd.tools.bash import Bash
+from harnessd.tools.files import ReadFile, WriteFile
 
 
 def outside(site, script):

@@ -6,11 +6,11 @@ import tracemalloc
 
 import pytest
 
+from harnessd.agent.tools import ToolResult
 from harnessd.sandbox.bounds import SandboxUnavailable
 from harnessd.sandbox.command import probe
 from harnessd.sandbox.output import Output
-from harnessd.tools.actions import Bash
-from harnessd.tools.toolbox import ToolResult
+from harnessd.tools.bash import Bash
 from tests.support import wait_until
 
 SEARCH = "grep -rsh secret- . ; cat /proc/[0-9]*/environ; env; echo searched"

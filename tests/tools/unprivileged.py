@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from harnessd.config import load_config
-from harnessd.tools.toolbox import Toolbox
+from tests.tools.toolbox import Toolbox
 
 
 async def main(directory, actions):

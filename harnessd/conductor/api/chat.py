@@ -14,6 +14,7 @@ from typing import TypedDict
 
 from asyncvarlink import LastResult, varlinkmethod
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
 from harnessd.conductor.api.views import Ask, ToolCall, ask, ended_calls
 from harnessd.conductor.chat.commands import Command
@@ -25,7 +26,6 @@ from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
-from harnessd.store.history import Attachment
 from harnessd.store.turns import Turn
 
 _LONGEST_HISTORY = 10_000

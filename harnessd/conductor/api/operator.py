@@ -217,12 +217,12 @@ class OperatorMethods(Methods):
     @varlinkmethod(return_parameter="text")
     def Screen(self, *, session_id: str) -> str:
         """What the session's terminal shows."""
-        return self._engine.screen(session_id)
+        return self._engine.runtime.screen(session_id)
 
     @varlinkmethod(return_parameter="text", delay_generator=False)
     async def WatchScreen(self, *, session_id: str) -> AsyncIterator[str]:
         """That text at once and after each change; empty while no terminal is open. Fails when the session ends."""
-        async with aclosing(self._engine.watch_screen(session_id)) as frames:
+        async with aclosing(self._engine.runtime.watch_screen(session_id)) as frames:
             async for text in frames:
                 yield text
 

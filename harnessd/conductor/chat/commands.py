@@ -68,7 +68,7 @@ class Commands:
         }
 
     def offered(self) -> list[Command]:
-        useless = {"dir": len(self._config.turn.dirs) < 2, "screen": self._config.turn.runtime != "claude"}
+        useless = {"dir": len(self._config.turn.dirs) < 2, "screen": not self._engine.runtime.has_screen}
         return [Command(name, what) for name, (what, _) in self._table.items() if not useless.get(name)]
 
     def run(self, request: Request, name: str, rest: str) -> int | None:
@@ -175,7 +175,7 @@ class Commands:
 
     def _screen(self, request: Request, _: str) -> None:
         status = self._conversations.describe(request.connection, request.conversation)
-        text = self._engine.screen(status.session_id)
+        text = self._engine.runtime.screen(status.session_id)
         self._feed.add(request.connection, request.chat_id, "notice", text=f"🖥 #{status.slot}", code=text)
 
     def _stop(self, request: Request, _: str) -> None:

@@ -63,7 +63,7 @@ class Conversations:
             slot=conversation.slot or 0,
             session_id=session_id,
             foreground=chat.foreground == conversation.slot,
-            live=runtime is not None and runtime.is_live(session_id),
+            live=runtime.is_live(session_id),
             busy=current is not None,
             waiting=bool(prompts.pending(connection, conversation.id)),
             mode=conversation.mode,

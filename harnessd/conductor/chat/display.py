@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+from harnessd.agent.runtime import Progress
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
-from harnessd.conductor.engine.origin import Audience, Progress
+from harnessd.conductor.engine.origin import Audience
 from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Entry, EntryFields, Kind

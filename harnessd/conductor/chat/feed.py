@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from harnessd.conductor.engine.context import clean
-from harnessd.conductor.engine.origin import Progress
+from harnessd.agent.runtime import Progress
+from harnessd.config import clean
 from harnessd.service.changes import Changes
 from harnessd.store import Connection, after_commit, chats
 from harnessd.store.chats import Button, Entry, EntryFields, Kind

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.display import Display, attached
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.wording import quotation
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin, working_directory
 from harnessd.conductor.engine.participants import Actor
-from harnessd.conductor.engine.routing import missing_model
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, Database, conversations, prompts, tasks, turns
 from harnessd.store.conversations import Conversation
-from harnessd.store.history import Attachment
-from harnessd.store.prompts import Prompt
+from harnessd.store.prompts import Draft, Prompt
 from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
@@ -72,7 +71,7 @@ class MessageOrigin(ChatOrigin):
         for prompt in waiting:
             if prompt.kind == "plan":
                 self.engine.prompts.close(connection, prompt, "answered", request.actor, text)
-        if problem := missing_model(self.config):
+        if problem := self.engine.runtime.problem:
             self.display.tell(connection, conversation.id, f"⏳ Queued, but no turn can run: {problem}.")
         elif ahead:
             which = ", which is waiting on you" if any(each.kind != "plan" for each in waiting) else ""
@@ -92,7 +91,7 @@ class MessageOrigin(ChatOrigin):
         if proposed and all(
             each.origin != "chat" for each in turns.unfinished(connection, turn.conversation_id)
         ):
-            self.engine.prompts.open(connection, turn, "plan", kind="plan", text=turn.answer)
+            self.engine.prompts.open(connection, turn, "plan", Draft("plan", turn.answer))
         else:
             self.notify_if_in_background(connection, turn)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.engine.participants import Actor
 from harnessd.store import Connection
 from harnessd.store.conversations import Conversation
-from harnessd.store.history import Attachment
 
 
 @dataclass(frozen=True)

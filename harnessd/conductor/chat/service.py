@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.commands import COMMAND, Commands
 from harnessd.conductor.chat.conversations import Conversations
@@ -17,7 +18,6 @@ from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.conversations import Conversation
-from harnessd.store.history import Attachment
 from harnessd.text import well_formed
 
 MAX_MESSAGE_CHARACTERS = 200_000

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat import verdict
 from harnessd.conductor.chat.messages import ChatOrigin
 from harnessd.conductor.chat.request import Request
 from harnessd.store import Connection, audit, conversations, tasks, turns
-from harnessd.store.history import Attachment
 from harnessd.store.tasks import State, Task
 from harnessd.store.turns import Turn
 from harnessd.text import one_line

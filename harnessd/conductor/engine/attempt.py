@@ -1,33 +1,38 @@
 """One worker's attempt at a claimed turn, from where it stands to its report."""
 
 import asyncio
-from dataclasses import asdict
+from collections.abc import Callable
 
-from harnessd.conductor.engine.budget import LimitReached
-from harnessd.conductor.engine.context import Surroundings, TurnContext
+from harnessd.agent.runtime import LimitReached, Runtime
+from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
 from harnessd.conductor.engine.routing import route
-from harnessd.conductor.engine.tool_use import ToolUses
+from harnessd.conductor.engine.running import StoredTurn
+from harnessd.conductor.engine.tool_calls import GatedCalls
+from harnessd.config import Config
 from harnessd.errors import HarnessError, ModelError, StoreUnavailable
-from harnessd.runtimes.base import Runtime
 from harnessd.service import log
-from harnessd.store import history, turns
+from harnessd.store import Database, history, turns
 from harnessd.store.turns import Outcome, Turn
+
+Equip = Callable[[Turn, Workspace], tuple[StoredTurn, GatedCalls]]
 
 
 class Attempt:
     def __init__(
-        self, around: Surroundings, queue: Queue, runtime: Runtime, origin: Origin, turn: Turn
+        self, config: Config, db: Database, queue: Queue, runtime: Runtime, equip: Equip, turn: Turn
     ) -> None:
-        self._around = around
+        self._config = config
+        self._db = db
         self._queue = queue
         self._runtime = runtime
-        self._origin = origin
+        self._equip = equip
+        self._origin: Origin = queue.origins[turn.origin]
         self.turn = turn
-        self.context: TurnContext | None = None
-        self.tools: ToolUses | None = None
+        self.running: StoredTurn | None = None
+        self.calls: GatedCalls | None = None
         self.error: HarnessError | None = None  # what ended or postponed it
 
     async def run(self) -> None:
@@ -40,43 +45,45 @@ class Attempt:
         except (Postponed, ModelError) as error:
             self.error = error
             asked = error.retry_after if isinstance(error, ModelError) else None
-            with self._around.db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 self._queue.postpone(connection, turns.get(connection, self.turn.id), str(error), asked or 0)
         except StoreUnavailable:
             raise
         except Exception as error:
             log.exception("a turn crashed", turn=self.turn.id, event=self.turn.event_id)
             self.error = HarnessError(f"the turn crashed: {error!r}")
-            with self._around.db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 self._queue.crashed(connection, turns.get(connection, self.turn.id))
 
     async def _take(self) -> None:
         try:
             answer = await self._converse()
         except HarnessError as error:
-            passing = isinstance(error, ModelError) and not error.permanent
-            if passing or isinstance(error, Postponed | StoreUnavailable):
+            temporary = isinstance(error, ModelError) and not error.permanent
+            if temporary or isinstance(error, Postponed | StoreUnavailable):
                 raise
             self.error = error
-            self._conclude(_outcome_of(error), str(error))
+            await self._conclude(_outcome_of(error), str(error))
         else:
-            self._conclude("done", answer=answer)
+            await self._conclude("done", answer=answer)
 
     async def _converse(self) -> str:
-        chosen = route(self._around.config, self.turn.task_class)
-        with self._around.db.write_blocking() as connection:
-            self.turn = turns.change(connection, self.turn.id, **asdict(chosen))
+        chosen = route(self._config, self.turn.task_class)
+        async with self._db.write() as connection:
+            self.turn = turns.change(
+                connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
+            )
             self._queue.note(connection, "started", self.turn, model=chosen.model)
-        self.context = TurnContext(self._around, self.turn, await self._origin.prepare(self.turn))
-        self.tools = ToolUses(self.context)
-        async with self.context.clock.enforced():
-            return await self._runtime.run(self.context, self.tools)
+        workspace = Workspace.of(self._config, await self._origin.prepare(self.turn))
+        self.running, self.calls = self._equip(self.turn, workspace)
+        async with self.running.cleanup, self.running.clock.enforced():
+            return await self._runtime.run(self.running)
 
-    def _conclude(self, outcome: Outcome, detail: str = "", answer: str | None = None) -> None:
-        with self._around.db.write_blocking() as connection:
-            if self.context:
-                self.context.change(connection)
-                answer = answer or self.context.progress.text or None
+    async def _conclude(self, outcome: Outcome, detail: str = "", answer: str | None = None) -> None:
+        async with self._db.write() as connection:
+            if self.running:
+                self.running.change(connection)
+                answer = answer or self.running.progress.text or None
             self.turn = self._queue.conclude(connection, self.turn, outcome, detail, answer)
             if not self._origin.writes_reports or outcome == "skipped":
                 self.turn = self._queue.finish(connection, self.turn)
@@ -85,13 +92,13 @@ class Attempt:
         report = ""
         if self._origin.writes_reports:
             remark = await self._wrap_up()
-            with self._around.db.read() as connection:
+            with self._db.read() as connection:
                 uses = history.tool_uses_of(connection, self.turn.id)
             try:
-                report = await asyncio.to_thread(write_report, self._around.config, self.turn, uses, remark)
+                report = await asyncio.to_thread(write_report, self._config, self.turn, uses, remark)
             except OSError as error:
                 raise Postponed(f"cannot write the report: {error}") from None
-        with self._around.db.write_blocking() as connection:
+        async with self._db.write() as connection:
             self.turn = self._queue.finish(connection, turns.get(connection, self.turn.id), report)
 
     async def _wrap_up(self) -> str:
@@ -100,7 +107,7 @@ class Attempt:
         except (Postponed, StoreUnavailable):
             raise
         except HarnessError as error:
-            with self._around.db.write_blocking() as connection:
+            async with self._db.write() as connection:
                 self.turn = self._queue.conclude(
                     connection, self.turn, "failed", str(error), self.turn.answer
                 )

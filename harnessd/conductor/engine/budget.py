@@ -5,13 +5,9 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from harnessd.agent.runtime import LimitReached
 from harnessd.config.turn import Turn as Limits
-from harnessd.errors import HarnessError
 from harnessd.store.turns import Turn
-
-
-class LimitReached(HarnessError):
-    """Ends a turn, which keeps what it has done. The message names the limit."""
 
 
 def check(limits: Limits, turn: Turn, spent_today: int) -> None:

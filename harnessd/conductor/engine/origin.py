@@ -1,8 +1,10 @@
 """What the engine needs from those who start turns, and what it tells those who show them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
+from harnessd.agent.runtime import Progress, RunningTurn
+from harnessd.agent.tools import Tool
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.store import Connection
@@ -30,6 +32,10 @@ class Origin:
         """The directory to work in. Called before each attempt, so also when a turn resumes."""
         return working_directory(self.config, turn.conversation_id)
 
+    def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
+        """The tools that only this kind of turn is offered."""
+        return ()
+
     async def wrap_up(self, turn: Turn) -> str:
         """Outside effects of `turn.outcome`, and a line on them for the report. Runs again after a crash."""
         return ""
@@ -51,16 +57,8 @@ def working_directory(config: Config, conversation_id: int, chosen: str = "") ->
     return directory
 
 
-@dataclass
-class Progress:
-    """What a running turn has that is not stored yet."""
-
-    text: str = ""
-    activity: str = ""
-
-
 class Audience:
-    """Hears how turns go. This one, for `harnessd once`, is nobody."""
+    """Is told how turns go. This base class ignores it all, and serves `harnessd once`."""
 
     can_answer = False
 

@@ -4,14 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import Any
 
 from harnessd.conductor.engine.origin import Audience
 from harnessd.conductor.engine.participants import HARNESS, Actor
 from harnessd.errors import HarnessError
 from harnessd.service.changes import Changes
 from harnessd.store import Connection, Database, after_commit, audit, conversations, prompts
-from harnessd.store.prompts import Prompt, State
+from harnessd.store.prompts import Draft, Prompt, State
 from harnessd.store.turns import Turn
 
 
@@ -20,23 +19,19 @@ class NotPending(HarnessError):
 
 
 class Prompts:
-    def __init__(self, db: Database, audience: Audience, timeout_seconds: float) -> None:
+    def __init__(self, db: Database, audience: Audience) -> None:
         self._db = db
         self._audience = audience
-        self._timeout_seconds = timeout_seconds
+        self.can_be_answered = audience.can_answer
         self._closed = Changes()
         self.on_close: list[Callable[[Connection, Prompt, Actor], None]] = []
 
-    def open(self, connection: Connection, turn: Turn, key: str, **columns: Any) -> Prompt:
-        """A person in a chat has all the time they want; a turn that nobody watches does not wait for ever."""
-        prompt = prompts.add(
-            connection,
-            turn_id=turn.id,
-            conversation_id=turn.conversation_id,
-            key=key,
-            expires_at=None if turn.attended else time.time() + self._timeout_seconds,
-            **columns,
-        )
+    def open(
+        self, connection: Connection, turn: Turn, key: str, draft: Draft, seconds: float | None = None
+    ) -> Prompt:
+        """A person in a chat has all the time they want. For a turn that nobody watches, it lasts `seconds`."""
+        expires_at = None if turn.attended or seconds is None else time.time() + seconds
+        prompt = prompts.add(connection, turn, key, draft, expires_at)
         audit.record(connection, "prompt.opened", prompt=prompt.id, kind=prompt.kind, turn=turn.id)
         self._audience.asked(connection, turn, prompt)
         return prompt
@@ -51,7 +46,7 @@ class Prompts:
                         prompt = prompts.find(connection, prompt.id) or prompt
                     if prompt.state != "pending":
                         return prompt
-        with self._db.write_blocking() as connection:
+        async with self._db.write() as connection:
             prompt = prompts.find(connection, prompt.id) or prompt
             return self.close(connection, prompt, "expired") if prompt.state == "pending" else prompt
 
@@ -75,9 +70,7 @@ class Prompts:
     def close(
         self, connection: Connection, prompt: Prompt, state: State, actor: Actor = HARNESS, answer: str = ""
     ) -> Prompt:
-        prompt = prompts.change(
-            connection, prompt.id, state=state, answer=answer, answered_by=actor.participant
-        )
+        prompt = prompts.close(connection, prompt.id, state, answer, actor.participant)
         action = "prompt.cancelled" if state == "withdrawn" else f"prompt.{state}"
         audit.record(
             connection, action, prompt=prompt.id, kind=prompt.kind, turn=prompt.turn_id, **actor.fields

@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
-from harnessd.conductor.engine.context import Surroundings, clean
-from harnessd.conductor.engine.origin import Origin
-from harnessd.conductor.engine.tool_use import INTERRUPTED
-from harnessd.config.tools import Mode
+from harnessd.agent.messages import Attachment
+from harnessd.agent.tools import INTERRUPTED
+from harnessd.conductor.engine.origin import Audience, Origin
+from harnessd.conductor.engine.prompts import Prompts
+from harnessd.config import clean
 from harnessd.service import log
 from harnessd.store import Connection, after_commit, audit, history, turns
 from harnessd.store.conversations import Conversation
-from harnessd.store.history import Attachment
 from harnessd.store.turns import Outcome, Turn
 from harnessd.waiting import backoff
 
@@ -19,13 +19,15 @@ MOST_CRASHES = 4
 _FIRST_DELAY_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 600
 _LONGEST_ASKED_DELAY_SECONDS = 6 * 3600
-_WORK = ("origin", "prompt", "mode", "name", "title", "task_class", "event_id", "task_id", "work", "attended")
 
 
 class Queue:
-    def __init__(self, around: Surroundings, origins: Mapping[str, Origin], wake: Callable[[], None]) -> None:
-        self._around = around
-        self._origins = origins
+    def __init__(
+        self, origins: Mapping[str, Origin], prompts: Prompts, audience: Audience, wake: Callable[[], None]
+    ) -> None:
+        self.origins = origins
+        self._prompts = prompts
+        self._audience = audience
         self._wake = wake
 
     def add(
@@ -36,13 +38,12 @@ class Queue:
         origin: str,
         prompt: str,
         participant: str,
-        mode: Mode | None = None,
         attachments: Sequence[Attachment] = (),
-        **columns: Any,
+        **details: Unpack[turns.Details],
     ) -> Turn:
-        """Queue a turn. `columns` are further fields of Turn: name, title, task_class, event_id, task_id, work."""
-        columns |= {"origin": origin, "prompt": prompt, "participant": participant}
-        turn = turns.add(connection, conversation, mode=mode or conversation.mode, **columns)
+        turn = turns.add(
+            connection, conversation, origin=origin, prompt=prompt, participant=participant, **details
+        )
         for file in attachments:
             history.attach(connection, turn.id, file)
         self.note(connection, "queued", turn, participant=participant)
@@ -55,14 +56,17 @@ class Queue:
         return self.add(
             connection,
             conversation,
+            origin=turn.origin,
+            prompt=turn.prompt,
             participant=participant,
             attachments=history.attachments_of(connection, turn.id),
-            **{name: getattr(turn, name) for name in _WORK},
+            **{name: getattr(turn, name) for name in turns.Details.__optional_keys__ - {"session_id"}},
         )
 
-    def release(self, connection: Connection, turn_id: int, **columns: Any) -> Turn:
+    def release(self, connection: Connection, turn_id: int, **changes: Unpack[turns.Changes]) -> Turn:
         after_commit(connection, self._wake)
-        return turns.change(connection, turn_id, state="queued", worker=None, **columns)
+        changes.update({"state": "queued", "worker": None})
+        return turns.change(connection, turn_id, **changes)
 
     def postpone(self, connection: Connection, turn: Turn, reason: str, asked_seconds: float = 0) -> None:
         delay = backoff(turn.postponements + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
@@ -75,7 +79,7 @@ class Queue:
             detail=turn.detail if turn.outcome else clean(reason),
         )
         self.note(connection, "postponed", turn, seconds=round(delay), reason=clean(reason))
-        self._around.audience.postponed(connection, turn)
+        self._audience.postponed(connection, turn)
 
     def crashed(self, connection: Connection, turn: Turn) -> None:
         """Take back a turn whose worker died or failed. One that was only waiting is not to blame."""
@@ -98,7 +102,7 @@ class Queue:
         answer: str | None = None,
     ) -> Turn:
         """Store how the turn ended. What is left, its report and its write-back, can be repeated safely."""
-        self._around.prompts.withdraw_all(connection, turn.conversation_id, turn.id)
+        self._prompts.withdraw_all(connection, turn.conversation_id, turn.id)
         history.end_tool_uses(connection, turn.id, None, "interrupted", INTERRUPTED)
         return turns.change(
             connection,
@@ -111,7 +115,7 @@ class Queue:
         )
 
     def finish(self, connection: Connection, turn: Turn, report: str = "") -> Turn:
-        turn = turns.change(connection, turn.id, state=turn.outcome, worker=None, report=report)
+        turn = turns.change(connection, turn.id, state=turn.outcome or "failed", worker=None, report=report)
         facts = {"rounds": turn.rounds, "denials": turn.denials, "tokens": turn.tokens}
         self.note(
             connection,
@@ -122,7 +126,7 @@ class Queue:
             report=report or None,
             **facts,
         )
-        self._origins[turn.origin].finished(connection, turn)
+        self.origins[turn.origin].finished(connection, turn)
         return turn
 
     def note(self, connection: Connection, what: str, turn: Turn, **fields: object) -> None:

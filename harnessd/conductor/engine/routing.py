@@ -23,16 +23,3 @@ def route(config: Config, task_class: str = "") -> Route:
         )
     tier = models.classes[task_class]
     return Route(task_class, tier, models.tiers.get(tier, ""))
-
-
-def missing_model(config: Config) -> ConfigError | None:
-    """What keeps every turn from running, if anything does."""
-    if config.turn.runtime != "builtin":
-        return None
-    if config.llm is None:
-        return ConfigError(
-            "the config has no [llm] section", "Add one, with the base_url of your model's server"
-        )
-    if not config.models.tiers:
-        return ConfigError("[models.tiers] names no model", f'Add {route(config).tier} = "MODEL" there')
-    return None

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from harnessd.agent.messages import Attachment
 from harnessd.errors import HarnessError
-from harnessd.store.history import Attachment
 
 _FOLDER = "uploads"
 

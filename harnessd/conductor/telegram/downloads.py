@@ -8,6 +8,7 @@ from itertools import pairwise, takewhile
 
 import msgspec
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.service import MAX_ATTACHED_BYTES, Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.inbox import Inbox
@@ -15,7 +16,6 @@ from harnessd.conductor.telegram.updates import File, Incoming
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.store import Database, telegram
-from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding, Held
 from harnessd.text import one_line
 from harnessd.waiting import retry

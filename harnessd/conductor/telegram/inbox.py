@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.commands import is_immediate
 from harnessd.conductor.chat.service import STALE_BUTTON, Chats, sentence
 from harnessd.conductor.engine.participants import HARNESS, Actor
@@ -17,7 +18,6 @@ from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.store import Connection, Database, after_commit, audit, chats, telegram
 from harnessd.store.chats import Chat
-from harnessd.store.history import Attachment
 from harnessd.store.telegram import Binding
 
 _ADDRESSED = re.compile(r"/\w+@(\w+)")

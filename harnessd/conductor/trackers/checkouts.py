@@ -5,12 +5,11 @@ import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harnessd.conductor.engine.context import clean
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.git import Access, Git, GitError
 from harnessd.conductor.trackers.wording import DIFF_FILE, name_of
 from harnessd.conductor.trackers.work import turn_key
-from harnessd.config import Config
+from harnessd.config import Config, clean
 from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
 from harnessd.service import log

@@ -1,8 +1,7 @@
 """The client of an OpenAI-compatible model server."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,6 +9,7 @@ import httpx2
 import msgspec
 
 from harnessd.agent.messages import Completion, Message, estimate_text_tokens, estimate_tokens
+from harnessd.agent.model import Meter, OnText, Request
 from harnessd.config.model import Llm
 from harnessd.errors import HarnessError, ModelError
 from harnessd.models.chat.errors import error_from_response, error_in_event
@@ -49,7 +49,7 @@ class _EmptyReply(ModelError):
     """The model ended its reply in good order, but with nothing in it."""
 
 
-class ModelClient:
+class ChatModel:
     def __init__(self, settings: Llm) -> None:
         self._settings = settings
         self._root = api_root(settings.base_url)
@@ -69,24 +69,12 @@ class ModelClient:
         await self._http.aclose()
 
     async def complete(
-        self,
-        model: str,
-        messages: Sequence[Message],
-        tools: Sequence[Mapping[str, Any]] = (),
-        *,
-        on_text: Callable[[str], None] | None = None,
-        on_loss: Callable[[int, int], None] | None = None,
-        before_retry: Callable[[], None] | None = None,
-        max_tokens: int | None = None,
+        self, request: Request, on_text: OnText | None = None, meter: Meter | None = None
     ) -> Completion:
-        """Get one reply. `on_text` receives its pieces, and `before_retry` means that those so far are void.
-
-        `on_loss` gets the input and output tokens of an attempt that is billed, though it gave no reply.
-        """
-        body = request_body(model, messages, tools, max_tokens)
+        messages, body = request.messages, request_body(request)
 
         def estimate_input() -> int:
-            return estimate_tokens(messages) + _tool_tokens(tools)
+            return estimate_tokens(messages) + estimate_text_tokens(str(body.get("tools", "")))
 
         async def attempt() -> Completion:
             reply = ReplyBuilder(on_text)
@@ -97,15 +85,15 @@ class ModelClient:
                 _check_not_empty(completion, reply, messages)
             except (ModelError, asyncio.CancelledError) as error:
                 # A server that we stop waiting for may well be at work.
-                if on_loss and (reply.begun or isinstance(error, _Silent | asyncio.CancelledError)):
-                    on_loss(*reply.cost(estimate_input))
+                if meter and (reply.begun or isinstance(error, _Silent | asyncio.CancelledError)):
+                    await meter.spend(*reply.cost(estimate_input))
                 raise
             return completion
 
         def on_wait(error: HarnessError) -> None:
             log.warning(f"trying again: {error}")
-            if before_retry:
-                before_retry()
+            if meter:
+                meter.start_over()
 
         try:
             seconds = self._settings.retry_seconds
@@ -207,7 +195,3 @@ def _check_not_empty(completion: Completion, reply: ReplyBuilder, messages: Sequ
         return
     if not (reply.finish_reason and reply.reported_output_tokens and messages[-1].role == "tool"):
         raise (_EmptyReply if reply.finish_reason else ModelError)("The model server sent an empty reply")
-
-
-def _tool_tokens(tools: Sequence[Mapping[str, Any]]) -> int:
-    return sum(estimate_text_tokens(json.dumps(dict(tool))) for tool in tools)

@@ -1,13 +1,14 @@
 """Writes a chat completions request."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from harnessd.agent.messages import Message, ToolCall
+from harnessd.agent.model import Request
 from harnessd.text import well_formed
 
 _VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)")
@@ -22,19 +23,17 @@ def api_root(base_url: str) -> str:
     return root if _VERSION.search(urlsplit(root).path) else f"{root}/v1"
 
 
-def request_body(
-    model: str, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], max_tokens: int | None
-) -> dict[str, Any]:
+def request_body(request: Request) -> dict[str, Any]:
     body = {
-        "model": model,
-        "messages": [_message(message) for message in messages],
+        "model": request.model,
+        "messages": [_message(message) for message in request.messages],
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    if tools:
-        body["tools"] = [dict(tool) for tool in tools]
-    if max_tokens is not None:
-        body["max_tokens"] = max_tokens
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+    if request.max_tokens is not None:
+        body["max_tokens"] = request.max_tokens
     return body
 
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harnessd.agent.messages import Message, estimate_text_tokens, estimate_tokens
-from harnessd.conductor.engine.context import TurnContext
+from harnessd.agent.messages import Message, StoredMessage, estimate_text_tokens, estimate_tokens
+from harnessd.agent.model import Model, Request
+from harnessd.agent.runtime import RunningTurn
 from harnessd.errors import ModelError
-from harnessd.models.chat.client import ModelClient
-from harnessd.store.history import StoredMessage
 from harnessd.text import without_middle
 
 _SUMMARISE = (
@@ -19,7 +18,7 @@ _SUMMARY_HEAD = "[Summary of the earlier conversation]"
 
 
 async def compact(
-    client: ModelClient, context: TurnContext, history: list[StoredMessage], room: int
+    model: Model, turn: RunningTurn, history: list[StoredMessage], room: int
 ) -> list[StoredMessage] | None:
     """If the history is over `room` tokens, the history with its older part replaced by a stored summary."""
     sizes = [estimate_tokens([stored.message]) for stored in history]
@@ -30,12 +29,12 @@ async def compact(
     # Summarising a little gains nothing: what is too long is then among the newest, and is clipped.
     if sum(sizes[:cut]) <= room // 3:
         return None
-    context.show(activity="compacting the history")
-    summary = f"{_SUMMARY_HEAD}\n{await _summarise(client, context, older, room)}"
-    if not any(stored.turn_id == context.turn.id and stored.message.role == "user" for stored in kept):
-        summary += f"\n\n[The request being worked on]\n{_clip(context.opening, room // 6)}"
-    context.show()
-    return [context.remember(Message("user", summary), covers=older[-1].id), *kept]
+    turn.show(activity="compacting the history")
+    summary = f"{_SUMMARY_HEAD}\n{await _summarise(model, turn, older, room)}"
+    if not any(stored.turn_id == turn.id and stored.message.role == "user" for stored in kept):
+        summary += f"\n\n[The request being worked on]\n{_clip(turn.opening, room // 6)}"
+    turn.show()
+    return [await turn.remember(Message("user", summary), covers=older[-1].id), *kept]
 
 
 def fitted(messages: list[Message], room: int) -> list[Message]:
@@ -67,9 +66,7 @@ def _first_kept(history: Sequence[StoredMessage], sizes: Sequence[int], tokens: 
     return next((index for index in starts if index >= cut), starts[-1])
 
 
-async def _summarise(
-    client: ModelClient, context: TurnContext, older: Sequence[StoredMessage], room: int
-) -> str:
+async def _summarise(model: Model, turn: RunningTurn, older: Sequence[StoredMessage], room: int) -> str:
     lines = [
         f"{said.role}: {said.content}"
         + "".join(f"\n-> {call.name} {call.arguments}" for call in said.tool_calls)
@@ -78,18 +75,15 @@ async def _summarise(
     share = max(20, _fair_share([estimate_text_tokens(line) for line in lines], room * 3 // 4))
     transcript = _clip("\n\n".join(_clip(line, share) for line in lines), room * 3 // 4)
     try:
-        done = await client.complete(
-            context.turn.model,
-            [Message("system", _SUMMARISE), Message("user", transcript)],
-            on_loss=context.spend,
-            before_retry=context.start_over,
+        done = await model.complete(
+            Request(turn.model, [Message("system", _SUMMARISE), Message("user", transcript)]), meter=turn
         )
     except ModelError as error:
         if not error.permanent:
             raise
         # An excerpt is a poor summary, but the conversation would otherwise be stuck for good.
         return _clip(transcript, room // 8)
-    context.spend(done.input_tokens, done.output_tokens)
+    await turn.spend(done.input_tokens, done.output_tokens)
     return _clip(done.text.strip() or transcript, room // 8)
 
 

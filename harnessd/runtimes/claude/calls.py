@@ -3,27 +3,25 @@
 What Claude then runs in its pane only shows it the result: it prints a command's output, or works on a copy.
 """
 
-import asyncio
 import json
 import os
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from harnessd.conductor.engine.context import TurnContext
-from harnessd.conductor.engine.tool_use import ToolUses
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Question, ToolError, ToolResult, Verdict
 from harnessd.config import redact
-from harnessd.errors import HarnessError
+from harnessd.config.tools import Mode
 from harnessd.runtimes.claude.folders import PANE_BOX, Folders
 from harnessd.runtimes.claude.hooks import Call
 from harnessd.runtimes.claude.launch import write_private
+from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds, open_beneath, within
 from harnessd.sandbox.output import Output
-from harnessd.store import history
-from harnessd.tools import files
-from harnessd.tools.actions import ToolError, parse_action
-from harnessd.tools.toolbox import ToolResult
+from harnessd.tools.files import FileAction
 
 FILE_TOOLS = {"Read": "read_file", "Write": "write_file", "Edit": "edit_file"}
 _OUR_TOOLS = {"Bash": "bash", **FILE_TOOLS}
@@ -46,10 +44,22 @@ class _Question(Struct):
     options: list[_Option] = []
 
 
+class _ClaudesOwn:
+    """A call that Claude makes in its pane, such as WebFetch. The gate cannot judge it, so it always asks."""
+
+    def __init__(self, call: Call) -> None:
+        self.text = self.scope = json.dumps(call.arguments, ensure_ascii=False)
+
+    def judge(self, mode: Mode) -> Verdict:
+        return Verdict("ask", "it runs outside the sandbox")
+
+    async def run(self, mode: Mode) -> ToolResult:
+        raise ToolError("only Claude Code can make this call")
+
+
 class Calls:
-    def __init__(self, context: TurnContext, tools: ToolUses, folders: Folders) -> None:
-        self._context = context
-        self._tools = tools
+    def __init__(self, turn: RunningTurn, folders: Folders) -> None:
+        self._tools = turn.tools
         self._folders = folders
         self._unfinished: list[str] = []
 
@@ -57,26 +67,30 @@ class Calls:
         """The arguments with which Claude may make the call. Raises Refused."""
         match call.tool:
             case "Bash":
-                return self._printing(call, await self._run(call, tolerated="failed"))
-            case "Read":
-                await self._copy_in(call)
-            case "Write" | "Edit":
-                await self._run(call)
+                result = await self._tools.call(call.id, *_ours(call))
+                if not result.ran:
+                    raise Refused(result.text)
+                return self._printing(call, result.text)
+            case "Read" | "Write" | "Edit":
+                result = await (
+                    self._copy_in(call) if call.tool == "Read" else self._tools.call(call.id, *_ours(call))
+                )
+                if not result.ok:
+                    raise Refused(result.text)
             case "AskUserQuestion":
                 return {**call.arguments, "answers": await self._answers(call)}
             case "ExitPlanMode":
                 raise Refused("Give the plan as your reply instead.")
             case _:
-                text = json.dumps(call.arguments, ensure_ascii=False)
-                if refusal := await self._tools.authorize_unknown(call.id, call.tool, text):
-                    raise Refused(refusal)
+                if refusal := await self._tools.authorize(call.id, call.tool, _ClaudesOwn(call)):
+                    raise Refused(refusal.text)
                 self._unfinished.append(call.id)
         return call.arguments
 
     async def carry_out(self, call: Call) -> str:
         """The result of a call that Claude itself will not make. One that has begun is never repeated."""
         if call.tool in _OUR_TOOLS:
-            return await self._tools.call(call.id, *_ours(call))
+            return (await self._tools.call(call.id, *_ours(call))).text
         try:
             if call.tool == "AskUserQuestion":
                 return "\n".join(f"{asked} {answer}" for asked, answer in (await self._answers(call)).items())
@@ -85,19 +99,11 @@ class Calls:
             return str(refusal)
         return "It was approved, but not run. Call it again."
 
-    def end_batch(self) -> None:
+    async def end_batch(self) -> None:
         while self._unfinished:
-            self._tools.finish(self._unfinished.pop(), ToolResult("Run by Claude Code", ok=True))
+            await self._tools.finish(self._unfinished.pop(), ToolResult("Run by Claude Code"))
         for result in self._folders.box.glob("result-*"):
             result.unlink()
-
-    async def _run(self, call: Call, tolerated: str = "done") -> str:
-        result = await self.carry_out(call)
-        with self._context.around.db.read() as connection:
-            use = history.tool_use(connection, self._context.turn.id, call.id)
-        if use is None or use.state not in ("done", tolerated):
-            raise Refused(result)
-        return result
 
     def _printing(self, call: Call, result: str) -> dict[str, Any]:
         shown = Output(_MAX_RESULT_BYTES)
@@ -108,23 +114,18 @@ class Calls:
             "description": str(call.arguments.get("description", "")),
         }
 
-    async def _copy_in(self, call: Call) -> None:
-        path = call.arguments.get("file_path")
+    async def _copy_in(self, call: Call) -> ToolResult:
         try:
-            action = parse_action("read_file", json.dumps({"path": path}))
+            read = self._tools.offered["read_file"].parse(
+                json.dumps({"path": call.arguments.get("file_path")})
+            )
         except ToolError as error:
             raise Refused(str(error)) from None
-        if refusal := await self._tools.authorize(call.id, "read_file", action):
-            raise Refused(refusal)
-        try:
-            size = await asyncio.to_thread(self._copy, str(path))
-        except (HarnessError, OSError) as error:
-            problem = f"{path}: {error.strerror}" if isinstance(error, OSError) else error
-            raise Refused(self._tools.finish(call.id, ToolResult(f"Error: {problem}", ok=False))) from None
-        self._tools.finish(call.id, ToolResult(f"Read {size} bytes", ok=True))
+        assert isinstance(read, FileAction)
+        copy = replace(read, work=lambda bounds: self._copy(bounds, read.scope))
+        return await self._tools.perform(call.id, "read_file", copy)
 
-    def _copy(self, name: str) -> int:
-        bounds = Bounds(self._context.around.config, self._context.directory)
+    def _copy(self, bounds: Bounds, name: str) -> str:
         content = redact(files.load(bounds, name).decode(errors="surrogateescape")).encode(
             errors="surrogateescape"
         )
@@ -140,7 +141,7 @@ class Calls:
                 copy.seek(0)
                 copy.truncate()
                 copy.write(content)
-        return len(content)
+        return f"Read {len(content)} bytes"
 
     async def _answers(self, call: Call) -> dict[str, str]:
         try:
@@ -152,8 +153,11 @@ class Calls:
             notes = [
                 f"{option.label}: {option.description}" for option in asked.options if option.description
             ]
-            text, labels = "\n".join([asked.question, *notes]), [option.label for option in asked.options]
-            answers[asked.question] = await self._tools.ask(f"{call.id}.{number}", text, labels)
+            text, labels = (
+                "\n".join([asked.question, *notes]),
+                tuple(option.label for option in asked.options),
+            )
+            answers[asked.question] = await self._tools.ask(f"{call.id}.{number}", Question(text, labels))
         return answers
 
 

@@ -25,18 +25,13 @@ def sessions_dir(config: Config) -> Path:
 class Folders:
     def __init__(self, config: Config, session_id: str) -> None:
         self._session_id = session_id
+        self.login = login_dir(config)
         self.root = sessions_dir(config) / session_id
         self.box = self.root / "box"  # the hook, its settings and its socket; read-only in the pane
-        self.copies = self.root / "copies"  # stands in the pane where the working directory would
+        self.copies = self.root / "copies"  # the pane sees this in place of the working directory
         self.projects = self.root / "projects"  # Claude's transcript
         self.bookmark = self.root / "bookmark"  # where in the transcript the latest turn begins
-        self._tree = (
-            config.state_dir,
-            claude_dir(config),
-            login_dir(config),
-            sessions_dir(config),
-            self.root,
-        )
+        self._tree = (config.state_dir, claude_dir(config), self.login, sessions_dir(config), self.root)
 
     def create(self) -> None:
         for folder in (*self._tree, self.box, self.copies, self.projects):

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harnessd import places
+from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.runtimes.claude import hook, hooks
@@ -69,7 +70,7 @@ Use Read on a file before you use Edit on it. Whether the directory is a git rep
 class Launch:
     """What a running pane cannot change."""
 
-    directory: Path
+    workspace: Workspace
     model: str
     instructions: str
 
@@ -98,7 +99,7 @@ def find_programs(config: Config) -> Path:
 
 def write_script(config: Config, folders: Folders, launch: Launch, options: list[str]) -> Path:
     """The pane's command. Secrets travel in it, not in arguments, and it deletes itself."""
-    program, bounds = find_programs(config), Bounds(config, launch.directory)
+    program, bounds = find_programs(config), Bounds(launch.workspace)
     if within(str(program), bounds.root):
         raise HarnessError(f"the agent could replace {program}", "Install it outside the working directory")
     _fill_box(folders.box, launch)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count, takewhile
 
 from harnessd.agent.messages import Message, estimate_text_tokens, estimate_tokens
-from harnessd.conductor.engine.context import TurnContext, clean
+from harnessd.agent.runtime import RunningTurn
 from harnessd.runtimes.claude.hooks import Call, Hook
 from harnessd.runtimes.claude.transcript import Reply, Transcript
 
@@ -16,16 +16,15 @@ _FIRST_LINE_SECONDS = 0.3
 
 
 class Rounds:
-    def __init__(self, context: TurnContext, transcript: Transcript) -> None:
-        self._context = context
+    def __init__(self, turn: RunningTurn, transcript: Transcript) -> None:
+        self._turn = turn
         self._transcript = transcript
         # What is stored of each reply. After a restart, the first ones are stored already.
-        self._stored = transcript.replies[: context.turn.rounds]
+        self._stored = transcript.replies[: turn.rounds]
         self._compacted_tokens = transcript.compacted_tokens
         self._lines: dict[str, dict[int, Hook]] = {}
         self._text_is_whole = False
         self._is_requesting = False
-        self._store()
 
     def stream(self, line: Hook) -> None:
         """Each line comes by a process of its own, so they arrive in any order, even after their reply."""
@@ -35,7 +34,7 @@ class Rounds:
         text = "".join(each.delta for each in in_order)
         if text and not any(reply.text.strip().startswith(text.strip()) for reply in self._stored[-2:]):
             self._text_is_whole = in_order[-1].final
-            self._context.show(text)
+            self._turn.show(text)
 
     def request_begins(self) -> None:
         self._is_requesting, self._text_is_whole = True, False
@@ -47,7 +46,7 @@ class Rounds:
         while not is_there() and time.monotonic() < deadline:
             await asyncio.sleep(_CHECK_SECONDS)
             self._transcript.read_on()
-        self._store()
+        await self.store()
         return is_there()
 
     async def store_reply_with(self, call: Call) -> None:
@@ -61,39 +60,35 @@ class Rounds:
 
         if len(self._stored) > len(self._transcript.replies):
             return
-        if not await self.catch_up(is_there, _FIRST_LINE_SECONDS) and self._context.progress.text:
+        if not await self.catch_up(is_there, _FIRST_LINE_SECONDS) and self._turn.progress.text:
             await self.catch_up(is_there)
         if not self._transcript.has_call(call.id):
-            self._commit(Reply((self._context.progress.text.strip(),)))
+            await self._commit(Reply((self._turn.progress.text.strip(),)))
 
-    def count_what_was_cut_off(self) -> None:
+    async def count_what_was_cut_off(self) -> None:
         """It is billed, but reaches the transcript late or never. Its input is at least that of the one before."""
         if self._is_requesting or len(self._stored) > len(self._transcript.replies):
-            said = estimate_tokens(stored.message for stored in self._context.history())
+            said = estimate_tokens(stored.message for stored in self._turn.history())
             read = max([said, *(reply.input_tokens for reply in self._transcript.replies[-1:])])
-            self._context.spend(read, estimate_text_tokens(self._context.progress.text))
+            await self._turn.spend(read, estimate_text_tokens(self._turn.progress.text))
 
-    def say(self, text: str) -> None:
-        if text.strip():
-            with self._context.write() as connection:
-                self._context.around.audience.wrote(connection, self._context.turn, clean(text))
-            self._context.progress.text = ""
-
-    def _store(self) -> None:
+    async def store(self) -> None:
         for number, reply in enumerate(self._transcript.replies):
             if number == len(self._stored):
-                self._commit(reply)
+                await self._commit(reply)
             elif reply != (was := self._stored[number]):
                 self._stored[number] = reply
-                self._context.spend(
+                await self._turn.spend(
                     reply.input_tokens - was.input_tokens, reply.output_tokens - was.output_tokens
                 )
-                self.say(reply.text.strip().removeprefix(was.text.strip()))
+                await self._turn.say(reply.text.strip().removeprefix(was.text.strip()))
         if unspent := self._transcript.compacted_tokens - self._compacted_tokens:
-            self._context.spend(unspent, 0)
+            await self._turn.spend(unspent, 0)
             self._compacted_tokens += unspent
 
-    def _commit(self, reply: Reply) -> None:
-        self._context.commit_round(Message("assistant", reply.text), reply.input_tokens, reply.output_tokens)
+    async def _commit(self, reply: Reply) -> None:
+        await self._turn.commit_round(
+            Message("assistant", reply.text), reply.input_tokens, reply.output_tokens
+        )
         self._stored.append(reply)
         self._is_requesting = False

@@ -6,21 +6,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from harnessd.agent.messages import Message
-from harnessd.conductor.engine.budget import LimitReached
-from harnessd.conductor.engine.context import TurnContext, clean
-from harnessd.conductor.engine.tool_use import ToolUses
+from harnessd.agent.runtime import LimitReached, RunningTurn
+from harnessd.agent.tools import INTERRUPTED, Question
+from harnessd.config import redact
 from harnessd.errors import HarnessError, ModelError
 from harnessd.runtimes.claude.calls import FILE_TOOLS, Calls, Refused
-from harnessd.runtimes.claude.folders import login_dir
 from harnessd.runtimes.claude.hooks import Call, Hook
+from harnessd.runtimes.claude.process import ClaudeProcess
 from harnessd.runtimes.claude.rounds import Rounds
-from harnessd.runtimes.claude.session import Session
 from harnessd.runtimes.claude.transcript import Transcript
-from harnessd.runtimes.instructions import PLAN_MODE
-from harnessd.store import history
+from harnessd.runtimes.instructions import mode_note
 
 _PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")
-_READ_ONLY = "You can read, but not change anything."
 _RESUMED = (
     "The harness was interrupted, and is running again. Go on with the user's last request. If your last reply "
     "broke off, give it again in full. Any calls and results below are yours, from just before the interruption."
@@ -31,62 +28,61 @@ _CARRIED_OUT = (
 )
 
 
-class Turn:
-    def __init__(self, session: Session, context: TurnContext, tools: ToolUses) -> None:
-        self._session = session
-        self._context = context
-        self._tools = tools
-        self._calls = Calls(context, tools, session.folders)
-        self._transcript = Transcript(session.folders, context.turn.id)
-        self._rounds = Rounds(context, self._transcript)
+class PaneTurn:
+    def __init__(self, claude: ClaudeProcess, turn: RunningTurn) -> None:
+        self._claude = claude
+        self._turn = turn
+        self._tools = turn.tools
+        self._calls = Calls(turn, claude.folders)
+        self._transcript = Transcript(claude.folders, turn.id)
+        self._rounds = Rounds(turn, self._transcript)
         self._seen: set[str] = set()
         self._allowed: list[tuple[str, dict[str, Any]]] = []
 
     async def run(self) -> str:
+        await self._rounds.store()
         if (answer := self._transcript.answer()) is not None:
             return answer
-        parts = [] if self._transcript.has_message else [self._opening()]
+        parts = [] if self._transcript.has_message else [await self._opening()]
         if self._transcript.has_message or self._transcript.lost_calls():
             parts.append(await self._resumption())
-        await self._context.before_request()
+        self._turn.before_request()
         note = "\n".join(self._notes())
-        hook = await self._session.send("\n\n".join(parts), self._rounds.stream)
+        hook = await self._claude.send("\n\n".join(parts), self._rounds.stream)
         self._transcript.begin(hook.prompt_id)
         self._rounds.request_begins()
         hook.tell(additionalContext=note)
         try:
             return await self._follow()
         except asyncio.CancelledError:
-            self._rounds.count_what_was_cut_off()
+            await self._rounds.count_what_was_cut_off()
             raise
 
     async def _follow(self) -> str:
         while True:
-            hook = await self._session.next_hook()
+            hook = await self._claude.next_hook()
             try:
                 if (answer := await self._handle(hook)) is not None:
                     hook.refuse("The turn is over")
                     return answer
             except BaseException:
-                self._session.put_back(hook)
+                self._claude.put_back(hook)
                 raise
             hook.write()
 
-    def _opening(self) -> str:
-        context = self._context
-        if not any(stored.turn_id == context.turn.id for stored in context.history()[-1:]):
-            context.remember(Message("user", context.opening))
-        return context.opening
+    async def _opening(self) -> str:
+        turn = self._turn
+        if not any(stored.turn_id == turn.id for stored in turn.history()[-1:]):
+            await turn.remember(Message("user", turn.opening))
+        return turn.opening
 
     def _notes(self) -> Iterator[str]:
-        context, turn = self._context, self._context.turn
-        if turn.mode == "plan":
-            yield f"For this message only: {PLAN_MODE if turn.origin == 'chat' else _READ_ONLY}"
+        turn = self._turn
+        if note := mode_note(turn):
+            yield f"For this message only: {note}"
         # Claude tells its model that a call which was cut off has been rejected, though it had begun.
-        before = next((said.turn_id for said in reversed(context.history()) if said.turn_id != turn.id), None)
-        with context.around.db.read() as connection:
-            uses = history.tool_uses_of(connection, before) if before else []
-        yield from (f"About the call {use.key}: {use.result}" for use in uses if use.state == "interrupted")
+        before = next((said.turn_id for said in reversed(turn.history()) if said.turn_id != turn.id), 0)
+        yield from (f"About the call {key}: {INTERRUPTED}" for key in self._tools.interrupted(before))
 
     async def _resumption(self) -> str:
         """Finish the calls that were cut off, approvals and all, and tell Claude what came of them."""
@@ -94,7 +90,7 @@ class Turn:
         lines = [f'<call id="{c.id}" tool="{c.tool}">{json.dumps(c.arguments)}</call>' for c in lost]
         unanswered = [call for call in self._batch() if call.id not in self._transcript.answered]
         lines += [await self._result(call) for call in (*unanswered, *lost)]
-        self._calls.end_batch()
+        await self._calls.end_batch()
         return "\n".join(["<harnessd-resumed>", _RESUMED, *lines, "</harnessd-resumed>"])
 
     async def _handle(self, hook: Hook) -> str | None:
@@ -112,10 +108,10 @@ class Turn:
                 return await self._final_text(hook.last_assistant_message)
             case "StopFailure":
                 await self._rounds.catch_up(lambda: self._transcript.ends_in_error)
-                self._context.show()
+                self._turn.show()
                 raise self._model_error(hook)
             case "Notification" if hook.notification_type == "idle_prompt":
-                raise self._session.failure("Claude Code stopped without finishing its turn")
+                raise self._claude.failure("Claude Code stopped without finishing its turn")
         return None
 
     async def _before_call(self, hook: Hook) -> None:
@@ -137,18 +133,17 @@ class Turn:
         unseen = [call for call in self._batch() if call.tool in FILE_TOOLS and call.id not in self._seen]
         notes = [_CARRIED_OUT, *[await self._result(call) for call in unseen]] if unseen else []
         self._seen.update(call.id for call in unseen)
-        self._calls.end_batch()
+        await self._calls.end_batch()
         self._allowed = []
         for call in (call for call in hook.tool_calls if call.tool_name == "ExitPlanMode"):
             plan = call.plan
-            if self._context.turn.mode == "plan" and (plan or self._last_text()):
-                self._rounds.say(plan)
+            if self._turn.mode == "plan" and (plan or self._last_text()):
+                await self._turn.say(plan)
                 return plan or self._last_text()
             if plan:
-                notes.append(
-                    f"The user's answer to the plan: {await self._tools.ask(call.id, plan, ('Approve', 'Reject'))}"
-                )
-        await self._context.before_request()
+                answer = await self._tools.ask(call.id, Question(plan, ("Approve", "Reject")))
+                notes.append(f"The user's answer to the plan: {answer}")
+        self._turn.before_request()
         self._rounds.request_begins()
         if notes:
             hook.tell(additionalContext="\n".join(notes))
@@ -163,7 +158,7 @@ class Turn:
         )
         if written or reported.strip() == self._last_text().strip():
             return self._last_text()
-        self._context.commit_round(Message("assistant", reported), 0, 0)
+        await self._turn.commit_round(Message("assistant", reported), 0, 0)
         return reported
 
     def _batch(self) -> tuple[Call, ...]:
@@ -173,13 +168,13 @@ class Turn:
         return next((reply.text for reply in reversed(self._transcript.replies) if reply.texts), "")
 
     def _model_error(self, hook: Hook) -> HarnessError:
-        said = clean(hook.last_assistant_message or hook.error).rstrip(".")
+        said = redact(hook.last_assistant_message or hook.error).rstrip(".")
         if hook.error == "max_output_tokens":
             return LimitReached("the answer was cut at the model's own output limit")
         if hook.error != "authentication_failed":
             return ModelError(
                 f"Claude Code got no answer: {said}", permanent=hook.error not in _PASSING_ERRORS
             )
-        login = f"CLAUDE_CONFIG_DIR={login_dir(self._context.around.config)} claude auth login"
+        login = f"CLAUDE_CONFIG_DIR={self._claude.folders.login} claude auth login"
         mend = f"As the user that runs harnessd, run `{login}`, or set [claude] token or key"
         return ModelError(f"Claude Code is not logged in ({said})", mend, permanent=True)

@@ -23,7 +23,7 @@ _EXIT_WORDS = re.compile(r"exit|quit|:w?q!?", re.IGNORECASE)
 _NO_TURN = "harnessd is not running a turn here"
 
 
-class Session:
+class ClaudeProcess:
     def __init__(
         self, config: Config, session_id: str, launch: Launch, on_output: Callable[[], None]
     ) -> None:

@@ -1,0 +1,140 @@
+"""What the engine needs from a runtime, and what it hands one."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Protocol
+
+from harnessd.agent.messages import Attachment, Message, StoredMessage
+from harnessd.agent.model import Meter
+from harnessd.agent.tools import Action, Question, Tool, ToolResult
+from harnessd.agent.workspace import Workspace
+from harnessd.config.tools import Mode
+from harnessd.errors import HarnessError
+
+
+class LimitReached(HarnessError):
+    """Ends a turn, which keeps what it has done. The message names the limit."""
+
+
+@dataclass
+class Progress:
+    """What a running turn has that is not stored yet."""
+
+    text: str = ""
+    activity: str = ""
+
+
+class ToolCalls(Protocol):
+    """`key` names a call within its turn, and must be the same when the turn resumes."""
+
+    offered: Mapping[str, Tool]
+
+    async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
+        """Carry out one of the model's calls. One that has begun before is never repeated."""
+
+    async def perform(self, key: str, tool: str, action: Action) -> ToolResult:
+        """As `call`, for an action that the runtime has made itself."""
+
+    async def authorize(self, key: str, tool: str, action: Action) -> ToolResult | None:
+        """None if the runtime may carry the action out now, and then `finish` it. Else the call's result."""
+
+    async def finish(self, key: str, result: ToolResult) -> ToolResult: ...
+
+    async def ask(self, key: str, question: Question) -> str: ...
+
+    def interrupted(self, turn_id: int) -> list[str]:
+        """The keys of a turn's calls that were cut off."""
+
+
+class RunningTurn(Meter, Protocol):
+    """One attempt at a turn. Each step is stored before it counts."""
+
+    id: int
+    session_id: str
+    origin: str
+    model: str
+    workspace: Workspace
+    attachments: Sequence[Attachment]
+    progress: Progress
+    tools: ToolCalls
+    cleanup: AsyncExitStack  # closed when the runtime returns, before the origin publishes anything
+
+    @property
+    def mode(self) -> Mode:
+        """A person may change it while the turn runs."""
+
+    @property
+    def rounds(self) -> int: ...
+
+    @property
+    def opening(self) -> str:
+        """The person's message, naming any files that came with it. Reading this puts them in place."""
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the conductor is stopping, in which case the turn will resume later."""
+
+    def checkpoint(self) -> None:
+        """Call where nothing is half done. Raises CancelledError if the conductor is stopping."""
+
+    def before_request(self) -> None:
+        """Call before each model request. As `checkpoint`, and raises LimitReached."""
+
+    def stream(self, delta: str) -> None: ...
+
+    def show(self, text: str = "", activity: str = "") -> None:
+        """Replace the turn's progress."""
+
+    def history(self) -> list[StoredMessage]: ...
+
+    async def remember(
+        self, message: Message, *, covers: int | None = None, turn_id: int | None = None
+    ) -> StoredMessage:
+        """Add to the history, by default as this turn's. A summary names the last message that it `covers`."""
+
+    async def commit_round(self, reply: Message, input_tokens: int, output_tokens: int) -> StoredMessage:
+        """Store the model's reply and what it cost. Its text becomes a message in the chat."""
+
+    async def say(self, text: str) -> None:
+        """Put text in the chat that belongs to no new round."""
+
+
+ToolFactory = Callable[[RunningTurn], Sequence[Tool]]
+
+
+class Runtime(Protocol):
+    """The defaults serve a runtime that keeps nothing between turns."""
+
+    label: str  # in the output of `harnessd check`
+    problem: HarnessError | None = None  # what keeps every turn from running
+    has_screen: bool = False
+
+    async def run(self, turn: RunningTurn) -> str:
+        """Take the turn, or go on with it after a restart, and give its answer. Cancellation interrupts it."""
+
+    async def check(self) -> list[str | HarnessError]:
+        """Try what a turn would need: a line for each thing that works, an error for each that does not."""
+
+    async def start(self, is_wanted: Callable[[str], bool]) -> None:
+        """Remove what an earlier process left of the sessions that are no longer wanted."""
+        return
+
+    def end_session(self, session_id: str) -> None:
+        """The session will get no more turns."""
+        return
+
+    def is_live(self, session_id: str) -> bool:
+        """Whether the session can take a turn without being started first."""
+        return True
+
+    def screen(self, session_id: str) -> str:
+        """The text on the session's terminal. Must be quick, as it is called within a transaction."""
+        raise HarnessError("the built-in runtime has no screen", 'Only [turn] runtime = "claude" has')
+
+    async def watch_screen(self, session_id: str) -> AsyncGenerator[str, None]:
+        """That text at once and after each change, until the session ends. Empty while no terminal is open."""
+        yield self.screen(session_id)
+
+    async def close(self) -> None:
+        """The process is ending."""

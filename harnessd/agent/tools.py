@@ -1,0 +1,68 @@
+"""What a tool is. The engine judges, approves, records and runs every call in the same way."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from harnessd.config.tools import Mode
+from harnessd.errors import HarnessError
+
+INTERRUPTED = (
+    "Interrupted: the harness stopped while this was running, so it may have run in full, in part or not "
+    "at all. It was not run again. Check its effects before you repeat it."
+)
+
+Decision = Literal["allow", "ask", "deny"]
+
+
+class ToolError(HarnessError):
+    """A tool call that cannot be carried out. The message is for the model."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON Schema
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Decision
+    reason: str
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    ok: bool = True
+    ran: bool = True  # false if it was denied, unreadable or cut off
+
+
+@dataclass(frozen=True)
+class Question:
+    """A call that only asks a person. It needs no approval, and still waits after a restart."""
+
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class Action(Protocol):
+    @property
+    def text(self) -> str:
+        """All that a person approves."""
+
+    @property
+    def scope(self) -> str:
+        """What "always" grants: the later calls of this tool that have the same scope."""
+
+    def judge(self, mode: Mode) -> Verdict: ...
+
+    async def run(self, mode: Mode) -> ToolResult:
+        """Called at most once, and may be cancelled. A HarnessError becomes the call's result."""
+
+
+class Tool(Protocol):
+    spec: ToolSpec
+
+    def parse(self, arguments: str) -> Action | Question:
+        """Raises ToolError."""

@@ -1,0 +1,47 @@
+"""Where a turn works and what holds there. It is resolved once, so tools never read the config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from harnessd.config import Config
+from harnessd.config.tools import Bash as Rules
+from harnessd.config.turn import Turn as Limits
+
+
+@dataclass(frozen=True)
+class SandboxPolicy:
+    network: bool
+    read_only: tuple[Path, ...]
+    hidden: tuple[Path, ...]
+    protected: tuple[str, ...]
+    env: dict[str, str]
+    secret_files: tuple[Path, ...]  # the config, and the files that its secrets are read from
+    state_dir: Path
+    runtime_dir: Path
+    agent_dirs: tuple[Path, ...]  # the configured directories, in which any turn may have written
+
+
+@dataclass(frozen=True)
+class Workspace:
+    directory: Path
+    rules: Rules
+    sandbox: SandboxPolicy
+    limits: Limits
+    max_output_bytes: int
+
+    @classmethod
+    def of(cls, config: Config, directory: Path) -> Self:
+        settings = config.tools.sandbox
+        sandbox = SandboxPolicy(
+            network=settings.network,
+            read_only=settings.read_only,
+            hidden=settings.hidden,
+            protected=settings.protected,
+            env=settings.env,
+            secret_files=tuple(filter(None, (config.path, *(ref.path for ref in config.secret_refs())))),
+            state_dir=config.state_dir,
+            runtime_dir=config.runtime_dir,
+            agent_dirs=config.turn.dirs,
+        )
+        return cls(directory, config.tools.bash, sandbox, config.turn, config.tools.max_output_bytes)

@@ -1,0 +1,162 @@
+"""Every call of a tool: judged by the gate, put to a person if need be, and never run twice."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from harnessd.agent.tools import INTERRUPTED, Action, Question, Tool, ToolError, ToolResult, Verdict
+from harnessd.conductor.engine.asking import Asking
+from harnessd.conductor.engine.running import StoredTurn
+from harnessd.config import clean
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.service import log
+from harnessd.store import Connection, Database, after_commit, audit, conversations, history, prompts
+from harnessd.store.history import ToolUse, ToolUseState
+from harnessd.store.prompts import Draft
+from harnessd.text import one_line, spelled_out, well_formed
+
+_NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
+_REFUSALS = {
+    "rejected": "the user rejected it",
+    "expired": "nobody approved it in time",
+    "withdrawn": "the request for approval was withdrawn",
+}
+
+
+class GatedCalls:
+    """Implements `ToolCalls`."""
+
+    def __init__(self, db: Database, turn: StoredTurn, asking: Asking, tools: Iterable[Tool]) -> None:
+        self._db = db
+        self._turn = turn
+        self._asking = asking
+        self.offered: Mapping[str, Tool] = {tool.spec.name: tool for tool in tools}
+        self.running = 0
+
+    async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
+        try:
+            if tool not in self.offered:
+                known = ", ".join(self.offered)
+                raise ToolError(f"unknown tool {one_line(tool, 60)}", f"The tools are: {known}")
+            action = self.offered[tool].parse(arguments)
+        except ToolError as error:
+            async with self._turn.write() as connection:
+                if not history.tool_use(connection, self._turn.id, key):
+                    self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
+            return ToolResult(f"Error: {error}", ok=False, ran=False)
+        if isinstance(action, Question):
+            return ToolResult(await self.ask(key, action))
+        return await self.perform(key, tool, action)
+
+    async def perform(self, key: str, tool: str, action: Action) -> ToolResult:
+        if settled := await self.authorize(key, tool, action):
+            return settled
+        self.running += 1
+        try:
+            result = await action.run(self._turn.mode)
+        except StoreUnavailable:
+            raise
+        except HarnessError as error:
+            result = ToolResult(f"Error: {error}", ok=False)
+        finally:
+            self.running -= 1
+        return await self.finish(key, result)
+
+    async def authorize(self, key: str, tool: str, action: Action) -> ToolResult | None:
+        turn = self._turn
+        turn.checkpoint()
+        scope = hashlib.sha256(well_formed(f"{tool}\0{action.scope}").encode()).hexdigest()
+        async with turn.write() as connection:
+            if earlier := history.tool_use(connection, turn.id, key):
+                history.end_tool_uses(connection, turn.id, key, "interrupted", INTERRUPTED)
+                text = INTERRUPTED if earlier.state == "started" else earlier.result or "(no output)"
+                return ToolResult(text, ok=earlier.state == "done", ran=earlier.state in ("done", "failed"))
+            verdict = self._with_earlier_answers(connection, key, scope, action.judge(turn.mode))
+            if verdict.decision != "ask":
+                return self._begin(connection, key, tool, action, verdict)
+        verdict = await self._put_to_a_person(key, tool, action, scope, verdict.reason)
+        turn.checkpoint()
+        async with turn.write() as connection:
+            # The mode may have changed during the wait, and no approval lifts a denial.
+            if verdict.decision == "allow" and (now := action.judge(turn.mode)).decision == "deny":
+                verdict = now
+            return self._begin(connection, key, tool, action, verdict)
+
+    async def finish(self, key: str, result: ToolResult) -> ToolResult:
+        turn, text = self._turn, clean(result.text)
+        async with turn.write() as connection:
+            history.end_tool_uses(connection, turn.id, key, "done" if result.ok else "failed", text)
+            turn.change(connection)
+        turn.show(turn.progress.text)
+        return replace(result, text=text)
+
+    async def ask(self, key: str, question: Question) -> str:
+        if not self._asking.is_possible:
+            return _NO_ANSWER
+        draft = Draft("question", clean(question.text), options=[*map(clean, question.options)])
+        prompt = await self._asking.ask(key, draft)
+        return prompt.answer if prompt.state == "answered" else _NO_ANSWER
+
+    def interrupted(self, turn_id: int) -> list[str]:
+        with self._db.read() as connection:
+            return [
+                use.key for use in history.tool_uses_of(connection, turn_id) if use.state == "interrupted"
+            ]
+
+    def _begin(
+        self, connection: Connection, key: str, tool: str, action: Action, verdict: Verdict
+    ) -> ToolResult | None:
+        """Record the call as started, or as denied. A denial is its result."""
+        turn = self._turn
+        if verdict.decision == "deny":
+            refusal = f"Denied: {verdict.reason}. It was not run."
+            self._record(connection, key, tool, action.text, "denied", verdict.reason, refusal)
+            turn.change(connection, denials=turn.record.denials + 1)
+            return ToolResult(refusal, ok=False, ran=False)
+        self._record(connection, key, tool, action.text, "started", verdict.reason)
+        activity = f"{tool}: " + one_line(clean(action.text).partition("\n")[0], 120)
+        after_commit(connection, lambda: turn.show(turn.progress.text, activity))
+        return None
+
+    def _with_earlier_answers(
+        self, connection: Connection, key: str, scope: str, verdict: Verdict
+    ) -> Verdict:
+        turn = self._turn.record
+        if asked := prompts.by_key(connection, turn.id, key):
+            if verdict.decision != "deny":
+                return Verdict("ask", asked.reason)
+            self._asking.withdraw(connection, asked)
+        if verdict.decision == "ask" and conversations.is_granted(connection, turn.conversation_id, scope):
+            return Verdict("allow", "allowed for this conversation")
+        return verdict
+
+    async def _put_to_a_person(self, key: str, tool: str, action: Action, scope: str, reason: str) -> Verdict:
+        if not self._asking.is_possible:
+            return Verdict("deny", f"it needs approval ({reason}), and nobody can be asked")
+        if clean(action.text) != action.text:
+            return Verdict(
+                "deny", "it needs approval, but holds a secret or broken text, and cannot be shown"
+            )
+        draft = Draft("approval", action.text, tool=tool, reason=spelled_out(clean(reason)), scope=scope)
+        prompt = await self._asking.ask(key, draft)
+        if prompt.state == "approved":
+            return Verdict("allow", f"approved by {prompt.answered_by}")
+        return Verdict("deny", _REFUSALS[prompt.state])
+
+    def _record(
+        self,
+        connection: Connection,
+        key: str,
+        tool: str,
+        text: str,
+        state: ToolUseState,
+        reason: str = "",
+        result: str = "",
+    ) -> None:
+        turn = self._turn.record
+        tool, text, reason, result = map(clean, (tool, text, reason, result))
+        history.add_tool_use(connection, ToolUse(turn.id, key, tool, text, state, reason, result))
+        audit.record(connection, f"tool.{state}", turn=turn.id, tool=tool, text=text[:500], reason=reason)
+        log.info(
+            f"tool {state}", tool=tool, turn=turn.id, event=turn.event_id, conversation=turn.conversation_id
+        )

@@ -1,0 +1,74 @@
+"""The one place that names implementations. A new runtime, model API, tool, origin or connector is a line here.
+
+What only some configs need is imported when it is used, to keep the others quick to start and small.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory
+from harnessd.agent.tools import Tool
+from harnessd.conductor.api import ConductorInterface
+from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.service import Chats
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Audience, Origin
+from harnessd.conductor.part import Part
+from harnessd.conductor.sandbox_watch import SandboxWatch
+from harnessd.conductor.telegram.names import chat_key
+from harnessd.conductor.trackers import Trackers
+from harnessd.config import Config
+from harnessd.store import Database
+from harnessd.tools import ask, bash, files
+
+
+@dataclass(frozen=True)
+class Conductor:
+    engine: Engine
+    parts: Sequence[Part]
+    interface: ConductorInterface
+
+
+def common_tools(turn: RunningTurn) -> list[Tool]:
+    """What every turn is offered. Its origin may add more."""
+    return [bash.tool(turn.workspace), *files.tools(turn.workspace), ask.TOOL]
+
+
+def runtime(config: Config) -> Runtime:
+    if config.turn.runtime == "claude":
+        from harnessd.runtimes.claude.runtime import ClaudeRuntime
+
+        return ClaudeRuntime(config)
+    from harnessd.runtimes.builtin.runtime import BuiltinRuntime
+
+    if config.llm is None:
+        return BuiltinRuntime(config.models, None)
+    from harnessd.models.chat.client import ChatModel
+
+    return BuiltinRuntime(config.models, ChatModel(config.llm))
+
+
+def engine_for_once(config: Config, db: Database) -> Engine:
+    return Engine(config, db, runtime(config), common_tools, {"once": Origin(config)}, Audience())
+
+
+def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -> Conductor:
+    display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
+    # Origins queue turns, so they can only be made once the engine exists.
+    origins = {"once": Origin(config)}
+    engine = Engine(config, db, runtime(config), tools, origins, display)
+    chats = Chats(config, db, engine, display)
+    trackers = Trackers(config, db, engine.queue)
+    origins.update(chats.origins, event=trackers.origin)
+    engine.prompts.on_close.append(chats.on_prompt_closed)
+
+    parts: list[Part] = [trackers]
+    if not engine.runtime.problem:
+        parts.append(SandboxWatch(config))
+    if config.telegram:
+        from harnessd.conductor.telegram.connector import Connector
+
+        parts.append(Connector(config.telegram, db, chats))
+    interface = ConductorInterface(config, db, engine, chats, trackers, parts)
+    db.on_commit.append(interface.on_commit)
+    return Conductor(engine, parts, interface)

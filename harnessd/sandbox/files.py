@@ -1,0 +1,120 @@
+"""Loads and stores files from the conductor, held to the working directory.
+
+A path is resolved and checked, and then opened without following any symlink, so that a command running
+meanwhile cannot redirect it.
+"""
+
+import contextlib
+import os
+import secrets
+import stat
+
+from harnessd.agent.tools import ToolError
+from harnessd.sandbox.bounds import Bounds, open_beneath, within
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+_ACCESS_LIST = "system.posix_acl_access"
+
+
+def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
+    """The real path of a file that the agent may read, or write."""
+    try:
+        path = os.path.realpath(os.path.join(bounds.root, name))
+    except (ValueError, RecursionError, OSError):
+        raise ToolError(f"{name} cannot be resolved") from None
+    if not within(path, bounds.root):
+        raise ToolError(f"{name} is outside the working directory {bounds.root}")
+    if bounds.hides(path):
+        raise ToolError(f"{name} is hidden from the agent")
+    if os.path.basename(path).lower() == "config" and path.lower() in map(str.lower, bounds.censored()):
+        raise ToolError(f"{name} holds a login", "Commands see it without that")
+    if writing and bounds.protects(path):
+        raise ToolError(f"{name} is protected: programs outside the sandbox act on it")
+    return path
+
+
+def load(bounds: Bounds, name: str) -> bytes:
+    path = locate(bounds, name, writing=False)
+    # Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    descriptor = open_beneath(bounds.root, path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        found = os.fstat(descriptor)
+        _require_regular(name, found)
+        if found.st_nlink > 1:
+            raise ToolError(f"{name} is a hard link, and may belong to a place outside the working directory")
+        if found.st_size > MAX_FILE_BYTES:
+            raise ToolError(f"{name} is over {MAX_FILE_BYTES} bytes", "Use head, tail or grep")
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(found.st_size)
+    finally:
+        os.close(descriptor)
+
+
+def store(bounds: Bounds, name: str, path: str, content: bytes) -> None:
+    """Replace the file by rename: a failure loses nothing, and other hard links keep what they had."""
+    if path == bounds.root or name.endswith("/"):
+        raise ToolError(f"{name} is a directory")
+    parent, base = os.path.split(path)
+    draft = f".harnessd-{secrets.token_hex(8)}"
+    with contextlib.ExitStack() as stack:
+        directory = open_beneath(
+            bounds.root, parent, os.O_RDONLY | os.O_DIRECTORY, make=0o777 & ~bounds.umask
+        )
+        stack.callback(os.close, directory)
+        stack.callback(_discard, draft, directory)
+        old = _open_for_writing(name, base, directory)
+        if old is not None:
+            stack.callback(os.close, old)
+        new = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
+        stack.callback(os.close, new)
+        if old is None:
+            os.fchmod(new, 0o666 & ~bounds.umask)
+        changes_owner = old is not None and not _copy_access(old, new)
+        _fill(new, content)
+        if old is not None and changes_owner and os.fstat(old).st_nlink == 1:
+            # A rename would take the file from its owner. If this fails midway, the draft has it all.
+            with contextlib.suppress(OSError):
+                _fill(old, content)
+                return
+        os.rename(draft, base, src_dir_fd=directory, dst_dir_fd=directory)
+        os.fsync(directory)
+
+
+def _fill(descriptor: int, content: bytes) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+        file.truncate()
+    os.fsync(descriptor)
+
+
+def _copy_access(old: int, new: int) -> bool:
+    """Mode, access list and owner. False if the owner cannot be kept, as only root may give a file away."""
+    found = os.fstat(old)
+    os.fchmod(new, found.st_mode & 0o777)
+    with contextlib.suppress(OSError):  # most files have none
+        os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    try:
+        os.fchown(new, found.st_uid, found.st_gid)
+    except OSError:
+        return False
+    return True
+
+
+def _discard(name: str, directory: int) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(name, dir_fd=directory)
+
+
+def _open_for_writing(name: str, base: str, directory: int) -> int | None:
+    try:
+        _require_regular(name, os.stat(base, dir_fd=directory, follow_symlinks=False))
+        return os.open(base, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        raise ToolError(f"{name} is read-only") from None
+
+
+def _require_regular(name: str, found: os.stat_result) -> None:
+    if not stat.S_ISREG(found.st_mode):
+        raise ToolError(f"{name} is {'a directory' if stat.S_ISDIR(found.st_mode) else 'not a regular file'}")
