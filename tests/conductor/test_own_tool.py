@@ -23,6 +23,6 @@ def test_a_tool_from_outside_the_source_passes_the_gate_and_an_approval(agent):
         agent.say("Ring")
         prompt = agent.prompt()
         assert prompt["reason"] == "it wakes the house"
-        agent.call("Approve", prompt=prompt["id"], participant="alice")
+        agent.call("Decide", prompt=prompt["id"], approve=True, participant="alice")
         assert agent.finished()["state"] == "done"
     assert agent.model.requests[-1].body["messages"][-1]["content"] == "Ding dong"

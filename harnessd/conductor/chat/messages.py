@@ -1,9 +1,9 @@
 """Messages to the agent: each becomes a turn or an answer, and a plan waits for approval."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from harnessd.agent.messages import Attachment
+from harnessd.agent.workspace import Workspace
 from harnessd.conductor.chat.display import Display, attached
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.wording import quotation
@@ -36,10 +36,12 @@ class ChatOrigin(Origin):
         self.engine = engine
         self.display = display
 
-    async def prepare(self, turn: Turn) -> Path:
+    async def prepare(self, turn: Turn) -> Workspace:
         with self._db.read() as connection:
             conversation = conversations.get(connection, turn.conversation_id)
-        return working_directory(self.config, conversation.id, conversation.directory)
+        return Workspace.of(
+            self.config, working_directory(self.config, conversation.id, conversation.directory)
+        )
 
     def notify_if_in_background(self, connection: Connection, turn: Turn) -> None:
         """Announce a background conversation's reply, but only once its queue is empty."""

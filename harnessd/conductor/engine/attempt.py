@@ -74,7 +74,7 @@ class Attempt:
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
             )
             self._queue.note(connection, "started", self.turn, model=chosen.model)
-        workspace = Workspace.of(self._config, await self._origin.prepare(self.turn))
+        workspace = await self._origin.prepare(self.turn)
         self.running, self.calls = self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
             return await self._runtime.run(self.running)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harnessd.agent.runtime import Progress, RunningTurn
 from harnessd.agent.tools import Tool
+from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.store import Connection
@@ -28,9 +29,9 @@ class Origin:
     def __init__(self, config: Config) -> None:
         self.config = config
 
-    async def prepare(self, turn: Turn) -> Path:
-        """The directory to work in. Called before each attempt, so also when a turn resumes."""
-        return working_directory(self.config, turn.conversation_id)
+    async def prepare(self, turn: Turn) -> Workspace:
+        """Where the turn works. Called before each attempt, so also when a turn resumes."""
+        return Workspace.of(self.config, working_directory(self.config, turn.conversation_id))
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
         """The tools that only this kind of turn is offered."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
+from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.trackers import replies, wording
 from harnessd.conductor.trackers.checkouts import Checkouts, Job
@@ -39,12 +39,12 @@ class EventOrigin(Origin):
         self._checkouts = checkouts
         self._wake = wake
 
-    async def prepare(self, turn: Turn) -> Path:
+    async def prepare(self, turn: Turn) -> Workspace:
         work = work_of(turn)
         with _postponed_if_passing(turn):
             await self._check_again(work)
             if job := self._job(turn, work):
-                return await self._checkouts.prepare(job)
+                return Workspace.of(self.config, await self._checkouts.prepare(job))
         return await super().prepare(turn)
 
     async def wrap_up(self, turn: Turn) -> str:
