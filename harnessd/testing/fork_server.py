@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 # Each daemon's own package is loaded whole. These it would otherwise import in every fork, on first use.
 _ALSO_LOADED = {
-    "conductor": ("harnessd.runtimes.builtin.runtime", "harnessd.models.chat.client", "httpcore2")
+    "conductor": ("harnessd.runtimes.builtin", "harnessd.models", "httpcore2")
 }
 _LONGEST_REQUEST = 1 << 18
 
