@@ -15,8 +15,8 @@ from bench.processes import resident_mb
 from bench.report import Row
 from harnessd.testing.model import Reply
 from harnessd.testing.scenario.conductor_stage import ConductorStage
-from harnessd.testing.scenario.crowd import Crowd
 from harnessd.testing.scenario.suite import Settings, Suite
+from tests.chat.crowd import Crowd
 
 _SAMPLES = 30
 _CHATS = 100

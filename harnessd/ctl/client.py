@@ -87,6 +87,17 @@ class Client:
         )
 
 
+def calls_since(fake: Client, since: int, **filters: Any) -> Iterator[dict[str, Any]]:
+    """The fake's timeline up to now. A bot that goes on calling does not keep it from ending."""
+    page = fake.call("Calls", since=since, **filters)
+    end = page["seq"]
+    yield from page["calls"]
+    while page["more"] and page["calls"][-1]["seq"] < end:
+        filters["bot"] = page["bot"]  # another bot may have called since
+        page = fake.call("Calls", since=page["calls"][-1]["seq"], **filters)
+        yield from page["calls"]
+
+
 def encode_call(interface: str, method: str, parameters: dict[str, Any], more: bool) -> bytes:
     given = {name: value for name, value in parameters.items() if value is not None}
     call = {"method": f"{interface}.{method}", "parameters": given, "more": more}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
+from harnessd.ctl.client import calls_since
 from harnessd.errors import HarnessError, UsageError
 from harnessd.harnessctl import fake_actions, fake_text
 from harnessd.harnessctl.commands import Commands, show
@@ -34,26 +35,17 @@ def register(commands: Commands) -> None:
     add = commands.add
     add("calls", "the timeline of the bot's calls to the fake", _calls, taking(*_TIMELINE))
     add("watch", "follow the timeline", _watch, taking(_TIMELINE[0], _TIMELINE[3]))
-    add("errors", "the calls that the fake refused", _errors, taking(*_TIMELINE))
+    add("errors", "the calls that the fake refused", lambda args: _calls(args, True), taking(*_TIMELINE))
     add("state", "counts, and the chat as its user sees it", _state, taking(*_STATE))
     add("buttons", "a message's inline buttons", _buttons, taking(MESSAGE_ID))
     add("wait", "block until a bot message shows TEXT", _wait, taking(*_WAIT))
     add("bots", "the bots that the fake knows", _bots, taking())
     add("chats", "the bot's chats", _chats, taking())
-    add(
-        "download",
-        "write a file's bytes to standard output",
-        _download,
-        taking(option("file_id", "the file")),
-    )
+    add("download", "print a file's bytes", _download, taking(option("file_id", "the file")))
 
 
 def _calls(args: argparse.Namespace, errors: bool = False) -> None:
     show(args, _timeline(args, errors), fake_text.Timeline())
-
-
-def _errors(args: argparse.Namespace) -> None:
-    _calls(args, errors=True)
 
 
 def _watch(args: argparse.Namespace) -> None:
@@ -72,14 +64,7 @@ def _timeline(args: argparse.Namespace, errors: bool) -> Iterator[dict[str, Any]
         for page in fake.stream("Follow", since=since, **wanted):
             yield from page["calls"]
     elif args.limit is None:
-        # A bot that goes on calling must not keep the listing from ending.
-        page = fake.call("Calls", since=since, **wanted)
-        end = page["seq"]
-        yield from page["calls"]
-        while page["more"] and page["calls"][-1]["seq"] < end:
-            wanted["bot"] = page["bot"]  # another bot may have called since
-            page = fake.call("Calls", since=page["calls"][-1]["seq"], **wanted)
-            yield from page["calls"]
+        yield from calls_since(fake, since, **wanted)
 
 
 def _state(args: argparse.Namespace) -> None:

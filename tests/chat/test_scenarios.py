@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harnessd.testing.scenario import suite
-from harnessd.testing.scenario.crowd import Crowd
+from tests.chat.crowd import Crowd
 
 # Those about the pace of sending, or that send more than the flood limits allow at once.
 PACING = [

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from harnessd.ctl.client import FAKE, Client, Unreachable
+from harnessd.ctl.client import FAKE, Client, Unreachable, calls_since
 from harnessd.testing.kit.values import Call, ExpectationFailed, Json
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
@@ -73,12 +73,7 @@ class Connection:
                     raise
 
     def calls(self, since: int, **filters: Any) -> Iterator[Call]:
-        more = True
-        while more:
-            page = self.call("Calls", since=since, **filters)
-            yield from map(Call.of, page["calls"])
-            more = page["more"]
-            since = page["calls"][-1]["seq"] if more else since
+        return map(Call.of, calls_since(self.client, since, bot=self.bot, **filters))
 
     def follow(self, since: int, timeout: float | None, **filters: Any) -> Iterator[Call]:
         """The calls after `since`, past and to come, until the time is up."""

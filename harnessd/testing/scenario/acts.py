@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from harnessd.config.values import BadValue
 from harnessd.errors import HarnessError
@@ -151,16 +151,8 @@ class Fault(Step, frozen=True, kw_only=True):
     times: Count | None = None
 
     def run(self, stage: Stage) -> None:
-        stage.telegram.fault(
-            self.fault,
-            delay_ms=self.delay_ms,
-            status=self.status,
-            retry_after=self.retry_after,
-            description=self.description,
-            drop=self.drop,
-            result=self.result,
-            times=self.times,
-        )
+        settings = structs.asdict(self)
+        stage.telegram.fault(settings.pop("fault"), **settings)
         stage.faulted.add(self.fault)
 
 

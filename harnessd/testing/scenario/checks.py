@@ -14,6 +14,9 @@ class _MessageCheck(UserStep, frozen=True, kw_only=True):
     buttons: Annotated[list[str] | None, Meta(description="List labels or callback data.")] = None
     kind: str | None = None
 
+    def wanted(self) -> dict[str, Any]:
+        return {"exact": self.exact, "buttons": self.buttons, "kind": self.kind, "timeout": self.timeout}
+
 
 class Expect(_MessageCheck, frozen=True, kw_only=True):
     expect: str
@@ -23,13 +26,7 @@ class Expect(_MessageCheck, frozen=True, kw_only=True):
         wanted_text(self.expect, self.regex)
 
     def run(self, stage: Stage) -> None:
-        message = self.actor(stage).expect(
-            wanted_text(self.expect, self.regex),
-            exact=self.exact,
-            buttons=self.buttons,
-            kind=self.kind,
-            timeout=self.timeout,
-        )
+        message = self.actor(stage).expect(wanted_text(self.expect, self.regex), **self.wanted())
         for entity_type, text in self.formatted.items():
             if text not in (found := message.formatted(entity_type)):
                 raise ExpectationFailed(f"expected {text!r} to be {entity_type}, but that is only {found}")
@@ -44,15 +41,8 @@ class ExpectShown(_MessageCheck, frozen=True, kw_only=True):
         wanted_text(self.expect_shown, self.regex)
 
     def run(self, stage: Stage) -> None:
-        self.actor(stage).expect_shown(
-            wanted_text(self.expect_shown, self.regex),
-            exact=self.exact,
-            buttons=self.buttons,
-            kind=self.kind,
-            count=self.count,
-            last=self.last,
-            timeout=self.timeout,
-        )
+        text = wanted_text(self.expect_shown, self.regex)
+        self.actor(stage).expect_shown(text, count=self.count, last=self.last, **self.wanted())
 
 
 class ExpectAnswer(UserStep, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,8 +12,7 @@ from msgspec import Meta
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import HarnessError
 from harnessd.testing.harness import TemporaryHarness
-from harnessd.testing.kit import ExpectationFailed, FakeTelegram, Message
-from harnessd.testing.kit.telegram import DEFAULT_USER
+from harnessd.testing.kit import ExpectationFailed, Message
 from harnessd.testing.model import ScriptedModel
 from harnessd.testing.scenario.stage import Stage, Step, UserStep
 
@@ -20,20 +20,11 @@ _LOG_CHARACTERS = 4000
 _WORD = re.compile(r"\w+")
 
 
+@dataclass(kw_only=True)
 class ConductorStage(Stage):
-    def __init__(
-        self,
-        telegram: FakeTelegram,
-        harness: TemporaryHarness,
-        model: ScriptedModel,
-        work: Path,
-        chat_id: int | None,
-    ) -> None:
-        """`work` holds the directories that the agent may work in."""
-        super().__init__(telegram, DEFAULT_USER, chat_id)
-        self.harness = harness
-        self.model = model
-        self.work = work
+    harness: TemporaryHarness
+    model: ScriptedModel
+    work: Path  # holds the directories that the agent may work in
 
     def report(self) -> str:
         return f"{super().report()}\nThe conductor's log:\n{self.harness.log('conductor')[-_LOG_CHARACTERS:]}"
@@ -193,18 +184,3 @@ class ExpectCommands(UserStep, frozen=True, kw_only=True):
             return offered.issuperset(self.expect_commands) and offered.isdisjoint(self.without)
 
         self.actor(stage).wait_until(are_offered, f"the commands {self.expect_commands}", self.timeout)
-
-
-VERBS: dict[str, type[Step]] = {
-    "release": Release,
-    "conductor": Conductor,
-    "expect_hold": ExpectHold,
-    "expect_chat": ExpectChat,
-    "expect_stored": ExpectStored,
-    "expect_whole": ExpectWhole,
-    "expect_file": ExpectFile,
-    "expect_sessions": ExpectSessions,
-    "expect_log": ExpectLog,
-    "expect_never": ExpectNever,
-    "expect_commands": ExpectCommands,
-}

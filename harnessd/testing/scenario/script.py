@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta
@@ -19,13 +20,18 @@ from harnessd.testing.scenario import acts, checks
 from harnessd.testing.scenario.stage import Seconds, Step
 from harnessd.text import one_line
 
-# A step's verb is its class's name in snake case.
-VERBS = {
-    re.sub(r"\B(?=[A-Z])", "_", name).lower(): step
-    for module in (acts, checks)
-    for name, step in vars(module).items()
-    if isinstance(step, type) and step.__module__ == module.__name__ and not name.startswith("_")
-}
+
+def verbs_in(*modules: ModuleType) -> dict[str, type[Step]]:
+    """The steps that these modules define. A step's verb is its class's name in snake case."""
+    return {
+        re.sub(r"\B(?=[A-Z])", "_", name).lower(): step
+        for module in modules
+        for name, step in vars(module).items()
+        if hasattr(step, "run") and step.__module__ == module.__name__ and not name.startswith("_")
+    }
+
+
+VERBS = verbs_in(acts, checks)
 
 
 class Settings(Section, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """What a scenario runs on, and what all its steps have in common."""
 
 import re
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,15 +14,15 @@ MAX_WAIT_SECONDS = 3600
 Seconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds.")]
 
 
+@dataclass
 class Stage:
     """A fake with a bot on it, and what the steps so far have left for later ones."""
 
-    def __init__(self, telegram: FakeTelegram, user_id: int, chat_id: int | None) -> None:
-        self.telegram = telegram
-        self.user_id = user_id
-        self.chat_id = chat_id
-        self.last_sent: dict[User, int] = {}
-        self.faulted: set[str] = set()
+    telegram: FakeTelegram
+    user_id: int
+    chat_id: int | None
+    last_sent: dict[User, int] = field(default_factory=dict)
+    faulted: set[str] = field(default_factory=set)
 
     def user(self, user_id: int | None = None, chat_id: int | None = None) -> User:
         """Another user stays in the scenario's group, but has a private chat of their own."""

@@ -14,8 +14,8 @@ from harnessd.errors import HarnessError
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.kit.fakes import FakeFactory
 from harnessd.testing.model import ScriptedModel
-from harnessd.testing.scenario import runner, script
-from harnessd.testing.scenario.conductor_stage import VERBS, ConductorStage
+from harnessd.testing.scenario import conductor_stage, runner, script
+from harnessd.testing.scenario.conductor_stage import ConductorStage
 from harnessd.testing.scenario.stage import Seconds
 
 _FOLDER = Path(__file__).with_name("shipped")
@@ -45,7 +45,7 @@ def load(name: str) -> Scenario:
 
 
 def load_file(path: str | Path) -> Scenario:
-    return script.load(path, Settings, script.VERBS | VERBS)
+    return script.load(path, Settings, script.VERBS | script.verbs_in(conductor_stage))
 
 
 class Suite:
@@ -85,11 +85,8 @@ class Suite:
             except (AssertionError, HarnessError) as error:
                 return runner.Outcome(0.0, failure=str(error))
             outcome = runner.run(scenario, stage)
-            strays = {call.chat_id for call in stage.telegram.calls()} - {
-                None,
-                scenario.settings.chat,
-                *_USERS,
-            }
+            served = {None, scenario.settings.chat, *_USERS}
+            strays = {call.chat_id for call in stage.telegram.calls()} - served
             if strays and not outcome.failure:
                 return replace(outcome, failure=f"the bot called chats that it does not serve: {strays}")
             return outcome
@@ -109,7 +106,8 @@ class Suite:
             ScriptedModel({"on": [*settings.on, {"reply": ["You said: {{prompt}}"]}]})
         )
         harness.forks = self._forks or harness.forks
-        dirs = [harness.root / "work" / name for name in settings.dirs]
+        work = harness.root / "work"
+        dirs = [work / name for name in settings.dirs]
         for directory in dirs:
             directory.mkdir(parents=True)
         harness.configure(
@@ -128,4 +126,4 @@ class Suite:
             self._arrange(harness, model)
         harness.start("conductor")
         telegram.wait_for_bot(settings.timeout)
-        return ConductorStage(telegram, harness, model, harness.root / "work", settings.chat)
+        return ConductorStage(telegram, _USERS[0], settings.chat, harness=harness, model=model, work=work)
