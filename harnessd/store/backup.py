@@ -39,18 +39,21 @@ def open_snapshot(path: Path) -> sqlite3.Connection:
 
 
 def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], destination: Path) -> None:
-    """Write a backup. The file appears whole or not at all, and may replace only an earlier backup."""
+    """Write a backup. The file appears whole and verified or not at all, and may replace only an earlier backup."""
     if destination.exists() and not _is_backup_or_empty(destination):
         raise UsageError(f"{destination} exists, and is not a backup", "Name a new file")
-    with whole_file(destination) as partial, closing(sqlite3.connect(partial)) as copy:
-        snapshot.backup(copy)
-        snapshot.close()  # an open reader would hold back the daemons' checkpoints
-        copy.execute("DROP TABLE IF EXISTS sqlar")
-        copy.execute(_ARCHIVE)
-        now = int(time.time())
-        rows = ((_FOLDER + name, _PRIVATE_FILE, now, len(data), data) for name, data in reports)
-        copy.executemany("INSERT INTO sqlar VALUES (?, ?, ?, ?, ?)", rows)
-        copy.commit()
+    with whole_file(destination) as partial:
+        with closing(sqlite3.connect(partial)) as copy:
+            snapshot.backup(copy)
+            snapshot.close()  # an open reader would hold back the daemons' checkpoints
+            copy.execute("DROP TABLE IF EXISTS sqlar")
+            copy.execute(_ARCHIVE)
+            now = int(time.time())
+            rows = ((_FOLDER + name, _PRIVATE_FILE, now, len(data), data) for name, data in reports)
+            copy.executemany("INSERT INTO sqlar VALUES (?, ?, ?, ?, ?)", rows)
+            copy.commit()
+        # SQLite copies pages without reading them, so a damaged database gives a damaged copy and no error.
+        verify(partial, indexes=True)
 
 
 def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:

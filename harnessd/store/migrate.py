@@ -70,10 +70,10 @@ def explained(problem: str, mend: str = "Check the state directory's owner and f
         raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
 
 
-def verify(path: Path) -> None:
-    """Reads the whole database, and raises if it is damaged."""
+def verify(path: Path, *, indexes: bool = False) -> None:
+    """Reads the whole database, and raises if it is damaged. `indexes` also compares each with its table."""
     with closing(read_only(path)) as connection:
-        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        (verdict,) = connection.execute(f"PRAGMA {'integrity' if indexes else 'quick'}_check(1)").fetchone()
     if verdict != "ok":
         raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
 

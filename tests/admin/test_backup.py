@@ -80,6 +80,25 @@ def test_a_backup_replaces_only_an_earlier_backup(harness):
     assert "No such file or directory" in harness.run("harnessd", "backup", "absent/copy").stderr
 
 
+@pytest.mark.parametrize("damage", ["page", "row"])
+def test_a_damaged_database_does_not_replace_the_last_good_backup(harness, damage):
+    migrate(harness.database_path)
+    with closing(sqlite3.connect(harness.database_path)) as db, db:
+        db.executescript("CREATE TABLE notes (text TEXT UNIQUE); INSERT INTO notes VALUES ('precious')")
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes'").fetchone()
+        (size,) = db.execute("PRAGMA page_size").fetchone()
+    succeeds(harness, "backup", "copy")
+    good, data = (harness.root / "copy").read_bytes(), bytearray(harness.database_path.read_bytes())
+    place = slice((page - 1) * size, page * size)
+    data[place] = b"\xff" * size if damage == "page" else data[place].replace(b"precious", b"PRECIOUS")
+    harness.database_path.write_bytes(data)
+
+    done = harness.run("harnessd", "backup", "copy")
+    assert done.returncode != 0 and "harnessd restore" in done.stderr
+    assert [path.read_bytes() for path in harness.root.glob("*copy*")] == [good]
+    succeeds(harness, "restore", "copy")
+
+
 def test_what_is_no_whole_backup_is_not_restored(harness):
     migrate(harness.database_path)
     before = harness.database_path.read_bytes()
