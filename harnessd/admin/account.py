@@ -32,8 +32,8 @@ def create() -> None:
         raise HarnessError(f"cannot create the user {places.SERVICE_USER}: {done.stderr.strip()}")
 
 
-def standing_in(config_option: str | None) -> pwd.struct_passwd | None:
-    """The service's user, if root is at work on the system's own config and state."""
+def owner_for_root(config_option: str | None) -> pwd.struct_passwd | None:
+    """The service's user, if root is running a command on the system's own config and state."""
     if os.getuid() != 0 or os.environ.get("HARNESSD_STATE_DIR"):
         return None
     return find() if places.find_config(config_option) == places.SYSTEM_CONFIG else None
@@ -48,7 +48,7 @@ def make_directory(path: Path, user: pwd.struct_passwd, mode: int = 0o700) -> No
 
 
 def become(user: pwd.struct_passwd) -> None:
-    """For good."""
+    """Switch to this user, with no way back."""
     os.initgroups(user.pw_name, user.pw_gid)
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)
@@ -58,7 +58,7 @@ def become(user: pwd.struct_passwd) -> None:
 
 @contextmanager
 def acting_as(user: pwd.struct_passwd | None) -> Iterator[None]:
-    """For a command that also handles a file that only root can reach. With None, nothing changes."""
+    """Act as this user for a while, in a command that also needs root for another file. None changes nothing."""
     if user is None:
         yield
         return

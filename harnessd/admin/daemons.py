@@ -11,7 +11,7 @@ SERVICES = (*DAEMONS, "once")
 
 
 def configured(config: Config) -> list[str]:
-    """With no config file, those that need none."""
+    """The daemons to run. With no config file, these are the fake and the conductor."""
     wanted = {
         "telegram-fake": config.telegram_fake or config.path is None or talks_to_own_fake(config),
         "events": secrets_of("events", config),

@@ -89,9 +89,9 @@ def _control_socket(path: Path, scope: Scope) -> Iterator[str]:
 
 
 def _user_state(config: Config) -> Iterator[str]:
-    # Named so that a new one changes the drop-in, and with that restarts the daemon.
+    # This comment makes a new state_dir change the drop-in, so that install restarts the daemon.
     yield f"# The state is in {_literal(config.state_dir)}"
-    # The user's manager may not have the variable by which the user's shell finds the state.
+    # The user's systemd may lack this variable, and would then use another state directory than the shell does.
     if state_home := os.environ.get("XDG_STATE_HOME"):
         yield f"Environment={quoted(f'XDG_STATE_HOME={state_home}')}"
 
@@ -158,5 +158,5 @@ def _hand_over(secret: SecretRef, scope: Scope) -> Iterator[str]:
 
 def _load(credential: str, path: str | Path) -> Iterator[str]:
     yield f"LoadCredential={credential}:{_literal(path)}"
-    # With a stand-in, a missing file is the daemon's to explain, and stops only what needs it.
+    # An empty default, so that systemd starts the unit when the file is missing and the daemon can say what is wrong.
     yield f"SetCredential={credential}:\\n"

@@ -20,7 +20,7 @@ _COMPLETIONS = {
 
 
 def place_config(scope: Scope) -> bool:
-    """False if there is a config already."""
+    """Write the example config. False if there is a config already."""
     if os.path.lexists(scope.config):
         return False
     scope.config.parent.mkdir(0o755 if scope.is_system else 0o700, parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ def place_config(scope: Scope) -> bool:
 
 
 def prepare_service_user(scope: Scope, config: Config) -> None:
-    """The user, its directories, and leave to read the config."""
+    """Create the user and its directories, and let it read the config."""
     _write(account.SYSUSERS_FILE, account.SYSUSERS_TEXT)
     account.create()
     user = account.find()
@@ -80,7 +80,7 @@ def link_programs(scope: Scope, program: Path) -> None:
 
 
 def _link_text(link: Path, program: Path) -> str:
-    """Relative, which tells our links from those of pipx and its like."""
+    """A relative path. pipx and its like make absolute links, so an uninstall can tell ours from theirs."""
     return os.path.relpath(program.with_name(link.name), link.parent.resolve())
 
 

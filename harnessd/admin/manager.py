@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from harnessd.admin.scope import Scope
 from harnessd.errors import HarnessError
 
-# These say how a daemon is run, not what it can see and do.
+# Settings that a transient unit does not copy: they say how a daemon is run, not what it can see and do.
 _LIFECYCLE = ("Type", "Exec", "Restart=", "RestartSec", "RestartPrevent", "RestartForce", "Sockets")
 _REPORTING = ("Notify", "Watchdog", "Timeout", "Standard", "Syslog")
 
@@ -24,7 +24,7 @@ def systemctl(scope: Scope, *words: str) -> str:
 
 
 def stop(scope: Scope, *units: str) -> None:
-    # Or a connection to a socket that is still open would start its daemon, and cancel the stop of the other.
+    # Without this mode, a connection to a socket that is still open would start its daemon and cancel the stop.
     systemctl(scope, "stop", "--job-mode=replace-irreversibly", *units)
 
 

@@ -25,7 +25,7 @@ class PidFile:
                 raise HarnessError(
                     f"it is up already, as pid {self.holder()}", "Stop it with: harnessd down"
                 ) from None
-            if os.fstat(self._descriptor).st_nlink:  # else its last holder has just removed it
+            if os.fstat(self._descriptor).st_nlink:  # with no link, its last holder has just removed it
                 break
             os.close(self._descriptor)
         os.ftruncate(self._descriptor, 0)

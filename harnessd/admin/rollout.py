@@ -26,7 +26,7 @@ def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
     due = (changed & running) - {TARGET, "harnessd-once.service"}
     if TARGET in running:
         due |= {unit for name in daemons.configured(config) for unit in drop_ins.SOCKETS[name]} - running
-        # One that has gone idle may now have a bot or a poll to serve.
+        # A conductor that has exited when idle may now have a bot or a poll to serve.
         due |= {"harnessd-conductor.service"} - running
     reloaded = []
     for name in daemons.DAEMONS:

@@ -14,7 +14,7 @@ from harnessd.service import log
 from harnessd.service.process import DaemonProcess
 
 _FIRST_PAUSE_SECONDS = 0.25
-# A daemon that has run this long has not crashed in a row.
+# After a daemon has run this long, its next crash counts as its first.
 _LONGEST_PAUSE_SECONDS = 30.0
 _LONGEST_LOG_BYTES = 16 * 1024 * 1024
 

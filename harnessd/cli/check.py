@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from harnessd import places
 from harnessd.admin.findings import Finding, failure, note, ok
 from harnessd.admin.scope import scope_of, system_scope
-from harnessd.cli import stand_in
+from harnessd.cli import as_service
 from harnessd.config import Config, load_config
 from harnessd.errors import ConfigError
 
@@ -26,10 +26,10 @@ def run(args: argparse.Namespace) -> int:
             code = _show(check_units(config, scope))
     except ConfigError as error:
         return _show([failure("config", error)])
-    if scope and stand_in.managing_scope(args):
-        inner = stand_in.run_check(scope, args)
+    if scope and as_service.managing_scope(args):
+        inner = as_service.run_check(scope, args)
     else:
-        stand_in.become_service(args)
+        as_service.become_service(args)
         inner = _show(_harness(config))
     return code or inner
 

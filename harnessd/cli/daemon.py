@@ -14,6 +14,7 @@ from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
 from harnessd.service.lifecycle import Service, notify
+from harnessd.service.refusal import turn_away
 from harnessd.text import one_line
 
 
@@ -36,8 +37,6 @@ def run(args: argparse.Namespace) -> int:
         log.error(str(error))
         notify(f"STATUS={one_line(redact(str(error)))}")
         if isinstance(error, ConfigError):
-            from harnessd.service.refusal import turn_away
-
             turn_away(args.name, error)
         return error.exit_code
     return 0

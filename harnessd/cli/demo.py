@@ -59,7 +59,7 @@ Then run: harnessd once --demo"""
 
 
 def run(_: argparse.Namespace) -> int:
-    # So that the daemons and the temporary state are cleaned up on these too.
+    # These signals end the demo as Ctrl-C does, so that its daemons and its state are cleaned up.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     began = time.monotonic()

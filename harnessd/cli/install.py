@@ -19,7 +19,7 @@ from harnessd.harnessctl import main as harnessctl
 def run(args: argparse.Namespace) -> int:
     scope = user_scope() if args.user else system_scope()
     _check_caller(scope, args.config or os.environ.get("HARNESSD_CONFIG"))
-    # Whatever the caller's, or the service and the group could not read what is placed.
+    # With a stricter umask, the service and its group could not read the files that are placed.
     os.umask(0o022)
     try:
         (_uninstall if args.uninstall else _install)(scope)
@@ -51,7 +51,7 @@ def _install(scope: Scope) -> None:
     if scope.is_system:
         installation.prepare_service_user(scope, config)
     changed = {units.unit_of(path) for path in installation.place_files(files)}
-    installation.place_files(installation.manual(scope) | _completions(scope))
+    installation.place_files(installation.manual(scope) | completions(scope))
     installation.link_programs(scope, harnessd)
     _describe(scope, config, is_example, bool(changed))
     if scope.is_managed:
@@ -61,7 +61,7 @@ def _install(scope: Scope) -> None:
     print("\nNext:", *_next_steps(scope, is_example), sep="\n  ")
 
 
-def _completions(scope: Scope) -> dict[Path, str]:
+def completions(scope: Scope) -> dict[Path, str]:
     parsers = {"harnessd": parser.build_parser(), "harnessctl": harnessctl.build_parser()}
     for each in parsers.values():
         _complete_file_names(each)

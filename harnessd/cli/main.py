@@ -1,14 +1,22 @@
-"""The entry point of `harnessd`."""
+"""The entry point of `harnessd`.
+
+Two things are done for the sake of `make bench K=startup`. A command's module is imported only when it runs,
+so that no daemon loads another's libraries. And a daemon collects no garbage until it is ready: imports make
+many objects and free none, and collecting among them takes a tenth of the start.
+"""
 
 import argparse
 import gc
 import importlib
-import os
 import sys
 
-from harnessd import places
+from harnessd.cli import as_service
 from harnessd.cli.parser import DAEMONS, build_parser
+from harnessd.config import redact
 from harnessd.errors import HarnessError
+from harnessd.harnessctl.commands import give_up_output
+from harnessd.service import reload
+from harnessd.service.log import error_prefix
 from harnessd.text import printable
 
 
@@ -21,44 +29,27 @@ def main(argv: list[str] | None = None) -> int:
     except HarnessError as error:
         if args.debug:
             raise
-        from harnessd.config import redact
-        from harnessd.service.log import error_prefix
-
         print(f"{error_prefix()}harnessd: {printable(redact(str(error)))}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        if args.debug or args.name in DAEMONS:  # whose log should show where it crashed
+        if args.debug or args.name in DAEMONS:  # a daemon's log should show where it crashed
             raise
-        from harnessd.harnessctl.commands import give_up_output
-
         give_up_output("harnessd", error)
         return 1
 
 
 def _run(args: argparse.Namespace) -> int:
-    if args.name == "once":
-        from harnessd.cli import stand_in
-
-        if scope := stand_in.managing_scope(args):
-            return stand_in.run_once(scope, args)
+    if args.name == "once" and (scope := as_service.managing_scope(args)):
+        return as_service.run_once(scope, args)
     if getattr(args, "reload", None) is not None:
-        from harnessd.service import reload
-
         reload.ask(args.reload)
         return 0
     serves = args.name in (*DAEMONS, "up")
-    if (serves or args.name in ("once", "migrate", "prune")) and _is_root_on_system_config(args):
-        from harnessd.cli import stand_in
-
-        stand_in.become_service(args, with_sockets=serves)
+    if serves or args.name in ("once", "migrate", "prune"):
+        as_service.become_service(args, with_sockets=serves)
     if args.name in DAEMONS:
-        # Until it is ready. Imports make many objects and no garbage: collecting among them only slows the start.
-        gc.disable()
+        gc.disable()  # until `Service.ready`
     module, _, function = args.handler.partition(":")
     return int(getattr(importlib.import_module(module), function)(args))
-
-
-def _is_root_on_system_config(args: argparse.Namespace) -> bool:
-    return os.geteuid() == 0 and places.find_config(args.config) == places.SYSTEM_CONFIG

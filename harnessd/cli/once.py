@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
         raise problem
     if not args.demo and config.intake is None:
         raise ConfigError("the config has no [intake] section", "Add one, or try: harnessd once --demo")
-    print(printable(redact((_rehearse if args.dry_run else _perform)(config, args.demo))))
+    print(printable(redact((_dry_run if args.dry_run else _perform)(config, args.demo))))
     return 0
 
 
@@ -45,7 +45,7 @@ def _perform(config: Config, demo: bool) -> str:
     return f"{turn.answer.strip()}\n\nTurn {turn.id} {ending} ({counts})\n{report}".lstrip()
 
 
-def _rehearse(config: Config, demo: bool) -> str:
+def _dry_run(config: Config, demo: bool) -> str:
     work = asyncio.run(_next_work(config, demo))
     if work is None:
         return _NOTHING

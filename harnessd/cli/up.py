@@ -69,7 +69,7 @@ def _unusable(error: OSError, directory: Path) -> HarnessError:
 
 
 def _detach(config: Config) -> str:
-    """What the detached process says once all is ready. Its failure is raised here."""
+    """Start the detached process, and give its message once all daemons are ready, or raise its failure."""
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         os.close(reader)
@@ -80,7 +80,7 @@ def _detach(config: Config) -> str:
         code, text = json.loads(pipe.readline() or '[1, "it ended before it was ready"]')
         if not code:
             return str(text)
-        pipe.read()  # until it has gone
+        pipe.read()  # waits for the process to end
     error = HarnessError(text)
     error.exit_code = code
     raise error

@@ -32,14 +32,16 @@ def run_migrate(args: argparse.Namespace) -> int:
 
 
 def run_backup(args: argparse.Namespace) -> int:
-    config, owner = load_config(args.config), account.standing_in(args.config)
+    config, owner = load_config(args.config), account.owner_for_root(args.config)
     destination = Path(os.path.realpath(args.file))
     if destination == config.database_path.resolve():
         raise UsageError(f"{args.file} is the database itself", "Name another file")
     if owner and destination.is_relative_to(config.state_dir.resolve()):
         account.become(owner)
         owner = None
-    with explained(f"cannot back up to {destination}", "Check that folder, and its free space"):
+    with explained(
+        f"cannot back up {config.database_path} to {destination}", "Check that folder, and its free space"
+    ):
         with account.acting_as(owner):
             snapshot = backup.open_snapshot(config.database_path)
         with closing(snapshot):
@@ -49,7 +51,7 @@ def run_backup(args: argparse.Namespace) -> int:
 
 
 def _reports(folder: Path, owner: pwd.struct_passwd | None) -> Iterator[tuple[str, bytes]]:
-    """Listed after the snapshot was taken, so none that it names is missed."""
+    """Call after taking the snapshot, so that every report that it names is there."""
     with account.acting_as(owner):
         paths = sorted(folder.glob("*.md"))
     for path in paths:
@@ -60,7 +62,7 @@ def _reports(folder: Path, owner: pwd.struct_passwd | None) -> Iterator[tuple[st
 
 
 def run_restore(args: argparse.Namespace) -> int:
-    config, owner = load_config(args.config), account.standing_in(args.config)
+    config, owner = load_config(args.config), account.owner_for_root(args.config)
     if os.path.exists(wal := f"{args.file}-wal") and os.path.getsize(wal):
         raise UsageError(f"{args.file} is a database in use, not a backup", "Make one with harnessd backup")
     with (

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from harnessd.admin import installation
 from harnessd.admin.scope import system_scope
+from harnessd.cli.install import completions
 from harnessd.cli.parser import build_parser
 from harnessd.config import load_config
 from scripts import manual
@@ -41,7 +41,7 @@ def test_the_example_config_loads_as_it_is_and_with_every_setting_on(tmp_path):
 )
 def test_bash_completes_commands_options_and_files(typed, offered):
     program, words = typed.split()[0], len(typed.split())
-    script = {path.name: text for path, text in installation.completions(system_scope()).items()}[program]
+    script = {path.name: text for path, text in completions(system_scope()).items()}[program]
     script += f"\nCOMP_WORDS=({typed}); COMP_CWORD={words - 1}; _shtab_{program}; echo ${{COMPREPLY[*]}}"
     assert (
         subprocess.run([shutil.which("bash")], input=script, capture_output=True, text=True).stdout

@@ -1,4 +1,4 @@
-"""Makes a command that is typed for an installed harness act as its service does."""
+"""Runs a command that is typed for an installed harness with the user, paths and secrets of its service."""
 
 import argparse
 import os
@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from harnessd import places
 from harnessd.admin import account, manager
 from harnessd.admin.scope import TARGET, Scope, scope_of
+from harnessd.config import load_config
 from harnessd.errors import UsageError
 
 _SECRET_SETTINGS = ("LoadCredential", "SetCredential", "ImportCredential", "Environment")
 
 
 def managing_scope(args: argparse.Namespace) -> Scope | None:
-    """The installation under whose units the command should run, if it can and does not yet."""
+    """The installation in whose transient unit the command should run. None if it is in one, or cannot start one."""
     scope = None if places.MANAGER_VARIABLE in os.environ else scope_of(args.config)
     if scope and scope.is_managed and scope.has_bus and (os.geteuid() == 0 or not scope.is_system):
         return scope
@@ -38,13 +39,11 @@ def run_check(scope: Scope, args: argparse.Namespace) -> int:
 
 
 def become_service(args: argparse.Namespace, *, with_sockets: bool = False) -> None:
-    """Give up root for the service's user, where root is at work on the system's harness."""
-    if (user := account.standing_in(args.config)) is None:
+    """When root runs a command on the system's harness, switch to the service's user."""
+    if (user := account.owner_for_root(args.config)) is None:
         return
     if args.name == "up" and (scope := scope_of(args.config)) and scope.is_managed:
         raise UsageError("this harness is run by systemd", f"Start it with: sudo systemctl start {TARGET}")
-    from harnessd.config import load_config
-
     os.environ.update(HOME=user.pw_dir, HARNESSD_CONFIG=places.SYSTEM_CONFIG)
     args.config = places.SYSTEM_CONFIG
     config = load_config()
