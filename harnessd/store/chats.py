@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
 from sqlalchemy import Connection, bindparam, delete, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
 from harnessd.store.schema.conductor import chats, entries, members
@@ -14,9 +13,6 @@ from harnessd.store.schema.conductor import chats, entries, members
 Kind = Literal["user", "reply", "notice", "prompt"]
 State = Literal["live", "final", "withdrawn"]
 
-_MEMBER = select(members).where(
-    members.c.chat_id == bindparam("chat"), members.c.participant == bindparam("who")
-)
 _NEXT_REVISION = (
     update(chats)
     .where(chats.c.id == bindparam("chat"))
@@ -102,13 +98,11 @@ def set_foreground(connection: Connection, chat_id: int, slot: int) -> None:
 
 
 def add_member(connection: Connection, chat_id: int, participant: str) -> None:
-    connection.execute(
-        insert(members).on_conflict_do_nothing(), {"chat_id": chat_id, "participant": participant}
-    )
+    connection.execute(members.insert(), {"chat_id": chat_id, "participant": participant})
 
 
 def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
-    return connection.execute(_MEMBER, {"chat": chat_id, "who": participant}).first() is not None
+    return rows.find(connection, dict, members, chat_id=chat_id, participant=participant) is not None
 
 
 def add_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> Entry:
@@ -141,9 +135,8 @@ def find_entry(connection: Connection, entry_id: int) -> Entry | None:
 
 def changed_since(connection: Connection, chat_id: int, revision: int) -> list[Entry]:
     """In the chat's order, withdrawn ones included."""
-    return sorted(
-        rows.many(connection, _entry, _CHANGED, chat=chat_id, since=revision), key=lambda entry: entry.id
-    )
+    changed = rows.many(connection, _entry, _CHANGED, chat=chat_id, since=revision)
+    return sorted(changed, key=lambda entry: entry.id)
 
 
 def latest_entries(connection: Connection, chat_id: int, limit: int) -> list[Entry]:

@@ -17,9 +17,6 @@ _MOST_PARTS = 48
 
 _messages = telegram_messages.c
 _OF_BINDING = _messages.binding_id == bindparam("binding")
-_BINDING = select(telegram_chats).where(
-    telegram_chats.c.bot_id == bindparam("bot"), telegram_chats.c.telegram_id == bindparam("chat")
-)
 _CHANGE = update(telegram_chats).where(telegram_chats.c.id == bindparam("binding"))
 _POSTED = select(
     _messages.message_id, _messages.entry_id, _messages.page, _messages.digest, _messages.draft
@@ -71,7 +68,7 @@ class Held:
 
 
 def binding(connection: Connection, bot_id: int, telegram_id: int) -> Binding | None:
-    return rows.first(connection, Binding, _BINDING, bot=bot_id, chat=telegram_id)
+    return rows.find(connection, Binding, telegram_chats, bot_id=bot_id, telegram_id=telegram_id)
 
 
 def bind(connection: Connection, bot_id: int, telegram_id: int, chat: Chat) -> Binding:
@@ -105,15 +102,8 @@ def groups(connection: Connection, bot_id: int) -> list[Binding]:
 def save_progress(
     connection: Connection, binding: Binding, revision: int, drained_at: float, newest_message: int
 ) -> None:
-    connection.execute(
-        _CHANGE,
-        {
-            "binding": binding.id,
-            "revision": revision,
-            "drained_at": drained_at,
-            "newest_message": newest_message,
-        },
-    )
+    progress = {"revision": revision, "drained_at": drained_at, "newest_message": newest_message}
+    connection.execute(_CHANGE, {"binding": binding.id, **progress})
 
 
 def posted_for(connection: Connection, binding: Binding, entry_id: int) -> list[Posted]:

@@ -1,5 +1,7 @@
 """What the methods share: the conductor's parts, and the check of who is acting."""
 
+from dataclasses import dataclass, field
+
 from asyncvarlink import TypedVarlinkErrorReply
 
 from harnessd.conductor.chat.service import Chats
@@ -32,24 +34,16 @@ class NotAParticipant(TypedVarlinkErrorReply, interface=CONDUCTOR):
         message: str
 
 
+@dataclass(eq=False)
 class Methods:
-    def __init__(
-        self,
-        config: Config,
-        db: Database,
-        engine: Engine,
-        chats: Chats,
-        trackers: Trackers,
-        parts: list[Part],
-    ) -> None:
-        self._chats = chats
-        self._config = config
-        self._db = db
-        self._engine = engine
-        self._trackers = trackers
-        self._parts = parts
-        self._changes = Changes()
-        self._commits = 0
+    _config: Config
+    _db: Database
+    _engine: Engine
+    _chats: Chats
+    _trackers: Trackers
+    _parts: list[Part]
+    _changes: Changes = field(default_factory=Changes)
+    _commits: int = 0
 
     def on_commit(self) -> None:
         self._commits += 1

@@ -92,7 +92,7 @@ class ChatMethods(Methods):
             turn = self._chats.say(
                 connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
             )
-            entries = self._changed(connection, chat)
+            entries = self._shown(chats.changed_since(connection, chat.id, chat.revision))
             if not any(entry.kind == "user" for entry in entries):
                 # The message was refused. Raise the notice as an error, so that the front end keeps the text.
                 raise HarnessError(entries[-1].text)
@@ -107,7 +107,9 @@ class ChatMethods(Methods):
         async with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
             message = self._chats.press(connection, chat, actor, data, entry and checked_id(entry))
-            return Pressed(message=message, entries=self._changed(connection, chat))
+            return Pressed(
+                message=message, entries=self._shown(chats.changed_since(connection, chat.id, chat.revision))
+            )
 
     @varlinkmethod(delay_generator=False)
     async def WatchChat(
@@ -196,8 +198,8 @@ class ChatMethods(Methods):
     def _turn_update(self, chat: Chat, turn_id: int) -> TurnUpdate:
         with self._db.read() as connection:
             turn = turns.get(connection, turn_id)
-            latest = turn if turn.state in turns.UNFINISHED else None
-            latest = latest or turns.last_in_conversation(connection, turn.conversation_id) or turn
+            has_ended = turn.state not in turns.UNFINISHED
+            latest = (has_ended and turns.last_in_conversation(connection, turn.conversation_id)) or turn
             return TurnUpdate(
                 turn=turn.id,
                 room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
@@ -232,9 +234,6 @@ class ChatMethods(Methods):
         if not (turn and chat_id and chats.is_member(connection, chat_id, actor.participant)):
             raise NotAParticipant(message=f"{actor.participant} has no turn {turn_id}")
         return turn, chats.get(connection, chat_id)
-
-    def _changed(self, connection: Connection, before: Chat) -> list[Entry]:
-        return self._shown(chats.changed_since(connection, before.id, before.revision))
 
     def _shown(self, entries: list[Entry]) -> list[Entry]:
         return [self._chats.feed.view(entry) for entry in entries]

@@ -48,7 +48,6 @@ class Commands:
     ) -> None:
         self._config = config
         self._engine = engine
-        self._feed = messages.display.feed
         self._conversations = listed
         self._messages = messages
         self._tasks = tasks
@@ -97,14 +96,14 @@ class Commands:
             conversations.revoke_grants(connection, conversation.id)
             self._engine.prompts.withdraw_all(connection, conversation.id)
         conversations.change(connection, conversation.id, directory=chosen)
-        self._say(request, f"📁 #{request.conversation.slot} now works in {chosen}")
+        request.notice(f"📁 #{request.conversation.slot} now works in {chosen}")
 
     def _mode(self, mode: Mode, request: Request, text: str) -> int | None:
         connection = request.connection
         request = replace(
             request, conversation=self._messages.set_mode(connection, request.conversation, mode)
         )
-        self._say(request, f"Mode {mode}: {_MODES[mode]}.")
+        request.notice(f"Mode {mode}: {_MODES[mode]}.")
         reader = self._messages.send(request, text) if text or request.attachments else None
         # Unless the text made a new turn, unfinished turns change mode too. A task's review stays read-only.
         for turn in turns.unfinished(connection, request.conversation.id):
@@ -120,25 +119,18 @@ class Commands:
 
     def _list_tasks(self, request: Request, _: str) -> None:
         listed = tasks.in_chat(request.connection, request.chat_id)[-_TASKS_LISTED:]
-        self._say(request, "\n".join(map(describe, listed)) or "No tasks yet. Start one with /task TEXT.")
+        request.notice("\n".join(map(describe, listed)) or "No tasks yet. Start one with /task TEXT.")
 
     def _cancel(self, request: Request, number: str) -> None:
-        chosen = [
-            task
-            for task in tasks.in_chat(request.connection, request.chat_id)
-            if task.state == "running"
-            and (
-                str(task.id) == number.lstrip("#")
-                if number
-                else task.conversation_id == request.conversation.id
-            )
-        ]
+        running = [t for t in tasks.in_chat(request.connection, request.chat_id) if t.state == "running"]
+        here = [task for task in running if task.conversation_id == request.conversation.id]
+        chosen = [task for task in running if str(task.id) == number.lstrip("#")] if number else here
         if not chosen:
             raise HarnessError("there is no such task running", "/tasks lists them")
         for task in chosen:
             self._tasks.cancel(request, task)
-            if task.conversation_id != request.conversation.id:
-                self._say(request, describe(tasks.get(request.connection, task.id)))
+            if task not in here:
+                request.notice(describe(tasks.get(request.connection, task.id)))
 
     def _conversation(self, request: Request, text: str) -> None:
         match text.lower().split():
@@ -157,7 +149,7 @@ class Commands:
         dirs = self._config.turn.dirs
         current = self._conversations.describe(request.connection, request.conversation).directory
         if len(dirs) < 2:
-            self._say(request, f"There is only one directory: {current or 'a folder of this conversation'}")
+            request.notice(f"There is only one directory: {current or 'a folder of this conversation'}")
         elif name:
             self.choose_directory(request, name)
         else:
@@ -171,12 +163,12 @@ class Commands:
                 for path in dirs
             ]
             text = f"Where should #{request.conversation.slot} work?"
-            self._feed.post(request.connection, request.conversation, "notice", text=text, buttons=buttons)
+            request.feed.post(request.connection, request.conversation, "notice", text=text, buttons=buttons)
 
     def _screen(self, request: Request, _: str) -> None:
         status = self._conversations.describe(request.connection, request.conversation)
         text = self._engine.runtime.screen(status.session_id)
-        self._feed.add(request.connection, request.chat_id, "notice", text=f"🖥 #{status.slot}", code=text)
+        request.notice(f"🖥 #{status.slot}", code=text)
 
     def _stop(self, request: Request, _: str) -> None:
         waiting = turns.unfinished(request.connection, request.conversation.id)
@@ -186,7 +178,7 @@ class Commands:
 
     def _clear(self, request: Request, _: str) -> None:
         self._conversations.clear(request, request.conversation)
-        self._say(request, f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
+        request.notice(f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
 
     def _status(self, request: Request, _: str) -> None:
         connection, config = request.connection, self._config
@@ -197,14 +189,11 @@ class Commands:
             f"{turns.spent_today(connection):,} of {config.turn.max_tokens_per_day:,} today",
             self._engine.held_because(connection, request.conversation.id),
         )
-        self._say(request, "\n".join(filter(None, lines)))
+        request.notice("\n".join(filter(None, lines)))
 
     def _help(self, request: Request, _: str) -> None:
         lines = (f"/{command.name} - {command.description}" for command in self.offered())
-        self._say(request, "\n".join(("Write to me, and I will work on it.", *lines)))
-
-    def _say(self, request: Request, text: str) -> None:
-        self._feed.notice(request.connection, request.chat_id, text)
+        request.notice("\n".join(("Write to me, and I will work on it.", *lines)))
 
 
 def is_immediate(text: str) -> bool:

@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.display import Display, record
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.engine import Engine
 from harnessd.config.tools import Mode
 from harnessd.config.turn import Turn as TurnSettings
 from harnessd.errors import HarnessError
-from harnessd.store import Connection, audit, chats, conversations, prompts, turns
+from harnessd.store import Connection, chats, conversations, prompts, turns
 from harnessd.store.chats import Button
 from harnessd.store.conversations import Conversation
 
@@ -35,7 +35,6 @@ class Conversations:
         self._settings = settings
         self._engine = engine
         self._display = display
-        self._feed = display.feed
 
     def ensure(self, connection: Connection, chat_id: int, slot: int) -> Conversation:
         mode = self._settings.mode
@@ -45,12 +44,10 @@ class Conversations:
         return conversations.by_key(connection, _key(chat_id, slot))
 
     def at(self, request: Request, slot: str) -> Conversation:
-        found = self.find(request.connection, request.chat_id, slot.removeprefix("#"))
-        if found is None:
-            raise HarnessError(
-                f"there is no conversation #{slot.removeprefix('#')[:20]}", "/session lists them"
-            )
-        return found
+        slot = slot.removeprefix("#")
+        if found := self.find(request.connection, request.chat_id, slot):
+            return found
+        raise HarnessError(f"there is no conversation #{slot[:20]}", "/session lists them")
 
     def describe(self, connection: Connection, conversation: Conversation) -> ConversationStatus:
         chat = chats.get(connection, conversation.chat_id or 0)
@@ -83,7 +80,7 @@ class Conversations:
         ]
         if len(listed) < len(SLOTS):
             buttons.append([Button("＋ New", "sess:new")])
-        self._feed.notice(request.connection, request.chat_id, "\n".join(["Conversations", *lines]), buttons)
+        request.notice("\n".join(["Conversations", *lines]), buttons)
 
     def open_next(self, request: Request) -> None:
         taken = {each.slot for each in conversations.in_chats(request.connection, request.chat_id)}
@@ -91,14 +88,14 @@ class Conversations:
         if slot is None:
             raise HarnessError(f"all {len(SLOTS)} conversations are in use", "End one in /session")
         conversation = self.ensure(request.connection, request.chat_id, slot)
-        self._audit(request, "opened", conversation)
+        record(request.connection, "conversation.opened", conversation, **request.actor.fields)
         self.switch(request, conversation)
 
     def switch(self, request: Request, target: Conversation) -> None:
         connection = request.connection
         self._display.leave(connection, request.conversation, returning=target.id == request.conversation.id)
         chats.set_foreground(connection, request.chat_id, target.slot or 1)
-        self._audit(request, "attached", target)
+        record(request.connection, "conversation.attached", target, **request.actor.fields)
         self._display.arrive(connection, target, f"▸ {summary(self.describe(connection, target))}")
 
     def ask_to_end(self, request: Request, target: Conversation) -> None:
@@ -107,7 +104,7 @@ class Conversations:
             [Button(f"{verb} #{target.slot}", f"sess:kk:{target.slot}"), Button("Keep it", "sess:list")]
         ]
         text = f"{verb} #{target.slot}? Its work stops, and its history is not used again."
-        self._feed.post(request.connection, target, "notice", text=text, buttons=buttons)
+        request.feed.post(request.connection, target, "notice", text=text, buttons=buttons)
 
     def end(self, request: Request, target: Conversation) -> None:
         connection = request.connection
@@ -117,11 +114,11 @@ class Conversations:
             conversations.change(
                 connection, target.id, mode=mode, working_mode=conversations.working_mode(mode), directory=""
             )
-            self._feed.notice(connection, request.chat_id, "#1 was reset. It stays in the list.")
+            request.notice("#1 was reset. It stays in the list.")
             return
         conversations.change(connection, target.id, key=None)
-        self._audit(request, "ended", target)
-        self._feed.notice(connection, request.chat_id, f"#{target.slot} has ended.")
+        record(request.connection, "conversation.ended", target, **request.actor.fields)
+        request.notice(f"#{target.slot} has ended.")
         if target.id == request.conversation.id:
             self.switch(request, self.ensure(connection, request.chat_id, 1))
 
@@ -137,16 +134,13 @@ class Conversations:
         conversations.change(
             connection, target.id, session_id=conversations.new_session_id(), created_at=time.time()
         )
-        self._audit(request, "cleared", target)
-
-    def _audit(self, request: Request, what: str, conversation: Conversation) -> None:
-        fields = {"conversation": conversation.id, "slot": conversation.slot}
-        audit.record(request.connection, f"conversation.{what}", **fields, **request.actor.fields)
+        record(request.connection, "conversation.cleared", target, **request.actor.fields)
 
 
 def summary(status: ConversationStatus) -> str:
     standing = "waiting on you" if status.waiting else "working" if status.busy else "idle"
-    return " · ".join(filter(None, (f"#{status.slot} {standing}", status.mode, Path(status.directory).name)))
+    facts = (f"#{status.slot} {standing}", status.mode, Path(status.directory).name)
+    return " · ".join(filter(None, facts))
 
 
 def _key(chat_id: int, slot: int | str) -> str:

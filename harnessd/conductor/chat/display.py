@@ -50,10 +50,11 @@ class Display(Audience):
                     # The round, or the whole turn, may have ended before this task got the lock.
                     if turn.id not in self.feed.progress or not (progress.text.strip() or progress.activity):
                         return
-                    conversation = attached(connection, turn.conversation_id)
-                    if conversation and not turns.get(connection, turn.id).outcome:
+                    conversation = conversations.get(connection, turn.conversation_id)
+                    shown = is_attached(connection, conversation)
+                    if shown and not turns.get(connection, turn.id).outcome:
                         self._show_live(connection, conversation, turn)
-                self._streaming_to[turn.id] = conversation.chat_id if conversation else None
+                self._streaming_to[turn.id] = conversation.chat_id if shown else None
         finally:
             del self._starting[turn.id]
 
@@ -74,7 +75,7 @@ class Display(Audience):
     ) -> None:
         """Show it now if the conversation is attached, and otherwise once it is."""
         conversation = conversations.get(connection, conversation_id)
-        if _is_attached(connection, conversation):
+        if is_attached(connection, conversation):
             self.feed.post(connection, conversation, kind, turn_id=turn_id, text=text)
         elif conversation.chat_id and conversation.key:
             chats.hold_entry(
@@ -93,11 +94,11 @@ class Display(Audience):
                 self.feed.add(
                     connection, chats.ensure(connection, key).id, "prompt", **_prompt_fields(prompt, turn)
                 )
-        elif _is_attached(connection, conversation):
+        elif is_attached(connection, conversation):
             self._withdraw_live(connection, turn)
             self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
         else:
-            audit.record(connection, "prompt.held", prompt=prompt.id, **_audit_fields(conversation))
+            record(connection, "prompt.held", conversation, prompt=prompt.id)
             if len(prompts.pending(connection, conversation.id)) == 1:
                 self.notify(connection, conversation, "is waiting on you")
 
@@ -139,7 +140,7 @@ class Display(Audience):
         for prompt in waiting:
             for entry in chats.entries_of_prompt(connection, prompt.id):
                 self.feed.withdraw(connection, entry)
-            audit.record(connection, "prompt.withdrawn", prompt=prompt.id, **_audit_fields(conversation))
+            record(connection, "prompt.withdrawn", conversation, prompt=prompt.id)
         if waiting and not returning:
             self.notify(connection, conversation, "is waiting on you")
 
@@ -163,7 +164,7 @@ class Display(Audience):
             self._streaming_to.pop(prompt.turn_id, None)
             turn = turns.get(connection, prompt.turn_id)
             self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
-            audit.record(connection, "prompt.released", prompt=prompt.id, **_audit_fields(conversation))
+            record(connection, "prompt.released", conversation, prompt=prompt.id)
 
     def _release_held(self, connection: Connection, conversation: Conversation) -> list[Entry]:
         held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
@@ -193,7 +194,7 @@ class Display(Audience):
         self._streaming_to.pop(turn.id, None)
         if turn.state != "queued" or not turn.postponements:
             self._show_live(connection, conversation, turn)
-            audit.record(connection, "stream.resumed", turn=turn.id, **_audit_fields(conversation))
+            record(connection, "stream.resumed", conversation, turn=turn.id)
         elif wording.postponement(turn) not in (entry.text for entry in missed):
             self.tell(connection, conversation.id, wording.postponement(turn))
 
@@ -219,13 +220,7 @@ class Display(Audience):
         self.feed.progress.pop(turn.id, None)
 
 
-def attached(connection: Connection, conversation_id: int) -> Conversation | None:
-    """The conversation, if it is the one that its chat shows."""
-    conversation = conversations.get(connection, conversation_id)
-    return conversation if _is_attached(connection, conversation) else None
-
-
-def _is_attached(connection: Connection, conversation: Conversation) -> bool:
+def is_attached(connection: Connection, conversation: Conversation) -> bool:
     if conversation.chat_id is None or conversation.key is None:
         return False
     return chats.get(connection, conversation.chat_id).foreground == conversation.slot
@@ -239,9 +234,7 @@ def _last_written(connection: Connection, conversation: Conversation, turn: Turn
 
 
 def _live_entry(connection: Connection, turn: Turn) -> Entry | None:
-    return next(
-        (entry for entry in chats.replies_of_turn(connection, turn.id) if entry.state == "live"), None
-    )
+    return next((each for each in chats.replies_of_turn(connection, turn.id) if each.state == "live"), None)
 
 
 def _prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:
@@ -254,5 +247,5 @@ def _prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:
     }
 
 
-def _audit_fields(conversation: Conversation) -> dict[str, object]:
-    return {"conversation": conversation.id, "slot": conversation.slot}
+def record(connection: Connection, action: str, conversation: Conversation, **fields: object) -> None:
+    audit.record(connection, action, **fields, conversation=conversation.id, slot=conversation.slot)

@@ -1,7 +1,7 @@
 """A chat's entries as they change, with the text of running turns laid over the live ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Unpack
 
@@ -9,7 +9,7 @@ from harnessd.agent.runtime import Progress
 from harnessd.config import clean
 from harnessd.service.changes import Changes
 from harnessd.store import Connection, after_commit, chats
-from harnessd.store.chats import Button, Entry, EntryFields, Kind
+from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
 
 
@@ -40,10 +40,8 @@ class Feed:
         fields |= {"conversation_id": conversation.id, "slot": conversation.slot}
         return self.add(connection, conversation.chat_id, kind, **fields)
 
-    def notice(
-        self, connection: Connection, chat_id: int, text: str, buttons: Sequence[Sequence[Button]] = ()
-    ) -> Entry:
-        return self.add(connection, chat_id, "notice", text=text, buttons=buttons)
+    def notice(self, connection: Connection, chat_id: int, text: str) -> Entry:
+        return self.add(connection, chat_id, "notice", text=text)
 
     def add(self, connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> Entry:
         self.touch(connection, chat_id)

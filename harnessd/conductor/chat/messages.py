@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harnessd.agent.messages import Attachment
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.chat.display import Display, attached
+from harnessd.conductor.chat.display import Display, is_attached
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.wording import quotation
 from harnessd.conductor.engine.engine import Engine
@@ -39,16 +39,15 @@ class ChatOrigin(Origin):
     async def prepare(self, turn: Turn) -> Workspace:
         with self._db.read() as connection:
             conversation = conversations.get(connection, turn.conversation_id)
-        return Workspace.of(
-            self.config, working_directory(self.config, conversation.id, conversation.directory)
-        )
+        directory = working_directory(self.config, conversation.id, conversation.directory)
+        return Workspace.of(self.config, directory)
 
     def notify_if_in_background(self, connection: Connection, turn: Turn) -> None:
         """Announce a background conversation's reply, but only once its queue is empty."""
-        if turn.state == "cancelled" or attached(connection, turn.conversation_id):
-            return
-        if not turns.unfinished(connection, turn.conversation_id):
-            self.display.notify(connection, conversations.get(connection, turn.conversation_id), "replied")
+        conversation = conversations.get(connection, turn.conversation_id)
+        is_news = turn.state != "cancelled" and not is_attached(connection, conversation)
+        if is_news and not turns.unfinished(connection, conversation.id):
+            self.display.notify(connection, conversation, "replied")
 
 
 class MessageOrigin(ChatOrigin):

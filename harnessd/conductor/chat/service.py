@@ -82,13 +82,15 @@ class Chats:
         `quoted` is the text that it replies to.
         """
         request = replace(
-            self._request(connection, chat, actor), attachments=attachments, quoted=well_formed(quoted)
+            self.request(connection, chat, actor), attachments=attachments, quoted=well_formed(quoted)
         )
         text = well_formed(text).strip()
         try:
             _check_size(text, attachments)
             if conversation_id and conversation_id != request.conversation.id:
-                request = replace(request, conversation=_still_open(connection, conversation_id))
+                request = replace(request, conversation=conversations.get(connection, conversation_id))
+            if request.conversation.key is None:
+                raise HarnessError(f"#{request.conversation.slot} ended before your message reached it")
             shown = "\n".join(filter(None, (text, *(f"📎 {well_formed(file.name)}" for file in attachments))))
             self.feed.post(
                 connection, request.conversation, "user", text=shown, participant=actor.participant
@@ -104,14 +106,14 @@ class Chats:
         except StoreUnavailable:
             raise
         except HarnessError as error:
-            self.feed.notice(connection, chat.id, sentence(error))
+            request.notice(sentence(error))
             return None
 
     def press(
         self, connection: Connection, chat: Chat, actor: Actor, data: str, entry_id: int | None = None
     ) -> str:
         """Act on a button, and give a word for whoever pressed it. Raises HarnessError if it does nothing."""
-        request = self._request(connection, chat, actor)
+        request = self.request(connection, chat, actor)
         entry = self._entry(request, entry_id)
         audit.record(
             connection, "chat.button", conversation=request.conversation.id, data=data[:64], **actor.fields
@@ -141,11 +143,6 @@ class Chats:
                 raise HarnessError(STALE_BUTTON)
         return ""
 
-    def show_again(self, connection: Connection, chat: Chat, actor: Actor) -> None:
-        """Show where the attached conversation stands, as on arriving there."""
-        request = self._request(connection, chat, actor)
-        self.conversations.switch(request, request.conversation)
-
     def _answer(self, request: Request, prompt_id: int, choice: str, entry: Entry | None) -> str:
         connection, asker = request.connection, self._engine.prompts
         prompt = prompts.find(connection, prompt_id)
@@ -168,8 +165,8 @@ class Chats:
         if entry and entry.kind == "notice" and entry.conversation_id:
             self.feed.change(request.connection, entry, buttons=[])
 
-    def _request(self, connection: Connection, chat: Chat, actor: Actor) -> Request:
-        return Request(connection, actor, chat.id, self.attached(connection, chat.id))
+    def request(self, connection: Connection, chat: Chat, actor: Actor) -> Request:
+        return Request(self.feed, connection, actor, chat.id, self.attached(connection, chat.id))
 
     def _entry(self, request: Request, entry_id: int | None) -> Entry | None:
         if entry_id is None:
@@ -178,13 +175,6 @@ class Chats:
         if entry is None or entry.chat_id != request.chat_id:
             raise HarnessError("this chat has no such message")
         return entry
-
-
-def _still_open(connection: Connection, conversation_id: int) -> Conversation:
-    conversation = conversations.get(connection, conversation_id)
-    if conversation.key is None:
-        raise HarnessError(f"#{conversation.slot} ended before your message reached it")
-    return conversation
 
 
 def _check_size(text: str, attachments: Sequence[Attachment]) -> None:

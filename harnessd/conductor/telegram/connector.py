@@ -1,9 +1,7 @@
 """Puts the connector together: one poll for the bot, and a mirror for each chat."""
 
 import asyncio
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
 
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
@@ -36,7 +34,7 @@ class Connector:
         self._api = BotApi(settings)
         self._overall = OverallBudget(settings.messages_per_second)
         self._inbox = Inbox(
-            db, service, settings, self._api.bot_id, self._ensure_mirror, self._answer, self._fetch
+            db, service, settings.users, self._api.bot_id, self._ensure_mirror, self._answer, self._fetch
         )
         self._downloads = Downloads(db, service, self._api, self._inbox)
         self._polling = Polling(self._api, self._receive)
@@ -67,16 +65,13 @@ class Connector:
         self._service.feed.listeners.append(self._changed)
         try:
             async with self._group:
-                self._spawn(self._poll())
-                self._spawn(self._register_commands())
+                self._group.create_task(self._poll())
+                self._group.create_task(self._register_commands())
                 for binding in self._bindings:
                     self._ensure_mirror(binding)
                     self._fetch(binding)
         finally:
             await self._finish_calls()
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        return self._group.create_task(work)
 
     async def _poll(self) -> None:
         # In a group, only its own name tells the bot that /stop@other_bot is not meant for it.
@@ -101,13 +96,13 @@ class Connector:
             per_second = self._settings.messages_per_second
             mirror = Mirror(self._db, self._service, self._api, binding, self._overall, per_second, self._ids)
             self._mirrors[binding.chat_id] = mirror
-            self._mirroring[binding.chat_id] = self._spawn(mirror.run())
+            self._mirroring[binding.chat_id] = self._group.create_task(mirror.run())
         mirror.sender.reopen(binding.topic)
         mirror.wake()
 
     def _fetch(self, binding: Binding) -> None:
         if binding.chat_id not in self._fetching or self._fetching[binding.chat_id].done():
-            self._fetching[binding.chat_id] = self._spawn(self._downloads.run(binding))
+            self._fetching[binding.chat_id] = self._group.create_task(self._downloads.run(binding))
 
     def _answer(self, tap: Tap, text: str) -> None:
         async def answer() -> None:
@@ -118,7 +113,7 @@ class Connector:
                     "answerCallbackQuery", bool, _ANSWER_SECONDS, callback_query_id=tap.id, text=shown
                 )
 
-        self._spawn(answer())
+        self._group.create_task(answer())
 
     async def _register_commands(self) -> None:
         offered = self._service.commands.offered()

@@ -106,16 +106,8 @@ class Delivery:
                 yield Step("delete", self, message.state, message=message)
         for number, page in enumerate(self._pages):
             if (shown := kept.get(number)) is None:
-                yield Step(
-                    "send",
-                    self,
-                    self.sending,
-                    number,
-                    None,
-                    page,
-                    live,
-                    blocks_later=self.skipped_at is None,
-                )
+                blocks = self.skipped_at is None
+                yield Step("send", self, self.sending, number, None, page, live, blocks_later=blocks)
                 return
             if shown.state.in_flight or shown.posted.digest != page.digest:
                 finishing = shown.posted.draft and not live

@@ -4,6 +4,7 @@ Later messages of that chat wait their turn. Taps, and other chats, do not.
 """
 
 import asyncio
+from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 import msgspec
@@ -27,12 +28,12 @@ _MOST_SECONDS_APART = 5
 _RETRY_SECONDS = 2.0
 
 
+@dataclass
 class Downloads:
-    def __init__(self, db: Database, service: Chats, api: BotApi, inbox: Inbox) -> None:
-        self._feed = service.feed
-        self._db = db
-        self._api = api
-        self._inbox = inbox
+    _db: Database
+    _service: Chats
+    _api: BotApi
+    _inbox: Inbox
 
     async def run(self, binding: Binding) -> None:
         """Pass on the chat's held messages in order, until there are none."""
@@ -75,7 +76,9 @@ class Downloads:
             cause = error.message if isinstance(error, TelegramError) else "it could not be read"
             async with self._db.write() as connection:
                 telegram.release(connection, batch)
-                self._feed.notice(connection, binding.chat_id, f"⚠️ Your message was not taken: {cause}.")
+                self._service.feed.notice(
+                    connection, binding.chat_id, f"⚠️ Your message was not taken: {cause}."
+                )
 
     async def _fetch(self, file: File) -> Attachment:
         name = one_line(file.file_name, 100)
@@ -93,12 +96,8 @@ def _belong_together(pair: tuple[Held, Held]) -> bool:
     if earlier.media_group_id:
         return earlier.media_group_id == later.media_group_id
     same_writer = earlier.sender == later.sender and pair[0].conversation_id == pair[1].conversation_id
-    return (
-        earlier.may_continue
-        and same_writer
-        and bool(later.text)
-        and later.date - earlier.date <= _MOST_SECONDS_APART
-    )
+    follows_at_once = later.date - earlier.date <= _MOST_SECONDS_APART
+    return earlier.may_continue and same_writer and bool(later.text) and follows_at_once
 
 
 def _message(held: Held) -> Incoming:

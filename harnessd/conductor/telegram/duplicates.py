@@ -6,7 +6,7 @@ between the last that was known before it and that of the next message sent.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import TypeVar
 
@@ -75,12 +75,7 @@ class Duplicates:
             self.candidates |= dict.fromkeys(sorted(missing)[:_MOST_CANDIDATES], self._texts)
         self._after, self._texts = 0, set()
 
-    def remove(self, budget: Budget) -> Coroutine[None, None, None]:
-        """Examine the candidates found so far. They are taken at once, so that no second task repeats them."""
-        candidates, self.candidates = self.candidates, {}
-        return self._remove(candidates, budget)
-
-    async def _remove(self, candidates: dict[int, set[str]], budget: Budget) -> None:
+    async def remove(self, candidates: dict[int, set[str]], budget: Budget) -> None:
         await asyncio.sleep(_SETTLING_SECONDS)
         for message_id, texts in candidates.items():
             if message_id not in self._ids.of(self._chat_id):

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import msgspec
 
@@ -13,7 +14,6 @@ from harnessd.conductor.engine.participants import HARNESS, Actor
 from harnessd.conductor.telegram.names import chat_key, participant
 from harnessd.conductor.telegram.pages import pages_of
 from harnessd.conductor.telegram.updates import Incoming, Tap, Update
-from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.store import Connection, Database, after_commit, audit, chats, telegram
@@ -28,25 +28,19 @@ _STRANGERS_A_MINUTE = 30
 _EDIT_NOT_READ = "✏️ I have that message as you first sent it. Send the change as a new message."
 
 
+@dataclass
 class Inbox:
-    def __init__(
-        self,
-        db: Database,
-        service: Chats,
-        settings: Telegram,
-        bot_id: int,
-        on_chat: Callable[[Binding], None],
-        on_tap: Callable[[Tap, str], None],
-        on_held: Callable[[Binding], None],
-    ) -> None:
-        """The callbacks run after the commit: for a chat where someone acted, a tap to answer, a held message."""
-        self._service = service
-        self._db = db
-        self._users = frozenset(settings.users)
-        self._bot_id = bot_id
-        self._on_chat, self._on_tap, self._on_held = on_chat, on_tap, on_held
-        self._minute, self._strangers = 0, 0
-        self.username = ""
+    _db: Database
+    _service: Chats
+    _users: Sequence[int]
+    _bot_id: int
+    # These run after the commit: for a chat where someone acted, a tap to answer, a held message.
+    _on_chat: Callable[[Binding], None]
+    _on_tap: Callable[[Tap, str], None]
+    _on_held: Callable[[Binding], None]
+    _minute: int = 0
+    _strangers: int = 0  # in that minute
+    username: str = ""
 
     def bind(self, connection: Connection, telegram_id: int) -> Binding:
         if found := telegram.binding(connection, self._bot_id, telegram_id):
@@ -116,7 +110,8 @@ class Inbox:
             binding = telegram.move(connection, old, new_id)
             chat = chats.rename(connection, binding.chat_id, chat_key(new_id))
             after_commit(connection, lambda: self._on_chat(binding))
-            self._service.show_again(connection, chat, HARNESS)
+            request = self._service.request(connection, chat, HARNESS)
+            self._service.conversations.switch(request, request.conversation)
 
     async def _receive_message(self, update: Update, message: Incoming) -> None:
         async with self._db.write() as connection:

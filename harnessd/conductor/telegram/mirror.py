@@ -8,7 +8,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 
 from harnessd.conductor.chat.service import Chats
@@ -109,14 +109,22 @@ class Mirror:
         """Make the next call if it is due. Gives the seconds until another pass is worth making."""
         step, seconds = await self._choose()
         await self.save()
-        if self._duplicates.candidates:
-            self._launch(asyncio.create_task(self._duplicates.remove(self._within_budget)))
+        if candidates := self._duplicates.candidates:
+            self._duplicates.candidates = {}
+            self._launch(self._duplicates.remove(candidates, self._within_budget))
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":
             had_to_wait = self._overall.is_spent
             await self._overall.take()
-            if had_to_wait and (step := await self._choose_holding_permit()) is None:
+            try:
+                # The step may be out of date after the wait.
+                step = (await self._choose())[0] if had_to_wait else step
+            except BaseException:
+                self._overall.give_back()
+                raise
+            if step is None or step.kind == "delete":
+                self._overall.give_back()
                 return 0
         call = self._begin(step)
         if not step.optional:
@@ -133,17 +141,6 @@ class Mirror:
             yield
         finally:
             self._overall.give_back_later()
-
-    async def _choose_holding_permit(self) -> Step | None:
-        """Choose again after waiting for a permit, and give the permit back if nothing needs it now."""
-        step = None
-        try:
-            step = (await self._choose())[0]
-            step = step if step and step.kind != "delete" else None
-            return step
-        finally:
-            if step is None:
-                self._overall.give_back()
 
     async def _choose(self) -> tuple[Step | None, float]:
         await self.save()
@@ -199,7 +196,7 @@ class Mirror:
         return wait if step.kind == "delete" else max(wait, self._budget.wait(optional=step.optional))
 
     def _begin(self, step: Step) -> asyncio.Task[None]:
-        call = self._launch(asyncio.create_task(self._take(step)))
+        call = self._launch(self._take(step))
         step.state.in_flight = True
         if step.kind != "delete":
             self._budget.spend()
@@ -207,8 +204,8 @@ class Mirror:
             step.delivery.shown_at, step.delivery.shown_activity = time.monotonic(), step.delivery.activity
         return call
 
-    def _launch(self, call: asyncio.Task[None]) -> asyncio.Task[None]:
-        self.calls.add(call)
+    def _launch(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self.calls.add(call := asyncio.create_task(work))
         call.add_done_callback(self.calls.discard)
         return call
 
@@ -282,5 +279,5 @@ class Mirror:
             if self._service.is_working(self._binding.chat_id):
                 self._typing_at = time.monotonic() + _TYPING_EVERY_SECONDS
                 if self._overall.has_spare:
-                    self._launch(asyncio.create_task(self.sender.show_typing()))
+                    self._launch(self.sender.show_typing())
         return self._typing_at - time.monotonic()

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -24,19 +25,19 @@ class _Sent(msgspec.Struct):
     message_id: int
 
 
+@dataclass
 class Sender:
-    def __init__(self, api: BotApi, chat_id: int, budget: ChatBudget, duplicates: Duplicates) -> None:
-        self._api = api
-        self.chat_id = chat_id
-        self._budget = budget
-        self._duplicates = duplicates
-        self._closures = 0
-        self._closed_until = 0.0
-        self._flooded_until = 0.0
-        self._topic: int | None = None
-        self.sent = 0  # messages
-        self.problem = ""  # with the last call
-        self.deleted: list[int] = []  # ids of messages whose records are to go
+    _api: BotApi
+    chat_id: int
+    _budget: ChatBudget
+    _duplicates: Duplicates
+    _closures: int = 0
+    _closed_until: float = 0.0
+    _flooded_until: float = 0.0
+    _topic: int | None = None
+    sent: int = 0  # messages
+    problem: str = ""  # with the last call
+    deleted: list[int] = field(default_factory=list)  # ids of messages whose records are to go
 
     def wait(self) -> float:
         """Seconds until Telegram takes any call for this chat."""
