@@ -21,7 +21,7 @@ def blank_out(script: str) -> tuple[str, list[Span]]:
     The grammar ends a body at any line that starts like the delimiter, and fails on much that may follow
     `<<` on its line. This only guesses which `<<` are operators: the tokenizer must find the same bodies.
     """
-    changes: list[tuple[int, str]] = []
+    plain = list(script)
     bodies: list[Span] = []
     pending: list[re.Match[str]] = []
     position = 0
@@ -29,18 +29,13 @@ def blank_out(script: str) -> tuple[str, list[Span]]:
         position = found.end()
         if found["operator"]:
             pending.append(found)
-            changes.append((found.start(), "<".ljust(len(found["operator"]))))
+            plain[found.start() : found.end("operator")] = "<".ljust(len(found["operator"]))
         while pending and found[0] == "\n":
             opening, start = pending.pop(0), position
             position = _end(script, start, opening["operator"], opening["delimiter"])[1]
             bodies.append((start, position))
-            changes.append((start, " " * (position - start)))
-    parts: list[str] = []
-    position = 0
-    for start, text in changes:
-        parts += (script[position:start], text)
-        position = start + len(text)
-    return "".join((*parts, script[position:])), bodies
+            plain[start:position] = " " * (position - start)
+    return "".join(plain), bodies
 
 
 def read_body(script: str, start: int, operator: str, source: str) -> tuple[str | None, int]:

@@ -36,11 +36,7 @@ class Token(msgspec.Struct):
 _LANGUAGE = Language(tree_sitter_bash.language())
 _CHUNK_BYTES = 256
 _TOO_COMPLEX = "a command this tangled"
-_FORBIDDEN = {
-    "command_substitution": "command substitution",
-    "process_substitution": "process substitution",
-    "subshell": "a subshell",
-}
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _UNSPLIT = frozenset(("string", "translated_string", "expansion", "arithmetic_expansion"))
 _OPERATOR = re.compile(r"(?P<redirect>&>>?|<<[<-]?|<[&>]?|>[>&|]?)|;;?&|;;|&&|\|[|&]?|[;&()]")
 _DESCRIPTOR = re.compile(r"[0-9]+|\{.*\}")
@@ -95,8 +91,8 @@ def _pieces(root: Node) -> list[tuple[str, int, int]]:
     while stack:
         node = stack.pop()
         kind = node.type
-        if kind in _FORBIDDEN and not node.has_error:
-            raise Forbidden(_FORBIDDEN[kind])
+        if kind in _SUBSTITUTIONS and not node.has_error:
+            raise Forbidden(kind.replace("_", " "))
         children = [] if kind in _UNSPLIT else node.children
         if children:
             stack += reversed(children)

@@ -11,15 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store.migrate import (
-    copy_database,
-    locked,
-    read_only,
-    stored_revision,
-    table_names,
-    verify,
-    whole_file,
-)
+from harnessd.store import migrate
 
 _MAGIC = b"SQLite format 3\0"
 # The layout of an SQLite archive. A size equal to the data's length means that it is not compressed.
@@ -30,9 +22,9 @@ _PRIVATE_FILE = 0o100600
 
 def open_snapshot(path: Path) -> sqlite3.Connection:
     """A reader that sees the database as it is now, whatever is written later."""
-    if stored_revision(path) is None:
+    if migrate.stored_revision(path) is None:
         raise HarnessError(f"there is no database at {path}", "For the system's harness, use sudo")
-    snapshot = read_only(path)
+    snapshot = migrate.read_only(path)
     snapshot.execute("BEGIN")
     snapshot.execute("SELECT * FROM alembic_version").fetchall()
     return snapshot
@@ -42,7 +34,7 @@ def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], de
     """Write a backup. The file appears whole and verified or not at all, and may replace only an earlier backup."""
     if destination.exists() and not _is_backup_or_empty(destination):
         raise UsageError(f"{destination} exists, and is not a backup", "Name a new file")
-    with whole_file(destination) as partial:
+    with migrate.whole_file(destination) as partial:
         with closing(sqlite3.connect(partial)) as copy:
             snapshot.backup(copy)
             snapshot.close()  # an open reader would hold back the daemons' checkpoints
@@ -53,14 +45,14 @@ def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], de
             copy.executemany("INSERT INTO sqlar VALUES (?, ?, ?, ?, ?)", rows)
             copy.commit()
         # SQLite copies pages without reading them, so a damaged database gives a damaged copy and no error.
-        verify(partial, indexes=True)
+        migrate.verify(partial, indexes=True)
 
 
 def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:
     """Put the backup in the database's place. Returns where the replaced database was saved."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A daemon that starts meanwhile waits for this lock.
-    with locked(path.parent), whole_file(path) as partial:
+    with migrate.locked(path.parent), migrate.whole_file(path) as partial:
         with partial.open("wb") as file:
             shutil.copyfileobj(backup, file)
         _verify(partial, backup.name)
@@ -79,13 +71,13 @@ def _is_backup_or_empty(path: Path) -> bool:
         if file.read(len(_MAGIC)) != _MAGIC or os.path.exists(f"{path}-wal"):
             return False
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as earlier:
-        return {"sqlar", "alembic_version"} <= table_names(earlier)
+        return {"sqlar", "alembic_version"} <= migrate.table_names(earlier)
 
 
 def _verify(partial: Path, name: str) -> None:
     try:
-        verify(partial)
-        cause = "" if stored_revision(partial) else "it is empty"
+        migrate.verify(partial)
+        cause = "" if migrate.stored_revision(partial) else "it is empty"
     except sqlite3.DatabaseError as error:
         cause = str(error)
     except HarnessError as error:
@@ -100,7 +92,7 @@ def _keep_aside(path: Path) -> Path:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as alone:
             alone.execute("PRAGMA locking_mode = EXCLUSIVE")
             alone.execute("BEGIN EXCLUSIVE")
-        copy_database(path, kept)
+        migrate.copy_database(path, kept)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname == "SQLITE_BUSY":
             mend = "Stop the daemons first, with systemctl stop 'harnessd*' or harnessd down"
@@ -114,10 +106,10 @@ def _keep_aside(path: Path) -> Path:
 
 def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:
     """The copy made before a migration can be restored too, and holds no reports."""
-    if "sqlar" not in table_names(copy):
+    if "sqlar" not in migrate.table_names(copy):
         return
     reports_dir.mkdir(mode=0o700, exist_ok=True)
     for name, data in copy.execute("SELECT name, data FROM sqlar"):
-        with whole_file(reports_dir / Path(name).name) as partial:
+        with migrate.whole_file(reports_dir / Path(name).name) as partial:
             partial.write_bytes(data)
     copy.execute("DROP TABLE sqlar")

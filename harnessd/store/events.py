@@ -85,10 +85,8 @@ def get(connection: Connection, event_id: int) -> Stored | None:
 def pending(connection: Connection, source: str, after: int, limit: int) -> list[Stored]:
     waiting = pending_events.c
     ids = select(waiting.event_id).where(waiting.event_id > after, waiting.source == source)
-    query = (
-        _stored().where(events.c.id.in_(ids.order_by(waiting.event_id).limit(limit))).order_by(events.c.id)
-    )
-    return [_from_row(row) for row in connection.execute(query)]
+    query = _stored().where(events.c.id.in_(ids.order_by(waiting.event_id).limit(limit)))
+    return [_from_row(row) for row in connection.execute(query.order_by(events.c.id))]
 
 
 def count_pending(connection: Connection) -> int:
@@ -97,9 +95,7 @@ def count_pending(connection: Connection) -> int:
 
 def take_pending(connection: Connection, event_id: int) -> bool:
     """False means that another process has dealt with it."""
-    return (
-        connection.execute(delete(pending_events).where(pending_events.c.event_id == event_id)).rowcount == 1
-    )
+    return connection.execute(delete(pending_events).filter_by(event_id=event_id)).rowcount == 1
 
 
 def recent(
@@ -162,10 +158,8 @@ def disengage(connection: Connection, subject: str, by: int) -> None:
 
 def account(connection: Connection, source: str, credential: str) -> Account | None:
     """The stored account, unless the token has changed since it was looked up."""
-    query = select(accounts.c.login, accounts.c.user_id)
-    row = connection.execute(
-        query.where(accounts.c.source == source, accounts.c.credential == credential)
-    ).first()
+    query = select(accounts.c.login, accounts.c.user_id).filter_by(source=source, credential=credential)
+    row = connection.execute(query).first()
     return Account(*row) if row else None
 
 

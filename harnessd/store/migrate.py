@@ -89,9 +89,9 @@ def copy_database(path: Path, destination: Path) -> None:
 
 
 @contextmanager
-def whole_file(destination: Path) -> Iterator[Path]:
+def whole_file(destination: Path, drafts: Path | None = None) -> Iterator[Path]:
     """A private file to fill, which takes the destination's place once it is on disk."""
-    descriptor, name = tempfile.mkstemp(dir=destination.parent, prefix=f".{destination.name[:100]}.")
+    descriptor, name = tempfile.mkstemp(dir=drafts or destination.parent, prefix=f".{destination.name[:50]}.")
     try:
         yield Path(name)
         os.fsync(descriptor)

@@ -137,15 +137,9 @@ def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
         answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
     ).all()
     for event_id, detail in traced:
+        event = msgspec.json.decode(detail, type=Event)
         # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
-        trace = msgspec.structs.replace(
-            msgspec.json.decode(detail, type=Event),
-            title=None,
-            description="",
-            text="",
-            fields={},
-            polled=True,
-        )
+        trace = msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)
         blank = {"title": None, "actor": None, "reason": PRUNED, "detail": msgspec.json.encode(trace)}
         connection.execute(update(events).where(events.c.id == event_id).values(blank))
     _remove(events, connection, list(set(ids) - {event_id for event_id, _ in traced}))

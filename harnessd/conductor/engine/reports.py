@@ -1,15 +1,13 @@
 """The Markdown file that each finished turn from an event or from `once` leaves."""
 
-import os
 import re
-import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 
 from harnessd.conductor.engine.embeds import fenced, without_embeds
 from harnessd.config import Config, redact
 from harnessd.store.history import ToolUse
+from harnessd.store.migrate import whole_file
 from harnessd.store.turns import Turn
 from harnessd.text import one_line, printable
 
@@ -24,30 +22,14 @@ def write_report(config: Config, turn: Turn, uses: Sequence[ToolUse], remark: st
     text = printable(redact(_render(turn, uses, remark, finished)))
     config.reports_dir.mkdir(mode=0o700, exist_ok=True)
     for path in (config.reports_dir / name, config.reports_dir / LATEST):
-        _replace(path, text, scratch=config.state_dir)
-    directory = os.open(config.reports_dir, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+        # Drafted outside reports/, so that whoever watches that folder never sees half a file.
+        with whole_file(path, drafts=config.state_dir) as draft:
+            draft.write_text(text, "utf-8")
     return name
 
 
 def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", redact(text))[-_LONGEST_SLUG:].strip("-") or "task"
-
-
-def _replace(path: Path, text: str, scratch: Path) -> None:
-    # Written outside reports/, so that whoever watches that folder never sees half a file.
-    descriptor, partial = tempfile.mkstemp(dir=scratch, prefix=".report-")
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
 
 
 def _render(turn: Turn, uses: Sequence[ToolUse], remark: str, finished: datetime) -> str:
