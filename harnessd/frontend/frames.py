@@ -87,11 +87,7 @@ class _Chat(_Latest):
 
     def take(self) -> Json | None:
         update, changed, self._changed = super().take(), self._changed, {}
-        return update and {
-            "entries": [changed[entry_id] for entry_id in sorted(changed)],
-            "sessions": update["sessions"],
-            "commands": update["commands"],
-        }
+        return update and update | {"entries": [changed[each] for each in sorted(changed)], "tools": []}
 
     def _place_tools(self, turn: int) -> None:
         replies = self._replies.get(turn, {})

@@ -31,7 +31,7 @@ def check_web(config: Config) -> None:
     """Raises if `harnessd web` could not start."""
     require_extra("web", "a2a")
     if config.web and config.web.token:
-        _checked_token(config.web.token)
+        web_token(config)
 
 
 def web_link(config: Config) -> Link:

@@ -10,7 +10,7 @@ from harnessd.errors import HarnessError
 from harnessd.harnessctl.commands import Commands, give_up_output
 from harnessd.text import printable
 
-_AREAS = ("conductor_commands", "fake_commands", "scenario_commands", "front_end_commands")
+_AREAS = ("conductor_commands", "fake_commands", "program_commands")
 
 
 def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
@@ -27,9 +27,7 @@ def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
     parser.set_defaults(json=False, config=None)
     subparsers = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
     for name, (summary, handler, arguments) in commands.by_name.items():
-        command = subparsers.add_parser(
-            name, help=summary, description=summary[0].upper() + summary[1:] + "."
-        )
+        command = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         command.set_defaults(handler=handler)
         if arguments:
             arguments(command)

@@ -8,12 +8,11 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-import falcon
+from falcon import MEDIA_HTML, HTTPForbidden, HTTPUnauthorized
 from falcon.asgi import Request, Response
 
 from harnessd.config.web import Web
 from harnessd.web import page
-from harnessd.web.requests import send_json
 
 ADMITTED = "harnessd.admitted"  # a key of the request's scope
 _COOKIE_SECONDS = 365 * 86_400
@@ -47,13 +46,17 @@ class Access:
     async def process_request(self, request: Request, response: Response) -> None:
         response.set_headers(_HEADERS)
         if not self._is_own_name(request.get_header("Host") or ""):
-            _refuse(response, 403, "this host name is not the harness's. For a reverse proxy, set [web] url")
-        elif request.method == "GET" and request.path in page.FILES:
+            raise HTTPForbidden(
+                title="this host name is not the harness's. For a reverse proxy, set [web] url"
+            )
+        if request.method == "GET" and request.path in page.FILES:
             self._admit_to_page(request, response)
         elif self._is_from_another_site(request):
-            _refuse(response, 403, "requests from other sites are refused")
+            raise HTTPForbidden(title="requests from other sites are refused")
         elif not self._has_token(request):
-            _refuse(response, 401, "the token is missing or wrong. harnessctl web prints it")
+            raise HTTPUnauthorized(
+                title="the token is missing or wrong. harnessctl web prints it", challenges=["Bearer"]
+            )
         request.scope[ADMITTED] = not response.complete
 
     def _admit_to_page(self, request: Request, response: Response) -> None:
@@ -68,8 +71,8 @@ class Access:
             cookies = request.get_cookie_values(self._cookie_name) or ()
             admitted = any(_same(each, self._cookie_value) for each in cookies) or self._has_token(request)
         if not admitted:
-            _refuse(response, 401, "")
-            response.content_type = falcon.MEDIA_HTML
+            response.status, response.content_type, response.complete = 401, MEDIA_HTML, True
+            response.set_header("WWW-Authenticate", "Bearer")
             response.data = page.sign_in(request.get_param("participant"), was_wrong=any(offered or ()))
 
     def _has_token(self, request: Request) -> bool:
@@ -90,14 +93,6 @@ class Access:
         origin = request.get_header("Origin")
         own = (request.get_header("Host"), self._url.netloc or None)
         return origin is not None and origin.partition("://")[2] not in own
-
-
-def _refuse(response: Response, status: int, message: str) -> None:
-    response.status = status
-    if status == 401:
-        response.set_header("WWW-Authenticate", "Bearer")
-    send_json(response, {"error": message})
-    response.complete = True
 
 
 def _same(offered: str, secret: str) -> bool:

@@ -75,7 +75,7 @@ async def send_events(
     response.stream = events()
 
 
-def _event(value: object) -> bytes:
+def _event(value: Json) -> bytes:
     return b"data: " + msgspec.json.encode(value) + b"\n\n"
 
 
@@ -100,11 +100,11 @@ class Requests:
         """Streams end now, as their clients reconnect. Other requests get a moment."""
         for exchange in self._open:
             if exchange.is_stream:
-                exchange.end()
+                exchange.handler.cancel()
         if handlers := [exchange.handler for exchange in self._open]:
             await asyncio.wait(handlers, timeout=_GRACE_SECONDS)
         for exchange in self._open:
-            exchange.end()
+            exchange.handler.cancel()
 
 
 class _Exchange:
@@ -131,13 +131,10 @@ class _Exchange:
         if not self._finished:
             await self._send({"type": "http.response.body"})
 
-    def end(self) -> None:
-        self.handler.cancel()
-
     async def _on_receive(self) -> Json:
         event = await self._receive()
         if event["type"] == "http.disconnect":
-            self.end()
+            self.handler.cancel()
         elif not event.get("more_body"):
             self._watchers.append(asyncio.create_task(self._end_on_disconnect()))
         return event
@@ -156,7 +153,7 @@ class _Exchange:
         while (await self._receive())["type"] != "http.disconnect":
             pass
         if not self._finished:
-            self.end()
+            self.handler.cancel()
 
     async def _send_heartbeats(self) -> None:
         await asyncio.sleep(HEARTBEAT_SECONDS)

@@ -35,9 +35,8 @@ class LiveTrees:
         text, document = entry["text"], self._live.pop(entry["id"], None)
         if entry["state"] == "withdrawn":
             return entry | {"text": ""}
-        if entry["state"] == "final" and document is None:
-            blocks = _cached_tree(text) if len(text) <= _LONGEST_CACHED else tree(text)
-            return entry | {"text": "", "kept": 0, "blocks": blocks}
+        if entry["state"] == "final" and document is None and len(text) <= _LONGEST_CACHED:
+            return entry | {"text": "", "kept": 0, "blocks": _cached_tree(text)}
         document = document or Document()
         if entry["state"] == "live":
             self._live[entry["id"]] = document

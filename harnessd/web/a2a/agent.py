@@ -4,6 +4,7 @@ import base64
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -68,94 +69,81 @@ class _Content:
 
 
 class Agent:
-    def __init__(self, conductor: AsyncClient) -> None:
-        self._conductor = conductor
-        self._shown: dict[int, None] = {}  # the prompts that clients were given, oldest first
+    """Serves one request, as its participant."""
 
-    async def send(self, participant: str | None, request: a2a_pb2.SendMessageRequest) -> Json:
-        outcome = await self._deliver(participant, request)
+    def __init__(self, conductor: AsyncClient, participant: str | None, shown: dict[int, None]) -> None:
+        self._call = partial(conductor.call, participant=participant)
+        self._stream = partial(conductor.stream, participant=participant)
+        self._shown = shown  # the prompts that any client was given, oldest first
+
+    async def send(self, request: a2a_pb2.SendMessageRequest) -> Json:
+        outcome = await self._deliver(request)
         if isinstance(outcome, dict):
             return {"message": outcome}
-        async with aclosing(self._watch(participant, outcome)) as views:
+        async with aclosing(self._watch(outcome)) as views:
             async for turn in views:
                 if request.configuration.return_immediately or not tasks.is_ongoing(turn):
                     break
         return {"task": tasks.task(self._remember_prompt(turn))}
 
-    async def stream(
-        self, participant: str | None, request: a2a_pb2.SendMessageRequest
-    ) -> AsyncGenerator[Json, None]:
-        outcome = await self._deliver(participant, request)
+    async def stream(self, request: a2a_pb2.SendMessageRequest) -> AsyncGenerator[Json, None]:
+        outcome = await self._deliver(request)
         if isinstance(outcome, dict):
             yield {"message": outcome}
             return
-        async with aclosing(self._events(participant, outcome)) as events:
+        async with aclosing(self._events(outcome)) as events:
             async for event in events:
                 yield event
 
-    async def subscribe(self, participant: str | None, task_id: str) -> AsyncGenerator[Json, None]:
-        turn = await self._own_turn(participant, task_id)
+    async def subscribe(self, task_id: str) -> AsyncGenerator[Json, None]:
+        turn = await self._own_turn(task_id)
         if tasks.has_ended(turn):
             raise errors.UnsupportedOperationError("the task has ended. GetTask gives its result")
-        return self._events(participant, turn["turn"])
+        return self._events(turn["turn"])
 
-    async def get(self, participant: str | None, task_id: str) -> Json:
-        return tasks.task(self._remember_prompt(await self._own_turn(participant, task_id)))
+    async def get(self, task_id: str) -> Json:
+        return tasks.task(self._remember_prompt(await self._own_turn(task_id)))
 
-    async def cancel(self, participant: str | None, task_id: str) -> Json:
-        turn = await self._own_turn(participant, task_id)
+    async def cancel(self, task_id: str) -> Json:
+        turn = await self._own_turn(task_id)
         if tasks.has_ended(turn) and turn["state"] != "cancelled":
             raise errors.TaskNotCancelableError("the task has ended")
         for ask in turn["asks"]:
             if ask["kind"] == "plan":
-                await self._conductor.call(
-                    "Decide", prompt=ask["prompt"], approve=False, participant=participant
-                )
-        return tasks.task(
-            await self._conductor.call("StopOwnTurn", turn=turn["turn"], participant=participant)
-        )
+                await self._call("Decide", prompt=ask["prompt"], approve=False)
+        return tasks.task(await self._call("StopOwnTurn", turn=turn["turn"]))
 
-    async def watch_chat(
-        self, participant: str | None, context: str, history: int
-    ) -> AsyncGenerator[Json, None]:
+    async def watch_chat(self, context: str, history: int) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
         room = _room(context or extension.OWN_CONTEXT)
-        async with aclosing(
-            self._conductor.stream("WatchChat", participant=participant, room=room, history=history)
-        ) as updates:
+        async with aclosing(self._stream("WatchChat", room=room, history=history)) as updates:
             async for update in updates:
                 yield update | {"entries": [texts.shorten(entry) for entry in update["entries"]]}
 
-    async def _deliver(self, participant: str | None, request: a2a_pb2.SendMessageRequest) -> int | Json:
+    async def _deliver(self, request: a2a_pb2.SendMessageRequest) -> int | Json:
         """The turn that the message starts or continues; else the message with which the chat answered it."""
         message = request.message
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         content = _Content(message)
         if message.task_id:
-            return await self._continue(participant, message, content)
+            return await self._continue(message, content)
         context = message.context_id or str(uuid.uuid4())
         # A client of the chat extension decides with buttons, so a typed "yes" from it is an ordinary message.
         if content.decision and message.context_id and extension.URI not in message.extensions:
-            return await self._decide_in_context(participant, context, content)
+            return await self._decide_in_context(context, content)
         if content.data.button is None:
-            return await self._say(participant, context, content)
+            return await self._say(context, content)
         entry = None if content.data.entry is None else int(content.data.entry)
-        pressed = await self._conductor.call(
-            "Press", data=content.data.button, entry=entry, participant=participant, room=_room(context)
-        )
+        pressed = await self._call("Press", data=content.data.button, entry=entry, room=_room(context))
         return tasks.message(context, {"text": pressed["message"] or _notices(pressed)})
 
-    async def _say(self, participant: str | None, context: str, content: _Content) -> int | Json:
-        said = await self._conductor.call(
-            "Say", text=content.text, files=content.files, participant=participant, room=_room(context)
-        )
+    async def _say(self, context: str, content: _Content) -> int | Json:
+        said = await self._call("Say", text=content.text, files=content.files, room=_room(context))
         return said.get("turn") or tasks.message(context, {"text": _notices(said)})
 
-    async def _continue(
-        self, participant: str | None, message: a2a_pb2.Message, content: _Content
-    ) -> int | Json:
-        turn = await self._own_turn(participant, message.task_id)
+    async def _continue(self, message: a2a_pb2.Message, content: _Content) -> int | Json:
+        turn = await self._own_turn(message.task_id)
         context = tasks.context_id(turn)
         if message.context_id not in ("", context):
             raise errors.InvalidParamsError("the task belongs to another context")
@@ -169,40 +157,35 @@ class Agent:
             is_meant = content.data.prompt == ask["prompt"]
         else:
             is_meant = ask["prompt"] in self._shown or (ask["is_first"] and ask["turn"] == turn["turn"])
-        next_turn = await self._answer(participant, context, ask, content) if is_meant else None
+        next_turn = await self._answer(context, ask, content) if is_meant else None
         return next_turn or int(turn["turn"])
 
-    async def _answer(
-        self, participant: str | None, context: str, ask: Json, content: _Content
-    ) -> int | Json | None:
+    async def _answer(self, context: str, ask: Json, content: _Content) -> int | Json | None:
         """Gives the turn that an answered plan leads to. The caller has checked that `ask` is the participant's."""
-        who = {"prompt": ask["prompt"], "participant": participant}
         if ask["kind"] == "question":
             if not content.text.strip():
                 raise errors.InvalidParamsError("the answer is empty")
-            await self._conductor.call("Answer", text=content.text, **who)
+            await self._call("Answer", text=content.text, prompt=ask["prompt"])
         elif content.decision:
             approve = content.decision != "reject"
-            await self._conductor.call("Decide", approve=approve, always=content.decision == "always", **who)
+            await self._call(
+                "Decide", approve=approve, always=content.decision == "always", prompt=ask["prompt"]
+            )
             if approve and ask["kind"] == "plan":
-                return int((await self._own_turn(participant, str(ask["turn"])))["latest_turn"])
+                return int((await self._own_turn(str(ask["turn"])))["latest_turn"])
         elif ask["kind"] == "plan":
-            return await self._say(participant, context, content)
+            return await self._say(context, content)
         else:
             raise errors.InvalidParamsError("answer with approve, reject or always")
         return None
 
-    async def _decide_in_context(
-        self, participant: str | None, context: str, content: _Content
-    ) -> int | Json:
+    async def _decide_in_context(self, context: str, content: _Content) -> int | Json:
         """For clients that keep the context and drop the task. With no prompt open, it is an ordinary message."""
-        asks = (await self._conductor.call("OwnAsks", participant=participant, room=_room(context)))["asks"]
+        asks = (await self._call("OwnAsks", room=_room(context)))["asks"]
         if not asks or asks[0]["kind"] == "question":
-            return await self._say(participant, context, content)
+            return await self._say(context, content)
         ask = asks[0]
-        next_turn = (
-            await self._answer(participant, context, ask, content) if ask["prompt"] in self._shown else None
-        )
+        next_turn = await self._answer(context, ask, content) if ask["prompt"] in self._shown else None
         return next_turn or int(ask["turn"])
 
     def _remember_prompt(self, turn: Json) -> Json:
@@ -212,9 +195,9 @@ class Agent:
             del self._shown[next(iter(self._shown))]
         return turn
 
-    async def _events(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:
+    async def _events(self, turn_id: int) -> AsyncGenerator[Json, None]:
         """The task, then its changes, up to the status that ends it or asks for input."""
-        async with aclosing(self._watch(participant, turn_id)) as views:
+        async with aclosing(self._watch(turn_id)) as views:
             turn = await anext(views)
             yield {"task": tasks.task(self._remember_prompt(turn))}
             if not tasks.is_ongoing(turn):
@@ -224,14 +207,12 @@ class Agent:
                 for event in tasks.changes(before, self._remember_prompt(turn)):
                     yield event
 
-    def _watch(self, participant: str | None, turn_id: int) -> AsyncGenerator[Json, None]:
-        return latest(self._conductor.stream("WatchTurn", turn=turn_id, participant=participant))
+    def _watch(self, turn_id: int) -> AsyncGenerator[Json, None]:
+        return latest(self._stream("WatchTurn", turn=turn_id))
 
-    async def _own_turn(self, participant: str | None, task_id: str) -> Json:
+    async def _own_turn(self, task_id: str) -> Json:
         is_id = task_id.isascii() and task_id.isdigit() and len(task_id) < 19
-        views = self._conductor.stream(
-            "WatchTurn", turn=int(task_id) if is_id else 0, participant=participant
-        )
+        views = self._stream("WatchTurn", turn=int(task_id) if is_id else 0)
         try:
             async with aclosing(views):
                 return await anext(views)

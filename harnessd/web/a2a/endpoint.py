@@ -12,13 +12,12 @@ from google.protobuf.message import Message
 
 from harnessd.ctl.async_client import AsyncClient
 from harnessd.ctl.client import Refused
-from harnessd.errors import HarnessError
 from harnessd.frontend import extension
 from harnessd.frontend.frames import HISTORY, Json
-from harnessd.service import log
 from harnessd.text import one_line
 from harnessd.web.a2a import legacy
 from harnessd.web.a2a.agent import Agent
+from harnessd.web.api import failure
 from harnessd.web.requests import read_body, send_events, send_json
 
 M = TypeVar("M", bound=Message)
@@ -39,7 +38,8 @@ class _Call(msgspec.Struct):
 
 class Endpoint:
     def __init__(self, conductor: AsyncClient) -> None:
-        self._agent = Agent(conductor)
+        self._conductor = conductor
+        self._shown_prompts: dict[int, None] = {}
 
     async def on_post(self, request: Request, response: Response) -> None:
         body, call_id = await read_body(request), None
@@ -71,21 +71,21 @@ class Endpoint:
             await send_events(response, outcome, lambda error: _failure(call.id, error), success)
 
     async def _run(self, method: str, params: Json, header: str | None) -> Json | AsyncGenerator[Json, None]:
-        agent, participant = self._agent, _participant(params, header)
+        agent = Agent(self._conductor, _participant(params, header), self._shown_prompts)
         match method:
             case "SendMessage":
-                return await agent.send(participant, _parse(params, a2a_pb2.SendMessageRequest()))
+                return await agent.send(_parse(params, a2a_pb2.SendMessageRequest()))
             case "SendStreamingMessage":
-                return agent.stream(participant, _parse(params, a2a_pb2.SendMessageRequest()))
+                return agent.stream(_parse(params, a2a_pb2.SendMessageRequest()))
             case "GetTask":
-                return await agent.get(participant, _parse(params, a2a_pb2.GetTaskRequest()).id)
+                return await agent.get(_parse(params, a2a_pb2.GetTaskRequest()).id)
             case "CancelTask":
-                return await agent.cancel(participant, _parse(params, a2a_pb2.CancelTaskRequest()).id)
+                return await agent.cancel(_parse(params, a2a_pb2.CancelTaskRequest()).id)
             case "SubscribeToTask":
-                return await agent.subscribe(participant, _parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
+                return await agent.subscribe(_parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
             case extension.WATCH_METHOD:
                 wanted = _parse(params, a2a_pb2.ListTasksRequest())  # which has just the fields needed
-                return agent.watch_chat(participant, wanted.context_id, wanted.history_length or HISTORY)
+                return agent.watch_chat(wanted.context_id, wanted.history_length or HISTORY)
         for word, error in _UNSUPPORTED.items():
             if word in method:
                 raise error
@@ -121,14 +121,8 @@ def _participant(params: Json, header: str | None) -> str | None:
 
 
 def _failure(call_id: str | int | None, error: Exception) -> Json:
-    if isinstance(error, errors.A2AError):
-        known = error
-    elif isinstance(error, Refused) and not error.name.endswith(".InternalError"):
-        known = errors.InvalidParamsError(str(error))
-    elif isinstance(error, HarnessError):
-        known = errors.InternalError(str(error))
-    else:
-        log.exception("an A2A call failed")
-        known = errors.InternalError("internal error; the daemon's log has the cause")
+    if isinstance(error, Refused) and not error.name.endswith(".InternalError"):
+        error = errors.InvalidParamsError(str(error))
+    known = error if isinstance(error, errors.A2AError) else errors.InternalError(failure(error)["error"])
     code = errors.JSON_RPC_ERROR_CODE_MAP[type(known)]
     return {"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": known.message}}

@@ -1,4 +1,4 @@
-"""`harnessctl tui` and `harnessctl web`."""
+"""The commands that start or lead to another program: `scenario`, `tui` and `web`."""
 
 import argparse
 import os
@@ -13,8 +13,31 @@ from harnessd.text import one_line
 
 
 def register(commands: Commands) -> None:
+    commands.add("scenario", "run scripted conversations with assertions", _scenario, _scenario_arguments)
     commands.add("tui", "chat in the terminal", _tui, _tui_arguments)
     commands.add("web", "print the link to the web page, with its token", _web, _participant)
+
+
+def _scenario_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "scenarios",
+        nargs="*",
+        metavar="NAME_OR_FILE",
+        help="a FILE runs against the running fake and its bot; a shipped NAME on a temporary harness "
+        "(default: every NAME)",
+    )
+    parser.add_argument("--list", action="store_true", help="list the shipped scenarios")
+    parser.add_argument(
+        "--bot", type=int, metavar="ID", help="a FILE's bot (default: the one that called last)"
+    )
+    parser.add_argument("--throttle", action="store_true", help="apply Telegram's flood limits meanwhile")
+
+
+def _scenario(args: argparse.Namespace) -> int:
+    # Loaded late: it needs the config machinery, which no other command may wait for.
+    from harnessd.harnessctl import scenario_run
+
+    return scenario_run.run(args)
 
 
 def _participant(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +46,7 @@ def _participant(parser: argparse.ArgumentParser) -> None:
 
 def _tui_arguments(parser: argparse.ArgumentParser) -> None:
     _participant(parser)
-    help_text = (
-        "a remote harness's web address; its token comes from HARNESSD_WEB_TOKEN, or from ?token= in URL"
-    )
+    help_text = "a remote harness's web address; its token is HARNESSD_WEB_TOKEN, or ?token= in URL"
     parser.add_argument("--url", metavar="URL", help=help_text)
 
 
@@ -55,8 +76,6 @@ def _web(args: argparse.Namespace) -> None:
         link = dict(web_link(load_config(args.config)))
     query = {"token": link["token"]} if link["token"] else {}
     address = f"{link['url']}/?{urlencode(query | named)}"
-    show(
-        args, [{"link": address, "url": link["url"], "token": link["token"] or None}], lambda row: row["link"]
-    )
+    show(args, [{"link": address, "url": link["url"], "token": link["token"] or None}], lambda _: address)
     if link["problem"]:
         print(f"harnessctl: the page will ask for the token. {one_line(link['problem'])}", file=sys.stderr)
