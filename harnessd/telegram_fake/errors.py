@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from harnessd.errors import HarnessError
 
+_CANNOT = "can't parse"  # lowered only at the start of a description
+
 
 class ApiError(Exception):
     """A refused Bot API call."""
@@ -54,4 +56,6 @@ def parsing(what: str) -> Iterator[None]:
     try:
         yield
     except BadRequest as error:
-        raise BadRequest(f"Can't parse {what}: {error.reason}") from None
+        raise BadRequest(
+            f"Can't parse {what}: {error.reason.replace(_CANNOT, _CANNOT.capitalize(), 1)}"
+        ) from None

@@ -8,7 +8,6 @@ from asyncvarlink import varlinkmethod
 
 from harnessd.telegram_fake.control.looking import Looking
 from harnessd.telegram_fake.errors import ApiError, Impossible
-from harnessd.telegram_fake.markup import MarkupError
 from harnessd.telegram_fake.user.actions import Action
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
 
@@ -35,7 +34,7 @@ def serve(action: Action) -> Callable[..., Any]:
                 reply = seat.sent(action.function(seat, **given))
             else:
                 reply = action.function(self.world, *filter(None, [named]), **given)
-        except (ApiError, MarkupError) as error:
+        except ApiError as error:
             raise Impossible(f"Telegram refuses: {error.description.partition(': ')[2]}") from None
         await self.world.storage.committed()
         return reply

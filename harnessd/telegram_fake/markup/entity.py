@@ -6,36 +6,21 @@ from typing import Any
 
 import msgspec
 
+from harnessd.telegram_fake.errors import BadRequest
+
 STYLES = frozenset({"bold", "italic", "underline", "strikethrough", "spoiler"})
 QUOTES = frozenset({"blockquote", "expandable_blockquote"})
 # No style shows inside these.
 VERBATIM = frozenset({"code", "pre", "date_time"})
 
 # Of two entities over the same text, the lower rank is the outer one. Detected entities rank 5.
-_RANKS = {
-    "blockquote": 0,
-    "expandable_blockquote": 0,
-    "pre": 1,
-    "code": 2,
-    "date_time": 3,
-    "text_link": 4,
-    "text_mention": 4,
-    "bold": 6,
-    "italic": 7,
-    "underline": 8,
-    "strikethrough": 9,
-    "spoiler": 10,
-    "custom_emoji": 11,
-}
+_RANKS = dict.fromkeys(QUOTES, 0) | {"pre": 1, "code": 2, "date_time": 3, "text_link": 4, "text_mention": 4}
+_RANKS |= {"bold": 6, "italic": 7, "underline": 8, "strikethrough": 9, "spoiler": 10, "custom_emoji": 11}
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
-class MarkupError(Exception):
-    """Text that Telegram refuses with status 400."""
-
-    def __init__(self, reason: str) -> None:
-        self.description = f"Bad Request: {reason}"
-        super().__init__(self.description)
+class MarkupError(BadRequest):
+    """Text that Telegram refuses."""
 
 
 class Entity(msgspec.Struct, omit_defaults=True, gc=False):

@@ -62,6 +62,10 @@ class Call:
             raise BadRequest("user not found")
         return user
 
+    def chat_and_user(self, access: Access = "write") -> tuple[Chat, User]:
+        self.params.user_id()  # a malformed id is refused before the chat is looked up
+        return self.chat(access), self.user()
+
     def standing(self, chat: Chat, user: User | None = None) -> Member:
         """The bot's own, unless a user is given."""
         return standing(chat, (user or self.bot.user).id, self.world.now())

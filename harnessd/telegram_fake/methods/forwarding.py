@@ -1,6 +1,7 @@
 """Forwarding and copying messages."""
 
 from collections import defaultdict
+from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
@@ -40,16 +41,6 @@ def copy_message(call: Call) -> JsonObject:
     return {"message_id": send(call, target, original.kind, content).message.message_id}
 
 
-@method("forwardMessages")
-def forward_messages(call: Call) -> list[JsonObject]:
-    return _send_several(call, as_copies=False)
-
-
-@method("copyMessages")
-def copy_messages(call: Call) -> list[JsonObject]:
-    return _send_several(call, as_copies=True)
-
-
 def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
     """Messages that are missing or cannot travel are skipped. Albums stay albums."""
     call.params.required("from_chat_id")
@@ -76,6 +67,10 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
         post.invoice = original.invoice
         sent.append({"message_id": post.message.message_id})
     return sent
+
+
+method("forwardMessages")(partial(_send_several, as_copies=False))
+method("copyMessages")(partial(_send_several, as_copies=True))
 
 
 def _source_chat(call: Call) -> Chat:

@@ -107,8 +107,7 @@ def _own_link(call: Call, chat: Chat) -> tuple[str, InviteLink]:
 
 
 def _take_request(call: Call) -> tuple[Chat, User, str]:
-    call.params.user_id()
-    chat, user = call.chat(), call.user()
+    chat, user = call.chat_and_user()
     if chat.type == "private":
         raise BadRequest("the chat can't have join requests")
     call.need(chat, "can_invite_users", "not enough rights to manage chat join requests")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest, NotEmulated, parsing
-from harnessd.telegram_fake.markup import Formatted, InvalidLink, MarkupError, check_link, clean_string
+from harnessd.telegram_fake.markup import Formatted, InvalidLink, check_link, clean_string
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
@@ -81,11 +81,7 @@ def find_source(call: Call, reference: str, field: str = "") -> Upload | str | N
 def read_input_media(call: Call, value: object, *, for_album: bool = False) -> InputMedia:
     with parsing("InputMedia"):
         fields = Fields(value)
-        try:
-            caption = read_caption(fields)
-        except MarkupError as error:
-            reason = error.description.removeprefix("Bad Request: ")
-            raise BadRequest(reason[0].upper() + reason[1:]) from None
+        caption = read_caption(fields)
         kind = fields.required("type")
         source = find_source(call, fields.text("media"))
         if source is None:

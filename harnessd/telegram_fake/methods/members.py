@@ -28,8 +28,7 @@ _FOLLOWS = {
 
 @method("getChatMember")
 def get_chat_member(call: Call) -> JsonObject:
-    call.params.user_id()
-    chat, user = call.chat("read"), call.user()
+    chat, user = call.chat_and_user("read")
     if chat.type != "private":
         return member_json(chat, user, call.standing(chat, user), call.bot.key)
     if user.id not in (chat.id, call.bot.key):
@@ -60,7 +59,7 @@ def get_chat_member_count(call: Call) -> int:
 
 @method("banChatMember", "kickChatMember")
 def ban_chat_member(call: Call) -> bool:
-    chat, user = _subject(call)
+    chat, user = call.chat_and_user()
     if chat.type == "private":
         raise BadRequest("can't ban members in private chats")
     _check_may_restrict(call, chat, user)
@@ -72,7 +71,7 @@ def ban_chat_member(call: Call) -> bool:
 
 @method("unbanChatMember")
 def unban_chat_member(call: Call) -> bool:
-    chat, user = _subject(call)
+    chat, user = call.chat_and_user()
     if chat.type in ("private", "group"):
         raise BadRequest(_LARGE_CHATS_ONLY)
     if call.params.flag("only_if_banned") and call.standing(chat, user).status != "kicked":
@@ -84,7 +83,7 @@ def unban_chat_member(call: Call) -> bool:
 @method("restrictChatMember")
 def restrict_chat_member(call: Call) -> bool:
     permissions = read_permissions(call.params)
-    chat, user = _subject(call)
+    chat, user = call.chat_and_user()
     if chat.type != "supergroup":
         raise BadRequest("method is available only for supergroups")
     _check_may_restrict(call, chat, user)
@@ -97,7 +96,7 @@ def restrict_chat_member(call: Call) -> bool:
 
 @method("promoteChatMember")
 def promote_chat_member(call: Call) -> bool:
-    chat, user = _subject(call)
+    chat, user = call.chat_and_user()
     if chat.type in ("private", "group"):
         raise BadRequest(_LARGE_CHATS_ONLY)
     old = call.standing(chat, user)
@@ -157,13 +156,8 @@ def read_permissions(params: Params) -> frozenset[str]:
     return frozenset(granted)
 
 
-def _subject(call: Call) -> tuple[Chat, User]:
-    call.params.user_id()
-    return call.chat(), call.user()
-
-
 def _group_subject(call: Call) -> tuple[Chat, User]:
-    chat, user = _subject(call)
+    chat, user = call.chat_and_user()
     if chat.type in ("private", "channel"):
         raise BadRequest(_GROUPS_ONLY)
     return chat, user

@@ -1,5 +1,7 @@
 """Sending text and simple content; chat actions and drafts; reactions and callback answers."""
 
+import re
+
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import clean_string, finish
 from harnessd.telegram_fake.methods import contents
@@ -17,26 +19,13 @@ DRAFT_SECONDS = 30
 MAX_ANSWER_CHARACTERS = 200
 SHOWN_ANSWERS = 20
 _GAME_OR_START_LINKS = ("t.me/", "https://t.me/", "http://t.me/", "https://telegram.me/", "tg://")
-_ACTIONS = {
-    "cancel": "",
+_ACTION = re.compile(
+    "typing|choose_sticker|find_location|upload_(photo|document)|(record|upload)_(video|voice|video_note)|cancel"
+)
+_FORMER_ACTIONS = {
     "record_audio": "record_voice",
     "upload_audio": "upload_voice",
     "pick_up_location": "find_location",
-} | {
-    action: action
-    for action in (
-        "typing",
-        "upload_photo",
-        "record_video",
-        "upload_video",
-        "record_voice",
-        "upload_voice",
-        "upload_document",
-        "choose_sticker",
-        "find_location",
-        "record_video_note",
-        "upload_video_note",
-    )
 }
 
 
@@ -73,13 +62,13 @@ def send_dice(call: Call) -> ApiMessage:
 
 @method("sendChatAction")
 def send_chat_action(call: Call) -> bool:
-    action = _ACTIONS.get(call.params.text("action").lower())
-    if action is None:
+    action = call.params.text("action").lower()
+    if not _ACTION.fullmatch(action := _FORMER_ACTIONS.get(action, action)):
         raise BadRequest("wrong parameter action in request")
     refuse_unemulated(call.params)
     chat = call.chat()
     call.check_reachable(chat)
-    chat.action, chat.action_until = action, call.world.now() + ACTION_SECONDS
+    chat.action, chat.action_until = action.replace("cancel", ""), call.world.now() + ACTION_SECONDS
     call.world.storage.save(chat)
     return True
 

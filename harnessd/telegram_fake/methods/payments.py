@@ -70,11 +70,8 @@ def answer_pre_checkout_query(call: Call) -> bool:
 def refund_star_payment(call: Call) -> bool:
     user = call.user()
     charge = call.world.storage.get(Charge, call.params.required("telegram_payment_charge_id"))
-    if not charge or (charge.bot, charge.user, charge.payment["currency"]) != (
-        call.bot.key,
-        user.id,
-        checkout.STARS,
-    ):
+    wanted = (call.bot.key, user.id, checkout.STARS)
+    if not charge or (charge.bot, charge.user, charge.payment["currency"]) != wanted:
         raise BadRequest("CHARGE_NOT_FOUND")
     if charge.refunded:
         raise BadRequest("CHARGE_ALREADY_REFUNDED")

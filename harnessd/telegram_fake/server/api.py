@@ -9,7 +9,6 @@ import msgspec
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.telegram_fake.errors import ApiError, BadRequest, NotEmulated
-from harnessd.telegram_fake.markup import MarkupError
 from harnessd.telegram_fake.methods import METHODS, Call, Method
 from harnessd.telegram_fake.server import faults
 from harnessd.telegram_fake.server.timeline import Timeline, message_id_in
@@ -182,8 +181,6 @@ def _invoke(pending: PendingCall) -> Any:
 def _as_api_error(error: Exception, pending: PendingCall) -> ApiError:
     if isinstance(error, ApiError):
         return error
-    if isinstance(error, MarkupError):
-        return ApiError(400, error.description)
     if isinstance(error, StoreUnavailable):
         log.error(str(error))
         return _UNAVAILABLE

@@ -15,35 +15,14 @@ from harnessd.telegram_fake.state.storage import Storage
 DAY_SECONDS = 86_400
 MAX_PENDING = 100_000
 OPT_IN_TYPES = frozenset({"chat_member", "message_reaction", "message_reaction_count"})
-UPDATE_TYPES = (
-    "message",
-    "edited_message",
-    "channel_post",
-    "edited_channel_post",
-    "inline_query",
-    "chosen_inline_result",
-    "callback_query",
-    "shipping_query",
-    "pre_checkout_query",
-    "poll",
-    "poll_answer",
-    "my_chat_member",
-    "chat_member",
-    "chat_join_request",
-    "chat_boost",
-    "removed_chat_boost",
-    "message_reaction",
-    "message_reaction_count",
-    "business_connection",
-    "business_message",
-    "edited_business_message",
-    "deleted_business_messages",
-    "purchased_paid_media",
-    "managed_bot",
-    "guest_message",
-    "subscription",
-    "stopped_message_generation",
-)
+_TYPE_NAMES = """
+message edited_message channel_post edited_channel_post inline_query chosen_inline_result callback_query
+shipping_query pre_checkout_query poll poll_answer my_chat_member chat_member chat_join_request chat_boost
+removed_chat_boost message_reaction message_reaction_count business_connection business_message
+edited_business_message deleted_business_messages purchased_paid_media managed_bot guest_message
+subscription stopped_message_generation
+"""
+UPDATE_TYPES = _TYPE_NAMES.split()
 _LIFETIME_SECONDS = {
     "callback_query": 150,
     "inline_query": 30,
