@@ -41,12 +41,10 @@ class PaneTurn:
 
     async def run(self) -> str:
         await self._rounds.store()
-        parts = [] if self._transcript.has_message else [await self._opening()]
         if (answer := self._transcript.answer()) is not None:
-            if not (note := await self._closing_note(answer)):
-                return answer
-            parts = [note]
-        elif self._transcript.has_message or self._transcript.lost_calls():
+            return answer
+        parts = [] if self._transcript.has_message else [await self._opening()]
+        if self._transcript.has_message or self._transcript.lost_calls():
             parts.append(await self._resumption())
         self._turn.before_request()
         note = "\n".join(self._notes())
@@ -78,11 +76,6 @@ class PaneTurn:
             await turn.remember(Message("user", turn.opening))
         return turn.opening
 
-    async def _closing_note(self, answer: str) -> str:
-        if note := await self._turn.closing_note(answer):
-            await self._turn.remember(Message("user", note))
-        return note
-
     def _notes(self) -> Iterator[str]:
         turn = self._turn
         if note := mode_note(turn):
@@ -112,12 +105,7 @@ class PaneTurn:
             case "PostToolBatch":
                 return await self._after_batch(hook)
             case "Stop":
-                answer = await self._final_text(hook.last_assistant_message)
-                if not (note := await self._closing_note(answer)):
-                    return answer
-                self._turn.before_request()
-                self._rounds.request_begins()
-                hook.write(json.dumps({"decision": "block", "reason": note}))
+                return await self._final_text(hook.last_assistant_message)
             case "StopFailure":
                 await self._rounds.catch_up(lambda: self._transcript.ends_in_error)
                 self._turn.show()
