@@ -55,7 +55,7 @@ async def find_work(config: Config, db: Database | None, *, demo: bool) -> Async
             with db.read() as connection:
                 if _rank(connection, issue) is None:
                     continue
-        yield Work(issue.name, issue.title, issue.task_class, issue.prompt, issue=issue)
+        yield Work(issue.name, issue.event.title or "", issue.task_class, issue.prompt, issue=issue)
 
 
 async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | None] | None:
@@ -93,7 +93,7 @@ def _in_order(connection: Connection, issues: Sequence[intake.Issue]) -> list[Tu
 
 def _rank(connection: Connection, issue: intake.Issue) -> int | None:
     """None if it is handled or in hand. One that failed before the model said anything is not handled."""
-    conversation = conversations.by_key(connection, issue.key)
+    conversation = conversations.by_key(connection, issue.event.subject)
     last = turns.last_in_conversation(connection, conversation.id) if conversation else None
     if last and last.state in turns.UNFINISHED:
         return None
@@ -112,7 +112,7 @@ def _claim(config: Config, engine: Engine, connection: Connection, work: Work) -
         if _rank(connection, work.issue) is None:
             return None
         intake.mark_handled(connection, work.issue)
-    key = work.issue.key if work.issue else f"demo:{conversations.new_session_id()}"
+    key = work.issue.event.subject if work.issue else f"demo:{conversations.new_session_id()}"
     turn = engine.queue.add(
         connection,
         conversations.ensure(connection, key, config.turn.mode),

@@ -127,7 +127,7 @@ class Checkouts:
         remote, event = await job.api.remote(job.repo), job.work.event
         if not remote.default_branch:
             raise GitError("the repository's default branch was not found")
-        access = Access(remote.url, job.login, job.api.token)
+        access = Access(remote.clone_url, job.login, job.api.token)
         branch = f"{BRANCH_PREFIX}{job.work.thread.rpartition('#')[2]}-{turn_key(job.turn)[:6]}"
         base, target, compared, untrusted = remote.default_branch, "", "", False
         if event.is_pull and (pull := await job.api.pull(job.repo, event.number or 0)).base:
@@ -164,7 +164,7 @@ class Checkouts:
             raise HarnessError(
                 f"{branch} is the default branch, or not the agent's own, so nothing was pushed"
             )
-        access = Access(remote.url, job.login, job.api.token)
+        access = Access(remote.clone_url, job.login, job.api.token)
         try:
             await git.push(access, branch)
         except GitError as error:

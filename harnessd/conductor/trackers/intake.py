@@ -29,21 +29,8 @@ class Issue:
     journals: list[redmine.Journal] | None = None  # None until `with_notes` has fetched them
 
     @property
-    def number(self) -> int:
-        return self.event.number or 0
-
-    @property
-    def key(self) -> str:
-        """The conversation that its webhooks continue, too."""
-        return self.event.subject
-
-    @property
     def name(self) -> str:
-        return f"redmine-{self.number}"
-
-    @property
-    def title(self) -> str:
-        return self.event.title or ""
+        return f"redmine-{self.event.number}"
 
     @property
     def prompt(self) -> str:
@@ -69,13 +56,13 @@ async def list_issues(config: Config) -> list[Issue]:
 async def with_notes(config: Config, issue: Issue) -> Issue:
     """The issue as it stands now, with its journals. Ask `is_new` again about the result."""
     async with _redmine(config) as api:
-        found = await api.issue(issue.number)
+        found = await api.issue(issue.event.number or 0)
     return _issue(config, found, found.journals) if found else replace(issue, journals=[])
 
 
 def is_new(connection: Connection, issue: Issue) -> bool:
     """Whether it has changed since it was handled. With its journals, the agent's own notes do not count."""
-    mark = trackers.mark(connection, issue.key)
+    mark = trackers.mark(connection, issue.event.subject)
     if mark is None:
         return True
     later = [journal for journal in issue.journals or () if (journal.id or 0) > mark.journal]
@@ -87,7 +74,9 @@ def is_new(connection: Connection, issue: Issue) -> bool:
 def mark_handled(connection: Connection, issue: Issue) -> None:
     """Call in the transaction that asked `is_new` and queues the turn."""
     newest = max((journal.id or 0 for journal in issue.journals or ()), default=0)
-    trackers.advance_mark(connection, trackers.Mark(issue.key, issue.event.updated_at or 0, newest, newest))
+    trackers.advance_mark(
+        connection, trackers.Mark(issue.event.subject, issue.event.updated_at or 0, newest, newest)
+    )
 
 
 def _issue(config: Config, found: redmine.Issue, journals: list[redmine.Journal] | None = None) -> Issue:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection
+from contextlib import nullcontext
 from itertools import count
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ import msgspec
 
 from harnessd.config.sources import REPO_NAME
 from harnessd.sources.api.base import Reply, ServiceApi, iso
-from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.api.timeline import Step, events_from
 from harnessd.sources.delivery import seconds
@@ -21,20 +22,11 @@ T = TypeVar("T")
 _GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issues
 
 
-class _User(msgspec.Struct):
-    login: str
-
-
-class _Repository(msgspec.Struct):
+class Repo(msgspec.Struct):
     full_name: str = ""
     default_branch: str = ""
     clone_url: str = ""
     archived: bool = False
-
-
-class Remote(msgspec.Struct, frozen=True):
-    url: str
-    default_branch: str
 
 
 class ForgeApi(ServiceApi):
@@ -48,7 +40,7 @@ class ForgeApi(ServiceApi):
         self._repos = repos
 
     async def account(self) -> Account:
-        return Account((await self.http.get("/user", _User)).login)
+        return Account(await self.http.get("/user", str, under="login"))
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         query, errors = {"state": "all", "since": iso(since)}, DeferredErrors()
@@ -88,9 +80,9 @@ class ForgeApi(ServiceApi):
             event, deed=f"review:{review.id}", text=text or event.text, verdict=verdict
         )
 
-    async def remote(self, repo: str) -> Remote:
-        found = await self.http.get(_path(repo), _Repository)
-        return Remote(self._clone_url(repo, found.clone_url), found.default_branch)
+    async def remote(self, repo: str) -> Repo:
+        found = await self.http.get(_path(repo), Repo)
+        return msgspec.structs.replace(found, clone_url=self._clone_url(repo, found.clone_url))
 
     async def pull(self, repo: str, number: int) -> Issue:
         return await self.http.get(f"{_path(repo)}/pulls/{number}", Issue)
@@ -118,28 +110,22 @@ class ForgeApi(ServiceApi):
         return next((review for review in reviews if review.id == event.serial), None)
 
     async def _own_repos(self) -> list[str]:
-        found = await self._unless_gone("/user/repos", _Repository)
+        found = await self._unless_gone("/user/repos", Repo)
         return [repo.full_name.lower() for repo in found if not repo.archived]
 
     async def _changes_of(self, repo: str, issue: Issue, since: float) -> list[Event]:
-        try:
+        timeline = []
+        with unless_refused(404, 410):
             if issue.pull_request:
                 issue = await self.pull(repo, issue.number or 0)
             timeline = await self._timeline(f"{_path(repo)}/issues/{issue.number}/timeline", issue, since)
-        except ServiceError as error:
-            if error.status not in (404, 410):
-                raise
-            timeline = []
         return events_from(self.source, repo, issue, timeline, since)
 
     async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
         """A repository that the operator did not name may go without that being a fault."""
-        try:
+        with nullcontext() if self._repos else unless_refused(*_GONE):
             return await self._pages(path, kind, query)
-        except ServiceError as error:
-            if error.permanent and error.status in _GONE and not self._repos:
-                return []
-            raise
+        return []
 
     async def _pages(
         self, path: str, kind: type[T], query: dict[str, str] | None = None, *, linked: bool = True

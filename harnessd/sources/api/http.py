@@ -1,10 +1,11 @@
 """JSON over HTTP, with errors that say whether trying again may help."""
 
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import httpx2
 import msgspec
@@ -51,8 +52,12 @@ class Http:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def get(self, path: str, kind: type[T], query: Any = None) -> T:
-        return self.decode(await self.send("GET", path, query), kind)
+    async def get(self, path: str, kind: type[T], query: Any = None, *, under: str = "") -> T:
+        """`under` is the key of the answer that holds the value, if the service wraps it."""
+        found: Any = self.decode(
+            await self.send("GET", path, query), _wrapper(under, cast(Any, kind)) if under else kind
+        )
+        return cast(T, getattr(found, under) if under else found)
 
     async def send(self, method: str, path: str, query: Any = None, body: object = None) -> httpx2.Response:
         # GitHub bans a client that goes on asking.
@@ -120,6 +125,21 @@ class Http:
         return ServiceError(
             message, mend, status=status, permanent=permanent, retry_after=wait, in_doubt=doubt
         )
+
+
+@contextmanager
+def unless_refused(*statuses: int) -> Iterator[None]:
+    """Leave the block if the service refuses for good: with one of these statuses, or else with any."""
+    try:
+        yield
+    except ServiceError as error:
+        if not error.permanent or (statuses and error.status not in statuses):
+            raise
+
+
+@cache
+def _wrapper(key: str, kind: type) -> type[Any]:
+    return msgspec.defstruct("Answer", [(key, kind)])
 
 
 def _bounded(wait: float) -> float:

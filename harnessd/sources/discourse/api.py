@@ -8,7 +8,7 @@ import msgspec
 from harnessd.config.sources import Discourse
 from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi
-from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.delivery import seconds
 from harnessd.sources.discourse.webhooks import Post, event_from
 from harnessd.store.event import Account, Event
@@ -22,10 +22,6 @@ class _User(msgspec.Struct):
     whisperer: bool | None = None
 
 
-class _Session(msgspec.Struct):
-    current_user: _User
-
-
 class _Latest(msgspec.Struct):
     latest_posts: list[Post] = []
     private_posts: list[Post] = []
@@ -34,10 +30,6 @@ class _Latest(msgspec.Struct):
 class _Stream(msgspec.Struct):
     posts: list[Post] = []
     stream: list[int] = []
-
-
-class _Topic(msgspec.Struct):
-    post_stream: _Stream
 
 
 class DiscourseApi(ServiceApi):
@@ -58,11 +50,8 @@ class DiscourseApi(ServiceApi):
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         posts = await self._posts_since("/posts.json", since)
-        try:
+        with unless_refused():  # a key's scopes may leave messages out
             posts += await self._posts_since("/private-posts.json", since)
-        except ServiceError as error:
-            if not error.permanent:  # a key's scopes may leave messages out
-                raise
         events = (event_from("post_created", post) for post in sorted(posts, key=lambda post: post.id))
         yield [event for event in events if event.verb == "commented"]
 
@@ -82,7 +71,7 @@ class DiscourseApi(ServiceApi):
     async def has_posted(self, reply: Reply) -> bool:
         """Reads the topic from its end, back to the post that is answered."""
         path = f"/t/{reply.to.number}"
-        first = (await self.http.get(f"{path}.json", _Topic)).post_stream
+        first = await self.http.get(f"{path}.json", _Stream, under="post_stream")
         loaded = {post.id for post in first.posts}
         rest = [post_id for post_id in first.stream if post_id not in loaded]
         posts = first.posts
@@ -93,24 +82,21 @@ class DiscourseApi(ServiceApi):
                 return False
             rest, last = rest[:-_POSTS_PER_PAGE], rest[-_POSTS_PER_PAGE:]
             query = {"post_ids[]": last, "include_raw": "true"}
-            posts = (await self.http.get(f"{path}/posts.json", _Topic, query)).post_stream.posts
+            posts = (await self.http.get(f"{path}/posts.json", _Stream, query, under="post_stream")).posts
         return True
 
     async def _user(self) -> _User:
         """Also settles whom the other calls act as."""
         for name in self._names[:-1]:
-            try:
+            with unless_refused():
                 return await self._act_as(name)
-            except ServiceError as error:
-                if not error.permanent:
-                    raise
         return await self._act_as(self._names[-1])
 
     async def _act_as(self, name: str) -> _User:
         if name:
             self.http.headers["Api-Username"] = name
         try:
-            user = (await self.http.get("/session/current.json", _Session)).current_user
+            user = await self.http.get("/session/current.json", _User, under="current_user")
         except ServiceError as error:
             # A wrong key is a 403. This call is not part of the documented API, so a proxy may hide it.
             if error.status != 404 or not name:

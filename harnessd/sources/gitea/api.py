@@ -29,10 +29,6 @@ class _Item(msgspec.Struct):
     review_id: int = 0
 
 
-class _Push(msgspec.Struct):
-    commit_ids: list[str] | None = None
-
-
 class GiteaApi(ForgeApi):
     source = GITEA
     page_size = ("limit", 50)
@@ -96,6 +92,6 @@ def _step(item: _Item) -> Step | None:
 
 def _newest_commit(body: str) -> str:
     try:
-        return (msgspec.json.decode(body, type=_Push).commit_ids or [""])[-1]
-    except ValueError:
+        return str(msgspec.json.decode(body)["commit_ids"][-1])
+    except (ValueError, LookupError, TypeError):
         return ""

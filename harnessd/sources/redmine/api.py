@@ -1,7 +1,6 @@
 """Redmine's REST API."""
 
 from collections.abc import AsyncIterator, Collection
-from dataclasses import dataclass
 from typing import Self
 from urllib.parse import parse_qsl
 
@@ -11,7 +10,7 @@ from harnessd.config import SecretRef
 from harnessd.config.sources import Intake, Source
 from harnessd.service.http import header_safe
 from harnessd.sources.api.base import Reply, ServiceApi, iso
-from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.delivery import seconds
 from harnessd.sources.redmine.webhooks import Issue, Journal, Named, event_from
@@ -37,33 +36,9 @@ class _Role(msgspec.Struct):
     permissions: list[str] = []
 
 
-class _OneUser(msgspec.Struct):
-    user: _User
-
-
-class _OneRole(msgspec.Struct):
-    role: _Role
-
-
-class _OneIssue(msgspec.Struct):
-    issue: Issue
-
-
-class _Statuses(msgspec.Struct):
-    issue_statuses: list[Named]
-
-
 class _Page(msgspec.Struct):
     issues: list[Issue]
     total_count: int = 0
-
-
-@dataclass(frozen=True)
-class _Past:
-    """An issue as it stood just after a journal, or after its creation."""
-
-    issue: Issue
-    journal: Journal | None
 
 
 class RedmineApi(ServiceApi):
@@ -85,7 +60,7 @@ class RedmineApi(ServiceApi):
 
     async def account(self) -> Account:
         """The one call that tells a wrong key: the others answer it with what anybody may see."""
-        user = (await self.http.get("/users/current.json", _OneUser)).user
+        user = await self._user("current")
         return Account(user.login, str(user.id))
 
     async def issues(self, **filters: str) -> list[Issue]:
@@ -104,14 +79,13 @@ class RedmineApi(ServiceApi):
 
     async def issue(self, number: int) -> Issue | None:
         """With its journals, oldest first. None if it is deleted, or hidden from this account."""
-        try:
-            issue = (await self.http.get(f"/issues/{number}.json", _OneIssue, {"include": "journals"})).issue
-        except ServiceError as error:
-            if error.status in (403, 404):
-                return None
-            raise
-        issue.journals.sort(key=lambda journal: journal.id or 0)
-        return issue
+        with unless_refused(403, 404):
+            issue = await self.http.get(
+                f"/issues/{number}.json", Issue, {"include": "journals"}, under="issue"
+            )
+            issue.journals.sort(key=lambda journal: journal.id or 0)
+            return issue
+        return None
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
         await self.account()
@@ -140,14 +114,9 @@ class RedmineApi(ServiceApi):
 
     async def login_of(self, user_id: str) -> str:
         if user_id not in self._logins:
-            try:
-                user = (await self.http.get(f"/users/{int(user_id)}.json", _OneUser)).user
-            except ServiceError as error:
-                if error.permanent:
-                    return ""
-                raise
-            self._logins[user_id] = user.login
-        return self._logins[user_id]
+            with unless_refused():
+                self._logins[user_id] = (await self._user(int(user_id))).login
+        return self._logins.get(user_id, "")
 
     async def post(self, reply: Reply) -> None:
         note: dict[str, object] = {"notes": f"{reply.text}\n\n({reply.signature})"}
@@ -164,6 +133,9 @@ class RedmineApi(ServiceApi):
         journals = (await self._existing(reply)).journals
         return any(reply.signature in (journal.notes or "") for journal in journals)
 
+    async def _user(self, who: int | str, query: object = None) -> _User:
+        return await self.http.get(f"/users/{who}.json", _User, query, under="user")
+
     async def _existing(self, reply: Reply) -> Issue:
         if issue := await self.issue(reply.to.number or 0):
             return issue
@@ -171,39 +143,37 @@ class RedmineApi(ServiceApi):
 
     async def _require_private_notes(self, issue: Issue) -> None:
         """Without the permission, Redmine drops the flag, answers 204 and publishes the note."""
-        user = (await self.http.get("/users/current.json", _OneUser, {"include": "memberships"})).user
+        user = await self._user("current", {"include": "memberships"})
         project = issue.project.id if issue.project else None
         granted = set(_PRIVATE_PERMISSIONS if user.admin else ())
-        for role in (
-            role for member in user.memberships if member.project.id == project for role in member.roles
-        ):
-            granted.update((await self.http.get(f"/roles/{role.id}.json", _OneRole)).role.permissions)
+        for role in (role for one in user.memberships if one.project.id == project for role in one.roles):
+            granted.update((await self.http.get(f"/roles/{role.id}.json", _Role, under="role")).permissions)
         if not granted >= _PRIVATE_PERMISSIONS:
             mend = 'Give its role "Set notes as private" and "View private notes"'
             raise ServiceError("the agent's account may not write a private note there", mend, permanent=True)
 
     async def _closed_statuses(self) -> set[str]:
-        statuses = (await self.http.get("/issue_statuses.json", _Statuses)).issue_statuses
+        statuses = await self.http.get("/issue_statuses.json", list[Named], under="issue_statuses")
         return {str(status.id) for status in statuses if status.is_closed}
 
     async def _changes_of(self, issue: Issue, since: float) -> list[Event]:
         closed = await self._closed_statuses() if issue.closed_on else set()
         found = []
-        for past in _history(issue, closed):
-            event = event_from("issue.updated" if past.journal else "issue.created", past.issue, past.journal)
+        for then, journal in _history(issue, closed):
+            event = event_from("issue.updated" if journal else "issue.created", then, journal)
             if event.verb != "other" and (event.occurred_at or 0) >= since:
                 event.login = await self.login_of(event.user_id) if event.user_id else ""
                 found.append(event)
         return found
 
 
-def _history(issue: Issue, closed_statuses: set[str]) -> list[_Past]:
-    """Oldest first, found by undoing each journal's change of assignee and status."""
+def _history(issue: Issue, closed_statuses: set[str]) -> list[tuple[Issue, Journal | None]]:
+    """The issue just after its creation and after each journal, found by undoing their changes."""
     states = []
     status = str(issue.status.id) if issue.status else ""
     for journal in [*reversed(issue.journals), None]:
         issue = msgspec.structs.replace(issue, status=Named(is_closed=status in closed_statuses))
-        states.append(_Past(issue, journal))
+        states.append((issue, journal))
         if journal and (change := journal.change_of("status_id")):
             status = change[0]
         if journal and (change := journal.change_of("assigned_to_id")):
