@@ -6,7 +6,6 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import count
 from typing import TypeVar
 
 from harnessd.errors import HarnessError, RemoteError
@@ -27,14 +26,12 @@ def backoff(failures: int, first: float = 0.25, longest: float = 8, error: Excep
     return max(asked, min(first * 2.0 ** min(failures - 1, 20), longest))
 
 
-def may_pass(error: HarnessError) -> bool:
-    return isinstance(error, RemoteError) and not error.permanent
-
-
 async def retry(
     attempt: Callable[[], Awaitable[T]],
     *,
-    when: Callable[[HarnessError], object] = may_pass,
+    when: Callable[[HarnessError], object] = lambda error: (
+        isinstance(error, RemoteError) and not error.permanent
+    ),
     tries: float = math.inf,
     seconds: float = math.inf,
     first: float = 0.25,
@@ -45,8 +42,9 @@ async def retry(
 
     The seconds count from the first failure, so that a long stream that breaks is tried again too.
     """
-    deadline = math.inf
-    for failures in count(1):
+    deadline, failures = math.inf, 0
+    while True:
+        failures += 1
         try:
             return await attempt()
         except HarnessError as error:
@@ -57,4 +55,3 @@ async def retry(
                 raise
             on_wait(error)
         await asyncio.sleep(wait)
-    raise AssertionError

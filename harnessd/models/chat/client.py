@@ -12,7 +12,7 @@ from harnessd.agent.messages import Completion, Message, estimate_text_tokens, e
 from harnessd.agent.model import Meter, OnText, Request
 from harnessd.config.model import Llm
 from harnessd.errors import HarnessError, ModelError
-from harnessd.models.chat.errors import error_from_response, error_in_event
+from harnessd.models.chat.errors import error_from_response, error_in_reply
 from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, ReplyBuilder
 from harnessd.models.chat.request import api_root, request_body, without_refused_option
 from harnessd.service import http, log
@@ -25,24 +25,8 @@ _MAX_BODY_BYTES = 4 * MAX_REPLY_CHARACTERS
 _DRAIN_SECONDS = 0.2
 
 
-class _Model(msgspec.Struct):
-    id: str
-
-
-class _ModelList(msgspec.Struct):
-    data: list[_Model]
-
-
 class _Unreachable(ModelError):
-    pass
-
-
-class _Unanswered(ModelError):
-    pass
-
-
-class _Silent(ModelError):
-    """The server took the request, and sent nothing more in time."""
+    """The request was never sent."""
 
 
 class _EmptyReply(ModelError):
@@ -53,13 +37,13 @@ class ChatModel:
     def __init__(self, settings: Llm) -> None:
         self._settings = settings
         self._root = api_root(settings.base_url)
-        headers = {"Accept-Encoding": "identity"}
+        headers = {"Accept-Encoding": "identity", "Content-Type": "application/json"}
         if settings.key:
             headers["Authorization"] = f"Bearer {http.header_safe(settings.key)}"
         self._http = http.Client(
             self._root,
             _Unreachable,
-            _Unanswered,
+            ModelError,
             connect_seconds=settings.connect_timeout_seconds,
             silence_seconds=settings.timeout_seconds,
             headers=headers,
@@ -85,7 +69,9 @@ class ChatModel:
                 _check_not_empty(completion, reply, messages)
             except (ModelError, asyncio.CancelledError) as error:
                 # A server that we stop waiting for may well be at work.
-                if meter and (reply.begun or isinstance(error, _Silent | asyncio.CancelledError)):
+                if meter and (
+                    reply.begun or getattr(error, "in_doubt", http.SLOW_SECONDS) == http.SLOW_SECONDS
+                ):
                     await meter.spend(*reply.cost(estimate_input))
                 raise
             return completion
@@ -111,15 +97,13 @@ class ChatModel:
         if response.status_code != 200:
             raise error_from_response(response.status_code, response.headers, text[:_MAX_ERROR_BYTES])
         try:
-            return [model.id for model in msgspec.json.decode(text, type=_ModelList).data]
-        except (msgspec.MsgspecError, RecursionError):
+            return [str(model["id"]) for model in msgspec.json.decode(text)["data"]]
+        except (ValueError, LookupError, TypeError, RecursionError):
             raise self._not_a_model_server(response) from None
 
     async def _request(self, body: Mapping[str, Any], reply: ReplyBuilder) -> None:
-        url, headers = f"{self._root}/chat/completions", {"Content-Type": "application/json"}
-        async with self._http.stream(
-            "POST", url, content=msgspec.json.encode(body), headers=headers
-        ) as response:
+        url = f"{self._root}/chat/completions"
+        async with self._http.stream("POST", url, content=msgspec.json.encode(body)) as response:
             if response.status_code == 200:
                 return await self._read_reply(response, reply)
             complaint = await _read(response, _MAX_ERROR_BYTES)
@@ -147,16 +131,14 @@ class ChatModel:
         except _Unreachable as error:
             # An error that comes with a mend is in the certificates or the proxy, which waiting does not cure.
             mend = error.mend or "Check that it is running, and [llm] base_url"
-            raise ModelError(
-                error.message.replace("cannot reach", "Cannot reach the model server at"),
-                mend,
-                permanent=bool(error.mend),
-            ) from None
-        except _Unanswered as error:
-            if error.in_doubt < http.SLOW_SECONDS:
+            message = error.message.replace("cannot reach", "Cannot reach the model server at")
+            raise ModelError(message, mend, permanent=bool(error.mend)) from None
+        except ModelError as error:
+            if error.in_doubt != http.SLOW_SECONDS:
                 raise
             message = f"The model server was silent for {self._settings.timeout_seconds:g} s"
-            raise _Silent(message, "If it is only slow, raise [llm] timeout_seconds") from None
+            mend = "If it is only slow, raise [llm] timeout_seconds"
+            raise ModelError(message, mend, in_doubt=error.in_doubt) from None
 
 
 async def _read_stream(events: AsyncIterator[httpx2.ServerSentEvent], reply: ReplyBuilder) -> None:
@@ -164,9 +146,12 @@ async def _read_stream(events: AsyncIterator[httpx2.ServerSentEvent], reply: Rep
         async for event in events:
             data = event.data.strip()
             if data == "[DONE]":
-                return await _drain(events)
+                # Read to the end, so that the connection can be used again.
+                with suppress(TimeoutError, httpx2.RequestError):
+                    await asyncio.wait_for(anext(events, None), _DRAIN_SECONDS)
+                return
             if event.event == "error":
-                raise error_in_event(data)
+                raise error_in_reply(data)
             if data and event.event != "ping":
                 reply.add(data)
     except httpx2.RequestError:
@@ -174,15 +159,6 @@ async def _read_stream(events: AsyncIterator[httpx2.ServerSentEvent], reply: Rep
             raise
     if not reply.finish_reason:
         raise ModelError("The model's reply broke off before its end")
-    return None
-
-
-async def _drain(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
-    """Read to the end, so that the connection can be used again."""
-    with suppress(TimeoutError, httpx2.RequestError):
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            async for _ in events:
-                pass
 
 
 async def _read(response: httpx2.Response, limit: int) -> str:

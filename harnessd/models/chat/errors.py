@@ -40,12 +40,9 @@ def error_from_response(status: int, headers: Mapping[str, str], body: str) -> M
     return _classify(f"The model server answered {status}", status, headers, _parsed(body))
 
 
-def error_in_event(data: str) -> ModelError:
-    return error_in_reply(_parsed(data))
-
-
 def error_in_reply(error: object) -> ModelError:
     """An error inside an HTTP 200, where the status that it stands for is at best its code."""
+    error = _parsed(error) if isinstance(error, str) else error
     code = str(error.get("code")) if isinstance(error, dict) else ""
     status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
     return _classify("The model server reported an error in its reply", status, {}, error)

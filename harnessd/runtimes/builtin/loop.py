@@ -1,7 +1,6 @@
 """The built-in loop: request, tool calls, results, and again."""
 
 import base64
-from collections.abc import Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -74,7 +73,7 @@ class Loop:
         return (before if before and before.message.role == "assistant" else None), results
 
     async def _request(self) -> Completion:
-        overflows = 0
+        turn, overflows = self._turn, 0
         while True:
             self._turn.before_request()
             system = Message("system", instructions(self._turn, self._instructions))
@@ -85,14 +84,18 @@ class Loop:
                 self._turn.before_request()
             messages = [system, *fitted(self._with_images(), room)]
             try:
-                return await self._complete(messages)
+                return await self._model.complete(
+                    Request(turn.model, messages, self._specs), turn.stream, turn
+                )
             except ContextOverflow:
+                turn.show()
                 if (overflows := overflows + 1) > _MOST_OVERFLOWS:
                     raise
                 self._context_tokens = (
                     min(self._context_tokens, estimate_tokens(messages) + self._spec_tokens) * 2 // 3
                 )
             except ModelError as error:
+                turn.show()
                 if not (error.permanent and self._images):
                     raise
                 # Many models take no images. The files are still in the directory.
@@ -107,11 +110,3 @@ class Loop:
             else stored.message
             for stored in self._history
         ]
-
-    async def _complete(self, messages: Sequence[Message]) -> Completion:
-        turn = self._turn
-        try:
-            return await self._model.complete(Request(turn.model, messages, self._specs), turn.stream, turn)
-        except ModelError:
-            turn.show()
-            raise

@@ -28,6 +28,10 @@ class Answer(Struct, frozen=True):
     input_tokens: int
     output_tokens: int
 
+    @property
+    def finish_reason(self) -> str:
+        return self.reply.finish_reason or ("tool_calls" if self.calls else "stop")
+
 
 def fill_in(reply: Reply, request: Request, groups: Mapping[str, str]) -> Answer:
     values = {

@@ -98,7 +98,7 @@ def whole(request: Request, answer: Answer, words: Iterable[str]) -> dict[str, A
     return {
         **_message(request, answer),
         "content": content,
-        "stop_reason": _stop_reason(answer),
+        "stop_reason": _STOP_REASONS.get(answer.finish_reason, answer.finish_reason),
         "usage": usage,
     }
 
@@ -114,7 +114,7 @@ def stream(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[s
     if answer.reply.error:
         yield _event("error", error=error(answer.reply.error, 500, answer.reply.code)["error"])
     elif not answer.reply.cut:
-        delta = {"stop_reason": _stop_reason(answer)}
+        delta = {"stop_reason": _STOP_REASONS.get(answer.finish_reason, answer.finish_reason)}
         yield _event("message_delta", delta=delta, usage={"output_tokens": answer.output_tokens})
         yield _event("message_stop")
 
@@ -155,11 +155,6 @@ def _block(index: int, start: dict[str, Any], deltas: Iterable[dict[str, str]]) 
     for delta in deltas:
         yield _event("content_block_delta", index=index, delta=delta)
     yield _event("content_block_stop", index=index)
-
-
-def _stop_reason(answer: Answer) -> str:
-    reason = answer.reply.finish_reason or ("tool_calls" if answer.calls else "stop")
-    return _STOP_REASONS.get(reason, reason)
 
 
 def _event(kind: str, **fields: object) -> str:

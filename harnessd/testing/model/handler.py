@@ -63,10 +63,9 @@ class Handler(BaseHTTPRequestHandler):
         try:
             self._route(path, self._read_body())
         except Refusal as refusal:
-            self._send_json(refusal.status, self._api.error(str(refusal), refusal.status))
+            self._send(refusal.status, self._api.error(str(refusal), refusal.status))
 
-    def do_POST(self) -> None:
-        self.do_GET()
+    do_POST = do_GET  # noqa: N815
 
     def _route(self, path: str, body: bytes) -> None:
         director = self.server.director
@@ -75,13 +74,13 @@ class Handler(BaseHTTPRequestHandler):
                 self._complete(body)
             case "GET", [*_, "models"]:
                 self._check_key()
-                self._send_json(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
+                self._send(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
             case "POST", ["release", *name]:
                 director.release("".join(name))
-                self._send_json(200, {})
+                self._send(200, {})
             case "GET", ["requests"]:
                 recorded = [msgspec.structs.replace(request, headers={}) for request in director.requests]
-                self._send_json(200, msgspec.to_builtins(recorded))
+                self._send(200, msgspec.to_builtins(recorded))
             case _:
                 raise Refusal(f"There is no {self.command} {path}", HTTPStatus.NOT_FOUND)
 
@@ -125,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
             self._send(reply.status, reply.body.encode(), headers)
         elif reply.status != 200 or (reply.error and not streaming):
             message = reply.error or f"Scripted error {reply.status}"
-            self._send_json(reply.status, self._api.error(message, reply.status, reply.code), headers)
+            self._send(reply.status, self._api.error(message, reply.status, reply.code), headers)
         elif reply.events is not None:
             self._stream((f"data: {data}\n\n" for data in reply.events), headers, reply.cut)
         elif streaming:
@@ -133,12 +132,10 @@ class Handler(BaseHTTPRequestHandler):
         elif reply.cut:
             self.close_connection = True
         else:
-            self._send_json(200, self._api.whole(request, answer, words), headers)
+            self._send(200, self._api.whole(request, answer, words), headers)
 
-    def _send_json(self, status: int, value: object, headers: Mapping[str, str] | None = None) -> None:
-        self._send(status, json.dumps(value).encode(), headers or {})
-
-    def _send(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
+    def _send(self, status: int, value: object, headers: Mapping[str, str] = {}) -> None:
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
         self._start(status, {"Content-Type": "application/json", "Content-Length": str(len(body)), **headers})
         self.wfile.write(body)
 

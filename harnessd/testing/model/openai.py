@@ -82,7 +82,7 @@ def whole(request: Request, answer: Answer, words: Iterable[str]) -> dict[str, A
         message["reasoning_content"] = answer.reply.reasoning
     if answer.calls:
         message["tool_calls"] = [_call(call.id, call.name, arguments_text(call)) for call in answer.calls]
-    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
+    choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
     usage = {"usage": _usage(answer)} if answer.reply.usage else {}
     return {**_heading(request, "chat.completion"), "choices": [choice], **usage}
 
@@ -95,7 +95,7 @@ def stream(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[s
         yield _event(error(reply.error, 500, reply.code))
     if reply.error or reply.cut:
         return
-    yield _event({**heading, "choices": [{"index": 0, "delta": {}, "finish_reason": _finish_reason(answer)}]})
+    yield _event({**heading, "choices": [{"index": 0, "delta": {}, "finish_reason": answer.finish_reason}]})
     options = request.body.get("stream_options")
     if reply.usage and isinstance(options, dict) and options.get("include_usage"):
         yield _event({**heading, "choices": [], "usage": _usage(answer)})
@@ -123,10 +123,6 @@ def _heading(request: Request, kind: str) -> dict[str, Any]:
 
 def _call(identifier: str, name: str, arguments: str) -> dict[str, Any]:
     return {"id": identifier, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def _finish_reason(answer: Answer) -> str:
-    return answer.reply.finish_reason or ("tool_calls" if answer.calls else "stop")
 
 
 def _usage(answer: Answer) -> dict[str, int]:
