@@ -7,7 +7,7 @@ demo: .venv/.runs sandbox
 	@$(BIN)/harnessd demo
 
 test: lint sandbox
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n $$(($$(nproc) * 2)) --dist worksteal
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
@@ -15,9 +15,10 @@ lint: .venv/.tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Most of these tests wait for other programs, so more run at once than there are cores.
 # K selects by program, as in: make test-real K=gitea
 test-real: .venv/.real sandbox
-	$(BIN)/pytest -o addopts= --timeout=1200 --durations=5 tests/real $(if $(K),-k '$(K)')
+	$(BIN)/pytest -o addopts= --timeout=1200 --durations=5 -n 4 --dist loadgroup tests/real $(if $(K),-k '$(K)')
 
 bench: .venv/.tests sandbox
 	$(BIN)/python -m bench $(K)

@@ -199,3 +199,15 @@ def test_these_do_not(text):
 def test_a_setting_that_cannot_work_is_named(settings, key):
     with pytest.raises(ConfigError, match=rf"\] {key}:"):
         read_section(Events, settings, "harness.toml", "events")
+
+
+def test_an_event_that_names_no_actor_starts_nothing_whatever_the_rules_say():
+    nameless = gitea("issues", forge_payload("opened") | {"sender": None})
+    assert (
+        decide(nameless, actors=["alice"], rules=[{"action": "dispatch_turn"}]).reason == "it names no actor"
+    )
+
+
+def test_an_ignored_event_says_whether_a_rule_or_its_kind_is_the_cause():
+    assert decide(issue("edited")).reason == "this kind of event starts no turn"
+    assert decide(issue("opened"), rules=[{"action": "ignore"}]).reason == "a rule ignores it"

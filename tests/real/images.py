@@ -6,6 +6,7 @@ from tests.real import programs
 
 # Release -> the versions of systemd and Python that it has.
 RELEASES = {"bookworm": ("252", "3.11"), "trixie": ("257", "3.13")}
+OLDEST = "bookworm"
 PACKAGES = (
     "systemd,systemd-sysv,libpam-systemd,dbus,dbus-user-session,python3,python3-venv,"
     "bubblewrap,curl,sudo,man-db,git,tmux,procps"

@@ -3,12 +3,9 @@
 import http.client
 import json
 import os
-from contextlib import closing
-
-import pytest
+from contextlib import closing, contextmanager
 
 from tests.events.deliveries import SECRET, Answer, forge_payload, gitea
-from tests.real import images
 from tests.real.systemd import PREFIX, Container, build_wheel
 from tests.support import wait_until
 
@@ -38,7 +35,7 @@ token = "file:telegram.token"
 users = [1000]
 messages_per_second = 100
 """
-_SCRIPT = """\
+SCRIPT = """\
 [[on]]
 match = "note this"
 reply = [{ bash = "echo noted | tee note.txt" }, "The note says: {{result}}"]
@@ -60,24 +57,17 @@ WantedBy=multi-user.target
 """
 
 
-@pytest.fixture(scope="module", params=images.RELEASES, ids=lambda name: f"systemd{images.RELEASES[name][0]}")
-def container(request, tmp_path_factory):
-    """With the package installed by pip, and the users alice and bob."""
-    wheel = build_wheel(tmp_path_factory.mktemp("wheel"))
-    with Container(request.param) as container:
+@contextmanager
+def prepared_container(release, folder):
+    """With the package installed by pip, the scripted model running, and the users alice and bob."""
+    with Container(release) as container:
         assert container.run("systemctl --version").split()[1] == container.systemd
-        container.pip_install(wheel)
+        container.pip_install(build_wheel(folder))
         container.run("useradd -m alice; useradd -m bob")
-        container.write("/etc/model.toml", _SCRIPT)
+        container.write("/etc/model.toml", SCRIPT)
         container.write("/etc/systemd/system/model.service", _MODEL_UNIT)
         container.run("systemctl enable --now model")
         yield container
-
-
-@pytest.fixture
-def system(container):
-    with Installed(container) as system:
-        yield system
 
 
 class Installed:

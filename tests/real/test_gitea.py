@@ -2,18 +2,10 @@
 
 import pytest
 
-from harnessd.testing.harness import TemporaryHarness
 from tests.events.deliveries import SECRET
-from tests.real.gitea import running_gitea
 from tests.support import wait_until
 from tests.trackers.rig import SOURCE, rigged, run
 from tests.trackers.stand_in import next_second
-
-
-@pytest.fixture(scope="module")
-def gitea():
-    with TemporaryHarness() as ports, running_gitea(ports.reserve_address()) as gitea:
-        yield gitea
 
 
 @pytest.fixture

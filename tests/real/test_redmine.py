@@ -9,20 +9,13 @@ from harnessd.conductor.trackers import intake
 from harnessd.conductor.trackers.check import check_services
 from harnessd.config import load_config
 from harnessd.store import open_database
-from harnessd.testing.harness import TemporaryHarness
 from tests.events import deliveries
-from tests.real.redmine import BULK_ISSUES, running_redmine
+from tests.real.redmine import BULK_ISSUES
 from tests.support import wait_until
 from tests.trackers.rig import SOURCE, rigged
 from tests.trackers.stand_in import next_second
 
 NOTHING = "Nothing to do"
-
-
-@pytest.fixture(scope="module")
-def redmine():
-    with TemporaryHarness() as ports, running_redmine(ports.reserve_address()) as redmine:
-        yield redmine
 
 
 @pytest.fixture

@@ -5,11 +5,10 @@ import re
 import pytest
 
 from tests.events.deliveries import SECRET
-from tests.real.installed import BOT, KEY, TOKEN, Installed, container, new_issue, request, system  # noqa: F401
+from tests.real.installed import BOT, KEY, TOKEN, Installed, new_issue, request
 from tests.real.systemd import PREFIX
 from tests.support import wait_until
 
-# ruff: noqa: F811
 DAEMONS = ("events", "telegram-fake", "conductor")
 
 

@@ -5,10 +5,9 @@ import threading
 from contextlib import contextmanager
 
 from harnessd.ctl.client import CONDUCTOR, FAKE, Client
-from tests.real.installed import BOT, container, new_issue, post, send_message, system  # noqa: F401
+from tests.real.installed import BOT, new_issue, post, send_message
 from tests.support import wait_until
 
-# ruff: noqa: F811
 DAEMONS = ("events", "telegram-fake", "conductor")
 MOST_CALLS = 3000
 

@@ -56,6 +56,7 @@ def test_a_stop_answers_parked_polls_and_slow_calls(harness, start):
     user.Fault(method="getMe", delay_ms=3_600_000, times=1)
     slow = bot.in_background("getMe")
     wait_until(lambda: not user.Faults()["faults"])
+    assert bot.getMe() and not slow.done()
     assert harness.stop("telegram-fake") == 0
     assert (poll.result().json["result"], slow.result().status) == ([], 200)
 

@@ -28,13 +28,13 @@ def test_a_fault_lasts_until_cleared_and_only_where_it_was_aimed(bot, user):
 
 def test_a_slow_edit_lands_after_a_later_one(bot, user):
     where = {"chat_id": CHAT, "message_id": bot.say()["message_id"]}
-    user.Fault(method="editMessageText", delay_ms=1000, times=1)
+    user.Fault(method="editMessageText", delay_ms=2000, times=1)
     slow = bot.in_background("editMessageText", text="slow", **where)
     wait_until(lambda: not user.Faults()["faults"], "the slow edit to begin")
     bot.editMessageText(text="fast", **where)
-    overtook = not slow.done()
+    assert user.texts() == ["fast"]
     assert slow.result(60).status == 200
-    assert user.texts() == ["slow"] or not overtook
+    assert user.texts() == ["slow"]
 
 
 @pytest.mark.parametrize(("when", "texts"), [("before", []), ("after", ["x"])])

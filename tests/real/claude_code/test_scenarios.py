@@ -19,7 +19,9 @@ def outcomes(request):
     names = [item.callspec.params["name"] for item in request.session.items if item.module is request.module]
     with (
         only_loopback(),
-        suite.Suite(arrange=lambda *parts: use_claude(*parts, program), at_once=_AT_ONCE) as running,
+        suite.Suite(
+            forked=True, arrange=lambda *parts: use_claude(*parts, program), at_once=_AT_ONCE
+        ) as running,
     ):
         yield {name: running.begin(patient(suite.load(name))) for name in names}
 

@@ -1,12 +1,13 @@
 """Claude Code in the hardened conductor unit, under a real systemd that has only loopback."""
 
 import json
+import shutil
 
 import pytest
 
+from tests.real import images, installed
 from tests.real.claude_code.program import LOGGED_IN, VERSION, assert_cut_off, install
 from tests.real.installed import BOT, Installed
-from tests.real.systemd import PREFIX, Container, build_wheel
 from tests.support import wait_until
 
 LOGIN_DIR = "/var/lib/harnessd/claude/login"
@@ -21,15 +22,20 @@ reply = ["So far: {{history}}"]
 
 
 @pytest.fixture(scope="module")
-def container(tmp_path_factory):
-    with Container("bookworm", binds=[f"{install()}:/usr/local/bin/claude"]) as container:
-        with container.threads() as inside:
-            inside.submit(assert_cut_off).result()
-        container.pip_install(build_wheel(tmp_path_factory.mktemp("wheel")))
-        container.write("/etc/model.toml", SCRIPT)
-        container.run(f"systemd-run {PREFIX}/bin/harnessd fake-model /etc/model.toml")
-        wait_until(lambda: container.attempt("curl -sf 127.0.0.1:4000/v1/models").stdout, "the model")
-        yield container
+def container(containers):
+    """The shared one, with Claude Code and another script for the model."""
+
+    def play(script):
+        container.write("/etc/model.toml", script)
+        container.run("systemctl restart model")
+
+    container = containers(images.OLDEST)
+    with container.threads() as inside:
+        inside.submit(assert_cut_off).result()
+    shutil.copy(install(), container.path("/usr/local/bin/claude"))
+    play(SCRIPT)
+    yield container
+    play(installed.SCRIPT)
 
 
 @pytest.fixture
