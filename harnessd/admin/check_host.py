@@ -11,7 +11,7 @@ from harnessd import places
 from harnessd.admin import daemons, drift
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor import trackers
+from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
 from harnessd.config.values import Address
 from harnessd.errors import HarnessError
@@ -102,7 +102,7 @@ def _directory(config: Config, directory: Path) -> Finding:
 
 
 def _rules(config: Config) -> str:
-    trackers.prepare(config)
+    supervisor.prepare(config)
     return "they name known task classes"
 
 

@@ -5,8 +5,8 @@ from contextlib import aclosing, suppress
 
 import uvloop
 
-from harnessd.conductor import trackers as tracking
 from harnessd.conductor import wiring
+from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
@@ -21,7 +21,7 @@ _STATUS_SECONDS = 1.0
 def prepare(config: Config) -> None:
     for secret in config.runtime_secrets():
         secret.resolve()
-    tracking.prepare(config)
+    supervisor.prepare(config)
     if config.telegram:
         config.telegram.resolve_token()
 
@@ -42,8 +42,7 @@ class _Conductor:
         self._control = ControlServer(conductor.interface, on_call=service.touch)
 
     async def run(self) -> None:
-        runtime = self._engine.runtime
-        await runtime.start(self._engine.is_session_wanted)
+        await self._engine.runtime.start(self._engine.is_session_wanted)
         await self._control.start(self._listeners)
         # A part that fails takes the process with it, to be restarted, rather than leave it half alive.
         async with asyncio.TaskGroup() as group:
@@ -63,19 +62,14 @@ class _Conductor:
             await self._control.close()
             for task in others:
                 task.cancel()
-        await runtime.close()
+        await self._engine.runtime.close()
         self._come_back_if_needed()
 
     def _has_work(self) -> bool:
         try:
             with self._db.read() as connection:
-                counts = turns.count_unfinished(connection)
-                asking = bool(prompts.pending(connection))
-            return (
-                asking
-                or any(counts[state] for state in turns.UNFINISHED)
-                or any(p.busy() for p in self._parts)
-            )
+                unfinished = any(map(turns.count_unfinished(connection).get, turns.UNFINISHED))
+                return bool(unfinished or prompts.pending(connection) or any(p.busy() for p in self._parts))
         except StoreUnavailable:
             return True
 
@@ -100,7 +94,5 @@ class _Conductor:
             counts = turns.count_unfinished(connection)
             line = ", ".join(f"{counts[state]} {state}" for state in ("running", "waiting", "queued"))
             line += f"; {turns.spent_today(connection):,} tokens today"
-            problems = [self._engine.held_because(connection)]
-        return "; ".join(
-            filter(None, (line, *problems, *(text for part in self._parts for text in part.status())))
-        )
+            held = self._engine.held_because(connection)
+        return "; ".join(filter(None, (line, held, *(text for p in self._parts for text in p.status()))))

@@ -62,9 +62,8 @@ async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | 
     """Give the turn that was run and what went wrong in it, or None if there was nothing to do."""
     db = open_database(config.database_path)
     engine = wiring.engine_for_once(config, db)
-    runtime = engine.runtime
     try:
-        await runtime.start(engine.is_session_wanted)
+        await engine.runtime.start(engine.is_session_wanted)
         await engine.recover()
         async for work in find_work(config, db, demo=demo):
             async with db.write() as connection:
@@ -77,7 +76,7 @@ async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | 
                     return _end_demo(engine, connection, turn, attempt.error) if demo else turn, attempt.error
         return None
     finally:
-        await runtime.close()
+        await engine.runtime.close()
         db.close()
 
 

@@ -21,9 +21,13 @@ class SandboxWatch:
 
     async def look(self) -> bool:
         """Try the sandbox, and log a new problem. True if it does not work."""
-        before, self._problem = self._problem, await self._trial()
-        if self._problem and self._problem != before:
-            log.error(self._problem)
+        try:
+            await probe(self._config)
+            self._problem = ""
+        except (HarnessError, OSError) as error:
+            if (problem := f"no command can run: {error}") != self._problem:
+                log.error(problem)
+            self._problem = problem
         return bool(self._problem)
 
     def busy(self) -> bool:
@@ -31,10 +35,3 @@ class SandboxWatch:
 
     def status(self) -> list[str]:
         return [self._problem] if self._problem else []
-
-    async def _trial(self) -> str:
-        try:
-            await probe(self._config)
-        except (HarnessError, OSError) as error:
-            return f"no command can run: {error}"
-        return ""

@@ -16,7 +16,7 @@ from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.telegram.names import chat_key
-from harnessd.conductor.trackers import Trackers
+from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
 from harnessd.store import Database
 from harnessd.tools import ask, bash, files

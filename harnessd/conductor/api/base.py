@@ -8,7 +8,7 @@ from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.part import Part
-from harnessd.conductor.trackers import Trackers
+from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR
 from harnessd.errors import HarnessError

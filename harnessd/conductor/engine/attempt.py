@@ -17,6 +17,7 @@ from harnessd.service import log
 from harnessd.store import Database, history, turns
 from harnessd.store.turns import Outcome, Turn
 
+_OUTCOMES: dict[type, Outcome] = {LimitReached: "limited", Skipped: "skipped"}
 Equip = Callable[[Turn, Workspace], tuple[StoredTurn, GatedCalls]]
 
 
@@ -63,7 +64,7 @@ class Attempt:
             if temporary or isinstance(error, Postponed | StoreUnavailable):
                 raise
             self.error = error
-            await self._conclude(_outcome_of(error), str(error))
+            await self._conclude(_OUTCOMES.get(type(error), "failed"), str(error))
         else:
             await self._conclude("done", answer=answer)
 
@@ -89,9 +90,14 @@ class Attempt:
                 self.turn = self._queue.finish(connection, self.turn)
 
     async def _report(self) -> None:
-        report = ""
+        report = remark = ""
         if self._origin.writes_reports:
-            remark = await self._wrap_up()
+            try:
+                remark = await self._origin.wrap_up(self.turn)
+            except (Postponed, StoreUnavailable):
+                raise
+            except HarnessError as error:
+                await self._conclude("failed", str(error), self.turn.answer)
             with self._db.read() as connection:
                 uses = history.tool_uses_of(connection, self.turn.id)
             try:
@@ -100,21 +106,3 @@ class Attempt:
                 raise Postponed(f"cannot write the report: {error}") from None
         async with self._db.write() as connection:
             self.turn = self._queue.finish(connection, turns.get(connection, self.turn.id), report)
-
-    async def _wrap_up(self) -> str:
-        try:
-            return await self._origin.wrap_up(self.turn)
-        except (Postponed, StoreUnavailable):
-            raise
-        except HarnessError as error:
-            async with self._db.write() as connection:
-                self.turn = self._queue.conclude(
-                    connection, self.turn, "failed", str(error), self.turn.answer
-                )
-            return ""
-
-
-def _outcome_of(error: HarnessError) -> Outcome:
-    if isinstance(error, LimitReached):
-        return "limited"
-    return "skipped" if isinstance(error, Skipped) else "failed"

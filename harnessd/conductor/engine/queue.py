@@ -65,8 +65,7 @@ class Queue:
 
     def release(self, connection: Connection, turn_id: int, **changes: Unpack[turns.Changes]) -> Turn:
         after_commit(connection, self._wake)
-        changes.update({"state": "queued", "worker": None})
-        return turns.change(connection, turn_id, **changes)
+        return turns.change(connection, turn_id, **(changes | {"state": "queued", "worker": None}))
 
     def postpone(self, connection: Connection, turn: Turn, reason: str, asked_seconds: float = 0) -> None:
         delay = backoff(turn.postponements + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)

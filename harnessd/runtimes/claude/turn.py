@@ -43,7 +43,10 @@ class PaneTurn:
         await self._rounds.store()
         if (answer := self._transcript.answer()) is not None:
             return answer
-        parts = [] if self._transcript.has_message else [await self._opening()]
+        turn = self._turn
+        parts = [] if self._transcript.has_message else [turn.opening]
+        if parts and not any(stored.turn_id == turn.id for stored in turn.history()[-1:]):
+            await turn.remember(Message("user", turn.opening))
         if self._transcript.has_message or self._transcript.lost_calls():
             parts.append(await self._resumption())
         self._turn.before_request()
@@ -69,12 +72,6 @@ class PaneTurn:
                 self._claude.put_back(hook)
                 raise
             hook.write()
-
-    async def _opening(self) -> str:
-        turn = self._turn
-        if not any(stored.turn_id == turn.id for stored in turn.history()[-1:]):
-            await turn.remember(Message("user", turn.opening))
-        return turn.opening
 
     def _notes(self) -> Iterator[str]:
         turn = self._turn
