@@ -1,7 +1,6 @@
 """Keeps the configured daemons running on a host without systemd."""
 
 import os
-import select
 import shutil
 import signal
 import time
@@ -11,7 +10,7 @@ from harnessd.admin import daemons
 from harnessd.config import Config, load_config
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
-from harnessd.service.process import DaemonProcess
+from harnessd.service.process import DaemonProcess, readable
 
 _FIRST_PAUSE_SECONDS = 0.25
 # After a daemon has run this long, its next crash counts as its first.
@@ -41,13 +40,10 @@ class Supervisor:
     def watch(self) -> None:
         """Until a signal says to stop."""
         while True:
-            watched = select.poll()
-            for descriptor in (self._signals, *(daemon.exit_fd for daemon in self.running.values())):
-                watched.register(descriptor, select.POLLIN)
-            seconds = min(
-                (due - time.monotonic() for due in self._due.values()), default=_LONGEST_PAUSE_SECONDS
-            )
-            if self._signals in dict(watched.poll(max(0, seconds) * 1000)):
+            now = time.monotonic()
+            seconds = min(self._due.values(), default=now + _LONGEST_PAUSE_SECONDS) - now
+            exits = [daemon.exit_fd for daemon in self.running.values()]
+            if self._signals in readable([self._signals, *exits], seconds):
                 if set(os.read(self._signals, 64)) != {signal.SIGHUP}:
                     return
                 self._reload()
@@ -69,7 +65,7 @@ class Supervisor:
         return self.running[name]
 
     def _notice_exits(self) -> None:
-        for name in [name for name, daemon in self.running.items() if daemon.process.poll() is not None]:
+        for name in [name for name, daemon in self.running.items() if daemon.wait(0) is not None]:
             if (code := self.running.pop(name).stop()) == ConfigError.exit_code:
                 log.error(f"{name} refuses the config, and stays down until the next reload")
             else:
@@ -91,7 +87,7 @@ class Supervisor:
                 self._launch(name).wait_ready()
             except HarnessError as error:
                 log.error(str(error))
-                self.running[name].process.kill()  # if it hangs; either way, its exit is noticed next
+                self.running[name].send_signal(signal.SIGKILL)  # in case it hangs
             except OSError as error:
                 self._try_later(name, f"cannot start {name}: {error}")
 
@@ -104,7 +100,7 @@ class Supervisor:
         wanted = daemons.configured(self._config)
         for name in list(self.running):
             if name in wanted:
-                self.running[name].process.send_signal(signal.SIGHUP)
+                self.running[name].send_signal(signal.SIGHUP)
             else:
                 self.running.pop(name).stop()
         self._due = {name: 0.0 for name in wanted if name not in self.running}

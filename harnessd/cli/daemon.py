@@ -4,7 +4,6 @@ import argparse
 import faulthandler
 import importlib
 import os
-import select
 import signal
 import threading
 from contextlib import suppress
@@ -14,6 +13,7 @@ from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
 from harnessd.service.lifecycle import Service, notify
+from harnessd.service.process import readable
 from harnessd.service.refusal import turn_away
 from harnessd.text import one_line
 
@@ -64,9 +64,7 @@ def _stop_with_parent() -> None:
 
     def watch() -> None:
         with suppress(ProcessLookupError):
-            ended = select.poll()
-            ended.register(os.pidfd_open(int(parent)), select.POLLIN)
-            ended.poll()
+            readable([os.pidfd_open(int(parent))])
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()

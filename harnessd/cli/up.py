@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import select
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from harnessd.config import Config, load_config
 from harnessd.ctl.client import runtime_directory
 from harnessd.errors import HarnessError
 from harnessd.service import log
+from harnessd.service.process import readable
 
 _DOWN_SECONDS = 150
 
@@ -40,7 +40,7 @@ def run_down(args: argparse.Namespace) -> int:
         with suppress(ProcessLookupError):
             process = os.pidfd_open(pid)
             signal.pidfd_send_signal(process, signal.SIGTERM)
-            if not select.select([process], [], [], _DOWN_SECONDS)[0]:
+            if not readable([process], _DOWN_SECONDS):
                 raise HarnessError(f"pid {pid} has not stopped after {_DOWN_SECONDS} s", "Kill it")
     except OSError as error:
         raise HarnessError(f"cannot stop what holds {pid_file.path}: {error.strerror}") from None

@@ -4,14 +4,13 @@ Only the daemon can tell: a unit's ExecReload= is not given the credentials that
 """
 
 import os
-import select
 import signal
 import socket
 import time
 from contextlib import suppress
 
 from harnessd.errors import ConfigError, HarnessError
-from harnessd.service.process import receive_from
+from harnessd.service.process import readable, receive_from
 
 _TIMEOUT_SECONDS = 150
 _TAKEN, _REFUSED = b"taken", b"refused"
@@ -27,8 +26,7 @@ def ask(pid: int) -> None:
         except (OSError, OverflowError) as error:
             raise HarnessError(f"cannot ask process {pid} to reload: {error}") from None
         deadline = time.monotonic() + _TIMEOUT_SECONDS
-        watched = [answers.fileno(), ended]
-        while ready := select.select(watched, [], [], max(0, deadline - time.monotonic()))[0]:
+        while ready := readable([answers.fileno(), ended], deadline - time.monotonic()):
             # A daemon that exits instead of answering was going idle, and reads the config at its next start.
             reply = receive_from(answers, pid) if answers.fileno() in ready else _TAKEN
             if reply == _TAKEN:

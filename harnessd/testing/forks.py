@@ -2,9 +2,7 @@
 
 import json
 import os
-import select
 import shutil
-import signal
 import socket
 import ssl
 import subprocess
@@ -17,7 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from harnessd.errors import HarnessError
-from harnessd.service.process import DaemonProcess
+from harnessd.service.process import DaemonProcess, Spawned
 
 # Meant for the service that the tests themselves may be running in, or for a real harness.
 _NOT_OURS = ("HARNESSD_", "NOTIFY_SOCKET", "WATCHDOG_USEC", "JOURNAL_STREAM")
@@ -68,7 +66,7 @@ class ForkServer:
     @cached_property
     def _empty_database(self) -> Path:
         path = self.scratch / "empty.db"
-        self.ask({"migrate": str(path)})
+        self._ask({"migrate": str(path)})
         return path
 
     def launch(self, name: str, environment: Mapping[str, str], log_path: Path) -> DaemonProcess:
@@ -78,14 +76,15 @@ class ForkServer:
             return DaemonProcess(name, environment, log_path)
         return DaemonProcess(name, environment, log_path, spawn=self._fork)
 
-    def _fork(self, name: str, environment: Mapping[str, str], output: int | None) -> "_Fork":
+    def _fork(self, name: str, environment: Mapping[str, str], output: int | None) -> Spawned:
         assert output is not None
         # A folder of certificates is read as they are needed, and a file of them whole at every start.
         environment = {"SSL_CERT_DIR": _CERTIFICATES, **environment}
         request = {"daemon": name, "environment": environment, "directory": os.getcwd()}
-        return _Fork(self, self.ask(request, output))
+        pid = self._ask(request, output)
+        return pid, lambda: self._ask({"reap": pid})
 
-    def ask(self, request: Mapping[str, object], *descriptors: int) -> int:
+    def _ask(self, request: Mapping[str, object], *descriptors: int) -> int:
         ours, theirs = socket.socketpair()
         with ours, suppress(OSError, ValueError):
             with theirs:
@@ -95,41 +94,6 @@ class ForkServer:
             return int(ours.recv(64))
         last_words = self._log_path.read_text(errors="replace").strip()[-2000:]
         raise HarnessError(f"the process that forks daemons has ended: {last_words or 'it said nothing'}")
-
-
-class _Fork:
-    """Behaves as subprocess.Popen does, for a child of the server."""
-
-    def __init__(self, server: ForkServer, pid: int) -> None:
-        self._server = server
-        self.pid = pid
-        self._exit_code: int | None = None
-
-    def send_signal(self, sig: int) -> None:
-        # Until it is reaped, its pid cannot be another's.
-        if self._exit_code is None:
-            os.kill(self.pid, sig)
-
-    def terminate(self) -> None:
-        self.send_signal(signal.SIGTERM)
-
-    def kill(self) -> None:
-        self.send_signal(signal.SIGKILL)
-
-    def poll(self) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            return self.wait(0)
-        return None
-
-    def wait(self, timeout: float | None = None) -> int:
-        if self._exit_code is None:
-            with open(os.pidfd_open(self.pid), "rb", buffering=0) as ended:
-                watched = select.poll()
-                watched.register(ended, select.POLLIN)
-                if not watched.poll(None if timeout is None else timeout * 1000):
-                    raise subprocess.TimeoutExpired("harnessd", timeout or 0)
-            self._exit_code = self._server.ask({"reap": self.pid})
-        return self._exit_code
 
 
 def _network_namespace() -> str:

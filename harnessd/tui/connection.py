@@ -65,7 +65,7 @@ class Embedded(Local):
         self._conductor.wait_ready()
 
     async def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
-        if self._conductor.process.poll() is not None:
+        if self._conductor.wait(0) is not None:
             self._conductor.stop()
             self._launch()
             await asyncio.to_thread(self.wait_ready)

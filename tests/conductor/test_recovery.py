@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import sqlite3
 from contextlib import closing, suppress
 
@@ -48,7 +49,7 @@ def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_tw
             return connection.execute("SELECT count(*) FROM turns WHERE state = 'done'").fetchone()[0]
 
     def died():
-        return harness.daemons["conductor"].process.poll() is not None
+        return harness.daemons["conductor"].wait(0) is not None
 
     def answers():
         with suppress(Unreachable):
@@ -121,7 +122,7 @@ def test_a_graceful_stop_lets_the_running_command_finish(agent, harness):
     agent.start(mode="auto")
     agent.say("go")
     wait_until(lambda: agent.lines("began"))
-    harness.daemons["conductor"].process.terminate()
+    harness.daemons["conductor"].send_signal(signal.SIGTERM)
     wait_until(lambda: "stopping" in harness.log("conductor"))
     (agent.directory / "gate").write_text("through")
     assert harness.stop("conductor") == 0

@@ -117,12 +117,12 @@ def test_a_request_in_flight_is_finished_before_it_stops(running):
     host, port = running.events_address.split(":")
     with socket.create_connection((host, int(port)), timeout=60) as client:
         client.sendall(raw[:-10])
-        running.daemons["events"].process.send_signal(signal.SIGTERM)
+        running.daemons["events"].send_signal(signal.SIGTERM)
         wait_until(lambda: "stopping" in running.log("events"))
         client.sendall(raw[-10:])
         answer = client.makefile("rb").read()
         assert b'"stored"' in answer and b"Connection: close" in answer
-    assert running.daemons["events"].process.wait(60) == 0
+    assert running.daemons["events"].wait(60) == 0
 
 
 def test_an_activated_receiver_exits_when_idle_and_loses_no_request_to_that(harness):

@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,10 +53,10 @@ def test_a_call_that_was_accepted_is_answered_though_a_stop_has_begun(harness):
     harness.start("telegram-fake")
     with harness.fake.connect() as connection:
         harness.fake.call("State")  # accepted in order, so the first has been too
-        harness.daemons["telegram-fake"].process.terminate()
+        harness.daemons["telegram-fake"].send_signal(signal.SIGTERM)
         connection.sendall(b'{"method": "io.harnessd.TelegramFake.State"}\0')
         assert b'"messages"' in connection.recv(4096)
-    assert harness.daemons["telegram-fake"].process.wait(60) == 0
+    assert harness.daemons["telegram-fake"].wait(60) == 0
 
 
 def test_a_socket_path_longer_than_an_address_works(harness):

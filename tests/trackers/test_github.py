@@ -1,5 +1,7 @@
 """Issue to pull request, against a local server that follows GitHub's documentation."""
 
+import signal
+
 import pytest
 
 from tests.support import wait_until
@@ -254,10 +256,10 @@ def test_a_reply_that_was_stored_but_answered_with_an_error_is_not_posted_again(
 
 @pytest.mark.parametrize("call", ["comments", "pulls"])
 def test_a_conductor_killed_between_posting_and_recording_posts_once(rig, hub, call):
-    hub.after[f"POST .*/{call}"] = rig.daemons["conductor"].process.kill
+    hub.after[f"POST .*/{call}"] = lambda: rig.daemons["conductor"].send_signal(signal.SIGKILL)
     number, opened = hub.open_issue("@agent-bot " + run("touch once"))
     rig.deliver(opened)
-    rig.daemons["conductor"].process.wait(60)
+    rig.daemons["conductor"].wait(60)
     hub.after.clear()
     rig.restart("conductor")
     rig.settle()

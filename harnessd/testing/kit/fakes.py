@@ -6,21 +6,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from harnessd import places
 from harnessd.service.process import DaemonProcess
 from harnessd.testing.forks import ForkServer
 from harnessd.testing.kit.telegram import FakeTelegram
-
-
-class _Fake(NamedTuple):
-    directory: Path
-    daemon: DaemonProcess
-
-    def remove(self) -> None:
-        self.daemon.stop(signal.SIGKILL)
-        shutil.rmtree(self.directory, ignore_errors=True)
 
 
 class FakeFactory:
@@ -37,20 +28,21 @@ class FakeFactory:
 
     def __exit__(self, *_: object) -> None:
         with self.forks:
-            self._spare.remove()
+            self._spare[1].stop(signal.SIGKILL)
 
     @contextmanager
     def fake(self) -> Iterator[FakeTelegram]:
         # The next one starts while this one is in use.
-        fake, self._spare = self._spare, self._launch()
+        (directory, daemon), self._spare = self._spare, self._launch()
         try:
-            fake.daemon.wait_ready()
-            with FakeTelegram(fake.directory / places.FAKE_SOCKET) as telegram:
+            daemon.wait_ready()
+            with FakeTelegram(directory / places.FAKE_SOCKET) as telegram:
                 yield telegram
         finally:
-            fake.remove()
+            daemon.stop(signal.SIGKILL)
+            shutil.rmtree(directory, ignore_errors=True)
 
-    def _launch(self) -> _Fake:
+    def _launch(self) -> tuple[Path, DaemonProcess]:
         directory = Path(tempfile.mkdtemp(prefix="", dir=self.forks.scratch))
         environment = self.forks.environment | {
             "HARNESSD_CONFIG": str(self._config_path),
@@ -58,4 +50,4 @@ class FakeFactory:
             "HARNESSD_RUNTIME_DIR": str(directory),
         }
         self.forks.create_database(directory / "harnessd.db")
-        return _Fake(directory, self.forks.launch("telegram-fake", environment, directory / "log"))
+        return directory, self.forks.launch("telegram-fake", environment, directory / "log")
