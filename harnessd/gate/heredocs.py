@@ -6,9 +6,9 @@ from harnessd.gate.words import Unreadable, end_of_arithmetic, read_word, refuse
 
 Span = tuple[int, int]
 
-_DELIMITER = re.compile(r"""\\?[\w.-]+|'[^'\n]+'|"[\w .-]+\"""")
+DELIMITER = re.compile(r"""\\?[\w.-]+|'[^'\n]+'|"[\w .-]+\"""")
 _SYNTAX = re.compile(
-    rf"""(?P<operator><<-?)[ \t]*(?P<delimiter>{_DELIMITER.pattern}) | <<< | \n | \\. | (?<![^\s;&|(])\#[^\n]*
+    rf"""(?P<operator><<-?)[ \t]*(?P<delimiter>{DELIMITER.pattern}) | <<< | \n | \\. | (?<![^\s;&|(])\#[^\n]*
     | \$'(?:[^'\\]|\\.)*+'? | '[^']*'? | "(?:[^"\\]|\\.)*+"? | \(\((?:[^()]|\([^()]*+\))*+""",
     re.VERBOSE | re.DOTALL,
 )
@@ -32,7 +32,7 @@ def blank_out(script: str) -> tuple[str, list[Span]]:
             plain[found.start() : found.end("operator")] = "<".ljust(len(found["operator"]))
         while pending and found[0] == "\n":
             opening, start = pending.pop(0), position
-            position = _end(script, start, opening["operator"], opening["delimiter"])[1]
+            position = find_end(script, start, opening["operator"], opening["delimiter"])[1]
             bodies.append((start, position))
             plain[start:position] = " " * (position - start)
     return "".join(plain), bodies
@@ -40,16 +40,16 @@ def blank_out(script: str) -> tuple[str, list[Span]]:
 
 def read_body(script: str, start: int, operator: str, source: str) -> tuple[str | None, int]:
     """The body that begins at `start`, or None if it has no end, and where the script goes on."""
-    if not _DELIMITER.fullmatch(source):
+    if not DELIMITER.fullmatch(source):
         raise Unreadable(f"the here-document's delimiter {source}")
-    end, after = _end(script, start, operator, source)
+    end, after = find_end(script, start, operator, source)
     return script[start:end] if end < after else None, after
 
 
-def expands(body: str, source: str) -> bool:
-    """Whether bash fills in variables. Raises if it may run something, or end the body elsewhere."""
+def expanding_text(body: str, source: str) -> str:
+    """The body less its escapes, if bash fills in variables. Raises if it may run something, or end elsewhere."""
     if read_word(source).text != source:
-        return False
+        return ""
     joined = _ESCAPED.sub(lambda found: "" if found[0] == "\\\n" else "__", body)
     refuse_substitution(joined.replace("<", "_").replace(">", "_"))
     # Bash joins continued lines before it looks for the delimiter.
@@ -59,10 +59,10 @@ def expands(body: str, source: str) -> bool:
     position = 0
     while (position := joined.find("$((", position)) >= 0:
         position = end_of_arithmetic(joined, position + 1)
-    return bool(re.search(r"\$[\w{(\[@*#?$!-]", joined))
+    return joined if re.search(r"\$[\w{(\[@*#?$!-]", joined) else ""
 
 
-def _end(script: str, start: int, operator: str, source: str) -> Span:
+def find_end(script: str, start: int, operator: str, source: str) -> Span:
     """The line that ends the body, or else the end of the script."""
     indent = r"\t*+" if operator == "<<-" else ""
     line = re.compile(rf"^{indent}{re.escape(read_word(source).text)}$\n?", re.MULTILINE)

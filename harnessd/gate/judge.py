@@ -10,7 +10,8 @@ from harnessd.gate.programs import launched_by, name_of
 from harnessd.gate.readers import unsafe_arguments
 from harnessd.gate.rules import Rule
 from harnessd.gate.script import read_script
-from harnessd.gate.words import Forbidden, Unreadable, Word
+from harnessd.gate.substitutions import MARK
+from harnessd.gate.words import Forbidden, Nested, Unreadable, Word
 from harnessd.text import one_line
 
 MAX_NESTING = 8
@@ -24,7 +25,10 @@ _Finding = tuple[_Level, str]
 
 def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
     try:
-        findings = list(_gate(settings).script(command, None, 0))
+        findings = list(_gate(settings, mode == "auto").script(command, None, 0))
+    except Nested as what:
+        problem = "cannot be read where it stands" if mode == "auto" else f"is denied in {mode} mode"
+        return _verdict("deny", f"{what} {problem}; use plain commands, one step at a time")
     except Forbidden as what:
         return _verdict("deny", f"{what} is always denied; use plain commands, one step at a time")
     reasons: dict[_Level, list[str]] = {}
@@ -46,8 +50,9 @@ def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
 
 def names_git(command: str) -> bool:
     """Whether git appears in the command, even as an argument. Raises Forbidden for a denied construct."""
-    words = (word for words in read_script(command).commands for word in words)
-    return any(part.rpartition("/")[2] == "git" for word in words for part in word.text.split())
+    script = read_script(command, True)
+    parts = (part for words in script.commands for word in words for part in word.text.split())
+    return any(part.rpartition("/")[2] == "git" for part in parts) or any(map(names_git, script.inner))
 
 
 def only_reads(command: str) -> bool:
@@ -56,7 +61,7 @@ def only_reads(command: str) -> bool:
 
 
 def _verdict(decision: Decision, reason: str) -> Verdict:
-    return Verdict(decision, one_line(reason, _REASON_WIDTH))
+    return Verdict(decision, one_line(MARK.sub("$(...)", reason), _REASON_WIDTH))
 
 
 def _shown(words: list[Word]) -> str:
@@ -64,7 +69,8 @@ def _shown(words: list[Word]) -> str:
 
 
 class _Gate:
-    def __init__(self, settings: Bash) -> None:
+    def __init__(self, settings: Bash, nesting: bool) -> None:
+        self._nesting = nesting
         self._allow = [Rule(text) for text in settings.allow]
         self._deny = [Rule(text) for text in settings.deny]
         self._allow_by_program = {
@@ -74,11 +80,13 @@ class _Gate:
 
     def script(self, text: str, outer: Rule | None, depth: int) -> Iterator[_Finding]:
         """`outer` is the rule that allowed the command which runs this script."""
-        script = read_script(text)
+        script = read_script(text, self._nesting)
         if script.unreadable:
             yield "unknown", script.unreadable
         for words in script.commands:
             yield from self._command(words, outer, depth)
+        for inner in script.inner:
+            yield from self.script(inner, None, depth + 1)
         for effect in script.effects:
             yield "unlisted", effect
 
@@ -133,4 +141,4 @@ class _Gate:
         return [words[0], *words[start + (words[start : start + 1] == [Word("--no-pager")]) :]]
 
 
-_gate = functools.lru_cache(maxsize=4)(_Gate)
+_gate = functools.lru_cache(maxsize=16)(_Gate)

@@ -5,8 +5,9 @@ import re
 
 import msgspec
 
-from harnessd.gate.tokens import Token, tokens_of
-from harnessd.gate.words import Forbidden, Unreadable, Word, read_word
+from harnessd.gate.substitutions import MARK, lift
+from harnessd.gate.tokens import Token, check_size, tokens_of
+from harnessd.gate.words import Nested, Unreadable, Word, read_word
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[\w+\])?\+?=", re.ASCII)
 # Reserved words after which a command starts as usual, and those that take words which are no command.
@@ -15,6 +16,7 @@ _PLAIN_KEYWORDS = frozenset(
 )
 _HEADER_KEYWORDS = frozenset(("for", "select", "case", "function"))
 KEYWORDS = _PLAIN_KEYWORDS | _HEADER_KEYWORDS | {"esac", "coproc", "[["}
+_NOT_EXPANDED = re.compile(r"""\\.|'[^']*'|("[^"\\]*")""", re.DOTALL)
 _HARMLESS_TARGETS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
@@ -24,12 +26,21 @@ class Script(msgspec.Struct):
     effects: list[str] = []
     # Why it may run more than `commands`.
     unreadable: str = ""
+    # The scripts that its substitutions run.
+    inner: list[str] = []
 
 
 @functools.lru_cache(maxsize=8)  # cached because each command is judged again just before it runs
-def read_script(text: str) -> Script:
-    """Raises Forbidden for what no mode runs."""
-    splitter = _Splitter()
+def read_script(text: str, nesting: bool = False) -> Script:
+    """Raises Forbidden for what may not run. Without `nesting`, that includes substitutions and subshells."""
+    check_size(text)
+    splitter = _Splitter(nesting)
+    if nesting and ("(" in text or "`" in text):
+        try:
+            text, splitter.script.inner = lift(text)
+        except Unreadable as error:
+            splitter.note(error)
+            return splitter.script
     for token in tokens_of(text):
         try:
             splitter.feed(token)
@@ -37,12 +48,17 @@ def read_script(text: str) -> Script:
             # Reading on may still find a denied command, which a person must not get to approve.
             splitter.note(error)
     splitter.end_command()
+    if len(set(MARK.findall(" ".join(splitter.expanded)))) < len(splitter.script.inner):
+        splitter.note(Unreadable("where a substitution starts"))
     return splitter.script
 
 
 class _Splitter:
-    def __init__(self) -> None:
+    def __init__(self, nesting: bool) -> None:
         self.script = Script()
+        self.expanded: list[str] = []  # the pieces of text in which bash fills in variables
+        self._nesting = nesting
+        self._subshells = 0
         self._words: list[Word] = []
         self._started = False  # reserved words count only before anything else
         self._redirect = ""
@@ -65,10 +81,12 @@ class _Splitter:
             self._redirect, self._started = token.source, True
         elif token.kind == "expanding":
             self.script.effects.append("a here-document expands variables")
+            self.expanded.append(token.source)
         elif self._started or self._header not in ("", "for"):
             raise Unreadable(f"{token.source} in the middle of a command")
         else:
             self.script.effects.append(f"{token.source} evaluates an expression")
+            self.expanded.append(_NOT_EXPANDED.sub(lambda found: found[1] or "_", token.source))
             self._header = ""
         self._previous = token
 
@@ -87,10 +105,11 @@ class _Splitter:
         except Unreadable as error:
             self.note(error)
             word = Word(source, "fields")
+        self.expanded += word.expansions
         if word.kind in ("variable", "fields"):
             self.script.effects.append(f"{word.text} is not known before it runs")
         if self._header == "parameters":
-            raise Forbidden("a subshell")
+            raise Nested("a subshell")
         if self._redirect:
             self._target(word)
         elif self._header:
@@ -136,10 +155,13 @@ class _Splitter:
             self._open()
         elif operator == ")":
             if self._header not in ("pattern", "list", "parameters"):
-                raise Unreadable("a ) that closes nothing")
+                if not self._subshells:
+                    raise Unreadable("a ) that closes nothing")
+                self._subshells -= 1
+                self.end_command()
             self._header = ""
         elif self._header == "parameters":
-            raise Forbidden("a subshell")
+            raise Nested("a subshell")
         elif self._header in ("case", "pattern", "list"):
             if operator not in ("\n", "|"):
                 raise Unreadable(f"the {operator} in a list of words")
@@ -151,7 +173,7 @@ class _Splitter:
         if self._header == "pattern" and self._header_words == 0:
             self._header_words = 1
         elif self._header or self._previous.kind != "word":
-            raise Forbidden("a subshell")
+            self._open_subshell()
         elif ASSIGNMENT.fullmatch(self._previous.source):
             self._header = "list"
             self.script.effects.append("it sets an array")
@@ -159,9 +181,16 @@ class _Splitter:
             self._header, self._words, self._started = "parameters", [], False
             self.script.effects.append("it defines a function")
         elif len(self._words) <= 2 and self._words[:1] in ([], [Word("time")], [Word("coproc")]):
-            raise Forbidden("a subshell")
+            self._open_subshell()
         else:
             raise Unreadable("a ( in the middle of a command")
+
+    def _open_subshell(self) -> None:
+        if not self._nesting or self._header:
+            raise Nested("a subshell")
+        self._subshells += 1
+        self.script.effects.append("it starts a subshell")
+        self.end_command()
 
 
 def _is_harmless(operator: str, target: Word) -> bool:

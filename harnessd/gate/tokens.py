@@ -13,7 +13,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from harnessd.gate import heredocs
-from harnessd.gate.words import Forbidden, Unreadable, end_of_arithmetic, refuse_substitution
+from harnessd.gate.words import Forbidden, Nested, Unreadable, end_of_arithmetic, refuse_substitution
 
 MAX_BYTES = 65_536
 # The grammar needs quadratic memory to recover from an error in a pipeline.
@@ -48,12 +48,15 @@ _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 _END_OF_TEST = re.compile(r"[ \t\n)]\]\]")
 
 
-def tokens_of(script: str) -> Iterator[Token]:
-    """Raises Forbidden for a construct or a size that no mode accepts."""
+def check_size(script: str) -> None:
     if len(script) > MAX_BYTES or len(script.encode(errors="replace")) > MAX_BYTES:
         raise Forbidden(f"a command of more than {MAX_BYTES} bytes")
     if re.search("[\0\ud800-\udfff]", script):
         raise Forbidden("a command that is not text")
+
+
+def tokens_of(script: str) -> Iterator[Token]:
+    """Raises Forbidden for a substitution, and for a size that no mode accepts."""
     plain, bodies = heredocs.blank_out(script) if "<<" in script else (script, [])
     if plain.count("|") > MAX_PIPES:
         raise Forbidden(f"a command with more than {MAX_PIPES} | characters")
@@ -92,7 +95,7 @@ def _pieces(root: Node) -> list[tuple[str, int, int]]:
         node = stack.pop()
         kind = node.type
         if kind in _SUBSTITUTIONS and not node.has_error:
-            raise Forbidden(kind.replace("_", " "))
+            raise Nested(kind.replace("_", " "))
         children = [] if kind in _UNSPLIT else node.children
         if children:
             stack += reversed(children)
@@ -219,8 +222,8 @@ class _Tokenizer:
             self.bodies.append((start, self._position))
             if body is None:
                 raise Unreadable("a here-document with no end")
-            if heredocs.expands(body, source):
-                yield Token("expanding", "")
+            if text := heredocs.expanding_text(body, source):
+                yield Token("expanding", text)
 
 
 def _check_test(source: str) -> None:

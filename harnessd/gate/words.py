@@ -14,6 +14,7 @@ class Word(msgspec.Struct, frozen=True):
     text: str  # without quotes; expansions stay as written
     kind: Kind = "literal"
     prefix: str = ""  # for a word that is not literal: the known text before its first expansion
+    expansions: tuple[str, ...] = ()
 
     @property
     def known(self) -> bool:
@@ -26,6 +27,10 @@ class Unreadable(Exception):
 
 class Forbidden(Exception):
     """The text holds a construct that is denied outright."""
+
+
+class Nested(Forbidden):
+    """A substitution or a subshell, which only auto mode runs."""
 
 
 _SUBSTITUTION = re.compile(r"`|\$\((?!\()|[<>]\(|\$\{[\s|]")
@@ -51,7 +56,7 @@ def read_word(source: str) -> Word:
 
 def refuse_substitution(source: str) -> None:
     if found := _SUBSTITUTION.search(source):
-        raise Forbidden("process substitution" if found[0][0] in "<>" else "command substitution")
+        raise Nested("process substitution" if found[0][0] in "<>" else "command substitution")
 
 
 def end_of_arithmetic(source: str, start: int) -> int:
@@ -75,6 +80,7 @@ class _Reader:
         self._parts: list[str] = []
         self._kind: Kind = "literal"
         self._prefix = ""
+        self._expansions: list[str] = []
         # Braces expand only round a comma or a range, so `{}` and `HEAD@{1}` stay as they are.
         self._braces_expand = "," in source or ".." in source or "\\\n" in source
 
@@ -89,7 +95,7 @@ class _Reader:
                 self._expansion()
         if self._quoted:
             raise Unreadable("an unfinished quote")
-        return Word("".join(self._parts), self._kind, self._prefix)
+        return Word("".join(self._parts), self._kind, self._prefix, tuple(self._expansions))
 
     def _take(self, group: str, text: str) -> None:
         if group == "quote":
@@ -136,6 +142,7 @@ class _Reader:
             raise Unreadable("a prompt expansion, which runs what the variable holds")
         self._mark_unknown("variable" if self._quoted and "@" not in text else "fields")
         self._parts.append(text)
+        self._expansions.append(text)
 
     def _mark_unknown(self, kind: Kind) -> None:
         if self._kind == "literal":

@@ -76,6 +76,7 @@ _FRAMES = (
     *("cat <<E\n%\nE\n%", "cat <<'E'\n%\nE\n%", "cat <<-E | %\n\t%\n\tE", "[[ a == a ]] && %", "[ a ] || %"),
     *("echo '%'", 'echo "%"', "ls # %", "bash -c '%'", 'eval "%"', "env %", "f() { %; }; f", "((1)) && %"),
     *("echo ${x:-%}", "x=(a b); %", "echo $'%'", "echo a | xargs %", "time %"),
+    *("echo $(%)", 'echo "$(%)"', "echo `%`", "(%)", "cat <(%)", "x=$(%\n)", "cat <<E\n$(%)\nE\n%"),
 )
 
 

@@ -152,7 +152,6 @@ def test_no_spelling_or_wrapper_gets_round_a_deny_rule(command):
     "command",
     [
         "echo $(ls)",
-        'echo "$\\\n(ls)"',
         "echo ${x:-`ls`}",
         "echo ${x/a/$(ls)}",
         "cat <<END\n  `ls`\nEND",
@@ -164,9 +163,44 @@ def test_no_spelling_or_wrapper_gets_round_a_deny_rule(command):
         "(ls)",
         "time (ls)",
         "bash -c 'echo $(ls)'",
+        "(cd src && ls) | head; (ls &) > log",
+        'echo "$(basename "$(ls "a b")") and $(ls)"',
+        "for name in $(ls); do echo `ls $name`; done",
+        "diff <(ls a) <(ls b | sort) > >(ls)",
+        "while read -r x; do echo $x; done < <(ls)",
+        '[[ -n "$(ls)" ]] && [ "$(ls)" = x ]',
+        'export A=$(ls) B="$(ls)"; x=($(ls))',
+        "git commit -m \"$(cat <<'END'\nIt's done :) `x`\nEND\nls\n)\"",
+        "echo $(case a in a) ls ;; esac) $( (ls) ) # it's $(here",
+        "echo $(ls # a ) comment\n)",
+        "f() (ls); f",
+        "if (ls); then echo '$(' \"$(echo ')')\"; fi",
     ],
 )
-def test_substitutions_and_subshells_are_denied(command):
+def test_substitutions_and_subshells_run_only_in_auto_and_deny_rules_apply_inside(command):
+    assert decisions(command) == "deny deny deny allow"
+    assert judge_command(command.replace("ls", "rm"), POLICY, "auto").decision == "deny"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "$\\\n(ls)"',
+        "$(echo rm) x",
+        "git $(echo push)",
+        'eval "$(echo rm x)"',
+        "bash <(echo rm x)",
+        "source <(echo rm x)",
+        "echo $(ls",
+        "echo $(cat <<E\nE)\nrm x\nE\n)",
+        "echo `echo \\`rm x\\``",
+        "echo $(ls) ${__lifted_0}",
+        "echo " + "$(echo " * 12 + ")" * 12,
+        "echo " + "$(ls) " * 300,
+    ],
+    ids=lambda command: command[:30],
+)
+def test_a_substitution_that_could_hide_a_denied_command_is_denied_in_auto_too(command):
     assert decisions(command) == DENIED
 
 
