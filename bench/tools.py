@@ -59,10 +59,11 @@ def _gate() -> list[Row]:
 async def _start(toolbox: Toolbox) -> list[Row]:
     """The command prints the time at which it began. The three ways take turns, to share any noise."""
     samples = []
-    for _ in range(_SAMPLES):
-        began = time.time()
-        result = await toolbox.run(Bash(_CLOCK), "auto")
-        samples.append(((float(result.text) - began) * 1000, _start_ms(*_BARE_BWRAP), _start_ms()))
+    async with toolbox:
+        for _ in range(_SAMPLES):
+            began = time.time()
+            result = await toolbox.run(Bash(_CLOCK), "auto")
+            samples.append(((float(result.text) - began) * 1000, _start_ms(*_BARE_BWRAP), _start_ms()))
     ours, bwrap, bash = map(statistics.median, zip(*samples, strict=True))
     name = "approved command to its start"
     return [Row(name, ours, "ms", bwrap, "bare bwrap"), Row(name, ours, "ms", bash, "bash -c")]

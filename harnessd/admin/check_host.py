@@ -10,13 +10,12 @@ from pathlib import Path
 from harnessd import places
 from harnessd.admin import daemons, drift
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
-from harnessd.agent.workspace import Workspace
 from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
 from harnessd.config.values import Address
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import check_web
-from harnessd.sandbox import command as sandbox
+from harnessd.sandbox import lasting as sandbox
 from harnessd.service.sockets import bind_tcp, is_served
 from harnessd.store.migrate import explained, known_revisions, stored_revision, verify
 
@@ -91,7 +90,7 @@ def _directory(config: Config, directory: Path) -> Finding:
     if not os.path.isdir(directory) or not os.access(directory, os.R_OK | os.X_OK):
         return failure("dirs", f"cannot enter {directory}. Create it for the user that runs harnessd{again}")
     try:
-        asyncio.run(sandbox.run_command(Workspace.of(config, directory), "true", read_only=True))
+        asyncio.run(sandbox.probe(config, directory))
     except HarnessError as error:
         return failure("dirs", error)
     if not os.access(directory, os.W_OK):

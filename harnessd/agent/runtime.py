@@ -7,6 +7,7 @@ from typing import Protocol
 
 from harnessd.agent.messages import Attachment, Message, StoredMessage
 from harnessd.agent.model import Meter
+from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Action, Question, Tool, ToolResult
 from harnessd.agent.workspace import Workspace
 from harnessd.config.tools import Mode
@@ -57,6 +58,7 @@ class RunningTurn(Meter, Protocol):
     workspace: Workspace
     attachments: Sequence[Attachment]
     progress: Progress
+    sandbox: Shell
     tools: ToolCalls
     cleanup: AsyncExitStack  # closed when the runtime returns, before the origin publishes anything
 

@@ -10,6 +10,14 @@ from harnessd.config.turn import Turn as Limits
 
 
 @dataclass(frozen=True)
+class GitPolicy:
+    name: str = "harnessd"  # the author of commits, unless the repository names one
+    email: str = "harnessd@localhost"
+    writable: bool = False  # whether the working directory's own .git may be changed
+    objects: Path | None = None  # an object store that it borrows from, shown read-only at its own path
+
+
+@dataclass(frozen=True)
 class SandboxPolicy:
     network: bool
     read_only: tuple[Path, ...]
@@ -20,6 +28,10 @@ class SandboxPolicy:
     state_dir: Path
     runtime_dir: Path
     agent_dirs: tuple[Path, ...]  # the configured directories, in which any turn may have written
+    scratch_dir: Path  # holds the /tmp of each sandbox
+    memory_bytes: int
+    disk_bytes: int
+    git: GitPolicy = GitPolicy()
 
 
 @dataclass(frozen=True)
@@ -43,5 +55,8 @@ class Workspace:
             state_dir=config.state_dir,
             runtime_dir=config.runtime_dir,
             agent_dirs=config.turn.dirs,
+            scratch_dir=config.scratch_dir,
+            memory_bytes=settings.memory_megabytes << 20,
+            disk_bytes=settings.disk_megabytes << 20,
         )
         return cls(directory, config.tools.bash, sandbox, config.turn, config.tools.max_output_bytes)

@@ -17,7 +17,7 @@ from typing import Any
 
 from harnessd.config import Config
 from harnessd.errors import HarnessError
-from harnessd.sandbox.command import probe
+from harnessd.sandbox.lasting import probe
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
 

@@ -4,7 +4,8 @@ import asyncio
 
 from harnessd.config import Config
 from harnessd.errors import HarnessError
-from harnessd.sandbox.command import probe
+from harnessd.sandbox.lasting import probe
+from harnessd.sandbox.scratch import sweep
 from harnessd.service import log
 
 _RETRY_SECONDS = 60
@@ -16,6 +17,8 @@ class SandboxWatch:
         self._problem = ""
 
     async def run(self) -> None:
+        if any(self._config.scratch_dir.glob("*")):
+            await asyncio.to_thread(sweep, self._config.scratch_dir)
         while await self.look():  # noqa: ASYNC110 (nothing announces a mended host)
             await asyncio.sleep(_RETRY_SECONDS)
 

@@ -31,7 +31,7 @@ class Conductor:
 
 def common_tools(turn: RunningTurn) -> list[Tool]:
     """What every turn is offered. Its origin may add more."""
-    return [bash.tool(turn.workspace), *files.tools(turn.workspace), ask.TOOL]
+    return [bash.tool(turn.workspace, turn.sandbox), *files.tools(turn.workspace), ask.TOOL]
 
 
 def runtime(config: Config) -> Runtime:

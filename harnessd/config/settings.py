@@ -59,6 +59,10 @@ class Config(Section, frozen=True, kw_only=True):
         return self.state_dir / "work"
 
     @property
+    def scratch_dir(self) -> Path:
+        return self.state_dir / "scratch"
+
+    @property
     def conductor_socket(self) -> Path:
         return self.runtime_dir / places.CONDUCTOR_SOCKET
 

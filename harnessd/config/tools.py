@@ -44,7 +44,9 @@ class Bash(Section, frozen=True, kw_only=True):
     deny: Annotated[
         tuple[str, ...], Meta(description="Commands that run in no mode. Replaces the default list.")
     ] = DEFAULT_DENY
-    timeout_seconds: Annotated[float, Meta(gt=0, description="How long one command may run.")] = 120
+    timeout_seconds: Annotated[
+        float, Meta(gt=0, description="How long a command may run, unless the model asks for longer.")
+    ] = 120
 
     def __post_init__(self) -> None:
         for key, rules in (("allow", self.allow), ("deny", self.deny)):
@@ -68,6 +70,12 @@ class Sandbox(Section, frozen=True, kw_only=True):
         Meta(description="Patterns in the working directory that no tool may change. Replaces the default."),
     ] = DEFAULT_PROTECTED
     env: Annotated[dict[str, str], Meta(description="Variables for commands, such as a longer PATH.")] = {}
+    memory_megabytes: Annotated[
+        int, Meta(ge=64, le=2**30, description="The memory of all the processes of one turn.")
+    ] = 4096
+    disk_megabytes: Annotated[
+        int, Meta(ge=1, le=2**30, description="What one command may write; less if the disk is nearly full.")
+    ] = 10240
 
     def __post_init__(self) -> None:
         for pattern in self.protected:

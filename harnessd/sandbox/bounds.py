@@ -8,15 +8,17 @@ import pwd
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import harnessd
 from harnessd import places
 from harnessd.agent.workspace import SandboxPolicy, Workspace
 from harnessd.errors import HarnessError
+from harnessd.sandbox import toolchains
 
-SYSTEM_PATHS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+SYSTEM_PATHS = toolchains.SYSTEM_PATHS
 _KERNEL_PATHS = ("/proc", "/sys", "/dev")
 _FIRST_PERSON_UID = 1000
 _PASS_THROUGH = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -62,8 +64,16 @@ def _make_directory(name: str, mode: int, parent: int) -> None:
         made = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
         try:
             os.fchmod(made, os.fstat(made).st_mode | mode)
+            share_with_group(made, parent)
         finally:
             os.close(made)
+
+
+def share_with_group(made: int, parent: int) -> None:
+    """Give a new group-writable file the group of its directory, as set-group-ID would."""
+    if os.fstat(made).st_mode & stat.S_IWGRP:
+        with contextlib.suppress(PermissionError):
+            os.fchown(made, -1, os.fstat(parent).st_gid)
 
 
 class Bounds:
@@ -72,10 +82,12 @@ class Bounds:
     def __init__(self, workspace: Workspace) -> None:
         policy = workspace.sandbox
         self.root = os.path.realpath(workspace.directory)
-        self.read_only = [os.path.realpath(path) for path in policy.read_only]
-        self._patterns = [Path(pattern).parts for pattern in policy.protected]
-        # The harness's own folder for the agent is as private as the rest of its state.
-        self.umask = 0o077 if within(self.root, os.path.realpath(policy.state_dir)) else 0o022
+        self.workspace, self.time = workspace, time.time()
+        self.toolchains = toolchains.discover(policy)
+        shared = (*policy.read_only, *filter(None, [policy.git.objects]))
+        self.read_only = [*map(os.path.realpath, shared), *self.toolchains.resolved]
+        patterns = (Path(pattern).parts for pattern in policy.protected)
+        self._patterns = [parts for parts in patterns if not (policy.git.writable and parts[0] == ".git")]
 
         files, directories = policy.secret_files, (policy.state_dir, policy.runtime_dir)
         for path in (*files, *directories, *policy.hidden, *policy.agent_dirs, *policy.read_only):
@@ -84,7 +96,16 @@ class Bounds:
         self.needed_directories = _resolved(directories)
         secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(policy))
         self._check_root(secrets)
-        self.hidden = secrets | self._homes()
+        self.hidden = secrets | self._homes() | _resolved(self.toolchains.secrets)
+        found = os.stat(self.root)
+        self.group = found.st_gid
+        is_shared = found.st_mode & stat.S_IWGRP and self.group in (os.getegid(), *os.getgroups())
+        # The harness's own folder for the agent is as private as the rest of its state.
+        is_private = within(self.root, os.path.realpath(policy.state_dir))
+        self.umask = 0o077 if is_private else 0o002 if is_shared else 0o022
+        # In a set-group-ID directory, the kernel gives new files its group.
+        inherits_group = found.st_mode & stat.S_ISGID or self.group == os.getegid()
+        self.needs_group_change = self.umask == 0o002 and not inherits_group
         # Inside the directory, these must stay where they are: the harness finds them by name.
         self.anchored = _resolved((*policy.agent_dirs, *policy.read_only))
         self._own_code = _own_code(tuple(os.get_exec_path()))
@@ -108,10 +129,28 @@ class Bounds:
         paths = (*matches, *self._own_code, *self.read_only)
         return {path for path in paths if within(path, self.root) and path != self.root}
 
+    def watch_for_secrets(self) -> Callable[[], bool]:
+        """Gives a test of whether something to hide has appeared since now. It is quick enough for each command."""
+        shown = (self.root, *self.read_only)
+        visible = (path for path in self.hidden if any(within(path, place) for place in shown))
+        absent = [path for path in visible if not os.path.lexists(path)]
+        configs = {f"{self.root}/.git/config", *self._git_configs()}
+        stamps, censored = list(map(_stamp, configs)), self.censored()
+
+        def has_appeared() -> bool:
+            if any(map(os.path.lexists, absent)):
+                return True
+            return list(map(_stamp, configs)) != stamps and self.censored() != censored
+
+        return has_appeared
+
+    def _git_configs(self) -> set[str]:
+        return _resolved(path for pattern in _GIT_CONFIGS for path in self._matches(self.root, pattern))
+
     def censored(self) -> dict[str, bytes]:
         """Git's config files that hold a login, each with what it says apart from that."""
         found = {}
-        for path in _resolved(path for pattern in _GIT_CONFIGS for path in self._matches(self.root, pattern)):
+        for path in self._git_configs():
             if within(path, self.root) and not self.hides(path) and os.path.isfile(path):
                 with (
                     contextlib.suppress(OSError),
@@ -200,6 +239,13 @@ class Bounds:
 
 def _resolved(paths: Iterable[str | Path]) -> set[str]:
     return {os.path.realpath(path) for path in paths}
+
+
+def _stamp(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0
 
 
 def _holds_system(directory: str) -> bool:

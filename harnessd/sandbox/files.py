@@ -10,7 +10,7 @@ import secrets
 import stat
 
 from harnessd.agent.tools import ToolError
-from harnessd.sandbox.bounds import Bounds, open_beneath, within
+from harnessd.sandbox.bounds import Bounds, open_beneath, share_with_group, within
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _ACCESS_LIST = "system.posix_acl_access"
@@ -69,6 +69,7 @@ def store(bounds: Bounds, name: str, path: str, content: bytes) -> None:
         stack.callback(os.close, new)
         if old is None:
             os.fchmod(new, 0o666 & ~bounds.umask)
+            share_with_group(new, directory)
         changes_owner = old is not None and not _copy_access(old, new)
         _fill(new, content)
         if old is not None and changes_owner and os.fstat(old).st_nlink == 1:

@@ -4,37 +4,59 @@ import functools
 import glob
 import os
 import stat
+import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from harnessd.agent.sandbox import HOME, Extras, Mount
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open_beneath, within
 
-HOME = "/tmp/home"
+OWN_FILES = "/.harnessd"
 # As root, a command could read all of /etc, so it gets only what programs need to start.
 _ETC = (
-    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release"),
-    *("java*", "mime.types", "protocols", "services"),
+    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release", "debian_version"),
+    *("java*", "mime.types", "protocols", "services", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf"),
+    *("ca-certificates", "pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
 )
-_ETC_FOR_NETWORK = (
-    *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates"),
-    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
-)
+_ETC_FOR_NETWORK = ("resolv.conf", "nsswitch.conf")
 _MAX_MOUNTS = 500
 
 _Access = Literal["write", "read", "none"]
 
 
-def mount_arguments(
-    bounds: Bounds, descriptors: list[int], *, writable: bool, network: bool, extra: tuple[Path, ...]
-) -> list[str]:
+@dataclass(frozen=True)
+class View:
+    """What one bubblewrap shows."""
+
+    bounds: Bounds
+    writable: bool
+    network: bool
+    extras: Extras = field(default_factory=Extras)
+    scratch: Path | None = None  # a `Scratch` folder. Without one, /tmp is in memory
+    overlays: bool = True  # without them, a throwaway mount starts empty
+
+
+def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     """Descriptors that bubblewrap must inherit are added to `descriptors`, which the caller closes."""
-    arguments = [*system_mounts(network), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    arguments += ["--dir", HOME]
-    censored = bounds.censored()
+    bounds, censored = view.bounds, view.bounds.censored()
+    layout = _layout(bounds, view.writable, censored)
+    links = _links(bounds)
+    in_memory = ["--size", str(bounds.workspace.sandbox.memory_bytes // 2), "--tmpfs"]
+    arguments = [*system_mounts(view.network), "--proc", "/proc", "--dev", "/dev", *in_memory, "/dev/shm"]
+    arguments += (
+        ["--bind", f"{view.scratch}/tmp", "/tmp"] if view.scratch else [*in_memory, "/tmp", "--dir", HOME]
+    )
     # Even without capabilities, root could otherwise write to /proc/sys.
-    sealed = ["/proc"]
-    for path, access in _layout(bounds, writable, censored):
+    sealed = ["/proc", "/dev"] + ["/tmp"] * bool(view.scratch and not view.writable)
+    # Where the working directory lies in /tmp, commands must not be able to redirect the way to it.
+    for top in {Path(*Path(path).parts[:3]) for path in (*dict(layout), *links) if within(path, "/tmp")}:
+        if str(top) not in (*dict(layout), *links, "/tmp") and not within(str(top), bounds.root):
+            arguments += [*in_memory, _unredirected(view, str(top))]
+    for mount in view.extras.mounts:
+        arguments += _extra_mount(view, mount)
+    for path, access in layout:
         if access == "none" and os.path.isdir(path):
             arguments += ["--tmpfs", path]
             sealed.append(path)
@@ -45,17 +67,50 @@ def mount_arguments(
             if within(path, bounds.root):
                 # By descriptor, as a command already running here could swap the name for a symlink.
                 descriptors.append(_hold(bounds.root, path))
-                arguments += [f"{option}-fd", str(descriptors[-1]), path]
+                arguments += [f"{option}-fd", str(descriptors[-1]), _unredirected(view, path)]
             else:
-                arguments += [option, path, path]
-    for path, content in censored.items():
-        arguments += ["--ro-bind-data", pass_data(content, descriptors), path]
-    for path in map(str, extra):
-        if not any(within(path, shown) for shown in (bounds.root, *bounds.read_only, *SYSTEM_PATHS, "/etc")):
-            arguments += ["--symlink", os.path.realpath(path), path]
+                arguments += [option, path, _unredirected(view, path)]
+    for path, content in {**view.extras.files, **censored}.items():
+        arguments += ["--ro-bind-data", pass_data(content, descriptors), _unredirected(view, path)]
+    for path, target in links.items():
+        arguments += ["--symlink", target, path]
     for path in (*sealed, "/"):
         arguments += ["--remount-ro", path]
     return arguments
+
+
+def _links(bounds: Bounds) -> dict[str, str]:
+    """Paths are mounted with their symlinks resolved. These make the names by which they were given work too."""
+    shown = [bounds.root, *bounds.read_only, *SYSTEM_PATHS, "/etc"]
+    links: dict[str, str] = {}
+    for path in sorted(map(str, (*bounds.workspace.sandbox.read_only, *bounds.toolchains.parts))):
+        is_above = any(within(other, path) for other in shown)
+        if not is_above and not any(within(path, other) for other in (*shown, *links)):
+            links[path] = os.path.realpath(path)
+    return links
+
+
+def _extra_mount(view: View, mount: Mount) -> list[str]:
+    target = _unredirected(view, mount.target)
+    if mount.access != "throwaway":
+        return ["--bind" if mount.access == "write" else "--ro-bind", str(mount.source), target]
+    if not view.scratch:
+        return ["--dir", target]
+    changes, work = (tempfile.mkdtemp(dir=view.scratch) for _ in range(2))
+    if view.overlays:
+        return ["--overlay-src", str(mount.source), "--overlay", changes, work, target]
+    return ["--bind", changes, target]
+
+
+def _unredirected(view: View, target: str) -> str:
+    """/tmp lasts, so an earlier command may have left a symlink where bubblewrap will create a mount point."""
+    if view.scratch and within(target, "/tmp"):
+        on_host = os.path.realpath(view.scratch) + target
+        if os.path.realpath(on_host) != on_host:
+            raise SandboxUnavailable(
+                f"a command has put a symlink on the way to {target}", "Start a new turn"
+            )
+    return target
 
 
 def pass_data(data: bytes, descriptors: list[int]) -> str:
@@ -75,12 +130,12 @@ def _hold(root: str, path: str) -> int:
 
 def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple[str, _Access]]:
     """Each mount after the ones above it."""
-    for path in bounds.read_only:
+    for path in map(os.path.realpath, bounds.workspace.sandbox.read_only):
         if not os.path.exists(path) or path == "/" or within(path, "/proc"):
             problem = "cannot be shared" if os.path.exists(path) else "does not exist"
             raise SandboxUnavailable(f"{path} {problem}", "Take it out of [tools.sandbox] read_only")
     wanted: dict[str, _Access] = dict.fromkeys(
-        (*bounds.read_only, *filter(os.path.exists, bounds.protected())), "read"
+        filter(os.path.exists, (*bounds.read_only, *bounds.protected())), "read"
     )
     wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets()), "none")
     wanted[bounds.root] = "write" if writable else "read"

@@ -1,13 +1,23 @@
-"""Keeps the start and the end of a stream of any length."""
+"""A command's output: its start and its end for the model, and all of it in a file where that is long."""
 
 import asyncio
+import contextlib
+import fcntl
 import os
+from pathlib import Path
+from typing import Self
 
+KEPT_OUTPUT = "/.harnessd/output"
+BACKGROUND_LOG = "background.log"
+MAX_LOG_BYTES = 16 << 20
+_MAX_LOGS_BYTES = 64 << 20
 _READ_BYTES = 1 << 20
 _FLOOD_PAUSE_SECONDS = 0.005
 
 
 class Output:
+    """Keeps the start and the end of a stream of any length."""
+
     def __init__(self, limit_bytes: int) -> None:
         self._half = limit_bytes // 2
         self._head = b""
@@ -20,26 +30,121 @@ class Output:
         self._head += data[:room]
         self._tail = (self._tail + data[max(room, len(data) - self._half) :])[-self._half :]
 
-    def text(self) -> str:
+    def uncut_with(self, data: bytes) -> bytes | None:
+        """The whole stream so far, if adding `data` is what will cause the first cut."""
+        return self._head + self._tail if self.size <= 2 * self._half < self.size + len(data) else None
+
+    def text(self, remark: str = "") -> str:
         left_out = self.size - len(self._head) - len(self._tail)
-        gap = f"\n[... {left_out} bytes left out ...]\n".encode() if left_out else b""
+        gap = f"\n[... {left_out} bytes left out ...]{remark}\n".encode() if left_out else b""
         return (self._head + gap + self._tail).replace(b"\0", b"\xff").decode(errors="replace")
 
-    async def collect(self, pipe: int) -> None:
-        """Read a pipe to its end."""
-        while data := await read_pipe(pipe, _READ_BYTES):
-            self.add(data)
-            if self.size > _READ_BYTES:
-                # The pipe fills meanwhile, so `yes` is slowed down rather than the harness.
-                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
+
+class Logs:
+    """A sandbox's kept output, in a folder that commands can read. The oldest files make room for new ones."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sizes: dict[str, int] = {}
+        self._count = 0
+        self.captures: set[Capture] = set()
+
+    def new_name(self) -> str:
+        self._count += 1
+        for name in [name for name in self._sizes if name != BACKGROUND_LOG]:
+            if sum(self._sizes.values()) + MAX_LOG_BYTES > _MAX_LOGS_BYTES:
+                del self._sizes[name]
+                (self._folder / name).unlink(missing_ok=True)
+        return f"{self._count}.log"
+
+    def size(self, name: str) -> int:
+        return self._sizes.get(name, 0)
+
+    def add(self, name: str, data: bytes) -> None:
+        if data := data[: MAX_LOG_BYTES - self.size(name)]:
+            # A full disk costs the model this file, not the command's result.
+            with contextlib.suppress(OSError), open(self._folder / name, "ab", buffering=0) as file:
+                self._sizes[name] = self.size(name) + file.write(data)
+
+    def close(self) -> None:
+        for capture in list(self.captures):
+            capture.close()
 
 
-async def read_pipe(pipe: int, size: int) -> bytes:
+class Capture:
+    """The pipe of one command. It is read for as long as a background process holds it, or that would block."""
+
+    def __init__(self, logs: Logs, limit_bytes: int) -> None:
+        self._logs = logs
+        self._output: Output | None = Output(limit_bytes)
+        self._log_name = ""
+        self._loop = asyncio.get_running_loop()
+        self._pause: asyncio.TimerHandle | None = None
+        self._reader, self.writer = os.pipe()
+        os.set_blocking(self._reader, False)
+        logs.captures.add(self)
+        self._listen()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._output = None
+        os.close(self.writer)
+
+    def finish(self) -> str:
+        """Call when the command has ended. One read takes all that a pipe holds."""
+        assert self._output
+        self._read()
+        kept, path = self._logs.size(self._log_name), f"{KEPT_OUTPUT}/{self._log_name}"
+        part = "All of it is" if kept == self._output.size else f"The first {kept} bytes are"
+        return self._output.text(f" {part} in {path}, for grep or sed." if kept else "")
+
+    def close(self) -> None:
+        self._logs.captures.discard(self)
+        if self._pause:
+            self._pause.cancel()
+        self._loop.remove_reader(self._reader)
+        os.close(self._reader)
+
+    def _listen(self) -> None:
+        self._loop.add_reader(self._reader, self._on_readable)
+
+    def _on_readable(self) -> None:
+        size = self._read()
+        if size == 0:
+            self.close()
+        elif size and (self._output.size if self._output else self._logs.size(BACKGROUND_LOG)) > _READ_BYTES:
+            # A larger pipe fills during a pause, so `yes` is slowed down rather than the conductor.
+            with contextlib.suppress(OSError):  # past the user's quota, floods merely drain more slowly
+                fcntl.fcntl(self._reader, fcntl.F_SETPIPE_SZ, _READ_BYTES)
+            self._loop.remove_reader(self._reader)
+            self._pause = self._loop.call_later(
+                _FLOOD_PAUSE_SECONDS * (1 if self._output else 10), self._listen
+            )
+
+    def _read(self) -> int | None:
+        try:
+            data = os.read(self._reader, fcntl.fcntl(self._reader, fcntl.F_GETPIPE_SZ))
+        except BlockingIOError:
+            return None
+        if not self._output:
+            self._logs.add(BACKGROUND_LOG, data)
+            return len(data)
+        if (so_far := self._output.uncut_with(data)) is not None:
+            self._log_name = self._logs.new_name()
+            self._logs.add(self._log_name, so_far)
+        if self._log_name:
+            self._logs.add(self._log_name, data)
+        self._output.add(data)
+        return len(data)
+
+
+async def readable(descriptor: int) -> None:
     loop = asyncio.get_running_loop()
-    readable = asyncio.Event()
-    loop.add_reader(pipe, readable.set)
+    ready = asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
     try:
-        await readable.wait()
+        await ready.wait()
     finally:
-        loop.remove_reader(pipe)
-    return os.read(pipe, size)
+        loop.remove_reader(descriptor)

@@ -33,6 +33,7 @@ _NUMBERS = {
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
+    "prlimit64": (302, 261),
     "process_vm_writev": (311, 271),
     "ptrace": (101, 117),
     "request_key": (249, 218),
@@ -54,6 +55,7 @@ _REFUSED = (
     ("unshare", 0, _IF_ANY_BIT, _CLONE_NEWUSER),
     # Process 1 takes all the others with it when the harness dies, so it must not be tampered with.
     ("ptrace", 1, _IF_EQUAL, 1),
+    ("prlimit64", 0, _IF_EQUAL, 1),
     ("process_vm_writev", 0, _IF_EQUAL, 1),
     # A set-user-ID program left in the directory would give the harness's account to any local user.
     *((call, argument, _IF_ANY_BIT, stat.S_ISUID) for call, argument in _MODE_ARGUMENT.items()),

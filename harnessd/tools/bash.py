@@ -1,34 +1,40 @@
-"""bash: a shell command, judged by the gate and run in the sandbox."""
+"""bash: a shell command, judged by the gate and run in the turn's sandbox."""
 
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Tool, ToolError, ToolResult, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.config.tools import Mode
-from harnessd.gate.judge import judge_command
-from harnessd.sandbox.command import run_command
+from harnessd.gate.judge import judge_command, names_git, only_reads
 from harnessd.tools.typed import TypedTool
 
 _DESCRIPTION = (
-    "Run a command in a fresh sandboxed shell in the working directory. Only that directory persists; "
-    "background processes end with the command. $(...), backticks and (subshells) are denied."
+    "Run a command in a new bash shell in the working directory. It is killed after {:g} seconds; "
+    "give timeout_seconds for a longer one."
 )
+# Git runs programs that a repository's config names, and takes any folder with the right files for a repository.
+_WARY_GIT = {"GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false'"}
 
 
 class Bash(Struct, frozen=True):
     command: Annotated[str, Meta(min_length=1)]
+    timeout_seconds: Annotated[int, Meta(ge=0, le=2**31)] = 0
 
 
-def tool(workspace: Workspace) -> Tool:
-    return TypedTool("bash", _DESCRIPTION, Bash, partial(_Command, workspace))
+def tool(workspace: Workspace, shell: Shell) -> Tool:
+    description = _DESCRIPTION.format(workspace.rules.timeout_seconds)
+    return TypedTool("bash", description, Bash, partial(_Command, workspace, shell))
 
 
 class _Command:
-    def __init__(self, workspace: Workspace, arguments: Bash) -> None:
+    def __init__(self, workspace: Workspace, shell: Shell, arguments: Bash) -> None:
         self._workspace = workspace
+        self._shell = shell
+        self._timeout = min(arguments.timeout_seconds, workspace.limits.max_seconds)
         self.text = self.scope = arguments.command
 
     def judge(self, mode: Mode) -> Verdict:
@@ -37,10 +43,18 @@ class _Command:
     async def run(self, mode: Mode) -> ToolResult:
         if (verdict := self.judge(mode)).decision == "deny":
             raise ToolError(f"denied: {verdict.reason}")
-        outcome = await run_command(self._workspace, self.text, read_only=mode == "plan")
-        if outcome.exit_code == 0:
-            return ToolResult(outcome.output or "[no output]")
-        ending = f"exit code {outcome.exit_code}"
+        timeout, uses_git = self._timeout or self._workspace.rules.timeout_seconds, names_git(self.text)
+        # No setting turns off a repository's filters and diff drivers, so they are left nothing to change or reach.
+        read_only = mode == "plan" or (uses_git and only_reads(self.text))
+        outcome = await self._shell.run(
+            self.text, timeout=timeout, read_only=read_only, env=_WARY_GIT if uses_git else None
+        )
+        remarks = [outcome.note] if outcome.note else []
         if outcome.exit_code is None:
-            ending = f"timed out after {self._workspace.rules.timeout_seconds:g} seconds, and was killed"
-        return ToolResult(f"{outcome.output.rstrip()}\n[{ending}]".lstrip("\n"), ok=False)
+            remarks.append(f"timed out after {timeout:g} seconds, and was killed")
+        elif outcome.exit_code:
+            remarks.append(f"exit code {outcome.exit_code}")
+        if not remarks:
+            return ToolResult(outcome.output or "[no output]")
+        lines = (outcome.output.rstrip(), *(f"[{remark}]" for remark in remarks))
+        return ToolResult("\n".join(filter(None, lines)), ok=outcome.exit_code == 0)

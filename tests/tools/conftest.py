@@ -27,6 +27,7 @@ class Site:
         for name in self.secrets:
             self.put(name, self.secret)
         harness.environment["CREDENTIALS_DIRECTORY"] = str(self.root / "credentials")
+        harness.environment["PATH"] = "/usr/bin:/bin"  # with no toolchains, whose files a search would find
         harness.environment["LEAKED"] = self.secret
         harness.configure(
             vertical=self.secret, llm={"base_url": harness.web_url, "key": "file:keys/model/key"}

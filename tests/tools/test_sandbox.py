@@ -8,7 +8,7 @@ import pytest
 
 from harnessd.agent.tools import ToolResult
 from harnessd.sandbox.bounds import SandboxUnavailable
-from harnessd.sandbox.command import probe
+from harnessd.sandbox.lasting import probe
 from harnessd.sandbox.output import Output
 from harnessd.tools.bash import Bash
 from tests.support import wait_until
@@ -196,7 +196,7 @@ def test_a_timeout_kills_every_descendant(site, sleepers):
     wait_until(lambda: sleepers.count() == 0)
 
 
-def test_background_processes_end_with_their_command(site, sleepers):
+def test_background_processes_end_with_their_turn(site, sleepers):
     assert site.bash(f"{sleepers.detached} echo done").text.endswith("done\n")
     assert sleepers.count() == 0
 
@@ -247,7 +247,7 @@ def test_a_bubblewrap_that_the_agent_wrote_is_not_used(site, monkeypatch):
 
 
 def test_the_probe_passes_where_the_sandbox_works(site):
-    assert asyncio.run(probe(site.config)) is None
+    assert asyncio.run(probe(site.config)) == ""
 
 
 def test_without_bubblewrap_nothing_runs_and_the_mend_is_named(site, monkeypatch):

@@ -8,11 +8,13 @@ from typing import Unpack
 
 from harnessd.agent.messages import Attachment, Message, StoredMessage
 from harnessd.agent.runtime import Progress, ToolCalls
+from harnessd.agent.sandbox import Shell
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine import budget, uploads
 from harnessd.conductor.engine.origin import Audience
 from harnessd.config import clean
 from harnessd.config.tools import Mode
+from harnessd.sandbox.lasting import Sandbox
 from harnessd.store import Connection, Database, history, turns
 from harnessd.store.turns import Turn
 
@@ -34,6 +36,7 @@ class StoredTurn:
         self.workspace = workspace
         self.progress = Progress()
         self.cleanup = AsyncExitStack()
+        self.sandbox: Shell = self.cleanup.push_async_exit(Sandbox(workspace))
         self.clock = budget.Clock(workspace.limits, record.seconds)
         with db.read() as connection:
             self.attachments: Sequence[Attachment] = history.attachments_of(connection, record.id)

@@ -163,4 +163,6 @@ class Calls:
 
 def _ours(call: Call) -> tuple[str, str]:
     arguments = {_OUR_ARGUMENTS.get(name, name): value for name, value in call.arguments.items()}
+    if isinstance(milliseconds := arguments.pop("timeout", None), int | float):
+        arguments["timeout_seconds"] = max(1, round(milliseconds / 1000))
     return _OUR_TOOLS[call.tool], json.dumps(arguments)

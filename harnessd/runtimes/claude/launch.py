@@ -19,6 +19,7 @@ from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.runtimes.claude import hook, hooks
 from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
+from harnessd.runtimes.instructions import SANDBOX
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, within
 from harnessd.sandbox.mounts import system_mounts
 
@@ -35,6 +36,7 @@ _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "2",  # after that the conductor keeps the turn, and says why it waits
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_AUTOUPDATER": "1",
+    "BASH_MAX_TIMEOUT_MS": "86400000",  # the turn's own limit is what counts
     # Past these, Claude opens a dialog that offers to shorten an old conversation.
     "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES": "99999999",
     "CLAUDE_CODE_IDLE_THRESHOLD_MINUTES": "99999999",
@@ -58,11 +60,10 @@ _FIXED = {
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
     "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING": "1",
 }
-_INSTRUCTIONS = """\
+_INSTRUCTIONS = f"""\
 You are run by harnessd, and the user reads your replies in a chat or a report, not in this terminal.
-Each Bash command runs in a new sandboxed shell in the working directory, usually without network.
-A gate judges every tool call. Command substitution, backticks and subshells are denied, so write plain commands.
-A denial is final for that call. Find another way that respects it, or say what you could not do.
+{SANDBOX}
+A gate judges every tool call. A denial is final: find another way that respects it, or say what you could not do.
 Use Read on a file before you use Edit on it. Whether the directory is a git repository, only git can tell you."""
 
 

@@ -1,0 +1,69 @@
+"""A turn's sandbox, as tools and the conductor use it, and the way out of it."""
+
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal, Protocol
+
+HOME = "/tmp/home"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A folder or file of the host, shown at `target`. What is written to a `throwaway` one is not kept."""
+
+    source: Path
+    target: str
+    access: Literal["read", "write", "throwaway"] = "read"
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a sandbox gets besides the system and its working directory."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # read-only, by their path in the sandbox
+    mounts: Sequence[Mount] = ()
+
+    def __or__(self, other: "Extras") -> "Extras":
+        mounts = (*self.mounts, *other.mounts)
+        return Extras({**self.env, **other.env}, {**self.files, **other.files}, mounts)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: str  # standard output and error as one, with the middle cut out if it is long
+    exit_code: int | None  # None after a timeout
+    note: str = ""  # a limit that was hit, or that the sandbox had to start again
+
+
+class Shell(Protocol):
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        read_only: bool = False,
+        env: Mapping[str, str] | None = None,
+        stdout: IO[bytes] | None = None,
+    ) -> Outcome:
+        """Run a bash command, which no gate judges here. Commands take turns. Raises SandboxUnavailable.
+
+        A `read_only` command can change nothing, has no network, and leaves no process behind. With `stdout`,
+        a file open for writing, the outcome holds only standard error.
+        """
+
+    def timeout_paused(self) -> AbstractContextManager[None]:
+        """Time spent in this block does not count towards the running command's timeout."""
+
+
+class Egress(Protocol):
+    """The way out of a sandbox. Read-only commands get none of it."""
+
+    async def extras(self, proxy_port: int | None) -> Extras:
+        """Called as the sandbox starts. There is no port with `network = true`, nor a call of `serve`."""
+
+    async def serve(self, listener: socket.socket, shell: Shell) -> None:
+        """Answer on the sandbox's 127.0.0.1, at that port, until cancelled. The caller closes the socket."""

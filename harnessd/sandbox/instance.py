@@ -1,0 +1,145 @@
+"""One running bubblewrap, and the conductor's end of the socket to its process 1."""
+
+import asyncio
+import contextlib
+import marshal
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harnessd.agent.sandbox import Extras, Mount
+from harnessd.sandbox import bubblewrap, cgroup
+from harnessd.sandbox.bounds import SYSTEM_PATHS, SandboxUnavailable, within
+from harnessd.sandbox.inside.watchdog import memory_note
+from harnessd.sandbox.mounts import OWN_FILES, View
+from harnessd.sandbox.output import readable
+
+MAX_PROCESSES = 1024
+_START_SECONDS = 60
+_DYING_SECONDS = 5
+_REPLY_BYTES = 4096
+_SYSTEM_PYTHON = "/usr/bin/python3"
+_BOOT = (
+    f"import sys; sys.path[:0] = ['{OWN_FILES}']; import harnessd.sandbox.inside.init as init; init.main()"
+)
+# Read once, so that an upgrade on disk cannot give a running conductor a process 1 of another version.
+_SOURCES = {
+    f"{OWN_FILES}/harnessd/sandbox/inside/{name}": (Path(__file__).parent / "inside" / name).read_bytes()
+    for name in ("init.py", "watchdog.py")
+}
+
+
+class Instance:
+    """After any failure or cancellation, all that may be done with it is `close`."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.listener: socket.socket | None = None
+        python, needs = _interpreter()
+        parent = cgroup.delegated()
+        with contextlib.ExitStack() as undo:
+            self._cgroup = (
+                cgroup.Cgroup(parent, view.bounds.workspace.sandbox.memory_bytes) if parent else None
+            )
+            if self._cgroup:
+                undo.callback(self._cgroup.remove)
+            self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            undo.callback(self._socket.close)
+            with theirs:
+                self._process = bubblewrap.launch(
+                    replace(view, extras=view.extras | needs),
+                    [python, "-I", "-S", "-B", "-c", _BOOT, str(theirs.fileno())],
+                    needs.env,
+                    pass_fds=[theirs.fileno()],
+                    cgroup=self._cgroup,
+                )
+            undo.pop_all()
+        self.has_new_secrets = view.bounds.watch_for_secrets()
+
+    async def set_up(self, proxy_port: int | None) -> None:
+        bounds, policy = self.view.bounds, self.view.bounds.workspace.sandbox
+        disks = [bounds.root, "/tmp"] if self.view.writable else []
+        limits = (0 if self._cgroup else policy.memory_bytes, policy.disk_bytes, disks)
+        variables = {os.fsencode(k): os.fsencode(v) for k, v in bubblewrap.environment(self.view).items()}
+        self.send((variables, bounds.umask, MAX_PROCESSES, proxy_port, limits))
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                reply, descriptors = await self._receive()
+                if not reply:
+                    assert self._process.stderr
+                    await readable(self._process.stderr.fileno())
+                    complaint = os.read(self._process.stderr.fileno(), 1 << 16)
+                    raise bubblewrap.explain(complaint[-400:].decode(errors="replace"))
+        except TimeoutError:
+            raise SandboxUnavailable(f"the sandbox did not start in {_START_SECONDS} seconds") from None
+        if descriptors:
+            self.listener = socket.socket(fileno=descriptors[0])
+            self.listener.set_inheritable(False)
+            self.listener.setblocking(False)
+
+    @property
+    def has_ended(self) -> bool:
+        """For use between commands, when process 1 has nothing to say."""
+        try:
+            self._socket.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    def send(self, request: tuple[object, ...], descriptors: Sequence[int] = ()) -> None:
+        """If process 1 has gone, `result` says so."""
+        with contextlib.suppress(ConnectionError):
+            # This version of the format is also read by an older Python of the system's.
+            socket.send_fds(self._socket, [marshal.dumps(request, 4)], descriptors)  # type: ignore[arg-type]
+
+    async def result(self) -> tuple[int, str] | None:
+        """The command's exit code, and a note on limits. None if the whole sandbox has ended."""
+        code, _, note = (await self._receive())[0].decode(errors="replace").partition(" ")
+        if self._cgroup and self._cgroup.has_killed():
+            limit = self.view.bounds.workspace.sandbox.memory_bytes
+            note = "; ".join(filter(None, (note, memory_note("a process", limit))))
+        return (int(code), note) if code else None
+
+    async def close(self) -> None:
+        """Returns once every process of the sandbox has gone."""
+        # Process 1 exits at this, and bubblewrap only after the kernel has ended all the others.
+        self._socket.close()
+        ended = os.pidfd_open(self._process.pid)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_DYING_SECONDS):
+                    await readable(ended)
+        finally:
+            os.close(ended)
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.__exit__(None, None, None)
+            if self.listener:
+                self.listener.close()
+            if self._cgroup:
+                self._cgroup.remove()
+
+    async def _receive(self) -> tuple[bytes, list[int]]:
+        await readable(self._socket.fileno())
+        try:
+            return socket.recv_fds(self._socket, _REPLY_BYTES, 1)[:2]
+        except ConnectionError:
+            return b"", []
+
+
+def _interpreter() -> tuple[str, Extras]:
+    """The Python that runs process 1, and what it needs: the conductor's own, if that can still be read."""
+    own = os.path.realpath(sys.executable)
+    if not os.access(own, os.X_OK):
+        return _SYSTEM_PYTHON, Extras(files=_SOURCES)
+    if any(within(own, path) for path in SYSTEM_PATHS):
+        return own, Extras(files=_SOURCES)
+    prefix = f"{OWN_FILES}/python"
+    libraries = [name for name in sorted({"lib", sys.platlibdir}) if Path(sys.base_prefix, name).is_dir()]
+    mounts = [Mount(Path(sys.base_prefix, name), f"{prefix}/{name}") for name in libraries]
+    mounts.append(Mount(Path(own), f"{prefix}/bin/python3"))
+    env = {"LD_LIBRARY_PATH": ":".join(f"{prefix}/{name}" for name in libraries)}
+    return mounts[-1].target, Extras(env, _SOURCES, mounts)

@@ -1,0 +1,219 @@
+"""The sandbox of one turn. Its /tmp, its home and its background processes last until it is closed."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Self
+
+from harnessd.agent.sandbox import Egress, Extras, Mount, Outcome
+from harnessd.agent.workspace import Workspace
+from harnessd.config import Config
+from harnessd.sandbox import accounts
+from harnessd.sandbox.bounds import Bounds, SandboxUnavailable
+from harnessd.sandbox.instance import Instance
+from harnessd.sandbox.mounts import View
+from harnessd.sandbox.output import KEPT_OUTPUT, Capture, Logs
+from harnessd.sandbox.scratch import Scratch
+from harnessd.service import log
+from harnessd.text import one_line
+
+PROXY_PORT = 61080  # above the ports that the kernel hands out, and unlikely to be a project's own
+_DYING_SECONDS = 5
+_KILLED = 137
+_RESTARTED = "the sandbox had to start again, which ended its background processes"
+_ENDED = "the sandbox ended with all its processes, for lack of memory or because a guarded file was replaced"
+
+
+class Sandbox:
+    """Starts on first use. Use it as an async context manager, or call `close`.
+
+    Mounts cannot change once bubblewrap runs, so read-only commands get a second one, on the same files.
+    """
+
+    def __init__(self, workspace: Workspace, egress: Egress | None = None) -> None:
+        self._workspace = workspace
+        self._egress = egress
+        self._one_at_a_time = asyncio.Lock()
+        self._files: tuple[Scratch, Logs] | None = None
+        self._instances: dict[bool, Instance] = {}  # by whether it is writable
+        self._proxy: asyncio.Task[None] | None = None
+        self._overlays = True
+        self._timeout = _Timeout()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        read_only: bool = False,
+        env: Mapping[str, str] | None = None,
+        stdout: IO[bytes] | None = None,
+    ) -> Outcome:
+        writable = not read_only
+        async with self._one_at_a_time:
+            try:
+                restarted = await self._stop_if_unfit(writable)
+                instance = self._instances.get(writable) or await self._start(writable)
+                outcome = await self._run(instance, command, timeout, env or {}, stdout)
+            except BaseException:
+                await self._stop(writable)
+                raise
+        if outcome.note:
+            log.warning(f"sandbox: {outcome.note}", directory=self._workspace.directory)
+        if restarted and writable:
+            return Outcome(outcome.output, outcome.exit_code, f"{_RESTARTED}; {outcome.note}".rstrip("; "))
+        return outcome
+
+    def timeout_paused(self) -> contextlib.AbstractContextManager[None]:
+        return self._timeout.paused()
+
+    async def close(self) -> None:
+        """Returns once no process is left. A later command would start afresh."""
+        files, self._files = self._files, None
+        async with contextlib.AsyncExitStack() as steps:
+            if files:
+                steps.push_async_callback(asyncio.to_thread, files[0].remove)
+                steps.callback(files[1].close)
+            for writable in list(self._instances):
+                steps.push_async_callback(self._stop, writable)
+
+    async def _run(
+        self,
+        instance: Instance,
+        command: str,
+        timeout: float,
+        env: Mapping[str, str],
+        stdout: IO[bytes] | None,
+    ) -> Outcome:
+        assert self._files
+        with Capture(self._files[1], self._workspace.max_output_bytes) as capture:
+            variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+            request = ("run", command.encode(), variables, instance.view.writable)
+            instance.send(request, [stdout.fileno() if stdout else capture.writer, capture.writer])
+            timed_out = False
+            try:
+                async with self._timeout.running(timeout):
+                    result = await instance.result()
+            except TimeoutError:
+                timed_out, result = True, await _kill(instance)
+            if result is None:
+                await self._stop(instance.view.writable)
+            code, note = result or (_KILLED, _ENDED)
+            return Outcome(capture.finish(), None if timed_out else code, note)
+
+    async def _start(self, writable: bool) -> Instance:
+        policy = self._workspace.sandbox
+        bounds = Bounds(self._workspace)
+        egress = self._egress if writable else None
+        port = PROXY_PORT if egress and not policy.network else None
+        try:
+            if not self._files:
+                scratch = Scratch(policy.scratch_dir)
+                self._files = scratch, Logs(scratch.output)
+            scratch = self._files[0]
+            extras = accounts.files(policy) | bounds.toolchains.extras
+            extras |= Extras(mounts=[Mount(scratch.output, KEPT_OUTPUT)])
+            extras |= await egress.extras(port) if egress else Extras()
+            view = View(bounds, writable, policy.network and writable, extras, scratch.path, self._overlays)
+            instance = self._instances[writable] = Instance(view)
+            await instance.set_up(port)
+        except OSError as error:
+            mend = "Check the state directory's owner and free space"
+            raise SandboxUnavailable(f"cannot set up the sandbox: {error}", mend) from None
+        except SandboxUnavailable as error:
+            if not self._overlays or "overlay" not in error.message:
+                raise
+            # Overlays need bubblewrap 0.11 and a file system that can hold one.
+            self._overlays = False
+            await self._stop(writable)
+            return await self._start(writable)
+        if egress and instance.listener:
+            self._proxy = asyncio.create_task(egress.serve(instance.listener, self))
+        return instance
+
+    async def _stop_if_unfit(self, writable: bool) -> bool:
+        instance = self._instances.get(writable)
+        if unfit := bool(instance and (instance.has_ended or instance.has_new_secrets())):
+            await self._stop(writable)
+        return unfit
+
+    async def _stop(self, writable: bool) -> None:
+        if not (instance := self._instances.pop(writable, None)):
+            return
+        try:
+            if writable and (proxy := self._proxy):
+                self._proxy = None
+                proxy.cancel()
+                await asyncio.wait([proxy])
+                if not proxy.cancelled() and (error := proxy.exception()):
+                    log.error(f"the download proxy failed: {error!r}")
+        finally:
+            await instance.close()
+        if writable and instance.view.bounds.needs_group_change:
+            await asyncio.to_thread(accounts.give_to_group, instance.view.bounds)
+
+
+async def _kill(instance: Instance) -> tuple[int, str] | None:
+    instance.send(("kill",))
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DYING_SECONDS):
+            return await instance.result()
+    return None
+
+
+class _Timeout:
+    """The running command's timeout, which stands still while anyone holds a pause."""
+
+    def __init__(self) -> None:
+        self._timer: asyncio.Timeout | None = None
+        self._pauses = 0
+        self._left = 0.0
+
+    @contextlib.asynccontextmanager
+    async def running(self, seconds: float) -> AsyncIterator[None]:
+        self._left = seconds
+        async with asyncio.timeout(None if self._pauses else seconds) as self._timer:
+            try:
+                yield
+            finally:
+                self._timer = None
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        now = asyncio.get_running_loop().time
+        self._pauses += 1
+        if self._timer and not self._timer.expired() and (deadline := self._timer.when()) is not None:
+            self._left = deadline - now()
+            self._timer.reschedule(None)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if self._timer and not self._timer.expired() and not self._pauses:
+                self._timer.reschedule(now() + self._left)
+
+
+async def probe(config: Config, directory: Path | None = None, command: str = "true") -> str:
+    """The output of a trial command, which changes nothing in `directory` or the state directory.
+
+    Raises SandboxUnavailable unless it succeeds.
+    """
+    with tempfile.TemporaryDirectory(prefix="harnessd-probe-") as name:
+        workspace = Workspace.of(config, directory or Path(tempfile.mkdtemp(dir=name)))
+        policy = replace(workspace.sandbox, scratch_dir=Path(name, "scratch"))
+        async with Sandbox(replace(workspace, sandbox=policy)) as sandbox:
+            outcome = await sandbox.run(command, timeout=30, read_only=bool(directory))
+    if outcome.exit_code != 0:
+        said = one_line(outcome.output.strip(), 300) or outcome.note or "it timed out"
+        raise SandboxUnavailable(f"a trial command failed in the sandbox: {said}", "Check [tools.sandbox]")
+    return outcome.output

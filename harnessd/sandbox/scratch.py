@@ -1,0 +1,63 @@
+"""The folder that holds a sandbox's /tmp, its home and the output that was cut.
+
+It is on disk, not in memory, since builds unpack gigabytes there. Its user holds a lock on it, so a folder
+that is not locked was left by a process that died.
+"""
+
+import contextlib
+import fcntl
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+
+class Scratch:
+    def __init__(self, parent: Path) -> None:
+        parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        parent.mkdir(mode=0o700, exist_ok=True)
+        guard = _lock(parent, fcntl.LOCK_SH)  # keeps a sweep from taking the folder before it is locked
+        try:
+            self.path = Path(tempfile.mkdtemp(dir=parent, prefix=""))
+            self._lock = _lock(self.path, fcntl.LOCK_EX)
+        finally:
+            os.close(guard)
+        self.tmp, self.output = self.path / "tmp", self.path / "output"
+        for folder in (self.tmp, self.tmp / "home", self.output):
+            folder.mkdir(mode=0o700)
+
+    def remove(self) -> None:
+        try:
+            _remove_tree(self.path)
+        finally:
+            os.close(self._lock)
+        sweep(self.path.parent)
+
+
+def sweep(parent: Path) -> None:
+    """Remove the folders of sandboxes whose conductor died."""
+    left: dict[Path, int] = {}
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, _lock(parent, fcntl.LOCK_EX))
+        for path in parent.iterdir():
+            with contextlib.suppress(OSError):
+                left[path] = _lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    for path, lock in left.items():
+        _remove_tree(path)
+        os.close(lock)
+
+
+def _lock(path: Path, how: int) -> int:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, how)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _remove_tree(path: Path) -> None:
+    """Go's module cache has read-only folders, and a tree may be too deep for shutil.rmtree."""
+    script = '/bin/rm -rf -- "$0" || { /bin/chmod -R u+rwX -- "$0"; /bin/rm -rf -- "$0"; }'
+    subprocess.run(["/bin/sh", "-c", script, path], env={}, stderr=subprocess.DEVNULL, check=False)
