@@ -25,6 +25,12 @@ def one_line(text: str, width: int | None = None) -> str:
     return text if text.isprintable() else well_formed(text.translate(_ESCAPES))
 
 
+def trimmed(text: str) -> str:
+    """Without blank lines around it. Unlike `strip`, this keeps the first line's indentation."""
+    text = text.rstrip()
+    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
+
+
 def without_middle(text: str, half: int) -> str:
     """The first and the last `half` characters, and how many lay between."""
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"

@@ -64,11 +64,14 @@ class _Chat(_Latest):
     def __init__(self) -> None:
         super().__init__()
         self._changed: dict[int, Json] = {}
+        self._replaces = False
         self._replies: dict[int, dict[int, Json]] = {}  # by turn, then by entry
         self._tools: dict[int, list[Json]] = {}  # by turn
 
     def merge(self, update: Json) -> None:
         super().merge(update)
+        if update.get("replace"):
+            self._replaces, self._changed, self._replies, self._tools = True, {}, {}, {}
         tools: dict[int, list[Json]] = {}
         for call in update["tools"]:
             tools.setdefault(call["turn"], []).append(call)
@@ -87,7 +90,9 @@ class _Chat(_Latest):
 
     def take(self) -> Json | None:
         update, changed, self._changed = super().take(), self._changed, {}
-        return update and update | {"entries": [changed[each] for each in sorted(changed)], "tools": []}
+        replaces, self._replaces = self._replaces, False
+        entries = [changed[each] for each in sorted(changed)]
+        return update and update | {"entries": entries, "tools": [], "replace": replaces}
 
     def _place_tools(self, turn: int) -> None:
         replies = self._replies.get(turn, {})

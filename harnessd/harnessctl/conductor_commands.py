@@ -66,6 +66,9 @@ def _acts_on(parser: argparse.ArgumentParser, metavar: str = "ID") -> None:
 def _replay_arguments(parser: argparse.ArgumentParser) -> None:
     _acts_on(parser, "EVENT_ID")
     parser.add_argument("--turn", action="store_true", help="the id is a turn's, not an event's")
+    parser.add_argument(
+        "--request-id", metavar="TEXT", help="any text; a repeat with the same starts nothing"
+    )
 
 
 def _approve_arguments(parser: argparse.ArgumentParser) -> None:
@@ -148,6 +151,9 @@ def _turn_detail(turn: Row) -> str:
     lines += ["", "Prompt:", turn["prompt"]]
     for use in turn["tools"]:
         lines += ["", f"{use['tool']} ({use['state']}): {use['text']}", use["result"]]
+    for message in turn["messages"]:
+        if message.strip() != turn["answer"].strip():
+            lines += ["", "Message:", message]
     return "\n".join([*lines, "", "Answer:", turn["answer"]])
 
 
@@ -164,7 +170,7 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _replay(args: argparse.Namespace) -> None:
-    again = _act(args, "Replay", **{"turn" if args.turn else "event": args.id})
+    again = _act(args, "Replay", request_id=args.request_id, **{"turn" if args.turn else "event": args.id})
     show(args, [again["turn"]], lambda turn: f"queued as turn {turn['id']}")
 
 
@@ -205,7 +211,9 @@ def _answer(args: argparse.Namespace) -> None:
 
 def _sessions(args: argparse.Namespace) -> None:
     def as_text(session: Row) -> str:
-        standing = "waiting" if session["waiting"] else "busy" if session["busy"] else "idle"
+        standing = (
+            "waiting" if session["waiting"] else "busy" if session["busy"] else session["news"] or "idle"
+        )
         line = "{chat}  #{slot}{0}  {1:<7} {mode:<7} {session_id}  {directory}"
         return one_line(line.format("*" if session["foreground"] else " ", standing, **session).rstrip())
 

@@ -22,10 +22,20 @@ _NEXT_REVISION = (
 _IN_CHAT = entries.c.chat_id == bindparam("chat")
 _IS_HELD = _IN_CHAT & (entries.c.revision == 0) & (entries.c.conversation_id == bindparam("conversation"))
 _HELD = select(entries).where(_IS_HELD)
+_ANY_HELD = select(entries.c.id).where(_IS_HELD).limit(1)
 _CHANGED = select(entries).where(_IN_CHAT, entries.c.revision > bindparam("since"))
 _SHOWN = select(entries).where(entries.c.state != "withdrawn")
-_REPLIES = _SHOWN.where(entries.c.turn_id == bindparam("turn"), entries.c.kind == "reply").order_by(
-    entries.c.id
+_REPLIES = _SHOWN.where(
+    entries.c.turn_id == bindparam("turn"), entries.c.kind == "reply", ~entries.c.log_only
+).order_by(entries.c.id)
+_OF_CONVERSATION = (
+    _SHOWN.where(
+        _IN_CHAT,
+        entries.c.conversation_id.is_not_distinct_from(bindparam("conversation")),
+        ~entries.c.log_only,
+    )
+    .order_by(entries.c.id.desc())
+    .limit(bindparam("most"))
 )
 _OF_PROMPT = _SHOWN.where(entries.c.prompt_id == bindparam("prompt"))
 
@@ -62,6 +72,7 @@ class Entry:
     buttons: list[list[Button]]
     text: str
     code: str  # shown after the text, verbatim and whole
+    log_only: bool = False  # a banner or a repeat, for where all conversations share one log, as in Telegram
     activity: str = ""  # what a live reply's turn is doing; not stored
 
 
@@ -70,11 +81,13 @@ class EntryFields(TypedDict, total=False):
     conversation_id: int | None
     slot: int | None
     turn_id: int | None
-    prompt_id: int
+    prompt_id: int | None
     participant: str
     buttons: Sequence[Sequence[Button]]
     text: str
     code: str
+    log_only: bool
+    time: float
 
 
 def ensure(connection: Connection, key: str) -> Chat:
@@ -114,6 +127,18 @@ def change_entry(connection: Connection, entry: Entry, **fields: Unpack[EntryFie
     return rows.change(connection, _entry, entries, entry.id, **_stored(connection, entry.chat_id, fields))
 
 
+def fields_of(entry: Entry) -> EntryFields:
+    """What it takes to add a held entry anew, at the end of its chat."""
+    return EntryFields(
+        turn_id=entry.turn_id,
+        prompt_id=entry.prompt_id,
+        participant=entry.participant,
+        time=entry.time,
+        text=entry.text,
+        code=entry.code,
+    )
+
+
 def hold_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> None:
     """Keep an entry for when its conversation is attached. Its revision is 0, so no front end is sent it."""
     hidden = {"state": "withdrawn", "revision": 0, "buttons": [], "time": time.time()}
@@ -123,6 +148,10 @@ def hold_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpac
 def held_entries(connection: Connection, chat_id: int, conversation_id: int) -> list[Entry]:
     held = rows.many(connection, _entry, _HELD, chat=chat_id, conversation=conversation_id)
     return sorted(held, key=lambda entry: entry.id)
+
+
+def has_held_entries(connection: Connection, chat_id: int, conversation_id: int) -> bool:
+    return connection.scalar(_ANY_HELD, {"chat": chat_id, "conversation": conversation_id}) is not None
 
 
 def drop_held_entries(connection: Connection, chat_id: int, conversation_id: int) -> None:
@@ -145,13 +174,22 @@ def latest_entries(connection: Connection, chat_id: int, limit: int) -> list[Ent
     return rows.many(connection, _entry, query.limit(limit))[::-1]
 
 
+def history(connection: Connection, chat_id: int, conversation_id: int, limit: int) -> list[Entry]:
+    """The conversation's last entries, and the open prompts of turns that no chat started. Oldest first."""
+    own = rows.many(
+        connection, _entry, _OF_CONVERSATION, chat=chat_id, conversation=conversation_id, most=limit
+    )
+    others = rows.many(connection, _entry, _OF_CONVERSATION, chat=chat_id, conversation=None, most=limit)
+    return sorted(own + [entry for entry in others if entry.buttons], key=lambda entry: entry.id)
+
+
 def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
     return rows.many(connection, _entry, _REPLIES, turn=turn_id)
 
 
 def last_reply(connection: Connection, chat_id: int, conversation_id: int, since: float) -> Entry | None:
     query = _SHOWN.where(_IN_CHAT, entries.c.conversation_id == conversation_id, entries.c.kind == "reply")
-    query = query.where(entries.c.time >= since).order_by(entries.c.id.desc()).limit(1)
+    query = query.where(entries.c.time >= since, entries.c.text != "").order_by(entries.c.id.desc()).limit(1)
     return rows.first(connection, _entry, query, chat=chat_id)
 
 

@@ -63,11 +63,16 @@ def of_session(connection: Connection, session_id: str) -> list[StoredMessage]:
     return [StoredMessage(row.covers or row.id, row.turn_id, _DECODER.decode(row.body)) for row in found]
 
 
+def texts(connection: Connection, turn_id: int) -> list[str]:
+    """All that the model wrote in a turn."""
+    query = select(messages.c.body).where(messages.c.turn_id == turn_id).order_by(messages.c.id)
+    written = map(_DECODER.decode, connection.scalars(query.where(messages.c.covers.is_(None))).all())
+    return [said.content for said in written if said.role == "assistant" and said.content.strip()]
+
+
 def last_text(connection: Connection, turn_id: int) -> str:
     """The last thing that the model wrote in a turn."""
-    query = select(messages.c.body).where(messages.c.turn_id == turn_id).order_by(messages.c.id.desc())
-    written = map(_DECODER.decode, connection.scalars(query).all())
-    return next((said.content for said in written if said.role == "assistant" and said.content.strip()), "")
+    return "".join(texts(connection, turn_id)[-1:])
 
 
 def tool_use(connection: Connection, turn_id: int, key: str) -> ToolUse | None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -37,7 +37,7 @@ _HELD = (
 
 @dataclass(frozen=True, slots=True)
 class Binding:
-    """A chat in Telegram, and the conductor's chat that it shows."""
+    """A chat or a topic in Telegram, and the conductor's chat that it shows."""
 
     id: int
     bot_id: int
@@ -45,7 +45,7 @@ class Binding:
     chat_id: int
     revision: int  # entries up to this revision of the chat have been delivered
     drained_at: float  # when its send budget is full again
-    topic: int | None  # where a person last wrote, in a chat that has topics
+    topic: int  # 0 outside any topic
     newest_message: int  # the highest id that was known when the chat was last recorded
 
 
@@ -67,23 +67,22 @@ class Held:
     message: bytes
 
 
-def binding(connection: Connection, bot_id: int, telegram_id: int) -> Binding | None:
-    return rows.find(connection, Binding, telegram_chats, bot_id=bot_id, telegram_id=telegram_id)
+def binding(connection: Connection, bot_id: int, telegram_id: int, topic: int = 0) -> Binding | None:
+    return rows.find(connection, Binding, telegram_chats, bot_id=bot_id, telegram_id=telegram_id, topic=topic)
 
 
-def bind(connection: Connection, bot_id: int, telegram_id: int, chat: Chat) -> Binding:
+def bind(connection: Connection, bot_id: int, telegram_id: int, topic: int, chat: Chat) -> Binding:
     """A new bot shows the chat from here on, not its past."""
-    ids = {"bot_id": bot_id, "telegram_id": telegram_id, "chat_id": chat.id}
+    ids = {"bot_id": bot_id, "telegram_id": telegram_id, "topic": topic, "chat_id": chat.id}
     return rows.insert(
         connection, Binding, telegram_chats, **ids, revision=chat.revision, drained_at=0, newest_message=0
     )
 
 
-def note_message(connection: Connection, binding: Binding, message_id: int, topic: int | None) -> Binding:
-    """Record the id and the topic of a message from a person."""
+def note_message(connection: Connection, binding: Binding, message_id: int) -> None:
+    """Record the id of a message from a person."""
     newest = max(binding.newest_message, message_id)
-    connection.execute(_CHANGE, {"binding": binding.id, "topic": topic, "newest_message": newest})
-    return replace(binding, topic=topic, newest_message=newest)
+    connection.execute(_CHANGE, {"binding": binding.id, "newest_message": newest})
 
 
 def move(connection: Connection, binding: Binding, telegram_id: int) -> Binding:
@@ -94,9 +93,17 @@ def move(connection: Connection, binding: Binding, telegram_id: int) -> Binding:
     )
 
 
-def groups(connection: Connection, bot_id: int) -> list[Binding]:
-    query = select(telegram_chats).where(telegram_chats.c.bot_id == bot_id, telegram_chats.c.telegram_id < 0)
-    return rows.many(connection, Binding, query)
+def bindings(connection: Connection, bot_id: int) -> list[Binding]:
+    return rows.many(connection, Binding, select(telegram_chats).where(telegram_chats.c.bot_id == bot_id))
+
+
+def binding_of_message(
+    connection: Connection, bot_id: int, telegram_id: int, message_id: int
+) -> Binding | None:
+    """The one that sent this message. Telegram does not always say in which topic an old message is."""
+    chat = (telegram_chats.c.bot_id == bot_id) & (telegram_chats.c.telegram_id == telegram_id)
+    query = select(telegram_chats).join(telegram_messages).where(chat, _messages.message_id == message_id)
+    return rows.first(connection, Binding, query)
 
 
 def save_progress(

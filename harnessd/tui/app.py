@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import Awaitable
 from contextlib import aclosing
 
@@ -20,7 +21,7 @@ from harnessd.text import one_line
 from harnessd.tui.connection import Connection
 from harnessd.tui.drawing import DARK, LIGHT, Palette
 from harnessd.tui.transcript import Transcript
-from harnessd.tui.widgets import Choices, Composer, Pressed, Roster, summary
+from harnessd.tui.widgets import Choices, Composer, Conversations, Guard, Pressed, standing, summary
 
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
@@ -54,8 +55,13 @@ class ChatApp(App[None]):
         self._connection = connection
         self._sending = asyncio.Lock()  # keeps messages in the order in which they were typed
         self._top, self._problem, self._offered = (Static(id=name) for name in ("top", "problem", "offered"))
-        self._transcript, self._roster, self._choices = Transcript(), Roster(), Choices()
+        self._transcript, self._list, self._choices = Transcript(), Conversations(), Choices()
         self._composer = Composer()
+        self._stop_guard = Guard()
+        self._attached: Json = {}  # the conversation that is shown
+        self._unconfirmed: dict[
+            str, str
+        ] = {}  # by text, the id of each message that may or may not have arrived
         self.register_theme(_theme("dark", DARK, "#15161b", "#e6e8ee"))
         self.register_theme(_theme("light", LIGHT, "#ffffff", "#1b1e26"))
         self.theme = "dark"
@@ -63,9 +69,7 @@ class ChatApp(App[None]):
     def compose(self) -> ComposeResult:
         yield self._top
         yield self._problem
-        yield Horizontal(
-            self._roster, Vertical(self._transcript, self._choices, self._offered, self._composer)
-        )
+        yield Horizontal(self._list, Vertical(self._transcript, self._choices, self._offered, self._composer))
         yield Footer()
 
     def on_mount(self) -> None:
@@ -79,7 +83,9 @@ class ChatApp(App[None]):
         if event.text in ("/quit", "/exit"):
             self.exit()
         else:
-            self._send(self._connection.say(event.text), event.text)
+            message_id = self._unconfirmed.pop(event.text, None) or str(uuid.uuid4())
+            call = self._connection.say(event.text, message_id, self._attached.get("conversation"))
+            self._send(call, event.text, message_id)
 
     def on_pressed(self, event: Pressed) -> None:
         self._send(self._connection.press(event.data, event.entry))
@@ -104,14 +110,14 @@ class ChatApp(App[None]):
     def action_stop(self) -> None:
         if self._choices.has_focus:
             self._composer.focus()
-        elif any(each["foreground"] and each["busy"] for each in self._roster.conversations):
-            self._send(self._connection.say("/stop"))
+        elif self._attached.get("turn") and self._stop_guard.allows():
+            self.post_message(Pressed(f"stop:{self._attached['turn']}"))
 
     def action_new(self) -> None:
         self.post_message(Pressed("sess:new"))
 
     def action_next(self) -> None:
-        listed = self._roster.conversations
+        listed = self._list.conversations
         for current, following in zip(listed, [*listed[1:], *listed[:1]], strict=True):
             if current["foreground"] and following is not current:
                 self.post_message(Pressed(f"sess:sw:{following['slot']}"))
@@ -154,8 +160,8 @@ class ChatApp(App[None]):
             await asyncio.sleep(pause)
 
     @work
-    async def _send(self, call: Awaitable[None], text: str = "") -> None:
-        """If it is refused, `text` returns to the box."""
+    async def _send(self, call: Awaitable[None], text: str = "", message_id: str = "") -> None:
+        """If it fails, `text` returns to the box. Sent again it has the same id, so it cannot run twice."""
         self._transcript.to_end()
         self.clear_notifications()
         try:
@@ -164,22 +170,40 @@ class ChatApp(App[None]):
         except HarnessError as error:
             self.notify(one_line(str(error), 500), title="Not sent", severity="error", markup=False)
             if text:
+                self._unconfirmed[text] = message_id
                 self._composer.put("\n".join(filter(None, (text, self._composer.text))))
 
     def _show(self, update: Json, is_first: bool) -> None:
         self._problem.display = False
-        self._transcript.show(update["entries"], replace=is_first)
+        attached = next(each for each in update["sessions"] if each["foreground"])
+        has_switched = attached.get("conversation") != self._attached.get("conversation")
+        # Stop need not wait for a turn that follows none.
+        if self._attached.get("turn") and attached.get("turn") not in (None, self._attached["turn"]):
+            self._stop_guard.aim(attached["turn"])
+        self._attached = attached
+        self._transcript.show(update["entries"], replace=is_first or update["replace"])
+        if has_switched:
+            self._transcript.to_end()
         self._choices.show(self._transcript.entries)
         self._composer.commands = update["commands"]
-        if update["sessions"] != self._roster.conversations:
-            self._roster.show(update["sessions"])
+        if update["sessions"] != self._list.conversations:
+            self._list.show(update["sessions"])
             self._show_top()
 
     def _show_top(self) -> None:
         who, where = self._connection.participant, one_line(self._connection.where)
-        current = "".join(f"   {summary(each)}" for each in self._roster.conversations if each["foreground"])
+        current = f"   {summary(self._attached)}" if self._attached else ""
+        # A narrow terminal has no room for the list of conversations.
+        others = [
+            (each["slot"], *standing(each)) for each in self._list.conversations if not each["foreground"]
+        ]
+        news = [
+            (f"   🔔 #{slot} {words}", color)
+            for slot, words, color in others
+            if words not in ("idle", "working")
+        ]
         parts = ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", _MUTED)
-        self._top.update(Content.assemble(*parts))
+        self._top.update(Content.assemble(*parts, *news))
 
 
 def _theme(name: str, palette: Palette, background: str, foreground: str) -> Theme:

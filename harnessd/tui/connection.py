@@ -23,7 +23,9 @@ class Connection(Protocol):
 
     def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]: ...
 
-    async def say(self, text: str) -> None: ...
+    async def say(
+        self, text: str, message_id: str | None = None, conversation: int | None = None
+    ) -> None: ...
 
     async def press(self, data: str, entry: int | None = None) -> None: ...
 
@@ -38,10 +40,14 @@ class Local:
         self._client = AsyncClient(CONDUCTOR, path)
 
     def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
-        return self._client.stream("WatchChat", participant=self.participant, history=history)
+        return self._client.stream(
+            "WatchChat", participant=self.participant, history=history, attached_only=True
+        )
 
-    async def say(self, text: str) -> None:
-        await self._client.call("Say", text=text, participant=self.participant)
+    async def say(self, text: str, message_id: str | None = None, conversation: int | None = None) -> None:
+        await self._client.call(
+            "Say", text=text, message_id=message_id, conversation=conversation, participant=self.participant
+        )
 
     async def press(self, data: str, entry: int | None = None) -> None:
         await self._client.call("Press", data=data, entry=entry, participant=self.participant)

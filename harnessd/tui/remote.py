@@ -57,7 +57,7 @@ class Remote:
     async def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
         async with self._post(
-            extension.WATCH_METHOD, self._addressed() | {"historyLength": history}
+            extension.WATCH_METHOD, self._addressed() | {"historyLength": history, "attachedOnly": True}
         ) as response:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 self._result(await http.read_at_most(response, _LONGEST_REFUSAL))
@@ -65,11 +65,11 @@ class Remote:
                 update = self._result(event.data)
                 yield update | {"entries": [texts.restore(entry) for entry in update["entries"]]}
 
-    async def say(self, text: str) -> None:
-        await self._send({"text": text})
+    async def say(self, text: str, message_id: str | None = None, conversation: int | None = None) -> None:
+        await self._send({"text": text}, message_id, {"conversation": conversation} if conversation else {})
 
     async def press(self, data: str, entry: int | None = None) -> None:
-        await self._send({"data": {"button": data, "entry": entry}})
+        await self._send({"data": {"button": data, "entry": entry}}, None, {})
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -77,8 +77,13 @@ class Remote:
     def _addressed(self) -> Json:
         return {"contextId": extension.OWN_CONTEXT, "metadata": {extension.PARTICIPANT_KEY: self.participant}}
 
-    async def _send(self, part: Json) -> None:
-        message = self._addressed() | {"messageId": str(uuid.uuid4()), "role": "ROLE_USER", "parts": [part]}
+    async def _send(self, part: Json, message_id: str | None, metadata: Json) -> None:
+        message: Json = self._addressed() | {
+            "messageId": message_id or str(uuid.uuid4()),
+            "role": "ROLE_USER",
+            "parts": [part],
+        }
+        message["metadata"] |= metadata
         message["extensions"] = [extension.URI]
         params = {"message": message, "configuration": {"returnImmediately": True}}
         async with self._post("SendMessage", params) as response:

@@ -1,5 +1,6 @@
 """The box in which to write, and the lists from which to choose."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,10 +12,34 @@ from textual.widgets import OptionList, TextArea
 from textual.widgets.option_list import Option
 
 from harnessd.frontend.frames import Json
-from harnessd.text import one_line, printable
+from harnessd.text import one_line, printable, trimmed
 
 _CHOICE_KEYS = {"y": ":yes", "n": ":no", "a": ":always"}
 _MOST_CONVERSATIONS = 9
+_NEWS = {"replied": ("replied", "$primary"), "failed": ("failed", "$error")}
+
+
+class Guard:
+    """Keeps a key that was meant for one thing from landing on the next, as a double press or a held key would."""
+
+    SECONDS = 0.7
+
+    def __init__(self) -> None:
+        self._target: object = None
+        self._ready_at = 0.0
+
+    def aim(self, target: object) -> None:
+        if target != self._target:
+            self._target, self._ready_at = target, time.monotonic() + self.SECONDS
+
+    @property
+    def wait(self) -> float:
+        return max(0.0, self._ready_at - time.monotonic())
+
+    def allows(self) -> bool:
+        """Each press begins the wait anew, so a key that is held down acts once at most."""
+        is_ready, self._ready_at = not self.wait, time.monotonic() + self.SECONDS
+        return is_ready
 
 
 @dataclass
@@ -64,7 +89,7 @@ class Composer(TextArea):
         event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
     def _submit(self) -> None:
-        if text := self.text.strip():
+        if text := trimmed(self.text):
             self._sent.append(text)
             self._recalled = len(self._sent)
             self.put("")
@@ -74,8 +99,11 @@ class Composer(TextArea):
 class Choices(OptionList):
     """The buttons of one entry."""
 
-    entry: Json | None = None
-    _about = ""
+    def __init__(self) -> None:
+        super().__init__()
+        self.entry: Json | None = None
+        self._about = ""
+        self._guard = Guard()
 
     def show(self, entries: Sequence[Json]) -> None:
         """Those of the last entry, else those of the last open prompt."""
@@ -90,7 +118,8 @@ class Choices(OptionList):
         if entry == self.entry:
             return
         self.entry = entry
-        # A key that was meant for the old buttons must not land on the new ones.
+        self._guard.aim(entry and entry["id"])
+        # A plain key that was meant for the old buttons must not land on the new ones.
         if self.has_focus:
             self.screen.query_one(Composer).focus()
         self.display = entry is not None
@@ -99,12 +128,20 @@ class Choices(OptionList):
             for number, button in enumerate(self._buttons, 1)
         )
         self.highlighted = 0 if entry else None
-        self.watch_has_focus(False)
+        self._show_keys()
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
+        self._show_keys()
+
+    def _show_keys(self) -> None:
+        wait = self._guard.wait if self._decides else 0
+        self.set_class(bool(wait), "-too-new")
         is_approval = any(button["data"].endswith(":yes") for button in self._buttons)
-        if has_focus:
+        if wait:
+            self.border_title = "Read this first"
+            self.set_timer(wait, self._show_keys)
+        elif self.has_focus:
             self.border_title = "Press a number" + ", y or n" * is_approval
         else:
             self.border_title = "Ctrl+Y approve · Ctrl+N reject · " * is_approval + "Tab to choose"
@@ -113,7 +150,9 @@ class Choices(OptionList):
         """`key` is a button's number, or y, n or a."""
         for number, button in enumerate(self._buttons, 1):
             if self.entry and (key == str(number) or button["data"].endswith(_CHOICE_KEYS.get(key, "\0"))):
-                self.post_message(Pressed(button["data"], self.entry["id"]))
+                if not self._decides or self._guard.allows():
+                    self.post_message(Pressed(button["data"], self.entry["id"]))
+                self._show_keys()
 
     def on_key(self, event: events.Key) -> None:
         self.press(event.key)
@@ -122,11 +161,15 @@ class Choices(OptionList):
         self.press(str(event.option_index + 1))
 
     @property
+    def _decides(self) -> bool:
+        return any(button["data"].startswith(("ask:", "sess:kk:")) for button in self._buttons)
+
+    @property
     def _buttons(self) -> list[Json]:
         return [button for row in self.entry["buttons"] for button in row] if self.entry else []
 
 
-class Roster(OptionList, can_focus=False):
+class Conversations(OptionList, can_focus=False):
     conversations: Sequence[Json] = ()
 
     def show(self, conversations: Sequence[Json]) -> None:
@@ -148,10 +191,15 @@ def summary(conversation: Json) -> str:
     return one_line(" · ".join(filter(None, facts)))
 
 
+def standing(conversation: Json) -> tuple[str, str]:
+    """A word or two, and their colour."""
+    if conversation["waiting"]:
+        return "waiting on you", "$warning"
+    if conversation["busy"]:
+        return "working", "$success"
+    return _NEWS.get(conversation.get("news", ""), ("idle", "$foreground-muted"))
+
+
 def _conversation_line(conversation: Json) -> Content:
-    standing, color = ("idle", "$foreground-muted")
-    if conversation["waiting"] or conversation["busy"]:
-        standing, color = (
-            ("waiting on you", "$warning") if conversation["waiting"] else ("working", "$success")
-        )
-    return Content.assemble(("● ", color), (f"#{conversation['slot']} ", "bold"), (standing, color))
+    words, color = standing(conversation)
+    return Content.assemble(("● ", color), (f"#{conversation['slot']} ", "bold"), (words, color))

@@ -3,6 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from harnessd.testing.scenario.suite import Settings, Suite
+from tests.conductor.conftest import agent  # noqa: F401
+from tests.web.conftest import rig, shared_rig, who  # noqa: F401
 
 
 @pytest.fixture(scope="package")

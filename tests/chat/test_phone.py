@@ -108,13 +108,26 @@ def test_a_group_has_its_own_conversations_and_keeps_them_when_it_is_upgraded(st
     assert phone.messages() == []
 
 
-def test_a_reply_goes_to_the_topic_where_the_person_wrote(start):
-    phone = start().telegram
+def test_each_topic_is_a_conversation_of_its_own(start):
+    stage = start(on=[{"match": "slow", "reply": ["{{hold}}Slow answer."]}, *APPROVAL])
+    phone = stage.telegram
     forum = phone.group(kind="forum", bot_status="administrator")
-    topic = phone.control("CreateTopic", name="Work", chat=forum.chat_id)["message_id"]
-    forum.send("hello", thread=topic)
-    phone.expect_call("sendMessage", params={"message_thread_id": topic})
-    forum.expect_shown("You said: hello", exact=True)
-    forum.send("/help")
-    forum.expect("/session")
-    assert "message_thread_id" not in phone.calls("sendMessage")[-1].params
+    one, two = (phone.control("CreateTopic", name=name, chat=forum.chat_id)["message_id"] for name in "AB")
+    forum.send("slow", thread=one)
+    forum.send("write two", thread=two)
+    forum.expect("echo two", buttons=["Approve"])
+    stage.harness.kill("conductor")
+    stage.model.release()
+    stage.harness.start("conductor")
+    forum.tap("Approve")
+    forum.send("hello")
+    for text in ("Slow answer.", "Finished two.", "You said: hello"):
+        stage.model.release()
+        forum.expect_shown(text, exact=True)
+    sent = {
+        (call.params.get("message_thread_id"), call.params["text"][:3]) for call in phone.calls("sendMessage")
+    }
+    assert {(topic, text) for topic, text in sent if text in ("Slo", "You")} == {(one, "Slo"), (None, "You")}
+    assert {topic for topic, text in sent if text.startswith("🔐")} == {two}
+    assert len({turn["conversation"] for turn in stage.harness.ctl("turns")}) == 3
+    assert all("I can read" not in each.text for each in forum.messages())

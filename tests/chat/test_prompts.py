@@ -57,3 +57,23 @@ def test_the_prompts_of_an_events_turn_reach_every_user_and_swallow_no_text(star
     phone.expect_shown("echo 'Orange'", buttons=["Approve"])
     other.tap("Reject")
     phone.expect_shown("Rejected by telegram:2000", buttons=[])
+
+
+def test_the_second_of_a_double_tap_does_not_approve_what_took_the_place_of_the_first(start):
+    stage = start(
+        on=[{"reply": [{"bash": "echo one >> log"}, {"bash": "echo two >> log"}, "Done."]}],
+        config={"telegram": {"tap_delay_seconds": 2}},
+    )
+    phone = stage.telegram
+
+    def approve(message):
+        tap = phone.control("Tap", message_id=message.id, button="Approve")
+        return phone.control("Answer", query_id=tap["query_id"], timeout=45.0)["answer"]["text"]
+
+    phone.send("go")
+    for word in ("one", "two"):
+        prompt = phone.expect(f"echo {word}", buttons=["Approve"])
+        assert "moved just as you tapped" in approve(prompt)
+        phone.expect_silence(2.1)
+        assert "Approved" in approve(prompt)
+    phone.expect("Done.", exact=True)

@@ -24,18 +24,18 @@ def test_a_whole_conversation_by_key(rig, who, path):
         terminal.shows("First half. Second half.", "#1 idle")
 
         terminal.say(f"make {path}")
-        terminal.shows(f"touch {path}", "Approve", "#1 waiting on you")
+        terminal.shows(f"touch {path}", "Ctrl+Y approve", "#1 waiting on you")
         terminal.type(ctrl("y"))
         terminal.shows(f"✓ bash touch {path}", f"Finished with {path}.")
         assert (rig.directory / path).exists()
 
         terminal.say("make unwanted")
-        terminal.shows("touch unwanted", "Reject")
+        terminal.shows("touch unwanted", "Ctrl+N reject")
         terminal.type(ctrl("n"))
         terminal.shows("⊘ bash touch unwanted", "#1 idle")
 
         terminal.say("ask")
-        terminal.shows("Which one?", "2 blue")
+        terminal.shows("Which one?", "2 blue", "Tab to choose")
         terminal.type(TAB)
         terminal.shows("Press a number")
         terminal.type("2")

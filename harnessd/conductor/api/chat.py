@@ -7,6 +7,7 @@ belongs to the first participant to use it.
 import asyncio
 import base64
 import time
+import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -16,16 +17,17 @@ from asyncvarlink import LastResult, varlinkmethod
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
-from harnessd.conductor.api.views import Ask, ToolCall, ask, ended_calls
-from harnessd.conductor.chat.commands import Command
-from harnessd.conductor.chat.conversations import ConversationStatus
+from harnessd.conductor.api.views import Ask, ask
+from harnessd.conductor.api.watch import ChatUpdate, Watch
+from harnessd.conductor.chat.display import replies
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.engine.participants import Actor
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
-from harnessd.store import Connection, chats, conversations, prompts, turns
+from harnessd.store import Connection, chats, conversations, prompts, receipts, turns
 from harnessd.store.chats import Chat, Entry
+from harnessd.store.receipts import Receipt
 from harnessd.store.turns import Turn
 
 _LONGEST_HISTORY = 10_000
@@ -34,7 +36,6 @@ _LONGEST_ROOM = 200
 _FRAME_SECONDS = 0.03
 # Enough for a short turn from start to end, which should never wait for a frame.
 _FRAMES_AT_ONCE = 8
-_TURNS_WITH_CALLS = 20
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,6 @@ class Said(TypedDict):
 class Pressed(TypedDict):
     message: str
     entries: list[Entry]
-
-
-class ChatUpdate(TypedDict):
-    entries: list[Entry]
-    sessions: list[ConversationStatus]
-    commands: list[Command]
-    tools: list[ToolCall]
 
 
 class TurnUpdate(TypedDict):
@@ -83,68 +77,81 @@ class ChatMethods(Methods):
         room: str | None = None,
         files: list[File] | None = None,
         reply_to: int | None = None,
+        conversation: int | None = None,
+        message_id: str | None = None,
     ) -> Said:
-        """A message or a slash command. Gives the turn that will read it, and the entries that it changed."""
+        """A message or a slash command. Gives the turn that will read it, and the entries that it changed.
+
+        It goes to `conversation`, by default the attached one. Sent again with the same `message_id`, it does nothing
+        and gets the first answer.
+        """
         actor = acting(participant)
         attachments = [_decoded(file) for file in files or ()]
+        sent = [(file.name, len(file.data), zlib.crc32(file.data)) for file in attachments]
+        key = receipts.key_of(message_id, "say", actor.participant, room, text, sent)
         async with self._db.write() as connection:
+            if receipt := receipts.find(connection, key):
+                return Said(turn=receipt.turn_id, entries=self._as_they_are_now(connection, receipt))
             chat = self._enter(connection, actor, room)
-            turn = self._chats.say(
-                connection, chat, actor, text, attachments, reply_to and checked_id(reply_to)
+            outcome = self._chats.say(
+                connection, chat, actor, text, attachments, reply_to and checked_id(reply_to), conversation
             )
+            if outcome.refusal:
+                # An error rather than a notice, so that the front end keeps the text and the files.
+                raise HarnessError(outcome.refusal.removesuffix("."))
             entries = self._shown(chats.changed_since(connection, chat.id, chat.revision))
-            if not any(entry.kind == "user" for entry in entries):
-                # The message was refused. Raise the notice as an error, so that the front end keeps the text.
-                raise HarnessError(entries[-1].text)
-            return Said(turn=turn, entries=entries)
+            receipts.add(connection, key, outcome.turn, "", [entry.id for entry in entries])
+            return Said(turn=outcome.turn, entries=entries)
 
     @varlinkmethod
     async def Press(
-        self, *, data: str, participant: str | None = None, room: str | None = None, entry: int | None = None
+        self,
+        *,
+        data: str,
+        participant: str | None = None,
+        room: str | None = None,
+        entry: int | None = None,
+        message_id: str | None = None,
     ) -> Pressed:
-        """Press a button. Name its `entry`, so that a button that no longer applies is refused."""
+        """Press a button. Name its `entry`, so that a button that no longer applies is refused.
+
+        `stop:TURN` stops that turn. `message_id` is as for Say.
+        """
         actor = acting(participant)
+        key = receipts.key_of(message_id, "press", actor.participant, room, data, entry)
         async with self._db.write() as connection:
+            if receipt := receipts.find(connection, key):
+                return Pressed(message=receipt.message, entries=self._as_they_are_now(connection, receipt))
             chat = self._enter(connection, actor, room)
             message = self._chats.press(connection, chat, actor, data, entry and checked_id(entry))
-            return Pressed(
-                message=message, entries=self._shown(chats.changed_since(connection, chat.id, chat.revision))
-            )
+            entries = self._shown(chats.changed_since(connection, chat.id, chat.revision))
+            receipts.add(connection, key, None, message, [entry.id for entry in entries])
+            return Pressed(message=message, entries=entries)
 
     @varlinkmethod(delay_generator=False)
     async def WatchChat(
-        self, *, participant: str | None = None, room: str | None = None, history: int = HISTORY
+        self,
+        *,
+        participant: str | None = None,
+        room: str | None = None,
+        history: int = HISTORY,
+        attached_only: bool = False,
     ) -> AsyncIterator[ChatUpdate]:
         """The last `history` entries, then each that is added or changed. Replace by id; drop withdrawn ones.
 
+        With `attached_only`, the entries are one conversation's, and each switch replaces them all.
         `tools` has all the ended calls of each turn that it names.
         """
         actor = acting(participant)
         async with self._db.write() as connection:
             chat = self._enter(connection, actor, room)
-        history = max(0, min(history, _LONGEST_HISTORY))
-        entries: list[Entry] = []
-        revision = None
+        watch = Watch(self._chats, chat.id, max(0, min(history, _LONGEST_HISTORY)), attached_only)
         async with aclosing(self._frames(chat)) as frames:
             async for has_committed in frames:
-                entries, tools = [entry for entry in entries if entry.state == "live"], []
                 if has_committed:
                     with self._db.read() as connection:
-                        if revision is None:
-                            stored = chats.latest_entries(connection, chat.id, history)
-                        else:
-                            stored = chats.changed_since(connection, chat.id, revision)
-                        revision = chats.get(connection, chat.id).revision
-                        sessions = self._chats.conversations.statuses(connection, chat.id)
-                        merged = {entry.id: entry for entry in entries + stored}
-                        entries = [merged[entry_id] for entry_id in sorted(merged)]
-                        tools = _calls(connection, entries)
-                yield ChatUpdate(
-                    entries=self._shown(entries),
-                    sessions=sessions,
-                    commands=self._chats.commands.offered(),
-                    tools=tools,
-                )
+                        update = watch.read(connection)
+                yield update if has_committed else watch.with_live_text()
 
     @varlinkmethod(delay_generator=False)
     async def WatchTurn(self, *, turn: int, participant: str | None = None) -> AsyncIterator[TurnUpdate]:
@@ -204,7 +211,9 @@ class ChatMethods(Methods):
                 turn=turn.id,
                 room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
                 state=turn.state,
-                entries=self._shown(chats.replies_of_turn(connection, turn.id)),
+                entries=self._shown(
+                    replies(connection, conversations.get(connection, turn.conversation_id), turn)
+                ),
                 delay=(turn.detail or self._engine.held_because(connection, turn.conversation_id))
                 if turn.state == "queued"
                 else "",
@@ -235,15 +244,13 @@ class ChatMethods(Methods):
             raise NotAParticipant(message=f"{actor.participant} has no turn {turn_id}")
         return turn, chats.get(connection, chat_id)
 
+    def _as_they_are_now(self, connection: Connection, receipt: Receipt) -> list[Entry]:
+        return self._shown(
+            [entry for each in receipt.entry_ids if (entry := chats.find_entry(connection, each))]
+        )
+
     def _shown(self, entries: list[Entry]) -> list[Entry]:
         return [self._chats.feed.view(entry) for entry in entries]
-
-
-def _calls(connection: Connection, entries: list[Entry]) -> list[ToolCall]:
-    turn_ids = dict.fromkeys(entry.turn_id for entry in entries if entry.turn_id and entry.kind == "reply")
-    return [
-        call for turn_id in list(turn_ids)[-_TURNS_WITH_CALLS:] for call in ended_calls(connection, turn_id)
-    ]
 
 
 def _decoded(file: File) -> Attachment:

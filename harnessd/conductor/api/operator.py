@@ -13,9 +13,10 @@ from harnessd import __version__
 from harnessd.conductor.api.base import Methods, acting, checked_id
 from harnessd.conductor.api.views import Ask, ask
 from harnessd.conductor.chat.conversations import ConversationStatus
+from harnessd.config import clean
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import Link, web_link
-from harnessd.store import Connection, audit, conversations, events, history, prompts, turns
+from harnessd.store import Connection, audit, conversations, events, history, prompts, receipts, turns
 from harnessd.store.history import ToolUse
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
@@ -51,6 +52,7 @@ class Detail(TypedDict):
     turn: TurnSummary
     prompt: str
     answer: str
+    messages: list[str]  # all that the model wrote
     tools: list[ToolUse]
 
 
@@ -130,7 +132,14 @@ class OperatorMethods(Methods):
         with self._db.read() as connection:
             found = _turn(connection, turn)
             tools = history.tool_uses_of(connection, found.id)
-        return Detail(turn=self._summary(found), prompt=found.prompt, answer=found.answer, tools=tools)
+            messages = [clean(text) for text in history.texts(connection, found.id)]
+        return Detail(
+            turn=self._summary(found),
+            prompt=found.prompt,
+            answer=found.answer,
+            messages=messages,
+            tools=tools,
+        )
 
     @varlinkmethod
     def Report(self, *, turn: int | None = None) -> ReportText:
@@ -149,11 +158,19 @@ class OperatorMethods(Methods):
 
     @varlinkmethod(return_parameter="turn")
     async def Replay(
-        self, *, participant: str | None = None, event: int | None = None, turn: int | None = None
+        self,
+        *,
+        participant: str | None = None,
+        event: int | None = None,
+        turn: int | None = None,
+        request_id: str | None = None,
     ) -> TurnSummary:
-        """Run an event, or a finished turn, again."""
+        """Run an event, or a finished turn, again. A repeat with the same `request_id` gives the same turn."""
         actor = acting(participant)
+        key = receipts.key_of(request_id, "replay", actor.participant, event, turn)
         async with self._db.write() as connection:
+            if receipt := receipts.find(connection, key):
+                return self._summary(_turn(connection, receipt.turn_id or 0))
             if event is not None:
                 again = self._trackers.replay(connection, checked_id(event), actor.participant)
             else:
@@ -164,6 +181,7 @@ class OperatorMethods(Methods):
                         f"turn {earlier.id} is unfinished, a task's phase or of an ended conversation"
                     )
                 again = self._engine.queue.add_again(connection, conversation, earlier, actor.participant)
+            receipts.add(connection, key, again.id)
             audit.record(connection, "turn.replayed", turn=again.id, event=event, **actor.fields)
         return self._summary(again)
 

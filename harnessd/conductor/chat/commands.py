@@ -1,5 +1,6 @@
 """The slash commands, the same in every front end."""
 
+import difflib
 import hashlib
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from harnessd.errors import HarnessError
 from harnessd.store import audit, conversations, tasks, turns
 from harnessd.store.chats import Button
 
-COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:(?:\s*\n|\s+)(.*))?", re.DOTALL)
 _MODES: dict[Mode, str] = {
     "plan": "only read, and propose a plan to approve",
     "edit": "change files without asking",
@@ -27,6 +28,8 @@ _MODES: dict[Mode, str] = {
     "default": "ask for whatever no rule allows",
 }
 _TASKS_LISTED = 20
+_ALIASES = {"start": "help", "sessions": "session"}
+_WITH_A_MESSAGE = (*_MODES, "task", "goal")
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,27 @@ class Commands:
         useless = {"dir": len(self._config.turn.dirs) < 2, "screen": not self._engine.runtime.has_screen}
         return [Command(name, what) for name, (what, _) in self._table.items() if not useless.get(name)]
 
+    def parse(self, text: str, *, has_files: bool = False) -> tuple[str, str] | None:
+        """A command's name and the rest. None for a message, also one such as "/tmp is full".
+
+        A misspelt command is not a message: "/pln drop the table" must not run outside plan mode.
+        """
+        if not (found := _COMMAND.fullmatch(text.lstrip())):
+            return None
+        name, rest = _ALIASES.get(found[1].lower(), found[1].lower()), found[2] or ""
+        return (name, rest) if self._nearest(name) or not (rest or has_files) else None
+
+    def is_immediate(self, text: str) -> bool:
+        """Whether it is a command that, like a button, need not wait for the messages before it."""
+        command = self.parse(text)
+        return command is not None and command[0] not in (*_WITH_A_MESSAGE, "clear", "dir")
+
     def run(self, request: Request, name: str, rest: str) -> int | None:
-        name = {"start": "help", "sessions": "session"}.get(name, name)
         if name not in self._table:
-            raise HarnessError(f"there is no command /{name}", "/help lists them")
+            mend = f"Did you mean /{near}? " if (near := self._nearest(name)) else ""
+            raise HarnessError(f"there is no command /{name}", f"{mend}/help lists them")
+        if request.attachments and name not in _WITH_A_MESSAGE:
+            raise HarnessError(f"/{name} takes no file", "Send the two apart")
         audit.record(
             request.connection, "chat.command", command=name, chat=request.chat_id, **request.actor.fields
         )
@@ -97,6 +117,9 @@ class Commands:
             self._engine.prompts.withdraw_all(connection, conversation.id)
         conversations.change(connection, conversation.id, directory=chosen)
         request.notice(f"📁 #{request.conversation.slot} now works in {chosen}")
+
+    def _nearest(self, name: str) -> str:
+        return "".join(difflib.get_close_matches(name, self._table, 1, 0.75))
 
     def _mode(self, mode: Mode, request: Request, text: str) -> int | None:
         connection = request.connection
@@ -163,7 +186,7 @@ class Commands:
                 for path in dirs
             ]
             text = f"Where should #{request.conversation.slot} work?"
-            request.feed.post(request.connection, request.conversation, "notice", text=text, buttons=buttons)
+            request.notice(text, buttons)
 
     def _screen(self, request: Request, _: str) -> None:
         status = self._conversations.describe(request.connection, request.conversation)
@@ -194,12 +217,6 @@ class Commands:
     def _help(self, request: Request, _: str) -> None:
         lines = (f"/{command.name} - {command.description}" for command in self.offered())
         request.notice("\n".join(("Write to me, and I will work on it.", *lines)))
-
-
-def is_immediate(text: str) -> bool:
-    """Whether it is a command that, like a button, need not wait for the messages before it."""
-    command = COMMAND.fullmatch(text.strip())
-    return command is not None and command[1].lower() not in (*_MODES, "task", "goal", "clear", "dir")
 
 
 def _label(directory: Path, dirs: Sequence[Path]) -> str:

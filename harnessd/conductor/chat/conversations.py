@@ -1,10 +1,10 @@
 """The up to nine conversations of a chat: opening, switching and ending them."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harnessd.conductor.chat.display import Display, record
+from harnessd.conductor.chat.display import Display, news, record
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.engine import Engine
 from harnessd.config.tools import Mode
@@ -28,6 +28,9 @@ class ConversationStatus:
     waiting: bool
     mode: Mode
     directory: str
+    conversation: int
+    turn: int | None  # the one in progress
+    news: str  # "replied" or "failed", if that happened in the background
 
 
 class Conversations:
@@ -55,6 +58,8 @@ class Conversations:
         session_id = current.session_id if current else conversation.session_id
         runtime, dirs = self._engine.runtime, self._settings.dirs
         directory = conversation.directory if Path(conversation.directory) in dirs else next(iter(dirs), "")
+        is_unread = not current and chats.has_held_entries(connection, chat.id, conversation.id)
+        last = turns.last_in_conversation(connection, conversation.id) if is_unread else None
         return ConversationStatus(
             chat=chat.key,
             slot=conversation.slot or 0,
@@ -65,6 +70,9 @@ class Conversations:
             waiting=bool(prompts.pending(connection, conversation.id)),
             mode=conversation.mode,
             directory=str(directory),
+            conversation=conversation.id,
+            turn=current.id if current else None,
+            news=news(connection, last) if last and last.state != "cancelled" else "",
         )
 
     def statuses(self, connection: Connection, chat_id: int | None = None) -> list[ConversationStatus]:
@@ -93,10 +101,14 @@ class Conversations:
 
     def switch(self, request: Request, target: Conversation) -> None:
         connection = request.connection
-        self._display.leave(connection, request.conversation, returning=target.id == request.conversation.id)
+        if attached := self.find(
+            connection, request.chat_id, chats.get(connection, request.chat_id).foreground
+        ):
+            self._display.leave(connection, attached, returning=target.id == attached.id)
         chats.set_foreground(connection, request.chat_id, target.slot or 1)
         record(request.connection, "conversation.attached", target, **request.actor.fields)
-        self._display.arrive(connection, target, f"▸ {summary(self.describe(connection, target))}")
+        status = replace(self.describe(connection, target), news="")
+        self._display.arrive(connection, target, f"▸ {summary(status)}")
 
     def ask_to_end(self, request: Request, target: Conversation) -> None:
         verb = "Reset" if target.slot == 1 else "End"
@@ -104,7 +116,7 @@ class Conversations:
             [Button(f"{verb} #{target.slot}", f"sess:kk:{target.slot}"), Button("Keep it", "sess:list")]
         ]
         text = f"{verb} #{target.slot}? Its work stops, and its history is not used again."
-        request.feed.post(request.connection, target, "notice", text=text, buttons=buttons)
+        request.notice(text, buttons)
 
     def end(self, request: Request, target: Conversation) -> None:
         connection = request.connection
@@ -118,9 +130,12 @@ class Conversations:
             return
         conversations.change(connection, target.id, key=None)
         record(request.connection, "conversation.ended", target, **request.actor.fields)
+        was_attached = target.slot == chats.get(connection, request.chat_id).foreground
+        if was_attached or target.id == request.conversation.id:
+            request = replace(request, conversation=self.ensure(connection, request.chat_id, 1))
         request.notice(f"#{target.slot} has ended.")
-        if target.id == request.conversation.id:
-            self.switch(request, self.ensure(connection, request.chat_id, 1))
+        if was_attached:
+            self.switch(request, request.conversation)
 
     def clear(self, request: Request, target: Conversation) -> None:
         """Stop all its work, and forget its history and what was allowed for it."""
@@ -138,7 +153,7 @@ class Conversations:
 
 
 def summary(status: ConversationStatus) -> str:
-    standing = "waiting on you" if status.waiting else "working" if status.busy else "idle"
+    standing = "waiting on you" if status.waiting else "working" if status.busy else status.news or "idle"
     facts = (f"#{status.slot} {standing}", status.mode, Path(status.directory).name)
     return " · ".join(filter(None, facts))
 

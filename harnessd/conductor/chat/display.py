@@ -1,23 +1,23 @@
 """Decides what a chat shows: the attached conversation in full, and the others only as notices."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from typing import Unpack
 
 from harnessd.agent.runtime import Progress
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.engine.origin import Audience
 from harnessd.errors import StoreUnavailable
-from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
+from harnessd.store import Connection, Database, audit, chats, conversations, history, prompts, tasks, turns
 from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
-
-# How many of a background turn's replies are shown on return.
-_TEXTS_CAUGHT_UP_ON = 3
+from harnessd.text import trimmed
 
 
 class Display(Audience):
@@ -61,31 +61,26 @@ class Display(Audience):
     def wrote(self, connection: Connection, turn: Turn, text: str) -> None:
         self._streaming_to.pop(turn.id, None)
         if live := _live_entry(connection, turn):
-            self.feed.change(connection, live, state="final", text=text.strip())
+            self.feed.change(connection, live, state="final", text=trimmed(text))
         elif turn.attended:
-            self.tell(connection, turn.conversation_id, text.strip(), "reply", turn.id)
+            self.tell(connection, turn.conversation_id, "reply", text=trimmed(text), turn_id=turn.id)
 
     def tell(
         self,
         connection: Connection,
         conversation_id: int,
-        text: str,
+        /,
         kind: Kind = "notice",
-        turn_id: int | None = None,
+        **fields: Unpack[EntryFields],
     ) -> None:
         """Show it now if the conversation is attached, and otherwise once it is."""
         conversation = conversations.get(connection, conversation_id)
         if is_attached(connection, conversation):
-            self.feed.post(connection, conversation, kind, turn_id=turn_id, text=text)
+            self.feed.post(connection, conversation, kind, **fields)
         elif conversation.chat_id and conversation.key:
-            chats.hold_entry(
-                connection,
-                conversation.chat_id,
-                kind,
-                conversation_id=conversation_id,
-                turn_id=turn_id,
-                text=text,
-            )
+            fields |= {"conversation_id": conversation_id, "slot": conversation.slot}
+            chats.hold_entry(connection, conversation.chat_id, kind, **fields)
+            self.feed.touch(connection, conversation.chat_id)
 
     def asked(self, connection: Connection, turn: Turn, prompt: Prompt) -> None:
         conversation = conversations.get(connection, turn.conversation_id)
@@ -103,23 +98,34 @@ class Display(Audience):
                 self.notify(connection, conversation, "is waiting on you")
 
     def closed(self, connection: Connection, prompt: Prompt) -> None:
-        closing = wording.closing(prompt, turns.get(connection, prompt.turn_id).participant)
-        for entry in chats.entries_of_prompt(connection, prompt.id):
+        turn = turns.get(connection, prompt.turn_id)
+        closing = wording.closing(prompt, turn.participant)
+        shown = chats.entries_of_prompt(connection, prompt.id)
+        for entry in shown:
             self.feed.change(connection, entry, buttons=[], text=f"{entry.text}\n{closing}")
+        if not shown:
+            # It was answered elsewhere while its conversation was in the background.
+            fields = _prompt_fields(prompt, turn)
+            fields |= {"buttons": [], "text": f"{fields['text']}\n{closing}"}
+            self.tell(connection, turn.conversation_id, "prompt", **fields)
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
         if self._withdraw_live(connection, turn) or turn.postponements == 1:
-            self.tell(connection, turn.conversation_id, wording.postponement(turn))
+            self.tell(connection, turn.conversation_id, text=wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:
         """Show the finished turn's whole answer, unless its last round already did."""
         self._forget(turn)
         conversation = conversations.get(connection, turn.conversation_id)
         self.feed.touch(connection, conversation.chat_id or 0)
-        answer = turn.answer.strip()
-        if answer and answer != _last_written(connection, conversation, turn):
+        written = [entry.text for entry in replies(connection, conversation, turn) if entry.state != "live"]
+        answer = trimmed(turn.answer)
+        if answer and [answer] != written[-1:]:
             self.wrote(connection, turn, answer)
+        elif not written and history.tool_uses_of(connection, turn.id):
+            # Front ends list a turn's tool calls on its last reply, so it needs one, if only an empty one.
+            self.wrote(connection, turn, "")
         self._withdraw_live(connection, turn)
         # When /clear cancels a whole queue, only its first turn says "Stopped".
         if not any(other.id < turn.id for other in turns.unfinished(connection, conversation.id)):
@@ -129,7 +135,12 @@ class Display(Audience):
         """Say that a background conversation has something, without showing it."""
         buttons = [[wording.switch_button(conversation.slot)]]
         self.feed.post(
-            connection, conversation, "notice", text=f"🔔 #{conversation.slot} {news}", buttons=buttons
+            connection,
+            conversation,
+            "notice",
+            text=f"🔔 #{conversation.slot} {news}",
+            buttons=buttons,
+            log_only=True,
         )
 
     def leave(self, connection: Connection, conversation: Conversation, *, returning: bool = False) -> None:
@@ -153,9 +164,11 @@ class Display(Audience):
             last = None
         if not (current or last):
             banner += "\nNothing here yet: send a message."
-        self.feed.post(connection, conversation, "notice", text=banner)
+        self.feed.post(connection, conversation, "notice", text=banner, log_only=True)
         missed = self._release_held(connection, conversation)
-        if last and not any(each.turn_id == last.id and each.kind == "reply" for each in last_shown + missed):
+        if last and not any(
+            each.turn_id == last.id and each.kind == "reply" for each in last_shown + missed if each.text
+        ):
             self._replay(connection, conversation, last, missed)
         waiting = prompts.pending(connection, conversation.id)
         if current and all(prompt.turn_id != current.id for prompt in waiting):
@@ -169,24 +182,26 @@ class Display(Audience):
     def _release_held(self, connection: Connection, conversation: Conversation) -> list[Entry]:
         held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
         chats.drop_held_entries(connection, conversation.chat_id or 0, conversation.id)
-        to_come = Counter(entry.turn_id for entry in held)
         for entry in held:
-            to_come[entry.turn_id] -= 1
-            if entry.kind != "reply" or to_come[entry.turn_id] < _TEXTS_CAUGHT_UP_ON:
-                self.feed.post(connection, conversation, entry.kind, turn_id=entry.turn_id, text=entry.text)
+            self.feed.post(connection, conversation, entry.kind, **chats.fields_of(entry))
         return held
 
     def _replay(
         self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
     ) -> None:
-        if turn.answer.strip():
-            self.tell(connection, conversation.id, turn.answer.strip(), "reply", turn.id)
-        elif not missed:
-            # It ended before it wrote anything, so the last reply is an earlier turn's.
-            chat_id, since = conversation.chat_id or 0, conversation.created_at
-            if earlier := chats.last_reply(connection, chat_id, conversation.id, since):
-                self.tell(connection, conversation.id, earlier.text, "reply", earlier.turn_id)
-        self._tell_ending(connection, turn, [entry.text for entry in missed])
+        """Repeat the last reply, for a log in which other conversations have pushed it out of view."""
+        text, turn_id = trimmed(turn.answer), turn.id
+        chat_id, since = conversation.chat_id or 0, conversation.created_at
+        # If it ended before it wrote anything, the last reply is an earlier turn's.
+        if not (text or missed) and (
+            earlier := chats.last_reply(connection, chat_id, conversation.id, since)
+        ):
+            text, turn_id = earlier.text, earlier.turn_id or 0
+        if text:
+            self.feed.post(connection, conversation, "reply", text=text, turn_id=turn_id, log_only=True)
+        for text in (wording.ending(turn), turn.epilogue):
+            if text and not any(entry.text.startswith(text) for entry in missed):
+                self.feed.post(connection, conversation, "notice", text=text, log_only=True)
 
     def _resume(
         self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
@@ -196,7 +211,7 @@ class Display(Audience):
             self._show_live(connection, conversation, turn)
             record(connection, "stream.resumed", conversation, turn=turn.id)
         elif wording.postponement(turn) not in (entry.text for entry in missed):
-            self.tell(connection, conversation.id, wording.postponement(turn))
+            self.tell(connection, conversation.id, text=wording.postponement(turn), log_only=True)
 
     def _show_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
         self.feed.touch(connection, conversation.chat_id or 0)
@@ -210,10 +225,13 @@ class Display(Audience):
             self.feed.withdraw(connection, live)
         return live is not None
 
-    def _tell_ending(self, connection: Connection, turn: Turn, just_shown: Sequence[str] = ()) -> None:
-        for text in (wording.ending(turn), turn.epilogue):
-            if text and text not in just_shown:
-                self.tell(connection, turn.conversation_id, text)
+    def _tell_ending(self, connection: Connection, turn: Turn) -> None:
+        if not (text := wording.ending(turn)):
+            return
+        uses = reversed(history.tool_uses_of(connection, turn.id))
+        cut_off = [use.text for use in takewhile(lambda use: use.state == "interrupted", uses)]
+        text += wording.CUT_OFF if cut_off else ""
+        self.tell(connection, turn.conversation_id, text=text, code=wording.commands(cut_off[::-1]))
 
     def _forget(self, turn: Turn) -> None:
         self._streaming_to.pop(turn.id, None)
@@ -226,11 +244,17 @@ def is_attached(connection: Connection, conversation: Conversation) -> bool:
     return chats.get(connection, conversation.chat_id).foreground == conversation.slot
 
 
-def _last_written(connection: Connection, conversation: Conversation, turn: Turn) -> str:
-    """The turn's last whole text, whether it is shown or held."""
+def replies(connection: Connection, conversation: Conversation, turn: Turn) -> list[Entry]:
+    """The turn's replies, also those that are held while its conversation is in the background."""
     held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
-    written = [entry for entry in chats.replies_of_turn(connection, turn.id) + held if entry.state != "live"]
-    return next((entry.text for entry in reversed(written) if entry.turn_id == turn.id), "")
+    own = [replace(each, state="final") for each in held if each.turn_id == turn.id and each.kind == "reply"]
+    return chats.replies_of_turn(connection, turn.id) + own
+
+
+def news(connection: Connection, turn: Turn) -> str:
+    """How a background conversation's last turn is announced."""
+    task_failed = turn.task_id and tasks.get(connection, turn.task_id).state == "failed"
+    return "replied" if turn.state == "done" and not task_failed else "failed"
 
 
 def _live_entry(connection: Connection, turn: Turn) -> Entry | None:

@@ -11,6 +11,7 @@ from harnessd.service.changes import Changes
 from harnessd.store import Connection, after_commit, chats
 from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
+from harnessd.text import trimmed
 
 
 class Feed:
@@ -25,7 +26,7 @@ class Feed:
         if entry.state != "live":
             return entry
         progress = self.progress.get(entry.turn_id or 0) or Progress()
-        return replace(entry, text=clean(progress.text).strip(), activity=self.activity(entry))
+        return replace(entry, text=trimmed(clean(progress.text)), activity=self.activity(entry))
 
     def activity(self, entry: Entry) -> str:
         """What a live entry's turn is doing. Cheaper than `view`, which copies all the text."""
@@ -41,7 +42,8 @@ class Feed:
         return self.add(connection, conversation.chat_id, kind, **fields)
 
     def notice(self, connection: Connection, chat_id: int, text: str) -> Entry:
-        return self.add(connection, chat_id, "notice", text=text)
+        """About the chat's messages in Telegram, and so part of no conversation."""
+        return self.add(connection, chat_id, "notice", text=text, log_only=True)
 
     def add(self, connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> Entry:
         self.touch(connection, chat_id)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from harnessd.agent.messages import Attachment
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.chat.display import Display, is_attached
+from harnessd.conductor.chat.display import Display, is_attached, news
 from harnessd.conductor.chat.request import Request
-from harnessd.conductor.chat.wording import quotation
+from harnessd.conductor.chat.wording import quotation, typed_decision
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin, working_directory
 from harnessd.conductor.engine.participants import Actor
@@ -47,19 +47,23 @@ class ChatOrigin(Origin):
         conversation = conversations.get(connection, turn.conversation_id)
         is_news = turn.state != "cancelled" and not is_attached(connection, conversation)
         if is_news and not turns.unfinished(connection, conversation.id):
-            self.display.notify(connection, conversation, "replied")
+            self.display.notify(connection, conversation, news(connection, turn))
 
 
 class MessageOrigin(ChatOrigin):
-    def send(self, request: Request, text: str) -> int:
-        """Give the id of the turn that will read the text."""
+    def send(self, request: Request, text: str, replied: Prompt | None = None) -> int | None:
+        """Give the id of the turn that will read the text, if any. `replied` is the prompt that it replies to."""
         connection, conversation = request.connection, request.conversation
-        for prompt in prompts.pending(connection, conversation.id):
-            if prompt.kind == "question" and not request.attachments:
-                return self.engine.prompts.answer(connection, prompt.id, request.actor, text).turn_id
+        waiting = [replied] if replied and replied.state == "pending" else []
+        waiting = [] if request.attachments else waiting + prompts.pending(connection, conversation.id)
+        if question := next((prompt for prompt in waiting if prompt.kind == "question"), None):
+            return self.engine.prompts.answer(connection, question.id, request.actor, text).turn_id
+        if waiting and (hint := typed_decision(text)):
+            request.notice(hint)
+            return None
         self.before_queueing(request, text)
-        replied = quotation("In reply to", _cut(request.quoted, _LONGEST_QUOTATION)) if request.quoted else ""
-        words = "\n\n".join(filter(None, (text, replied, _task_just_ended(connection, conversation))))
+        quoted = quotation("In reply to", _cut(request.quoted, _LONGEST_QUOTATION)) if request.quoted else ""
+        words = "\n\n".join(filter(None, (text, quoted, _task_just_ended(connection, conversation))))
         return self._queue(connection, conversation, request.actor, words, request.attachments).id
 
     def before_queueing(self, request: Request, text: str) -> None:
@@ -73,11 +77,11 @@ class MessageOrigin(ChatOrigin):
             if prompt.kind == "plan":
                 self.engine.prompts.close(connection, prompt, "answered", request.actor, text)
         if problem := self.engine.runtime.problem:
-            self.display.tell(connection, conversation.id, f"⏳ Queued, but no turn can run: {problem}.")
+            self.display.tell(connection, conversation.id, text=f"⏳ Queued, but no turn can run: {problem}.")
         elif ahead:
             which = ", which is waiting on you" if any(each.kind != "plan" for each in waiting) else ""
             self.display.tell(
-                connection, conversation.id, f"⏳ Queued: this follows the turn in progress{which}."
+                connection, conversation.id, text=f"⏳ Queued: this follows the turn in progress{which}."
             )
 
     def set_mode(self, connection: Connection, conversation: Conversation, mode: Mode) -> Conversation:
@@ -118,7 +122,7 @@ class MessageOrigin(ChatOrigin):
             participant=actor.participant,
             attachments=attachments,
             attended=True,
-            title=one_line(text.partition("\n")[0], 80),
+            title=one_line(text.strip().partition("\n")[0], 80),
         )
 
 

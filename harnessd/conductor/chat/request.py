@@ -17,9 +17,9 @@ class Request:
     connection: Connection  # the transaction that holds all its effects
     actor: Actor
     chat_id: int
-    conversation: Conversation  # the attached one
+    conversation: Conversation  # the attached one, unless the message names another
     attachments: Sequence[Attachment] = ()
     quoted: str = ""  # the earlier message that this one replies to
 
     def notice(self, text: str, buttons: Sequence[Sequence[Button]] = (), code: str = "") -> None:
-        self.feed.add(self.connection, self.chat_id, "notice", text=text, buttons=buttons, code=code)
+        self.feed.post(self.connection, self.conversation, "notice", text=text, buttons=buttons, code=code)

@@ -1,11 +1,11 @@
 """The two things that a front end does with a chat: pass on what a person says, and what they press."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat import wording
-from harnessd.conductor.chat.commands import COMMAND, Commands
+from harnessd.conductor.chat.commands import Commands
 from harnessd.conductor.chat.conversations import Conversations
 from harnessd.conductor.chat.display import Display
 from harnessd.conductor.chat.messages import MessageOrigin
@@ -18,7 +18,7 @@ from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.conversations import Conversation
-from harnessd.text import well_formed
+from harnessd.text import trimmed, well_formed
 
 MAX_MESSAGE_CHARACTERS = 200_000
 MAX_ATTACHED_BYTES = 20 * 1024 * 1024
@@ -30,10 +30,17 @@ def own_chat(participant: str) -> str:
     return f"own:{participant}"
 
 
+@dataclass(frozen=True)
+class Outcome:
+    turn: int | None  # the one that will read the message
+    refusal: str = ""  # why a message or a file was not taken, so that its sender can keep it
+
+
 class Chats:
     def __init__(self, config: Config, db: Database, engine: Engine, display: Display) -> None:
         self._db = db
         self._engine = engine
+        self._display = display
         self.feed = display.feed
         self.conversations = Conversations(config.turn, engine, display)
         self._messages = MessageOrigin(config, db, engine, display)
@@ -74,40 +81,37 @@ class Chats:
         reply_to: int | None = None,
         conversation_id: int | None = None,
         quoted: str = "",
-    ) -> int | None:
-        """Give the id of the turn that will read it, if any. What is refused is refused by a notice in the chat.
+    ) -> Outcome:
+        """What is refused is refused by a notice in the chat.
 
         `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
-        `conversation_id` is for a message that waited for a download: the one attached when it was sent.
+        `conversation_id` is the one that the person was looking at, which may no longer be attached.
         `quoted` is the text that it replies to.
         """
         request = replace(
             self.request(connection, chat, actor), attachments=attachments, quoted=well_formed(quoted)
         )
-        text = well_formed(text).strip()
+        text, command = trimmed(well_formed(text)), None
         try:
             _check_size(text, attachments)
             if conversation_id and conversation_id != request.conversation.id:
-                request = replace(request, conversation=conversations.get(connection, conversation_id))
-            if request.conversation.key is None:
-                raise HarnessError(f"#{request.conversation.slot} ended before your message reached it")
+                request = replace(request, conversation=_open_conversation(request, conversation_id))
             shown = "\n".join(filter(None, (text, *(f"📎 {well_formed(file.name)}" for file in attachments))))
-            self.feed.post(
-                connection, request.conversation, "user", text=shown, participant=actor.participant
+            self._display.tell(
+                connection, request.conversation.id, "user", text=shown, participant=actor.participant
             )
             audit.record(connection, "chat.message", conversation=request.conversation.id, **actor.fields)
-            if command := COMMAND.fullmatch(text):
-                return self.commands.run(request, command[1].lower(), command[2] or "")
+            if command := self.commands.parse(text, has_files=bool(attachments)):
+                return Outcome(self.commands.run(request, *command))
             replied = self._entry(request, reply_to)
-            question = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
-            if question and question.kind == "question" and question.state == "pending" and not attachments:
-                return self._engine.prompts.answer(connection, question.id, actor, text).turn_id
-            return self._messages.send(request, text)
+            prompt = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
+            return Outcome(self._messages.send(request, text, prompt))
         except StoreUnavailable:
             raise
         except HarnessError as error:
-            request.notice(sentence(error))
-            return None
+            refusal = sentence(error) + (" The file was not taken." if attachments else "")
+            request.notice(refusal)
+            return Outcome(None, "" if command and not attachments else refusal)
 
     def press(
         self, connection: Connection, chat: Chat, actor: Actor, data: str, entry_id: int | None = None
@@ -119,8 +123,10 @@ class Chats:
             connection, "chat.button", conversation=request.conversation.id, data=data[:64], **actor.fields
         )
         match data.split(":"):
-            case ["ask", number, choice] if number.isascii() and number.isdigit() and len(number) < 18:
+            case ["ask", number, choice] if _is_id(number):
                 return self._answer(request, int(number), choice, entry)
+            case ["stop", number] if _is_id(number):
+                self._stop(request, int(number))
             case ["sess", "new"]:
                 self.conversations.open_next(request)
             case ["sess", "list"]:
@@ -132,8 +138,8 @@ class Chats:
                 self.conversations.ask_to_end(request, self.conversations.at(request, slot))
             case ["sess", "kk", slot]:
                 target = self.conversations.at(request, slot)
-                # The slot may hold another conversation by now.
-                if entry and not (entry.buttons and entry.conversation_id == target.id):
+                # A conversation that began in this slot after the question is not the one asked about.
+                if entry and not (_has_button(entry, data) and target.created_at <= entry.time):
                     raise HarnessError(STALE_BUTTON)
                 self._remove_buttons(request, entry)
                 self.conversations.end(request, target)
@@ -161,8 +167,15 @@ class Chats:
             raise HarnessError(STALE_BUTTON)
         return wording.closing(prompt, request.actor.participant)
 
+    def _stop(self, request: Request, turn_id: int) -> None:
+        """Unlike /stop, a second press cannot reach the next turn."""
+        turn = turns.find(request.connection, turn_id)
+        if not turn or conversations.get(request.connection, turn.conversation_id).chat_id != request.chat_id:
+            raise HarnessError(STALE_BUTTON)
+        self._engine.cancel(request.connection, turn, request.actor)
+
     def _remove_buttons(self, request: Request, entry: Entry | None) -> None:
-        if entry and entry.kind == "notice" and entry.conversation_id:
+        if entry and _has_button(entry, "sess:list"):
             self.feed.change(request.connection, entry, buttons=[])
 
     def request(self, connection: Connection, chat: Chat, actor: Actor) -> Request:
@@ -175,6 +188,21 @@ class Chats:
         if entry is None or entry.chat_id != request.chat_id:
             raise HarnessError("this chat has no such message")
         return entry
+
+
+def _is_id(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 18
+
+
+def _has_button(entry: Entry, data: str) -> bool:
+    return any(button.data == data for row in entry.buttons for button in row)
+
+
+def _open_conversation(request: Request, conversation_id: int) -> Conversation:
+    for conversation in conversations.in_chats(request.connection, request.chat_id):
+        if conversation.id == conversation_id:
+            return conversation
+    raise HarnessError("that conversation ended before your message reached it")
 
 
 def _check_size(text: str, attachments: Sequence[Attachment]) -> None:

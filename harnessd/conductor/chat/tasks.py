@@ -95,7 +95,7 @@ class TaskOrigin(ChatOrigin):
         attachments: Sequence[Attachment] = (),
     ) -> Turn:
         task = tasks.change(connection, task.id, phase=phase)
-        self.display.tell(connection, task.conversation_id, f"🛠 {describe(task)}")
+        self.display.tell(connection, task.conversation_id, text=f"🛠 {describe(task)}")
         text = _INSTRUCTIONS[phase].format(text=task.text, summary=task.summary, feedback=feedback)
         # Only a goal's work builds on the conversation. Every other phase starts with a fresh context.
         session_id = None if phase == "work" else conversations.new_session_id()
@@ -130,7 +130,7 @@ class TaskOrigin(ChatOrigin):
         news = f"{_MARKS[state]} {describe(task)}" + (f"\n{reason[0].upper()}{reason[1:]}." if reason else "")
         # Kept with the turn, so that it is shown again whenever the turn's answer is.
         turns.change(connection, turn.id, epilogue=news)
-        self.display.tell(connection, task.conversation_id, news)
+        self.display.tell(connection, task.conversation_id, text=news)
         self.notify_if_in_background(connection, turn)
 
 

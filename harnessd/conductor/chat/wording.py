@@ -1,11 +1,35 @@
 """The words and buttons with which a chat shows prompts and the ends of turns."""
 
+from collections.abc import Sequence
+
 from harnessd.store.chats import Button
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
-from harnessd.text import one_line, spelled_out
+from harnessd.text import one_line, spelled_out, without_middle
 
+CUT_OFF = "\nThis was cut off, and may have run in part:"
 _WIDEST_LABEL = 32
+_HALF_A_COMMAND = 300
+_DECISIONS = {
+    "y",
+    "yes",
+    "yep",
+    "ok",
+    "okay",
+    "sure",
+    "go",
+    "go ahead",
+    "approve",
+    "approved",
+    "allow",
+    "always",
+    "👍",
+    "n",
+    "no",
+    "nope",
+    "reject",
+    "deny",
+}
 _ENDINGS = {
     "limited": "⚠️ Stopped: {detail}.",
     "failed": "⚠️ The turn failed: {detail}",
@@ -30,6 +54,22 @@ def ending(turn: Turn) -> str:
     if turn.state == "done":
         return "" if turn.answer.strip() else "The model gave no answer."
     return _ENDINGS.get(turn.state, "").format(detail=turn.detail)
+
+
+def commands(texts: Sequence[str]) -> str:
+    short = (
+        text if len(text) <= 3 * _HALF_A_COMMAND else without_middle(text, _HALF_A_COMMAND) for text in texts
+    )
+    return spelled_out("\n".join(short))
+
+
+def typed_decision(text: str) -> str:
+    """What to tell someone who types an answer that only a button can give. Empty for any other text."""
+    if text.strip().rstrip(".!").lower() not in _DECISIONS:
+        return ""
+    return (
+        f"☝️ Typing “{text.strip()}” decides nothing, so it was not sent. Use Approve or Reject on the prompt."
+    )
 
 
 def postponement(turn: Turn) -> str:

@@ -1,11 +1,12 @@
 """Puts the connector together: one poll for the bot, and a mirror for each chat."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
-from harnessd.conductor.telegram.budget import OverallBudget
+from harnessd.conductor.telegram.budget import ChatBudget, OverallBudget
 from harnessd.conductor.telegram.downloads import Downloads
 from harnessd.conductor.telegram.duplicates import MessageIds
 from harnessd.conductor.telegram.inbox import Inbox
@@ -15,7 +16,7 @@ from harnessd.conductor.telegram.updates import Peer, Tap, Update
 from harnessd.config.chat import Telegram
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Database, telegram
+from harnessd.store import Database
 from harnessd.store.telegram import Binding
 from harnessd.waiting import retry, wait_at_most
 
@@ -34,7 +35,14 @@ class Connector:
         self._api = BotApi(settings)
         self._overall = OverallBudget(settings.messages_per_second)
         self._inbox = Inbox(
-            db, service, settings.users, self._api.bot_id, self._ensure_mirror, self._answer, self._fetch
+            db,
+            service,
+            settings.users,
+            self._api.bot_id,
+            self._ensure_mirror,
+            self._answer,
+            self._fetch,
+            self._has_just_moved,
         )
         self._downloads = Downloads(db, service, self._api, self._inbox)
         self._polling = Polling(self._api, self._receive)
@@ -42,12 +50,16 @@ class Connector:
         self._group = asyncio.TaskGroup()
         self._mirrors: dict[int, Mirror] = {}  # by the id of the conductor's chat
         self._mirroring: dict[int, asyncio.Task[None]] = {}
+        self._budgets: dict[
+            int, ChatBudget
+        ] = {}  # by Telegram's chat id, as a chat's topics share its limits
         self._named = asyncio.Event()
         self._fetching: dict[int, asyncio.Task[None]] = {}
         # Before the event loop runs, so that no prompt reaches a user's chat before that chat is mirrored.
         with db.write_blocking() as connection:
-            self._bindings = [self._inbox.bind(connection, user) for user in set(settings.users)]
-            self._bindings += telegram.groups(connection, self._api.bot_id)
+            for user in settings.users:
+                self._inbox.bind(connection, user)
+            self._bindings = self._inbox.served(connection)
         for binding in self._bindings:
             self._ids.note(binding.telegram_id, binding.newest_message)
 
@@ -93,12 +105,19 @@ class Connector:
             self._mirroring[binding.chat_id].cancel()
             mirror = None
         if mirror is None:
-            per_second = self._settings.messages_per_second
-            mirror = Mirror(self._db, self._service, self._api, binding, self._overall, per_second, self._ids)
+            budget = ChatBudget(binding.telegram_id, self._settings.messages_per_second, 0)
+            budget = self._budgets.setdefault(binding.telegram_id, budget)
+            budget.drained_at = max(budget.drained_at, binding.drained_at)
+            mirror = Mirror(self._db, self._service, self._api, binding, self._overall, budget, self._ids)
             self._mirrors[binding.chat_id] = mirror
             self._mirroring[binding.chat_id] = self._group.create_task(mirror.run())
-        mirror.sender.reopen(binding.topic)
+        mirror.sender.reopen()
         mirror.wake()
+
+    def _has_just_moved(self, binding: Binding) -> bool:
+        """If so, a tap may have been meant for what was there before, as the second of a double tap is."""
+        mirror = self._mirrors.get(binding.chat_id)
+        return bool(mirror and time.monotonic() - mirror.sender.moved_at < self._settings.tap_delay)
 
     def _fetch(self, binding: Binding) -> None:
         if binding.chat_id not in self._fetching or self._fetching[binding.chat_id].done():

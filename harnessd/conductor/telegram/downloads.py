@@ -64,7 +64,7 @@ class Downloads:
         messages = list(map(_message, batch))
         words = "\n".join(filter(None, (message.words for message in messages)))
         try:
-            files = [await self._fetch(message.file) for message in messages if message.file]
+            files = [await self._fetch(file) for message in messages for file in message.files]
             async with self._db.write() as connection:
                 telegram.release(connection, batch)
                 self._inbox.say(connection, binding, messages[0], words, files, batch[0].conversation_id)

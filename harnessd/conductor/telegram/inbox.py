@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import msgspec
 
 from harnessd.agent.messages import Attachment
-from harnessd.conductor.chat.commands import is_immediate
 from harnessd.conductor.chat.service import STALE_BUTTON, Chats, sentence
 from harnessd.conductor.engine.participants import HARNESS, Actor
 from harnessd.conductor.telegram.names import chat_key, participant
@@ -38,15 +37,21 @@ class Inbox:
     _on_chat: Callable[[Binding], None]
     _on_tap: Callable[[Tap, str], None]
     _on_held: Callable[[Binding], None]
+    _has_just_moved: Callable[[Binding], bool]
     _minute: int = 0
     _strangers: int = 0  # in that minute
     username: str = ""
 
-    def bind(self, connection: Connection, telegram_id: int) -> Binding:
-        if found := telegram.binding(connection, self._bot_id, telegram_id):
+    def bind(self, connection: Connection, telegram_id: int, topic: int = 0) -> Binding:
+        if found := telegram.binding(connection, self._bot_id, telegram_id, topic):
             return found
-        chat = chats.ensure(connection, chat_key(telegram_id))
-        return telegram.bind(connection, self._bot_id, telegram_id, chat)
+        chat = chats.ensure(connection, chat_key(telegram_id, topic))
+        return telegram.bind(connection, self._bot_id, telegram_id, topic, chat)
+
+    def served(self, connection: Connection) -> list[Binding]:
+        """All but the private chats of people who are no longer users."""
+        found = telegram.bindings(connection, self._bot_id)
+        return [each for each in found if each.telegram_id < 0 or each.telegram_id in self._users]
 
     async def receive(self, update: Update) -> None:
         if update.my_chat_member:
@@ -66,7 +71,7 @@ class Inbox:
             await self._refuse(act, act.sender.id)
         elif isinstance(act, Tap):
             await self._receive_tap(update, act)
-        elif (act.words or act.file or act.is_unreadable) and not self._is_for_another_bot(act):
+        elif not (act.is_service or self._is_for_another_bot(act)):
             await self._receive_message(update, act)
 
     def say(
@@ -88,16 +93,20 @@ class Inbox:
     def _retry(self, telegram_id: int) -> None:
         """What could not be sent to this chat may go through now."""
         with self._db.read() as connection:
-            binding = telegram.binding(connection, self._bot_id, telegram_id)
-        if binding and (telegram_id < 0 or telegram_id in self._users):
-            self._on_chat(binding)
+            served = self.served(connection)
+        for binding in served:
+            if binding.telegram_id == telegram_id:
+                self._on_chat(binding)
 
     async def _receive_edit(self, update: Update, message: Incoming) -> None:
         """Tell the person that edits are ignored: the agent may already have acted on the first wording."""
-        if not (message.sender and message.sender.id in self._users and message.edit_date and message.words):
+        if not (message.sender and message.sender.id in self._users and message.edit_date):
+            return
+        # A live location is edited all the time.
+        if not (message.words or message.files):
             return
         async with self._db.write() as connection:
-            binding = telegram.binding(connection, self._bot_id, message.chat.id)
+            binding = telegram.binding(connection, self._bot_id, message.chat.id, message.topic)
             if binding and telegram.is_first_delivery(connection, self._bot_id, update.key):
                 self._service.feed.notice(connection, binding.chat_id, _EDIT_NOT_READ)
 
@@ -117,16 +126,19 @@ class Inbox:
         async with self._db.write() as connection:
             if not telegram.is_first_delivery(connection, self._bot_id, update.key):
                 return
-            binding = self.bind(connection, message.chat.id)
-            binding = telegram.note_message(connection, binding, message.message_id, message.topic)
+            binding = self.bind(connection, message.chat.id, message.topic)
+            telegram.note_message(connection, binding, message.message_id)
             after_commit(connection, lambda: self._on_chat(binding))
             words = message.words
-            if not (words or message.file):
+            if not (words or message.files):
+                audit.record(
+                    connection, "telegram.unreadable", chat=binding.chat_id, message=message.message_id
+                )
                 self._service.feed.notice(connection, binding.chat_id, "I can read text, photos and files.")
             elif (
-                message.file
+                message.files
                 or message.may_continue
-                or (telegram.held(connection, binding) and not is_immediate(words))
+                or (telegram.held(connection, binding) and not self._service.commands.is_immediate(words))
             ):
                 # It is for the conversation that is attached now, whichever is by the time the file is here.
                 conversation = self._service.attached(connection, binding.chat_id)
@@ -153,11 +165,18 @@ class Inbox:
     def _press(self, connection: Connection, tap: Tap) -> str:
         if tap.message is None:
             raise HarnessError(STALE_BUTTON)
-        actor, binding = Actor(participant(tap.sender.id)), self.bind(connection, tap.message.chat.id)
+        actor, chat_id = Actor(participant(tap.sender.id)), tap.message.chat.id
+        known = telegram.binding_of_message(connection, self._bot_id, chat_id, tap.message.message_id)
+        binding = known or self.bind(connection, chat_id, tap.message.topic)
         after_commit(connection, lambda: self._on_chat(binding))
         entry_id = telegram.entry_shown_by(connection, binding, tap.message.message_id)
         if entry_id is None and not _NAVIGATION.fullmatch(tap.data):
             entry_id = _recognise(connection, binding, tap.message, tap.data)
+        entry = chats.find_entry(connection, entry_id) if entry_id else None
+        if entry and entry.buttons and not _NAVIGATION.fullmatch(tap.data) and self._has_just_moved(binding):
+            raise HarnessError(
+                "the chat moved just as you tapped, so nothing was done", "Read it, and tap again"
+            )
         return self._service.press(
             connection, self._enter(connection, binding, actor), actor, tap.data, entry_id
         )

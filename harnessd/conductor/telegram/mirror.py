@@ -1,4 +1,4 @@
-"""Keeps one Telegram chat showing what its entries say.
+"""Keeps one Telegram chat, or one of its topics, showing what its entries say.
 
 Nothing is queued. Each pass compares the entries with the messages that are known to show them, and makes
 the one call that is needed next. So a stale edit is never made, and a restart is just another pass.
@@ -42,16 +42,16 @@ class Mirror:
         api: BotApi,
         binding: Binding,
         overall: OverallBudget,
-        per_second: float,
+        budget: ChatBudget,
         ids: MessageIds,
     ) -> None:
         self._service = service
         self._db = db
         self._binding = binding
         self._overall = overall
-        self._budget = ChatBudget(binding.telegram_id, per_second, binding.drained_at)
+        self._budget = budget
         self._duplicates = Duplicates(api, binding.telegram_id, ids)
-        self.sender = Sender(api, binding.telegram_id, self._budget, self._duplicates)
+        self.sender = Sender(api, binding.telegram_id, budget, self._duplicates, binding.topic or None)
         self.calls: set[asyncio.Task[None]] = set()
         self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
         self._read_revision = binding.revision

@@ -41,9 +41,9 @@ class Page:
 
 def pages_of(entry: Entry) -> list[Page]:
     """Buttons go on the last, so that all they are about has been shown before they can be tapped."""
-    if entry.state == "withdrawn" or entry.kind == "user":
-        return []
     live = entry.state == "live"
+    if entry.state == "withdrawn" or entry.kind == "user" or not (live or entry.text):
+        return []
     parts = [_rendered(entry.text, live)] if entry.kind == "reply" else _with_code(entry)
     bodies = [body for part in parts for body in split(part, MESSAGE_UNITS - len(f" {CURSOR}"))]
     if live:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from harnessd.conductor.telegram.api import BotApi, TelegramError
-from harnessd.conductor.telegram.updates import WANTED, Numbered, Update
+from harnessd.conductor.telegram.updates import WANTED, Numbered, Update, read_update
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.waiting import backoff
@@ -65,7 +65,7 @@ class Polling:
         number = None
         try:
             number = msgspec.json.decode(raw, type=Numbered).update_id
-            await self._receive(msgspec.json.decode(raw, type=Update))
+            await self._receive(read_update(raw))
         except StoreUnavailable:
             raise
         except Exception:

@@ -1,5 +1,6 @@
 """Makes the calls that a delivery needs, and notes what came of each."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,11 +32,12 @@ class Sender:
     chat_id: int
     _budget: ChatBudget
     _duplicates: Duplicates
+    _topic: int | None
     _closures: int = 0
     _closed_until: float = 0.0
     _flooded_until: float = 0.0
-    _topic: int | None = None
     sent: int = 0  # messages
+    moved_at: float = -math.inf  # when a message last came, went or lost its buttons
     problem: str = ""  # with the last call
     deleted: list[int] = field(default_factory=list)  # ids of messages whose records are to go
 
@@ -43,15 +45,18 @@ class Sender:
         """Seconds until Telegram takes any call for this chat."""
         return max(self._closed_until, self._flooded_until) - time.monotonic()
 
-    def reopen(self, topic: int | None) -> None:
-        """Someone has written, so the bot is no longer blocked. New messages go to the topic where they did."""
-        self._closures, self._closed_until, self._topic = 0, 0.0, topic
+    def reopen(self) -> None:
+        """Someone has written, so the bot is no longer blocked."""
+        self._closures, self._closed_until = 0, 0.0
 
     @property
     def _place(self) -> dict[str, object]:
         return {"chat_id": self.chat_id, "message_thread_id": self._topic}
 
     async def take(self, step: Step) -> None:
+        # Before the call too, as the phone may show the change before Telegram's answer is here.
+        if not (step.optional or step.state.failures):
+            self.moved_at = time.monotonic()
         try:
             if step.message is None:
                 await self._send(step)
@@ -63,6 +68,7 @@ class Sender:
             self._failed(step, error)
         else:
             step.state.failures, self._closures, self.problem = 0, 0, ""
+            self.moved_at = self.moved_at if step.optional else time.monotonic()
 
     async def show_typing(self) -> None:
         try:
@@ -145,7 +151,7 @@ class Sender:
             step.message.unconfirmed = True
             step.message.posted.digest = ""
         elif self._topic and "thread not found" in str(error):
-            self._topic = None
+            self._topic = None  # the topic was deleted; what is left goes to the chat itself
         elif isinstance(error, Refused):
             step.delivery.refusals += 1
 

@@ -230,11 +230,24 @@ entries = Table(
     Column("buttons", JSON, nullable=False),
     _text("text"),
     _text("code"),
+    _number("log_only", Boolean),
     Index("entries_by_chat", "chat_id", "id"),
+    Index("entries_by_conversation", "chat_id", "conversation_id", "id"),
     Index("entries_by_revision", "chat_id", "revision"),
     Index("entries_by_turn", "turn_id", sqlite_where=text("turn_id IS NOT NULL")),
     Index("entries_by_prompt", "prompt_id", sqlite_where=text("prompt_id IS NOT NULL")),
     sqlite_autoincrement=True,
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _number("time", Float),
+    Column("turn_id", Integer),
+    _text("message"),
+    Column("entry_ids", JSON, nullable=False),
+    Index("receipts_by_time", "time"),
 )
 
 spend = Table("spend", metadata, Column("day", Text, primary_key=True), _number("tokens"))

@@ -19,9 +19,9 @@ telegram_chats = Table(
     Column("chat_id", Integer, ForeignKey("chats.id", ondelete="CASCADE"), nullable=False),
     Column("revision", Integer, nullable=False),
     Column("drained_at", Float, nullable=False),
-    Column("topic", Integer),
+    Column("topic", Integer, nullable=False, server_default="0"),
     Column("newest_message", Integer, nullable=False),
-    Index("telegram_chats_by_bot", "bot_id", "telegram_id", unique=True),
+    Index("telegram_chats_by_bot", "bot_id", "telegram_id", "topic", unique=True),
 )
 
 telegram_messages = Table(
