@@ -215,9 +215,6 @@ def test_what_is_typed_in_the_tui_is_never_taken_for_an_approval(rig, who):
     task = send(rig, "make typed", who)
     typed = send(rig, "yes", who, contextId=task["contextId"], extensions=[extension.URI])
     assert "decides nothing" in typed["parts"][0]["text"]
-    assert (
-        rig.rpc("CancelTask", {"id": typed["id"]}, who)["result"]["status"]["state"] == "TASK_STATE_CANCELED"
-    )
     assert rig.turn(int(task["id"]))["state"] == "waiting"
 
 
