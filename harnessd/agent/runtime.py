@@ -98,6 +98,9 @@ class RunningTurn(Meter, Protocol):
     async def commit_round(self, reply: Message, input_tokens: int, output_tokens: int) -> StoredMessage:
         """Store the model's reply and what it cost. Its text becomes a message in the chat."""
 
+    async def closing_note(self, answer: str) -> str:
+        """Call before returning an answer. Any text is a message for the model, which then goes on."""
+
     async def say(self, text: str) -> None:
         """Put text in the chat that belongs to no new round."""
 

@@ -1,6 +1,7 @@
 """Where a turn works and what holds there. It is resolved once, so tools never read the config."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -41,6 +42,9 @@ class Workspace:
     sandbox: SandboxPolicy
     limits: Limits
     max_output_bytes: int
+    # AGENTS.md and its like, by name, where the directory's own cannot be trusted.
+    instruction_files: Mapping[str, bytes] | None = None
+    briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
 
     @classmethod
     def of(cls, config: Config, directory: Path) -> Self:

@@ -43,7 +43,8 @@ def mode_note(turn: RunningTurn) -> str:
 def directory_instructions(workspace: Workspace, name: str = "AGENTS.md") -> str:
     """The start of that file under a heading, or nothing if the agent may not read it."""
     try:
-        content = files.load(Bounds(workspace), name)
+        given = workspace.instruction_files
+        content = files.load(Bounds(workspace), name) if given is None else given.get(name, b"")
     except (HarnessError, OSError):
         return ""
     text = content[:MAX_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()

@@ -84,7 +84,7 @@ class Attempt:
         async with self._db.write() as connection:
             if self.running:
                 self.running.change(connection)
-                answer = answer or self.running.progress.text or None
+                answer = self.running.whole_answer(answer or self.running.progress.text or None)
             self.turn = self._queue.conclude(connection, self.turn, outcome, detail, answer)
             if not self._origin.writes_reports or outcome == "skipped":
                 self.turn = self._queue.finish(connection, self.turn)

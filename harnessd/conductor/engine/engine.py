@@ -95,8 +95,9 @@ class Engine:
         return Attempt(self._config, self._db, self.queue, self.runtime, self._equip, turn) if turn else None
 
     def _equip(self, record: Turn, workspace: Workspace) -> tuple[StoredTurn, GatedCalls]:
-        turn = StoredTurn(self._db, self._audience, self._stopping, record, workspace)
-        tools = (*self._tools(turn), *self.queue.origins[record.origin].tools(record, turn))
+        origin = self.queue.origins[record.origin]
+        turn = StoredTurn(self._db, self._audience, self._stopping, record, workspace, origin)
+        tools = (*self._tools(turn), *origin.tools(record, turn))
         turn.tools = calls = GatedCalls(self._db, turn, Asking(turn, self.prompts, self._slots), tools)
         return turn, calls
 

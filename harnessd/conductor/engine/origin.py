@@ -37,6 +37,10 @@ class Origin:
         """The tools that only this kind of turn is offered."""
         return ()
 
+    async def closing_note(self, turn: Turn, workspace: Workspace) -> str:
+        """What the model must still be told, now that it has answered. A turn gets at most one such note."""
+        return ""
+
     async def wrap_up(self, turn: Turn) -> str:
         """Outside effects of `turn.outcome`, and a line on them for the report. Runs again after a crash."""
         return ""

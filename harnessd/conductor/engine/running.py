@@ -11,7 +11,7 @@ from harnessd.agent.runtime import Progress, ToolCalls
 from harnessd.agent.sandbox import Shell
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine import budget, uploads
-from harnessd.conductor.engine.origin import Audience
+from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import clean
 from harnessd.config.tools import Mode
 from harnessd.sandbox.lasting import Sandbox
@@ -25,11 +25,18 @@ class StoredTurn:
     tools: ToolCalls  # set once they are made, which takes this object
 
     def __init__(
-        self, db: Database, audience: Audience, stopping: asyncio.Event, record: Turn, workspace: Workspace
+        self,
+        db: Database,
+        audience: Audience,
+        stopping: asyncio.Event,
+        record: Turn,
+        workspace: Workspace,
+        origin: Origin,
     ) -> None:
         self._db = db
         self._audience = audience
         self._stopping = stopping
+        self._origin = origin
         self.record = record
         self.id, self.session_id = record.id, record.session_id
         self.origin, self.model = record.origin, record.model
@@ -56,7 +63,8 @@ class StoredTurn:
     @cached_property
     def opening(self) -> str:
         paths = uploads.place(self.workspace.directory, self.id, self.attachments)
-        return "\n\n".join(filter(None, (self.record.prompt, *(f"Attached file: {path}" for path in paths))))
+        attached = (f"Attached file: {path}" for path in paths)
+        return "\n\n".join(filter(None, (self.record.prompt, *attached, self.workspace.briefing)))
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Connection]:
@@ -109,6 +117,20 @@ class StoredTurn:
                 self._audience.wrote(connection, self.record, clean(reply.content))
         self.progress.text = ""
         return stored
+
+    async def closing_note(self, answer: str) -> str:
+        if self.record.answer or not (note := await self._origin.closing_note(self.record, self.workspace)):
+            return ""
+        async with self.write() as connection:
+            self.change(
+                connection, answer=clean(answer) or "\n"
+            )  # never empty, as it marks the note as given
+        return note
+
+    def whole_answer(self, last: str | None) -> str | None:
+        """With what the model had answered before a closing note."""
+        first = self.record.answer.strip()
+        return f"{first}\n\n{last or ''}".strip() if first and first != (last or "").strip() else last
 
     async def say(self, text: str) -> None:
         if text.strip():

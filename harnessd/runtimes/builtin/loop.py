@@ -40,7 +40,9 @@ class Loop:
         while True:
             reply, answered = self._last_reply()
             if reply and not reply.message.tool_calls:
-                return reply.message.content
+                if not (note := await self._turn.closing_note(reply.message.content)):
+                    return reply.message.content
+                await self._remember(Message("user", note))
             for index, call in list(enumerate(reply.message.tool_calls if reply else ()))[answered:]:
                 key = f"{self._turn.rounds}.{index}"
                 result = await self._turn.tools.call(key, call.name, call.arguments)

@@ -12,9 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from harnessd.agent.runtime import RunningTurn
-from harnessd.agent.tools import Question, ToolError, ToolResult, Verdict
+from harnessd.agent.tools import Question, ToolError, ToolResult, ToolSpec, Verdict
 from harnessd.config import redact
 from harnessd.config.tools import Mode
+from harnessd.runtimes.claude import tool_server
 from harnessd.runtimes.claude.folders import PANE_BOX, Folders
 from harnessd.runtimes.claude.hooks import Call
 from harnessd.runtimes.claude.launch import write_private
@@ -26,6 +27,7 @@ from harnessd.tools.files import FileAction
 FILE_TOOLS = {"Read": "read_file", "Write": "write_file", "Edit": "edit_file"}
 _OUR_TOOLS = {"Bash": "bash", **FILE_TOOLS}
 _OUR_ARGUMENTS = {"file_path": "path", "old_string": "old", "new_string": "new"}
+_SERVED = f"mcp__{tool_server.NAME}__"
 # Past 30,000 characters, Claude shows its model only the start, and a file that it may not read.
 _MAX_RESULT_BYTES = 29_900
 
@@ -81,6 +83,13 @@ class Calls:
                 return {**call.arguments, "answers": await self._answers(call)}
             case "ExitPlanMode":
                 raise Refused("Give the plan as your reply instead.")
+            case name if name.startswith(_SERVED):
+                result = await self._tools.call(call.id, *_ours(call))
+                shown = {
+                    "content": [{"type": "text", "text": _shortened(result.text)}],
+                    "isError": not result.ok,
+                }
+                return {**call.arguments, tool_server.RESULT: shown}
             case _:
                 if refusal := await self._tools.authorize(call.id, call.tool, _ClaudesOwn(call)):
                     raise Refused(refusal.text)
@@ -89,7 +98,7 @@ class Calls:
 
     async def carry_out(self, call: Call) -> str:
         """The result of a call that Claude itself will not make. One that has begun is never repeated."""
-        if call.tool in _OUR_TOOLS:
+        if call.tool in _OUR_TOOLS or call.tool.startswith(_SERVED):
             return (await self._tools.call(call.id, *_ours(call))).text
         try:
             if call.tool == "AskUserQuestion":
@@ -106,9 +115,7 @@ class Calls:
             result.unlink()
 
     def _printing(self, call: Call, result: str) -> dict[str, Any]:
-        shown = Output(_MAX_RESULT_BYTES)
-        shown.add(result.encode())
-        name = write_private(self._folders.box / f"result-{os.urandom(8).hex()}", shown.text()).name
+        name = write_private(self._folders.box / f"result-{os.urandom(8).hex()}", _shortened(result)).name
         return {
             "command": f"cat {PANE_BOX}/{name}",
             "description": str(call.arguments.get("description", "")),
@@ -161,7 +168,21 @@ class Calls:
         return answers
 
 
+def served_tools(turn: RunningTurn) -> tuple[ToolSpec, ...]:
+    """The turn's tools for which Claude has no counterpart."""
+    covered = (*_OUR_TOOLS.values(), "ask_user")
+    return tuple(tool.spec for name, tool in turn.tools.offered.items() if name not in covered)
+
+
+def _shortened(result: str) -> str:
+    shown = Output(_MAX_RESULT_BYTES)
+    shown.add(result.encode())
+    return shown.text()
+
+
 def _ours(call: Call) -> tuple[str, str]:
+    if call.tool.startswith(_SERVED):
+        return call.tool.removeprefix(_SERVED), json.dumps(call.arguments)
     arguments = {_OUR_ARGUMENTS.get(name, name): value for name, value in call.arguments.items()}
     if isinstance(milliseconds := arguments.pop("timeout", None), int | float):
         arguments["timeout_seconds"] = max(1, round(milliseconds / 1000))

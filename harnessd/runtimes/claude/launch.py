@@ -14,10 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harnessd import places
+from harnessd.agent.tools import ToolSpec
 from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.errors import HarnessError
-from harnessd.runtimes.claude import hook, hooks
+from harnessd.runtimes.claude import hook, hooks, tool_server
 from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
 from harnessd.runtimes.instructions import SANDBOX
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, within
@@ -49,6 +50,7 @@ _FIXED = {
     "HOME": PANE_HOME,
     "CLAUDE_CONFIG_DIR": PANE_LOGIN,
     "SHELL": "/bin/bash",
+    "ENABLE_TOOL_SEARCH": "false",  # or served tools stay hidden behind a search that is not offered
     "EDITOR": f"{PANE_BOX}/hook",
     "VISUAL": f"{PANE_BOX}/hook",
     "CLAUDE_CODE_EAGER_FLUSH": "1",
@@ -74,6 +76,7 @@ class Launch:
     workspace: Workspace
     model: str
     instructions: str
+    tools: tuple[ToolSpec, ...] = ()
 
 
 def credentials(config: Config) -> dict[str, str]:
@@ -112,6 +115,7 @@ def write_script(config: Config, folders: Folders, launch: Launch, options: list
     command = [
         *_confinement(config, folders, bounds, program),
         *(str(program), "--restricted", "--strict-mcp-config", "--disable-slash-commands"),
+        *([f"--mcp-config={PANE_BOX}/servers.json"] if launch.tools else []),
         *("--permission-mode", "manual", "--settings", f"{PANE_BOX}/settings.json"),
         *("--append-system-prompt-file", f"{PANE_BOX}/instructions.md", "--system-prompt-snapshot", "off"),
         *("--tools", ",".join(TOOLS), *options, *([f"--model={launch.model}"] if launch.model else [])),
@@ -164,6 +168,14 @@ def _fill_box(box: Path, launch: Launch) -> None:
     write_private(box / "hook.py", Path(hook.__file__).read_text())
     write_private(box / "hook", f'#!/bin/sh\nexec {python} -IS {PANE_BOX}/hook.py "$@"\n', 0o700)
     write_private(box / "instructions.md", f"{_INSTRUCTIONS}\n\n{launch.instructions}")
+    write_private(box / "tool_server.py", Path(tool_server.__file__).read_text())
+    listed = [
+        {"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in launch.tools
+    ]
+    write_private(box / "tools.json", json.dumps(listed))
+    arguments = ["-IS", f"{PANE_BOX}/tool_server.py", f"{PANE_BOX}/tools.json"]
+    server = {"command": os.path.realpath(sys.executable), "args": arguments, "alwaysLoad": True}
+    write_private(box / "servers.json", json.dumps({"mcpServers": {tool_server.NAME: server}}))
     # Any status but 2 would let the call through.
     run = {"type": "command", "command": f"{PANE_BOX}/hook || exit 2", "timeout": _HOOK_SECONDS}
     settings = {

@@ -11,6 +11,7 @@ from typing import Any
 from harnessd.agent.runtime import LimitReached, RunningTurn, Runtime
 from harnessd.config import Config
 from harnessd.errors import HarnessError
+from harnessd.runtimes.claude.calls import served_tools
 from harnessd.runtimes.claude.folders import Folders, login_dir, sessions_dir
 from harnessd.runtimes.claude.launch import Launch, credentials, find_programs
 from harnessd.runtimes.claude.process import ClaudeProcess
@@ -111,7 +112,7 @@ class ClaudeRuntime(Runtime):
         if not any(directory.is_relative_to(path.resolve()) for path in trusted):
             raise HarnessError(f"{directory} is not a configured directory", "Add it to [turn] dirs")
         texts = (directory_instructions(workspace, name) for name in ("AGENTS.md", "CLAUDE.md"))
-        return Launch(workspace, turn.model, "\n\n".join(filter(None, texts)))
+        return Launch(workspace, turn.model, "\n\n".join(filter(None, texts)), served_tools(turn))
 
     async def _process(self, session_id: str, launch: Launch) -> ClaudeProcess:
         if self.is_live(session_id) and self._processes[session_id].launch == launch:

@@ -41,13 +41,15 @@ class PaneTurn:
 
     async def run(self) -> str:
         await self._rounds.store()
-        if (answer := self._transcript.answer()) is not None:
-            return answer
         turn = self._turn
         parts = [] if self._transcript.has_message else [turn.opening]
         if parts and not any(stored.turn_id == turn.id for stored in turn.history()[-1:]):
             await turn.remember(Message("user", turn.opening))
-        if self._transcript.has_message or self._transcript.lost_calls():
+        if (answer := self._transcript.answer()) is not None:
+            if not (note := await self._closing_note(answer)):
+                return answer
+            parts = [note]
+        elif self._transcript.has_message or self._transcript.lost_calls():
             parts.append(await self._resumption())
         self._turn.before_request()
         note = "\n".join(self._notes())
@@ -72,6 +74,11 @@ class PaneTurn:
                 self._claude.put_back(hook)
                 raise
             hook.write()
+
+    async def _closing_note(self, answer: str) -> str:
+        if note := await self._turn.closing_note(answer):
+            await self._turn.remember(Message("user", note))
+        return note
 
     def _notes(self) -> Iterator[str]:
         turn = self._turn
@@ -102,7 +109,12 @@ class PaneTurn:
             case "PostToolBatch":
                 return await self._after_batch(hook)
             case "Stop":
-                return await self._final_text(hook.last_assistant_message)
+                answer = await self._final_text(hook.last_assistant_message)
+                if not (note := await self._closing_note(answer)):
+                    return answer
+                self._turn.before_request()
+                self._rounds.request_begins()
+                hook.write(json.dumps({"decision": "block", "reason": note}))
             case "StopFailure":
                 await self._rounds.catch_up(lambda: self._transcript.ends_in_error)
                 self._turn.show()
