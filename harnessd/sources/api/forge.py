@@ -12,6 +12,7 @@ from harnessd.config.sources import REPO_NAME
 from harnessd.sources.api.base import Reply, ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
+from harnessd.sources.api.pulls import Pulls
 from harnessd.sources.api.timeline import Step, events_from
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
@@ -33,6 +34,7 @@ class ForgeApi(ServiceApi):
     longest_text = 60_000  # GitHub takes 65,536
     source: SourceKind
     page_size: tuple[str, int]
+    pulls: Pulls
 
     def __init__(self, http: Http, token: str, repos: Collection[str]) -> None:
         super().__init__(http)

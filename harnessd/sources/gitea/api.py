@@ -10,6 +10,7 @@ from harnessd.sources.api.http import Http
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.gitea.pulls import GiteaPulls
 from harnessd.sources.gitea.webhooks import GITEA
 from harnessd.store.event import Event
 
@@ -39,6 +40,7 @@ class GiteaApi(ForgeApi):
         self._root = settings.url.removesuffix("/api/v1")
         http = Http(f"{self._root}/api/v1", {"Authorization": f"token {token}"}, settings.token.where)
         super().__init__(http, token, settings.repos)
+        self.pulls = GiteaPulls(self.http)
 
     def _clone_url(self, repo: str, advertised: str) -> str:
         # The advertised one is built from ROOT_URL, which need not be reachable from here.

@@ -8,6 +8,7 @@ from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.github.pulls import GitHubPulls
 from harnessd.sources.github.webhooks import GITHUB
 from harnessd.sources.sites import site_of
 
@@ -41,6 +42,7 @@ class GitHubApi(ForgeApi):
         url = "https://api.github.com" if site_of(settings.url) == "github.com" else settings.url
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
         super().__init__(Http(url, headers, settings.token.where), token, settings.repos)
+        self.pulls = GitHubPulls(self.http)
 
     def _clone_url(self, repo: str, advertised: str) -> str:
         return advertised or f"{self.http.url.removesuffix('/api/v3')}/{repo}.git"

@@ -1,0 +1,103 @@
+"""A forge's repositories and pull requests, as far as checkouts need them."""
+
+from abc import ABC, abstractmethod
+from itertools import count
+
+import msgspec
+
+from harnessd.config.sources import REPO_NAME
+from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.forge import Branch, User
+
+_LONGEST_TITLE = 240
+
+
+class Remote(msgspec.Struct):
+    default_branch: str = ""
+    clone_url: str = ""
+
+
+class Pull(msgspec.Struct):
+    number: int
+    head: Branch
+    base: Branch
+    state: str = ""
+    title: str = ""
+    body: str | None = None
+    draft: bool = False
+    user: User | None = None
+    node_id: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state != "closed"
+
+    def branch_in(self, repo: str) -> str:
+        """Empty if it comes from a fork, or from no branch at all."""
+        head = self.head
+        return head.ref if head.repo and head.is_in(repo) and not head.ref.startswith("refs/") else ""
+
+
+class PullText(msgspec.Struct, frozen=True):
+    title: str
+    body: str
+    draft: bool
+
+
+class Pulls(ABC):
+    """Every method may raise ServiceError."""
+
+    page_size: tuple[str, int]
+
+    def __init__(self, http: Http) -> None:
+        self.http = http
+
+    async def remote(self, repo: str) -> Remote:
+        return await self.http.get(repo_path(repo), Remote)
+
+    async def get(self, repo: str, number: int) -> Pull:
+        return self._read(await self.http.get(f"{repo_path(repo)}/pulls/{number}", Pull))
+
+    async def find(self, repo: str, branch: str) -> Pull | None:
+        """The open pull request from a branch of the repository itself. On Gitea this reads them all."""
+        query = dict([self.page_size], state="open", head=f"{repo.partition('/')[0]}:{branch}")
+        for page in count(1):
+            response = await self.http.send("GET", f"{repo_path(repo)}/pulls", query | {"page": page})
+            for pull in self.http.decode(response, list[Pull]):
+                if pull.branch_in(repo) == branch:
+                    return self._read(pull)
+            if "next" not in response.links:
+                break
+        return None
+
+    async def open(self, repo: str, branch: str, base: str, text: PullText) -> Pull:
+        """Gives the one that is open already, if there is one."""
+        body = {"head": branch, "base": base, **self._fields(text)}
+        try:
+            response = await self.http.send("POST", f"{repo_path(repo)}/pulls", body=body)
+        except ServiceError as error:
+            if error.status in (409, 422) and (pull := await self.find(repo, branch)):
+                return pull
+            raise
+        return self._read(self.http.decode(response, Pull))
+
+    async def edit(self, repo: str, pull: Pull, text: PullText) -> None:
+        fields = self._fields(text)
+        body = {name: fields[name] for name in ("title", "body")}
+        await self.http.send("PATCH", f"{repo_path(repo)}/pulls/{pull.number}", body=body)
+
+    @abstractmethod
+    async def no_reply_address(self, login: str) -> str:
+        """The address by which the forge credits a commit to the account, without giving away its mailbox."""
+
+    def _read(self, pull: Pull) -> Pull:
+        return pull
+
+    def _fields(self, text: PullText) -> dict[str, object]:
+        return {"title": text.title[:_LONGEST_TITLE], "body": text.body}
+
+
+def repo_path(repo: str | None) -> str:
+    if not REPO_NAME.fullmatch(repo or ""):
+        raise ServiceError("the event names no valid repository", permanent=True)
+    return f"/repos/{repo}"

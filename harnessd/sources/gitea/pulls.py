@@ -1,0 +1,47 @@
+"""Pull requests on Gitea and Forgejo, where a draft is one whose title has a certain prefix."""
+
+import re
+from contextlib import aclosing
+from urllib.parse import quote, urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.pulls import Pull, Pulls, PullText, Remote
+
+_DRAFT = re.compile(r"^(?:WIP:|\[WIP\])\s*", re.IGNORECASE)  # Gitea's default WORK_IN_PROGRESS_PREFIXES
+
+
+class _Profile(msgspec.Struct):
+    email: str = ""
+    html_url: str = ""
+
+
+class GiteaPulls(Pulls):
+    page_size = ("limit", 50)
+
+    async def remote(self, repo: str) -> Remote:
+        # The advertised address is built from ROOT_URL, which need not be reachable from here.
+        url = f"{self.http.url.removesuffix('/api/v1')}/{repo}.git"
+        return replace(await super().remote(repo), clone_url=url)
+
+    async def no_reply_address(self, login: str) -> str:
+        # Gitea shows the account its real address, and shows visitors the no-reply one.
+        try:
+            async with aclosing(Http(self.http.url, {}, "")) as visitor:
+                if address := (await visitor.get(f"/users/{quote(login)}", _Profile)).email:
+                    return address
+        except ServiceError as error:
+            if not error.permanent:
+                raise
+        # The site admits no visitors, so this goes by the default of NO_REPLY_ADDRESS.
+        page = (await self.http.get("/user", _Profile)).html_url or self.http.url
+        return f"{login.lower()}@noreply.{urlsplit(page).hostname}"
+
+    def _read(self, pull: Pull) -> Pull:
+        title, marks = _DRAFT.subn("", pull.title)
+        return replace(pull, title=title, draft=bool(marks))
+
+    def _fields(self, text: PullText) -> dict[str, object]:
+        return super()._fields(replace(text, title=f"WIP: {text.title}") if text.draft else text)
