@@ -41,11 +41,6 @@ class TooLarge(ApiError):
         super().__init__(413, f"Request Entity Too Large{detail and ': '}{detail}")
 
 
-class NotEmulated(ApiError):
-    def __init__(self, feature: str) -> None:
-        super().__init__(501, f"Not Implemented: {feature} is not emulated")
-
-
 class Impossible(HarnessError):
     """Something asked of the user's side that no Telegram user could do."""
 

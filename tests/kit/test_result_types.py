@@ -12,14 +12,8 @@ from aiogram.client.telegram import TelegramAPIServer
 from pydantic import BaseModel
 
 from harnessd.telegram_fake.methods import METHODS
-
-USER, OTHER, THIRD = 1000, 2000, 3000
-# The real server still sends these, though the reference has dropped them.
-LEGACY_FIELDS = {"thumb", "all_members_are_administrators", "new_chat_participant", "new_chat_member"} | {
-    "left_chat_participant",
-    "can_manage_voice_chats",
-    "can_send_media_messages",
-}
+from tests.telegram_fake import newer_tours
+from tests.telegram_fake.touring import OTHER, THIRD, USER, CheckingSession, keyboard, newest, upload
 
 
 class KickChatMember(methods.BanChatMember):
@@ -28,62 +22,6 @@ class KickChatMember(methods.BanChatMember):
 
 class GetChatMembersCount(methods.GetChatMemberCount):
     __api_method__ = "getChatMembersCount"
-
-
-def assert_exact(raw, parsed, where):
-    """Stricter than aiogram: no field is unknown, and no value needed converting."""
-    if isinstance(parsed, BaseModel):
-        assert set(parsed.model_extra) <= LEGACY_FIELDS, where
-        for key in set(raw) - set(parsed.model_extra):
-            assert_exact(raw[key], getattr(parsed, "from_user" if key == "from" else key), f"{where}.{key}")
-    elif isinstance(parsed, list):
-        for raw_item, item in zip(raw, parsed, strict=True):
-            assert_exact(raw_item, item, where)
-    elif isinstance(parsed, datetime | timedelta):
-        assert type(raw) is int, where
-    else:
-        assert raw is not None and raw == parsed and isinstance(raw, bool) == isinstance(parsed, bool), where
-
-
-class CheckingSession(AiohttpSession):
-    def __init__(self, url):
-        super().__init__(api=TelegramAPIServer.from_base(url))
-        self.validated = set()
-        self.update_types = set()
-
-    def check_response(self, bot, method, status_code, content):
-        response = super().check_response(bot, method, status_code, content)
-        assert_exact(json.loads(content)["result"], response.result, method.__api_method__)
-        self.validated.add(method.__api_method__)
-        return response
-
-
-def png():
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = struct.pack(">IIBBBBB", 400, 200, 8, 0, 0, 0, 0)
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(bytes(401 * 200))) + chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + chunks
-
-
-def upload(name):
-    return types.BufferedInputFile(png() if name.endswith(".png") else b"content", name)
-
-
-def keyboard(label="Go"):
-    row = [{"text": label, "callback_data": "go"}, {"text": "Site", "url": "example.com"}]
-    return types.InlineKeyboardMarkup(inline_keyboard=[row])
-
-
-async def newest(bot, kind):
-    """Takes, and so validates, all pending updates."""
-    found, offset = None, 0
-    while updates := await bot.get_updates(offset, allowed_updates=list(types.Update.model_fields)):
-        bot.session.update_types |= {update.event_type for update in updates}
-        found = next((update.event for update in updates[::-1] if update.event_type == kind), found)
-        offset = updates[-1].update_id + 1
-    return found
 
 
 async def profile(bot, _fake):
@@ -248,16 +186,21 @@ async def topics(bot, fake):
     await bot.delete_forum_topic(chat, topic)
 
 
+TOURS = (profile, text, media, inline, payments, members, chats, topics, *newer_tours.TOURS)
+
+
 @pytest.mark.asyncio
 async def test_every_emulated_method_gives_a_result_of_aiograms_type(telegram_fake):
     session = CheckingSession(telegram_fake.url)
     async with Bot(telegram_fake.token, session=session) as bot:
-        for tour in (profile, text, media, inline, payments, members, chats, topics):
+        for tour in TOURS:
             await tour(bot, telegram_fake)
             await newest(bot, "")
-    emulated = {method.name for method in METHODS.values() if method.handler}
+    emulated = {method.name for method in METHODS.values()} - newer_tours.NEVER_SUCCEED
     assert emulated - session.validated == set(), "add a call of each to a tour above"
     assert session.update_types >= {
         *("message", "edited_message", "channel_post", "edited_channel_post", "message_reaction"),
         *("poll", "poll_answer", "my_chat_member", "chat_member", "chat_join_request"),
+        *("business_connection", "business_message", "edited_business_message", "deleted_business_messages"),
+        *("purchased_paid_media", "subscription", "managed_bot"),
     }

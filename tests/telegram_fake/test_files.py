@@ -1,15 +1,11 @@
 import base64
-import struct
 
 import pytest
 
 from tests.telegram_fake.driver import CHAT, NOT_MODIFIED, TOKEN, Bot
+from tests.telegram_fake.samples import png
 
 MIB = 1 << 20
-
-
-def png(width, height):
-    return b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", width, height)
 
 
 def download(bot, file_id):

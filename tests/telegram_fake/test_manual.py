@@ -7,6 +7,7 @@ from harnessd.harnessctl import fake_commands
 from harnessd.harnessctl.commands import Commands
 from harnessd.telegram_fake.control import TelegramFakeInterface
 from harnessd.telegram_fake.methods import METHODS
+from harnessd.telegram_fake.methods.thin import THIN
 from tests.support import REPOSITORY
 
 MANUAL = REPOSITORY / "docs" / "telegram-fake.md"
@@ -15,8 +16,8 @@ GENERATED = re.compile(r"(?<=<!-- methods -->\n).*(?=<!-- end of methods -->)", 
 
 def method_lists():
     sections = []
-    for title, is_emulated in (("Emulated", True), ("Answered with 501", False)):
-        names = sorted(method.name for method in METHODS.values() if bool(method.handler) == is_emulated)
+    for title, is_thin in (("With state", False), ("Checked only", True)):
+        names = sorted(method.name for method in METHODS.values() if (method.name in THIN) == is_thin)
         listed = textwrap.fill(", ".join(f"`{name}`" for name in names), 110)
         sections.append(f"### {title} ({len(names)})\n\n{listed}\n\n")
     return "".join(sections)

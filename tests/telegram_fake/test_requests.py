@@ -82,7 +82,6 @@ def test_a_method_may_be_named_in_several_ways(bot, tail):
         ("/bot-5:abc/getMe", 401, "Unauthorized: invalid token specified"),
         (f"/bot1:{'a' * 79}/getMe", 401, "Unauthorized: invalid token specified"),
         ("/botx1:abc/getMe", 421, "Misdirected Request: unallowed token specified"),
-        (f"/bot{TOKEN}/sendGame", 501, "Not Implemented: sendGame is not emulated"),
     ],
 )
 def test_bad_paths_and_tokens_get_the_real_answers(bot, path, status, description):
@@ -99,11 +98,6 @@ def test_a_pinned_token_makes_others_unauthorized(fake, bot, user):
     user.SetBot(token=TOKEN)
     assert impostor.refused("getMe") == "Unauthorized"
     assert bot.getMe()["id"] == BOT_ID
-
-
-def test_an_argument_that_is_not_emulated_is_not_ignored(bot):
-    description = bot.refused("sendMessage", chat_id=CHAT, text="x", business_connection_id="b")
-    assert description == "Not Implemented: business_connection_id is not emulated"
 
 
 @pytest.mark.parametrize(
@@ -258,10 +252,8 @@ def test_no_arguments_however_odd_cause_an_internal_error(bot, user, new_chat):
             return {key: spoil(item, chance) for key, item in value.items()}
         return [spoil(item, chance) for item in value] if isinstance(value, list) else value
 
-    avoided = ("getUpdates", "setWebhook", "leaveChat")
-    for method in [
-        method.name for method in METHODS.values() if method.handler and method.name not in avoided
-    ] * 20:
+    avoided = ("getUpdates", "setWebhook", "leaveChat", "logOut")
+    for method in [method.name for method in METHODS.values() if method.name not in avoided] * 20:
         params = sound | {"chat_id": dice.choice(chats), "from_chat_id": dice.choice(chats)}
         params |= {"message_id": dice.randint(1, 30), "media": [media, media] if "Group" in method else media}
         params |= {
@@ -271,5 +263,5 @@ def test_no_arguments_however_odd_cause_an_internal_error(bot, user, new_chat):
             params["inline_query_id"] = user.InlineQuery(query="q")["query_id"]
         chance = dice.choice((0, 0.03, 0.2))
         params = {name: spoil(value, chance) for name, value in params.items()}
-        assert bot.call(method, **params).status in (200, 400, 403, 501), (method, params)
+        assert bot.call(method, **params).status in (200, 400, 403), (method, params)
     assert all(user.State(chat=chat)["messages"] for chat in chats)

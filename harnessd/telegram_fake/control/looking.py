@@ -158,7 +158,7 @@ class Looking:
         def shows(post: Post) -> bool:
             message = post.message
             is_wanted = post.by_bot and who.named_bot in (None, post.author) and message.message_id > after
-            return is_wanted and text in (message.text or message.caption)
+            return is_wanted and text in message.words()
 
         def note(batch: Batch) -> bool:
             if batch.posts and (there := who.find_chat(world)):

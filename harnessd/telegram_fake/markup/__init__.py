@@ -1,7 +1,7 @@
 """What Telegram does to a message's text: markup, normalisation, cleaning and entity detection."""
 
 from .cleaning import clean_string, is_blank
-from .detection import detect_entities
+from .detection import detect_entities, detect_on_server
 from .entity import Entity, Formatted, MarkupError, utf16_length
 from .links import HttpUrl, InvalidLink, check_link, linked_user_id, parse_http_url
 from .pipeline import finish, format_text, parse
@@ -16,6 +16,7 @@ __all__ = [
     "check_link",
     "clean_string",
     "detect_entities",
+    "detect_on_server",
     "finish",
     "format_text",
     "is_blank",

@@ -14,6 +14,7 @@ _MENTION = re.compile(r"@[a-zA-Z0-9_]{3,32}+")
 _COMMAND = re.compile(r"/[a-zA-Z0-9_]{1,64}+(?:@[a-zA-Z0-9_]{3,32}+|(?!@))")
 _CASHTAG = re.compile(r"\$(?:1INCH|[A-Z]{1,8}+)(?:@[a-zA-Z0-9_]{3,32}+(?![a-zA-Z0-9_]))?+")
 _USERNAME = re.compile(r"@[a-zA-Z0-9_]{3,32}")
+_PHONE_NUMBER = re.compile(r"(?<![\w+])\+[1-9](?:(?:[ -]|\)[ -]?| ?\()?[0-9]){7,14}(?![\w@])")
 _HASHTAG_START = re.compile(r"#[a-zA-Z0-9_]*")
 
 
@@ -82,3 +83,17 @@ _FINDERS = (
     ("://", find_app_links),
     (".", find_urls),
 )
+
+
+def detect_on_server(text: str) -> list[Entity]:
+    """Telegram's servers also mark phone numbers, which its apps do not. These are in international form."""
+    found = detect_entities(text)
+    if "+" not in text:
+        return found
+    phones = [Entity("phone_number", match.start(), len(match[0])) for match in _PHONE_NUMBER.finditer(text)]
+    count_in_utf16(text, phones)
+    entities: list[Entity] = []
+    for entity in sorted(found + phones, key=lambda entity: entity.offset):
+        if not entities or entity.offset >= entities[-1].offset + entities[-1].length:
+            entities.append(entity)
+    return entities

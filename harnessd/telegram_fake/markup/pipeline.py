@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import cleaning
-from .detection import detect_entities
+from .detection import detect_on_server
 from .entity import Entity, Formatted, MarkupError, utf8_length
 from .explicit import check_arguments, check_positions, read_entities
 from .html import parse_html
@@ -53,7 +53,7 @@ def finish(
         return Formatted("", [])
     if trim and len(stripped) < len(result.text):
         result = cleaning.trim(result)
-    if detected := detect_entities(result.text):
+    if detected := detect_on_server(result.text):
         result.entities = add_detected(result.entities, detected)
     if result.entities:
         result.entities = _as_stored(result.entities, find_user)

@@ -3,12 +3,9 @@
 import importlib
 import pkgutil
 
-from harnessd.telegram_fake.methods.call import METHODS, Call, Method, register
-from harnessd.telegram_fake.methods.unemulated import UNEMULATED
+from harnessd.telegram_fake.methods.call import METHODS, Call, Method
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
-for _name in UNEMULATED:
-    register(_name, None)
 
 __all__ = ["METHODS", "Call", "Method"]

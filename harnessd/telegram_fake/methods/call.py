@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
 from harnessd.telegram_fake.markup import leading_integer
+from harnessd.telegram_fake.rules.business import business_chat
+from harnessd.telegram_fake.rules.polls import poll_of
 from harnessd.telegram_fake.rules.rights import may, standing
 from harnessd.telegram_fake.state.objects import User
-from harnessd.telegram_fake.state.records import Bot, Chat, Member, Post
+from harnessd.telegram_fake.state.records import Bot, Business, Chat, Member, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import Params
 
@@ -30,6 +32,26 @@ class Call:
         self.chat_id = chat.id
         return chat
 
+    def conversation(self, access: Access = "write") -> Chat:
+        """As `chat`, for the methods that also work in a business account's chats."""
+        if "business_connection_id" not in self.params.values or not self.params.has(
+            "business_connection_id"
+        ):
+            return self.chat(access)
+        if not self.params.has("chat_id"):
+            raise BadRequest("chat identifier is empty")
+        business, self.chat_id = self.business(), self.params.integer("chat_id", 64)
+        return business_chat(self.world, business, self.chat_id, is_reply=access == "write")
+
+    def business(self, right: str = "") -> Business:
+        """The connection that `business_connection_id` names."""
+        business = self.world.storage.get(Business, self.params.text("business_connection_id"))
+        if business is None or business.bot != self.bot.key:
+            raise BadRequest("business connection not found")
+        if right and not (business.is_enabled and right in business.rights):
+            raise Forbidden("BOT_ACCESS_FORBIDDEN")
+        return business
+
     def find_chat(self, name: int | str, access: Access) -> Chat:
         if name == "":
             raise BadRequest("chat_id is empty")
@@ -40,7 +62,7 @@ class Call:
             chat = self.world.chat(self.bot, chat_id)
             if chat is None and chat_id > 0 and access == "write" and self.world.user(chat_id):
                 raise Forbidden("the bot can't send messages to the bot")
-        if chat is None:
+        if chat is None or chat.connection:
             raise BadRequest("chat not found")
         if chat.type != "private":
             self._check_membership(chat, access)
@@ -51,8 +73,9 @@ class Call:
     def post(self, chat: Chat, purpose: str) -> Post:
         """The message that `message_id` names."""
         post = self.world.storage.post(chat, self.params.integer("message_id"))
-        if post is None:
+        if post is None or post.message.receiver_user:
             raise BadRequest(f"{purpose} not found")
+        poll_of(self.world, post)  # closes a poll whose time is up
         return post
 
     def user(self) -> User:
@@ -111,13 +134,13 @@ H = TypeVar("H", bound=Handler)
 
 class Method(NamedTuple):
     name: str
-    handler: Handler | None  # None: real, but not emulated
+    handler: Handler
 
 
 METHODS: dict[str, Method] = {}
 
 
-def register(name: str, handler: Handler | None) -> None:
+def register(name: str, handler: Handler) -> None:
     if name.lower() in METHODS:
         raise ValueError(f"{name} is already registered")
     METHODS[name.lower()] = Method(name, handler)

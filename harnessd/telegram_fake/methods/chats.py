@@ -5,7 +5,7 @@ import msgspec
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.methods.media import find_source
+from harnessd.telegram_fake.methods.input_media import find_source
 from harnessd.telegram_fake.methods.members import read_permissions
 from harnessd.telegram_fake.rules.media import photo_sizes, store_upload
 from harnessd.telegram_fake.rules.membership import leave
@@ -17,7 +17,7 @@ from harnessd.telegram_fake.state.records import Chat
 MAX_TITLE_CHARACTERS = 128
 MAX_DESCRIPTION_CHARACTERS = 255
 _ACCENT_COLORS = 7
-_GIFT_TYPES = (
+GIFT_TYPES = (
     "unlimited_gifts",
     "limited_gifts",
     "unique_gifts",
@@ -39,9 +39,14 @@ def get_chat(call: Call) -> JsonObject:
     info: JsonObject = msgspec.to_builtins(ref) | {
         "accent_color_id": abs(chat.id) % _ACCENT_COLORS,
         "max_reaction_count": 11,
-        "accepted_gift_types": dict.fromkeys(_GIFT_TYPES, False),
+        "accepted_gift_types": dict.fromkeys(GIFT_TYPES, False),
     }
+    if chat.type == "private":
+        profile = call.world.profile(chat.id)
+        info |= present(**profile.shown, photo=profile.photos and _chat_photo(profile.photos[0]))
     return info | present(
+        linked_chat_id=chat.linked_chat,
+        sticker_set_name=chat.sticker_set,
         active_usernames=ref.username and [ref.username],
         description=chat.description,
         photo=chat.photo,
@@ -94,11 +99,7 @@ def set_chat_photo(call: Call) -> bool:
         raise BadRequest("photo must be uploaded as an InputFile")
     chat = _changeable(call, "photo")
     sizes = photo_sizes(store_upload(call.world.files, source, "photo", 0, {}))
-    chat.photo = {
-        f"{label}_{name}": size[name]
-        for label, size in (("small", sizes[0]), ("big", sizes[-1]))
-        for name in ("file_id", "file_unique_id")
-    }
+    chat.photo = _chat_photo(sizes)
     publish(call.world, chat, call.bot.user, "new_chat_photo", ApiMessage(new_chat_photo=sizes))
     return True
 
@@ -126,7 +127,7 @@ def set_chat_permissions(call: Call) -> bool:
 
 @method("pinChatMessage")
 def pin_chat_message(call: Call) -> bool:
-    chat = call.chat()
+    chat = call.conversation()
     post = call.post(chat, "message to pin")
     check_may_pin(call, chat)
     if post.kind not in CONTENT_KINDS:
@@ -138,7 +139,7 @@ def pin_chat_message(call: Call) -> bool:
 
 @method("unpinChatMessage")
 def unpin_chat_message(call: Call) -> bool:
-    chat = call.chat()
+    chat = call.conversation()
     if call.params.integer("message_id") > 0:
         message_id = call.post(chat, "message to unpin").message.message_id
     elif not (message_id := max(chat.pinned, default=0)):
@@ -162,6 +163,14 @@ def unpin(call: Call, chat: Chat, message_ids: set[int]) -> bool:
 def check_may_pin(call: Call, chat: Chat) -> None:
     right = "can_edit_messages" if chat.type == "channel" else "can_pin_messages"
     call.need(chat, right, "not enough rights to manage pinned messages in the chat")
+
+
+def _chat_photo(sizes: list[JsonObject]) -> JsonObject:
+    return {
+        f"{label}_{name}": size[name]
+        for label, size in (("small", sizes[0]), ("big", sizes[-1]))
+        for name in ("file_id", "file_unique_id")
+    }
 
 
 def _changeable(call: Call, detail: str, *, verb: str = "change", right: str = "can_change_info") -> Chat:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import Formatted, clean_string, finish, parse
+from harnessd.telegram_fake.rules.posting import covered_text
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import INT32_MAX, Arguments, Fields
@@ -42,11 +43,21 @@ def text_content(world: World, arguments: Arguments, parsed: Formatted, too_long
     if len(final.text) > MAX_TEXT_CHARACTERS:
         raise BadRequest(too_long)
     content = ApiMessage(final.text, final.entities or None)
-    if "link_preview_options" in arguments.values or "disable_web_page_preview" in arguments.values:
-        options = _preview_options(arguments)
-        if "url" in options or any(entity.type in ("url", "text_link") for entity in final.entities):
-            content.link_preview_options = options or None
+    has_options = "link_preview_options" in arguments.values or "disable_web_page_preview" in arguments.values
+    if has_options or final.entities:
+        content.link_preview_options = link_preview(final, _preview_options(arguments) if has_options else {})
     return content
+
+
+def link_preview(text: Formatted, asked: JsonObject) -> JsonObject | None:
+    """A message's `link_preview_options`. Every web link is taken to have a preview."""
+    url = asked.get("url") or _first_web_link(text)
+    if not url:
+        return None
+    if asked.get("is_disabled"):
+        return {"is_disabled": True}
+    # The size can be chosen only along with the URL.
+    return asked if "url" in asked else {"url": url} | present(show_above_text=asked.get("show_above_text"))
 
 
 def set_caption(
@@ -59,7 +70,7 @@ def set_caption(
     final = finish(parsed, allow_empty=True, find_user=world.mentioned)
     if len(final.text) > MAX_CAPTION_CHARACTERS:
         raise BadRequest(too_long)
-    is_visual = bool(content.photo or content.video or content.animation)
+    is_visual = bool(content.photo or content.video or content.animation or content.paid_media)
     content.caption, content.caption_entities = final.text, final.entities or None
     content.show_caption_above_media = is_visual and arguments.flag("show_caption_above_media")
 
@@ -102,6 +113,14 @@ def contact_content(arguments: Arguments) -> ApiMessage:
     contact = {name: clean_string(arguments.required(name)) for name in ("phone_number", "first_name")}
     extras = present(last_name=clean_string(arguments.text("last_name")), vcard=arguments.text("vcard"))
     return ApiMessage(contact=contact | extras)
+
+
+def _first_web_link(text: Formatted) -> str:
+    for entity in text.entities:
+        url = entity.url or (covered_text(text.text, entity) if entity.type == "url" else "")
+        if url.startswith(("https://", "http://")) or (url and "://" not in url):
+            return url
+    return ""
 
 
 def _preview_options(arguments: Arguments) -> JsonObject:

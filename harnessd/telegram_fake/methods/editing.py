@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.methods.media import read_input_media
-from harnessd.telegram_fake.methods.sending import refuse_unemulated
+from harnessd.telegram_fake.methods.input_media import ALBUM_KINDS, read_input_media
+from harnessd.telegram_fake.methods.rich import read_rich, rich_content
 from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.rules.posting import retract, revise
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage
 from harnessd.telegram_fake.state.records import Chat, InlineMessage, Keyboard, Post
-from harnessd.telegram_fake.wire.arguments import INT32_MAX, Params, array_of
+from harnessd.telegram_fake.wire.arguments import INT32_MAX, Fields, Params, array_of
 
 DELETABLE_SECONDS = 2 * DAY_SECONDS
 MAX_MESSAGE_IDS = 100
@@ -23,7 +23,8 @@ NOT_MODIFIED = (
     "as a current content and reply markup of the message"
 )
 _CANNOT_EDIT = "message can't be edited"
-_EDITABLE_KINDS = CAPTIONED_KINDS | {"text"}
+_TEXT_KINDS = frozenset({"text", "rich_message"})
+_EDITABLE_KINDS = CAPTIONED_KINDS | _TEXT_KINDS
 
 
 @dataclass(slots=True)
@@ -53,16 +54,17 @@ class Edit:
         message.reply_markup = markup
         self.post.kind = kind or self.post.kind
         revise(self.call.world, self.chat, self.post)
-        return self.is_inline or message
+        return self.is_inline or bool(message.receiver_user) or message
 
 
 def begin_edit(call: Call) -> Edit:
     params = call.params
-    refuse_unemulated(params)
     keyboard = read_keyboard(params)
+    if params.has("ephemeral_message_id"):
+        return Edit(call, *_ephemeral_message(call), keyboard, False)
     if not params.has("chat_id") and params.integer("message_id") <= 0:
         return Edit(call, *_inline_message(call), keyboard, True)
-    chat = call.chat("edit")
+    chat = call.conversation("edit")
     post = call.post(chat, "message to edit")
     if not can_edit(call, chat, post):
         raise BadRequest(_CANNOT_EDIT)
@@ -77,43 +79,48 @@ def can_edit(call: Call, chat: Chat, post: Post) -> bool:
     is_own = post.by_bot and post.author == call.bot.key
     if chat.type == "channel":
         return call.may(chat, "can_edit_messages") or (is_own and call.may(chat, "can_post_messages"))
-    return is_own
+    is_owners = bool(chat.connection) and post.author != chat.id
+    return is_own or (is_owners and call.world.now() - post.message.date <= DELETABLE_SECONDS)
 
 
-@method("editMessageText")
+@method("editMessageText", "editEphemeralMessageText")
 def edit_message_text(call: Call) -> ApiMessage | bool:
-    refuse_unemulated(call.params)
-    parsed = contents.read_text(call.params)
+    params = call.params
+    given = read_rich(params) if params.has("rich_message") else contents.read_text(params)
     edit = begin_edit(call)
-    edit.expect(frozenset({"text"}), "there is no text in the message to edit")
-    return edit.apply(contents.text_content(call.world, call.params, parsed, "MESSAGE_TOO_LONG"))
+    edit.expect(_TEXT_KINDS, "there is no text in the message to edit")
+    if isinstance(given, Fields):
+        return edit.apply(rich_content(call, given, None if edit.is_inline else edit.chat), "rich_message")
+    return edit.apply(contents.text_content(call.world, params, given, "MESSAGE_TOO_LONG"), "text")
 
 
-@method("editMessageCaption")
+@method("editMessageCaption", "editEphemeralMessageCaption")
 def edit_message_caption(call: Call) -> ApiMessage | bool:
     parsed = contents.read_caption(call.params)
     edit = begin_edit(call)
-    edit.expect(CAPTIONED_KINDS, "there is no caption in the message to edit")
+    edit.expect(CAPTIONED_KINDS | {"paid_media"}, "there is no caption in the message to edit")
     content = edit.post.message.content()
     contents.set_caption(call.world, content, call.params, parsed, "MEDIA_CAPTION_TOO_LONG")
     return edit.apply(content)
 
 
-@method("editMessageMedia")
+@method("editMessageMedia", "editEphemeralMessageMedia")
 def edit_message_media(call: Call) -> ApiMessage | bool:
     call.params.required("media")
-    media = read_input_media(call, call.params.json("media", "input media"))
+    value = call.params.json("media", "input media")
+    with parsing("InputMedia"):
+        media = read_input_media(call, value, (*ALBUM_KINDS, "animation"))
     edit = begin_edit(call)
     edit.expect(_EDITABLE_KINDS - {"voice"}, "message media can't be edited")
     kinds = {edit.post.kind, media.kind}
-    if edit.post.message.media_group_id and len(kinds) > 1 and kinds != {"photo", "video"}:
+    if edit.post.message.media_group_id and len(kinds) > 1 and not kinds <= {"photo", "video", "live_photo"}:
         raise BadRequest("can't change media type in the album")
     if edit.is_inline and not isinstance(media.source, str):
         raise BadRequest("invalid message content specified")
     return edit.apply(media.content(call, edit.chat), media.kind)
 
 
-@method("editMessageReplyMarkup")
+@method("editMessageReplyMarkup", "editEphemeralMessageReplyMarkup")
 def edit_message_reply_markup(call: Call) -> ApiMessage | bool:
     edit = begin_edit(call)
     return edit.apply(edit.post.message.content())
@@ -152,6 +159,12 @@ def delete_messages(call: Call) -> bool:
     return _delete(call, chat, [post for post in posts if post])
 
 
+@method("deleteEphemeralMessage")
+def delete_ephemeral_message(call: Call) -> bool:
+    retract(call.world, *_ephemeral_message(call))
+    return True
+
+
 def read_message_ids(params: Params) -> list[int]:
     listed = params.json_or([], "message_ids", "message_ids")
     if not array_of(listed, "message identifiers"):
@@ -186,6 +199,15 @@ def _inline_message(call: Call) -> tuple[Chat, Post]:
         raise BadRequest("MESSAGE_ID_INVALID")
     call.chat_id = found[0].id
     return found
+
+
+def _ephemeral_message(call: Call) -> tuple[Chat, Post]:
+    chat = call.chat("edit")
+    post = call.world.storage.post(chat, call.params.integer("ephemeral_message_id"))
+    receiver = post.message.receiver_user if post and post.author == call.bot.key else None
+    if not (post and receiver and receiver.id == call.params.integer("receiver_user_id", 64)):
+        raise BadRequest("MESSAGE_ID_INVALID")
+    return chat, post
 
 
 def _live_period(edit: Edit) -> int:

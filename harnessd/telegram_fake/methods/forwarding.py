@@ -18,13 +18,13 @@ from harnessd.telegram_fake.state.records import Chat, Post
 @method("forwardMessage")
 def forward_message(call: Call) -> ApiMessage:
     original = call.post(_source_chat(call), "message to forward")
-    target = find_target(call, with_keyboard=False)
+    target = find_target(call, for_business=False, with_keyboard=False)
     if original.kind not in CONTENT_KINDS:
         raise BadRequest("the message can't be forwarded")
     if original.message.has_protected_content:
         raise BadRequest("message has protected content and can't be forwarded")
-    post = send(call, target, original.kind, forwarded(original))
-    post.invoice = original.invoice
+    post = send(call, target, original.kind, _with_start(call, forwarded(original)))
+    post.invoice, post.sale = original.invoice, original.sale
     return post.message
 
 
@@ -32,10 +32,10 @@ def forward_message(call: Call) -> ApiMessage:
 def copy_message(call: Call) -> JsonObject:
     caption = read_caption(call.params)
     original = call.post(_source_chat(call), "message to copy")
-    target = find_target(call)
+    target = find_target(call, for_business=False)
     if not _can_copy(original):
         raise BadRequest("the message can't be copied")
-    content = _copied(call, original)
+    content = _with_start(call, _copied(call, original))
     if "caption" in call.params.values and original.kind in CAPTIONED_KINDS:
         set_caption(call.world, content, call.params, caption)
     return {"message_id": send(call, target, original.kind, content).message.message_id}
@@ -45,7 +45,7 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
     """Messages that are missing or cannot travel are skipped. Albums stay albums."""
     call.params.required("from_chat_id")
     message_ids = read_message_ids(call.params)
-    target = find_target(call, with_keyboard=False)
+    target = find_target(call, for_business=False, with_keyboard=False)
     source = _source_chat(call)
     if message_ids != sorted(set(message_ids)):
         raise BadRequest("message identifiers must be in a strictly increasing order")
@@ -64,13 +64,19 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
         if as_copies and call.params.flag("remove_caption"):
             content.caption, content.caption_entities = "", None
         post = deliver(call, target, original.kind, content)
-        post.invoice = original.invoice
+        post.invoice, post.sale = original.invoice, original.sale
         sent.append({"message_id": post.message.message_id})
     return sent
 
 
 method("forwardMessages")(partial(_send_several, as_copies=False))
 method("copyMessages")(partial(_send_several, as_copies=True))
+
+
+def _with_start(call: Call, content: ApiMessage) -> ApiMessage:
+    if (start := call.params.integer("video_start_timestamp")) > 0 and content.video:
+        content.video = content.video | {"start_timestamp": start}
+    return content
 
 
 def _source_chat(call: Call) -> Chat:
@@ -82,7 +88,7 @@ def _can_forward(post: Post) -> bool:
 
 
 def _can_copy(post: Post) -> bool:
-    return post.kind in CONTENT_KINDS and post.kind != "invoice"
+    return post.kind in CONTENT_KINDS and post.kind not in ("invoice", "paid_media", "checklist")
 
 
 def _copied(call: Call, original: Post) -> ApiMessage:

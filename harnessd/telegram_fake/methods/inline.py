@@ -1,15 +1,19 @@
 """Answering inline queries."""
 
-from harnessd.telegram_fake.errors import BadRequest, NotEmulated, parsing
+import re
+
+from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.methods.media import InputMedia
+from harnessd.telegram_fake.methods.input_media import InputMedia, is_file_id
 from harnessd.telegram_fake.methods.payments import read_invoice
-from harnessd.telegram_fake.rules.keyboards import inline_markup, parse_keyboard
+from harnessd.telegram_fake.methods.rich import read_rich, rich_content
+from harnessd.telegram_fake.rules.keyboards import checked_url, inline_markup, parse_keyboard
+from harnessd.telegram_fake.rules.media import is_public_url
 from harnessd.telegram_fake.rules.queries import open_query, settle
-from harnessd.telegram_fake.state.objects import ApiMessage, present
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import InlineResult, Invoice
-from harnessd.telegram_fake.wire.arguments import Fields, array_of
+from harnessd.telegram_fake.wire.arguments import Fields, Params, array_of
 
 MAX_RESULTS = 50
 MAX_ID_BYTES = 64
@@ -29,6 +33,8 @@ _PLAIN_TYPES = {
     "location": contents.location_content,
     "venue": contents.venue_content,
 }
+_MIME_TYPES = {"document": ("application/pdf", "application/zip"), "video": ("video/mp4", "text/html")}
+_START_PARAMETER = re.compile(r"[\w-]{1,64}", re.ASCII)
 _TITLED_TYPES = ("article", "document", "location", "venue", "video", "voice")
 
 
@@ -48,7 +54,7 @@ def answer_inline_query(call: Call) -> bool:
         raise BadRequest("RESULT_ID_DUPLICATE")
     if len(params.text("next_offset").encode()) > MAX_ID_BYTES:
         raise BadRequest("NEXT_OFFSET_INVALID")
-    button = params.json("button", "inline query results button")
+    button = _read_button(params)
     query.results = [_read_result(call, fields) for fields in shaped]
     answer = {
         "results": [result.listing for result in query.results],
@@ -58,12 +64,57 @@ def answer_inline_query(call: Call) -> bool:
     return True
 
 
+def read_single_result(call: Call) -> InlineResult:
+    """The `result` argument, of the methods that take one."""
+    if not call.params.has("result"):
+        raise BadRequest("result isn't specified")
+    value = call.params.json("result", "inline query result")
+    with parsing("inline query result"):
+        shaped = _check_shape(value)
+    return _read_result(call, shaped)
+
+
+def _read_button(params: Params) -> JsonObject | None:
+    value = params.json("button", "inline query results button")
+    if value is None and params.has("switch_pm_text"):  # the button's former arguments
+        value = {"text": params.text("switch_pm_text"), "start_parameter": params.text("switch_pm_parameter")}
+    if value is None:
+        return None
+    with parsing("inline query results button"):
+        button = Fields(value, "InlineQueryResultsButton must be an Object").need("text")
+        if not (button.has("start_parameter") or button.has("web_app")):
+            raise BadRequest("InlineQueryResultsButton must have exactly one optional field")
+    if not button.has("start_parameter"):
+        checked_url(button.nested("web_app").required("url"), "inline query button Web App", https_only=True)
+    elif not _START_PARAMETER.fullmatch(start := button.text("start_parameter")):
+        problem = (
+            "too long"
+            if len(start) > MAX_ID_BYTES
+            else "unallowed characters in"
+            if start
+            else "can't use empty"
+        )
+        raise BadRequest(f"{problem} start_parameter{' are used' * problem.endswith(' in')}")
+    return button.values
+
+
+def _check_files(result: Fields) -> None:
+    """Telegram checks these even if the message that is sent has other content."""
+    kind = result.text("type").lower()
+    reference = _file_reference(result, _FILE_TYPES[kind][1]) if kind in _FILE_TYPES else ""
+    url = "" if is_file_id(reference) else reference
+    if url and kind in _MIME_TYPES and not result.required("mime_type").startswith(_MIME_TYPES[kind]):
+        raise BadRequest(f"unallowed {kind} MIME type")
+    if not all(
+        map(is_public_url, filter(None, (url, result.text("thumbnail_url"), result.text("thumb_url"))))
+    ):
+        raise BadRequest("WEBDOCUMENT_URL_INVALID")
+
+
 def _check_shape(value: object) -> Fields:
     result = Fields(value, "Inline query result must be an object")
     kind = result.required("type").lower()
     result.required("id")
-    if kind == "game":
-        raise NotEmulated("game")
     if kind not in ("article", *_FILE_TYPES, *_PLAIN_TYPES):
         raise BadRequest(f'type "{kind}" is unsupported for the inline query result')
     if kind == "article" and not result.has("input_message_content"):
@@ -80,11 +131,12 @@ def _file_reference(result: Fields, prefix: str) -> str:
 
 
 def _read_result(call: Call, result: Fields) -> InlineResult:
+    _check_files(result)
     kind, content, invoice = _read_content(call, result)
     keyboard = parse_keyboard(result.values["reply_markup"]) if result.has("reply_markup") else None
     content.reply_markup = inline_markup(keyboard, "group", for_invoice=bool(invoice))
     listing = {name: result.text(name) for name in ("id", "type", "title", "description")}
-    return InlineResult(listing | {"text": content.text or content.caption}, kind, content, invoice)
+    return InlineResult(listing | {"text": content.words()}, kind, content, invoice)
 
 
 def _read_content(call: Call, result: Fields) -> tuple[str, ApiMessage, Invoice | None]:
@@ -104,6 +156,8 @@ def _read_message_content(call: Call, fields: Fields) -> tuple[str, ApiMessage, 
     if fields.text("message_text"):
         parsed = contents.read_text(fields, "message_text")
         return "text", contents.text_content(call.world, fields, parsed, "MESSAGE_TOO_LONG"), None
+    if fields.has("rich_message"):
+        return "rich_message", rich_content(call, read_rich(fields), None), None
     if fields.has("payload"):
         invoice, content = read_invoice(call, fields)
         return "invoice", content, invoice

@@ -5,6 +5,7 @@ import secrets
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.payments import check_subscription
 from harnessd.telegram_fake.rules.membership import admit, invite_link_json
 from harnessd.telegram_fake.state.objects import JsonObject, User
 from harnessd.telegram_fake.state.records import Chat, InviteLink, Username
@@ -35,6 +36,29 @@ def edit_chat_invite_link(call: Call) -> JsonObject:
         raise BadRequest("CHAT_INVITE_PERMANENT")
     chat.invite_links[url] = _read_link(call)
     chat.invite_links[url].joined = old.joined
+    chat.invite_links[url].subscription_price = old.subscription_price
+    call.world.storage.save(chat)
+    return invite_link_json(call.world, chat, url)
+
+
+@method("createChatSubscriptionInviteLink")
+def create_chat_subscription_invite_link(call: Call) -> JsonObject:
+    chat, params = _managed_chat(call), call.params
+    period, price = params.integer("subscription_period"), params.integer("subscription_price")
+    if period <= 0 or price <= 0:
+        raise BadRequest("invalid subscription pricing specified")
+    if chat.type != "channel":
+        raise BadRequest("PRICING_CHAT_INVALID")
+    check_subscription(period, price)
+    link = InviteLink(call.bot.key, _name(call), subscription_price=price)
+    return invite_link_json(call.world, chat, _add(call, chat, link))
+
+
+@method("editChatSubscriptionInviteLink")
+def edit_chat_subscription_invite_link(call: Call) -> JsonObject:
+    chat = _managed_chat(call)
+    url, link = _own_link(call, chat)
+    link.name = _name(call)
     call.world.storage.save(chat)
     return invite_link_json(call.world, chat, url)
 
@@ -71,11 +95,15 @@ def _managed_chat(call: Call) -> Chat:
     return chat
 
 
+def _name(call: Call) -> str:
+    return clean_string(call.params.text("name")).strip()[:MAX_NAME_CHARACTERS]
+
+
 def _read_link(call: Call) -> InviteLink:
     params = call.params
     link = InviteLink(
         call.bot.key,
-        name=clean_string(params.text("name")).strip()[:MAX_NAME_CHARACTERS],
+        name=_name(call),
         expire_date=max(0, params.integer("expire_date")),
         member_limit=params.clamped("member_limit", 0, 0, MAX_MEMBER_LIMIT),
         creates_join_request=params.flag("creates_join_request"),

@@ -1,5 +1,7 @@
 """Looking at, banning, restricting and promoting a chat's members."""
 
+from functools import partial
+
 import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
@@ -78,6 +80,29 @@ def unban_chat_member(call: Call) -> bool:
         return True
     _check_may_restrict(call, chat, user)
     return _change(call, chat, user, Member("left"))
+
+
+def _set_chat_banned(call: Call, banned: bool) -> bool:
+    chat = call.chat()
+    if not call.params.has("sender_chat_id"):
+        raise BadRequest("sender_chat_id is empty")
+    if chat.type in ("private", "group"):
+        raise BadRequest(
+            "can't ban chats in basic groups"
+            if chat.type == "group"
+            else "can't ban members in private chats"
+        )
+    call.need(chat, "can_restrict_members", _CANNOT_RESTRICT)
+    sender = call.world.storage.get(Chat, call.params.integer("sender_chat_id", 64))
+    if sender is None or sender.type != "channel":
+        raise BadRequest("PARTICIPANT_ID_INVALID")
+    chat.banned_chats = chat.banned_chats | {sender.id} if banned else chat.banned_chats - {sender.id}
+    call.world.storage.save(chat)
+    return True
+
+
+method("banChatSenderChat")(partial(_set_chat_banned, banned=True))
+method("unbanChatSenderChat")(partial(_set_chat_banned, banned=False))
 
 
 @method("restrictChatMember")

@@ -1,24 +1,28 @@
 """Sending text and simple content; chat actions and drafts; reactions and callback answers."""
 
 import re
+from itertools import islice
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
-from harnessd.telegram_fake.markup import clean_string, finish
+from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.methods.sending import find_target, find_topic, refuse_unemulated, send
+from harnessd.telegram_fake.methods.sending import find_target, send
 from harnessd.telegram_fake.rules.dice import roll
 from harnessd.telegram_fake.rules.queries import open_query, settle
 from harnessd.telegram_fake.rules.reactions import emoji_reaction
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Chat, Draft
+from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 ACTION_SECONDS = 5
-DRAFT_SECONDS = 30
 MAX_ANSWER_CHARACTERS = 200
 SHOWN_ANSWERS = 20
-_GAME_OR_START_LINKS = ("t.me/", "https://t.me/", "http://t.me/", "https://telegram.me/", "tg://")
+_RECENT_MESSAGES = 10_000
+_START_LINK = re.compile(
+    r"((https?://)?(t|telegram)\.me/\w+bot/?\?|tg://resolve\?domain=\w+bot&)start(group|app)?\b.*",
+    re.IGNORECASE,
+)
 _ACTION = re.compile(
     "typing|choose_sticker|find_location|upload_(photo|document)|(record|upload)_(video|voice|video_note)|cancel"
 )
@@ -65,30 +69,9 @@ def send_chat_action(call: Call) -> bool:
     action = call.params.text("action").lower()
     if not _ACTION.fullmatch(action := _FORMER_ACTIONS.get(action, action)):
         raise BadRequest("wrong parameter action in request")
-    refuse_unemulated(call.params)
-    chat = call.chat()
+    chat = call.conversation()
     call.check_reachable(chat)
     chat.action, chat.action_until = action.replace("cancel", ""), call.world.now() + ACTION_SECONDS
-    call.world.storage.save(chat)
-    return True
-
-
-@method("sendMessageDraft")
-def send_message_draft(call: Call) -> bool:
-    params = call.params
-    parsed = contents.read_markup(params)
-    chat = call.chat()
-    final = finish(parsed, allow_empty=True, trim=False, find_user=call.world.mentioned)
-    if chat.type != "private":
-        raise BadRequest("TEXTDRAFT_PEER_INVALID")
-    find_topic(call, chat)
-    call.check_reachable(chat)
-    if not (draft_id := params.integer("draft_id", 64)):
-        raise BadRequest("RANDOM_ID_INVALID")
-    if len(final.text) > contents.MAX_TEXT_CHARACTERS:
-        raise BadRequest("MESSAGE_TOO_LONG")
-    can_stop, keep = params.flag("can_stop"), params.flag("keep_on_stop")
-    chat.draft = Draft(draft_id, final.text, final.entities, can_stop, keep, call.world.now() + DRAFT_SECONDS)
     call.world.storage.save(chat)
     return True
 
@@ -100,7 +83,8 @@ def answer_callback_query(call: Call) -> bool:
     text, url = clean_string(params.text("text")), params.text("url")
     if len(text) > MAX_ANSWER_CHARACTERS:
         raise BadRequest("MESSAGE_TOO_LONG")
-    if url and not url.startswith(_GAME_OR_START_LINKS):
+    tapped = call.world.locate(query.place) if url else None
+    if url and not (_START_LINK.fullmatch(url) or (tapped and tapped[1].kind == "game")):
         raise BadRequest("URL_INVALID")
     if query.is_answered:
         return True
@@ -137,11 +121,26 @@ def set_message_reaction(call: Call) -> bool:
 def delete_message_reaction(call: Call) -> bool:
     chat = call.chat()
     post = call.post(chat, "message to delete reactions")
-    if chat.type == "private" or not call.may(chat, "can_delete_messages"):
-        raise BadRequest("CHAT_ADMIN_REQUIRED")
-    post.reactions.pop(call.params.integer("actor_chat_id", 64) or call.user().id, None)
+    post.reactions.pop(_moderated_actor(call, chat), None)
     call.world.storage.save_post(post)
     return True
+
+
+@method("deleteAllMessageReactions")
+def delete_all_message_reactions(call: Call) -> bool:
+    chat, storage = call.chat(), call.world.storage
+    actor = _moderated_actor(call, chat)
+    for seen in [post for post in islice(storage.history(chat), _RECENT_MESSAGES) if actor in post.reactions]:
+        if post := storage.post(chat, seen.message.message_id):
+            del post.reactions[actor]
+            storage.save_post(post)
+    return True
+
+
+def _moderated_actor(call: Call, chat: Chat) -> int:
+    if chat.type == "private" or not call.may(chat, "can_delete_messages"):
+        raise BadRequest("CHAT_ADMIN_REQUIRED")
+    return call.params.integer("actor_chat_id", 64) or call.user().id
 
 
 def _read_reaction(reaction: Fields) -> JsonObject | None:

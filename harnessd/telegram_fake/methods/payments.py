@@ -8,6 +8,7 @@ from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
 from harnessd.telegram_fake.rules import checkout
+from harnessd.telegram_fake.rules.media import is_public_url
 from harnessd.telegram_fake.rules.queries import open_query
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Charge, Invoice, InvoiceLink, Keyboard
@@ -16,6 +17,7 @@ from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
 MAX_PAYLOAD_BYTES = 128
 MAX_AMOUNT = 999_999_999_999
 MAX_SUGGESTED_TIPS = 4
+MAX_SUBSCRIPTION_PRICE = 10_000
 _CURRENCY = re.compile(r"[A-Z]{3}")
 _ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
 
@@ -23,7 +25,7 @@ _ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
 @method("sendInvoice")
 def send_invoice(call: Call) -> ApiMessage:
     invoice, content = read_invoice(call, call.params)
-    target = find_target(call)
+    target = find_target(call, for_business=False)
     pay_button = {"text": f"Pay {invoice.amount} {invoice.currency}", "pay": True}
     target.keyboard = target.keyboard or Keyboard("inline", [[pay_button]])
     if target.keyboard.kind != "inline":
@@ -38,7 +40,14 @@ def send_invoice(call: Call) -> ApiMessage:
 
 @method("createInvoiceLink")
 def create_invoice_link(call: Call) -> str:
-    link = InvoiceLink(f"https://t.me/${secrets.token_urlsafe(20)}", read_invoice(call, call.params)[0])
+    invoice, _ = read_invoice(call, call.params)
+    invoice.subscription_period = call.params.integer("subscription_period")
+    is_for_business = call.params.has("business_connection_id") and call.business()
+    if (invoice.subscription_period or is_for_business) and invoice.currency != checkout.STARS:
+        raise BadRequest("CURRENCY_INVALID")
+    if invoice.subscription_period:
+        check_subscription(invoice.subscription_period, invoice.amount)
+    link = InvoiceLink(f"https://t.me/${secrets.token_urlsafe(20)}", invoice)
     call.world.storage.save(link)
     return str(link.key)
 
@@ -68,14 +77,22 @@ def answer_pre_checkout_query(call: Call) -> bool:
 
 @method("refundStarPayment")
 def refund_star_payment(call: Call) -> bool:
-    user = call.user()
-    charge = call.world.storage.get(Charge, call.params.required("telegram_payment_charge_id"))
-    wanted = (call.bot.key, user.id, checkout.STARS)
-    if not charge or (charge.bot, charge.user, charge.payment["currency"]) != wanted:
-        raise BadRequest("CHARGE_NOT_FOUND")
+    charge = _star_charge(call)
     if charge.refunded:
         raise BadRequest("CHARGE_ALREADY_REFUNDED")
     checkout.refund(call.world, charge)
+    return True
+
+
+@method("editUserStarSubscription")
+def edit_user_star_subscription(call: Call) -> bool:
+    charge = _star_charge(call)
+    if "is_first_recurring" not in charge.payment:
+        raise BadRequest("CHARGE_NOT_FOUND")
+    charge.canceled_by = charge.canceled_by - {"bot"} | (
+        {"bot"} if call.params.flag("is_canceled") else set()
+    )
+    call.world.storage.save(charge)
     return True
 
 
@@ -87,8 +104,7 @@ def get_star_transactions(call: Call) -> JsonObject:
 
 @method("getMyStarBalance")
 def get_my_star_balance(call: Call) -> JsonObject:
-    entries = call.world.profile(call.bot.key).star_transactions
-    return {"amount": sum(entry["amount"] if "source" in entry else -entry["amount"] for entry in entries)}
+    return {"amount": checkout.star_balance(call.world, call.bot.key)}
 
 
 def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]:
@@ -102,11 +118,28 @@ def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]
     if currency != checkout.STARS:
         invoice.needs = frozenset(name for name in _ORDER_FIELDS if arguments.flag(f"need_{name}"))
         invoice.is_flexible = arguments.flag("is_flexible")
+    if arguments.has("photo_url") and not is_public_url(arguments.text("photo_url")):
+        raise BadRequest("WEBDOCUMENT_URL_INVALID")
     _check_tips(invoice, arguments)
     _check_terms(invoice, len(amounts), arguments.text("provider_token"))
     shown = {"title": clean_string(title), "description": clean_string(description)}
     terms = {"start_parameter": arguments.text("start_parameter"), "currency": currency}
     return invoice, ApiMessage(invoice=shown | terms | {"total_amount": invoice.amount})
+
+
+def check_subscription(period: int, price: int) -> None:
+    if period != checkout.SUBSCRIPTION_SECONDS:
+        raise BadRequest("SUBSCRIPTION_PERIOD_INVALID")
+    if price > MAX_SUBSCRIPTION_PRICE:
+        raise BadRequest("SUBSCRIPTION_AMOUNT_INVALID")
+
+
+def _star_charge(call: Call) -> Charge:
+    wanted = (call.bot.key, call.user().id, checkout.STARS)
+    charge = call.world.storage.get(Charge, call.params.required("telegram_payment_charge_id"))
+    if not charge or (charge.bot, charge.user, charge.payment["currency"]) != wanted:
+        raise BadRequest("CHARGE_NOT_FOUND")
+    return charge
 
 
 def _read_prices(value: object) -> list[int]:

@@ -1,20 +1,32 @@
 """Sending and stopping polls."""
 
+import re
+
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import Formatted, finish
 from harnessd.telegram_fake.methods.call import Call, method
-from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, read_markup
+from harnessd.telegram_fake.methods.contents import (
+    MAX_CAPTION_CHARACTERS,
+    read_markup,
+    read_point,
+    venue_content,
+)
 from harnessd.telegram_fake.methods.editing import can_edit
+from harnessd.telegram_fake.methods.input_media import VISUAL_KINDS, read_input_media
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
 from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params, array_of
+from harnessd.telegram_fake.state.records import Chat
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params, array_of, strings_of
 
 MAX_QUESTION_CHARACTERS = 300
 MAX_OPTION_CHARACTERS = 100
 MAX_OPTIONS = 12
 MAX_EXPLANATION_CHARACTERS = 200
+MAX_COUNTRIES = 12
+_POLL_MEDIA = (*VISUAL_KINDS, "location", "venue", "audio", "document")
+_OPTION_MEDIA = (*VISUAL_KINDS, "location", "venue", "sticker", "link")
 _OPEN_SECONDS = (5, 2_628_000)
 
 
@@ -27,9 +39,10 @@ def send_poll(call: Call) -> ApiMessage:
     if kind not in ("regular", "quiz"):
         raise BadRequest("unsupported poll type specified")
     target = find_target(call)
+    countries = strings_of(params.json_or([], "country_codes", "country_codes"))
     fields: JsonObject = {
-        "question": _checked(question, MAX_QUESTION_CHARACTERS, "poll question"),
-        "options": _checked_options(options),
+        **_checked(question, "question", MAX_QUESTION_CHARACTERS, "poll question"),
+        "options": _checked_options(call, target.chat, options),
         "is_closed": params.flag("is_closed"),
         "is_anonymous": params.flag("is_anonymous", True),
         "allows_multiple_answers": params.flag("allows_multiple_answers"),
@@ -37,11 +50,12 @@ def send_poll(call: Call) -> ApiMessage:
         "members_only": params.flag("members_only"),
         "type": kind,
     }
+    fields |= present(country_codes=countries) | _media(call, target.chat, params, "media", _POLL_MEDIA)
     fields |= _note(params, "description", MAX_CAPTION_CHARACTERS) | _deadline(params, int(call.world.now()))
     if kind == "quiz":
         fields |= _solution(params, len(options)) | _note(params, "explanation", MAX_EXPLANATION_CHARACTERS)
-    if target.chat.type == "channel" and not fields["is_anonymous"]:
-        raise BadRequest("non-anonymous polls can't be sent to channel chats")
+        fields |= _media(call, target.chat, params, "explanation_media", _POLL_MEDIA)
+    _check_voters(target.chat, fields, countries)
     admit(call, target, "poll")
     return deliver(
         call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields))
@@ -51,7 +65,7 @@ def send_poll(call: Call) -> ApiMessage:
 @method("stopPoll")
 def stop_poll(call: Call) -> JsonObject:
     keyboard = read_keyboard(call.params)
-    chat = call.chat("edit")
+    chat = call.conversation("edit")
     post = call.post(chat, "message with poll to stop")
     poll = poll_of(call.world, post)
     if poll is None:
@@ -69,33 +83,67 @@ def _markup(arguments: Arguments, name: str) -> Formatted:
     return read_markup(arguments, name, f"{name}_parse_mode", f"{name}_entities")
 
 
-def _read_options(params: Params) -> list[Formatted]:
+def _read_options(params: Params) -> list[tuple[Formatted, Fields]]:
     if not params.has("options"):
         raise BadRequest("can't parse options JSON object")
-    return [
-        Formatted(value, [])
-        if isinstance(value, str)
-        else _markup(Fields(value, "expected an option to be of type String").need("text"), "text")
+    options = [
+        Fields(
+            {"text": value} if isinstance(value, str) else value, "expected an option to be of type String"
+        )
         for value in array_of(params.json("options", "options"), "String as options")
     ]
+    return [(_markup(option.need("text"), "text"), option) for option in options]
 
 
-def _checked(parsed: Formatted, limit: int, what: str) -> str:
-    text = finish(parsed).text
-    if len(text) > limit:
+def _checked(parsed: Formatted, name: str, limit: int, what: str) -> JsonObject:
+    """Of all entities, a question or an option keeps only custom emoji."""
+    final = finish(parsed)
+    if len(final.text) > limit:
         raise BadRequest(f"{what} length must not exceed {limit}")
-    return text
+    emoji = [entity for entity in final.entities if entity.type == "custom_emoji"]
+    return present(**{name: final.text, f"{name}_entities": emoji})
 
 
-def _checked_options(options: list[Formatted]) -> list[JsonObject]:
+def _checked_options(call: Call, chat: Chat, options: list[tuple[Formatted, Fields]]) -> list[JsonObject]:
     if not options:
         raise BadRequest("poll must have at least one answer option")
     if len(options) > MAX_OPTIONS:
         raise BadRequest(f"poll can't have more than {MAX_OPTIONS} options")
     return [
-        {"persistent_id": str(index), "text": _checked(option, MAX_OPTION_CHARACTERS, "poll options")}
-        for index, option in enumerate(options)
+        {"persistent_id": str(index)}
+        | _checked(text, "text", MAX_OPTION_CHARACTERS, "poll options")
+        | _media(call, chat, given, "media", _OPTION_MEDIA)
+        for index, (text, given) in enumerate(options)
     ]
+
+
+def _media(call: Call, chat: Chat, arguments: Arguments, name: str, kinds: tuple[str, ...]) -> JsonObject:
+    if (value := arguments.json(name, "InputPollMedia")) is None:
+        return {}
+    try:
+        given = Fields(value)
+        if (kind := given.required("type")) not in kinds:
+            raise BadRequest("invalid type specified")
+        if kind == "link":
+            return {name: {kind: {"url": given.required("url")}}}
+        if kind in ("location", "venue"):
+            return {name: {kind: read_point(given) if kind == "location" else venue_content(given).venue}}
+        media = read_input_media(call, value, kinds)
+    except BadRequest as error:
+        what = "InputPollMedia" if arguments is call.params else "poll option media"
+        raise BadRequest(f"failed to parse {what}: {error.reason}") from None
+    return {name: media.field(call, chat)}
+
+
+def _check_voters(chat: Chat, fields: JsonObject, countries: list[str]) -> None:
+    if len(countries) > MAX_COUNTRIES:
+        raise BadRequest("too many items specified")
+    if chat.type != "channel" and (countries or fields["members_only"]):
+        raise BadRequest("poll voters can be restricted only in channel chats")
+    if not all(re.fullmatch("[A-Z]{2}", country) for country in countries):
+        raise BadRequest("invalid country code specified")
+    if chat.type == "channel" and not fields["is_anonymous"]:
+        raise BadRequest("non-anonymous polls can't be sent to channel chats")
 
 
 def _note(params: Params, name: str, limit: int) -> JsonObject:

@@ -10,10 +10,12 @@ from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.rules.keyboards import checked_url
 from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, rights_json
-from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 MAX_COMMANDS = 100
+# Not documented. Users report that 4,914 characters pass and 5,021 fail.
+MAX_TOTAL_DESCRIPTION_CHARACTERS = 5000
 _COMMAND = re.compile(r"[a-z0-9_]+")
 _LANGUAGE = re.compile(r"([a-z]{2})?")
 _WIDE_SCOPES = ("default", "all_private_chats", "all_group_chats", "all_chat_administrators")
@@ -24,22 +26,20 @@ _TEXTS = {
     "description": (512, "BOT_DESC_INVALID"),
     "short_description": (120, "BOT_SHARETEXT_INVALID"),
 }
-_ABSENT_FEATURES = (
-    "supports_guest_queries",
-    "can_connect_to_business",
-    "has_main_web_app",
-    "has_topics_enabled",
-    "allows_users_to_create_topics",
-    "can_manage_bots",
-)
+_ABSENT_FEATURES = ("supports_guest_queries", "has_main_web_app")
 
 
 @method("getMe")
 def get_me(call: Call) -> JsonObject:
+    profile = call.world.profile(call.bot.key)
     features = {
         "can_join_groups": True,
         "can_read_all_group_messages": not call.bot.privacy,
         "supports_inline_queries": call.bot.inline,
+        "can_connect_to_business": bool(profile.connections),
+        "can_manage_bots": bool(profile.managed),
+        "has_topics_enabled": call.bot.topics,
+        "allows_users_to_create_topics": call.bot.topics and call.bot.user_topics,
     }
     return call.bot.user.as_json() | features | dict.fromkeys(_ABSENT_FEATURES, False)
 
@@ -50,11 +50,13 @@ def set_my_commands(call: Call) -> bool:
     values = array_of(listed, "BotCommand")
     with parsing("BotCommand"):
         given = [
-            (fields.required("command"), fields.required("description")) for fields in map(Fields, values)
+            (fields.required("command"), fields.required("description"), fields.flag("is_ephemeral"))
+            for fields in map(Fields, values)
         ]
     key = _commands_key(call)
     commands = [_checked_command(*pair) for pair in given]
-    if len(commands) > MAX_COMMANDS:
+    total = sum(len(command["description"]) for command in commands)
+    if len(commands) > MAX_COMMANDS or total > MAX_TOTAL_DESCRIPTION_CHARACTERS:
         raise BadRequest("BOT_COMMANDS_TOO_MUCH")
     profile = call.world.profile(call.bot.key)
     profile.commands[key] = commands
@@ -111,6 +113,8 @@ def set_chat_menu_button(call: Call) -> bool:
         with parsing("menu button"):
             button = _read_menu_button(Fields(value, "MenuButton must be an Object"))
     if app := button.get("web_app"):
+        if not button["text"]:
+            raise BadRequest("menu button text must be non-empty")
         app["url"] = checked_url(app["url"], "menu button Web App", https_only=True)
     profile = call.world.profile(call.bot.key)
     profile.menu_buttons[_menu_owner(call)] = button
@@ -120,9 +124,9 @@ def set_chat_menu_button(call: Call) -> bool:
 
 @method("getChatMenuButton")
 def get_chat_menu_button(call: Call) -> JsonObject:
-    buttons = call.world.profile(call.bot.key).menu_buttons
-    chosen = (buttons.get(owner) for owner in (_menu_owner(call), 0))
-    return next((button for button in chosen if button and button["type"] != "default"), {"type": "commands"})
+    owner = _menu_owner(call)
+    button = call.world.profile(call.bot.key).menu_buttons.get(owner, {"type": "default"})
+    return button if owner or button["type"] != "default" else {"type": "commands"}
 
 
 @method("setMyDefaultAdministratorRights")
@@ -142,12 +146,6 @@ def set_my_default_administrator_rights(call: Call) -> bool:
 def get_my_default_administrator_rights(call: Call) -> JsonObject:
     chat_type = _rights_chat_type(call)
     return rights_json(call.world.profile(call.bot.key).default_rights.get(chat_type, frozenset()), chat_type)
-
-
-@method("getUserProfilePhotos")
-def get_user_profile_photos(call: Call) -> JsonObject:
-    call.user()
-    return {"total_count": 0, "photos": []}  # no user here has one
 
 
 def _language(call: Call) -> str:
@@ -180,7 +178,7 @@ def _commands_key(call: Call) -> str:
     return f"{kind}:{chat.id}{member}/{_language(call)}"
 
 
-def _checked_command(command: str, description: str) -> JsonObject:
+def _checked_command(command: str, description: str, is_ephemeral: bool) -> JsonObject:
     command, description = clean_string(command).strip().removeprefix("/"), clean_string(description).strip()
     for what, text, limit in (("command", command, 32), ("command description", description, 256)):
         if not text:
@@ -189,7 +187,7 @@ def _checked_command(command: str, description: str) -> JsonObject:
             raise BadRequest(f"{what} length must not exceed {limit}")
     if not _COMMAND.fullmatch(command):
         raise BadRequest("BOT_COMMAND_INVALID")
-    return {"command": command, "description": description}
+    return {"command": command, "description": description} | present(is_ephemeral=is_ephemeral)
 
 
 def _read_menu_button(button: Fields) -> JsonObject:

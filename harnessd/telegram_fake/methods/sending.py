@@ -1,35 +1,34 @@
 """Shared by the methods that send: the chat and topic, the message replied to, and the bot's rights."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
-from harnessd.telegram_fake.errors import BadRequest, NotEmulated
+from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import Formatted, utf16_length
 from harnessd.telegram_fake.methods.call import Call
 from harnessd.telegram_fake.methods.contents import read_markup
 from harnessd.telegram_fake.rules.keyboards import check_keyboard, read_keyboard
 from harnessd.telegram_fake.rules.polls import track
-from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, origin_of, publish, show_keyboard, thread
+from harnessd.telegram_fake.rules.posting import (
+    EVERYBODY,
+    GENERAL_TOPIC,
+    origin_of,
+    publish,
+    show_keyboard,
+    thread,
+)
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
-from harnessd.telegram_fake.wire.arguments import Fields, Params
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Post, Query
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params
 
 MAX_QUOTE_CHARACTERS = 1024
+EPHEMERAL_ANSWER_SECONDS = 15
 _REPLY_ARGUMENTS = frozenset({"reply_parameters", "reply_to_message_id"})
-# Ignoring one of these would send a different message from the one that was asked for.
-UNEMULATED_ARGUMENTS = frozenset(
-    {
-        "business_connection_id",
-        "direct_messages_topic_id",
-        "ephemeral_message_parameters",
-        "receiver_user_id",
-        "rich_message",
-        "suggested_post_parameters",
-    }
-)
+_RARE_ARGUMENTS = frozenset({"ephemeral_message_parameters", "receiver_user_id", "suggested_post_parameters"})
 
 
 class _Reply(NamedTuple):
@@ -37,6 +36,9 @@ class _Reply(NamedTuple):
     is_optional: bool
     chat: str = ""
     quote: Formatted | None = None
+    quote_position: int = 0
+    task: int = 0
+    option: str = ""
 
 
 @dataclass(slots=True)
@@ -46,24 +48,23 @@ class Target:
     topic: int = 0
     replied: Post | None = None
     quote: JsonObject | None = None
+    task: int = 0
+    option: str = ""
+    receiver: User | None = None  # of an ephemeral message
 
 
-def refuse_unemulated(params: Params) -> None:
-    if not UNEMULATED_ARGUMENTS.isdisjoint(params.values):
-        for name in sorted(filter(params.has, UNEMULATED_ARGUMENTS)):
-            raise NotEmulated(name)
-
-
-def find_target(call: Call, *, with_keyboard: bool = True) -> Target:
+def find_target(call: Call, *, with_keyboard: bool = True, for_business: bool = True) -> Target:
     params = call.params
-    refuse_unemulated(params)
     reply = None if _REPLY_ARGUMENTS.isdisjoint(params.values) else _read_reply(params)
     keyboard = read_keyboard(params) if with_keyboard and "reply_markup" in params.values else None
-    target = Target(call.chat(), keyboard)
+    target = Target(call.conversation() if for_business else call.chat(), keyboard)
     if "message_thread_id" in params.values:
         target.topic = find_topic(call, target.chat)
     if reply and reply.message_id > 0:
         _resolve_reply(call, target, reply)
+    if not _RARE_ARGUMENTS.isdisjoint(params.values):
+        _refuse_suggested_post(params)
+        target.receiver = _find_receiver(call, target.chat)
     return target
 
 
@@ -72,7 +73,7 @@ def find_topic(call: Call, chat: Chat) -> int:
     topic = call.params.integer("message_thread_id")
     if topic <= 0 or not (chat.topics or chat.type == "private"):
         return 0
-    if topic == GENERAL_TOPIC or topic not in chat.topics:
+    if (topic == GENERAL_TOPIC and chat.type != "private") or topic not in chat.topics:
         raise BadRequest("message thread not found")
     return topic
 
@@ -87,6 +88,8 @@ def admit(call: Call, target: Target, *kinds: str) -> None:
     chat = target.chat
     if chat.type != "private":
         _check_rights(call, target, kinds)
+        if call.params.integer("message_effect_id", 64):
+            raise BadRequest("can't use message effects in the chat")
     if target.keyboard:
         target.keyboard = check_keyboard(target.keyboard, chat.type, for_invoice="invoice" in kinds)
     call.check_reachable(chat)
@@ -98,13 +101,17 @@ def deliver(call: Call, target: Target, kind: str, message: ApiMessage) -> Post:
     if target.topic or target.replied:
         _attach_reply(call, target, message)
     if keyboard and keyboard.kind == "inline":
-        message.reply_markup = {"inline_keyboard": keyboard.rows}
+        message.reply_markup = {"inline_keyboard": keyboard.rows} | keyboard.options
+    message.receiver_user = target.receiver
     message.has_protected_content = call.params.flag("protect_content")
     if "message_effect_id" in call.params.values and chat.type == "private":
         message.effect_id = str(call.params.integer("message_effect_id", 64) or "")
     post = publish(world, chat, call.bot.user, kind, message)
     if keyboard and keyboard.kind != "inline":
         show_keyboard(world, chat, post, keyboard)
+    elif keyboard and keyboard.options:
+        chat.keyboards = {EVERYBODY: Keyboard("force_reply", message_id=message.message_id)}
+        world.storage.save(chat)
     if kind == "poll":
         track(world, chat, post)
     return post
@@ -123,6 +130,41 @@ def _check_rights(call: Call, target: Target, kinds: tuple[str, ...]) -> None:
         call.need(chat, "can_manage_topics", "TOPIC_CLOSED")
 
 
+def _refuse_suggested_post(params: Params) -> None:
+    """The fake has no chats for a channel's direct messages."""
+    if params.has("suggested_post_parameters"):
+        Fields(
+            params.json("suggested_post_parameters", "suggested post parameters"),
+            "Object expected as suggested post parameters",
+        )
+        raise BadRequest("suggested posts can be sent only to channel direct messages")
+
+
+def _find_receiver(call: Call, chat: Chat) -> User | None:
+    """An administrator may send an ephemeral message at any time, and another bot only in answer to a tap."""
+    given: Arguments = call.params  # where Bot API 10.2 had these arguments
+    if given.has("ephemeral_message_parameters"):
+        given = Fields(given.json("ephemeral_message_parameters", "ephemeral message parameters")).need(
+            "receiver_user_id"
+        )
+    if not given.has("receiver_user_id"):
+        return None
+    receiver = call.world.user(given.integer("receiver_user_id", 64))
+    if chat.type not in ("group", "supergroup"):
+        raise BadRequest("PEER_ID_INVALID")
+    if receiver is None or receiver.is_bot or not call.standing(chat, receiver).is_present:
+        raise BadRequest("USER_NOT_PARTICIPANT")
+    tap = call.world.storage.get(Query, given.text("callback_query_id"))
+    is_answer = (
+        tap
+        and (tap.bot, tap.user) == (call.bot.key, receiver.id)
+        and call.world.now() <= tap.asked + EPHEMERAL_ANSWER_SECONDS
+    )
+    if not (is_answer or call.standing(chat).is_admin):
+        raise BadRequest("CHAT_ADMIN_REQUIRED")
+    return receiver
+
+
 def _read_reply(params: Params) -> _Reply | None:
     if "reply_parameters" not in params.values:
         return _Reply(params.integer("reply_to_message_id"), params.flag("allow_sending_without_reply"))
@@ -134,10 +176,13 @@ def _read_reply(params: Params) -> _Reply | None:
     if not fields.values:
         return None
     return _Reply(
-        fields.need("message_id").integer("message_id"),
+        fields.integer("ephemeral_message_id") or fields.need("message_id").integer("message_id"),
         fields.flag("allow_sending_without_reply"),
         fields.text("chat_id"),
         read_markup(fields, "quote", "quote_parse_mode", "quote_entities"),
+        fields.integer("quote_position"),
+        fields.integer("checklist_task_id"),
+        fields.text("poll_option_id"),
     )
 
 
@@ -145,19 +190,29 @@ def _resolve_reply(call: Call, target: Target, reply: _Reply) -> None:
     source = call.find_chat(reply.chat, "read") if reply.chat else target.chat
     target.replied = call.world.storage.post(source, reply.message_id)
     if target.replied is None:
-        if not reply.is_optional:
+        if not (reply.is_optional or target.chat.connection):
             raise BadRequest("message to be replied not found")
-    elif reply.quote and (quote := reply.quote.text):
-        original = target.replied.message.text or target.replied.message.caption
+        return
+    replied = target.replied.message
+    if any(task["id"] == reply.task for task in (replied.checklist or {}).get("tasks", ())):
+        target.task = reply.task
+    if any(option["persistent_id"] == reply.option for option in (replied.poll or {}).get("options", ())):
+        target.option = reply.option
+    if reply.quote and (quote := reply.quote.text):
+        original = replied.words()
         if quote not in original or len(quote) > MAX_QUOTE_CHARACTERS:
             raise BadRequest("QUOTE_TEXT_INVALID")
-        position = utf16_length(original[: original.index(quote)])
+        places = (
+            utf16_length(original[: found.start()]) for found in re.finditer(re.escape(quote), original)
+        )
+        position = min(places, key=lambda place: abs(place - reply.quote_position))
         target.quote = {"text": quote, "position": position, "is_manual": True}
 
 
 def _attach_reply(call: Call, target: Target, message: ApiMessage) -> None:
     replied = target.replied
     message.quote = target.quote
+    message.reply_to_checklist_task_id, message.reply_to_poll_option_id = target.task, target.option
     if replied and replied.chat != target.chat.serial:
         message.external_reply = _external_reply(replied)
         replied = None

@@ -6,7 +6,7 @@ from functools import partial
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.chats import unpin
-from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.rules.forums import ICON_COLORS, is_forum, open_topic, topic_name
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish, retract, thread
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Post, Topic
@@ -17,7 +17,8 @@ _CANNOT_TOGGLE = "not enough rights to close or open the topic"
 
 @method("createForumTopic")
 def create_forum_topic(call: Call) -> JsonObject:
-    chat = _forum(call)
+    chat = _forum(call, or_private=True)
+    call.check_reachable(chat)
     call.need(chat, "can_manage_topics", "not enough rights to create a topic")
     if not (name := topic_name(call.params.text("name"))):
         raise BadRequest("name must be non-empty")
@@ -30,12 +31,14 @@ def create_forum_topic(call: Call) -> JsonObject:
 
 @method("deleteForumTopic")
 def delete_forum_topic(call: Call) -> bool:
-    chat = _forum(call)
+    chat = _forum(call, or_private=True)
     topic_id = _topic_id(call, chat)
-    if topic_id == GENERAL_TOPIC:
+    if _is_general(chat, topic_id):
         raise BadRequest("TOPIC_ID_INVALID")
     call.need(chat, "can_delete_messages", "not enough rights to delete the topic")
-    for post in [post for post in call.world.storage.history(chat) if _topic_of(post) == topic_id]:
+    for post in [
+        post for post in call.world.storage.history(chat) if post.message.message_thread_id == topic_id
+    ]:
         retract(call.world, chat, post)
     del chat.topics[topic_id]
     call.world.storage.save(chat)
@@ -45,7 +48,7 @@ def delete_forum_topic(call: Call) -> bool:
 def _edit(call: Call, chat: Chat, topic_id: int) -> bool:
     topic = _managed(call, chat, topic_id, "not enough rights to edit the topic")
     wanted = {"name": topic_name(call.params.text("name")) or topic.name}
-    if "icon_custom_emoji_id" in call.params.values and topic_id != GENERAL_TOPIC:
+    if "icon_custom_emoji_id" in call.params.values and not _is_general(chat, topic_id):
         wanted["icon_custom_emoji_id"] = call.params.text("icon_custom_emoji_id")
     changes = {name: value for name, value in wanted.items() if value != getattr(topic, name)}
     if not changes:
@@ -78,10 +81,10 @@ def _unpin_all(call: Call, chat: Chat, topic_id: int) -> bool:
     return unpin(call, chat, {post.message.message_id for post in pinned if _topic_of(post) == topic_id})
 
 
-def _register_both(pattern: str, act: Callable[[Call, Chat, int], bool]) -> None:
+def _register_both(pattern: str, act: Callable[[Call, Chat, int], bool], *, or_private: bool = False) -> None:
     @method(pattern.format("ForumTopic"))
     def for_topic(call: Call) -> bool:
-        chat = _forum(call)
+        chat = _forum(call, or_private=or_private)
         return act(call, chat, _topic_id(call, chat))
 
     @method(pattern.format("GeneralForumTopic"))
@@ -89,19 +92,25 @@ def _register_both(pattern: str, act: Callable[[Call, Chat, int], bool]) -> None
         return act(call, _forum(call), GENERAL_TOPIC)
 
 
-_register_both("edit{}", _edit)
+_register_both("edit{}", _edit, or_private=True)
 _register_both("close{}", partial(_set_closed, closed=True))
 _register_both("reopen{}", partial(_set_closed, closed=False))
-_register_both("unpinAll{}Messages", _unpin_all)
+_register_both("unpinAll{}Messages", _unpin_all, or_private=True)
 method("hideGeneralForumTopic")(partial(_set_hidden, hidden=True))
 method("unhideGeneralForumTopic")(partial(_set_hidden, hidden=False))
 
 
-def _forum(call: Call) -> Chat:
+def _forum(call: Call, *, or_private: bool = False) -> Chat:
     chat = call.chat()
-    if not chat.topics:
+    if not is_forum(call.world, chat):
         raise BadRequest("the chat is not a forum")
+    if chat.type == "private" and not or_private:
+        raise BadRequest("the chat is not a supergroup forum")
     return chat
+
+
+def _is_general(chat: Chat, topic_id: int) -> bool:
+    return topic_id == GENERAL_TOPIC and chat.type != "private"
 
 
 def _topic_id(call: Call, chat: Chat) -> int:
@@ -126,7 +135,8 @@ def _managed(call: Call, chat: Chat, topic_id: int, complaint: str) -> Topic:
 def _announce(call: Call, chat: Chat, topic_id: int, kind: str, details: JsonObject) -> bool:
     notice = ApiMessage()
     setattr(notice, kind, details)
-    if topic_id != GENERAL_TOPIC:
+    call.world.storage.save(chat)
+    if not _is_general(chat, topic_id):
         thread(call.world, chat, notice, topic_id, None)
     publish(call.world, chat, call.bot.user, kind, notice)
     return True

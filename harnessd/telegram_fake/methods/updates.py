@@ -60,7 +60,7 @@ def set_webhook(call: Call) -> bool:
         return delete_webhook(call)
     world.flood.admit_webhook(call.bot.key, world.now())
     webhook = Webhook(url, params.text("secret_token"), params.clamped("max_connections", 40, 1, 100))
-    certificate = params.uploads.get("certificate")
+    webhook.ip_address, certificate = params.text("ip_address"), params.uploads.get("certificate")
     old = call.bot.webhook and msgspec.structs.replace(
         call.bot.webhook, last_error_date=0, last_error_message=""
     )
@@ -101,7 +101,7 @@ def get_webhook_info(call: Call) -> JsonObject:
             last_error_date=webhook.last_error_date,
             last_error_message=webhook.last_error_message,
             max_connections=webhook.max_connections,
-            ip_address=str(_address_of(host) or "<unknown>"),
+            ip_address=str(webhook.ip_address or _address_of(host) or "<unknown>"),
         )
     return info | present(allowed_updates=allowed and [kind for kind in UPDATE_TYPES if kind in allowed])
 
@@ -186,6 +186,8 @@ def _check_webhook(webhook: Webhook, settings: TelegramFake) -> None:
         raise BadRequest("secret token is too long")
     if not _SECRET.fullmatch(webhook.secret_token):
         raise BadRequest("secret token contains unallowed characters")
+    if webhook.ip_address and not _address_of(webhook.ip_address):
+        raise BadRequest("bad webhook: Invalid IP address specified")
     if settings.hosted_webhook_rules and url.scheme != "https":
         raise BadRequest("bad webhook: An HTTPS URL must be provided for webhook")
     if settings.hosted_webhook_rules and url.port not in _HOSTED_PORTS:

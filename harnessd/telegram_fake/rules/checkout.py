@@ -9,6 +9,7 @@ from harnessd.telegram_fake.state.records import Charge, Invoice, Place, Query
 from harnessd.telegram_fake.state.world import World
 
 STARS = "XTR"
+SUBSCRIPTION_SECONDS = 30 * 86_400  # the only period that Telegram offers
 PHONE_NUMBER = "15555550100"  # all users share it
 _ADDRESS = {
     "country_code": "US",
@@ -54,12 +55,41 @@ def complete(world: World, query: Query) -> None:
         "telegram_payment_charge_id": charge_id,
         "provider_payment_charge_id": f"{query.user}_{query.key}",
     }
+    if query.invoice and query.invoice.subscription_period:
+        expires = int(world.now()) + SUBSCRIPTION_SECONDS
+        payment |= {"subscription_expiration_date": expires, "is_recurring": True, "is_first_recurring": True}
     charge = Charge(charge_id, query.bot, query.user, payment)
     world.storage.save(charge)
     message_id = _record(
         world, charge, "source", "successful_payment", ApiMessage(successful_payment=payment)
     )
     _conclude(world, query, {"ok": True, "message_id": message_id, "charge_id": charge_id})
+
+
+def renew(world: World, first: Charge) -> int:
+    """Charge a subscription for its next period, with no pre-checkout query. Returns the notice's message id."""
+    first.payment["subscription_expiration_date"] += SUBSCRIPTION_SECONDS
+    payment = first.payment | {"telegram_payment_charge_id": secrets.token_urlsafe(24)}
+    del payment["is_first_recurring"]
+    charge = Charge(payment["telegram_payment_charge_id"], first.bot, first.user, payment)
+    world.storage.save(first)
+    world.storage.save(charge)
+    return _record(world, charge, "source", "successful_payment", ApiMessage(successful_payment=payment))
+
+
+def record_stars(
+    world: World, bot_id: int, entry_id: str, amount: int, direction: str, partner: JsonObject
+) -> None:
+    """`direction` is "source" for stars that the bot gets, and "receiver" for those that it pays."""
+    profile = world.profile(bot_id)
+    entry = {"id": entry_id, "amount": amount, "date": int(world.now())}
+    profile.star_transactions.append(entry | {direction: {"type": "user"} | partner})
+    world.storage.save(profile)
+
+
+def star_balance(world: World, bot_id: int) -> int:
+    entries = world.profile(bot_id).star_transactions
+    return sum(entry["amount"] if "source" in entry else -entry["amount"] for entry in entries)
 
 
 def refund(world: World, charge: Charge) -> None:
@@ -76,12 +106,14 @@ def _record(world: World, charge: Charge, direction: str, kind: str, notice: Api
     chat = world.private_chat(bot, charge.user)
     assert buyer and chat
     if charge.payment["currency"] == STARS:
-        partner = {"type": "user", "transaction_type": "invoice_payment", "user": buyer}
-        partner["invoice_payload"] = charge.payment["invoice_payload"]
-        entry = {"id": charge.key, "amount": charge.payment["total_amount"], "date": int(world.now())}
-        profile = world.profile(bot.key)
-        profile.star_transactions.append(entry | {direction: partner})
-        world.storage.save(profile)
+        payment = charge.payment
+        partner = {
+            "transaction_type": "invoice_payment",
+            "user": buyer,
+            "invoice_payload": payment["invoice_payload"],
+        }
+        partner |= present(subscription_period=payment.get("is_recurring") and SUBSCRIPTION_SECONDS)
+        record_stars(world, bot.key, str(charge.key), payment["total_amount"], direction, partner)
     chat.started = True
     world.storage.save(chat)
     return publish(world, chat, bot.user if charge.refunded else buyer, kind, notice).message.message_id

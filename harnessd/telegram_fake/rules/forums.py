@@ -14,10 +14,17 @@ def topic_name(text: str) -> str:
     return clean_string(text).replace("\n", " ").strip()[:MAX_NAME_CHARACTERS]
 
 
+def is_forum(world: World, chat: Chat) -> bool:
+    if chat.type == "private":
+        return not chat.connection and world.bots_in(chat)[0].topics
+    return bool(chat.topics)
+
+
 def open_topic(world: World, chat: Chat, creator: User, topic: Topic) -> JsonObject:
     """A topic's id is that of the message that announces it."""
-    topic_id = chat.last_message_id + 1
+    topic_id = (world.bots_in(chat)[0] if chat.type == "private" else chat).last_message_id + 1
     chat.topics[topic_id] = topic
+    world.storage.save(chat)
     details = {"name": topic.name, "icon_color": topic.icon_color}
     details |= present(icon_custom_emoji_id=topic.icon_custom_emoji_id)
     notice = ApiMessage(forum_topic_created=details, message_thread_id=topic_id, is_topic_message=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, linked_user_id
+from harnessd.telegram_fake.rich.showing import button_rows
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Keyboard
 from harnessd.telegram_fake.wire.arguments import Fields, Params
@@ -26,6 +27,7 @@ _PRIVATE_ONLY = {
     "request_poll": "Poll can be requested",
     "request_users": "Users can be requested",
     "request_chat": "Chats can be requested",
+    "request_managed_bot": "Managed bots can be requested",
     "web_app": "Web App buttons can be used",
 }
 
@@ -48,7 +50,7 @@ def parse_keyboard(value: object) -> Keyboard | None:
     if rows:
         return Keyboard("reply", rows, options | {name: True for name in _REPLY_OPTIONS if markup.flag(name)})
     if inline_rows:
-        return Keyboard("inline", inline_rows)
+        return Keyboard("inline", inline_rows, present(force_reply=markup.flag("force_reply")))
     if markup.flag("remove_keyboard") or markup.flag("hide_keyboard"):
         return Keyboard("remove", options=options)
     return Keyboard("force_reply", options=options) if markup.flag("force_reply") else None
@@ -87,7 +89,19 @@ def inline_markup(
 
 def shown_buttons(message: ApiMessage) -> list[list[JsonObject]]:
     """Users see fewer inline buttons than the Bot API accepts."""
-    return _cut(message.button_rows(), SHOWN_ROW_BUTTONS, SHOWN_BUTTONS)
+    rows = _cut(message.button_rows(), SHOWN_ROW_BUTTONS, SHOWN_BUTTONS)
+    return button_rows(message.rich_message) + rows if message.rich_message else rows
+
+
+def checked_inline_button(value: object, chat_type: str) -> JsonObject:
+    button = _inline_button(value)
+    _check_inline_button(button, chat_type, may_pay=False)
+    return button
+
+
+def checked_reply_button(value: object) -> JsonObject:
+    with parsing("keyboard button"):
+        return _reply_button(value)
 
 
 def checked_url(url: str, owner: str, *, https_only: bool = False) -> str:
@@ -136,7 +150,7 @@ def _reply_request(button: Fields) -> JsonObject:
         return {"request_poll": present(type=button.nested("request_poll").text("type"))}
     if button.has("web_app"):
         return {"web_app": {"url": button.nested("web_app").required("url")}}
-    for name in ("request_users", "request_user", "request_chat"):
+    for name in ("request_users", "request_user", "request_chat", "request_managed_bot"):
         if button.has(name):
             request_id = button.nested(name).need("request_id").integer("request_id")
             return {_FORMER_NAMES.get(name, name): {"request_id": request_id}}
@@ -167,6 +181,8 @@ def _inline_action(button: Fields) -> JsonObject:
     for name, field in (("login_url", "url"), ("web_app", "url"), ("copy_text", "text")):
         if button.has(name):
             return {name: {field: button.nested(name).required(field)}}
+    if button.has("disabled"):
+        return {"disabled": {}}
     raise BadRequest("Text buttons are unallowed in the inline keyboard")
 
 

@@ -1,11 +1,13 @@
 """Turns a file into the content of a message."""
 
+import ipaddress
 import os
 import re
-import struct
 
+from harnessd.telegram_fake.decoding.client import facts_of
+from harnessd.telegram_fake.decoding.facts import Facts, Jpeg
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.markup import clean_string
+from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, parse_http_url
 from harnessd.telegram_fake.state.files import Files, identifiers
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import File
@@ -14,11 +16,12 @@ from harnessd.telegram_fake.wire.multipart import Upload
 MAX_PHOTO_BYTES = 10 << 20
 MAX_PHOTO_PERIMETER = 10_000
 MAX_PHOTO_RATIO = 20
+MAX_PREVIEWED_BYTES = 10 << 20  # Telegram makes no thumbnail of a larger file
+MAX_THUMBNAIL_BYTES = 200 << 10
 _PHOTO_SIDES = (90, 320, 800, 1280)
 _UNKNOWN_DIMENSIONS = (800, 600)
 _MAX_NAME_CHARACTERS = 255
-_MAX_JPEG_SEGMENTS = 1000
-_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_LOCAL_DOMAINS = (".local", ".localhost", ".localdomain", ".internal", ".lan", ".home.arpa")
 # SVG, HTML, JSON, PDF, archives, sound and video. Unknown bytes pass, since tests use them as placeholders.
 _NOT_A_PHOTO = re.compile(
     rb'(\xef\xbb\xbf)?\s*(<\?xml|<svg|<!doctype|<html|\{\s*"|%PDF-)|PK\x03\x04|\x1f\x8b\x08|OggS|ID3[\x02-\x04]'
@@ -26,33 +29,51 @@ _NOT_A_PHOTO = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SIGNATURE_BYTES = 256
-_USUAL_MIME_TYPES = {
-    "animation": "video/mp4",
-    "audio": "audio/mpeg",
-    "video": "video/mp4",
-    "voice": "audio/ogg",
-}
-# The fields that Telegram always gives, for files that do not say.
+_USUAL_MIME_TYPES = {"audio": "audio/mpeg", "voice": "audio/ogg"} | dict.fromkeys(
+    ("animation", "video", "live_photo"), "video/mp4"
+)
+_MOVING = {"width": 320, "height": 320, "duration": 0}
+# The fields that Telegram always gives, with their values for a file that cannot be decoded.
 _USUAL_DETAILS: dict[str, JsonObject] = {
-    "animation": {"width": 320, "height": 320, "duration": 0},
+    "animation": _MOVING,
     "audio": {"duration": 0},
+    "live_photo": _MOVING,
     "sticker": {"width": 512, "height": 512, "is_animated": False, "is_video": False, "type": "regular"},
-    "video": {"width": 320, "height": 320, "duration": 0},
+    "video": _MOVING,
     "video_note": {"length": 240, "duration": 0},
     "voice": {"duration": 0},
 }
 
 
-def store_upload(files: Files, upload: Upload, kind: str, owner: int, details: JsonObject) -> File:
-    size = len(upload.data)
-    if not size:
+def store_upload(
+    files: Files, upload: Upload, kind: str, owner: int, details: JsonObject, thumbnail: Upload | None = None
+) -> File:
+    """`details` are what the sender says of the file, and count before what is measured."""
+    data = upload.data
+    if not data:
         raise BadRequest("file must be non-empty")
     name = clean_string(upload.file_name).replace("\\", "/").rpartition("/")[2][-_MAX_NAME_CHARACTERS:]
+    facts = facts_of(upload)
     if kind == "photo":
-        details = _photo_details(upload.data)
-    elif kind == "sticker":
-        details = details | present(is_animated=name.endswith(".tgs"), is_video=name.endswith(".webm"))
-    return files.add(upload.data, kind, owner, name, _mime_type(name, kind), details)
+        return _store_photo(files, data, facts, owner, name)
+    details = _measures(kind, facts) | details
+    if kind == "sticker":
+        details = present(is_animated=name.endswith(".tgs"), is_video=name.endswith(".webm")) | details
+    preview = facts.thumbnail if len(data) <= MAX_PREVIEWED_BYTES else None
+    if thumbnail and len(thumbnail.data) <= MAX_THUMBNAIL_BYTES and (kind == "audio" or not preview):
+        preview = facts_of(thumbnail).thumbnail or preview
+    if preview and kind not in ("voice", "live_photo"):
+        # Older libraries read the former name.
+        details["thumbnail"] = details["thumb"] = store_jpeg(files, preview, "thumbnail", owner)
+    if kind == "animation" and facts.mp4:
+        data, name = memoryview(facts.mp4), f"{name}.mp4"
+    return files.add(data, kind, owner, name, _mime_type(name, kind), details)
+
+
+def store_jpeg(files: Files, jpeg: Jpeg, kind: str, owner: int, **details: int) -> JsonObject:
+    """Returns a PhotoSize."""
+    file = files.add(memoryview(jpeg.data), kind, owner, "file.jpg", "image/jpeg", details)
+    return identifiers(file) | {"width": jpeg.width, "height": jpeg.height}
 
 
 def media_content(file: File, kind: str) -> ApiMessage:
@@ -60,7 +81,7 @@ def media_content(file: File, kind: str) -> ApiMessage:
     if kind == "photo":
         content.photo = photo_sizes(file)
         return content
-    named = kind not in ("sticker", "video_note", "voice")
+    named = kind not in ("sticker", "video_note", "voice", "live_photo")
     typed = kind not in ("sticker", "video_note")
     labels = present(file_name=named and file.name, mime_type=typed and file.mime_type)
     details = file.details if kind == file.kind else {}
@@ -71,17 +92,42 @@ def media_content(file: File, kind: str) -> ApiMessage:
 
 
 def photo_sizes(file: File) -> list[JsonObject]:
-    """Smallest first. Every size downloads as the original."""
+    """Smallest first. Each size of a photo that could not be decoded downloads as the original."""
     width, height = file.details["width"], file.details["height"]
     longest = max(width, height)
     sides = [side for side in _PHOTO_SIDES if side < longest]
     if longest <= _PHOTO_SIDES[-1]:
         sides.append(longest)
-    return [
+    scaled: list[JsonObject] = file.details.get("scaled", [])
+    return scaled + [
         identifiers(file, index)
         | {"width": max(1, width * side // longest), "height": max(1, height * side // longest)}
         for index, side in enumerate(sides)
+        if index >= len(scaled)
     ]
+
+
+def is_public_url(url: str) -> bool:
+    """Whether Telegram's servers could fetch it, as far as its host's name shows."""
+    try:
+        host = parse_http_url(check_link(url, http_only=True), "http").host.rstrip(".")
+    except InvalidLink:
+        return False
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_global
+    except ValueError:
+        return "." in host and not host.endswith(_LOCAL_DOMAINS)
+
+
+def _measures(kind: str, facts: Facts) -> JsonObject:
+    measured = {
+        "width": facts.width,
+        "height": facts.height,
+        "length": facts.width,
+        "duration": facts.duration,
+    }
+    tags = present(title=facts.title, performer=facts.performer) if kind == "audio" else {}
+    return present(**{name: measured.get(name) for name in _USUAL_DETAILS.get(kind, ())}) | tags
 
 
 def _mime_type(name: str, kind: str) -> str:
@@ -91,36 +137,20 @@ def _mime_type(name: str, kind: str) -> str:
     return guessed or _USUAL_MIME_TYPES.get(kind, "application/octet-stream")
 
 
-def _photo_details(data: memoryview) -> JsonObject:
+def _store_photo(files: Files, data: memoryview, facts: Facts, owner: int, name: str) -> File:
     if len(data) > MAX_PHOTO_BYTES:
         raise BadRequest(
             f"file of size {len(data)} bytes is too big for a photo; the maximum size is {MAX_PHOTO_BYTES} bytes"
         )
     if _NOT_A_PHOTO.match(data[:_SIGNATURE_BYTES]):
         raise BadRequest("IMAGE_PROCESS_FAILED")
-    try:
-        width, height = _dimensions(data)
-    except struct.error:
-        width, height = _UNKNOWN_DIMENSIONS
-    if not width or not height:
-        width, height = _UNKNOWN_DIMENSIONS
+    width, height = (facts.width, facts.height) if facts.width else _UNKNOWN_DIMENSIONS
     if width + height > MAX_PHOTO_PERIMETER or max(width, height) > MAX_PHOTO_RATIO * min(width, height):
         raise BadRequest("PHOTO_INVALID_DIMENSIONS")
-    return {"width": width, "height": height}
-
-
-def _dimensions(data: memoryview) -> tuple[int, ...]:
-    head = bytes(data[:16])
-    if head.startswith(b"\x89PNG\r\n\x1a\n") and head.endswith(b"IHDR"):
-        return struct.unpack_from(">II", data, 16)
-    if head.startswith(b"GIF8"):
-        return struct.unpack_from("<HH", data, 6)
-    position = 2
-    for _ in range(_MAX_JPEG_SEGMENTS if head.startswith(b"\xff\xd8") else 0):
-        lead, marker, length = struct.unpack_from(">BBH", data, position)
-        if lead != 0xFF:
-            break
-        if marker in _JPEG_FRAME_MARKERS:
-            return struct.unpack_from(">HH", data, position + 5)[::-1]
-        position += 2 + length
-    return _UNKNOWN_DIMENSIONS
+    file = files.add(
+        data, "photo", owner, name, _mime_type(name, "photo"), {"width": width, "height": height}
+    )
+    file.details["scaled"] = [
+        store_jpeg(files, jpeg, "photo", owner, original=file.key) for jpeg in facts.smaller
+    ]
+    return file

@@ -1,5 +1,6 @@
 """Joining, leaving, promotion and bans, with the messages and updates that follow."""
 
+from harnessd.telegram_fake.rules.checkout import SUBSCRIPTION_SECONDS
 from harnessd.telegram_fake.rules.posting import publish
 from harnessd.telegram_fake.rules.rights import member_json, standing
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User, present
@@ -43,6 +44,8 @@ def admit(
     if link:
         chat.invite_links[link].joined.add(user.id)
     new = restricted if old.status == "restricted" else Member("member")
+    if link and chat.invite_links[link].subscription_price:
+        new.until = int(world.now()) + SUBSCRIPTION_SECONDS
     change_member(world, chat, actor, user, new, link=link, approved=approved)
 
 
@@ -66,6 +69,8 @@ def invite_link_json(world: World, chat: Chat, url: str) -> JsonObject:
         name=link.name,
         expire_date=link.expire_date,
         member_limit=link.member_limit,
+        subscription_period=link.subscription_price and SUBSCRIPTION_SECONDS,
+        subscription_price=link.subscription_price,
         pending_join_request_count=sum(used == url for used in chat.join_requests.values()),
     )
 

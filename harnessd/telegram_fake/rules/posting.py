@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from harnessd.telegram_fake.markup import Entity
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User
-from harnessd.telegram_fake.state.records import Bot, Chat, Keyboard, Post
+from harnessd.telegram_fake.state.records import Bot, Business, Chat, Keyboard, Place, Post
 from harnessd.telegram_fake.state.world import World
 
 GENERAL_TOPIC = 1
 EVERYBODY = 0
 NO_KEYBOARD = Keyboard("remove")
+TELEGRAM = User(777_000, False, "Telegram")  # the sender of a channel's posts in its discussion group
 
 
 def new_id() -> str:
@@ -24,15 +25,19 @@ def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessa
     message.date = int(world.now())
     if chat.type == "channel":
         message.sender_chat = message.chat
-    else:
+    elif message.sender is None:
         message.sender = author
+    if chat.connection:
+        _mark_as_business(world, chat, author, message)
     post = Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, message)
     world.storage.save_post(post)
     is_content = kind in CONTENT_KINDS
     if author.is_bot and is_content:
-        _note_bot_spoke(world, chat, author.id)
+        _note_bot_spoke(world, chat, author.id, message.message_thread_id)
     if not (author.is_bot and is_content and chat.type == "private"):
         _announce(world, chat, post, "channel_post" if chat.type == "channel" else "message")
+    if chat.linked_chat and chat.type == "channel" and is_content:
+        _copy_to_discussion(world, chat, post)
     return post
 
 
@@ -42,11 +47,22 @@ def revise(world: World, chat: Chat, post: Post) -> None:
     world.storage.save_post(post)
     if not post.inline_id:
         _announce(world, chat, post, "edited_channel_post" if chat.type == "channel" else "edited_message")
+    if post.discussed_as and (found := world.locate(Place(chat.linked_chat, post.discussed_as))):
+        found[1].kind = post.kind
+        found[1].message.replace_content(post.message)
+        revise(world, *found)
 
 
 def retract(world: World, chat: Chat, post: Post) -> None:
     world.storage.remove_post(post)
     message_id = post.message.message_id
+    for bot in world.bots_in(chat) if chat.connection else ():
+        deleted = {
+            "business_connection_id": chat.connection,
+            "chat": world.ref(chat),
+            "message_ids": [message_id],
+        }
+        world.emit(bot, "deleted_business_messages", deleted, chat.id)
     keyboards = {user: shown for user, shown in chat.keyboards.items() if shown.message_id != message_id}
     if message_id in chat.pinned or len(keyboards) < len(chat.keyboards):
         chat.pinned.discard(message_id)
@@ -97,6 +113,8 @@ def origin_of(post: Post) -> JsonObject:
     message = post.message
     if message.forward_origin:
         return message.forward_origin
+    if message.sender_chat and message.sender:
+        return {"type": "chat", "sender_chat": message.sender_chat, "date": message.date}
     if message.sender_chat:
         return {
             "type": "channel",
@@ -110,7 +128,10 @@ def origin_of(post: Post) -> JsonObject:
 def forwarded(post: Post) -> ApiMessage:
     copy = post.message.content()
     origin = copy.forward_origin = origin_of(post)
-    copy.forward_from, copy.forward_from_chat = origin.get("sender_user"), origin.get("chat")
+    copy.forward_from, copy.forward_from_chat = (
+        origin.get("sender_user"),
+        origin.get("chat") or origin.get("sender_chat"),
+    )
     copy.forward_from_message_id, copy.forward_date = origin.get("message_id", 0), origin["date"]
     copy.via_bot = post.message.via_bot
     # Only buttons that work anywhere travel with a forward.
@@ -125,12 +146,13 @@ def covered_text(text: str, entity: Entity) -> str:
 
 
 def _next_message_id(world: World, chat: Chat) -> int:
-    """Supergroups and channels count for themselves. Elsewhere each bot has one counter for all its chats."""
+    """Supergroups and channels count for themselves. Elsewhere each account has one counter for all its chats."""
     if chat.type == "private":
-        (bot,) = world.bots_in(chat)
-        bot.last_message_id += 1
-        world.storage.save(bot)
-        return bot.last_message_id
+        business = world.storage.get(Business, chat.connection) if chat.connection else None
+        account = business or world.bots_in(chat)[0]
+        account.last_message_id += 1
+        world.storage.save(account)
+        return account.last_message_id
     bots = world.bots_in(chat) if chat.type == "group" else []
     chat.last_message_id = max([chat.last_message_id, *(bot.last_message_id for bot in bots)]) + 1
     world.storage.save(chat)
@@ -140,13 +162,36 @@ def _next_message_id(world: World, chat: Chat) -> int:
     return chat.last_message_id
 
 
-def _note_bot_spoke(world: World, chat: Chat, bot_id: int) -> None:
+def _note_bot_spoke(world: World, chat: Chat, bot_id: int, topic: int) -> None:
     if chat.action or chat.draft or chat.last_bot != bot_id:
-        chat.action, chat.draft, chat.last_bot = "", None, bot_id
+        chat.action, chat.last_bot = "", bot_id
+        if chat.draft and chat.draft.message_thread_id == topic:
+            chat.draft = None
         world.storage.save(chat)
 
 
+def _mark_as_business(world: World, chat: Chat, author: User, message: ApiMessage) -> None:
+    """A bot writes in the name of the account's owner."""
+    message.business_connection_id = chat.connection
+    if author.is_bot and (business := world.storage.get(Business, chat.connection)):
+        message.sender, message.sender_business_bot = world.user(business.owner), author
+    elif author.id == chat.id:
+        chat.customer_wrote = world.now()
+        world.storage.save(chat)
+
+
+def _copy_to_discussion(world: World, channel: Chat, post: Post) -> None:
+    if group := world.storage.get(Chat, channel.linked_chat):
+        copy = forwarded(post)
+        copy.sender_chat, copy.is_automatic_forward = world.ref(channel), True
+        copy.media_group_id = post.message.media_group_id
+        post.discussed_as = publish(world, group, TELEGRAM, post.kind, copy).message.message_id
+        group.pinned.add(post.discussed_as)
+
+
 def _announce(world: World, chat: Chat, post: Post, kind: str) -> None:
+    if chat.connection:
+        kind = kind.replace("message", "business_message")
     for bot in world.bots_in(chat):
         if _hears(chat, bot, post):
             world.emit(bot, kind, post.message, chat.id)

@@ -1,13 +1,15 @@
 """Taps, inline queries and checkouts: a user asks, and the bot has one chance to answer."""
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.state.objects import JsonObject
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Bot, Query
 from harnessd.telegram_fake.state.world import World
 
 
 def ask(world: World, query: Query, fields: JsonObject) -> str:
     world.storage.save(query)
+    if isinstance(message := fields.get("message"), ApiMessage):
+        fields = fields | {"message": message.for_bots()}
     update = {"id": query.key, "from": world.user(query.user)} | fields
     world.emit(world.bot(query.bot), f"{query.kind}_query", update, f"{query.kind}:{query.user}")
     return str(query.key)

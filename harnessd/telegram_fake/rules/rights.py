@@ -62,17 +62,22 @@ NEEDED_TO_SEND = {
     "poll": ("can_send_polls", "polls"),
     "location": ("can_send_messages", "locations"),
     "venue": ("can_send_messages", "venues"),
+    "live_photo": ("can_send_photos", "photos"),
+    "paid_media": ("can_send_photos", "paid media"),
+    "rich_message": ("can_send_messages", "the rich message"),
+    "checklist": ("can_send_polls", "checklists"),
     "invoice": ("can_send_messages", "invoice messages"),
 }
 
 
 def standing(chat: Chat, user_id: int, now: float) -> Member:
-    """A user's place in a chat, with bans and restrictions that have run out lifted."""
+    """A user's place in a chat, with bans, restrictions and subscriptions that have run out ended."""
     member = chat.members.get(user_id)
     if member is None:
         return Member("left")
     if 0 < member.until <= now:
-        return Member("member" if member.is_present else "left", member.is_bot, title=member.title)
+        stays = member.is_present and member.status != "member"  # a member with an end date is a subscriber
+        return Member("member" if stays else "left", member.is_bot, title=member.title)
     return member
 
 
@@ -92,6 +97,8 @@ def may(chat: Chat, member: Member, right: str) -> bool:
 
 
 def rights_json(rights: frozenset[str], chat_type: str) -> JsonObject:
+    if chat_type == "channel":
+        rights -= {"is_anonymous"}
     return {right: right in rights for right in ADMIN_RIGHTS[chat_type]}
 
 
@@ -110,7 +117,7 @@ def member_json(chat: Chat, user: User, member: Member, viewer: int) -> JsonObje
             fields |= rights_json(member.rights, chat.type) | present(custom_title=member.title)
             fields["can_manage_voice_chats"] = fields["can_manage_video_chats"]  # its former name
         case "member":
-            fields |= present(tag=member.title)
+            fields |= present(tag=member.title, until_date=member.until)
         case "restricted":
             fields |= {"until_date": member.until, "is_member": member.is_member}
             fields |= permissions_json(member.rights) | present(tag=member.title)

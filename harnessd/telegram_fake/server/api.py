@@ -8,11 +8,13 @@ import msgspec
 
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.telegram_fake.errors import ApiError, BadRequest, NotEmulated
+from harnessd.telegram_fake.decoding.client import facts_of
+from harnessd.telegram_fake.decoding.facts import container_of
+from harnessd.telegram_fake.errors import ApiError, BadRequest
 from harnessd.telegram_fake.methods import METHODS, Call, Method
 from harnessd.telegram_fake.server import faults
 from harnessd.telegram_fake.server.timeline import Timeline, message_id_in
-from harnessd.telegram_fake.state.objects import present
+from harnessd.telegram_fake.state.objects import ApiMessage, present
 from harnessd.telegram_fake.state.records import Bot, Fault
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import Params
@@ -113,7 +115,8 @@ class Api:
         name = method.name if method else name[:_LONGEST_METHOD_NAME]
         fault = faults.take_fault(call, name) if self._storage.ledger.faults else None
         pending = PendingCall(call, name, method, peer, fault)
-        if method is _POLL or (fault and fault.delay_ms):
+        has_media = params.uploads and any(container_of(upload.data) for upload in params.uploads.values())
+        if method is _POLL or has_media or (fault and fault.delay_ms):
             task = asyncio.create_task(self._run_slowly(pending))
             self._slow_calls.add(task)
             task.add_done_callback(self._slow_calls.discard)
@@ -127,6 +130,8 @@ class Api:
         """The bot is looked up again after each wait, in which the fake may have been reset."""
         call = pending.call
         try:
+            for upload in call.params.uploads.values():
+                await asyncio.to_thread(facts_of, upload)
             if pending.fault:
                 await self._world.pause(pending.fault.delay_ms / 1000)
             call.bot = self._world.bot(call.bot.key)
@@ -137,6 +142,8 @@ class Api:
             self._fail(pending, error)
 
     def _succeed(self, pending: PendingCall, result: object) -> None:
+        if type(result) is ApiMessage and result.receiver_user:
+            result = result.for_bots()
         call, encoded = pending.call, _encode(result)
         if pending.method is not _POLL:
             self._timeline.record(call, pending.name, encoded, message_id_in(result), pending.fault)
@@ -171,8 +178,8 @@ def _invoke(pending: PendingCall) -> Any:
         return msgspec.Raw(fault.result)
     if method is None:
         raise ApiError(404, "Not Found: method not found")
-    if method.handler is None:
-        raise NotEmulated(method.name)
+    if (until := pending.call.bot.logged_out_until) and pending.call.world.now() < until:
+        raise ApiError(400, "Logged out")
     if not pending.call.params.is_utf8:
         raise BadRequest("strings must be encoded in UTF-8")
     return method.handler(pending.call)

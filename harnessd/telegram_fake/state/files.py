@@ -18,7 +18,7 @@ _LEAST_BYTES = 4096
 _FILE_ID = re.compile(r"BQAC(?P<number>[0-9a-f]{10})(?P<size>[0-9])(?P<salt>[\w-]{48})", re.ASCII)
 _FILE_PATH = re.compile(r"[a-z_]+/file_([0-9]{1,12})(\.\w+)?", re.ASCII)
 _EXTENSION = re.compile(r"\.\w{1,16}$", re.ASCII)
-_FOLDERS = {"audio": "music", "voice": "voice"}
+_FOLDERS = {"live_photo": "videos", "audio": "music", "voice": "voice"}
 
 
 def identifiers(file: File, size_index: int = 0) -> JsonObject:

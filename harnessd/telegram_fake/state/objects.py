@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from harnessd.telegram_fake.markup import Entity
+from harnessd.telegram_fake.rich.showing import plain_text
 
 JsonObject = dict[str, Any]
 
@@ -46,6 +47,8 @@ class Content(msgspec.Struct, omit_defaults=True):
     photo: list[JsonObject] | None = None
     animation: JsonObject | None = None
     audio: JsonObject | None = None
+    live_photo: JsonObject | None = None
+    paid_media: JsonObject | None = None
     document: JsonObject | None = None
     sticker: JsonObject | None = None
     video: JsonObject | None = None
@@ -61,12 +64,14 @@ class Content(msgspec.Struct, omit_defaults=True):
     location: JsonObject | None = None
     venue: JsonObject | None = None
     invoice: JsonObject | None = None
+    checklist: JsonObject | None = None
+    rich_message: JsonObject | None = None
 
 
 class ApiMessage(Content, omit_defaults=True):
     """The Bot API's Message. It is built with content only; `publish` adds its id, chat, date and sender."""
 
-    message_id: int = 0
+    message_id: int = -1  # never left out as a default: an ephemeral message shows 0
     sender: User | None = msgspec.field(default=None, name="from")
     sender_chat: ChatRef | None = None
     chat: ChatRef | None = None
@@ -83,6 +88,13 @@ class ApiMessage(Content, omit_defaults=True):
     has_protected_content: bool = False
     effect_id: str = ""
     reply_markup: JsonObject | None = None
+    reply_to_checklist_task_id: int = 0
+    reply_to_poll_option_id: str = ""
+    is_automatic_forward: bool = False
+    business_connection_id: str = ""
+    sender_business_bot: User | None = None
+    receiver_user: User | None = None
+    ephemeral_message_id: int = 0
 
     # Service messages.
     new_chat_members: list[User] | None = None
@@ -98,6 +110,8 @@ class ApiMessage(Content, omit_defaults=True):
     users_shared: JsonObject | None = None
     chat_shared: JsonObject | None = None
     web_app_data: JsonObject | None = None
+    checklist_tasks_done: JsonObject | None = None
+    checklist_tasks_added: JsonObject | None = None
     forum_topic_created: JsonObject | None = None
     forum_topic_edited: JsonObject | None = None
     forum_topic_closed: JsonObject | None = None
@@ -126,12 +140,32 @@ class ApiMessage(Content, omit_defaults=True):
         """A copy to nest in another message, where it loses its own reply."""
         return msgspec.structs.replace(self, reply_to_message=None)
 
+    def for_bots(self) -> "ApiMessage":
+        """An ephemeral message is stored under an id like any other, but shows that only as its ephemeral id."""
+        if self.receiver_user is None:
+            return self
+        return msgspec.structs.replace(self, message_id=0, ephemeral_message_id=self.message_id)
+
+    def words(self) -> str:
+        return self.text or self.caption or (plain_text(self.rich_message) if self.rich_message else "")
+
     def button_rows(self) -> list[list[JsonObject]]:
         return self.reply_markup["inline_keyboard"] if self.reply_markup else []
 
 
 CONTENT_FIELDS = Content.__struct_fields__
-CAPTIONED_KINDS = frozenset({"photo", "animation", "audio", "document", "video", "voice"})
+CAPTIONED_KINDS = frozenset({"photo", "animation", "audio", "document", "video", "voice", "live_photo"})
 FILE_KINDS = CAPTIONED_KINDS | {"sticker", "video_note"}
 # Any other kind is a service message, named after its field.
-CONTENT_KINDS = FILE_KINDS | {"text", "contact", "dice", "poll", "location", "venue", "invoice"}
+CONTENT_KINDS = FILE_KINDS | {
+    "rich_message",
+    "checklist",
+    "paid_media",
+    "text",
+    "contact",
+    "dice",
+    "poll",
+    "location",
+    "venue",
+    "invoice",
+}

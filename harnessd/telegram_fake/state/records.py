@@ -74,6 +74,7 @@ class Webhook(Value):
     secret_token: str
     max_connections: int
     certificate: str = ""
+    ip_address: str = ""
     last_error_date: int = 0
     last_error_message: str = ""
 
@@ -91,16 +92,26 @@ class Bot(Record):
     privacy: bool = True
     inline: bool = True
     token_digest: str = ""
+    topics: bool = False  # in its private chats
+    user_topics: bool = True  # whether users may open those
+    logged_out_until: float = 0.0
 
 
 class Profile(Record):
-    """A bot's commands, texts and settings. Kept out of Bot, because that is written on every call."""
+    """A bot's or a user's texts, photos and settings. Kept out of Bot, because that is written on every call."""
 
     commands: dict[str, list[JsonObject]] = {}  # by scope and language
     texts: dict[str, str] = {}  # by field and language
     menu_buttons: dict[int, JsonObject] = {}  # by chat; 0 is the default
     default_rights: dict[str, frozenset[str]] = {}  # by chat type
     star_transactions: list[JsonObject] = []
+    photos: list[list[JsonObject]] = []  # newest first
+    gifts: list[JsonObject] = []
+    stories: set[int] = set()
+    shown: JsonObject = {}  # further fields of getChat
+    connections: dict[int, str] = {}  # a bot's business connections, by their owners
+    managed: dict[int, JsonObject] = {}  # by managed bot: its access settings
+    token_number: int = 0  # of a managed bot: how often its token was replaced
 
 
 class Person(Record):
@@ -151,6 +162,7 @@ class InviteLink(Value):
     is_primary: bool = False
     is_revoked: bool = False
     joined: set[int] = set()
+    subscription_price: int = 0
 
 
 class Keyboard(Value):
@@ -167,10 +179,12 @@ class Draft(Value):
     can_stop: bool
     keep_on_stop: bool
     until: float
+    message_thread_id: int = 0
+    rich_message: JsonObject | None = None
 
 
 class Chat(Record):
-    """A group or a channel, or one bot's private chat with one user."""
+    """A group or a channel, one bot's private chat with one user, or a business account's with a customer."""
 
     serial: int  # identifies the chat in the table of messages
     id: int
@@ -196,6 +210,28 @@ class Chat(Record):
     action_until: float = 0.0
     draft: Draft | None = None
     answers: list[JsonObject] = []
+    linked_chat: int = 0  # a channel's discussion group, or that group's channel
+    banned_chats: set[int] = set()
+    sticker_set: str = ""
+    connection: str = ""  # the business connection that the chat belongs to
+    customer_wrote: float = 0.0
+
+    @property
+    def handle(self) -> int:
+        """What tests call it. That is its id, but a business chat's id would name the customer's own chat."""
+        return self.key if isinstance(self.key, int) else self.id
+
+
+class Business(Record):
+    """A business connection."""
+
+    bot: int
+    owner: int
+    date: int
+    rights: frozenset[str]
+    is_enabled: bool = True
+    last_message_id: int = 0
+    chats: dict[int, int] = {}  # each customer's chat, by its key
 
 
 class Invoice(Value):
@@ -206,6 +242,15 @@ class Invoice(Value):
     max_tip_amount: int = 0
     needs: frozenset[str] = frozenset()
     is_flexible: bool = False
+    subscription_period: int = 0
+
+
+class Sale(Value):
+    """Paid media."""
+
+    bot: int
+    payload: str
+    buyers: set[int] = set()
 
 
 class InvoiceLink(Record):
@@ -226,6 +271,11 @@ class Post(Value):
     inline_id: str = ""
     invoice: Invoice | None = None
     reactions: dict[int, list[JsonObject]] = {}
+    sale: Sale | None = None
+    discussed_as: int = 0  # the id of a channel post's copy in the discussion group
+
+    def is_shown_to(self, user_id: int) -> bool:
+        return self.message.receiver_user is None or self.message.receiver_user.id == user_id
 
 
 class Place(Value):
@@ -278,6 +328,7 @@ class Charge(Record):
     user: int
     payment: JsonObject
     refunded: bool = False
+    canceled_by: set[str] = set()  # a subscription: "bot", "user" or both
 
 
 class File(Record):
@@ -289,3 +340,19 @@ class File(Record):
     name: str
     mime_type: str
     details: JsonObject = {}
+
+
+class StickerSet(Record):
+    """Its key is its name in lower case."""
+
+    name: str
+    title: str
+    bot: int
+    type: str
+    needs_repainting: bool = False
+    files: list[int] = []
+    thumbnail: JsonObject | None = None
+
+
+class CustomEmoji(Record):
+    file: int

@@ -17,6 +17,7 @@ from harnessd.telegram_fake.state.records import (
     AWAITED_BOT,
     DEFAULT_USER,
     Bot,
+    Business,
     Chat,
     Ledger,
     Person,
@@ -138,6 +139,9 @@ class World:
         )
 
     def bots_in(self, chat: Chat) -> list[Bot]:
+        if chat.connection:
+            business = self.storage.get(Business, chat.connection)
+            return [self.bot(business.bot)] if business and business.is_enabled else []
         if chat.type == "private":
             return [self.bot(chat.box or self.storage.ledger.first_bot)]
         return [self.bot(key) for key, member in chat.members.items() if member.is_bot and member.is_present]

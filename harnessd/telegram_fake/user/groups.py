@@ -7,7 +7,7 @@ import msgspec
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules import membership
-from harnessd.telegram_fake.rules.forums import ICON_COLORS, open_topic, topic_name
+from harnessd.telegram_fake.rules.forums import ICON_COLORS, is_forum, open_topic, topic_name
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC, publish
 from harnessd.telegram_fake.rules.rights import ADMIN_RIGHTS, PERMISSIONS, member_json, standing
 from harnessd.telegram_fake.state.objects import ApiMessage, User
@@ -94,12 +94,15 @@ def upgrade(seat: Seat) -> None:
 
 @action("topic")
 def create_topic(seat: Seat, name: str) -> int:
-    """The user opens a forum topic. Its id is the reply's message id.
+    """The user opens a topic, in a forum or with a bot that has topics. Its id is the reply's message id.
 
     name: its name
     """
-    if not seat.chat.topics:
-        raise Impossible(f"chat {seat.chat.id} is not a forum")
+    if not is_forum(seat.world, seat.chat):
+        mend = "Give the bot topics with: harnessctl bot --topics on" if seat.chat.type == "private" else ""
+        raise Impossible(f"chat {seat.chat.id} is not a forum", mend)
+    if seat.chat.type == "private" and not seat.bot.user_topics:
+        raise Impossible("the bot does not let users open topics")
     if not (name := topic_name(name)):
         raise Impossible("a topic needs a name")
     seat.need("can_manage_topics")

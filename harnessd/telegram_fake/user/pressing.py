@@ -10,7 +10,7 @@ from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
@@ -79,7 +79,9 @@ def stop_draft(seat: Seat) -> None:
     draft.can_stop = False
     chat.draft = draft if draft.keep_on_stop else None
     world.storage.save(chat)
-    stopped = {"chat": world.ref(chat), "draft_id": draft.draft_id}
+    stopped = {"chat": world.ref(chat), "draft_id": draft.draft_id} | present(
+        message_thread_id=draft.message_thread_id
+    )
     world.emit(seat.bot, "stopped_message_generation", stopped, chat.id)
 
 

@@ -67,6 +67,8 @@ def set_bot(
     first_name: str | None = None,
     privacy: bool | None = None,
     inline: bool | None = None,
+    topics: bool | None = None,
+    user_topics: bool | None = None,
     token: str | None = None,
     bot: int | None = None,
 ) -> Any:
@@ -76,6 +78,8 @@ def set_bot(
     first_name: its name
     privacy: privacy mode in groups
     inline: inline mode
+    topics: topics in private chats
+    user_topics: whether users may open those
     token: its only token: any other gets 401
     """
     pinned = read_token(token) if token else None
@@ -85,6 +89,7 @@ def set_bot(
     chosen = Who.of(None, None, pinned.bot_id if pinned else bot).take_bot(world)
     chosen.user = _changed(chosen.user, username=username or None, first_name=first_name or None)
     chosen = _changed(chosen, privacy=privacy, inline=inline, token_digest=pinned.digest if pinned else token)
+    chosen = _changed(chosen, topics=topics, user_topics=user_topics)
     world.storage.save(chosen)
     return chosen.user.as_json() | {"privacy": chosen.privacy, "inline": chosen.inline}
 

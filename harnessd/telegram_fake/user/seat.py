@@ -149,7 +149,7 @@ class Seat:
             "update_id": self.bot.next_update_id - 1 if has_update else None,
             "message_id": message_id if isinstance(message_id, int) else None,
             "query_id": outcome if isinstance(outcome, str) else None,
-            "chat_id": self.chat.id,
+            "chat_id": self.chat.handle,
         }
 
     @property
@@ -161,7 +161,10 @@ class Seat:
         self.first_update_id = self.bot.next_update_id
 
     def post(self, message_id: int) -> Post:
-        return Who(self.chat.id, self.user.id, self.bot.key).find_post(self.world, message_id)[1]
+        post = Who(self.chat.handle, self.user.id, self.bot.key).find_post(self.world, message_id)[1]
+        if not post.is_shown_to(self.user.id):
+            raise Impossible(f"message {message_id} is shown only to another user")
+        return post
 
     def enter(self) -> None:
         """Check that the user is in the chat. One whom a group has never seen becomes a member silently."""
@@ -170,6 +173,8 @@ class Seat:
             raise Impossible(
                 f"user {self.user.id} has blocked the bot", "Unblock it with: harnessctl unblock"
             )
+        if chat.connection and self.user.id not in chat.members:
+            raise Impossible(f"user {self.user.id} is not in business chat {chat.handle}")
         if chat.type != "private" and self.user.id not in chat.members:
             chat.members[self.user.id] = Member("member")
             self.world.storage.save(chat)

@@ -37,7 +37,7 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
     view: JsonObject = {
         "message_id": message.message_id,
         "from": "bot" if post.by_bot else "user",
-        "text": message.text or message.caption,
+        "text": message.words(),
         "buttons": (),
         "kind": post.kind,
         "date": message.date,
@@ -46,12 +46,14 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
     }
     if entities := message.entities or message.caption_entities:
         view["entities"] = entities
-    if message.reply_markup:
+    if message.reply_markup or message.rich_message:
         blank = {"text": "", "callback_data": None}
         rows = view["button_rows"] = [[blank | button for button in row] for row in shown_buttons(message)]
         view["buttons"] = [button for row in rows for button in row]
     if post.kind != "text" and (detail := getattr(message, post.kind)):
-        view["media" if post.kind in CONTENT_KINDS else "service"] = detail[-1] if message.photo else detail
+        view["media" if post.kind in CONTENT_KINDS else "service"] = (
+            detail[-1] if post.kind == "photo" else detail
+        )
     if message.edit_date:
         view["edit_date"] = message.edit_date
     if (replied := message.reply_to_message) and not replied.forum_topic_created:
@@ -84,7 +86,9 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
         "seq": ledger.last_seq,
         "bot": (bot and bot.key) or None,
         "chat": world.ref(chat) if found else ChatRef(id=chat.id, type=chat.type),
-        "messages": [message_view(chat, post) for post in reversed(posts[:limit])],
+        "messages": [
+            message_view(chat, post) for post in reversed(posts[:limit]) if post.is_shown_to(who.user_id)
+        ],
         "has_older": len(posts) > limit,
         "keyboard": {"rows": keyboard.rows} | keyboard.options if keyboard and keyboard.rows else None,
         "force_reply": bool(keyboard and keyboard.kind == "force_reply"),

@@ -5,7 +5,12 @@ from typing import Literal
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
-from harnessd.telegram_fake.methods.contents import MAX_CAPTION_CHARACTERS, MAX_TEXT_CHARACTERS, is_on_earth
+from harnessd.telegram_fake.methods.contents import (
+    MAX_CAPTION_CHARACTERS,
+    MAX_TEXT_CHARACTERS,
+    is_on_earth,
+    link_preview,
+)
 from harnessd.telegram_fake.rules import posting
 from harnessd.telegram_fake.rules.dice import FACES, roll
 from harnessd.telegram_fake.rules.media import media_content, store_upload
@@ -25,7 +30,7 @@ def say(
 ) -> Post:
     world, chat = seat.world, seat.chat
     replied = seat.post(reply_to) if reply_to else None
-    topic = 0 if topic == posting.GENERAL_TOPIC else topic or 0
+    topic = 0 if topic == posting.GENERAL_TOPIC and chat.type != "private" else topic or 0
     seat.check_may_send(kind, topic or (replied.message.message_thread_id if replied and chat.topics else 0))
     shown = posting.keyboard_for(chat, seat.user.id)
     if shown and shown.kind == "force_reply" and kind in CONTENT_KINDS:
@@ -47,7 +52,7 @@ def hide_keyboard(seat: Seat) -> None:
 def text_message(seat: Seat, text: str, parse_mode: str = "") -> ApiMessage:
     final = format_text(text, parse_mode, find_user=seat.world.mentioned)
     _check_length(final.text, MAX_TEXT_CHARACTERS)
-    return ApiMessage(final.text, final.entities or None)
+    return ApiMessage(final.text, final.entities or None, link_preview(final, {}))
 
 
 @action("inject")
@@ -165,12 +170,12 @@ def forward(seat: Seat, message_id: int, *, from_chat: int | None = None) -> Pos
 
     from_chat (ID): where it is
     """
-    source = Who.of(from_chat or seat.chat.id, seat.user.id, seat.bot.key or None)
+    source = Who.of(from_chat or seat.chat.handle, seat.user.id, seat.bot.key or None)
     _, original = source.find_post(seat.world, message_id)
     if original.kind not in CONTENT_KINDS or original.message.has_protected_content:
         raise Impossible(f"message {message_id} cannot be forwarded")
     post = say(seat, original.kind, posting.forwarded(original))
-    post.invoice = original.invoice
+    post.invoice, post.sale = original.invoice, original.sale
     track(seat.world, seat.chat, post)
     return post
 

@@ -188,3 +188,9 @@ def array_of(value: object, what: str) -> list[Any]:
     if isinstance(value, list):
         return value
     raise BadRequest(f"Expected an Array of {what}")
+
+
+def strings_of(value: object) -> list[str]:
+    if all(isinstance(item, str) for item in array_of(value, "String")):
+        return array_of(value, "String")
+    raise BadRequest("Expected an Array of String")

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from harnessd.telegram_fake.decoding.facts import Facts
 from harnessd.telegram_fake.errors import BadRequest, TooLarge
 
 Body = bytes | mmap.mmap
@@ -19,10 +20,11 @@ _BOUNDARY = re.compile(rb'boundary[^=]{0,20}=(?:"([^"]*)"|([^;]*))', re.IGNORECA
 _ATTRIBUTE = re.compile(r';\s*([\w*]{1,20})=(?:"((?:[^"\\]|\\.)*+)"|([^;]*))')
 
 
-class Upload(msgspec.Struct, frozen=True):
+class Upload(msgspec.Struct):
     file_name: str
     mime_type: str
     data: memoryview
+    facts: Facts | None = None  # once it has been decoded
 
 
 class Part(msgspec.Struct, frozen=True):

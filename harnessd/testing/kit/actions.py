@@ -12,14 +12,26 @@ from harnessd.testing.kit.values import Json, MessageRef
 class Actions(Chat):
     """Each makes the control call of the same name. One that writes a message returns its id."""
 
+    def add_task(self, message: MessageRef, text: str) -> int:
+        return self._write("AddTask", **given(locals()))
+
     def advance(self, seconds: float) -> Json:
         return self._arrange([], "Advance", **given(locals()))
 
     def block(self, blocked: bool = True) -> Json:
         return self._act("Block", **given(locals()))
 
-    def set_bot(self, *, username: str | None = None, first_name: str | None = None, privacy: bool | None = None, inline: bool | None = None, token: str | None = None) -> Json:
+    def set_bot(self, *, username: str | None = None, first_name: str | None = None, privacy: bool | None = None, inline: bool | None = None, topics: bool | None = None, user_topics: bool | None = None, token: str | None = None) -> Json:
         return self._arrange(['bot'], "SetBot", **given(locals()))
+
+    def business_chat(self, customer: int) -> Json:
+        return self._act("BusinessChat", **given(locals()))
+
+    def buy(self, message: MessageRef) -> Json:
+        return self._act("Buy", **given(locals()))
+
+    def send_checklist(self, title: str, tasks: Sequence[str]) -> int:
+        return self._write("SendChecklist", **given(locals()))
 
     def choose_result(self, query_id: str, result_id: str) -> int:
         return self._write("ChooseResult", **given(locals()))
@@ -27,11 +39,17 @@ class Actions(Chat):
     def clear_faults(self, method: str | None = None) -> Json:
         return self._arrange([], "ClearFaults", **given(locals()))
 
+    def connect_business(self, enabled: bool = True, *, rights: Sequence[str] | None = None) -> Json:
+        return self._act("ConnectBusiness", **given(locals()))
+
     def send_contact(self, phone_number: str, first_name: str) -> int:
         return self._write("SendContact", **given(locals()))
 
     def create_chat(self, type: Literal['group', 'supergroup', 'channel', 'forum'], title: str | None = None, *, username: str | None = None, bot_status: Literal['member', 'administrator', 'restricted', 'left', 'kicked'] | None = None) -> Json:
         return self._act("CreateChat", **given(locals()))
+
+    def create_managed_bot(self, username: str) -> Json:
+        return self._act("CreateManagedBot", **given(locals()))
 
     def delete(self, message: MessageRef) -> Json:
         return self._act("Delete", **given(locals()))
@@ -57,6 +75,9 @@ class Actions(Chat):
     def leave(self) -> Json:
         return self._act("Leave", **given(locals()))
 
+    def link_channel(self, channel: int) -> Json:
+        return self._act("LinkChannel", **given(locals()))
+
     def send_location(self, latitude: float, longitude: float) -> int:
         return self._write("SendLocation", **given(locals()))
 
@@ -72,11 +93,23 @@ class Actions(Chat):
     def reset(self) -> Json:
         return self._arrange([], "Reset", **given(locals()))
 
+    def send_rich(self, markdown: str | None = None, *, html: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
+        return self._write("SendRich", **given(locals()))
+
+    def send_as(self, channel: int, text: str, *, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
+        return self._write("SendAs", **given(locals()))
+
     def stop_draft(self) -> Json:
         return self._act("StopDraft", **given(locals()))
 
+    def change_subscription(self, change: Literal['renew', 'cancel', 'resume', 'fail'], charge_id: str) -> Json:
+        return self._act("ChangeSubscription", **given(locals()))
+
     def throttle(self, enabled: bool = True) -> Json:
         return self._arrange([], "Throttle", **given(locals()))
+
+    def tick(self, message: MessageRef, task: int, *, undo: bool = False) -> int:
+        return self._write("Tick", **given(locals()))
 
     def create_topic(self, name: str) -> int:
         return self._write("CreateTopic", **given(locals()))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from harnessd.telegram_fake.rich.showing import plain_text
 from harnessd.text import one_line
 
 # A string is looked for anywhere in the text; a compiled pattern is searched for.
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 
 # An animation also has a document, and a venue a location, so the order matters.
 _KINDS = (
+    *("rich_message", "checklist", "paid_media", "live_photo"),
     *("photo", "animation", "document", "video", "audio", "voice", "video_note", "sticker"),
     *("venue", "location", "contact", "dice", "poll", "invoice"),
 )
@@ -85,7 +87,7 @@ class Message:
         return cls(
             id=sent["message_id"],
             from_bot=True,
-            text=sent.get("text") or sent.get("caption", ""),
+            text=sent.get("text") or sent.get("caption") or plain_text(sent.get("rich_message", "")),
             kind=kind,
             buttons=[Button.of(button) for row in rows for button in row],
             entities=sent.get("entities") or sent.get("caption_entities", []),

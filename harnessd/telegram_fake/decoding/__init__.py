@@ -1,0 +1,1 @@
+"""Measures, scales and converts uploaded pictures, sound and video."""

@@ -1,0 +1,49 @@
+"""Decodes uploads in a process of its own, started on first use.
+
+The libraries would add 40 MB to the fake, and a damaged file that crashes one takes only that process down.
+"""
+
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import msgspec
+
+from harnessd.service import log
+from harnessd.telegram_fake.decoding.facts import Facts, container_of
+from harnessd.telegram_fake.wire.multipart import Upload, windows
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def decode(self, data: memoryview) -> Facts:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                command = [sys.executable, "-P", "-m", "harnessd.telegram_fake.decoding.worker"]
+                # It ends with its input. Its own session keeps a terminal's Ctrl-C away from it.
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                )
+            source, target = self._process.stdout, self._process.stdin
+            assert source and target
+            with suppress(OSError, msgspec.DecodeError):
+                target.write(len(data).to_bytes(4))
+                target.writelines(data[window] for window in windows(data))
+                target.flush()
+                return msgspec.msgpack.decode(source.read(int.from_bytes(source.read(4))), type=Facts)
+            log.warning(f"an upload is kept undecoded: the decoder ended with status {self._process.wait()}")
+            return Facts()
+
+
+_DECODER = _Decoder()
+
+
+def facts_of(upload: Upload) -> Facts:
+    """Blocks the first time. The HTTP side calls it in a thread before a handler runs."""
+    if upload.facts is None:
+        upload.facts = _DECODER.decode(upload.data) if container_of(upload.data) else Facts()
+    return upload.facts
