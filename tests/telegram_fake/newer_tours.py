@@ -198,6 +198,34 @@ async def groups(bot, fake):
             await refused
 
 
+async def other_branches(bot, fake):
+    """Arguments that are read only beside certain others."""
+    photo = await bot.send_photo(USER, upload("a.png"))
+    await bot.copy_message(USER, USER, photo.message_id, caption="New")
+    channel = fake.group(kind="channel")
+    fake.control("Join", chat=channel.chat_id, user=OTHER)
+    await bot.promote_chat_member(channel.chat_id, OTHER, can_post_messages=True)
+    prices = [types.LabeledPrice(label="Tea", amount=5)]
+    for flexible in (True, False):
+        terms = {"provider_token": "1:TEST", "need_shipping_address": True, "is_flexible": flexible}
+        fake.control("Pay", link=await bot.create_invoice_link("t", "d", "p", "EUR", prices, **terms))
+        query = await newest(bot, "shipping_query" if flexible else "pre_checkout_query")
+        await query.answer(ok=False, error_message="No")
+    place = {"type": "location", "id": "2", "title": "t", "latitude": 1, "longitude": 2, "live_period": 60}
+    query = fake.control("InlineQuery", query="q")["query_id"]
+    results = [result | {"reply_markup": keyboard()} for result in (ARTICLE, place)]
+    await bot.answer_inline_query(query, results, switch_pm_text="Start", switch_pm_parameter="a")
+    fake.control("ChooseResult", query_id=query, result_id="1")
+    inline = {"inline_message_id": (await newest(bot, "chosen_inline_result")).inline_message_id}
+    await bot.edit_message_media(types.InputMediaPhoto(media=photo.photo[0].file_id), **inline)
+    await bot.edit_message_caption(caption="New", **inline)
+    await bot.edit_message_reply_markup(reply_markup=keyboard(), **inline)
+    fake.control("ChooseResult", query_id=query, result_id="2")
+    inline = {"inline_message_id": (await newest(bot, "chosen_inline_result")).inline_message_id}
+    await bot.edit_message_live_location(3, 4, **inline)
+    await bot.stop_message_live_location(**inline)
+
+
 async def the_rest(bot, fake):
     fake.create_managed_bot("helper_bot")
     managed = (await newest(bot, "managed_bot")).bot_user.id
@@ -220,4 +248,4 @@ async def the_rest(bot, fake):
     fake.advance(600)
 
 
-TOURS = (rich, decoded, stickers, business, subscriptions, groups, the_rest)
+TOURS = (rich, decoded, stickers, business, subscriptions, groups, other_branches, the_rest)

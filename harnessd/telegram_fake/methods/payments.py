@@ -13,6 +13,7 @@ from harnessd.telegram_fake.rules.queries import open_query
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Charge, Invoice, InvoiceLink, Keyboard
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
+from harnessd.telegram_fake.wire.lenient_json import decode_json
 
 MAX_PAYLOAD_BYTES = 128
 MAX_AMOUNT = 999_999_999_999
@@ -120,6 +121,7 @@ def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]
         invoice.is_flexible = arguments.flag("is_flexible")
     if arguments.has("photo_url") and not is_public_url(arguments.text("photo_url")):
         raise BadRequest("WEBDOCUMENT_URL_INVALID")
+    _check_provider_data(arguments.text("provider_data"))
     _check_tips(invoice, arguments)
     _check_terms(invoice, len(amounts), arguments.text("provider_token"))
     shown = {"title": clean_string(title), "description": clean_string(description)}
@@ -153,6 +155,13 @@ def _read_prices(value: object) -> list[int]:
     if not amounts:
         raise BadRequest("There must be at least one price")
     return amounts
+
+
+def _check_provider_data(text: str) -> None:
+    try:
+        decode_json(text or "{}")
+    except ValueError:
+        raise BadRequest("DATA_JSON_INVALID") from None
 
 
 def _check_tips(invoice: Invoice, arguments: Arguments) -> None:

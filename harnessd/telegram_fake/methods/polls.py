@@ -56,6 +56,8 @@ def send_poll(call: Call) -> ApiMessage:
         fields |= _solution(params, len(options)) | _note(params, "explanation", MAX_EXPLANATION_CHARACTERS)
         fields |= _media(call, target.chat, params, "explanation_media", _POLL_MEDIA)
     _check_voters(target.chat, fields, countries)
+    if params.flag("allow_adding_options") and kind == "regular" and fields["is_anonymous"]:
+        raise BadRequest("ANONYMOUS_OPEN_INVALID")
     admit(call, target, "poll")
     return deliver(
         call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields))

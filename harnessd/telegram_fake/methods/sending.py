@@ -147,14 +147,15 @@ def _find_receiver(call: Call, chat: Chat) -> User | None:
         given = Fields(given.json("ephemeral_message_parameters", "ephemeral message parameters")).need(
             "receiver_user_id"
         )
+    receiver_id, tap_id = given.integer("receiver_user_id", 64), given.text("callback_query_id")
     if not given.has("receiver_user_id"):
         return None
-    receiver = call.world.user(given.integer("receiver_user_id", 64))
+    receiver = call.world.user(receiver_id)
     if chat.type not in ("group", "supergroup"):
         raise BadRequest("PEER_ID_INVALID")
     if receiver is None or receiver.is_bot or not call.standing(chat, receiver).is_present:
         raise BadRequest("USER_NOT_PARTICIPANT")
-    tap = call.world.storage.get(Query, given.text("callback_query_id"))
+    tap = call.world.storage.get(Query, tap_id)
     is_answer = (
         tap
         and (tap.bot, tap.user) == (call.bot.key, receiver.id)

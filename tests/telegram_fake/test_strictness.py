@@ -1,0 +1,167 @@
+"""What Telegram refuses although its reference does not say so, and what it answers unexpectedly."""
+
+import pytest
+
+from tests.telegram_fake.driver import CHAT, keyboard
+from tests.telegram_fake.test_stars import INVOICE
+
+PHOTO = {"type": "photo", "media": "https://example.org/a.jpg"}
+POLL = {"question": "?", "options": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("count", "length", "passes"),
+    [(63, 78, True), (63, 80, False), (100, 40, True), (51, 79, True), (51, 99, False)],
+)
+def test_commands_have_a_total_size(bot, count, length, passes):
+    commands = [{"command": f"command_{number}", "description": "d" * length} for number in range(count)]
+    answer = bot.call("setMyCommands", commands=commands).json
+    assert answer.get("description") == (None if passes else "Bad Request: BOT_COMMANDS_TOO_MUCH")
+
+
+def test_a_callback_answer_may_only_open_a_bot(bot, user):
+    query = user.Tap(message_id=bot.say(reply_markup=keyboard("a"))["message_id"], button="a")["query_id"]
+    for url in (
+        "https://example.org",
+        "https://t.me/TelegramTips",
+        "t.me/some_bot",
+        "tg://resolve?domain=some_bot",
+    ):
+        assert (
+            bot.refused("answerCallbackQuery", callback_query_id=query, url=url) == "Bad Request: URL_INVALID"
+        )
+    assert bot.answerCallbackQuery(callback_query_id=query, url="https://t.me/some_bot?start=x")
+
+
+@pytest.mark.parametrize(
+    "host", ["localhost:8000", "127.0.0.1", "192.168.1.2", "[::1]", "nas.local", "minio"]
+)
+def test_a_file_by_a_url_that_is_not_public_is_refused(bot, user, host):
+    url = f"http://{host}/a.jpg"
+    assert "HTTP URL" in bot.refused("sendPhoto", chat_id=CHAT, photo=url)
+    query = user.InlineQuery(query="q")["query_id"]
+    article = {"type": "article", "title": "t", "message_text": "m", "thumbnail_url": url}
+    for result in ({"type": "photo", "photo_url": url}, article):
+        refusal = bot.refused("answerInlineQuery", inline_query_id=query, results=[result | {"id": "1"}])
+        assert refusal == "Bad Request: WEBDOCUMENT_URL_INVALID"
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "reason"),
+    [
+        (
+            "sendPoll",
+            POLL | {"media": {"type": "sticker"}},
+            "failed to parse InputPollMedia: invalid type specified",
+        ),
+        ("sendPoll", POLL | {"media": PHOTO | {"media": "x"}}, "can't unserialize it"),
+        (
+            "sendPoll",
+            POLL | {"options": [{"text": "a", "media": {"type": "audio"}}]},
+            "option media: invalid type specified",
+        ),
+        ("sendPoll", POLL | {"members_only": True}, "poll voters can be restricted only in channel chats"),
+        ("sendPoll", POLL | {"allow_adding_options": True}, "ANONYMOUS_OPEN_INVALID"),
+        ("sendInvoice", INVOICE | {"provider_data": "{"}, "DATA_JSON_INVALID"),
+        ("sendVideo", {"video": "https://example.org/a.mp4", "cover": "x"}, "can't unserialize it"),
+        ("sendVideoNote", {"video_note": ("a", b"x"), "length": 641}, "wrong video note length"),
+        (
+            "sendMediaGroup",
+            {"media": [PHOTO, PHOTO | {"show_caption_above_media": True}]},
+            "the same for all messages",
+        ),
+        (
+            "sendMediaGroup",
+            {"media": [PHOTO | {"caption": "<", "parse_mode": "HTML"}]},
+            """can't parse InputMedia: Can't parse entities: Unclosed start tag at byte offset 0""",
+        ),
+        ("sendMessage", {"text": "x", "message_effect_id": "5"}, "can't use message effects in the chat"),
+        ("sendMessage", {"text": "x", "suggested_post_parameters": {}}, "only to channel direct messages"),
+        ("sendMessage", {"text": "x", "business_connection_id": "b"}, "business connection not found"),
+        ("setWebhook", {"url": "http://127.0.0.1:1", "ip_address": "x"}, "Invalid IP address specified"),
+    ],
+)
+def test_an_argument_is_checked(bot, new_chat, method, params, reason):
+    assert bot.refused(method, chat_id=new_chat(), **params).endswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("params", "reason"),
+    [
+        ({"button": {"text": "a"}}, "must have exactly one optional field"),
+        (
+            {"button": {"text": "a", "start_parameter": "a b"}},
+            "unallowed characters in start_parameter are used",
+        ),
+        (
+            {
+                "results": [
+                    {
+                        "type": "document",
+                        "id": "1",
+                        "title": "t",
+                        "document_url": "https://example.org/a",
+                        "mime_type": "text/csv",
+                    }
+                ]
+            },
+            "unallowed document MIME type",
+        ),
+    ],
+)
+def test_an_inline_answer_is_checked(bot, user, params, reason):
+    query = user.InlineQuery(query="q")["query_id"]
+    assert bot.refused("answerInlineQuery", inline_query_id=query, **params).endswith(reason)
+
+
+def test_a_poll_past_its_time_is_closed_in_an_edits_result(bot, user):
+    sent = bot.sendPoll(chat_id=CHAT, open_period=5, **POLL)
+    user.Advance(seconds=6)
+    edited = bot.editMessageReplyMarkup(
+        chat_id=CHAT, message_id=sent["message_id"], reply_markup=keyboard("a")
+    )
+    assert edited["poll"]["is_closed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "shown"),
+    [
+        ("no link", {"is_disabled": True}, None),
+        ("see https://example.org/a", {}, {"url": "https://example.org/a"}),
+        ("see https://example.org/a", {"prefer_large_media": True}, {"url": "https://example.org/a"}),
+        ("see https://example.org/a", {"is_disabled": True, "show_above_text": True}, {"is_disabled": True}),
+        ("no link", *[{"url": "https://example.org", "prefer_small_media": True}] * 2),
+    ],
+)
+def test_a_message_has_the_preview_options_that_took_effect(bot, text, asked, shown):
+    assert bot.say(text, link_preview_options=asked).get("link_preview_options") == shown
+
+
+def test_settings_read_back_as_on_telegram(bot):
+    assert (bot.getChatMenuButton(), bot.getChatMenuButton(chat_id=CHAT)) == (
+        {"type": "commands"},
+        {"type": "default"},
+    )
+    bot.setMyDefaultAdministratorRights(
+        rights={"is_anonymous": True, "can_post_messages": True}, for_channels=True
+    )
+    rights = bot.getMyDefaultAdministratorRights(for_channels=True)
+    assert (rights["is_anonymous"], rights["can_post_messages"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("😀 +1 (555) 010-0100.", [("phone_number", 3, 17)]),
+        ("+1234 2+15555550100 https://example.org/+15555550100", [("url", 20, 32)]),
+    ],
+)
+def test_phone_numbers_are_detected(bot, text, found):
+    assert [tuple(entity.values()) for entity in bot.say(text)["entities"]] == found
+
+
+def test_a_bot_that_logged_out_stays_out_for_ten_minutes(bot, user):
+    bot.logOut()
+    assert bot.refused("getMe") == "Logged out"
+    user.Advance(seconds=600)
+    assert bot.getMe()

@@ -1,0 +1,44 @@
+"""Runs the fake, and writes `METHOD ARGUMENT` to a file for each argument that a handler looks up."""
+
+import sys
+from pathlib import Path
+
+from harnessd.cli.main import main
+from harnessd.telegram_fake.methods import METHODS, Method
+
+
+class Traced(dict):
+    def __init__(self, values, method):
+        super().__init__(values)
+        self.method = method
+
+    def __contains__(self, name):
+        print(self.method, name, file=LOG, flush=True)
+        return super().__contains__(name)
+
+    def get(self, name, default=None):
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __iter__(self):
+        """Handlers skip groups of rare arguments when none is present, so every name seems to be."""
+        return iter(NAMES)
+
+
+def traced(name, handler):
+    def run(call):
+        values = call.params.values
+        call.params.values = Traced(values, name)
+        try:
+            return handler(call)
+        finally:
+            if name != "getUpdates":  # which has yet to run
+                call.params.values = values
+
+    return run
+
+
+if __name__ == "__main__":
+    LOG, NAMES = Path(sys.argv[1]).open("w"), sys.argv[2:]  # noqa: SIM115
+    METHODS.update({key: Method(each.name, traced(each.name, each.handler)) for key, each in METHODS.items()})
+    sys.argv[1:] = ["telegram-fake"]
+    sys.exit(main())
