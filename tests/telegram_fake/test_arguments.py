@@ -22,11 +22,15 @@ WITHOUT_EFFECT = {
     "every method": "disable_notification cache_time is_personal is_big revoke_messages supports_streaming",
     "sendChatAction": "message_thread_id",
     "sendPoll": "shuffle_options hide_results_until_closes",
-    "sendInvoice createInvoiceLink": "photo_size photo_width photo_height send_email_to_provider send_phone_number_to_provider",
+    "sendInvoice createInvoiceLink": "photo_size photo_width photo_height",
+    "createInvoiceLink sendInvoice": "send_email_to_provider send_phone_number_to_provider",
     "setBusinessAccountGiftSettings": "show_gift_button",
     "postStory repostStory": "post_to_chat_page protect_content",
     "getUserProfileAudios": "offset limit",
-    "getUserGifts getChatGifts getBusinessAccountGifts": "exclude_from_blockchain exclude_limited exclude_limited_non_upgradable exclude_limited_upgradable exclude_unique exclude_unsaved",
+    "getUserGifts getChatGifts getBusinessAccountGifts": (
+        "exclude_from_blockchain exclude_limited exclude_limited_non_upgradable "
+        "exclude_limited_upgradable exclude_unique exclude_unsaved"
+    ),
     # These three are always refused.
     "approveSuggestedPost transferGift upgradeGift": "send_date new_owner_chat_id star_count keep_original_details",
 }
@@ -46,7 +50,7 @@ def excused(method):
 async def test_every_argument_is_read(harness):
     log, names = harness.root / "read", set().union(*REFERENCE.values())
     command = [sys.executable, "-m", "tests.telegram_fake.traced", log, *names]
-    with subprocess.Popen(command, cwd=REPOSITORY, env=harness.environment) as daemon:
+    with subprocess.Popen(command, cwd=REPOSITORY, env=harness.environment) as daemon:  # noqa: ASYNC220
         try:
             wait_until(lambda: harness.run("harnessctl", "bots").returncode == 0, "the fake to start")
             fake = FakeTelegram(harness.runtime_dir / "telegram-fake.sock")

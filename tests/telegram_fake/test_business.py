@@ -48,7 +48,9 @@ def test_the_bot_needs_a_recent_message_the_right_and_a_live_connection(bot, use
     assert bot.refused("sendMessage", text="x", **there).endswith("BUSINESS_PEER_USAGE_MISSING")
     user.ConnectBusiness(rights=["can_edit_bio"])
     assert bot.refused("sendMessage", text="x", **there).endswith("BUSINESS_PEER_INVALID")
-    assert bot.refused("setBusinessAccountName", first_name="x", **there) == "Forbidden: BOT_ACCESS_FORBIDDEN"
+    assert (
+        bot.refused("setBusinessAccountName", first_name="x", **there) == "Bad Request: BOT_ACCESS_FORBIDDEN"
+    )
     bot.setBusinessAccountBio(bio="Open", **there)
     assert bot.getChat(chat_id=CHAT)["bio"] == "Open"
     user.ConnectBusiness(enabled=False)

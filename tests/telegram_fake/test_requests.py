@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import re
 import socket
 from urllib.parse import unquote
 
@@ -8,6 +9,7 @@ import pytest
 
 from harnessd.telegram_fake.methods import METHODS
 from tests.telegram_fake.driver import BOT_ID, CHAT, TOKEN, Bot, keyboard, multipart
+from tests.telegram_fake.newer_tours import RICH
 
 FORM = "application/x-www-form-urlencoded"
 SEND = f"/bot{TOKEN}/sendMessage"
@@ -217,6 +219,10 @@ def test_no_arguments_however_odd_cause_an_internal_error(bot, user, new_chat):
     ]
     price, media = {"label": "a", "amount": 1}, {"type": "photo", "media": photo, "caption": "c"}
     article = {"type": "article", "id": "1", "title": "t", "input_message_content": {"message_text": "m"}}
+    user.ConnectBusiness()
+    connection = bot.heard("business_connection")[0]["id"]
+    rich_blocks = bot.sendRichMessage(chat_id=CHAT, rich_message={"markdown": RICH.replace("![](", "[a](")})
+    rich_blocks = rich_blocks["rich_message"]["blocks"]
     sound = {
         **dict.fromkeys(
             ("text", "title", "name", "description", "question", "payload", "first_name"), "word"
@@ -226,6 +232,12 @@ def test_no_arguments_however_odd_cause_an_internal_error(bot, user, new_chat):
         **dict.fromkeys(("photo", "file_id"), photo),
         **dict.fromkeys(("document", "video", "audio", "voice", "sticker"), "https://example.org/a.bin"),
         "user_id": 2000,
+        "business_connection_id": "",
+        "rich_message": {"blocks": rich_blocks},
+        "checklist": {"title": "t", "tasks": [{"id": 1, "text": "a"}]},
+        "stickers": [{"sticker": "https://example.org/a.png", "format": "static", "emoji_list": ["😀"]}],
+        "result": article,
+        **dict.fromkeys(("star_count", "limit", "gift_id", "position", "story_id", "subscription_price"), 1),
         "action": "typing",
         "currency": "XTR",
         "prices": [price],
@@ -259,6 +271,8 @@ def test_no_arguments_however_odd_cause_an_internal_error(bot, user, new_chat):
         params |= {
             dice.choice(("message_thread_id", "live_period", "until_date", "type")): dice.choice((2, 60))
         }
+        if re.search("Business|Story|Checklist|Gift", method):
+            params["business_connection_id"] = connection
         if method == "answerInlineQuery":
             params["inline_query_id"] = user.InlineQuery(query="q")["query_id"]
         chance = dice.choice((0, 0.03, 0.2))

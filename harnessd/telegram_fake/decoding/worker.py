@@ -22,7 +22,8 @@ _JPEG_QUALITY = 85
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    with suppress(ValueError):  # a lower limit is in force
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     Image.MAX_IMAGE_PIXELS = None  # a huge picture is measured, and MAX_PIXELS keeps it from being decoded
     source, target = sys.stdin.buffer, sys.stdout.buffer
     while size := int.from_bytes(source.read(4)):

@@ -141,5 +141,5 @@ def _managed_bot(call: Call) -> tuple[Profile, int]:
     """The calling bot's profile, and the managed bot's id."""
     profile, bot_id = call.world.profile(call.bot.key), call.user().id
     if bot_id not in profile.managed:
-        raise BadRequest("BOT_INVALID")
+        raise BadRequest("BOT_ACCESS_FORBIDDEN")
     return profile, bot_id

@@ -49,7 +49,7 @@ class Call:
         if business is None or business.bot != self.bot.key:
             raise BadRequest("business connection not found")
         if right and not (business.is_enabled and right in business.rights):
-            raise Forbidden("BOT_ACCESS_FORBIDDEN")
+            raise BadRequest("BOT_ACCESS_FORBIDDEN")
         return business
 
     def find_chat(self, name: int | str, access: Access) -> Chat:

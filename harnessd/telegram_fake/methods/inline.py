@@ -86,15 +86,12 @@ def _read_button(params: Params) -> JsonObject | None:
             raise BadRequest("InlineQueryResultsButton must have exactly one optional field")
     if not button.has("start_parameter"):
         checked_url(button.nested("web_app").required("url"), "inline query button Web App", https_only=True)
-    elif not _START_PARAMETER.fullmatch(start := button.text("start_parameter")):
-        problem = (
-            "too long"
-            if len(start) > MAX_ID_BYTES
-            else "unallowed characters in"
-            if start
-            else "can't use empty"
-        )
-        raise BadRequest(f"{problem} start_parameter{' are used' * problem.endswith(' in')}")
+    elif not (start := button.text("start_parameter")):
+        raise BadRequest("can't use empty start_parameter")
+    elif len(start) > MAX_ID_BYTES:
+        raise BadRequest("too long start_parameter specified")
+    elif not _START_PARAMETER.fullmatch(start):
+        raise BadRequest("unallowed characters in start_parameter are used")
     return button.values
 
 

@@ -133,7 +133,7 @@ def check_subscription(period: int, price: int) -> None:
     if period != checkout.SUBSCRIPTION_SECONDS:
         raise BadRequest("SUBSCRIPTION_PERIOD_INVALID")
     if price > MAX_SUBSCRIPTION_PRICE:
-        raise BadRequest("SUBSCRIPTION_AMOUNT_INVALID")
+        raise BadRequest("CURRENCY_TOTAL_AMOUNT_INVALID")
 
 
 def _star_charge(call: Call) -> Charge:

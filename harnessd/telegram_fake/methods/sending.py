@@ -162,7 +162,7 @@ def _find_receiver(call: Call, chat: Chat) -> User | None:
         and call.world.now() <= tap.asked + EPHEMERAL_ANSWER_SECONDS
     )
     if not (is_answer or call.standing(chat).is_admin):
-        raise BadRequest("CHAT_ADMIN_REQUIRED")
+        raise BadRequest("BOT_NOT_ADMIN")
     return receiver
 
 
