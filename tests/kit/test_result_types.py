@@ -1,15 +1,7 @@
 """Calls every emulated method through aiogram, whose types follow the official reference."""
 
-import json
-import struct
-import zlib
-from datetime import datetime, timedelta
-
 import pytest
 from aiogram import Bot, methods, types
-from aiogram.client.session.aiohttp import AiohttpSession
-from aiogram.client.telegram import TelegramAPIServer
-from pydantic import BaseModel
 
 from harnessd.telegram_fake.methods import METHODS
 from tests.telegram_fake import newer_tours
