@@ -71,6 +71,10 @@ def test_markdown_html_and_blocks_give_the_same_message(bot, markdown, html, blo
     assert blocks(bot, markdown=markdown) == blocks(bot, html=html) == blocks(bot, blocks=[block]) == [block]
 
 
+def test_only_telegrams_named_entities_are_read(bot):
+    assert blocks(bot, html="&hellip;&#65;&copy; 1 < 2<!-- no -->") == [paragraph("…A&copy; 1 < 2")]
+
+
 def test_ordered_items_are_labelled(bot):
     (listed,) = blocks(
         bot, html='<ol start="26" type="a"><li>a<li>b<li value="14" type="I">c<li type="1">d</ol>'

@@ -49,3 +49,7 @@ def test_an_ephemeral_message_answers_a_tap_and_only_its_receiver_sees_it(bot, u
     assert bot.refused("deleteMessage", chat_id=group, message_id=sent["ephemeral_message_id"]).endswith(
         "not found"
     )
+    which = {"chat_id": group, "receiver_user_id": CHAT, "ephemeral_message_id": sent["ephemeral_message_id"]}
+    assert bot.refused("editMessageText", text="Hush", **which).endswith("message to edit not found")
+    assert bot.editEphemeralMessageText(text="Hush", **which) is True
+    assert user.texts(chat=group)[-1] == "Hush"

@@ -24,6 +24,7 @@ class Call:
     params: Params
     chat_id: int = 0  # for the timeline
     description: str = ""  # given beside a successful result
+    is_ephemeral: bool = False  # whether it edits an ephemeral message
 
     def chat(self, access: Access = "write") -> Chat:
         """The chat that `chat_id` names, if the bot has that much access to it."""

@@ -1,12 +1,13 @@
 """Editing and deleting messages."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods import contents
-from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.methods.call import METHODS, Call, Handler, method
 from harnessd.telegram_fake.methods.input_media import ALBUM_KINDS, read_input_media
 from harnessd.telegram_fake.methods.rich import read_rich, rich_content
 from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
@@ -60,7 +61,7 @@ class Edit:
 def begin_edit(call: Call) -> Edit:
     params = call.params
     keyboard = read_keyboard(params)
-    if params.has("ephemeral_message_id"):
+    if call.is_ephemeral:
         return Edit(call, *_ephemeral_message(call), keyboard, False)
     if not params.has("chat_id") and params.integer("message_id") <= 0:
         return Edit(call, *_inline_message(call), keyboard, True)
@@ -83,7 +84,7 @@ def can_edit(call: Call, chat: Chat, post: Post) -> bool:
     return is_own or (is_owners and call.world.now() - post.message.date <= DELETABLE_SECONDS)
 
 
-@method("editMessageText", "editEphemeralMessageText")
+@method("editMessageText")
 def edit_message_text(call: Call) -> ApiMessage | bool:
     params = call.params
     given = read_rich(params) if params.has("rich_message") else contents.read_text(params)
@@ -94,7 +95,7 @@ def edit_message_text(call: Call) -> ApiMessage | bool:
     return edit.apply(contents.text_content(call.world, params, given, "MESSAGE_TOO_LONG"), "text")
 
 
-@method("editMessageCaption", "editEphemeralMessageCaption")
+@method("editMessageCaption")
 def edit_message_caption(call: Call) -> ApiMessage | bool:
     parsed = contents.read_caption(call.params)
     edit = begin_edit(call)
@@ -104,7 +105,7 @@ def edit_message_caption(call: Call) -> ApiMessage | bool:
     return edit.apply(content)
 
 
-@method("editMessageMedia", "editEphemeralMessageMedia")
+@method("editMessageMedia")
 def edit_message_media(call: Call) -> ApiMessage | bool:
     call.params.required("media")
     value = call.params.json("media", "input media")
@@ -120,10 +121,21 @@ def edit_message_media(call: Call) -> ApiMessage | bool:
     return edit.apply(media.content(call, edit.chat), media.kind)
 
 
-@method("editMessageReplyMarkup", "editEphemeralMessageReplyMarkup")
+@method("editMessageReplyMarkup")
 def edit_message_reply_markup(call: Call) -> ApiMessage | bool:
     edit = begin_edit(call)
     return edit.apply(edit.post.message.content())
+
+
+def _edit_ephemeral(edit: Handler, call: Call) -> object:
+    call.is_ephemeral = True
+    return edit(call)
+
+
+for _part in ("Text", "Caption", "Media", "ReplyMarkup"):
+    method(f"editEphemeralMessage{_part}")(
+        partial(_edit_ephemeral, METHODS[f"editmessage{_part.lower()}"].handler)
+    )
 
 
 @method("editMessageLiveLocation")

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
+_MAX_NESTING = 36  # the parser counts a list twice, and must see past Telegram's 16 levels
 _FOOTNOTE = re.compile(r"\[\^([^\]\s]{1,64})\]:[ \t]*(.*)")
 _FORMULA_BLOCK = re.compile(r"\$\$((?:[^$\n]|\n(?!\n))+)\$\$[ \t]*(?=\n|\Z)")
 _TASK = re.compile(r"<li>(\n<p>)?\[([ xX])\] ")
@@ -69,7 +70,7 @@ class _Parser(MarkdownIt):
         return True  # each link is checked later, by Telegram's rules
 
 
-_PARSER = _Parser("commonmark", {"maxNesting": 50}).enable(["table", "strikethrough"])
+_PARSER = _Parser("commonmark", {"maxNesting": _MAX_NESTING}).enable(["table", "strikethrough"])
 _PARSER.inline.add_terminator_char("|")
 _PARSER.inline.ruler.before("link", "telegram", _inline_rule)
 _PARSER.block.ruler.before("reference", "telegram", _block_rule, {"alt": ["paragraph"]})

@@ -3,13 +3,25 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from html.parser import HTMLParser
+from html import unescape
 
 from harnessd.telegram_fake.errors import BadRequest
 
 _MAX_OPEN_TAGS = 64  # far beyond the 16 levels that a message may have
 _EMPTY_TAGS = frozenset({"br", "hr", "img", "input", "tg-map"})
 _CLOSED_BY_SIBLING = frozenset({"li", "p", "td", "th", "tr"})
+_VERBATIM_TAGS = frozenset({"pre", "code", "tg-math-block"})
+# The standard library's parser takes seconds over unclosed tags. Here no tag holds a "<", so each is read once.
+_TOKEN = re.compile(
+    r"""<(?P<closes>/?)(?P<tag>[a-zA-Z][\w-]*+)(?P<attributes>(?:[^<>"']|"[^<"]*+"|'[^<']*+')*+)>
+        | <!--.*?(?:-->|\Z) | (?P<text>[^<]+|<)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+(?:"([^"]*)"|'([^']*)'|(\S*)))?""")
+# Telegram knows only these names.
+_ENTITY = re.compile(
+    r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|lt|gt|amp|quot|apos|nbsp|hellip|[mn]dash|[lr][sd]quo);"
+)
 _SPACES = re.compile(r"[ \t\r\n]+")
 
 
@@ -32,39 +44,27 @@ class Node:
         return "".join(child if isinstance(child, str) else child.text() for child in self.children)
 
 
-class _Builder(HTMLParser):
-    def __init__(self, known: Collection[str]) -> None:
-        super().__init__()
-        self._known = known
-        self.open = [Node("")]
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag not in self._known:
-            return
-        if tag in _CLOSED_BY_SIBLING and self.open[-1].tag == tag:
-            self.open.pop()
-        node = Node(tag, {name: value or "" for name, value in attrs})
-        self.open[-1].children.append(node)
-        if tag not in _EMPTY_TAGS:
-            self.open.append(node)
-        if len(self.open) > _MAX_OPEN_TAGS:
-            raise BadRequest("RICH_MESSAGE_DEPTH_INVALID")
-
-    def handle_endtag(self, tag: str) -> None:
-        tags = [node.tag for node in self.open]
-        if tag in tags:
-            del self.open[len(tags) - 1 - tags[::-1].index(tag) :]
-
-    def handle_data(self, data: str) -> None:
-        is_verbatim = any(node.tag in ("pre", "code", "tg-math-block") for node in self.open)
-        self.open[-1].children.append(data if is_verbatim else _SPACES.sub(" ", data))
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        return self.parse_bogus_comment(i)  # the base class raises AssertionError on an unknown `<![name`
-
-
 def parse_tree(html: str, known: Collection[str]) -> Node:
-    builder = _Builder(known)
-    builder.feed(html)
-    builder.close()
-    return builder.open[0]
+    opened = [Node("")]
+    for token in _TOKEN.finditer(html):
+        tag, tags = (token["tag"] or "").lower(), [node.tag for node in opened]
+        if text := token["text"]:
+            is_verbatim = not _VERBATIM_TAGS.isdisjoint(tags)
+            opened[-1].children.append(_unescape(text if is_verbatim else _SPACES.sub(" ", text)))
+        elif token["closes"] and tag in tags:
+            del opened[len(tags) - 1 - tags[::-1].index(tag) :]
+        elif tag in known and not token["closes"]:
+            if tag in _CLOSED_BY_SIBLING and tags[-1] == tag:
+                opened.pop()
+            given = _ATTRIBUTE.findall(token["attributes"])
+            node = Node(tag, {name.lower(): _unescape("".join(value)) for name, *value in given})
+            opened[-1].children.append(node)
+            if tag not in _EMPTY_TAGS and not token[0].endswith(('"/>', "'/>", " />")):
+                opened.append(node)
+            if len(opened) > _MAX_OPEN_TAGS:
+                raise BadRequest("RICH_MESSAGE_DEPTH_INVALID")
+    return opened[0]
+
+
+def _unescape(text: str) -> str:
+    return _ENTITY.sub(lambda entity: unescape(entity[0]), text)
