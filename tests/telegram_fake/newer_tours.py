@@ -205,7 +205,7 @@ async def other_branches(bot, fake):
     channel = fake.group(kind="channel")
     fake.control("Join", chat=channel.chat_id, user=OTHER)
     await bot.promote_chat_member(channel.chat_id, OTHER, can_post_messages=True)
-    prices = [types.LabeledPrice(label="Tea", amount=5)]
+    prices = [types.LabeledPrice(label="Tea", amount=500)]
     for flexible in (True, False):
         terms = {"provider_token": "1:TEST", "need_shipping_address": True, "is_flexible": flexible}
         fake.control("Pay", link=await bot.create_invoice_link("t", "d", "p", "EUR", prices, **terms))

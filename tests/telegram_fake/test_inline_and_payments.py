@@ -9,6 +9,7 @@ INVOICE = {
     "payload": "order-1",
     "prices": [{"label": "Tea", "amount": 5}],
 }
+IN_EUROS = INVOICE | {"currency": "EUR", "prices": [{"label": "Tea", "amount": 500}]}
 
 
 def test_a_chosen_result_becomes_a_message_that_the_bot_edits_by_its_inline_id(bot, user):
@@ -59,8 +60,8 @@ def test_a_declined_checkout_pays_nothing(bot, user):
 
 
 def test_a_flexible_invoice_asks_for_shipping_first(bot, user):
-    terms = {"currency": "EUR", "provider_token": "p", "need_shipping_address": True, "is_flexible": True}
-    query_id = user.Pay(message_id=bot.sendInvoice(chat_id=CHAT, **terms, **INVOICE)["message_id"])[
+    terms = {"provider_token": "p", "need_shipping_address": True, "is_flexible": True}
+    query_id = user.Pay(message_id=bot.sendInvoice(chat_id=CHAT, **terms, **IN_EUROS)["message_id"])[
         "query_id"
     ]
     options = [{"id": "post", "title": "Post", "prices": [{"label": "Post", "amount": 2}]}]
@@ -68,13 +69,10 @@ def test_a_flexible_invoice_asks_for_shipping_first(bot, user):
         shipping_query_id=bot.heard("shipping_query")[0]["id"], ok=True, shipping_options=options
     )
     (checkout,) = bot.heard("pre_checkout_query")
-    assert (checkout["total_amount"], checkout["shipping_option_id"]) == (7, "post")
+    assert (checkout["total_amount"], checkout["shipping_option_id"]) == (502, "post")
     bot.answerPreCheckoutQuery(pre_checkout_query_id=checkout["id"], ok=True)
     assert user.Answer(query_id=query_id)["answer"]["ok"] is True
 
 
 def test_money_needs_a_provider(bot):
-    assert (
-        bot.refused("sendInvoice", chat_id=CHAT, currency="EUR", **INVOICE)
-        == "Bad Request: PAYMENT_PROVIDER_INVALID"
-    )
+    assert bot.refused("sendInvoice", chat_id=CHAT, **IN_EUROS) == "Bad Request: PAYMENT_PROVIDER_INVALID"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.telegram_fake.driver import CHAT, keyboard
+from tests.telegram_fake.samples import png
 from tests.telegram_fake.test_stars import INVOICE
 
 PHOTO = {"type": "photo", "media": "https://example.org/a.jpg"}
@@ -63,6 +64,13 @@ def test_a_file_by_a_url_that_is_not_public_is_refused(bot, user, host):
         ("sendPoll", POLL | {"members_only": True}, "poll voters can be restricted only in channel chats"),
         ("sendPoll", POLL | {"allow_adding_options": True}, "ANONYMOUS_OPEN_INVALID"),
         ("sendInvoice", INVOICE | {"provider_data": "{"}, "DATA_JSON_INVALID"),
+        (
+            "sendInvoice",
+            INVOICE | {"currency": "USD", "provider_token": "1:TEST"},
+            "CURRENCY_TOTAL_AMOUNT_INVALID",
+        ),
+        ("setChatPhoto", {"photo": ("a.png", png(400, 100))}, "PHOTO_CROP_SIZE_SMALL"),
+        ("setChatMemberTag", {"user_id": CHAT, "tag": "Boss 😎"}, "TAG_EMOJI_NOT_ALLOWED"),
         ("sendVideo", {"video": "https://example.org/a.mp4", "cover": "x"}, "can't unserialize it"),
         ("sendVideoNote", {"video_note": ("a", b"x"), "length": 641}, "wrong video note length"),
         (
@@ -88,6 +96,10 @@ def test_an_argument_is_checked(bot, new_chat, method, params, reason):
 @pytest.mark.parametrize(
     ("params", "reason"),
     [
+        (
+            {"results": [{"type": "article", "id": "1", "title": "", "message_text": "m"}]},
+            "ARTICLE_TITLE_EMPTY",
+        ),
         ({"button": {"text": "a"}}, "must have exactly one optional field"),
         (
             {"button": {"text": "a", "start_parameter": "a b"}},

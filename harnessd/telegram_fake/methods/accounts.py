@@ -7,7 +7,7 @@ from harnessd.telegram_fake.decoding.client import facts_of
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import find_source
-from harnessd.telegram_fake.rules.media import photo_sizes, store_upload
+from harnessd.telegram_fake.rules.media import store_profile_photo
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.records import Profile
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
@@ -121,7 +121,7 @@ def add_profile_photo(call: Call, owner: int, *, is_shown: bool = True) -> bool:
         frame = facts_of(upload).thumbnail
         upload = Upload("frame.jpg", "", memoryview(frame.data if frame else b"placeholder"))
     sizes, profile = (
-        photo_sizes(store_upload(call.world.files, upload, "photo", 0, {})),
+        store_profile_photo(call.world.files, upload),
         call.world.profile(owner),
     )
     if is_shown:

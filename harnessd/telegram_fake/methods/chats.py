@@ -7,7 +7,7 @@ from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import find_source
 from harnessd.telegram_fake.methods.members import read_permissions
-from harnessd.telegram_fake.rules.media import photo_sizes, store_upload
+from harnessd.telegram_fake.rules.media import store_profile_photo
 from harnessd.telegram_fake.rules.membership import leave
 from harnessd.telegram_fake.rules.posting import pin, publish
 from harnessd.telegram_fake.rules.rights import permissions_json
@@ -98,7 +98,7 @@ def set_chat_photo(call: Call) -> bool:
     if isinstance(source, str):
         raise BadRequest("photo must be uploaded as an InputFile")
     chat = _changeable(call, "photo")
-    sizes = photo_sizes(store_upload(call.world.files, source, "photo", 0, {}))
+    sizes = store_profile_photo(call.world.files, source)
     chat.photo = _chat_photo(sizes)
     publish(call.world, chat, call.bot.user, "new_chat_photo", ApiMessage(new_chat_photo=sizes))
     return True

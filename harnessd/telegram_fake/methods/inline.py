@@ -128,6 +128,8 @@ def _file_reference(result: Fields, prefix: str) -> str:
 
 
 def _read_result(call: Call, result: Fields) -> InlineResult:
+    if result.text("type").lower() == "article" and not result.text("title"):
+        raise BadRequest("ARTICLE_TITLE_EMPTY")
     _check_files(result)
     kind, content, invoice = _read_content(call, result)
     keyboard = parse_keyboard(result.values["reply_markup"]) if result.has("reply_markup") else None

@@ -1,5 +1,6 @@
 """Looking at, banning, restricting and promoting a chat's members."""
 
+import re
 from functools import partial
 
 import msgspec
@@ -17,6 +18,7 @@ from harnessd.telegram_fake.wire.arguments import Fields, Params
 MAX_TITLE_CHARACTERS = 16
 # A ban or restriction for less or more than this is for ever.
 _TIMED_SECONDS = range(30, 366 * DAY_SECONDS + 1)
+_EMOJI = re.compile("[\U0001f300-\U0001faff\ufe0f]")
 _LARGE_CHATS_ONLY = "method is available for supergroup and channel chats only"
 _GROUPS_ONLY = "method is available only for groups and supergroups"
 _CANNOT_RESTRICT = "not enough rights to restrict/unrestrict chat member"
@@ -208,6 +210,8 @@ def _retitle(call: Call, chat: Chat, user: User, field: str) -> bool:
     title = clean_string(call.params.text(field)).strip()
     if len(title) > MAX_TITLE_CHARACTERS:
         raise BadRequest(f"{field.upper()}_INVALID")
+    if _EMOJI.search(title):
+        raise BadRequest(f"{field.upper()}_EMOJI_NOT_ALLOWED")
     return _change(call, chat, user, msgspec.structs.replace(call.standing(chat, user), title=title))
 
 

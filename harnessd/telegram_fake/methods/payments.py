@@ -19,6 +19,8 @@ MAX_PAYLOAD_BYTES = 128
 MAX_AMOUNT = 999_999_999_999
 MAX_SUGGESTED_TIPS = 4
 MAX_SUBSCRIPTION_PRICE = 10_000
+# An invoice must be worth about a US dollar. The rates move, so these stay below any likely one.
+_LEAST_AMOUNTS = {"USD": 100, "EUR": 70, "GBP": 60, "RUB": 5000, "UAH": 2500, "INR": 6000, "UZS": 800_000}
 _CURRENCY = re.compile(r"[A-Z]{3}")
 _ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
 
@@ -183,7 +185,7 @@ def _check_terms(invoice: Invoice, price_count: int, provider_token: str) -> Non
         raise BadRequest("INVOICE_PAYLOAD_INVALID")
     if not _CURRENCY.fullmatch(invoice.currency):
         raise BadRequest("CURRENCY_INVALID")
-    if not 0 < invoice.amount <= MAX_AMOUNT:
+    if not _LEAST_AMOUNTS.get(invoice.currency, 1) <= invoice.amount <= MAX_AMOUNT:
         raise BadRequest("CURRENCY_TOTAL_AMOUNT_INVALID")
     if in_stars and (price_count > 1 or invoice.max_tip_amount):
         raise BadRequest("STARS_INVOICE_INVALID")

@@ -16,6 +16,7 @@ from harnessd.telegram_fake.wire.multipart import Upload
 MAX_PHOTO_BYTES = 10 << 20
 MAX_PHOTO_PERIMETER = 10_000
 MAX_PHOTO_RATIO = 20
+MIN_PROFILE_PHOTO_SIDE = 160
 MAX_PREVIEWED_BYTES = 10 << 20  # Telegram makes no thumbnail of a larger file
 MAX_THUMBNAIL_BYTES = 200 << 10
 _PHOTO_SIDES = (90, 320, 800, 1280)
@@ -68,6 +69,13 @@ def store_upload(
     if kind == "animation" and facts.mp4:
         data, name = memoryview(facts.mp4), f"{name}.mp4"
     return files.add(data, kind, owner, name, _mime_type(name, kind), details)
+
+
+def store_profile_photo(files: Files, upload: Upload) -> list[JsonObject]:
+    """Of a chat, a bot or a user."""
+    if 0 < min(facts_of(upload).width, facts_of(upload).height) < MIN_PROFILE_PHOTO_SIDE:
+        raise BadRequest("PHOTO_CROP_SIZE_SMALL")
+    return photo_sizes(store_upload(files, upload, "photo", 0, {}))
 
 
 def store_jpeg(files: Files, jpeg: Jpeg, kind: str, owner: int, **details: int) -> JsonObject:
