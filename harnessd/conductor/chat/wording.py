@@ -68,7 +68,7 @@ def typed_decision(text: str) -> str:
     if text.strip().rstrip(".!").lower() not in _DECISIONS:
         return ""
     return (
-        f"☝️ Typing “{text.strip()}” decides nothing, so it was not sent. Use Approve or Reject on the prompt."
+        f"👆 Typing “{text.strip()}” decides nothing, so it was not sent. Use Approve or Reject on the prompt."
     )
 
 
