@@ -88,7 +88,11 @@ class ChatApp(App[None]):
             self._send(call, event.text, message_id)
 
     def on_pressed(self, event: Pressed) -> None:
-        self._send(self._connection.press(event.data, event.entry))
+        if event.data.startswith("ask:") and not self._transcript.is_following:
+            # The prompt came while the reader was further up, so this press only brings it into view.
+            self._transcript.to_end()
+        else:
+            self._send(self._connection.press(event.data, event.entry))
 
     def on_transcript_wants_more(self) -> None:
         self._follow()
@@ -198,12 +202,12 @@ class ChatApp(App[None]):
             (each["slot"], *standing(each)) for each in self._list.conversations if not each["foreground"]
         ]
         news = [
-            (f"   🔔 #{slot} {words}", color)
+            (f"🔔 #{slot} {words}   ", color)
             for slot, words, color in others
             if words not in ("idle", "working")
         ]
         parts = ("harnessd   ", "bold"), (who, "bold $primary"), (f" · {where}{current}", _MUTED)
-        self._top.update(Content.assemble(*parts, *news))
+        self._top.update(Content.assemble(parts[0], *news, *parts[1:]))
 
 
 def _theme(name: str, palette: Palette, background: str, foreground: str) -> Theme:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 from rich.style import Style
+from rich.text import Text
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -31,7 +32,7 @@ class Transcript(ScrollView, can_focus=False):
         self._lines: list[Strip] = []
         self._first_drawn: int | None = None  # an entry's id
         self._is_drawing = False
-        self._is_following = True
+        self.is_following = True
 
     @property
     def entries(self) -> list[Json]:
@@ -59,19 +60,19 @@ class Transcript(ScrollView, can_focus=False):
         super().watch_scroll_y(old_value, new_value)
         if self._is_drawing:
             return
-        self._is_following = new_value >= self.max_scroll_y
+        self.is_following = new_value >= self.max_scroll_y
         if new_value < min(old_value, self.size.height):
             self.call_later(self._draw)
 
     def to_end(self) -> None:
-        self._is_following = True
+        self.is_following = True
         self._draw()
 
     def _draw(self) -> None:
         width, height = self.scrollable_content_region.width - 1, self.size.height
         if width <= 0:
             return
-        following = self._is_following
+        following = self.is_following
         palette = DARK if self.app.current_theme.dark else LIGHT
         if (width, palette) != (self._canvas.width, self._canvas.palette):
             self._canvas = Canvas(width, palette)
@@ -90,6 +91,7 @@ class Transcript(ScrollView, can_focus=False):
             self.history = 2 * len(self._views)
             self.post_message(self.WantsMore())
         self._lines = [line for part in reversed(parts) for line in part]
+        self._lines = self._lines or self._canvas.lines(Text("Nothing here yet.", palette.muted))
         self._is_drawing = True
         position = self.scroll_y + added
         self.virtual_size = Size(width, len(self._lines))

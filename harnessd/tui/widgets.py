@@ -124,7 +124,11 @@ class Choices(OptionList):
             self.screen.query_one(Composer).focus()
         self.display = entry is not None
         self.set_options(
-            Option(Content.assemble((f"{number} ", "$foreground-muted"), one_line(button["label"])))
+            Option(
+                Content.assemble(
+                    (f"{number} ", "$foreground-muted"), one_line(button["label"]).replace("＋", "+")
+                )
+            )
             for number, button in enumerate(self._buttons, 1)
         )
         self.highlighted = 0 if entry else None

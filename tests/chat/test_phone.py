@@ -131,3 +131,17 @@ def test_each_topic_is_a_conversation_of_its_own(start):
     assert {topic for topic, text in sent if text.startswith("🔐")} == {two}
     assert len({turn["conversation"] for turn in stage.harness.ctl("turns")}) == 3
     assert all("I can read" not in each.text for each in forum.messages())
+
+
+def test_a_private_chats_topic_is_apart_too_and_a_rich_message_is_read(start):
+    stage = start(on=[{"reply": ["Noted."]}])
+    phone = stage.telegram
+    phone.control("SetBot", topics=True)
+    topic = phone.control("CreateTopic", name="Work")["message_id"]
+    phone.send("outside")
+    phone.expect("Noted.", exact=True)
+    typed = "- one\n- **two**\n\n| a | b |\n| --- | --- |\n| 1 | 2 |"
+    phone.control("SendRich", markdown=typed, thread=topic)
+    assert prompt_of(stage, "two") == typed
+    phone.expect_call("sendMessage", params={"message_thread_id": topic})
+    assert len({turn["conversation"] for turn in stage.harness.ctl("turns")}) == 2

@@ -1,9 +1,13 @@
 """A key acts only on what the person has had time to see, and only once."""
 
+import socket
+import threading
+from contextlib import suppress
+
 import pytest
 
 from harnessd.testing.model import Reply
-from tests.tui.terminal import ESCAPE, ctrl, pasted
+from tests.tui.terminal import ESCAPE, PAGE_UP, Terminal, ctrl, pasted
 from tests.tui.test_screen import opened
 
 
@@ -63,3 +67,54 @@ def test_each_conversation_is_shown_alone(rig, who, path):
         terminal.shows("Heard: apples")
         terminal.hides("pears")
         assert terminal.text.count("Heard: apples") == 1
+
+
+def test_a_prompt_that_is_out_of_view_is_shown_before_it_can_be_approved(rig, who):
+    rig.finished(rig.say("repeat Top\n\n" + "line\n\n" * 30, who))
+    with opened(rig, who) as terminal:
+        terminal.shows("line", "#1 idle")
+        terminal.wait(lambda: "Top" in terminal.text or terminal.type(PAGE_UP))
+        rig.say("make unseen", who)
+        terminal.shows("Ctrl+Y approve")
+        terminal.type(ctrl("y"))
+        terminal.shows("touch unseen")
+        terminal.shows("Ctrl+Y approve")
+        assert pending(rig) == ["touch unseen"]
+
+
+def test_a_message_whose_answer_was_lost_runs_once_when_sent_again(rig, who, tmp_path):
+    lost = []
+
+    def pipe(source, target):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if data.startswith(b'{"parameters":{"turn"') and not lost:
+                    lost.append(data)
+                    break
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+    def relay():
+        with suppress(OSError):
+            while True:
+                near, far = listener.accept()[0], socket.socket(socket.AF_UNIX)
+                far.connect(str(rig.harness.conductor.path))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=pipe, args=ends, daemon=True).start()
+
+    environment = rig.harness.environment | {"HARNESSD_RUNTIME_DIR": str(tmp_path)}
+    with socket.create_server(
+        str(tmp_path / rig.harness.conductor.path.name), family=socket.AF_UNIX
+    ) as listener:
+        threading.Thread(target=relay, daemon=True).start()
+        with Terminal(environment, "--participant", who) as terminal:
+            terminal.shows("#1 idle")
+            terminal.say("only once")
+            terminal.shows("Not sent", "Heard: only once")
+            terminal.say("")
+            terminal.say("then this")
+            terminal.shows("Heard: then this")
+        listener.shutdown(socket.SHUT_RDWR)
+    assert [turn["title"] for turn in rig.turns() if turn["participant"] == who] == ["only once", "then this"]

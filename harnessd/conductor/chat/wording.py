@@ -67,9 +67,7 @@ def typed_decision(text: str) -> str:
     """What to tell someone who types an answer that only a button can give. Empty for any other text."""
     if text.strip().rstrip(".!").lower() not in _DECISIONS:
         return ""
-    return (
-        f"👆 Typing “{text.strip()}” decides nothing, so it was not sent. Use Approve or Reject on the prompt."
-    )
+    return f"👆 Typing “{text.strip()}” decides nothing, so it was not sent. Use Approve or Reject on the prompt."
 
 
 def postponement(turn: Turn) -> str:
