@@ -25,8 +25,9 @@ def secrets_of(service: str, config: Config) -> list[SecretRef]:
     sources = config.events.sources().values()
     model = config.runtime_secrets()
     bot = config.telegram.token if config.telegram else None
+    fake = config.telegram_fake
     used: dict[str, tuple[SecretRef | None, ...]] = {
-        "telegram-fake": (),
+        "telegram-fake": (fake.control_token if fake and fake.control_listen else None,),
         "events": tuple(source.secret for source in sources),
         "conductor": (*model, bot, _polling_key(config), *(source.token for source in sources)),
         "web": (config.web.token if config.web else None,),

@@ -61,6 +61,14 @@ def build_parser() -> argparse.ArgumentParser:
     model.add_argument("script", metavar="SCRIPT", help="the replies to give")
     model.add_argument("--listen", default="127.0.0.1:4000", metavar="HOST:PORT", help="default: %(default)s")
 
+    beside = command(
+        "with-fake", "with_fake:run", "run a command beside a fresh fake Telegram, and exit with its code"
+    )
+    beside.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="after --, with its arguments"
+    )
+    command("js-client", "with_fake:print_js_client", "print the folder of the fake's JavaScript client")
+
     install = command(
         "install", "install:run", "install the systemd units, or bring them in line with the config"
     )

@@ -4,11 +4,18 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from harnessd.config.values import Address, Section
+from harnessd.config.secrets import SecretRef
+from harnessd.config.values import Address, BadValue, Section
 
 
 class TelegramFake(Section, frozen=True, kw_only=True):
     listen: Annotated[Address, Meta(description="Where bots reach the fake.")] = Address("127.0.0.1:8091")
+    control_listen: Annotated[
+        Address | None, Meta(description="Also serve the control calls here, as POST /METHOD with JSON.")
+    ] = None
+    control_token: Annotated[
+        SecretRef | None, Meta(description="The Bearer token for `control_listen`, which requires it.")
+    ] = None
     throttle: Annotated[
         bool, Meta(description="Apply Telegram's flood limits, and its delays on repeated polls.")
     ] = False
@@ -18,6 +25,10 @@ class TelegramFake(Section, frozen=True, kw_only=True):
     webhook_hosts: Annotated[
         tuple[str, ...], Meta(description='Hosts besides loopback that a webhook may name; "*" is any.')
     ] = ()
+    webhook_map: Annotated[
+        dict[str, Address],
+        Meta(description="Deliver webhooks for these domains by plain HTTP to these local addresses."),
+    ] = {}
     hosted_webhook_rules: Annotated[
         bool, Meta(description="Webhooks need HTTPS on port 80, 88, 443 or 8443, as on api.telegram.org.")
     ] = False
@@ -33,3 +44,8 @@ class TelegramFake(Section, frozen=True, kw_only=True):
     keep_megabytes: Annotated[
         int, Meta(ge=1, description="The most that calls may take, and likewise messages and files.")
     ] = 1024
+
+    def __post_init__(self) -> None:
+        if self.control_listen and not self.control_token:
+            mend = 'Add control_token = "env:FAKE_TOKEN"'
+            raise BadValue("the control calls are not served without a token", mend, "control_listen")

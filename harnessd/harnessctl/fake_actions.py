@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import sys
 
 from harnessd.errors import HarnessError, UsageError
 from harnessd.harnessctl.commands import Commands, show
@@ -29,12 +30,25 @@ _WAITING = (switch("--wait", "print the bot's answer; exit 1 if none comes"), TI
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads((sys.stdin.read() if text == "-" else text).removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
 
 
-_TYPES: dict[str | None, Callable[[str], Any]] = {"int": int, "float": float, "json": _json}
+def _encoded(path: str) -> str:
+    import base64
+
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over 50 MB")
+    return base64.b64encode(data).decode()
+
+
+_TYPES: dict[str | None, Callable[[str], Any]] = {"int": int, "float": float, "json": _json, "file": str}
 
 
 class _Action:
@@ -59,6 +73,8 @@ class _Action:
             value = getattr(args, key)
             if settings.get("nargs") == "+":
                 value = " ".join(value)
+            elif value and settings.get("type") == "file":
+                value = _encoded(value)
             parameters[key] = value == "on" if value and settings.get("choices") == ["on", "off"] else value
         reply = fake.call(self.row["method"], **parameters | overrides)
         if getattr(args, "wait", False):
@@ -139,16 +155,3 @@ def _send_files(send_file: _Action, args: argparse.Namespace) -> None:
     files = [(os.path.basename(path), _encoded(path)) for path in args.paths]
     for index, (name, data) in enumerate(files):
         send_file(args, data=data, name=name, caption=None if index else args.caption, album=album)
-
-
-def _encoded(path: str) -> str:
-    import base64
-
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > _MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over 50 MB")
-    return base64.b64encode(data).decode()

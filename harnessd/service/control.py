@@ -134,7 +134,7 @@ class ControlServer:
             self._hangups.register(descriptor, select.EPOLLHUP | select.EPOLLONESHOT)
         self._streaming += call.more
         try:
-            async with aclosing(self._replies(call)) as replies:
+            async with aclosing(self.replies(call)) as replies:
                 async for reply in replies:
                     if call.oneway:
                         continue
@@ -148,7 +148,7 @@ class ControlServer:
                 with suppress(OSError):
                     self._hangups.unregister(descriptor)
 
-    async def _replies(self, call: VarlinkMethodCall) -> AsyncGenerator[dict[str, Any], None]:
+    async def replies(self, call: VarlinkMethodCall) -> AsyncGenerator[dict[str, Any], None]:
         try:
             method, signature = self._registry.lookup_method(call)
             try:

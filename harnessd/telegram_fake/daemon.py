@@ -10,10 +10,12 @@ from harnessd.config.fake import TelegramFake
 from harnessd.config.values import Address
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import Service
+from harnessd.service.sockets import bind_tcp
 from harnessd.store import open_database
 from harnessd.store.fake import FakeStore
 from harnessd.telegram_fake.control import TelegramFakeInterface
 from harnessd.telegram_fake.server.api import Api
+from harnessd.telegram_fake.server.control_http import ControlConnection, ControlRoutes
 from harnessd.telegram_fake.server.http import HttpServer
 from harnessd.telegram_fake.server.webhooks import Webhooks
 from harnessd.telegram_fake.state.storage import Storage
@@ -25,7 +27,11 @@ _ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 def prepare(config: Config) -> None:
-    """The fake has no secrets to resolve, and needs no config."""
+    _control_token(config.telegram_fake or TelegramFake())
+
+
+def _control_token(settings: TelegramFake) -> str:
+    return settings.control_token.resolve() if settings.control_listen and settings.control_token else ""
 
 
 def run(service: Service) -> None:
@@ -51,23 +57,33 @@ async def _serve(
     world = World(Storage(store, settings), settings, state_dir / FILES_DIRECTORY)
     api = Api(world)
     webhooks = Webhooks(world, api)
+    # No unit passes this socket, so the daemon binds it, and does not exit when idle.
+    control_port = [bind_tcp(settings.control_listen)] if settings.control_listen else []
     http = HttpServer(world, api, state_dir, service.touch)
-    control = ControlServer(TelegramFakeInterface(world, url), on_call=service.touch)
+    interface = TelegramFakeInterface(world, url, _url(control_port[0]) if control_port else None)
+    control = ControlServer(interface, on_call=service.touch)
+    routes = ControlRoutes(control, interface, _control_token(settings))
+    status = f"Bot API at {', '.join(map(_bound_url, http_sockets))}"
+    status += f"; control calls at {_bound_url(control_port[0])}" if control_port else ""
     await http.start(http_sockets)
+    await http.listen(control_port, ControlConnection, routes.serve)
     await control.start(control_sockets)
-    service.ready(f"Bot API at {url}")
+    service.ready(status)
     webhooks.restart_all()
-    await service.serve(lambda: http.busy or control.busy or webhooks.busy)
+    await service.serve(lambda: bool(control_port) or http.busy or control.busy or webhooks.busy)
     world.stop()
+    routes.end_streams()
     await webhooks.close()
     await http.close()
     await control.close()
     world.storage.commit()
 
 
-def _url(listener: socket.socket) -> str:
+def _bound_url(listener: socket.socket) -> str:
     name = listener.getsockname()
-    if not isinstance(name, tuple):
-        return f"unix:{name}"
-    host = "127.0.0.1" if name[0] in ("0.0.0.0", "::") else name[0]
-    return f"http://{Address(f'{host}:{name[1]}')}"
+    return f"http://{Address(f'{name[0]}:{name[1]}')}" if isinstance(name, tuple) else f"unix:{name}"
+
+
+def _url(listener: socket.socket) -> str:
+    """The address for a client on this host."""
+    return _bound_url(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//127.0.0.1:")

@@ -70,7 +70,7 @@ class TemporaryHarness:
         """Merge into harness.toml, as in `configure(turn={"mode": "auto"})`. None removes a key."""
         _merge(self.settings, settings)
         self.config_path.write_text(
-            "".join(f"{key} = {_toml(value)}\n" for key, value in self.settings.items())
+            "".join(f"{key} = {as_toml(value)}\n" for key, value in self.settings.items())
         )
 
     def launch(self, name: str) -> DaemonProcess:
@@ -140,9 +140,9 @@ def _merge(into: dict[str, Any], changes: dict[str, Any]) -> None:
             into[key] = value
 
 
-def _toml(value: object) -> str:
+def as_toml(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{as_toml(key)} = {as_toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
+        return "[" + ", ".join(map(as_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)

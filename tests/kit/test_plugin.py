@@ -1,5 +1,6 @@
 """The plugin as other projects meet it: in a pytest run of their own."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harnessd.testing.kit import FakeFactory
+from harnessd.errors import HarnessError
+from harnessd.testing.kit import FakeFactory, FakeTelegram
 from tests.kit.support import Api
 from tests.support import REPOSITORY, wait_until
 
@@ -19,14 +21,15 @@ def run_pytest(folder, *options, **variables):
     return subprocess.run(command, cwd=folder, env=environment | variables, capture_output=True, text=True)
 
 
-def test_an_unrelated_run_loads_no_more_than_the_plugin_and_gains_no_hook(tmp_path):
+def test_an_unrelated_run_loads_no_more_than_the_plugin_and_its_one_hook(tmp_path):
     (tmp_path / "test_other.py").write_text(
         """import sys
 def test_other(pytestconfig):
     loaded = [name for name in sys.modules if name.startswith(("harnessd.", "msgspec", "sqlalchemy"))]
     assert sorted(loaded) == ["harnessd.testing", "harnessd.testing.plugin"]
     manager = pytestconfig.pluginmanager
-    assert not manager.get_hookcallers(manager.get_plugin("harnessd"))
+    hooks = manager.get_hookcallers(manager.get_plugin("harnessd"))
+    assert [hook.name for hook in hooks] == ["pytest_configure"]
 """
     )
     done = run_pytest(tmp_path)
@@ -85,8 +88,50 @@ with FakeFactory() as factory, factory.fake() as fake:
 def test_the_manuals_example_passes(tmp_path):
     page = (REPOSITORY / "docs/test-your-bot.md").read_text()
     files = dict(re.findall(r"^```python\n# (\w+\.py)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
-    assert set(files) == {"bot.py", "test_bot.py", "test_async.py"}
+    assert set(files) == {"bot.py", "test_bot.py", "test_async.py", "test_more.py"}
     for name, source in files.items():
         (tmp_path / name).write_text(source)
     done = run_pytest(tmp_path, no_proxy="*")
-    assert re.search(r"^3 passed", done.stdout, re.MULTILINE), done.stdout
+    assert re.search(r"^7 passed", done.stdout, re.MULTILINE), done.stdout
+
+
+def test_the_manuals_shell_example_runs(harness):
+    page = (REPOSITORY / "docs/any-language.md").read_text()
+    script = re.search(r"^```sh\n# control.sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
+    done = harness.run("harnessd", "with-fake", "--", "sh", "-ec", script)
+    assert '"from":"bot","text":"Welcome"' in done.stdout, done.stdout + done.stderr
+
+
+def test_each_call_in_the_manuals_tables_takes_its_arguments_as_written():
+    page = (REPOSITORY / "docs/test-your-bot.md").read_text()
+    cells = " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
+    calls = re.findall(r"`(\w+)\((.*?)\)`", cells)
+    assert len(calls) > 30
+    for name, written in calls:
+        words = [word.strip("*") for word in written.split(", ") if word and not word.startswith("**")]
+        named = {word.partition("=")[0]: None for word in words if "=" in word}
+        positional = [word for word in words if "=" not in word]
+        signature = inspect.signature(getattr(FakeTelegram, name))
+        signature.bind(None, *positional, **named)
+        assert positional == list(signature.parameters)[1 : len(positional) + 1], name
+
+
+class TestSettings:
+    @pytest.fixture
+    def telegram_fake_settings(self):
+        return {"throttle": True, "pin_tokens": True}
+
+    def test_they_come_from_a_fixture(self, telegram_fake):
+        assert telegram_fake.control("Info")["throttle"]
+
+    @pytest.mark.telegram_fake(throttle=False)
+    def test_a_mark_goes_on_top(self, telegram_fake):
+        assert not telegram_fake.control("Info")["throttle"]
+
+    def test_a_wrong_one_is_named(self):
+        with (
+            FakeFactory() as factory,
+            pytest.raises(HarnessError, match="throtle"),
+            factory.fake(throtle=True),
+        ):
+            pass

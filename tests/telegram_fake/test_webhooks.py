@@ -12,6 +12,7 @@ from tests.telegram_fake.driver import unwritable_timeline
 class Hook(BaseHTTPRequestHandler):
     def do_POST(self):
         update = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.address = self.headers["Host"] + self.path
         status, body = self.server.answers.pop(0) if self.server.answers else (200, {})
         self.server.received.put((update["message"]["text"], self.headers["X-Telegram-Bot-Api-Secret-Token"]))
         data = json.dumps(body).encode()
@@ -160,3 +161,27 @@ def test_delivery_goes_on_after_a_failed_commit(fake, bot, user, hook):
         assert bot.call("getMe").status == 500
     user.Send(text="later")
     assert hook.next() == "later"
+
+
+def test_a_real_domain_is_mapped_to_a_local_port(fake, bot, user, hook):
+    url = "https://Bot.example.org:8443/hook?a=1"
+    assert "map-webhook" in bot.refused("setWebhook", url=url)
+    fake.ctl("map-webhook", "bot.example.org", hook.server_port)
+    user.Advance(seconds=1)
+    bot.setWebhook(url=url)
+    user.Send(text="mapped")
+    assert (hook.next(), hook.address) == ("mapped", "bot.example.org:8443/hook?a=1")
+    assert bot.getWebhookInfo()["url"] == url
+    for address, reason in (
+        ("example.org:80", "only to loopback"),
+        ("0", "neither a port"),
+        ("x", "neither"),
+    ):
+        assert reason in fake.run("harnessctl", "map-webhook", "bot.example.org", address).stderr
+
+
+def test_the_config_maps_a_domain_too(start, hook):
+    bot, user = start(webhook_map={"bot.example.org": f"127.0.0.1:{hook.server_port}"})
+    bot.setWebhook(url="https://bot.example.org/hook")
+    user.Send(text="mapped")
+    assert hook.next() == "mapped"

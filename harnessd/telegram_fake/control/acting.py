@@ -1,5 +1,6 @@
 """Makes a Varlink method of each action."""
 
+import base64
 import inspect
 from collections.abc import Callable
 from typing import Any, Literal, get_args, get_origin
@@ -20,6 +21,7 @@ def serve(action: Action) -> Callable[..., Any]:
     choices = {
         each.name: get_args(each.annotation) for each in parameters if get_origin(each.annotation) is Literal
     }
+    binary = [each.name for each in parameters if each.annotation is bytes]
 
     async def call(self: Looking, **given: Any) -> Any:
         for name, allowed in choices.items():
@@ -27,6 +29,10 @@ def serve(action: Action) -> Callable[..., Any]:
                 raise Impossible(
                     f"{given[name]!r} is no {name}", f"Choose from: {', '.join(filter(None, allowed))}"
                 )
+        try:
+            given |= {name: base64.b64decode(given[name], validate=True) for name in binary if name in given}
+        except ValueError:
+            raise Impossible("the file's data is not base64") from None
         named = Named(*(given.pop(name, None) for name in Named._fields)) if is_seated or is_named else None
         try:
             if named and is_seated:
@@ -40,7 +46,8 @@ def serve(action: Action) -> Callable[..., Any]:
         return reply
 
     served = [
-        each.replace(annotation=str) if each.name in choices else each for each in parameters[is_named:]
+        each.replace(annotation=str) if each.name in (*choices, *binary) else each
+        for each in parameters[is_named:]
     ]
     if is_seated or is_named:
         served += (

@@ -14,7 +14,7 @@ from harnessd.errors import HarnessError
 from harnessd.store.fake import CallFilter
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.state.objects import JsonObject
-from harnessd.telegram_fake.state.records import Bot, Chat, Post, Query
+from harnessd.telegram_fake.state.records import DEFAULT_USER, Bot, Chat, Person, Post, Query
 from harnessd.telegram_fake.state.storage import Batch
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user import views
@@ -30,6 +30,7 @@ _COALESCE_SECONDS = 0.01
 
 class InfoReply(TypedDict):
     url: str
+    control_url: str | None
     throttle: bool
     bot: int | None
     bots: list[Any]
@@ -73,9 +74,10 @@ class FileReply(TypedDict):
 
 
 class Looking:
-    def __init__(self, world: World, url: str) -> None:
+    def __init__(self, world: World, url: str, control_url: str | None) -> None:
         self.world = world
         self._url = url
+        self._control_url = control_url
 
     @varlinkmethod(allow_foreign=True)
     def Info(self) -> InfoReply:
@@ -92,6 +94,7 @@ class Looking:
         ]
         return {
             "url": self._url,
+            "control_url": self._control_url,
             "throttle": world.throttled,
             "bot": world.default_bot_id() or None,
             "bots": bots,
@@ -101,12 +104,25 @@ class Looking:
     def Chats(self, bot: int | None = None) -> list[Any]:
         world = self.world
         known = world.storage.get(Bot, Who.of(None, None, bot).bot_id(world))
-        refs = [
-            world.ref(chat)
+        return [
+            views.chat_listing(world, chat)
             for chat in sorted(world.storage.every(Chat), key=lambda chat: chat.serial)
             if known and (chat.box == known.box if chat.type == "private" else known.key in chat.members)
         ]
-        return [{"id": ref.id, "type": ref.type, "title": ref.title or ref.first_name} for ref in refs]
+
+    @varlinkmethod(return_parameter="users", allow_foreign=True)
+    def Users(self) -> list[Any]:
+        self.world.person(DEFAULT_USER)
+        return [person.user for person in self.world.storage.every(Person) if not person.deactivated]
+
+    @varlinkmethod(return_parameter="seq", delay_generator=False)
+    async def Changes(self) -> AsyncIterator[int]:
+        """The timeline's last sequence number now, and again after any change to the fake."""
+        with self._watching(lambda batch: True) as changed:
+            while True:
+                yield self.world.storage.ledger.last_seq
+                await asyncio.sleep(_COALESCE_SECONDS)
+                await _next_change(changed)
 
     @varlinkmethod(allow_foreign=True)
     def State(

@@ -1,7 +1,6 @@
 """How a bot gets its updates: by polling, or by setting a webhook."""
 
 import asyncio
-import ipaddress
 import re
 import time
 from contextlib import suppress
@@ -9,13 +8,14 @@ from typing import NoReturn
 
 import msgspec
 
-from harnessd.config.fake import TelegramFake
 from harnessd.telegram_fake.errors import ApiError, BadRequest
-from harnessd.telegram_fake.markup import HttpUrl, InvalidLink, parse_http_url
+from harnessd.telegram_fake.markup import InvalidLink, parse_http_url
 from harnessd.telegram_fake.methods.call import Call, method
+from harnessd.telegram_fake.rules.destinations import address_of, destination
 from harnessd.telegram_fake.state.inbox import UPDATE_TYPES, Update
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.records import Webhook
+from harnessd.telegram_fake.state.world import World
 
 MAX_POLL_SECONDS = 50
 MAX_SECRET_BYTES = 256
@@ -71,7 +71,7 @@ def set_webhook(call: Call) -> bool:
     # The official server ends the poll and the old webhook before it looks at the new one.
     world.inboxes.end_poll(call.bot.key, _conflict("terminated by setWebhook request"))
     _replace_webhook(call, None)
-    _check_webhook(webhook, world.settings)
+    _check_webhook(webhook, world)
     if certificate:
         if len(certificate.data) > _MAX_CERTIFICATE_BYTES:
             raise BadRequest(f"certificate size is too big ({len(certificate.data)} bytes)")
@@ -101,7 +101,7 @@ def get_webhook_info(call: Call) -> JsonObject:
             last_error_date=webhook.last_error_date,
             last_error_message=webhook.last_error_message,
             max_connections=webhook.max_connections,
-            ip_address=str(webhook.ip_address or _address_of(host) or "<unknown>"),
+            ip_address=str(webhook.ip_address or address_of(host) or "<unknown>"),
         )
     return info | present(allowed_updates=allowed and [kind for kind in UPDATE_TYPES if kind in allowed])
 
@@ -177,7 +177,8 @@ def _replace_webhook(call: Call, webhook: Webhook | None) -> bool:
     return True
 
 
-def _check_webhook(webhook: Webhook, settings: TelegramFake) -> None:
+def _check_webhook(webhook: Webhook, world: World) -> None:
+    settings = world.settings
     try:
         url = parse_http_url(webhook.url, "https")
     except InvalidLink:
@@ -186,27 +187,14 @@ def _check_webhook(webhook: Webhook, settings: TelegramFake) -> None:
         raise BadRequest("secret token is too long")
     if not _SECRET.fullmatch(webhook.secret_token):
         raise BadRequest("secret token contains unallowed characters")
-    if webhook.ip_address and not _address_of(webhook.ip_address):
+    if webhook.ip_address and not address_of(webhook.ip_address):
         raise BadRequest("bad webhook: Invalid IP address specified")
     if settings.hosted_webhook_rules and url.scheme != "https":
         raise BadRequest("bad webhook: An HTTPS URL must be provided for webhook")
     if settings.hosted_webhook_rules and url.port not in _HOSTED_PORTS:
         raise BadRequest("bad webhook: Webhook can be set up only on ports 80, 88, 443 or 8443")
-    if not may_reach(url, settings):
+    if not destination(world, url):
         raise BadRequest(
             f"bad webhook: The fake delivers only to loopback; add {url.host} to [telegram_fake] webhook_hosts"
+            ", or map it to a local port with harnessctl map-webhook"
         )
-
-
-def may_reach(url: HttpUrl, settings: TelegramFake) -> bool:
-    allowed = {host.strip().lower() for host in settings.webhook_hosts}
-    address = _address_of(url.host)
-    return bool(address and address.is_loopback) or not allowed.isdisjoint(("*", url.host))
-
-
-def _address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """No name but localhost is looked up, since what a name resolves to can change."""
-    try:
-        return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
-    except ValueError:
-        return None

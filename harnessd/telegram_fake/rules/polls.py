@@ -33,7 +33,8 @@ def recount(world: World, poll: Poll) -> JsonObject:
     for _, post in filter(None, map(world.locate, poll.places)):
         post.message.poll = poll.fields
         world.storage.save_post(post)
-    world.emit(world.bot(poll.bot), "poll", poll.fields, f"poll:{poll.key}")
+    if poll.bot:
+        world.emit(world.bot(poll.bot), "poll", poll.fields, f"poll:{poll.key}")
     return poll.fields
 
 

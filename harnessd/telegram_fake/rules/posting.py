@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable
 
 from harnessd.telegram_fake.markup import Entity
-from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User, present
 from harnessd.telegram_fake.state.records import Bot, Business, Chat, Keyboard, Place, Post
 from harnessd.telegram_fake.state.world import World
 
@@ -12,6 +12,8 @@ GENERAL_TOPIC = 1
 EVERYBODY = 0
 NO_KEYBOARD = Keyboard("remove")
 TELEGRAM = User(777_000, False, "Telegram")  # the sender of a channel's posts in its discussion group
+# The `from` of what an anonymous administrator writes.
+GROUP_ANONYMOUS_BOT = User(1087968824, True, "Group", username="GroupAnonymousBot")
 
 
 def new_id() -> str:
@@ -25,6 +27,9 @@ def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessa
     message.date = int(world.now())
     if chat.type == "channel":
         message.sender_chat = message.chat
+    elif message.sender is None and chat.members and is_anonymous(chat, author):
+        message.sender, message.sender_chat = GROUP_ANONYMOUS_BOT, message.chat
+        message.author_signature = chat.members[author.id].title
     elif message.sender is None:
         message.sender = author
     if chat.connection:
@@ -39,6 +44,12 @@ def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessa
     if chat.linked_chat and chat.type == "channel" and is_content:
         _copy_to_discussion(world, chat, post)
     return post
+
+
+def is_anonymous(chat: Chat, user: User) -> bool:
+    """Whether the user is an administrator who acts in the group's name."""
+    member = chat.members.get(user.id)
+    return bool(member and "is_anonymous" in member.rights and chat.type == "supergroup" and not user.is_bot)
 
 
 def revise(world: World, chat: Chat, post: Post) -> None:
@@ -114,7 +125,8 @@ def origin_of(post: Post) -> JsonObject:
     if message.forward_origin:
         return message.forward_origin
     if message.sender_chat and message.sender:
-        return {"type": "chat", "sender_chat": message.sender_chat, "date": message.date}
+        origin = {"type": "chat", "sender_chat": message.sender_chat, "date": message.date}
+        return origin | present(author_signature=message.author_signature)
     if message.sender_chat:
         return {
             "type": "channel",
@@ -211,7 +223,12 @@ def _hears(chat: Chat, bot: Bot, post: Post) -> bool:
 def _is_meant_for(chat: Chat, bot: Bot, message: ApiMessage) -> bool:
     """What privacy mode lets through."""
     replied = message.reply_to_message
-    if replied and replied.sender and replied.sender.is_bot and not replied.forum_topic_created:
+    if (
+        replied
+        and replied.sender
+        and replied.sender.is_bot
+        and not (replied.forum_topic_created or replied.sender_chat)
+    ):
         return replied.sender.id == bot.key
     if message.via_bot and message.via_bot.id == bot.key:
         return True

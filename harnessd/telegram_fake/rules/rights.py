@@ -111,7 +111,7 @@ def member_json(chat: Chat, user: User, member: Member, viewer: int) -> JsonObje
     fields: JsonObject = {"user": user, "status": member.status}
     match member.status:
         case "creator":
-            fields |= {"is_anonymous": False, **present(custom_title=member.title)}
+            fields |= {"is_anonymous": "is_anonymous" in member.rights, **present(custom_title=member.title)}
         case "administrator":
             fields["can_be_edited"] = member.promoted_by == viewer
             fields |= rights_json(member.rights, chat.type) | present(custom_title=member.title)

@@ -32,15 +32,15 @@ _HEAD = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\nConnection
 class Request:
     """`error` is set if it was refused before it was whole."""
 
-    __slots__ = ("_spool", "body", "chunks", "error", "headers", "is_head", "keep_alive", "size", "target")
+    __slots__ = ("_spool", "body", "chunks", "error", "headers", "keep_alive", "method", "size", "target")
 
     def __init__(self) -> None:
-        self.target = b""
+        self.method = self.target = b""
         self.headers: dict[bytes, bytes] = {}
         self.body: Body = b""
         self.chunks: list[bytes] = []
         self.size = 0
-        self.keep_alive = self.is_head = False
+        self.keep_alive = False
         self.error: ApiError | None = None
         self._spool: IO[bytes] | None = None
 
@@ -109,12 +109,12 @@ class Connection(asyncio.Protocol, Peer):
             return
         extra = b"Retry-After: %d\r\n" % reply.retry_after if reply.retry_after else b""
         head = self._head(reply.status, b"application/json", len(reply.body), extra)
-        self._transport.write(head if self._serving.is_head else head + reply.body)
+        self._transport.write(head if self._serving.method == b"HEAD" else head + reply.body)
         self._finish()
 
     def send_file(self, source: IO[bytes], size: int) -> None:
         self._transport.write(self._head(200, b"application/octet-stream", size, b""))
-        if self._serving and self._serving.is_head:
+        if self._serving and self._serving.method == b"HEAD":
             source.seek(size)
         self._download = source
         self._pump()
@@ -170,7 +170,7 @@ class Connection(asyncio.Protocol, Peer):
         if self._parser is None:
             return
         request.keep_alive = self._parser.should_keep_alive()
-        request.is_head = self._parser.get_method() == b"HEAD"
+        request.method = self._parser.get_method()
         if int(request.headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             self._refuse(TooLarge())
         elif b"expect" in request.headers and not (self._serving or self._queue):

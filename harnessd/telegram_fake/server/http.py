@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from harnessd.service import log
@@ -31,7 +32,7 @@ class HttpServer:
         self._api = api
         self._on_request = on_request
         self._connections: set[Connection] = set()
-        self._connect = partial(Connection, self._serve, self._connections, spool_dir)
+        self._spool_dir = spool_dir
         self._servers: list[asyncio.Server] = []
 
     @property
@@ -39,12 +40,15 @@ class HttpServer:
         return self._api.busy or any(connection.busy for connection in self._connections)
 
     async def start(self, listeners: list[socket.socket]) -> None:
-        loop = asyncio.get_running_loop()
-        for listener in listeners:
-            self._servers.append(
-                await loop.create_server(self._connect, sock=listener, backlog=socket.SOMAXCONN)
-            )
+        await self.listen(listeners, Connection, self._serve)
         self._close_idle_connections()
+
+    async def listen(
+        self, listeners: list[socket.socket], kind: type[Connection], serve: Callable[[Request, Any], None]
+    ) -> None:
+        loop, connect = asyncio.get_running_loop(), partial(kind, serve, self._connections, self._spool_dir)
+        for listener in listeners:
+            self._servers.append(await loop.create_server(connect, sock=listener, backlog=socket.SOMAXCONN))
 
     async def close(self) -> None:
         """Stop accepting, and answer every request that is under way or about to come."""

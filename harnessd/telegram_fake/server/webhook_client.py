@@ -8,7 +8,7 @@ import httpx2
 
 from harnessd.errors import RemoteError
 from harnessd.service import http
-from harnessd.telegram_fake.markup import leading_integer, parse_http_url
+from harnessd.telegram_fake.markup import HttpUrl, leading_integer, parse_http_url
 from harnessd.telegram_fake.state.records import Webhook
 from harnessd.telegram_fake.wire.request import MAX_BODY_BYTES
 
@@ -24,11 +24,13 @@ class Response(NamedTuple):
 
 
 class WebhookClient:
-    def __init__(self, webhook: Webhook) -> None:
-        url = parse_http_url(webhook.url, "https")
+    def __init__(self, webhook: Webhook, url: HttpUrl) -> None:
+        """`url` is the webhook's own, or the local one that its domain is mapped to."""
         # Rebuilt from its parts, so that the client cannot read another host in it than the one checked.
         self._url = str(url)
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        if (public := parse_http_url(webhook.url, "https")) != url:
+            headers["Host"] = httpx2.URL(str(public)).netloc.decode()
         if webhook.secret_token:
             headers["X-Telegram-Bot-Api-Secret-Token"] = webhook.secret_token
         self._client = http.Client(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
 from harnessd.telegram_fake.errors import ApiError
-from harnessd.telegram_fake.markup import parse_http_url
-from harnessd.telegram_fake.methods.updates import may_reach
+from harnessd.telegram_fake.markup import HttpUrl, parse_http_url
+from harnessd.telegram_fake.rules.destinations import destination
 from harnessd.telegram_fake.server.api import Api
 from harnessd.telegram_fake.state.inbox import Update
 from harnessd.telegram_fake.state.records import Bot, Webhook
@@ -28,14 +28,14 @@ _SUSPENDED_SECONDS = 2
 class Route:
     """The deliveries to one bot's webhook, for as long as that stays as it was set."""
 
-    def __init__(self, world: World, api: Api, bot_id: int, webhook: Webhook) -> None:
+    def __init__(self, world: World, api: Api, bot_id: int, webhook: Webhook, target: HttpUrl) -> None:
         # Importing the HTTP client takes as long as the rest of the start, and most bots poll.
         from harnessd.telegram_fake.server.webhook_client import WebhookClient
 
         self._world = world
         self._api = api
         self._bot_id = bot_id
-        self._client = WebhookClient(webhook)
+        self._client = WebhookClient(webhook, target)
         self._slots = asyncio.Semaphore(webhook.max_connections)
         self._lanes: dict[str, deque[Update]] = {}
         self.tasks: set[asyncio.Task[None]] = set()
@@ -157,7 +157,7 @@ class Webhooks:
             return
         if bot.key not in self._routes:
             # The config may have become stricter since the webhook was set.
-            if not may_reach(parse_http_url(bot.webhook.url, "https"), self._world.settings):
+            if not (target := destination(self._world, parse_http_url(bot.webhook.url, "https"))):
                 return
-            self._routes[bot.key] = Route(self._world, self._api, bot.key, bot.webhook)
+            self._routes[bot.key] = Route(self._world, self._api, bot.key, bot.webhook, target)
         self._routes[bot.key].add(update)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harnessd.errors import StoreUnavailable
 from harnessd.telegram_fake.state.objects import JsonObject
-from harnessd.telegram_fake.state.records import File
+from harnessd.telegram_fake.state.records import File, FileAlias
 from harnessd.telegram_fake.state.storage import Batch, Storage
 from harnessd.telegram_fake.wire.multipart import windows
 
@@ -67,6 +67,8 @@ class Files:
     def by_id(self, file_id: str, bot_id: int | None = None) -> File | None:
         """The file, unless it belongs to another bot."""
         found = _FILE_ID.fullmatch(file_id)
+        if not found and (alias := self._storage.get(FileAlias, file_id)):
+            found = _FILE_ID.fullmatch(alias.file_id)
         file = self._get(int(found["number"], 16), bot_id) if found else None
         return file if found and file and file.salt == found["salt"] else None
 

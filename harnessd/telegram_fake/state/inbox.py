@@ -53,8 +53,11 @@ class Inboxes:
         """Queue an update, unless the bot has not asked for its kind."""
         if kind in OPT_IN_TYPES if bot.allowed_updates is None else kind not in bot.allowed_updates:
             return
-        body = msgspec.json.encode({"update_id": bot.next_update_id, kind: payload})
-        expires = now + _LIFETIME_SECONDS.get(kind, DAY_SECONDS)
+        self.push_fields(bot, {kind: payload}, lane, now)
+
+    def push_fields(self, bot: Bot, fields: dict[str, object], lane: int | str, now: float) -> None:
+        body = msgspec.json.encode({"update_id": bot.next_update_id, **fields})
+        expires = now + _LIFETIME_SECONDS.get(next(iter(fields)), DAY_SECONDS)
         update = Update(bot.key, bot.next_update_id, expires, str(lane), body)
         bot.next_update_id += 1
         self._storage.save(bot)

@@ -22,6 +22,7 @@ class User(msgspec.Struct, omit_defaults=True, frozen=True):
     last_name: str = ""
     username: str = ""
     language_code: str = ""
+    is_premium: bool = False
 
     def as_json(self) -> JsonObject:
         fields: JsonObject = msgspec.to_builtins(self)
@@ -85,6 +86,7 @@ class ApiMessage(Content, omit_defaults=True):
     quote: JsonObject | None = None
     via_bot: User | None = None
     media_group_id: str = ""
+    author_signature: str = ""
     has_protected_content: bool = False
     effect_id: str = ""
     reply_markup: JsonObject | None = None

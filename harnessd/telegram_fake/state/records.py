@@ -67,6 +67,7 @@ class Ledger(Record):
     throttle: bool | None = None
     faults: list[Fault] = []
     webhook_bots: set[int] = set()
+    webhook_map: dict[str, str] = {}  # a local address for each domain
 
 
 class Webhook(Value):
@@ -289,7 +290,7 @@ class InlineMessage(Record):
 
 
 class Poll(Record):
-    bot: int
+    bot: int  # 0 if a user made it
     fields: JsonObject
     places: list[Place] = []
     votes: dict[int, list[int]] = {}
@@ -356,3 +357,9 @@ class StickerSet(Record):
 
 class CustomEmoji(Record):
     file: int
+
+
+class FileAlias(Record):
+    """A file_id that a test has given to one of the fake's files."""
+
+    file_id: str

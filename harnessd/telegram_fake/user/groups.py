@@ -182,6 +182,19 @@ def set_member(
     membership.change_member(world, chat, seat.user, subject, role)
 
 
+@action("anonymous")
+def stay_anonymous(seat: Seat, enabled: bool = True) -> None:
+    """The owner of a supergroup acts in its name. Others need `is_anonymous` among their rights.
+
+    enabled: on unless told
+    """
+    owner = seat.standing
+    if seat.chat.type != "supergroup" or owner.status != "creator":
+        raise Impossible("only the owner of a supergroup can choose that")
+    owner.rights = frozenset({"is_anonymous"} if enabled else ())
+    seat.world.storage.save(seat.chat)
+
+
 @action()
 def block(seat: Seat, blocked: bool = True) -> None:
     """The user blocks the bot.

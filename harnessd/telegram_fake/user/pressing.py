@@ -10,14 +10,20 @@ from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask
+from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.links import open_link
+from harnessd.telegram_fake.user.polls import send_poll
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
 from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
 
 MAX_QUERY_CHARACTERS = 256
+MAX_APP_DATA_BYTES = 4096
+# After this, a tap comes with an InaccessibleMessage. Telegram publishes no figure; users report about two days.
+ACCESSIBLE_SECONDS = 2 * DAY_SECONDS
 _DEFAULT_LOCATION = "51.4779,-0.0015"
 # Makes a chat's serial number look like Telegram's opaque `chat_instance`.
 _SCRAMBLER = 6364136223846793005
@@ -26,7 +32,7 @@ _DECORATION = re.compile(r"\A\W+")
 
 @action(is_answered=True)
 def tap(world: World, named: Named, message_id: int, button: str, *, stale: bool = False) -> Sent:
-    """The user presses a message's inline button.
+    """The user presses a message's inline button. One with a `?start=` link is followed.
 
     button (DATA_OR_LABEL): its callback data or its label; an emoji before the label may be left out
     stale: send the data even if the button or the message has gone
@@ -38,13 +44,15 @@ def tap(world: World, named: Named, message_id: int, button: str, *, stale: bool
     return seat.sent(_tap_shown(seat, message_id, button))
 
 
-def _tap_shown(seat: Seat, message_id: int, wanted: str) -> str:
+def _tap_shown(seat: Seat, message_id: int, wanted: str) -> Post | str:
     post = seat.post(message_id)
     button = _find_button(shown_buttons(post.message), wanted, f"message {message_id}")
     if "pay" in button:
         return pay(seat, message_id)
     if "switch_inline_query_current_chat" in button:
         return inline_query(seat, button["switch_inline_query_current_chat"])
+    if "url" in button:
+        return open_link(seat, button["url"])
     if "callback_data" not in button:
         kind = next(key for key in button if key not in ("text", "style", "icon_custom_emoji_id"))
         raise Impossible(f"{button['text']!r} is a {kind} button, of which the bot hears nothing")
@@ -56,15 +64,23 @@ def press(seat: Seat, label: str, *, value: str = "") -> Post:
     """The user presses a button of the reply keyboard.
 
     label: its label
-    value: what the button asks for: a phone number, LAT,LON, ids, or a Mini App's data
+    value: what the button asks for: a phone number, LAT,LON, ids, a Mini App's data, or QUESTION|OPTION|OPTION
     """
     keyboard = keyboard_for(seat.chat, seat.user.id)
     if keyboard is None or keyboard.kind != "reply":
         raise Impossible(f"chat {seat.chat.id} shows no reply keyboard")
     button = _find_button(keyboard.rows, label, "the reply keyboard")
-    kind, message = _answer_to(seat, button, value)
-    # In a group the app sends it as a reply, which is how it passes privacy mode.
-    post = say(seat, kind, message, None if seat.chat.type == "private" else keyboard.message_id)
+    if "request_poll" in button:
+        question, *options = value.split("|")
+        if not options:
+            raise Impossible(f"{button['text']!r} asks for a poll", "Give the value QUESTION|OPTION|OPTION")
+        post = send_poll(
+            seat, question, options, correct=0 if button["request_poll"].get("type") == "quiz" else None
+        )
+    else:
+        # In a group the app sends it as a reply, which is how it passes privacy mode.
+        replied = None if seat.chat.type == "private" else keyboard.message_id
+        post = say(seat, *_answer_to(seat, button, value), replied)
     if keyboard.options.get("one_time_keyboard"):
         hide_keyboard(seat)
     return post
@@ -167,7 +183,10 @@ def _call_back(seat: Seat, message_id: int, post: Post | None, data: str) -> str
     world, chat = seat.world, seat.chat
     fields: JsonObject = {"message": {"message_id": message_id, "chat": world.ref(chat), "date": 0}}
     if post:
-        fields = {"inline_message_id": post.inline_id} if post.inline_id else {"message": post.message}
+        if post.inline_id:
+            fields = {"inline_message_id": post.inline_id}
+        elif world.now() - post.message.date <= ACCESSIBLE_SECONDS:
+            fields = {"message": post.message}
         if post.message.via_bot or post.by_bot:
             seat.turn_to(post.message.via_bot.id if post.message.via_bot else post.author)
     query = Query(new_id(), "callback", seat.bot.key, seat.user.id, Place(chat.key, message_id), world.now())
@@ -195,9 +214,9 @@ def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, ApiMess
         contact = {"phone_number": value or checkout.PHONE_NUMBER, "first_name": seat.user.first_name}
         return "contact", ApiMessage(contact=contact | {"user_id": seat.user.id})
     if "web_app" in button:
+        if not 0 < len(value.encode()) <= MAX_APP_DATA_BYTES:
+            raise Impossible(f"a Mini App sends 1 to {MAX_APP_DATA_BYTES} bytes", "Give them as the value")
         return "web_app_data", ApiMessage(web_app_data={"button_text": button["text"], "data": value})
-    if "request_poll" in button:
-        raise Impossible("users cannot make polls in the fake")
     try:
         if "request_location" in button:
             latitude, longitude = map(float, (value or _DEFAULT_LOCATION).split(","))

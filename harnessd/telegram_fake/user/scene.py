@@ -1,21 +1,32 @@
 """Setting the scene: bots, users, faults and the clock."""
 
 import math
+import re
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from harnessd.config.values import Address, BadValue
 from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.markup import InvalidLink
+from harnessd.telegram_fake.rules.destinations import local_url, may_reach
+from harnessd.telegram_fake.rules.media import store_upload
 from harnessd.telegram_fake.server import faults
-from harnessd.telegram_fake.state.records import Fault
+from harnessd.telegram_fake.state.files import identifiers
+from harnessd.telegram_fake.state.records import Fault, FileAlias
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.groups import checked_username
 from harnessd.telegram_fake.user.seat import Who
+from harnessd.telegram_fake.user.writing import FileKind
+from harnessd.telegram_fake.wire.multipart import Upload
 from harnessd.telegram_fake.wire.tokens import read_token
 
 # Keeps dates within 32 bits.
 MAX_CLOCK_OFFSET_SECONDS = 5 * 366 * 86_400
+
+_FILE_ID = re.compile(r"[\w-]{1,512}", re.ASCII)
+_DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)*")
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -102,6 +113,7 @@ def set_user(
     last_name: str | None = None,
     username: str | None = None,
     language_code: str | None = None,
+    premium: bool | None = None,
     deactivated: bool | None = None,
     user: int | None = None,
 ) -> Any:
@@ -111,15 +123,62 @@ def set_user(
     last_name: their last name
     username: their @name
     language_code (--language): their language code
+    premium: whether they have Telegram Premium
     deactivated: whether the account is deleted
     """
     user_id, username = Who.of(None, user, None).user_id, username and checked_username(username)
     person = world.person(user_id) or world.add_person(user_id)
     names = {"first_name": first_name or None, "last_name": last_name, "username": username}
-    renamed = _changed(person.user, language_code=language_code, **names)
+    renamed = _changed(person.user, language_code=language_code, is_premium=premium, **names)
     person = _changed(person, user=renamed, deactivated=deactivated)
     world.storage.save(person)
     return person.user.as_json() | {"deactivated": person.deactivated}
+
+
+@action()
+def register_file(
+    world: World,
+    file_id: str,
+    data: bytes = b"a registered file",
+    *,
+    kind: FileKind = "document",
+    name: str = "file",
+) -> None:
+    """Make a `file_id` that a bot has hard-coded valid. Results name the file by an id of the fake's.
+
+    file_id: the id that the bot uses
+    data (FILE): what it downloads as (default: a few bytes)
+    kind: what it was uploaded as (default document)
+    name: its file name
+    """
+    if not _FILE_ID.fullmatch(file_id):
+        raise Impossible("a file_id has only letters, digits, _ and -")
+    file = store_upload(world.files, Upload(name, "", memoryview(data)), kind, 0, {})
+    world.storage.save(FileAlias(file_id, identifiers(file)["file_id"]))
+
+
+@action()
+def map_webhook(world: World, domain: str, address: str) -> None:
+    """Accept webhooks on a real domain, and deliver them by plain HTTP to a local port, until the next reset.
+
+    domain: the host in the webhook's URL
+    address ([HOST:]PORT): where the bot listens
+    """
+    if not _DOMAIN.fullmatch(domain := domain.strip().lower()):
+        raise Impossible(f"{domain!r} is not a domain", "Give only the host, such as bot.example.org")
+    try:
+        local = Address(address)
+        url = local_url(local)
+    except (BadValue, InvalidLink):
+        raise Impossible(f"{address!r} is neither a port nor HOST:PORT") from None
+    if not may_reach(url, world.settings):
+        raise Impossible(
+            "the fake delivers only to loopback", f"Add {url.host} to [telegram_fake] webhook_hosts"
+        )
+    world.storage.ledger.webhook_map[domain] = str(local)
+    world.storage.save_ledger()
+    for bot_id in world.storage.ledger.webhook_bots:
+        world.on_webhook_change(bot_id)
 
 
 @action()

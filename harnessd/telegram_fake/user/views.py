@@ -10,7 +10,7 @@ from harnessd.telegram_fake.rules.posting import keyboard_for
 from harnessd.telegram_fake.rules.reactions import tally
 from harnessd.telegram_fake.rules.rights import standing
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ChatRef, JsonObject
-from harnessd.telegram_fake.state.records import Bot, Chat, Post
+from harnessd.telegram_fake.state.records import Bot, Chat, Poll, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Who
 
@@ -31,6 +31,13 @@ def call_view(row: CallRow) -> JsonObject:
     return view | {"fault": fault} if fault else view
 
 
+def chat_listing(world: World, chat: Chat) -> JsonObject:
+    ref = world.ref(chat)
+    listing: JsonObject = {"id": ref.id, "type": ref.type, "title": ref.title or ref.first_name}
+    members = [key for key, member in chat.members.items() if member.is_present and not member.is_bot]
+    return listing if chat.type == "private" else listing | {"members": members}
+
+
 def message_view(chat: Chat, post: Post) -> JsonObject:
     """`state` builds a thousand of these at a time, so optional keys are added only where they apply."""
     message, speaker = post.message, post.message.sender
@@ -42,7 +49,7 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
         "kind": post.kind,
         "date": message.date,
         "sender_id": post.author,
-        "sender": speaker.first_name if speaker else chat.ref and chat.ref.title,
+        "sender": message.sender_chat.title if message.sender_chat else speaker and speaker.first_name,
     }
     if entities := message.entities or message.caption_entities:
         view["entities"] = entities
@@ -62,6 +69,8 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
         view["thread_id"] = message.message_thread_id
     if message.media_group_id:
         view["media_group_id"] = message.media_group_id
+    if message.has_media_spoiler:
+        view["has_media_spoiler"] = True
     if message.forward_origin:
         view["forwarded"] = True
     if message.message_id in chat.pinned:
@@ -77,6 +86,10 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
     bot, found = world.storage.get(Bot, who.bot_id(world)), who.find_chat(world)
     chat = found or Chat("", 0, who.chat_id, "private" if who.chat_id > 0 else "group")
     posts = list(islice(world.storage.history(chat, limit + 1), limit + 1))
+    messages = [message_view(chat, post) for post in reversed(posts[:limit]) if post.is_shown_to(who.user_id)]
+    for view in messages:
+        if view["kind"] == "poll" and (poll := world.storage.get(Poll, view["media"].get("id", ""))):
+            view["chosen"] = poll.votes.get(who.user_id, [])
     keyboard = keyboard_for(chat, who.user_id)
     # Calls with a malformed token belong to no bot. They count unless a bot is named.
     strays = (0, 0) if who.named_bot else (ledger.stray_calls, ledger.stray_errors)
@@ -86,9 +99,7 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
         "seq": ledger.last_seq,
         "bot": (bot and bot.key) or None,
         "chat": world.ref(chat) if found else ChatRef(id=chat.id, type=chat.type),
-        "messages": [
-            message_view(chat, post) for post in reversed(posts[:limit]) if post.is_shown_to(who.user_id)
-        ],
+        "messages": messages,
         "has_older": len(posts) > limit,
         "keyboard": {"rows": keyboard.rows} | keyboard.options if keyboard and keyboard.rows else None,
         "force_reply": bool(keyboard and keyboard.kind == "force_reply"),

@@ -1,10 +1,9 @@
 """A user writes, edits, sends files, forwards, reacts and votes."""
 
-import base64
 from typing import Literal
 
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.markup import format_text
+from harnessd.telegram_fake.markup import Formatted, finish, format_text, parse
 from harnessd.telegram_fake.methods.contents import (
     MAX_CAPTION_CHARACTERS,
     MAX_TEXT_CHARACTERS,
@@ -14,14 +13,16 @@ from harnessd.telegram_fake.methods.contents import (
 from harnessd.telegram_fake.rules import posting
 from harnessd.telegram_fake.rules.dice import FACES, roll
 from harnessd.telegram_fake.rules.media import media_content, store_upload
-from harnessd.telegram_fake.rules.polls import poll_of, recount, track
+from harnessd.telegram_fake.rules.polls import track
 from harnessd.telegram_fake.rules.reactions import emoji_reaction, tally
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage
 from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.pasting import parts_of
 from harnessd.telegram_fake.user.seat import Seat, Who
 from harnessd.telegram_fake.wire.multipart import Upload
 
+MAX_PASTE_CHARACTERS = 1_000_000
 FileKind = Literal["document", "photo", "video", "audio", "voice", "video_note", "animation", "sticker"]
 
 
@@ -59,14 +60,25 @@ def text_message(seat: Seat, text: str, parse_mode: str = "") -> ApiMessage:
 def send(
     seat: Seat, text: str, *, reply_to: int | None = None, thread: int | None = None, parse_mode: str = ""
 ) -> Post:
-    """The user writes; a leading / is a command."""
-    return say(seat, "text", text_message(seat, text, parse_mode), reply_to, thread)
+    """The user writes; a leading / is a command. A text over 4,096 characters arrives in parts."""
+    if len(text) <= MAX_TEXT_CHARACTERS:
+        return say(seat, "text", text_message(seat, text, parse_mode), reply_to, thread)
+    if len(text) > MAX_PASTE_CHARACTERS:
+        raise Impossible(
+            f"the text has {len(text):,} characters, and the fake takes {MAX_PASTE_CHARACTERS:,}"
+        )
+    whole = parse(text, parse_mode) if parse_mode else Formatted(text, [])
+    parts = list(parts_of(whole, MAX_TEXT_CHARACTERS)) or [whole]
+    finished = [finish(part, find_user=seat.world.mentioned) for part in parts]
+    return [
+        say(seat, "text", ApiMessage(part.text, part.entities or None), reply_to, thread) for part in finished
+    ][-1]
 
 
 @action()
 def send_file(
     seat: Seat,
-    data: str,
+    data: bytes,
     name: str,
     *,
     kind: FileKind = "document",
@@ -85,10 +97,7 @@ def send_file(
     """
     if caption and kind not in CAPTIONED_KINDS:
         raise Impossible(f"a {kind} has no caption")
-    try:
-        upload = Upload(name, "", memoryview(base64.b64decode(data, validate=True)))
-    except ValueError:
-        raise Impossible("the file's data is not base64") from None
+    upload = Upload(name, "", memoryview(data))
     owner = seat.bot.key if seat.chat.type == "private" else 0
     message = media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
     _set_caption(seat, message, caption, "")
@@ -210,40 +219,13 @@ def react(seat: Seat, message_id: int, emoji: str = "") -> None:
         counts = [{"type": emoji_reaction(emoji), "total_count": count} for emoji, count in tally(post)]
         kind, event = "message_reaction_count", event | {"reactions": counts}
     else:
-        kind, event = (
-            "message_reaction",
-            event | {"user": seat.user, "old_reaction": old, "new_reaction": new},
+        actor = (
+            {"actor_chat": event["chat"]} if posting.is_anonymous(chat, seat.user) else {"user": seat.user}
         )
+        kind, event = "message_reaction", event | actor | {"old_reaction": old, "new_reaction": new}
     for bot in world.bots_in(chat):
         if chat.type == "private" or chat.members[bot.key].is_admin:
             world.emit(bot, kind, event, chat.id)
-
-
-@action()
-def vote(seat: Seat, message_id: int, options: list[int]) -> None:
-    """The user votes in a poll.
-
-    options (OPTION): counted from 0; none takes the vote back
-    """
-    seat.enter()
-    poll = poll_of(seat.world, seat.post(message_id))
-    if poll is None:
-        raise Impossible(f"message {message_id} is not a poll")
-    fields, chosen = poll.fields, sorted(set(options))
-    if fields["is_closed"]:
-        raise Impossible("the poll is closed")
-    if any(option not in range(len(fields["options"])) for option in chosen):
-        raise Impossible(f"the poll's options are numbered 0 to {len(fields['options']) - 1}")
-    if len(chosen) > 1 and not fields["allows_multiple_answers"]:
-        raise Impossible("the poll takes one answer")
-    if seat.user.id in poll.votes and not fields["allows_revoting"]:
-        raise Impossible("the poll does not let a vote be changed")
-    poll.votes = {user: votes for user, votes in (poll.votes | {seat.user.id: chosen}).items() if votes}
-    recount(seat.world, poll)
-    if not fields["is_anonymous"]:
-        answer = {"poll_id": poll.key, "user": seat.user, "option_ids": chosen}
-        answer["option_persistent_ids"] = [fields["options"][option]["persistent_id"] for option in chosen]
-        seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
 
 
 def _set_caption(seat: Seat, message: ApiMessage, text: str, parse_mode: str) -> None:
@@ -254,6 +236,4 @@ def _set_caption(seat: Seat, message: ApiMessage, text: str, parse_mode: str) ->
 
 def _check_length(text: str, limit: int) -> None:
     if len(text) > limit:
-        raise Impossible(
-            f"the text has {len(text)} characters, and Telegram takes {limit}", "Send it in parts"
-        )
+        raise Impossible(f"the text has {len(text)} characters, and Telegram takes {limit}")

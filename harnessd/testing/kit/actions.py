@@ -3,7 +3,8 @@
 # fmt: off
 
 from collections.abc import Sequence
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from harnessd.testing.kit.chat import Chat, given
 from harnessd.testing.kit.values import Json, MessageRef
@@ -15,14 +16,17 @@ class Actions(Chat):
     def add_task(self, message: MessageRef, text: str) -> int:
         return self._write("AddTask", **given(locals()))
 
-    def advance(self, seconds: float) -> Json:
-        return self._arrange([], "Advance", **given(locals()))
+    def advance(self, seconds: float) -> Any:
+        return self._arrange([], "Advance", **given(locals()))["now"]
+
+    def stay_anonymous(self, enabled: bool = True) -> Json:
+        return self._act("StayAnonymous", **given(locals()))
 
     def block(self, blocked: bool = True) -> Json:
         return self._act("Block", **given(locals()))
 
-    def set_bot(self, *, username: str | None = None, first_name: str | None = None, privacy: bool | None = None, inline: bool | None = None, topics: bool | None = None, user_topics: bool | None = None, token: str | None = None) -> Json:
-        return self._arrange(['bot'], "SetBot", **given(locals()))
+    def set_bot(self, *, username: str | None = None, first_name: str | None = None, privacy: bool | None = None, inline: bool | None = None, topics: bool | None = None, user_topics: bool | None = None, token: str | None = None) -> Any:
+        return self._arrange(['bot'], "SetBot", **given(locals()))["bot"]
 
     def business_chat(self, customer: int) -> Json:
         return self._act("BusinessChat", **given(locals()))
@@ -38,6 +42,9 @@ class Actions(Chat):
 
     def clear_faults(self, method: str | None = None) -> Json:
         return self._arrange([], "ClearFaults", **given(locals()))
+
+    def close_poll(self, message: MessageRef) -> Json:
+        return self._act("ClosePoll", **given(locals()))
 
     def connect_business(self, enabled: bool = True, *, rights: Sequence[str] | None = None) -> Json:
         return self._act("ConnectBusiness", **given(locals()))
@@ -60,8 +67,8 @@ class Actions(Chat):
     def edit(self, message: MessageRef, text: str, *, parse_mode: str | None = None) -> int:
         return self._write("Edit", **given(locals()))
 
-    def fault(self, method: str, *, delay_ms: int | None = None, status: int | None = None, retry_after: int | None = None, description: str | None = None, drop: Literal['before', 'after'] | None = None, result: object | None = None, times: int | None = None) -> Json:
-        return self._arrange(['chat', 'bot'], "Fault", **given(locals()))
+    def fault(self, method: str, *, delay_ms: int | None = None, status: int | None = None, retry_after: int | None = None, description: str | None = None, drop: Literal['before', 'after'] | None = None, result: object | None = None, times: int | None = None) -> Any:
+        return self._arrange(['chat', 'bot'], "Fault", **given(locals()))["fault"]
 
     def forward(self, message: MessageRef, *, from_chat: int | None = None) -> int:
         return self._write("Forward", **given(locals()))
@@ -84,11 +91,20 @@ class Actions(Chat):
     def set_member(self, status: Literal['member', 'administrator', 'restricted', 'left', 'kicked'], member: int | None = None, *, rights: Sequence[str] | None = None) -> Json:
         return self._act("SetMember", **given(locals()))
 
+    def open_link(self, url: str) -> int:
+        return self._write("OpenLink", **given(locals()))
+
     def pin(self, message: MessageRef) -> Json:
         return self._act("Pin", **given(locals()))
 
+    def send_poll(self, question: str, options: Sequence[str], *, public: bool = False, multiple: bool = False, correct: int | None = None, thread: int | None = None) -> int:
+        return self._write("SendPoll", **given(locals()))
+
     def react(self, message: MessageRef, emoji: str | None = None) -> Json:
         return self._act("React", **given(locals()))
+
+    def register_file(self, file_id: str, data: bytes | Path | None = None, *, kind: Literal['document', 'photo', 'video', 'audio', 'voice', 'video_note', 'animation', 'sticker'] | None = None, name: str | None = None) -> Json:
+        return self._arrange([], "RegisterFile", **given(locals()))
 
     def reset(self) -> Json:
         return self._arrange([], "Reset", **given(locals()))
@@ -114,8 +130,11 @@ class Actions(Chat):
     def create_topic(self, name: str) -> int:
         return self._write("CreateTopic", **given(locals()))
 
+    def update(self, update: Json) -> Json:
+        return self._act("Update", **given(locals()))
+
     def upgrade(self) -> Json:
         return self._act("Upgrade", **given(locals()))
 
-    def set_user(self, *, first_name: str | None = None, last_name: str | None = None, username: str | None = None, language_code: str | None = None, deactivated: bool | None = None) -> Json:
-        return self._arrange(['user'], "SetUser", **given(locals()))
+    def set_user(self, *, first_name: str | None = None, last_name: str | None = None, username: str | None = None, language_code: str | None = None, premium: bool | None = None, deactivated: bool | None = None) -> Any:
+        return self._arrange(['user'], "SetUser", **given(locals()))["user"]

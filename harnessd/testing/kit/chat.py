@@ -1,8 +1,11 @@
 """Reading one chat, and waiting for things to happen in it."""
 
+import base64
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from harnessd.ctl.client import Refused
@@ -16,10 +19,17 @@ _MISSES_SHOWN = 5
 def given(arguments: Json) -> Json:
     """The parameters of a control call, from the `locals()` of the method that makes it."""
     names = {"message": "message_id"}
-    parameters = {names.get(name, name): value for name, value in arguments.items() if name != "self"}
+    parameters = {
+        names.get(name, name): _encoded(value) for name, value in arguments.items() if name != "self"
+    }
     if parameters.get("result") is not None:  # a fault's scripted result travels as JSON text
         parameters["result"] = json.dumps(parameters["result"])
     return parameters
+
+
+def _encoded(value: object) -> object:
+    data = Path(value).read_bytes() if isinstance(value, os.PathLike) else value
+    return base64.b64encode(data).decode() if isinstance(data, bytes) else value
 
 
 class Chat:
@@ -154,10 +164,10 @@ class Chat:
         for sent in call.result if isinstance(call.result, list) else [call.result]:
             if not isinstance(sent, dict) or "message_id" not in sent:
                 continue
-            if "chat" in sent:
-                yield Message.of_result(sent)
+            if "chat" in sent and ((message := Message.of_result(sent)).text or message.media):
+                yield message
                 continue
-            # Copying returns only an id, and the copy may be deleted by now.
+            # Copying returns only an id, and some kinds are easier read as shown. Either may be deleted by now.
             with suppress(Refused):
                 yield Message.of(self._call("Message", message_id=sent["message_id"])["message"])
 

@@ -11,6 +11,7 @@ from typing import Self
 from harnessd import places
 from harnessd.service.process import DaemonProcess
 from harnessd.testing.forks import ForkServer
+from harnessd.testing.harness import as_toml
 from harnessd.testing.kit.telegram import FakeTelegram
 
 
@@ -19,9 +20,7 @@ class FakeFactory:
 
     def __init__(self) -> None:
         self.forks = ForkServer()
-        self._config_path = self.forks.scratch / "fake.toml"
-        self._config_path.write_text('telegram_fake.listen = "127.0.0.1:0"\n')
-        self._spare = self._launch()
+        self._spare = self._launch({})
 
     def __enter__(self) -> Self:
         return self
@@ -31,9 +30,13 @@ class FakeFactory:
             self._spare[1].stop(signal.SIGKILL)
 
     @contextmanager
-    def fake(self) -> Iterator[FakeTelegram]:
-        # The next one starts while this one is in use.
-        (directory, daemon), self._spare = self._spare, self._launch()
+    def fake(self, **settings: object) -> Iterator[FakeTelegram]:
+        """`settings` are keys of [telegram_fake]."""
+        if settings:
+            directory, daemon = self._launch(settings)
+        else:
+            # The next one starts while this one is in use.
+            (directory, daemon), self._spare = self._spare, self._launch({})
         try:
             daemon.wait_ready()
             with FakeTelegram(directory / places.FAKE_SOCKET) as telegram:
@@ -42,10 +45,12 @@ class FakeFactory:
             daemon.stop(signal.SIGKILL)
             shutil.rmtree(directory, ignore_errors=True)
 
-    def _launch(self) -> tuple[Path, DaemonProcess]:
+    def _launch(self, settings: dict[str, object]) -> tuple[Path, DaemonProcess]:
         directory = Path(tempfile.mkdtemp(prefix="", dir=self.forks.scratch))
+        config_path = directory / "harness.toml"
+        config_path.write_text("telegram_fake = " + as_toml({"listen": "127.0.0.1:0"} | settings))
         environment = self.forks.environment | {
-            "HARNESSD_CONFIG": str(self._config_path),
+            "HARNESSD_CONFIG": str(config_path),
             "HARNESSD_STATE_DIR": str(directory),
             "HARNESSD_RUNTIME_DIR": str(directory),
         }

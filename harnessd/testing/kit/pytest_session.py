@@ -29,8 +29,8 @@ class PytestFakes:
                 config.pluginmanager.unregister(fakes)
 
     @contextmanager
-    def for_test(self) -> Iterator[FakeTelegram]:
-        with self._factory.fake() as self._current:
+    def for_test(self, settings: dict[str, object]) -> Iterator[FakeTelegram]:
+        with self._factory.fake(**settings) as self._current:
             try:
                 yield self._current
             finally:

@@ -64,8 +64,8 @@ class FakeTelegram(User):
         """Any call of the fake's Varlink interface."""
         return self._connection.client.call(method, **parameters)
 
-    def user(self, user_id: int = DEFAULT_USER, chat_id: int | None = None, **profile: str) -> User:
-        """A person in a chat, by default their private one. `profile`: first_name, username and so on."""
+    def user(self, user_id: int = DEFAULT_USER, chat_id: int | None = None, **profile: str | bool) -> User:
+        """A person in a chat, by default their private one. `profile`: first_name, premium and so on."""
         if profile:
             self.control("SetUser", user=user_id, **profile)
         key = (user_id if chat_id is None else chat_id, user_id)
@@ -83,6 +83,10 @@ class FakeTelegram(User):
         """User 1000 in a new chat of theirs, with the bot as a member; in a channel, an administrator."""
         created = self._connection.call("CreateChat", type=kind, title=title, bot_status=bot_status)
         return self.user(DEFAULT_USER, created["chat_id"])
+
+    def map_webhook(self, domain: str, address: int | str) -> None:
+        """Deliver webhooks for this domain to a local port, or to HOST:PORT."""
+        self.control("MapWebhook", domain=domain, address=str(address))
 
     def run_bot(
         self,

@@ -10,6 +10,7 @@ from harnessd.testing.kit.actions import Actions
 from harnessd.testing.kit.aio import AsyncUser
 from harnessd.testing.kit.values import (
     Answer,
+    Button,
     ExpectationFailed,
     Json,
     Message,
@@ -52,16 +53,16 @@ class User(Actions):
         message = on or self.expect_shown(buttons=[button], timeout=timeout)[-1]
         self._act("Tap", message_id=message, button=button)
 
-    def press(self, label: str, *, timeout: float | None = None) -> None:
-        """Press a button of the reply keyboard, once there is one."""
+    def press(self, label: str, value: str | None = None, *, timeout: float | None = None) -> None:
+        """Press a button of the reply keyboard, once there is one. `value` is what the button asks for."""
         __tracebackhide__ = True
 
         def is_offered(state: Json) -> bool:
             rows = (state.get("keyboard") or {}).get("rows", [])
-            return any(button["text"] == label for row in rows for button in row)
+            return any(Button.of(button).is_called(label) for row in rows for button in row)
 
         self.wait_until(is_offered, f"a reply keyboard with [{label}]", timeout)
-        self._act("Press", label=label)
+        self._act("Press", label=label, value=value)
 
     def expect_answer(self, text: Text = "", *, timeout: float | None = None) -> Answer:
         """Wait for the bot to answer the last tap, which is what stops the button's spinner."""
@@ -85,11 +86,17 @@ class User(Actions):
         self._act("ChooseResult", query_id=self._last_query or "", result_id=result_id)
 
     def pay(
-        self, invoice: MessageRef, *, shipping_option: str | None = None, timeout: float | None = None
+        self,
+        invoice: MessageRef | str,
+        shipping_option: str | None = None,
+        *,
+        tip: int | None = None,
+        timeout: float | None = None,
     ) -> str | None:
-        """Go through the checkout. Gives None once paid, or the bot's reason for declining."""
+        """Check out an invoice or its link. Gives None once paid, or the bot's reason for declining."""
         __tracebackhide__ = True
-        query_id = self._act("Pay", message_id=invoice, shipping_option=shipping_option)["query_id"]
+        named = {"link" if isinstance(invoice, str) else "message_id": invoice}
+        query_id = self._act("Pay", **named, shipping_option=shipping_option, tip=tip)["query_id"]
         outcome = self._answer(query_id, "an answer to the checkout", timeout)
         return None if outcome["ok"] else str(outcome.get("error_message"))
 

@@ -1,0 +1,93 @@
+"""Delivers an update that a test has written itself."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, ChatRef, JsonObject, User
+from harnessd.telegram_fake.state.records import Chat, Person, Place, Post, Query
+from harnessd.telegram_fake.state.world import World
+from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
+from harnessd.telegram_fake.wire.request import MAX_ARGUMENT_BYTES
+
+_MESSAGE_KINDS = ("message", "edited_message", "channel_post", "edited_channel_post")
+# Leaves the chat's counter room to go on within 32 bits.
+_LARGEST_MESSAGE_ID = 1 << 30
+
+
+@action()
+def update(world: World, named: Named, update: dict[str, Any]) -> Sent:
+    """The bot gets this update as it is, with the next update_id, whatever its allowed_updates.
+
+    update (JSON): an Update object; - reads it from standard input
+    """
+    fields = {name: value for name, value in update.items() if name != "update_id"}
+    if not fields:
+        raise Impossible("the update is empty", 'Give one like {"message": {...}}')
+    if len(msgspec.json.encode(fields)) > MAX_ARGUMENT_BYTES:
+        raise Impossible("the update is over 1 MiB")
+    kind, payload = next(iter(fields.items()))
+    seat, outcome = Seat.take(world, Who.of(*named)), None
+    # A malformed update is delivered too, since a test may want to see how the bot takes it.
+    with suppress(Impossible, msgspec.ValidationError):
+        outcome = _adopt(seat, kind, payload) if isinstance(payload, dict) else None
+    world.inboxes.push_fields(seat.bot, fields, seat.chat.id, world.now())
+    return seat.sent(outcome)
+
+
+def _adopt(seat: Seat, kind: str, payload: JsonObject) -> int | str | None:
+    """Make the update's sender, chat, message and query exist, so that the bot can answer it."""
+    world = seat.world
+    sender = msgspec.convert(payload.get("from"), User | None)
+    if sender and not sender.is_bot:
+        Who.of(None, sender.id, None)
+        if not world.person(sender.id):
+            world.storage.save(Person(sender.id, sender))
+        seat.user = sender
+    message_id = _adopt_message(seat, payload if kind in _MESSAGE_KINDS else payload.get("message"))
+    if kind not in ("callback_query", "inline_query") or not isinstance(query_id := payload.get("id"), str):
+        return message_id
+    place = Place(seat.chat.key, message_id or 0)
+    world.storage.save(
+        Query(
+            query_id,
+            "inline" if kind == "inline_query" else "callback",
+            seat.bot.key,
+            seat.user.id,
+            place,
+            world.now(),
+        )
+    )
+    return query_id
+
+
+def _adopt_message(seat: Seat, fields: object) -> int | None:
+    world, message = seat.world, msgspec.convert(fields, ApiMessage | None)
+    if not (message and message.chat and 0 < message.message_id < _LARGEST_MESSAGE_ID):
+        return None
+    seat.chat = chat = _adopt_chat(seat, message.chat)
+    kind = next((kind for kind in sorted(CONTENT_KINDS) if getattr(message, kind)), None)
+    if kind and not world.storage.post(chat, message.message_id):
+        author = message.sender or seat.user
+        world.storage.save_post(
+            Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, message)
+        )
+    counter = seat.bot if chat.type == "private" else chat
+    counter.last_message_id = max(counter.last_message_id, message.message_id)
+    world.storage.save(counter)
+    return message.message_id
+
+
+def _adopt_chat(seat: Seat, ref: ChatRef) -> Chat:
+    who = Who.of(ref.id, seat.user.id if ref.id < 0 else None, seat.bot.key or None)
+    is_new = who.find_chat(seat.world) is None
+    chat = Seat.take(seat.world, who).chat
+    if chat.type == "private":
+        chat.started = True
+    elif is_new and ref.type == chat.type:
+        chat.ref = msgspec.structs.replace(ref, is_forum=False)
+    seat.world.storage.save(chat)
+    return chat
