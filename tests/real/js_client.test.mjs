@@ -1,7 +1,7 @@
 // The client's own behaviour, against a grammY bot. test_grammy.py runs it.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Bot, Keyboard } from "grammy";
+import { Bot, InlineKeyboard, Keyboard } from "grammy";
 import { ControlError, ExpectationFailed, FakeTelegram } from "harnessd-telegram";
 
 async function start(t) {
@@ -10,6 +10,7 @@ async function start(t) {
   bot.command("bad", (ctx) => ctx.reply("1.5", { parse_mode: "MarkdownV2" }).catch(() => ctx.reply("sorry")));
   bot.command("phone", (ctx) => ctx.reply("?", { reply_markup: new Keyboard().requestContact("📱 Share") }));
   bot.command("buy", (ctx) => ctx.replyWithInvoice("Tea", "A cup", "tea", "XTR", [{ label: "Tea", amount: 1 }]));
+  bot.command("app", (ctx) => ctx.reply("?", { reply_markup: new InlineKeyboard().webApp("Shop", "https://example.org/") }));
   bot.on("pre_checkout_query", (ctx) => ctx.answerPreCheckoutQuery(false, { error_message: "Sold out" }));
   bot.on("inline_query", (ctx) =>
     ctx.answerInlineQuery([{ type: "article", id: "a", title: "A", input_message_content: { message_text: "chosen" } }]),
@@ -43,6 +44,8 @@ test("keyboards, files, inline queries and payments", async (t) => {
   assert.equal((await telegram.expect("3 bytes")).raw.document.file_name, "a.bin");
   await telegram.choose((await telegram.inlineQuery("a"))[0].id);
   await telegram.expect("1000: chosen");
+  await telegram.send("/app");
+  assert.match((await telegram.openApp("Shop")).init_data, /^query_id=.*&hash=[0-9a-f]{64}$/);
   await telegram.send("/buy");
   assert.equal(await telegram.pay((await telegram.expectCall("sendInvoice")).result.message_id), "Sold out");
 });

@@ -45,7 +45,7 @@ class Edit:
     def apply(self, content: ApiMessage, kind: str = "") -> ApiMessage | bool:
         """Without a keyboard in the call, the message loses the one that it had."""
         message = self.post.message
-        markup = inline_markup(self.keyboard, self.chat.type, for_invoice=self.post.kind == "invoice")
+        markup = inline_markup(self.keyboard, self.chat.type, self.post.kind)
         if not self.is_inline:
             self.call.check_reachable(self.chat)
         self.call.count_against_flood_limits(self.chat)
@@ -64,7 +64,7 @@ def begin_edit(call: Call) -> Edit:
     if call.is_ephemeral:
         return Edit(call, *_ephemeral_message(call), keyboard, False)
     if not params.has("chat_id") and params.integer("message_id") <= 0:
-        return Edit(call, *_inline_message(call), keyboard, True)
+        return Edit(call, *inline_message(call), keyboard, True)
     chat = call.conversation("edit")
     post = call.post(chat, "message to edit")
     if not can_edit(call, chat, post):
@@ -202,7 +202,7 @@ def _same(new: ApiMessage, old: ApiMessage) -> bool:
     return new.text == old.text and msgspec.to_builtins(new) == msgspec.to_builtins(old)
 
 
-def _inline_message(call: Call) -> tuple[Chat, Post]:
+def inline_message(call: Call) -> tuple[Chat, Post]:
     if not (inline_id := call.params.text("inline_message_id")):
         raise BadRequest("message identifier is not specified")
     known = call.world.storage.get(InlineMessage, inline_id)

@@ -1,6 +1,7 @@
-"""Answering inline queries."""
+"""Answering inline queries, and those of Mini Apps."""
 
 import re
+from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods import contents
@@ -8,11 +9,13 @@ from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import InputMedia, is_file_id
 from harnessd.telegram_fake.methods.payments import read_invoice
 from harnessd.telegram_fake.methods.rich import read_rich, rich_content
+from harnessd.telegram_fake.rules.games import find_game, game_content, play_button
 from harnessd.telegram_fake.rules.keyboards import checked_url, inline_markup, parse_keyboard
 from harnessd.telegram_fake.rules.media import is_public_url
-from harnessd.telegram_fake.rules.queries import open_query, settle
+from harnessd.telegram_fake.rules.posting import publish
+from harnessd.telegram_fake.rules.queries import open_query, send_result, settle
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import InlineResult, Invoice
+from harnessd.telegram_fake.state.records import Chat, InlineResult, Invoice
 from harnessd.telegram_fake.wire.arguments import Fields, Params, array_of
 
 MAX_RESULTS = 50
@@ -64,6 +67,18 @@ def answer_inline_query(call: Call) -> bool:
     return True
 
 
+@method("answerWebAppQuery")
+def answer_web_app_query(call: Call) -> JsonObject:
+    world, result = call.world, read_single_result(call)
+    query = open_query(world, call.bot, "web_app", call.params.text("web_app_query_id"))
+    chat, user = world.storage.get(Chat, query.place.chat), world.user(query.user)
+    assert chat and user
+    post = send_result(world, chat, call.bot, result, partial(publish, world, chat, user, result.kind))
+    settle(world, query, {"message_id": post.message.message_id})
+    call.chat_id = chat.id
+    return present(inline_message_id=post.inline_id)
+
+
 def read_single_result(call: Call) -> InlineResult:
     """The `result` argument, of the methods that take one."""
     if not call.params.has("result"):
@@ -112,10 +127,12 @@ def _check_shape(value: object) -> Fields:
     result = Fields(value, "Inline query result must be an object")
     kind = result.required("type").lower()
     result.required("id")
-    if kind not in ("article", *_FILE_TYPES, *_PLAIN_TYPES):
+    if kind not in ("article", "game", *_FILE_TYPES, *_PLAIN_TYPES):
         raise BadRequest(f'type "{kind}" is unsupported for the inline query result')
     if kind == "article" and not result.has("input_message_content"):
         result.required("message_text")
+    if kind == "game":
+        result.required("game_short_name")
     if kind in _TITLED_TYPES:
         result.required("title")
     if kind in _FILE_TYPES:
@@ -131,11 +148,18 @@ def _read_result(call: Call, result: Fields) -> InlineResult:
     if result.text("type").lower() == "article" and not result.text("title"):
         raise BadRequest("ARTICLE_TITLE_EMPTY")
     _check_files(result)
-    kind, content, invoice = _read_content(call, result)
+    is_game = result.text("type").lower() == "game"
+    game = find_game(call.world, call.bot.key, result.text("game_short_name")) if is_game else None
+    kind, content, invoice = (
+        ("game", game_content(call.world, game, None), None) if game else _read_content(call, result)
+    )
     keyboard = parse_keyboard(result.values["reply_markup"]) if result.has("reply_markup") else None
-    content.reply_markup = inline_markup(keyboard, "group", for_invoice=bool(invoice))
+    usual = {"inline_keyboard": [[play_button(game)]]} if game else None
+    content.reply_markup = inline_markup(keyboard, "group", kind) or usual
     listing = {name: result.text(name) for name in ("id", "type", "title", "description")}
-    return InlineResult(listing | {"text": content.words()}, kind, content, invoice)
+    return InlineResult(
+        listing | {"text": content.words()}, kind, content, invoice, game=str(game.key) if game else ""
+    )
 
 
 def _read_content(call: Call, result: Fields) -> tuple[str, ApiMessage, Invoice | None]:

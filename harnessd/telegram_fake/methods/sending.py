@@ -91,7 +91,7 @@ def admit(call: Call, target: Target, *kinds: str) -> None:
         if call.params.integer("message_effect_id", 64):
             raise BadRequest("can't use message effects in the chat")
     if target.keyboard:
-        target.keyboard = check_keyboard(target.keyboard, chat.type, for_invoice="invoice" in kinds)
+        target.keyboard = check_keyboard(target.keyboard, chat.type, kinds[0] if kinds else "")
     call.check_reachable(chat)
     call.count_against_flood_limits(chat)
 

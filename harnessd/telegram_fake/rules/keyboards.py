@@ -18,6 +18,8 @@ MAX_COPIED_CHARACTERS = 256
 MAX_MARKUP_BYTES = 10 * 1024
 BUTTON_OVERHEAD_BYTES = 8
 
+# Buttons that only one kind of message has, and only in first place.
+_FIRST_BUTTONS = {"invoice": "pay", "game": "callback_game"}
 _REPLY_OPTIONS = ("resize_keyboard", "one_time_keyboard", "is_persistent")
 _CHAT_CHOICES = ("allow_user_chats", "allow_bot_chats", "allow_group_chats", "allow_channel_chats")
 _FORMER_NAMES = {"request_phone_number": "request_contact", "request_user": "request_users"}
@@ -56,34 +58,38 @@ def parse_keyboard(value: object) -> Keyboard | None:
     return Keyboard("force_reply", options=options) if markup.flag("force_reply") else None
 
 
-def check_keyboard(keyboard: Keyboard, chat_type: str, *, for_invoice: bool = False) -> Keyboard | None:
-    """The keyboard as Telegram keeps it, or None if no button is left."""
-    if keyboard.kind != "inline" and chat_type == "channel":
+def check_keyboard(keyboard: Keyboard, chat_type: str, kind: str = "") -> Keyboard | None:
+    """The keyboard as Telegram keeps it, or None if no button is left. `kind` is that of its message."""
+    if keyboard.kind != "inline" and (chat_type == "channel" or kind == "game"):
         raise BadRequest("inline keyboard expected")
     if keyboard.kind in ("remove", "force_reply"):
         return keyboard
     rows = _cut(keyboard.rows, MAX_ROW_BUTTONS, MAX_BUTTONS)
     buttons = [button for row in rows for button in row]
+    if kind == "game" and any("callback_game" in button for button in buttons[1:]):
+        raise BadRequest("BUTTON_POS_INVALID")
     for button in buttons:
         button["text"] = clean_string(button["text"])
         if keyboard.kind == "reply":
             _check_reply_button(button, chat_type)
         else:
-            _check_inline_button(button, chat_type, may_pay=for_invoice and button is buttons[0])
+            _check_inline_button(
+                button, chat_type, _FIRST_BUTTONS.get(kind) if button is buttons[0] else None
+            )
+    if kind == "game" and not (buttons and "callback_game" in buttons[0]):
+        raise BadRequest("REPLY_MARKUP_GAME_EMPTY")
     if sum(map(_size, buttons)) > MAX_MARKUP_BYTES:
         raise BadRequest("reply markup is too long")
     return Keyboard(keyboard.kind, rows, keyboard.options) if rows else None
 
 
-def inline_markup(
-    keyboard: Keyboard | None, chat_type: str, *, for_invoice: bool = False
-) -> JsonObject | None:
+def inline_markup(keyboard: Keyboard | None, chat_type: str, kind: str = "") -> JsonObject | None:
     """A message's `reply_markup`, where only an inline keyboard will do."""
     if keyboard is None:
         return None
     if keyboard.kind != "inline":
         raise BadRequest("inline keyboard expected")
-    checked = check_keyboard(keyboard, chat_type, for_invoice=for_invoice)
+    checked = check_keyboard(keyboard, chat_type, kind)
     return {"inline_keyboard": checked.rows} if checked else None
 
 
@@ -95,7 +101,7 @@ def shown_buttons(message: ApiMessage) -> list[list[JsonObject]]:
 
 def checked_inline_button(value: object, chat_type: str) -> JsonObject:
     button = _inline_button(value)
-    _check_inline_button(button, chat_type, may_pay=False)
+    _check_inline_button(button, chat_type)
     return button
 
 
@@ -204,7 +210,7 @@ def _check_reply_button(button: JsonObject, chat_type: str) -> None:
         app["url"] = checked_url(app["url"], "keyboard button Web App", https_only=True)
 
 
-def _check_inline_button(button: JsonObject, chat_type: str, *, may_pay: bool) -> None:
+def _check_inline_button(button: JsonObject, chat_type: str, allowed: str | None = None) -> None:
     if data := button.get("callback_data"):
         if len(data.encode()) > MAX_CALLBACK_BYTES:
             raise BadRequest("BUTTON_DATA_INVALID")
@@ -220,7 +226,7 @@ def _check_inline_button(button: JsonObject, chat_type: str, *, may_pay: bool) -
     elif copied := button.get("copy_text"):
         if not 0 < len(copied["text"]) <= MAX_COPIED_CHARACTERS:
             raise BadRequest("BUTTON_COPY_TEXT_INVALID")
-    elif "callback_game" in button or ("pay" in button and not may_pay):
+    elif any(name in button and name != allowed for name in _FIRST_BUTTONS.values()):
         raise BadRequest("BUTTON_TYPE_INVALID")
 
 

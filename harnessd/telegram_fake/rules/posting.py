@@ -147,7 +147,7 @@ def forwarded(post: Post) -> ApiMessage:
     copy.forward_from_message_id, copy.forward_date = origin.get("message_id", 0), origin["date"]
     copy.via_bot = post.message.via_bot
     # Only buttons that work anywhere travel with a forward.
-    if all("url" in button for row in post.message.button_rows() for button in row):
+    if post.game or all("url" in button for row in post.message.button_rows() for button in row):
         copy.reply_markup = post.message.reply_markup
     return copy
 

@@ -1,8 +1,23 @@
 """Taps, inline queries and checkouts: a user asks, and the bot has one chance to answer."""
 
+import secrets
+from collections.abc import Callable
+
+import msgspec
+
 from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.rules.games import game_content
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Bot, Query
+from harnessd.telegram_fake.state.records import (
+    Bot,
+    Chat,
+    Game,
+    InlineMessage,
+    InlineResult,
+    Place,
+    Post,
+    Query,
+)
 from harnessd.telegram_fake.state.world import World
 
 
@@ -22,7 +37,7 @@ def open_query(world: World, bot: Bot, kind: str, query_id: str) -> Query:
         query is None
         or (query.kind, query.bot) != (kind, bot.key)
         or (query.is_answered and kind != "callback")
-        or world.now() > query.asked + world.settings.answer_seconds
+        or world.now() > (query.expires if kind == "web_app" else query.asked + world.settings.answer_seconds)
     ):
         raise BadRequest("query is too old and response timeout expired or query ID is invalid")
     return query
@@ -31,3 +46,18 @@ def open_query(world: World, bot: Bot, kind: str, query_id: str) -> Query:
 def settle(world: World, query: Query, answer: JsonObject) -> None:
     query.is_answered, query.answer = True, answer
     world.storage.save(query)
+
+
+def send_result(
+    world: World, chat: Chat, bot: Bot, result: InlineResult, send: Callable[[ApiMessage], Post]
+) -> Post:
+    """Send an inline result in a user's name. One with a keyboard gets an id by which the bot can edit it."""
+    message = msgspec.structs.replace(result.message, via_bot=bot.user)
+    if result.game and (game := world.storage.get(Game, result.game)):
+        message.replace_content(game_content(world, game, chat))
+    post = send(message)
+    post.invoice, post.game = result.invoice, result.game
+    if message.reply_markup:
+        post.inline_id = secrets.token_urlsafe(20)
+        world.storage.save(InlineMessage(post.inline_id, bot.key, Place(chat.key, message.message_id)))
+    return post

@@ -48,6 +48,7 @@ PERMISSIONS = (
 )
 # For each kind of message: the permission that it needs, and its name in the refusal.
 NEEDED_TO_SEND = {
+    "game": ("can_send_other_messages", "games"),
     "text": ("can_send_messages", "text messages"),
     "photo": ("can_send_photos", "photos"),
     "animation": ("can_send_other_messages", "animations"),

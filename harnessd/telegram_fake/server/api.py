@@ -94,6 +94,7 @@ class Api:
             if self._world.settings.pin_tokens:
                 bot.token_digest = token.digest
                 self._storage.save(bot)
+        self._world.app_keys[bot.key] = token.app_key
         if ledger.last_caller != bot.key:
             ledger.last_caller = bot.key
             self._storage.save_ledger()

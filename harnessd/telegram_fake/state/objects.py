@@ -65,6 +65,7 @@ class Content(msgspec.Struct, omit_defaults=True):
     location: JsonObject | None = None
     venue: JsonObject | None = None
     invoice: JsonObject | None = None
+    game: JsonObject | None = None
     checklist: JsonObject | None = None
     rich_message: JsonObject | None = None
 
@@ -112,6 +113,7 @@ class ApiMessage(Content, omit_defaults=True):
     users_shared: JsonObject | None = None
     chat_shared: JsonObject | None = None
     web_app_data: JsonObject | None = None
+    write_access_allowed: JsonObject | None = None
     checklist_tasks_done: JsonObject | None = None
     checklist_tasks_added: JsonObject | None = None
     forum_topic_created: JsonObject | None = None
@@ -170,4 +172,5 @@ CONTENT_KINDS = FILE_KINDS | {
     "location",
     "venue",
     "invoice",
+    "game",
 }

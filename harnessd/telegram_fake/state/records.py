@@ -113,6 +113,7 @@ class Profile(Record):
     connections: dict[int, str] = {}  # a bot's business connections, by their owners
     managed: dict[int, JsonObject] = {}  # by managed bot: its access settings
     token_number: int = 0  # of a managed bot: how often its token was replaced
+    has_games: bool = False
 
 
 class Person(Record):
@@ -272,6 +273,7 @@ class Post(Value):
     inline_id: str = ""
     invoice: Invoice | None = None
     reactions: dict[int, list[JsonObject]] = {}
+    game: str = ""  # the key of its Game
     sale: Sale | None = None
     discussed_as: int = 0  # the id of a channel post's copy in the discussion group
 
@@ -301,12 +303,13 @@ class InlineResult(Value):
     kind: str
     message: ApiMessage
     invoice: Invoice | None = None
+    game: str = ""
 
 
 class Query(Record):
     """A tap, an inline query or a checkout, which waits for the bot's answer."""
 
-    kind: Literal["callback", "inline", "shipping", "pre_checkout"]
+    kind: Literal["callback", "inline", "shipping", "pre_checkout", "web_app"]
     bot: int
     user: int
     place: Place
@@ -357,6 +360,18 @@ class StickerSet(Record):
 
 class CustomEmoji(Record):
     file: int
+
+
+class Game(Record):
+    """Its key is BOT:SHORT_NAME."""
+
+    fields: JsonObject
+
+
+class Scores(Record):
+    """One game's scores in one chat."""
+
+    by_user: dict[int, int] = {}
 
 
 class FileAlias(Record):

@@ -41,6 +41,8 @@ class World:
         self.flood = FloodControl()
         self.stopping = asyncio.Event()
         self.on_webhook_change: Callable[[int], None] = lambda bot_id: None
+        # What signs each bot's Mini App data. It comes from the token, so it is never stored.
+        self.app_keys: dict[int, bytes] = {}
         self.pollers: dict[int, float] = {}  # when each bot last asked for updates in this run
         # When each bot last polled and with what offset, and when it last met a conflict.
         self.last_polls: dict[int, tuple[float, int]] = {}

@@ -1,18 +1,15 @@
 """A user presses buttons, queries inline and pays."""
 
 import re
-import secrets
-
-import msgspec
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
-from harnessd.telegram_fake.rules.queries import ask
+from harnessd.telegram_fake.rules.queries import ask, send_result
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import InlineMessage, InvoiceLink, Place, Post, Query
+from harnessd.telegram_fake.state.records import Chat, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import open_link
@@ -46,13 +43,17 @@ def tap(world: World, named: Named, message_id: int, button: str, *, stale: bool
 
 def _tap_shown(seat: Seat, message_id: int, wanted: str) -> Post | str:
     post = seat.post(message_id)
-    button = _find_button(shown_buttons(post.message), wanted, f"message {message_id}")
+    button = find_button(shown_buttons(post.message), wanted, f"message {message_id}")
     if "pay" in button:
         return pay(seat, message_id)
     if "switch_inline_query_current_chat" in button:
         return inline_query(seat, button["switch_inline_query_current_chat"])
     if "url" in button:
         return open_link(seat, button["url"])
+    if "web_app" in button:
+        raise Impossible(f"{button['text']!r} opens a Mini App", "Open it with: harnessctl open-app")
+    if "callback_game" in button:
+        return _call_back(seat, message_id, post, None)
     if "callback_data" not in button:
         kind = next(key for key in button if key not in ("text", "style", "icon_custom_emoji_id"))
         raise Impossible(f"{button['text']!r} is a {kind} button, of which the bot hears nothing")
@@ -69,7 +70,7 @@ def press(seat: Seat, label: str, *, value: str = "") -> Post:
     keyboard = keyboard_for(seat.chat, seat.user.id)
     if keyboard is None or keyboard.kind != "reply":
         raise Impossible(f"chat {seat.chat.id} shows no reply keyboard")
-    button = _find_button(keyboard.rows, label, "the reply keyboard")
+    button = find_button(keyboard.rows, label, "the reply keyboard")
     if "request_poll" in button:
         question, *options = value.split("|")
         if not options:
@@ -136,14 +137,10 @@ def choose_result(seat: Seat, query_id: str, result_id: str) -> Post:
         offered = ", ".join(repr(result.listing["id"]) for result in query.results) or "none"
         raise Impossible(f"the answer has no result {result_id!r}", f"It has: {offered}")
     bot = world.bot(query.bot)
-    post = say(seat, result.kind, msgspec.structs.replace(result.message, via_bot=bot.user))
-    post.invoice = result.invoice
-    chosen: JsonObject = {"from": seat.user, "query": query.text, "result_id": result_id}
-    if post.message.reply_markup:
-        post.inline_id = chosen["inline_message_id"] = secrets.token_urlsafe(20)
-        world.storage.save(
-            InlineMessage(post.inline_id, bot.key, Place(seat.chat.key, post.message.message_id))
-        )
+    post = send_result(world, seat.chat, bot, result, lambda message: say(seat, result.kind, message))
+    chosen = {"from": seat.user, "query": query.text, "result_id": result_id} | present(
+        inline_message_id=post.inline_id
+    )
     world.emit(bot, "chosen_inline_result", chosen, f"inline:{seat.user.id}")
     return post
 
@@ -179,7 +176,8 @@ def pay(
     return checkout.begin(seat.world, invoice, seat.user.id, place, shipping_option, tip)
 
 
-def _call_back(seat: Seat, message_id: int, post: Post | None, data: str) -> str:
+def _call_back(seat: Seat, message_id: int, post: Post | None, data: str | None) -> str:
+    """Without `data`, the tap asks to play the message's game."""
     world, chat = seat.world, seat.chat
     fields: JsonObject = {"message": {"message_id": message_id, "chat": world.ref(chat), "date": 0}}
     if post:
@@ -187,13 +185,20 @@ def _call_back(seat: Seat, message_id: int, post: Post | None, data: str) -> str
             fields = {"inline_message_id": post.inline_id}
         elif world.now() - post.message.date <= ACCESSIBLE_SECONDS:
             fields = {"message": post.message}
-        if post.message.via_bot or post.by_bot:
+        if post.game:
+            seat.turn_to(int(post.game.partition(":")[0]))
+        elif post.message.via_bot or post.by_bot:
             seat.turn_to(post.message.via_bot.id if post.message.via_bot else post.author)
     query = Query(new_id(), "callback", seat.bot.key, seat.user.id, Place(chat.key, message_id), world.now())
-    return ask(world, query, fields | {"chat_instance": str(chat.serial * _SCRAMBLER % 2**63), "data": data})
+    asked = {"game_short_name": post.game.partition(":")[2]} if post and data is None else {"data": data}
+    return ask(world, query, fields | {"chat_instance": chat_instance(chat)} | asked)
 
 
-def _find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonObject:
+def chat_instance(chat: Chat) -> str:
+    return str(chat.serial * _SCRAMBLER % 2**63)
+
+
+def find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonObject:
     """By callback data, else by label, else by the label without the emoji before it."""
     buttons = [button for row in rows for button in row]
     for names in (

@@ -102,6 +102,8 @@ def set_bot(
     chosen = _changed(chosen, privacy=privacy, inline=inline, token_digest=pinned.digest if pinned else token)
     chosen = _changed(chosen, topics=topics, user_topics=user_topics)
     world.storage.save(chosen)
+    if pinned:
+        world.app_keys[chosen.key] = pinned.app_key
     return chosen.user.as_json() | {"privacy": chosen.privacy, "inline": chosen.inline}
 
 

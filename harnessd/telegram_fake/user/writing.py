@@ -1,4 +1,4 @@
-"""A user writes, edits, sends files, forwards, reacts and votes."""
+"""A user writes, edits, sends files, forwards and reacts."""
 
 from typing import Literal
 
@@ -51,7 +51,10 @@ def hide_keyboard(seat: Seat) -> None:
 
 
 def text_message(seat: Seat, text: str, parse_mode: str = "") -> ApiMessage:
-    final = format_text(text, parse_mode, find_user=seat.world.mentioned)
+    return _text_content(format_text(text, parse_mode, find_user=seat.world.mentioned))
+
+
+def _text_content(final: Formatted) -> ApiMessage:
     _check_length(final.text, MAX_TEXT_CHARACTERS)
     return ApiMessage(final.text, final.entities or None, link_preview(final, {}))
 
@@ -69,10 +72,8 @@ def send(
         )
     whole = parse(text, parse_mode) if parse_mode else Formatted(text, [])
     parts = list(parts_of(whole, MAX_TEXT_CHARACTERS)) or [whole]
-    finished = [finish(part, find_user=seat.world.mentioned) for part in parts]
-    return [
-        say(seat, "text", ApiMessage(part.text, part.entities or None), reply_to, thread) for part in finished
-    ][-1]
+    messages = [_text_content(finish(part, find_user=seat.world.mentioned)) for part in parts]
+    return [say(seat, "text", message, reply_to, thread) for message in messages][-1]
 
 
 @action()
@@ -184,7 +185,7 @@ def forward(seat: Seat, message_id: int, *, from_chat: int | None = None) -> Pos
     if original.kind not in CONTENT_KINDS or original.message.has_protected_content:
         raise Impossible(f"message {message_id} cannot be forwarded")
     post = say(seat, original.kind, posting.forwarded(original))
-    post.invoice, post.sale = original.invoice, original.sale
+    post.invoice, post.sale, post.game = original.invoice, original.sale, original.game
     track(seat.world, seat.chat, post)
     return post
 

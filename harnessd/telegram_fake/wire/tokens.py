@@ -1,6 +1,7 @@
 """Bot tokens. Only a bot's id is ever kept or shown."""
 
 import hashlib
+import hmac
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +21,7 @@ _DISTINCTIVE_SECRET = re.compile(r"(?![0-9]+$)(?![a-z_]+$)[\w-]{12,}", re.ASCII)
 class Token(NamedTuple):
     bot_id: int
     digest: str
+    app_key: bytes  # signs Mini App data
     secret: bytes  # as it would appear inside JSON
     mask: bytes
 
@@ -41,7 +43,8 @@ def read_token(text: str) -> Token:
     if int(number) not in BOT_IDS:
         raise invalid
     digest = hashlib.sha256(text.encode()).hexdigest()
+    app_key = hmac.digest(b"WebAppData", text.encode(), "sha256")
     if _DISTINCTIVE_SECRET.fullmatch(secret):
-        return Token(int(number), digest, secret.encode(), HIDDEN.encode())
+        return Token(int(number), digest, app_key, secret.encode(), HIDDEN.encode())
     mask = f"{number}:{HIDDEN}" if secret else text
-    return Token(int(number), digest, msgspec.json.encode(text)[1:-1], mask.encode())
+    return Token(int(number), digest, app_key, msgspec.json.encode(text)[1:-1], mask.encode())

@@ -6,6 +6,8 @@ export interface Actions {
   addTask(message_id: MessageRef, text: string): Promise<number>;
   /** Move the fake's clock: messages age, and updates, queries and bans expire. */
   advance(seconds: number): Promise<number>;
+  /** The user lets the bot write to them, as a Mini App's `requestWriteAccess` asks. */
+  allowMessages(): Promise<number>;
   /** The owner of a supergroup acts in its name. Others need `is_anonymous` among their rights. */
   stayAnonymous(enabled?: boolean): Promise<Json>;
   /** The user blocks the bot. */
@@ -42,6 +44,8 @@ export interface Actions {
   fault(method: string, named?: { delay_ms?: number; status?: number; retry_after?: number; description?: string; drop?: "before" | "after"; result?: string; times?: number }): Promise<Json>;
   /** The user forwards a message. */
   forward(message_id: MessageRef, named?: { from_chat?: number }): Promise<number>;
+  /** Create a game, as BotFather would. From then on, the bot cannot send games that it has not got. */
+  setGame(short_name: string, named?: { title?: string; description?: string }): Promise<Json>;
   /** The user writes; a leading / is a command. A text over 4,096 characters arrives in parts. */
   send(text: string, named?: { reply_to?: MessageRef; thread?: number; parse_mode?: string }): Promise<number>;
   /** The user joins a group, or asks to if the link needs approval. */
@@ -74,6 +78,8 @@ export interface Actions {
   sendAs(channel: number, text: string, named?: { reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user sends a file. */
   sendFile(data: Uint8Array, name: string, named?: { kind?: "document" | "photo" | "video" | "audio" | "voice" | "video_note" | "animation" | "sticker"; caption?: string; album?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
+  /** The user sends a set's sticker for this emoji. Unless a bot made the set, both come to exist. */
+  sendSticker(emoji: string, named?: { set_name?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user stops a draft that the bot sent with `can_stop`. */
   stopDraft(): Promise<Json>;
   /** The user's subscription is charged for its next 30 days, is canceled or resumed, or fails to be charged. */

@@ -2,6 +2,7 @@
 module.exports = {
   addTask: {"method": "AddTask", "positional": ["message_id", "text"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   advance: {"method": "Advance", "positional": ["seconds"], "who": [], "gives": "now"},
+  allowMessages: {"method": "AllowMessages", "positional": [], "who": ["chat", "user", "bot"], "gives": "message_id"},
   stayAnonymous: {"method": "StayAnonymous", "positional": ["enabled"], "who": ["chat", "user", "bot"], "gives": null},
   block: {"method": "Block", "positional": ["blocked"], "who": ["chat", "user", "bot"], "gives": null},
   setBot: {"method": "SetBot", "positional": [], "who": ["bot"], "gives": "bot"},
@@ -20,6 +21,7 @@ module.exports = {
   edit: {"method": "Edit", "positional": ["message_id", "text"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   fault: {"method": "Fault", "positional": ["method"], "who": ["chat", "bot"], "gives": "fault"},
   forward: {"method": "Forward", "positional": ["message_id"], "who": ["chat", "user", "bot"], "gives": "message_id"},
+  setGame: {"method": "SetGame", "positional": ["short_name"], "who": ["bot"], "gives": null},
   send: {"method": "Send", "positional": ["text"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   join: {"method": "Join", "positional": ["link"], "who": ["chat", "user", "bot"], "gives": null},
   leave: {"method": "Leave", "positional": [], "who": ["chat", "user", "bot"], "gives": null},
@@ -36,6 +38,7 @@ module.exports = {
   sendRich: {"method": "SendRich", "positional": ["markdown"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendAs: {"method": "SendAs", "positional": ["channel", "text"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendFile: {"method": "SendFile", "positional": ["data", "name"], "who": ["chat", "user", "bot"], "gives": "message_id"},
+  sendSticker: {"method": "SendSticker", "positional": ["emoji"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   stopDraft: {"method": "StopDraft", "positional": [], "who": ["chat", "user", "bot"], "gives": null},
   changeSubscription: {"method": "ChangeSubscription", "positional": ["change", "charge_id"], "who": ["chat", "user", "bot"], "gives": null},
   throttle: {"method": "Throttle", "positional": ["enabled"], "who": [], "gives": null},

@@ -27,6 +27,13 @@ export interface Message {
   raw?: Json;
 }
 
+export interface MiniApp {
+  /** With the launch parameters; null for a link, whose address only BotFather knows. */
+  url: string | null;
+  init_data: string;
+  query_id: string | null;
+}
+
 /** A Bot API call on the fake's timeline. */
 export interface Call {
   seq: number;
@@ -63,6 +70,8 @@ export class User {
   tap(button: string, options?: Waiting & { on?: MessageRef }): Promise<Json>;
   /** Presses a button of the reply keyboard, once there is one. `value` is what the button asks for. */
   press(label: string, value?: string, options?: Waiting): Promise<number>;
+  /** Opens the Mini App of a button, once there is one, or of a link; else that of the menu button. */
+  openApp(button?: string, options?: Waiting & { on?: MessageRef; link?: string }): Promise<MiniApp>;
   /** Types an inline query, and waits for the bot's results. */
   inlineQuery(query: string, options?: Waiting & { offset?: string }): Promise<Json[]>;
   /** Sends one of the last inline query's results to the chat. */

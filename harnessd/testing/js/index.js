@@ -215,6 +215,15 @@ class User {
     return (await this._act("Press", { label, value })).message_id;
   }
 
+  async openApp(button, { on, link, timeout } = {}) {
+    const has = (buttons) => buttons.some((each) => isCalled(each, button));
+    // The newest message with the button, or 0 for the reply keyboard.
+    const place = (state) =>
+      state.messages.findLast((view) => has(view.buttons))?.message_id ?? (has(state.keyboard?.rows.flat() ?? []) && 0);
+    const message_id = on ?? (button && (await this.waitUntil(place, `a button [${button}]`, { timeout })));
+    return (await this._act("OpenApp", { button, message_id, link })).app;
+  }
+
   async inlineQuery(query, { offset, timeout } = {}) {
     await this._act("InlineQuery", { query, offset });
     return (await this._answer("an answer to the inline query", timeout)).results;

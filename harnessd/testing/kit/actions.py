@@ -19,6 +19,9 @@ class Actions(Chat):
     def advance(self, seconds: float) -> Any:
         return self._arrange([], "Advance", **given(locals()))["now"]
 
+    def allow_messages(self) -> int:
+        return self._write("AllowMessages", **given(locals()))
+
     def stay_anonymous(self, enabled: bool = True) -> Json:
         return self._act("StayAnonymous", **given(locals()))
 
@@ -73,6 +76,9 @@ class Actions(Chat):
     def forward(self, message: MessageRef, *, from_chat: int | None = None) -> int:
         return self._write("Forward", **given(locals()))
 
+    def set_game(self, short_name: str, *, title: str | None = None, description: str | None = None) -> Json:
+        return self._arrange(['bot'], "SetGame", **given(locals()))
+
     def send(self, text: str, *, reply_to: MessageRef | None = None, thread: int | None = None, parse_mode: str | None = None) -> int:
         return self._write("Send", **given(locals()))
 
@@ -114,6 +120,9 @@ class Actions(Chat):
 
     def send_as(self, channel: int, text: str, *, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
         return self._write("SendAs", **given(locals()))
+
+    def send_sticker(self, emoji: str, *, set_name: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
+        return self._write("SendSticker", **given(locals()))
 
     def stop_draft(self) -> Json:
         return self._act("StopDraft", **given(locals()))

@@ -15,6 +15,7 @@ from harnessd.testing.kit.values import (
     Json,
     Message,
     MessageRef,
+    MiniApp,
     Text,
     describe,
     holds,
@@ -56,13 +57,28 @@ class User(Actions):
     def press(self, label: str, value: str | None = None, *, timeout: float | None = None) -> None:
         """Press a button of the reply keyboard, once there is one. `value` is what the button asks for."""
         __tracebackhide__ = True
-
-        def is_offered(state: Json) -> bool:
-            rows = (state.get("keyboard") or {}).get("rows", [])
-            return any(Button.of(button).is_called(label) for row in rows for button in row)
-
-        self.wait_until(is_offered, f"a reply keyboard with [{label}]", timeout)
+        self.wait_until(lambda state: _is_offered(state, label), f"a reply keyboard with [{label}]", timeout)
         self._act("Press", label=label, value=value)
+
+    def open_app(
+        self,
+        button: str | None = None,
+        *,
+        on: MessageRef | None = None,
+        link: str | None = None,
+        timeout: float | None = None,
+    ) -> MiniApp:
+        """Open the Mini App of a button, once there is one, or of a link; else that of the menu button."""
+        __tracebackhide__ = True
+
+        def place(state: Json) -> int | None:
+            """The newest message with the button, or 0 for the reply keyboard."""
+            ids = [message.id for message in self._messages_in(state) if message.button(button or "")]
+            return ids[-1] if ids else 0 if _is_offered(state, button or "") else None
+
+        if button and not on:
+            on = self.wait_until(place, f"a button [{button}]", timeout)
+        return MiniApp(**self._act("OpenApp", button=button, message_id=on, link=link)["app"])
 
     def expect_answer(self, text: Text = "", *, timeout: float | None = None) -> Answer:
         """Wait for the bot to answer the last tap, which is what stops the button's spinner."""
@@ -117,3 +133,8 @@ class User(Actions):
         if answer is None:
             raise self._connection.gave_up(what, timeout)
         return answer
+
+
+def _is_offered(state: Json, label: str) -> bool:
+    rows = (state.get("keyboard") or {}).get("rows", [])
+    return any(Button.of(button).is_called(label) for row in rows for button in row)

@@ -170,6 +170,15 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class MiniApp:
+    """A Mini App that the user has opened."""
+
+    url: str | None  # with the launch parameters; None for a link, whose address only BotFather knows
+    init_data: str
+    query_id: str | None  # for answerWebAppQuery
+
+
+@dataclass(frozen=True)
 class Wanted:
     """What a message must be like. Parts left out match anything."""
 
