@@ -81,8 +81,15 @@ def _beside_the_peer(harness: TemporaryHarness) -> list[Row]:
     edit = PLAIN | {"message_id": 1, "text": f"{PLAIN['text']} COUNT"}
     (edits,) = in_turns(ROUNDS, lambda: ours(edit, "editMessageText"))
     return [
-        Row("fake: sendMessage", plain, "calls/s", peer_plain, PEER, at_least=2),
-        Row("fake: sendMessage with HTML (which the peer does not parse)", html, "calls/s", peer_html, PEER),
+        Row("fake: sendMessage", plain, "calls/s", peer_plain, PEER, at_least=3),
+        Row(
+            "fake: sendMessage with HTML (which the peer does not parse)",
+            html,
+            "calls/s",
+            peer_html,
+            PEER,
+            at_least=2.5,
+        ),
         Row("fake: editMessageText", edits, "calls/s", plain, "sendMessage"),
     ]
 

@@ -50,7 +50,7 @@ def _microseconds(text: str, parse_mode: str) -> float:
 
 
 def run() -> list[Row]:
-    rows = [Row("pytest fixture: tests, each on a fresh fake", _tests_per_second(), "tests/s")]
+    rows = [Row("pytest fixture: tests, each on a fresh fake", _tests_per_second(), "tests/s", at_least=40)]
     for mode, line in (("", _PLAIN), ("HTML", _HTML), ("MarkdownV2", _MARKDOWN)):
         for text in (line, line * 90):
             name = f"markup: {mode or 'plain text'}, {len(text):,} characters"

@@ -3,7 +3,16 @@
 import re
 from bisect import bisect_left
 
-from .entity import Entity, Formatted, MarkupError, astral_indexes, position, utf8_length, utf16_length
+from .entity import (
+    Entity,
+    Formatted,
+    MarkupError,
+    are_apart,
+    astral_indexes,
+    position,
+    utf8_length,
+    utf16_length,
+)
 from .overlaps import normalise
 
 _DELETED_SET = "\r\u2028-\u202e\u030a\u0333\u033f"
@@ -11,6 +20,8 @@ _DELETED = re.compile(f"[{_DELETED_SET}]")
 _CONTROL = re.compile("[\0-\t\v-\x1f]")
 _REPEATED_DIRECTION_MARK = re.compile("[\u200e\u200f](?=[\u200e\u200f])")
 _UNCLEAN = re.compile(f"[\0-\t\v-\x1f\u200e\u200f{_DELETED_SET}]")
+# Also what has no UTF-8 form, or takes two UTF-16 units.
+_UNUSUAL = re.compile(f"{_UNCLEAN.pattern[:-1]}\ud800-\udfff\U00010000-\U0010ffff]")
 _VISIBLE = re.compile(
     "[^ \n\xa0\u1680\u180e\u2000-\u200f\u202e\u202f\u205f\u2800\u3000\ufeff\ufffc\U000e0000-\U000e007f]"
 )
@@ -20,6 +31,16 @@ def clean_string(text: str) -> str:
     if not _UNCLEAN.search(text):
         return text
     return _REPEATED_DIRECTION_MARK.sub("\u200c", _CONTROL.sub(" ", _DELETED.sub("", text)))
+
+
+def is_in_order(parsed: Formatted) -> bool:
+    """True if the text is clean, and its entities lie apart and within it. Most messages are so."""
+    entities = parsed.entities
+    if entities and not (
+        are_apart(entities) and entities[-1].offset + entities[-1].length <= len(parsed.text)
+    ):
+        return False
+    return not _UNUSUAL.search(parsed.text)
 
 
 def is_blank(text: str) -> bool:

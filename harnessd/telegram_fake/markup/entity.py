@@ -47,6 +47,16 @@ def position(entity: Entity) -> tuple[int, int, int, bool]:
     return entity.offset, -entity.length, _RANKS.get(entity.type, 5), entity.language is None
 
 
+def are_apart(entities: list[Entity]) -> bool:
+    """True if they are in order, and none is empty or touches another, which is the usual case."""
+    end = -1
+    for entity in entities:
+        if entity.offset <= end or entity.length <= 0:
+            return False
+        end = entity.offset + entity.length
+    return True
+
+
 def utf16_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
 

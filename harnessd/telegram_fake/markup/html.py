@@ -26,6 +26,10 @@ _NAMED_CHARACTERS = {"lt": "<", "gt": ">", "amp": "&", "quot": '"'}
 # Telegram's parser takes a NUL inside a tag for the end of the input, so the source is given one
 # at its end, and no pattern here passes over it.
 _TAG = re.compile(r"<(/?)([^ \t\r\n\0\v>]*)[ \t\r\n\v]*(>?)")
+# Text, and then a tag. Most elements hold only text and have at most an href, and those are matched whole,
+# which reads them twice as fast as tag by tag.
+_TEXT_THEN_TAG = re.compile(r'([^<]*+)(?:<([a-z]++)(?: href="([^"\0]*+)")?+>([^<]++)</\2>|(?=<))')
+_SIMPLE_TAGS = _TAGS - {"span"}
 _ATTRIBUTE = re.compile(
     r"""(?P<name>[^ \t\r\n\0\v=>/"']*) [ \t\r\n\v]*
         (?: = [ \t\r\n\v]* (?P<value> "[^"\0]*"? | '[^'\0]*'? | [a-zA-Z0-9.-]* ) [ \t\r\n\v]* )?""",
@@ -68,13 +72,25 @@ class _Parser:
         self.code_language = ""  # of the last code entity, in case a <pre> closes round it
 
     def parse(self) -> Formatted:
-        source, index = self.source, 0
-        while tag := _TAG.search(source, index):
-            if (start := tag.start()) > index:
-                piece = _unescape(source[index:start])
-                self.pieces.append(piece)
-                self.length += len(piece)
-            index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
+        source, pieces, index = self.source, self.pieces, 0
+        while found := _TEXT_THEN_TAG.match(source, index):
+            before, name, href, inner = found.groups()
+            if "&" in before:
+                before = _unescape(before)
+            pieces.append(before)
+            self.length = offset = self.length + len(before)
+            if name not in _SIMPLE_TAGS:
+                tag = _TAG.match(source, found.end(1))
+                assert tag
+                index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
+                continue
+            index = found.end()
+            if "&" in inner:
+                inner = _unescape(inner)
+            pieces.append(inner)
+            self.length += len(inner)
+            attributes = {"href": _unescape(href)} if href else _NO_ATTRIBUTES
+            self._close(name, attributes, offset, len(pieces) - 1)
         if self.open_tags:
             raise syntax_error(f'Can\'t find end tag corresponding to start tag "{self.open_tags[-1][0]}"')
         self.pieces.append(_unescape(source[index:-1]))
@@ -144,36 +160,37 @@ class _Parser:
         name, attributes, offset, first_piece = self.open_tags.pop()
         if found != name and (found := ascii_lower(found)) not in ("", name):
             raise self._error("Unmatched end tag", tag.start(), f', expected "</{name}>", found "</{found}>"')
-        if length := self.length - offset:
-            if style := _STYLE_TAGS.get(name):
-                self.entities.append(Entity(style, offset, length))
-            elif entity := self._entity(name, attributes, offset, first_piece):
-                self.entities.append(entity)
+        if self.length > offset:
+            self._close(name, attributes, offset, first_piece)
         return tag.end()
 
-    def _entity(self, tag_name: str, attributes: _Attributes, offset: int, first_piece: int) -> Entity | None:
+    def _close(self, tag_name: str, attributes: _Attributes, offset: int, first_piece: int) -> None:
         length = self.length - offset
-        match tag_name:
-            case "a":
-                url = attributes.get("href", "")
-                if not url and len(self.open_tags) < MAX_SELF_LINK_DEPTH:
-                    url = "".join(self.pieces[first_piece:])
-                return link_entity(url, offset, length)
-            case "code" | "pre":
-                return self._code(tag_name, attributes, offset, length)
-            case "blockquote":
-                kind = "expandable_blockquote" if "expandable" in attributes else "blockquote"
-                return Entity(kind, offset, length)
-            case "tg-emoji":
-                return _custom_emoji(attributes, offset, length)
-        return _date_time(attributes, offset, length)
+        entity: Entity | None
+        if tag_name in _STYLE_TAGS:
+            entity = Entity(_STYLE_TAGS[tag_name], offset, length)
+        elif tag_name == "a":
+            url = attributes.get("href", "")
+            if not url and len(self.open_tags) < MAX_SELF_LINK_DEPTH:
+                url = "".join(self.pieces[first_piece:])
+            entity = link_entity(url, offset, length)
+        elif tag_name in ("code", "pre"):
+            entity = self._code(tag_name, attributes, offset, length)
+        elif tag_name == "blockquote":
+            entity = Entity(
+                "expandable_blockquote" if "expandable" in attributes else tag_name, offset, length
+            )
+        else:
+            entity = (_custom_emoji if tag_name == "tg-emoji" else _date_time)(attributes, offset, length)
+        if entity:
+            self.entities.append(entity)
 
     def _code(self, kind: str, attributes: _Attributes, offset: int, length: int) -> Entity | None:
         """A <pre> and a <code> with a language over the same text, in either order, are one block."""
         if kind == "code":
             self.code_language = attributes.get("class", "")
-        partner = Entity("pre" if kind == "code" else "code", offset, length)
-        if self.code_language and self.entities[-1:] == [partner]:
+        partner = "pre" if kind == "code" else "code"
+        if self.code_language and self.entities[-1:] == [Entity(partner, offset, length)]:
             self.entities[-1] = Entity("pre", offset, length, language=self.code_language)
             return None
         return Entity(kind, offset, length)

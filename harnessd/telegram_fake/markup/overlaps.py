@@ -8,14 +8,13 @@ their own kind and are cut to fit round everything else.
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
-from .entity import QUOTES, STYLES, VERBATIM, Entity, position
+from .entity import QUOTES, STYLES, VERBATIM, Entity, are_apart, position
 
 
 def normalise(entities: list[Entity]) -> list[Entity]:
-    entities = [entity for entity in entities if entity.length]
-    if _are_apart(entities):
+    if are_apart(entities):
         return entities
-    entities.sort(key=position)
+    entities = sorted([entity for entity in entities if entity.length], key=position)
     styles, solids, quotes = _families(entities)
     quotes = _without_overlaps(quotes)
     return _with_styles(styles, _fitting_quotes(_without_overlaps(solids), quotes) + quotes)
@@ -28,16 +27,6 @@ def add_detected(entities: list[Entity], detected: list[Entity]) -> list[Entity]
     styles, solids, quotes = _families(entities)
     added = [entity for entity in _fitting_quotes(detected, quotes) if not _overlapped(entity, solids)]
     return _with_styles(styles, solids + added + quotes)
-
-
-def _are_apart(entities: list[Entity]) -> bool:
-    """True if they are in order and none touches another, which is the usual case."""
-    end = -1
-    for entity in entities:
-        if entity.offset <= end:
-            return False
-        end = entity.offset + entity.length
-    return True
 
 
 def _families(entities: list[Entity]) -> tuple[list[Entity], list[Entity], list[Entity]]:

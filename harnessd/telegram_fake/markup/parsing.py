@@ -2,7 +2,7 @@
 
 import re
 
-from .entity import Entity, Formatted, MarkupError, count_in_utf16, position, utf8_length
+from .entity import Entity, Formatted, MarkupError, are_apart, count_in_utf16, position, utf8_length
 from .links import InvalidLink, check_link, linked_user_id
 
 # A link without a target uses its own text. Nesting such links would cost quadratic time and
@@ -30,7 +30,7 @@ def read_fence_head(source: str, index: int) -> tuple[str | None, int]:
 
 def link_entity(url: str, offset: int, length: int) -> Entity | None:
     """A link or a mention. In markup an invalid URL is no error: the text just stays plain."""
-    if user_id := linked_user_id(url):
+    if url[:1] in "tT" and (user_id := linked_user_id(url)):
         return Entity("text_mention", offset, length, user={"id": user_id})
     try:
         return Entity("text_link", offset, length, check_link(url))
@@ -40,7 +40,8 @@ def link_entity(url: str, offset: int, length: int) -> Entity | None:
 
 def assemble(pieces: list[str], entities: list[Entity]) -> Formatted:
     text = "".join(pieces)
-    if len(entities) > 1:
+    if not are_apart(entities):
         entities.sort(key=position)
-    count_in_utf16(text, entities)
+    if not text.isascii():
+        count_in_utf16(text, entities)
     return Formatted(text, entities)

@@ -45,7 +45,9 @@ def finish(
     parsed: Formatted, *, allow_empty: bool = False, trim: bool = True, find_user: FindUser | None = None
 ) -> Formatted:
     """Normalise, clean, trim and detect. This uses up `parsed`, whose entities change in place."""
-    result = _cleaned(parsed)
+    if parsed.entities:
+        check_arguments(parsed.entities)
+    result = parsed if cleaning.is_in_order(parsed) else _cleaned(parsed)
     stripped = result.text.strip(" \n")
     if not allow_empty and cleaning.is_blank(stripped):
         raise MarkupError("text must be non-empty")
@@ -72,8 +74,6 @@ def format_text(
 
 
 def _cleaned(parsed: Formatted) -> Formatted:
-    if parsed.entities:
-        check_arguments(parsed.entities)
     if not is_unicode(parsed.text):
         raise MarkupError("strings must be encoded in UTF-8")
     if not parsed.entities:

@@ -30,7 +30,7 @@ _POLL = METHODS["getupdates"]
 _encode = msgspec.json.Encoder().encode
 
 
-class Reply(msgspec.Struct, frozen=True):
+class Reply(msgspec.Struct, frozen=True, gc=False):
     status: int
     body: bytes
     retry_after: int = 0

@@ -35,7 +35,11 @@ def decode_ordinary(source: bytes) -> tuple[Any, bytes] | None:
     # msgspec keeps the last of two equal keys. Dropping one shows as fewer colons in the compact form.
     if compact != source and (compact.count(b":") != source.count(b":") or b"\\u003" in source):
         return None
-    if compact.count(b"[") + compact.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+    if (
+        len(compact) > 2 * MAX_DEPTH
+        and compact.count(b"[") + compact.count(b"{") > MAX_DEPTH
+        and _is_too_deep(value)
+    ):
         return None
     return value, compact
 
