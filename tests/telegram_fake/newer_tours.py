@@ -226,6 +226,28 @@ async def other_branches(bot, fake):
     await bot.stop_message_live_location(**inline)
 
 
+async def games_and_apps(bot, fake):
+    game = await bot.send_game(USER, "snake")
+    fake.tap("Play snake")
+    await newest(bot, "callback_query")
+    where = {"chat_id": USER, "message_id": game.message_id}
+    await bot.set_game_score(USER, 7, **where)
+    await bot.set_game_score(USER, 3, force=True, **where)
+    await bot.get_game_high_scores(USER, **where)
+    query_id = fake.control("InlineQuery", query="")["query_id"]
+    await bot.answer_inline_query(query_id, [{"type": "game", "id": "g", "game_short_name": "snake"}])
+    fake.choose_result(query_id, "g")
+    inline_id = (await newest(bot, "chosen_inline_result")).inline_message_id
+    await bot.set_game_score(USER, 9, inline_message_id=inline_id)
+    await bot.get_game_high_scores(USER, inline_message_id=inline_id)
+    shop = {"text": "Shop", "web_app": {"url": "https://example.org/"}}
+    await bot.send_message(USER, "Open", reply_markup={"inline_keyboard": [[shop]]})
+    await bot.answer_web_app_query(fake.open_app("Shop").query_id, ARTICLE)
+    fake.allow_messages()
+    fake.send_sticker("🐱")
+    fake.close_poll(fake.send_poll("Tea?", ["Yes", "No"], correct=0))
+
+
 async def the_rest(bot, fake):
     fake.create_managed_bot("helper_bot")
     managed = (await newest(bot, "managed_bot")).bot_user.id
@@ -248,4 +270,4 @@ async def the_rest(bot, fake):
     fake.advance(600)
 
 
-TOURS = (rich, decoded, stickers, business, subscriptions, groups, other_branches, the_rest)
+TOURS = (rich, decoded, stickers, business, subscriptions, groups, other_branches, games_and_apps, the_rest)
