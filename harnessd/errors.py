@@ -50,6 +50,9 @@ class ModelError(RemoteError):
     """The model gave no usable answer."""
 
     exit_code = 4
+    is_servers_fault = (
+        False  # it took the request and failed, so the attempt and the wait count against the turn
+    )
 
 
 class ContextOverflow(ModelError):

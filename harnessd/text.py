@@ -46,3 +46,10 @@ def spelled_out(text: str) -> str:
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which JSON can carry but UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def dollars(cost: float | None) -> str:
+    """Never "$0.00" for what is unknown, or merely small."""
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${max(cost, 0.0001):.4f}"

@@ -42,7 +42,12 @@ def _environment() -> list[Finding]:
 
 
 async def _model(config: Config) -> list[Finding]:
-    llm = config.llm and replace(config.llm, retry_seconds=0, timeout_seconds=_MODEL_SECONDS)
+    quick = {"retry_seconds": 0, "timeout_seconds": _MODEL_SECONDS}
+    llm = config.llm and replace(
+        config.llm,
+        **quick,
+        providers={name: replace(each, **quick) for name, each in config.llm.providers.items()},
+    )
     try:
         runtime = wiring.runtime(replace(config, llm=llm))
     except HarnessError as error:

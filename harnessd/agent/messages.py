@@ -1,5 +1,6 @@
 """A conversation with a model, in no provider's format."""
 
+import base64
 from collections.abc import Iterable
 from typing import Literal
 
@@ -7,6 +8,10 @@ from msgspec import Struct
 
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
+# A large image counts for more than a model reads of it, so that compaction also bounds the bytes of a request.
+_IMAGE_CHARACTERS_PER_TOKEN = 250
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/gif")
+_LARGEST_IMAGE_BYTES = 5 * 1024 * 1024
 _ASCII_CHARACTERS_PER_TOKEN = 4
 
 
@@ -16,12 +21,23 @@ class ToolCall(Struct, frozen=True):
     arguments: str  # as the model wrote them, so not always JSON
 
 
+class Payload(Struct, frozen=True, omit_defaults=True):
+    """What a provider needs back with its model's message, such as signed reasoning. Only models/ reads it."""
+
+    source: str  # a digest of the endpoint, the API and the model, which alone get it
+    prefix: str  # a digest of all that the model had read
+    data: str = ""  # JSON
+    tokens: int = 0  # that it adds to a request, by estimate
+    afresh: bool = False  # the provider refused the payloads before this one
+
+
 class Message(Struct, frozen=True, omit_defaults=True):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
-    images: tuple[str, ...] = ()  # data: URLs
+    images: tuple[str, ...] = ()  # data: URLs, in a user's message or a tool's result
+    payload: Payload | None = None
 
 
 class StoredMessage(Struct, frozen=True):
@@ -36,12 +52,51 @@ class Attachment(Struct, frozen=True):
     data: bytes
 
 
+class Usage(Struct, frozen=True):
+    input_tokens: int = 0  # all of them, cached or not
+    output_tokens: int = 0  # thinking included
+    cached_tokens: int = 0  # of the input, read from the provider's cache
+    written_tokens: int = 0  # of the input, written to it
+    cost: float | None = None  # in dollars, if the price is known
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self._plus(other, 1)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self._plus(other, -1)
+
+    def _plus(self, other: "Usage", sign: int) -> "Usage":
+        return Usage(
+            self.input_tokens + sign * other.input_tokens,
+            self.output_tokens + sign * other.output_tokens,
+            self.cached_tokens + sign * other.cached_tokens,
+            self.written_tokens + sign * other.written_tokens,
+            self.cost if other.cost is None else (self.cost or 0) + sign * other.cost,
+        )
+
+
 class Completion(Struct, frozen=True):
-    text: str
-    tool_calls: tuple[ToolCall, ...]
-    input_tokens: int
-    output_tokens: int
+    message: Message
+    usage: Usage
     truncated: bool  # cut at the output limit; reasoning may have used it all, leaving no text
+
+
+def image_urls(files: Iterable[Attachment]) -> tuple[str, ...]:
+    """For `Message.images` and `ToolResult.images`: those of the files that models take as images."""
+    return tuple(
+        f"data:{file.mime_type};base64,{base64.b64encode(file.data).decode()}"
+        for file in files
+        if file.mime_type in _IMAGE_TYPES and len(file.data) <= _LARGEST_IMAGE_BYTES
+    )
+
+
+def counted_tokens(tokens: int, cached_tokens: int) -> int:
+    """What counts toward a token limit. Cached input counts a tenth, which is about what it costs."""
+    return tokens - cached_tokens + cached_tokens // 10
 
 
 def estimate_text_tokens(text: str) -> int:
@@ -58,6 +113,7 @@ def estimate_tokens(messages: Iterable[Message]) -> int:
         _TOKENS_PER_MESSAGE
         + estimate_text_tokens(message.content)
         + sum(estimate_text_tokens(call.name + call.arguments) for call in message.tool_calls)
-        + _TOKENS_PER_IMAGE * len(message.images)
+        + sum(max(_TOKENS_PER_IMAGE, len(url) // _IMAGE_CHARACTERS_PER_TOKEN) for url in message.images)
+        + (message.payload.tokens if message.payload else 0)
         for message in messages
     )

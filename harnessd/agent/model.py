@@ -4,31 +4,37 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from harnessd.agent.messages import Completion, Message
+from harnessd.agent.messages import Completion, Message, Usage, estimate_text_tokens
 from harnessd.agent.tools import ToolSpec
+from harnessd.config.model import Tier
 
 OnText = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Request:
-    model: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
-    max_tokens: int | None = None
+    cache_key: str = (
+        ""  # the same for requests that begin alike, which a provider may then route to one cache
+    )
 
 
 class Meter(Protocol):
     """Hears of the attempts that fail, since they count against a turn's limits too."""
 
-    async def spend(self, input_tokens: int, output_tokens: int) -> None:
-        """Count tokens that are billed but made no round, such as a summary's or a broken stream's."""
+    async def spend(self, usage: Usage, failure: str = "") -> None:
+        """Count what is billed but made no round. With a `failure` of the server's, the request counts too."""
 
     def start_over(self) -> None:
         """A failed request is about to be repeated, so its text so far is void. Raises LimitReached."""
 
 
 class Model(Protocol):
+    """The model of one tier."""
+
+    tier: Tier
+
     async def complete(
         self, request: Request, on_text: OnText | None = None, meter: Meter | None = None
     ) -> Completion:
@@ -37,3 +43,7 @@ class Model(Protocol):
     async def list_models(self) -> list[str]: ...
 
     async def aclose(self) -> None: ...
+
+
+def estimate_tool_tokens(tools: Sequence[ToolSpec]) -> int:
+    return sum(estimate_text_tokens(str(vars(tool))) for tool in tools)

@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
-from harnessd.agent.messages import Attachment, Message, StoredMessage
+from harnessd.agent.messages import Attachment, Message, StoredMessage, Usage
 from harnessd.agent.model import Meter
 from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Action, Question, Tool, ToolResult
@@ -16,6 +16,26 @@ from harnessd.errors import HarnessError
 
 class LimitReached(HarnessError):
     """Ends a turn, which keeps what it has done. The message names the limit."""
+
+    def __init__(self, message: str, *, allows_summary: bool = False, summary: str = "") -> None:
+        super().__init__(message)
+        self.allows_summary = allows_summary  # whether one more request may ask what is done and what is left
+        self.summary = (
+            summary  # becomes the answer. Without one, the engine gives an account from its records
+        )
+
+    @classmethod
+    def at_output_limit(cls, written: str) -> Self:
+        return cls("the answer was cut at the model's own output limit", summary=written)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a turn ended that the model did not end itself."""
+
+    reason: str
+    answer: str  # what its user saw
+    failed: bool
 
 
 @dataclass
@@ -54,6 +74,7 @@ class RunningTurn(Meter, Protocol):
     id: int
     session_id: str
     origin: str
+    tier: str
     model: str
     workspace: Workspace
     attachments: Sequence[Attachment]
@@ -90,12 +111,18 @@ class RunningTurn(Meter, Protocol):
 
     def history(self) -> list[StoredMessage]: ...
 
+    def ending_of(self, turn_id: int) -> Ending | None:
+        """Of an earlier turn. None if it was done."""
+
+    def advice(self) -> str:
+        """What to tell the model after its calls, if it keeps making the same one or nears a limit."""
+
     async def remember(
         self, message: Message, *, covers: int | None = None, turn_id: int | None = None
     ) -> StoredMessage:
         """Add to the history, by default as this turn's. A summary names the last message that it `covers`."""
 
-    async def commit_round(self, reply: Message, input_tokens: int, output_tokens: int) -> StoredMessage:
+    async def commit_round(self, reply: Message, usage: Usage) -> StoredMessage:
         """Store the model's reply and what it cost. Its text becomes a message in the chat."""
 
     async def closing_note(self, answer: str) -> str:

@@ -36,6 +36,7 @@ class ToolResult:
     text: str
     ok: bool = True
     ran: bool = True  # false if it was denied, unreadable or cut off
+    images: tuple[str, ...] = ()  # for the model to see, from `messages.image_urls`
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
 from harnessd.store import Database
 from harnessd.store.migrate import known_revisions, stored_revision
-from harnessd.text import one_line, printable
+from harnessd.text import dollars, one_line, printable
 
 _NOTHING = "Nothing to do: no issue in scope is new or changed."
 
@@ -42,6 +42,7 @@ def _perform(config: Config, demo: bool) -> str:
         raise error
     ending = f"{turn.state}: {turn.detail}" if turn.detail else turn.state
     counts = f"model {turn.model}, tier {turn.tier}, {turn.rounds} rounds, {turn.denials} denials, {turn.tokens} tokens"
+    counts += f", {turn.cached_tokens} cached, cost {dollars(turn.cost)}"
     return f"{turn.answer.strip()}\n\nTurn {turn.id} {ending} ({counts})\n{report}".lstrip()
 
 
@@ -56,7 +57,8 @@ def _dry_run(config: Config, demo: bool) -> str:
         "Model": f"{chosen.model or limits.runtime} (class {chosen.task_class}, tier {chosen.tier})",
         "Mode": f"{limits.mode}; nobody can be asked, so what needs approval is denied",
         "Directory": next(iter(limits.dirs), "a folder of its own"),
-        "Limits": f"max_rounds {limits.max_rounds}, max_tokens {limits.max_tokens}, max_seconds {limits.max_seconds:g}",
+        "Limits": f"max_rounds {limits.max_rounds}, max_tokens {limits.max_tokens}, max_seconds {limits.max_seconds:g}"
+        f", max_cost {limits.max_cost:g}",
         "Commands": f"timeout_seconds {bash.timeout_seconds:g}, network {network}",
         "Allow": ", ".join(bash.allow) or "nothing",
         "Deny": ", ".join(bash.deny) or "nothing",

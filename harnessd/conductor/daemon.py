@@ -13,7 +13,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.service.changes import Changes
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import STOP_SECONDS, Service
-from harnessd.store import open_database, prompts, turns
+from harnessd.store import open_database, prompts, spending, turns
 
 _STATUS_SECONDS = 1.0
 
@@ -93,6 +93,6 @@ class _Conductor:
         with self._db.read() as connection:
             counts = turns.count_unfinished(connection)
             line = ", ".join(f"{counts[state]} {state}" for state in ("running", "waiting", "queued"))
-            line += f"; {turns.spent_today(connection):,} tokens today"
+            line += f"; {spending.today(connection).tokens:,} tokens today"
             held = self._engine.held_because(connection)
         return "; ".join(filter(None, (line, held, *(text for p in self._parts for text in p.status()))))

@@ -15,7 +15,7 @@ from harnessd.conductor.trackers import intake
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.service.lifecycle import STOP_SECONDS
-from harnessd.store import Connection, Database, conversations, open_database, turns
+from harnessd.store import Connection, Database, conversations, open_database, spending, turns
 from harnessd.store.turns import Turn
 
 _PARTICIPANT = "once"
@@ -103,7 +103,7 @@ def _rank(connection: Connection, issue: intake.Issue) -> int | None:
 
 def _claim(config: Config, engine: Engine, connection: Connection, work: Work) -> Attempt | None:
     """Checks, queues and claims in one transaction, so that no other process can take the same work."""
-    if reached := daily_limit(config.turn, turns.spent_today(connection)):
+    if reached := daily_limit(config.turn, spending.today(connection)):
         raise HarnessError(f"nothing was run, as {reached}", "The count starts again at midnight UTC")
     if work.turn:
         return engine.claim(connection, work.turn.id)

@@ -3,9 +3,10 @@
 What only some configs need is imported when it is used, to keep the others quick to start and small.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harnessd.agent.model import Model
 from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory
 from harnessd.agent.tools import Tool
 from harnessd.conductor.api import ConductorInterface
@@ -18,6 +19,7 @@ from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.telegram.names import chat_key
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
+from harnessd.config.model import Llm, Tier
 from harnessd.store import Database
 from harnessd.tools import ask, bash, files
 
@@ -41,11 +43,22 @@ def runtime(config: Config) -> Runtime:
         return ClaudeRuntime(config)
     from harnessd.runtimes.builtin.runtime import BuiltinRuntime
 
-    if config.llm is None:
-        return BuiltinRuntime(config.models, None)
-    from harnessd.models.chat.client import ChatModel
+    return BuiltinRuntime(config.models, models(config.llm, config.models.tiers) if config.llm else None)
 
-    return BuiltinRuntime(config.models, ChatModel(config.llm))
+
+def models(llm: Llm, tiers: Mapping[str, Tier]) -> dict[str, Model]:
+    from harnessd.models import chat, client, endpoint, messages, prices, responses
+
+    endpoints = {
+        name: endpoint.Endpoint(each, f"llm.providers.{name}") for name, each in llm.providers.items()
+    }
+    if llm.base_url:
+        endpoints[""] = endpoint.Endpoint(llm)
+    apis: client.Apis = {"chat": chat.API, "messages": messages.API, "responses": responses.API}
+    listed = prices.Prices()
+    return {
+        name: client.ModelClient(tier, endpoints[tier.provider], apis, listed) for name, tier in tiers.items()
+    }
 
 
 def engine_for_once(config: Config, db: Database) -> Engine:

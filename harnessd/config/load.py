@@ -111,6 +111,15 @@ def _read_value(annotation: Any, value: Any, path: str | None, section: str, key
         sections = (read_section(item, table, path, f"{inner} #{n}") for n, table in enumerate(value, 1))
         return typing.get_origin(kind)(sections)
 
+    if typing.get_origin(kind) is dict and is_section(item := typing.get_args(kind)[1]):
+        if isinstance(value, dict) and (shorthand := getattr(item, "shorthand", "")):
+            value = {
+                name: each if isinstance(each, dict) else {shorthand: each} for name, each in value.items()
+            }
+        if not (isinstance(value, dict) and all(isinstance(table, dict) for table in value.values())):
+            raise BadValue("this holds named sections", f"Start each with [{inner}.NAME]")
+        return {name: read_section(item, table, path, f"{inner}.{name}") for name, table in value.items()}
+
     def build(custom: type, text: Any) -> Any:
         if not isinstance(text, str):
             raise BadValue("expected a string in quotes", f"Correct it. {description_of(annotation)}")

@@ -18,6 +18,12 @@ _TARGETS = {
 }
 # Hiding a one-letter "secret" would garble every line, and protect nothing.
 _SHORTEST_HIDDEN = 6
+# What people write as the key of a model server that needs none. Hiding "ollama" would garble `import ollama`.
+_PLACEHOLDER = re.compile(
+    r"(?:[-_ ]?(?:ollama|vllm|llama|cpp|lm|studio|litellm|local|host|ai|openai|sk|api|key|token|no|not|none|nothing"
+    r"|needed|required|unused|used|ignored|empty|dummy|fake|test|placeholder|any|thing|default|example|x))+",
+    re.IGNORECASE,
+)
 _hidden_values: list[str] = []
 
 
@@ -36,7 +42,7 @@ class SecretRef:
         self.where = where
         self._target = places.beside_config(config_path, target) if scheme == "file" else target
         if scheme == "literal":
-            hide(target)
+            self._hide(target)
 
     def __repr__(self) -> str:
         return f"{self.scheme}:{self.name or '***'}"
@@ -61,8 +67,13 @@ class SecretRef:
             raise ConfigError(f"{self.where}: {self!r} is empty", self._mend("Put the secret there"))
         if not value.isprintable():
             raise ConfigError(f"{self.where}: {self!r} is not one line of text", "Keep only the secret there")
-        hide(value)
+        self._hide(value)
         return value
+
+    def _hide(self, value: str) -> None:
+        is_model_key = self.where.startswith(("[llm", "[claude] key"))
+        if not (is_model_key and len(value) <= 32 and _PLACEHOLDER.fullmatch(value)):
+            hide(value)
 
     def _mend(self, default: str) -> str:
         return places.secret_mend(self.scheme, self.name) or default

@@ -11,11 +11,11 @@ from harnessd import places
 from harnessd.config.chat import Telegram
 from harnessd.config.claude import Claude
 from harnessd.config.fake import TelegramFake
-from harnessd.config.model import Llm
+from harnessd.config.model import Llm, Models, check_providers
 from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
 from harnessd.config.tools import Tools
-from harnessd.config.turn import Demo, Models, Turn
+from harnessd.config.turn import Demo, Turn
 from harnessd.config.values import Section
 from harnessd.config.web import Web
 
@@ -44,6 +44,10 @@ class Config(Section, frozen=True, kw_only=True):
     web: Web | None = None
     demo: Demo = field(default_factory=Demo)
     path: Path | None = field(default=None, name="_path")
+
+    def __post_init__(self) -> None:
+        if self.llm:
+            check_providers(self.llm, self.models)
 
     @property
     def database_path(self) -> Path:
@@ -91,6 +95,8 @@ def _secret_refs(value: object) -> Iterator[SecretRef]:
         yield value
     elif isinstance(value, Section):
         yield from _secret_refs(msgspec.structs.astuple(value))
+    elif isinstance(value, dict):
+        yield from _secret_refs(tuple(value.values()))
     elif isinstance(value, tuple | list):
         for item in value:
             yield from _secret_refs(item)

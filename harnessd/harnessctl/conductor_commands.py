@@ -9,7 +9,7 @@ from harnessd.ctl.client import CONDUCTOR, Client, find
 from harnessd.errors import HarnessError
 from harnessd.harnessctl.commands import Commands, show
 from harnessd.participant import choose_participant
-from harnessd.text import one_line, spelled_out
+from harnessd.text import dollars, one_line, spelled_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -121,7 +121,14 @@ def _status(args: argparse.Namespace) -> None:
                 **status
             ),
             f"approvals pending: {status['approvals']}",
-            f"tokens today: {status['tokens_today']:,} of {status['max_tokens_per_day']:,}",
+            f"tokens today: {status['counted_tokens_today']:,} of {status['max_tokens_per_day']:,}",
+            f"cached tokens today: {status['cached_tokens_today']:,}, which count a tenth",
+            f"cost today: {dollars(status['cost_today'])} of {dollars(status['max_cost_per_day'])}"
+            + (
+                f"; {unpriced:,} tokens have no known price"
+                if (unpriced := status["unpriced_tokens_today"])
+                else ""
+            ),
         ]
         return "\n".join(lines + [f"! {one_line(problem)}" for problem in status["problems"]])
 
@@ -138,7 +145,8 @@ def _events(args: argparse.Namespace) -> None:
 
 
 def _turn_line(turn: Row) -> str:
-    counts = "{rounds} rounds, {denials} denials, {tokens} tokens".format(**turn)
+    counts = "{rounds} rounds, {denials} denials, {tokens} tokens ({cached_tokens} cached)".format(**turn)
+    counts += f", cost {dollars(turn['cost'])}" if turn["tokens"] else ""
     detail = f"  ({turn['detail']})" if turn["detail"] else ""
     return one_line(
         f"{turn['id']:>5}  {turn['state']:<9} {turn['model'] or '-'}  {counts}  {turn['title'][:80]}{detail}"

@@ -25,6 +25,7 @@ class Conversation:
     mode: Mode
     working_mode: Mode  # the last mode other than `plan`
     directory: str  # empty for the default
+    tier: str  # chosen by a person, in place of the task class's; usually empty
     created_at: float  # or when it was last cleared
 
 
@@ -34,6 +35,7 @@ class ConversationChange(TypedDict, total=False):
     mode: Mode
     working_mode: Mode
     directory: str
+    tier: str
     created_at: float
 
 

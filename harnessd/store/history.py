@@ -24,6 +24,12 @@ _ATTACHMENTS = (
     .where(attachments.c.turn_id == bindparam("turn"))
     .order_by(attachments.c.id)
 )
+_LAST_USES = (
+    select(tool_uses)
+    .where(tool_uses.c.turn_id == bindparam("turn"))
+    .order_by(tool_uses.c.id.desc())
+    .limit(bindparam("most"))
+)
 _ADD_USE = insert(tool_uses)
 _DECODER = msgspec.json.Decoder(Message)
 
@@ -82,6 +88,11 @@ def tool_use(connection: Connection, turn_id: int, key: str) -> ToolUse | None:
 def tool_uses_of(connection: Connection, turn_id: int) -> list[ToolUse]:
     query = select(tool_uses).where(tool_uses.c.turn_id == turn_id).order_by(tool_uses.c.id)
     return rows.many(connection, ToolUse, query)
+
+
+def last_tool_uses(connection: Connection, turn_id: int, most: int) -> list[ToolUse]:
+    """Oldest first."""
+    return rows.many(connection, ToolUse, _LAST_USES, turn=turn_id, most=most)[::-1]
 
 
 def add_tool_use(connection: Connection, use: ToolUse) -> None:

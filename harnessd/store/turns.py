@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack, get_args
 
 from sqlalchemy import Connection, bindparam, exists, func, literal_column, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.config.tools import Mode
 from harnessd.store import rows
 from harnessd.store.conversations import Conversation
 from harnessd.store.event import Work
-from harnessd.store.schema.conductor import spend, turns
+from harnessd.store.schema.conductor import turns
 
 Outcome = Literal["done", "limited", "failed", "cancelled", "skipped", "set_aside"]
 State = Literal["queued", "running", "waiting", Outcome]
@@ -24,22 +23,21 @@ _IS_NEXT = ~exists().where(
     _earlier.c.state.in_(UNFINISHED),
     _earlier.c.id < turns.c.id,
 )
+# A turn that was postponed at a time still to come has seen the clock step back, and must not wait that out.
+_IS_DUE = (turns.c.not_before <= bindparam("now")) | (turns.c.postponed_at > bindparam("now"))
 _READY = (
     select(turns)
-    .where(turns.c.state == "queued", turns.c.not_before <= bindparam("now"), _IS_NEXT)
+    .where(turns.c.state == "queued", _IS_DUE, _IS_NEXT)
     .where(turns.c.origin.in_(bindparam("origins")), turns.c.conversation_id.not_in(bindparam("busy")))
     .order_by(turns.c.attended.desc(), turns.c.id)
     .limit(bindparam("most"))
 )
 _CLAIM = update(turns).where(turns.c.id == bindparam("turn"), turns.c.state == "queued").returning(turns)
 _LEASES = select(turns.c.id, turns.c.worker).where(turns.c.state.in_(("running", "waiting")))
-_NEXT_DUE = select(func.min(turns.c.not_before)).where(
-    turns.c.state == "queued", turns.c.not_before > bindparam("now")
-)
+_NEXT_DUE = select(func.min(turns.c.not_before)).where(turns.c.state == "queued", ~_IS_DUE)
 _UNFINISHED = select(turns).where(
     turns.c.conversation_id == bindparam("conversation"), turns.c.state.in_(UNFINISHED)
 )
-_SPENT = select(spend.c.tokens).where(spend.c.day == bindparam("day"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +65,13 @@ class Turn:
     denials: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int  # of the input
+    cost: float | None  # in dollars, if the price is known
+    failed_requests: int
     seconds: float
     crashes: int  # since its last round
     postponements: int
+    postponed_at: float
     not_before: float
     worker: int | None  # holds the lease
     report: str  # a file name in reports/
@@ -108,9 +110,13 @@ class Changes(Details, total=False):
     denials: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    cost: float | None
+    failed_requests: int
     seconds: float
     crashes: int
     postponements: int
+    postponed_at: float
     not_before: float
     worker: int | None
     report: str
@@ -230,29 +236,3 @@ def last_reported(connection: Connection) -> Turn | None:
     # A literal, so that SQLite sees that its partial index applies.
     query = select(turns).where(turns.c.report != literal_column("''")).order_by(turns.c.finished_at.desc())
     return rows.first(connection, Turn, query.limit(1))
-
-
-def conversation_tokens(connection: Connection, conversation: Conversation) -> int:
-    query = select(func.sum(turns.c.input_tokens + turns.c.output_tokens)).where(
-        turns.c.conversation_id == conversation.id, turns.c.created_at >= conversation.created_at
-    )
-    return connection.scalar(query) or 0
-
-
-def add_spend(connection: Connection, tokens: int) -> None:
-    added = insert(spend).values(day=_today(), tokens=tokens)
-    connection.execute(added.on_conflict_do_update(set_={"tokens": spend.c.tokens + tokens}))
-
-
-def spent_today(connection: Connection) -> int:
-    return connection.scalar(_SPENT, {"day": _today()}) or 0
-
-
-def spend_by_day(connection: Connection, days: int) -> dict[str, int]:
-    """The last `days` UTC days on which anything was spent, oldest first."""
-    found = connection.execute(select(spend).order_by(spend.c.day.desc()).limit(days)).all()
-    return {row.day: row.tokens for row in reversed(found)}
-
-
-def _today() -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime())

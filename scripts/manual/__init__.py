@@ -13,6 +13,7 @@ import msgspec
 from harnessd.cli import parser
 from harnessd.config import Config, SecretRef
 from harnessd.config.load import bare_type, description_of, is_section, keys_of
+from harnessd.config.model import UrlWithQuery
 from harnessd.config.values import Address, Section, Url
 from harnessd.harnessctl import main as ctl
 
@@ -28,6 +29,8 @@ _TYPE_NAMES = {
     bool: "true or false",
     Path: "path",
     Url: "URL",
+    UrlWithQuery: "URL",
+    Any: "value",
     Address: '"HOST:PORT"',
     SecretRef: "secret",
 }
@@ -100,7 +103,9 @@ def _section(
     for key, field in keys_of(kind).items():
         value = bare_type(field.type)
         listed = typing.get_origin(value) is tuple and is_section(typing.get_args(value)[0])
-        if is_section(value) or listed:
+        if typing.get_origin(value) is dict and is_section(typing.get_args(value)[1]):
+            inner.append((typing.get_args(value)[1], f"{name}.{key}.NAME".lstrip("."), False))
+        elif is_section(value) or listed:
             inner.append(
                 (typing.get_args(value)[0] if listed else value, f"{name}.{key}".lstrip("."), listed)
             )

@@ -128,7 +128,7 @@ def test_compaction_within_a_turn_keeps_its_request_and_pairs_results_with_calls
     (agent.directory / "big").write_text("line\n" * 500)
     agent.model.script = [
         Rule(regex="^user: ", replies=["THE SUMMARY"]),
-        Rule(replies=[Reply(bash="cat big")]),
+        Rule(replies=[Reply(bash="cat big; date +%N")]),
     ]
     agent.start(context_tokens=4000, max_rounds=10)
     assert agent.finished(agent.say("the request"))["rounds"] == 10

@@ -154,7 +154,7 @@ def test_the_operator_can_stop_a_turn_and_the_next_one_gets_a_sound_history(agen
     agent.comment("next")
     agent.finished(2)
     roles = [message["role"] for message in agent.model.requests[-1].body["messages"]]
-    assert roles == ["system", "user", "assistant", "tool", "user"]
+    assert roles == ["system", "user", "assistant", "tool", "assistant", "user"]
 
 
 def test_a_model_outage_keeps_the_turn_and_it_runs_later(agent):

@@ -28,7 +28,7 @@ def error_of(load, content):
 
 
 def test_an_empty_file_is_a_config(load):
-    assert load("").turn.max_rounds == 30
+    assert load("").turn.max_rounds == 250
 
 
 def test_a_file_with_a_bom_crlf_and_stray_spaces_loads(load):

@@ -11,46 +11,20 @@ import pytest
 from harnessd.agent.messages import Message, ToolCall, estimate_tokens
 from harnessd.agent.model import Request
 from harnessd.config import SecretRef
-from harnessd.config.model import Llm
-from harnessd.config.values import Url
+from harnessd.config.model import Llm, UrlWithQuery
 from harnessd.errors import ContextOverflow, ModelError
-from harnessd.models.chat.client import ChatModel
-from harnessd.models.chat.reply import MAX_REPLY_CHARACTERS, MAX_TOOL_CALLS, ReplyBuilder
-from harnessd.models.chat.request import api_root
+from harnessd.models.chat.reply import ChatReader
+from harnessd.models.client import ModelClient
+from harnessd.models.endpoint import Endpoint
+from harnessd.models.reply import MAX_REPLY_CHARACTERS, MAX_TOOL_CALLS
 from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
+from tests.model.clients import HELLO, ask, failure, using
 
-HELLO = [Message("user", "hello")]
 AFTER_TOOL = [
     *HELLO,
     Message("assistant", tool_calls=(ToolCall("a", "bash", "{}"),)),
     Message("tool", "ok", tool_call_id="a"),
 ]
-
-
-def using(url, work, **settings):
-    async def main():
-        client = ChatModel(Llm(base_url=Url(url), **{"retry_seconds": 0, **settings}))
-        try:
-            return await work(client)
-        finally:
-            await client.aclose()
-
-    return asyncio.run(main())
-
-
-def ask(model, *replies, messages=HELLO, settings=None, on_text=None, meter=None, **options):
-    model.script = replies
-    return using(
-        model.url,
-        lambda client: client.complete(Request("m", messages, **options), on_text, meter),
-        **settings or {},
-    )
-
-
-def failure(model, *replies, **options):
-    with pytest.raises(ModelError) as raised:
-        ask(model, *replies, **options)
-    return raised.value
 
 
 def chunk(finish=None, **delta):
@@ -80,13 +54,13 @@ def stream(*events, finish="stop"):
     ],
 )
 def test_the_base_url_is_normalised(given, root):
-    assert api_root(given) == root
+    assert Endpoint(Llm(base_url=UrlWithQuery(given))).root == root
 
 
 def test_a_request_names_the_model_and_carries_the_key(model):
-    ask(model, "Hi", settings={"key": SecretRef("literal:sk-made-up")}, max_tokens=7)
+    ask(model, "Hi", settings={"key": SecretRef("literal:sk-made-up")}, max_output_tokens=70)
     request = model.requests[0]
-    assert (request.path, request.model, request.body["max_tokens"]) == ("/v1/chat/completions", "m", 7)
+    assert (request.path, request.model, request.body["max_tokens"]) == ("/v1/chat/completions", "m", 70)
     assert request.headers["authorization"] == "Bearer sk-made-up"
     assert "tools" not in request.body
 
@@ -98,18 +72,18 @@ def test_text_arrives_before_the_reply_ends(model):
         pieces.append(text)
         model.release()
 
-    assert ask(model, "one {{hold}}two", on_text=on_text).text == "one two"
+    assert ask(model, "one {{hold}}two", on_text=on_text).message.content == "one two"
     assert pieces == ["one ", "two"]
 
 
 def test_usage_is_read_from_the_last_chunk(model):
     completion = ask(model, Reply("Hi", input_tokens=123, output_tokens=45))
-    assert (completion.input_tokens, completion.output_tokens) == (123, 45)
+    assert (completion.usage.input_tokens, completion.usage.output_tokens) == (123, 45)
 
 
 def test_usage_is_estimated_when_the_server_gives_none(model):
     completion = ask(model, Reply("word " * 80, reasoning="hmm " * 50, usage=False))
-    assert (completion.input_tokens, completion.output_tokens) == (estimate_tokens(HELLO), 150)
+    assert (completion.usage.input_tokens, completion.usage.output_tokens) == (estimate_tokens(HELLO), 150)
 
 
 def test_other_scripts_are_estimated_higher_than_latin():
@@ -118,7 +92,7 @@ def test_other_scripts_are_estimated_higher_than_latin():
 
 def test_arguments_are_joined_from_fragments(model):
     command = "echo " + "x" * 100
-    calls = ask(model, Reply(bash=command, calls=[Call("other", {"a": 1}, "7fQ")])).tool_calls
+    calls = ask(model, Reply(bash=command, calls=[Call("other", {"a": 1}, "7fQ")])).message.tool_calls
     assert [(c.name, json.loads(c.arguments)) for c in calls] == [
         ("bash", {"command": command}),
         ("other", {"a": 1}),
@@ -127,7 +101,7 @@ def test_arguments_are_joined_from_fragments(model):
 
 
 def test_calls_count_even_when_the_reply_ends_in_stop(model):
-    assert len(ask(model, Reply(bash="ls", finish_reason="stop")).tool_calls) == 1
+    assert len(ask(model, Reply(bash="ls", finish_reason="stop")).message.tool_calls) == 1
 
 
 @pytest.mark.parametrize("ids", [("a", "b"), (None, None), ("same", "same")])
@@ -136,7 +110,7 @@ def test_parallel_calls_at_one_index_stay_apart(model, ids, index):
     reply = stream(
         call(index, ids[0], "bash", {"command": "ls"}), call(index, ids[1], "bash", {"command": "pwd"})
     )
-    calls = ask(model, reply).tool_calls
+    calls = ask(model, reply).message.tool_calls
     assert [json.loads(c.arguments)["command"] for c in calls] == ["ls", "pwd"]
     assert len({c.id for c in calls if c.id}) == 2
 
@@ -148,15 +122,18 @@ def test_interleaved_calls_that_repeat_their_names_are_kept_whole(model):
         call(0, "a", "f", "{}}"),
         call(1, "b", "g", "2}"),
     )
-    assert ask(model, reply).tool_calls == (ToolCall("a", "f", '{"x":{}}'), ToolCall("b", "g", '{"y":2}'))
+    assert ask(model, reply).message.tool_calls == (
+        ToolCall("a", "f", '{"x":{}}'),
+        ToolCall("b", "g", '{"y":2}'),
+    )
 
 
 def test_cut_off_arguments_are_handed_on_and_made_harmless_in_history(model):
     cut = ask(model, Reply(calls=[Call("ba sh", '{"command": "l')], finish_reason="length"))
     assert cut.truncated
-    assert cut.tool_calls[0].arguments == '{"command": "l'
-    result = Message("tool", "bad", tool_call_id=cut.tool_calls[0].id)
-    ask(model, "Sorry", messages=[*HELLO, Message("assistant", tool_calls=cut.tool_calls), result])
+    assert cut.message.tool_calls[0].arguments == '{"command": "l'
+    result = Message("tool", "bad", tool_call_id=cut.message.tool_calls[0].id)
+    ask(model, "Sorry", messages=[*HELLO, Message("assistant", tool_calls=cut.message.tool_calls), result])
     sent = model.requests[1].body["messages"][1]["tool_calls"][0]["function"]
     assert sent == {"name": "invalid_tool_name", "arguments": "{}"}
 
@@ -170,12 +147,12 @@ def test_images_and_lone_surrogates_can_be_sent(model):
 
 
 def test_a_character_split_between_chunks_is_joined(model):
-    assert ask(model, stream(chunk(content="a\ud83d"), chunk(content="\ude00b"))).text == "a😀b"
+    assert ask(model, stream(chunk(content="a\ud83d"), chunk(content="\ude00b"))).message.content == "a😀b"
 
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
 def test_reasoning_is_not_text(model, key):
-    assert ask(model, stream(chunk(**{key: "hmm"}), chunk(content="Yes"))).text == "Yes"
+    assert ask(model, stream(chunk(**{key: "hmm"}), chunk(content="Yes"))).message.content == "Yes"
 
 
 @pytest.mark.parametrize(
@@ -192,30 +169,30 @@ def test_reasoning_mixed_into_the_text_is_dropped_however_it_is_cut(written, sho
     chance = random.Random(1)
     for _ in range(50):
         pieces, rest = [], written
-        reply = ReplyBuilder(pieces.append)
+        reply = ChatReader(pieces.append)
         while rest:
             size = chance.randint(1, 9)
             reply.add(chunk(content=rest[:size]))
             rest = rest[size:]
-        assert reply.finish(lambda: 0).text == "".join(pieces) == shown
+        assert reply.text() == "".join(pieces) == shown
 
 
 def test_reasoning_that_uses_the_whole_budget_is_a_truncated_reply(model):
     completion = ask(model, Reply(reasoning="hmm", finish_reason="length"))
-    assert (completion.text, completion.truncated) == ("", True)
+    assert (completion.message.content, completion.truncated) == ("", True)
 
 
 def test_a_server_that_does_not_stream_is_understood(model):
     body = {"choices": [{"message": {"content": "Whole"}, "finish_reason": "stop"}]}
-    assert ask(model, Reply(body=json.dumps(body))).text == "Whole"
+    assert ask(model, Reply(body=json.dumps(body))).message.content == "Whole"
 
 
 def test_a_connection_lost_after_the_finish_loses_only_the_usage(model):
-    assert ask(model, Reply(events=[chunk(content="All"), chunk("stop")], cut=True)).text == "All"
+    assert ask(model, Reply(events=[chunk(content="All"), chunk("stop")], cut=True)).message.content == "All"
 
 
 def test_a_model_may_add_nothing_to_a_tool_result(model):
-    assert ask(model, Reply(output_tokens=2), messages=AFTER_TOOL).text == ""
+    assert ask(model, Reply(output_tokens=2), messages=AFTER_TOOL).message.content == ""
 
 
 @pytest.mark.parametrize(
@@ -302,21 +279,22 @@ def test_a_delay_may_be_a_date(model):
 
 def test_a_retry_waits_as_long_as_it_is_told(model):
     assert (
-        ask(model, Reply(status=429, retry_after=0.7), "Fine", settings={"retry_seconds": 60}).text == "Fine"
+        ask(model, Reply(status=429, retry_after=0.7), "Fine", settings={"retry_seconds": 60}).message.content
+        == "Fine"
     )
     assert model.requests[1].monotonic - model.requests[0].monotonic >= 0.69
 
 
 def test_an_empty_reply_is_retried_but_not_for_ever(model):
     assert failure(model, Reply(text=""), messages=AFTER_TOOL).permanent
-    assert ask(model, Reply(text=""), "Fine", settings={"retry_seconds": 60}).text == "Fine"
+    assert ask(model, Reply(text=""), "Fine", settings={"retry_seconds": 60}).message.content == "Fine"
 
 
 def test_a_retry_voids_the_text_so_far(model):
     shown = []
     meter = SimpleNamespace(start_over=shown.clear, spend=lambda *_: asyncio.sleep(0))
     options = {"on_text": shown.append, "meter": meter, "settings": {"retry_seconds": 60}}
-    assert ask(model, Reply("Half", cut=True), "Whole", **options).text == "Whole"
+    assert ask(model, Reply("Half", cut=True), "Whole", **options).message.content == "Whole"
     assert shown == ["Whole"]
 
 
@@ -328,7 +306,9 @@ def test_a_retry_voids_the_text_so_far(model):
     ],
 )
 def test_an_option_that_the_server_refuses_is_left_out(model, complaint, gone):
-    assert ask(model, Reply(status=400, error=complaint), "Fine", max_tokens=9).text == "Fine"
+    assert (
+        ask(model, Reply(status=400, error=complaint), "Fine", max_output_tokens=90).message.content == "Fine"
+    )
     assert gone not in model.requests[1].body
 
 
@@ -340,12 +320,12 @@ def test_an_unreachable_server_is_given_up():
     with socket.socket() as unused, pytest.raises(ModelError, match="Cannot reach") as raised:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        using(url, lambda client: client.complete(Request("m", HELLO)), retry_seconds=0.6)
+        using(url, lambda client: client.complete(Request(HELLO)), retry_seconds=0.6)
     assert not raised.value.permanent
 
 
 def test_the_defaults_give_up_within_thirty_seconds():
-    settings = Llm(base_url=Url("http://127.0.0.1:1"))
+    settings = Llm(base_url=UrlWithQuery("http://127.0.0.1:1"))
     assert settings.retry_seconds + 2 * settings.connect_timeout_seconds < 30
 
 
@@ -361,21 +341,19 @@ def test_a_hundred_streams_run_at_once(model):
     model.script = [Rule(replies=["for {{hold}}{{prompt}}"])]
 
     async def work(client):
-        replies = asyncio.gather(
-            *(client.complete(Request("m", [Message("user", str(n))])) for n in range(100))
-        )
+        replies = asyncio.gather(*(client.complete(Request([Message("user", str(n))])) for n in range(100)))
         await asyncio.to_thread(model.wait_for_hold, count=100)
         model.release()
-        return [completion.text for completion in await replies]
+        return [completion.message.content for completion in await replies]
 
     assert using(model.url, work) == [f"for {n}" for n in range(100)]
 
 
 def test_listing_models_checks_the_key():
     with ScriptedModel(["Hi"], key="right-key") as model:
-        assert using(model.url, ChatModel.list_models, key=SecretRef("literal:right-key")) == ["scripted"]
+        assert using(model.url, ModelClient.list_models, key=SecretRef("literal:right-key")) == ["scripted"]
         with pytest.raises(ModelError, match="401"):
-            using(model.url, ChatModel.list_models)
+            using(model.url, ModelClient.list_models)
 
 
 def test_a_proxy_that_cannot_be_used_is_named(model, monkeypatch):

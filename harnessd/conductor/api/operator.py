@@ -16,7 +16,17 @@ from harnessd.conductor.chat.conversations import ConversationStatus
 from harnessd.config import clean
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import Link, web_link
-from harnessd.store import Connection, audit, conversations, events, history, prompts, receipts, turns
+from harnessd.store import (
+    Connection,
+    audit,
+    conversations,
+    events,
+    history,
+    prompts,
+    receipts,
+    spending,
+    turns,
+)
 from harnessd.store.history import ToolUse
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
@@ -34,6 +44,8 @@ class TurnSummary:
     rounds: int
     denials: int
     tokens: int
+    cached_tokens: int
+    cost: float | None
     report: str | None
     origin: str
     event: int | None
@@ -75,6 +87,12 @@ class Health(TypedDict):
     tokens_today: int
     max_tokens_per_day: int
     tokens_by_day: dict[str, int]
+    cached_tokens_today: int
+    counted_tokens_today: int  # toward the limit
+    unpriced_tokens_today: int
+    cost_today: float | None
+    max_cost_per_day: float
+    cost_by_day: dict[str, float]  # without the days on which no price was known
 
 
 class OperatorMethods(Methods):
@@ -98,7 +116,7 @@ class OperatorMethods(Methods):
             counts = turns.count_unfinished(connection)
             problems = [self._engine.held_because(connection)]
             approvals = len(prompts.pending(connection))
-            today, by_day = turns.spent_today(connection), turns.spend_by_day(connection, _DAYS_OF_SPEND)
+            today, by_day = spending.today(connection), spending.by_day(connection, _DAYS_OF_SPEND)
         problems = [*filter(None, problems), *(line for part in self._parts for line in part.status())]
         return Health(
             version=__version__,
@@ -110,9 +128,15 @@ class OperatorMethods(Methods):
             waiting=counts["waiting"],
             set_aside=counts["set_aside"],
             approvals=approvals,
-            tokens_today=today,
+            tokens_today=today.tokens,
             max_tokens_per_day=self._config.turn.max_tokens_per_day,
-            tokens_by_day=by_day,
+            tokens_by_day={day: spent.tokens for day, spent in by_day.items()},
+            cached_tokens_today=today.cached_tokens,
+            counted_tokens_today=today.counted_tokens,
+            unpriced_tokens_today=today.tokens - today.priced_tokens,
+            cost_today=today.cost,
+            max_cost_per_day=self._config.turn.max_cost_per_day,
+            cost_by_day={day: spent.dollars for day, spent in by_day.items() if spent.priced_tokens},
         )
 
     @varlinkmethod(return_parameter="events", allow_foreign=True)

@@ -17,8 +17,9 @@ from harnessd.conductor.engine.routing import route
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import audit, conversations, tasks, turns
+from harnessd.store import audit, conversations, spending, tasks, turns
 from harnessd.store.chats import Button
+from harnessd.text import dollars
 
 _COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:(?:\s*\n|\s+)(.*))?", re.DOTALL)
 _MODES: dict[Mode, str] = {
@@ -204,12 +205,16 @@ class Commands:
         request.notice(f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
 
     def _status(self, request: Request, _: str) -> None:
-        connection, config = request.connection, self._config
+        connection, config, limits = request.connection, self._config, self._config.turn
+        here, today = spending.of_conversation(connection, request.conversation), spending.today(connection)
         lines = (
             summary(self._conversations.describe(connection, request.conversation)),
-            f"Model: {route(config).model or config.turn.runtime}",
-            f"Tokens: {turns.conversation_tokens(connection, request.conversation):,} in this conversation; "
-            f"{turns.spent_today(connection):,} of {config.turn.max_tokens_per_day:,} today",
+            f"Model: {route(config, tier=request.conversation.tier).model or config.turn.runtime}",
+            f"Tokens: {here.tokens:,} in this conversation; "
+            f"{today.counted_tokens:,} of {limits.max_tokens_per_day:,} today",
+            f"Cached: {here.cached_tokens:,} in this conversation; {today.cached_tokens:,} today, which count a tenth",
+            f"Cost: {here.cost_text} in this conversation; "
+            f"today {today.cost_text} (limit {dollars(limits.max_cost_per_day)})",
             self._engine.held_because(connection, request.conversation.id),
         )
         request.notice("\n".join(filter(None, lines)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from harnessd.agent.runtime import LimitReached, Runtime
 from harnessd.agent.workspace import Workspace
+from harnessd.conductor.engine import budget
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
@@ -14,10 +15,9 @@ from harnessd.conductor.engine.tool_calls import GatedCalls
 from harnessd.config import Config
 from harnessd.errors import HarnessError, ModelError, StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Database, history, turns
+from harnessd.store import Database, conversations, history, turns
 from harnessd.store.turns import Outcome, Turn
 
-_OUTCOMES: dict[type, Outcome] = {LimitReached: "limited", Skipped: "skipped"}
 Equip = Callable[[Turn, Workspace], tuple[StoredTurn, GatedCalls]]
 
 
@@ -45,9 +45,7 @@ class Attempt:
                 await self._report()
         except (Postponed, ModelError) as error:
             self.error = error
-            asked = error.retry_after if isinstance(error, ModelError) else None
-            async with self._db.write() as connection:
-                self._queue.postpone(connection, turns.get(connection, self.turn.id), str(error), asked or 0)
+            await self._postpone(error)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -56,21 +54,36 @@ class Attempt:
             async with self._db.write() as connection:
                 self._queue.crashed(connection, turns.get(connection, self.turn.id))
 
+    async def _postpone(self, error: Postponed | ModelError) -> None:
+        async with self._db.write() as connection:
+            turn, seconds_left = turns.get(connection, self.turn.id), None
+            if self.running and not turn.outcome:
+                self.running.change(connection)  # the time of this attempt
+                turn = self.running.record
+                if isinstance(error, ModelError) and error.is_servers_fault:
+                    seconds_left = self.running.workspace.limits.max_seconds - turn.seconds
+            asked = error.retry_after if isinstance(error, ModelError) else 0
+            self._queue.postpone(connection, turn, str(error), asked, seconds_left)
+
     async def _take(self) -> None:
         try:
             answer = await self._converse()
+        except LimitReached as limit:
+            self.error = limit
+            await self._conclude("limited", *self._account(limit))
         except HarnessError as error:
             temporary = isinstance(error, ModelError) and not error.permanent
             if temporary or isinstance(error, Postponed | StoreUnavailable):
                 raise
             self.error = error
-            await self._conclude(_OUTCOMES.get(type(error), "failed"), str(error))
+            await self._conclude("skipped" if isinstance(error, Skipped) else "failed", str(error))
         else:
             await self._conclude("done", answer=answer)
 
     async def _converse(self) -> str:
-        chosen = route(self._config, self.turn.task_class)
         async with self._db.write() as connection:
+            tier = conversations.get(connection, self.turn.conversation_id).tier
+            chosen = route(self._config, self.turn.task_class, tier)
             self.turn = turns.change(
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
             )
@@ -78,7 +91,31 @@ class Attempt:
         workspace = await self._origin.prepare(self.turn)
         self.running, self.calls = self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
-            return await self._runtime.run(self.running)
+            try:
+                answer = await self._runtime.run(self.running)
+            except ModelError as error:
+                if error.is_servers_fault:
+                    self.running.check_limits()  # rather than be postponed only to end
+                raise
+        limit = budget.nearly_reached(workspace.limits, self.running.record)
+        if limit and budget.LEFT_TO_DO.lower() in answer.lower():
+            raise LimitReached(limit.message, summary=answer)
+        return answer
+
+    def _account(self, limit: LimitReached) -> tuple[str, str]:
+        """The detail and the answer of a turn that a limit ends."""
+        with self._db.read() as connection:
+            turn = turns.get(connection, self.turn.id)
+            uses = history.tool_uses_of(connection, turn.id)
+            last_words = (self.running and self.running.progress.text) or history.last_text(
+                connection, turn.id
+            )
+        cause = ""
+        if turn.failed_requests and turn.detail:
+            # A tracker's readers see the detail too, and an error may name internal hosts.
+            cause = f"; the model's server failed {turn.failed_requests} times"
+            cause += "" if turn.work else f" ({turn.detail})"
+        return f"{limit}{cause}", limit.summary.strip() or budget.account(last_words, uses)
 
     async def _conclude(self, outcome: Outcome, detail: str = "", answer: str | None = None) -> None:
         async with self._db.write() as connection:

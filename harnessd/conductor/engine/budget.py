@@ -2,31 +2,75 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
+from harnessd.agent.messages import counted_tokens
 from harnessd.agent.runtime import LimitReached
 from harnessd.config.turn import Turn as Limits
+from harnessd.store.history import ToolUse
+from harnessd.store.spending import Spent
 from harnessd.store.turns import Turn
+from harnessd.text import one_line
+
+_LISTED_STEPS = 5
+_LAST_SHARE = 0.95
+# The model's own account comes within the limits. This heading in it tells an unfinished turn from a finished one.
+LEFT_TO_DO = "Left to do"
+WRAP_UP = (
+    "\n\n[harnessd: this turn is about to reach a limit, so call no more tools in it. Tell the user what is done. "
+    f'If anything is unfinished, list it under exactly this English heading: "{LEFT_TO_DO}".]'
+)
 
 
-def check(limits: Limits, turn: Turn, spent_today: int) -> None:
-    if turn.rounds >= limits.max_rounds:
-        raise LimitReached(f"the round limit was reached ([turn] max_rounds = {limits.max_rounds})")
-    if turn.tokens >= limits.max_tokens:
-        raise LimitReached(f"the token limit was reached ([turn] max_tokens = {limits.max_tokens})")
-    if turn.seconds >= limits.max_seconds:
-        raise _out_of_time(limits)
-    if reached := daily_limit(limits, spent_today):
-        raise reached
+def reached(limits: Limits, turn: Turn, today: Spent) -> LimitReached | None:
+    return _reached(limits, turn, 0, 1) or daily_limit(limits, today)
 
 
-def daily_limit(limits: Limits, spent_today: int) -> LimitReached | None:
-    if spent_today < limits.max_tokens_per_day:
-        return None
-    return LimitReached(
-        f"the daily token limit was reached ([turn] max_tokens_per_day = {limits.max_tokens_per_day})"
+def nearly_reached(limits: Limits, turn: Turn) -> LimitReached | None:
+    """A limit that leaves room for little more than one request."""
+    return _reached(limits, turn, 1, _LAST_SHARE)
+
+
+def _reached(limits: Limits, turn: Turn, more_rounds: int, share: float) -> LimitReached | None:
+    used = {
+        ("round", "max_rounds"): (turn.rounds + turn.failed_requests + more_rounds) * share,
+        ("token", "max_tokens"): counted_tokens(turn.tokens, turn.cached_tokens),
+        ("cost", "max_cost"): turn.cost or 0,
+        ("time", "max_seconds"): turn.seconds,
+    }
+    for (kind, key), amount in used.items():
+        if amount >= getattr(limits, key) * share:
+            return _limit(kind, key, limits)
+    return None
+
+
+def _limit(kind: str, key: str, limits: Limits) -> LimitReached:
+    return LimitReached(f"the {kind} limit was reached ([turn] {key} = {getattr(limits, key):.15g})")
+
+
+def daily_limit(limits: Limits, today: Spent) -> LimitReached | None:
+    if today.counted_tokens >= limits.max_tokens_per_day:
+        return _limit("daily token", "max_tokens_per_day", limits)
+    if today.dollars >= limits.max_cost_per_day:
+        return _limit("daily cost", "max_cost_per_day", limits)
+    return None
+
+
+def account(last_words: str, uses: Sequence[ToolUse]) -> str:
+    """What is done and what is left of a turn that a limit has ended, when the model cannot be asked."""
+    steps = [f"- {use.tool}, {use.state}: `{_first_line(use.text)}`" for use in uses[-_LISTED_STEPS:]]
+    done = (
+        f"Done so far: {len(uses)} tool call{'s' * (len(uses) != 1)}, ending with:"
+        if uses
+        else "No tool was used yet."
     )
+    left = f'{LEFT_TO_DO}: the rest of the request. The work so far is kept, and "go on" continues it.'
+    return "\n\n".join(filter(None, (last_words.strip(), done, "\n".join(steps), left)))
+
+
+def _first_line(text: str) -> str:
+    return one_line(text.strip().partition("\n")[0], 100).replace("`", "'")
 
 
 class Clock:
@@ -53,7 +97,7 @@ class Clock:
         except TimeoutError:
             if not timeout.expired():
                 raise
-            raise _out_of_time(self._limits) from None
+            raise _limit("time", "max_seconds", self._limits) from None
         finally:
             self._timeout = None
 
@@ -71,7 +115,3 @@ class Clock:
         if self._timeout and not self._timeout.expired():
             deadline = asyncio.get_running_loop().time() + self._limits.max_seconds - self._counted
             self._timeout.reschedule(None if self._waits else deadline)
-
-
-def _out_of_time(limits: Limits) -> LimitReached:
-    return LimitReached(f"the time limit was reached ([turn] max_seconds = {limits.max_seconds:g})")

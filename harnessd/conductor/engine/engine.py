@@ -21,7 +21,7 @@ from harnessd.conductor.engine.tool_calls import GatedCalls
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, Database, after_commit, audit, conversations, turns
+from harnessd.store import Connection, Database, after_commit, audit, conversations, spending, turns
 from harnessd.store.turns import Turn
 from harnessd.waiting import wait_at_most
 
@@ -68,7 +68,7 @@ class Engine:
 
     def held_because(self, connection: Connection, conversation_id: int | None = None) -> str:
         """Why queued turns are not running, or nothing."""
-        if problem := self.runtime.problem or daily_limit(self._config.turn, turns.spent_today(connection)):
+        if problem := self.runtime.problem or daily_limit(self._config.turn, spending.today(connection)):
             return str(problem)
         waiting = turns.postponed(connection, conversation_id)
         return f"turn {waiting.id} will be tried again: {waiting.detail}" if waiting else ""
@@ -158,7 +158,7 @@ class Engine:
 
     async def _schedule(self) -> float:
         """Start the turns that are ready, and give the seconds until the next look at the queue."""
-        if (pause := self._store_failed_at + _STORE_RETRY_SECONDS - time.time()) > 0:
+        if (pause := self._store_failed_at + _STORE_RETRY_SECONDS - time.monotonic()) > 0:
             return min(pause, _STORE_RETRY_SECONDS)
         await self.recover()
         if self.runtime.problem or not self._slots.free:
@@ -184,7 +184,7 @@ class Engine:
             origins=list(self.queue.origins),
             # A stopped turn's command may take a moment to die.
             busy=[turn.conversation_id for turn in running],
-            may_begin=not daily_limit(self._config.turn, turns.spent_today(connection)),
+            may_begin=not daily_limit(self._config.turn, spending.today(connection)),
         )
         suspects = [turn for turn in ready if turn.crashes >= _SUSPECT_CRASHES]
         one_runs = any(turn.crashes >= _SUSPECT_CRASHES and turn.state == "running" for turn in running)
@@ -198,7 +198,7 @@ class Engine:
             self._slots.give_up(turn_id)
             if not task.cancelled() and (error := task.exception()):
                 log.error(f"a turn was cut off, and will resume: {error!r}", turn=turn_id)
-                self._store_failed_at = time.time()
+                self._store_failed_at = time.monotonic()
 
         self._slots.take(turn_id)
         task = asyncio.create_task(attempt.run())

@@ -67,12 +67,23 @@ class Queue:
         after_commit(connection, self._wake)
         return turns.change(connection, turn_id, **(changes | {"state": "queued", "worker": None}))
 
-    def postpone(self, connection: Connection, turn: Turn, reason: str, asked_seconds: float = 0) -> None:
+    def postpone(
+        self,
+        connection: Connection,
+        turn: Turn,
+        reason: str,
+        asked_seconds: float = 0,
+        seconds_left: float | None = None,
+    ) -> None:
+        """With `seconds_left` of its time limit, the wait counts as the turn's working time, and ends with it."""
         delay = backoff(turn.postponements + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
         delay = max(delay, min(asked_seconds, _LONGEST_ASKED_DELAY_SECONDS))
+        counted = 0 if seconds_left is None else (delay := min(delay, max(seconds_left, 0)))
         turn = self.release(
             connection,
             turn.id,
+            seconds=turn.seconds + counted,
+            postponed_at=time.time(),
             postponements=turn.postponements + 1,
             not_before=time.time() + delay,
             detail=turn.detail if turn.outcome else clean(reason),

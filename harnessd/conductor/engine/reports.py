@@ -9,7 +9,7 @@ from harnessd.config import Config, redact
 from harnessd.store.history import ToolUse
 from harnessd.store.migrate import whole_file
 from harnessd.store.turns import Turn
-from harnessd.text import one_line, printable
+from harnessd.text import dollars, one_line, printable
 
 LATEST = "REPORT-latest.md"
 _LONGEST_SLUG = 60
@@ -46,6 +46,8 @@ def _render(turn: Turn, uses: Sequence[ToolUse], remark: str, finished: datetime
         "Model": turn.model,
         "Mode": turn.mode,
         "Tokens": f"{turn.tokens} ({turn.input_tokens} in, {turn.output_tokens} out)",
+        "Cached tokens": turn.cached_tokens,
+        "Cost": dollars(turn.cost if turn.tokens else 0),
         "Rounds": turn.rounds,
         "Denials": turn.denials,
     }

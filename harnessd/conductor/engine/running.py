@@ -6,16 +6,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
 from typing import Unpack
 
-from harnessd.agent.messages import Attachment, Message, StoredMessage
-from harnessd.agent.runtime import Progress, ToolCalls
+from harnessd.agent.messages import Attachment, Message, StoredMessage, Usage
+from harnessd.agent.runtime import Ending, Progress, ToolCalls
 from harnessd.agent.sandbox import Shell
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.engine import budget, uploads
+from harnessd.conductor.engine import budget, repeats, uploads
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import clean
 from harnessd.config.tools import Mode
 from harnessd.sandbox.lasting import Sandbox
-from harnessd.store import Connection, Database, history, turns
+from harnessd.store import Connection, Database, history, spending, turns
 from harnessd.store.turns import Turn
 
 
@@ -39,7 +39,7 @@ class StoredTurn:
         self._origin = origin
         self.record = record
         self.id, self.session_id = record.id, record.session_id
-        self.origin, self.model = record.origin, record.model
+        self.origin, self.tier, self.model = record.origin, record.tier, record.model
         self.workspace = workspace
         self.progress = Progress()
         self.cleanup = AsyncExitStack()
@@ -85,11 +85,12 @@ class StoredTurn:
 
     def before_request(self) -> None:
         self.checkpoint()
-        self._check_limits()
+        self.check_limits()
+        repeats.check(self._repeats())
 
     def start_over(self) -> None:
         self.show(activity=self.progress.activity)
-        self._check_limits()
+        self.check_limits()
 
     def stream(self, delta: str) -> None:
         self.show(self.progress.text + delta)
@@ -102,17 +103,33 @@ class StoredTurn:
         with self._db.read() as connection:
             return history.of_session(connection, self.session_id)
 
+    def ending_of(self, turn_id: int) -> Ending | None:
+        with self._db.read() as connection:
+            turn = turns.find(connection, turn_id)
+        if turn is None or turn.outcome in ("", "done"):
+            return None
+        # A failure's cause is for the operator, and may quote what the server refused.
+        reason = "an error" if turn.outcome == "failed" else turn.detail
+        return Ending(reason, turn.answer, turn.outcome == "failed")
+
+    def advice(self) -> str:
+        limits = self.workspace.limits
+        if budget.nearly_reached(limits, self.record) and not budget.reached(
+            limits, self.record, spending.Spent()
+        ):
+            return budget.WRAP_UP
+        return repeats.note(self._repeats())
+
     async def remember(
         self, message: Message, *, covers: int | None = None, turn_id: int | None = None
     ) -> StoredMessage:
         async with self.write() as connection:
             return history.add_message(connection, self.session_id, turn_id or self.id, message, covers)
 
-    async def commit_round(self, reply: Message, input_tokens: int, output_tokens: int) -> StoredMessage:
+    async def commit_round(self, reply: Message, usage: Usage) -> StoredMessage:
         async with self.write() as connection:
             stored = history.add_message(connection, self.session_id, self.id, reply)
-            self.change(connection, rounds=self.rounds + 1, crashes=0, postponements=0, detail="")
-            self._spend(connection, input_tokens, output_tokens)
+            self._spend(connection, usage, rounds=self.rounds + 1, crashes=0, postponements=0, detail="")
             if reply.content.strip():
                 self._audience.wrote(connection, self.record, clean(reply.content))
         self.progress.text = ""
@@ -138,19 +155,28 @@ class StoredTurn:
                 self._audience.wrote(connection, self.record, clean(text))
             self.progress.text = ""
 
-    async def spend(self, input_tokens: int, output_tokens: int) -> None:
+    async def spend(self, usage: Usage, failure: str = "") -> None:
         # Not `write`, since the tokens of a stopped turn are billed too.
         async with self._db.write() as connection:
-            self._spend(connection, input_tokens, output_tokens)
+            self._spend(connection, usage)
+            if failure and not self.record.outcome:
+                self.change(
+                    connection, failed_requests=self.record.failed_requests + 1, detail=clean(failure)
+                )
 
-    def _check_limits(self) -> None:
+    def check_limits(self) -> None:
         with self._db.read() as connection:
-            budget.check(self.workspace.limits, self.record, turns.spent_today(connection))
+            if limit := budget.reached(self.workspace.limits, self.record, spending.today(connection)):
+                raise limit
 
-    def _spend(self, connection: Connection, input_tokens: int, output_tokens: int) -> None:
-        turns.add_spend(connection, input_tokens + output_tokens)
-        self.change(
-            connection,
-            input_tokens=self.record.input_tokens + input_tokens,
-            output_tokens=self.record.output_tokens + output_tokens,
-        )
+    def _repeats(self) -> int:
+        with self._db.read() as connection:
+            return repeats.count(history.last_tool_uses(connection, self.id, repeats.USES_LOOKED_AT))
+
+    def _spend(self, connection: Connection, usage: Usage, **changes: Unpack[turns.Changes]) -> None:
+        spending.add(connection, usage)
+        was = self.record
+        total = Usage(was.input_tokens, was.output_tokens, was.cached_tokens, cost=was.cost) + usage
+        changes["input_tokens"], changes["output_tokens"] = total.input_tokens, total.output_tokens
+        changes["cached_tokens"], changes["cost"] = total.cached_tokens, total.cost
+        self.change(connection, **changes)

@@ -45,6 +45,10 @@ class GatedCalls:
                     self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
             return ToolResult(f"Error: {error}", ok=False, ran=False)
         if isinstance(action, Question):
+            if not self._asking.is_possible:  # recorded, so that asking on and on counts as a repeat
+                async with self._turn.write() as connection:
+                    if not history.tool_use(connection, self._turn.id, key):
+                        self._record(connection, key, tool, action.text, "done", result=_NO_ANSWER)
             return ToolResult(await self.ask(key, action))
         return await self.perform(key, tool, action)
 

@@ -1,81 +1,97 @@
-"""Writes a chat completions request."""
+"""Writes a Chat Completions request."""
 
-import re
-from collections.abc import Mapping
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-import msgspec
+from harnessd.models import quirks
+from harnessd.models.api import Draft, Json, mark_for_cache
+from harnessd.models.history import NO_REPLY, Outgoing
 
-from harnessd.agent.messages import Message, ToolCall
-from harnessd.agent.model import Request
-from harnessd.text import well_formed
-
-_VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)")
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+TOOL_IMAGES = "[The images in the tool results above]"
+# Gemini takes this in place of a signature, on a call that it did not make itself.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def api_root(base_url: str) -> str:
-    """The URL that /chat/completions follows. A version of its own, such as /paas/v4, is kept."""
-    root = base_url.rstrip("/")
-    if root.endswith("/chat/completions"):
-        return root.removesuffix("/chat/completions")
-    return root if _VERSION.search(urlsplit(root).path) else f"{root}/v1"
+def write(draft: Draft) -> Json:
+    messages = [{"role": "system", "content": draft.system}] if draft.system else []
+    messages += _messages(draft)
+    if quirks.CACHE_MARKS in draft.quirks and "cache_control" not in draft.quirks:
+        _mark(messages)
+    body: Json = {"model": draft.model, "messages": messages, "stream": True}
+    if "stream_options" not in draft.quirks:
+        body["stream_options"] = {"include_usage": True}
+    if draft.tools:
+        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in draft.tools]
+    if draft.max_output_tokens:
+        is_renamed = quirks.MAX_COMPLETION_TOKENS in draft.quirks
+        body["max_completion_tokens" if is_renamed else "max_tokens"] = draft.max_output_tokens
+    if draft.effort:
+        body["reasoning_effort"] = draft.effort
+    return body
 
 
-def request_body(request: Request) -> dict[str, Any]:
-    body = {
-        "model": request.model,
-        "messages": [_message(message) for message in request.messages],
-        "stream": True,
-        "stream_options": {"include_usage": True},
+def _messages(draft: Draft) -> Iterator[Json]:
+    for role, group in groupby(draft.history, lambda each: each.message.role):
+        images: list[str] = []
+        for each in group:
+            message = each.message
+            if role == "assistant":
+                yield _assistant(each, draft)
+            elif role == "user":
+                yield _user(message.content, message.images)
+            else:
+                yield {"role": "tool", "content": message.content, "tool_call_id": message.tool_call_id}
+                images += message.images
+        if images:  # this API has no place for them in a result
+            yield {"role": "assistant", "content": NO_REPLY}
+            yield _user(TOOL_IMAGES, images)
+
+
+def _user(text: str, images: Sequence[str]) -> Json:
+    if not images:
+        return {"role": "user", "content": text}
+    parts: list[Json] = [{"type": "text", "text": text}] if text else []
+    return {
+        "role": "user",
+        "content": parts + [{"type": "image_url", "image_url": {"url": url}} for url in images],
     }
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
-    if request.max_tokens is not None:
-        body["max_tokens"] = request.max_tokens
-    return body
 
 
-def without_refused_option(body: Mapping[str, Any], complaint: str) -> dict[str, Any] | None:
-    """The request again, if the server's complaint is about an option that we can do without."""
-    body = dict(body)
-    if "max_tokens" in body and "'max_completion_tokens' instead" in complaint:
-        body["max_completion_tokens"] = body.pop("max_tokens")
-    elif "stream_options" in body and "stream_options" in complaint:
-        del body["stream_options"]
-    else:
-        return None
-    return body
+def _assistant(outgoing: Outgoing, draft: Draft) -> Json:
+    message, fields = outgoing.message, outgoing.payload or {}
+    extras = fields.pop("calls", None) or [{}] * len(message.tool_calls)
+    if quirks.SIGNED_CALLS in draft.quirks and not any(extras):
+        extras = [{"extra_content": _NO_SIGNATURE}] * len(extras)
+    if quirks.REASONING_ON_CALLS in draft.quirks and message.tool_calls:
+        fields.setdefault("reasoning_content", "")
+    if not outgoing.is_bound:
+        fields.pop("thinking_blocks", None)
+        if any(map(_is_claudes, fields.get("reasoning_details", ()))):
+            del fields["reasoning_details"]
 
+    def accepted(further: Json) -> Json:
+        return {name: value for name, value in further.items() if name not in draft.quirks}
 
-def is_json_object(text: str) -> bool:
-    try:
-        return isinstance(msgspec.json.decode(text), dict)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return False
-
-
-def _message(message: Message) -> dict[str, Any]:
-    text = well_formed(message.content)
-    written: dict[str, Any] = {"role": message.role, "content": text}
-    if message.images:
-        written["content"] = [
-            *([{"type": "text", "text": text}] if text else []),
-            *({"type": "image_url", "image_url": {"url": url}} for url in message.images),
-        ]
+    written = {"role": "assistant", "content": message.content or None, **accepted(fields)}
     if message.tool_calls:
-        written["tool_calls"] = [_call(call) for call in message.tool_calls]
-        written["content"] = text or None
-    if message.tool_call_id:
-        written["tool_call_id"] = message.tool_call_id
+        written["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            | accepted(extra)
+            for call, extra in zip(message.tool_calls, extras, strict=True)
+        ]
     return written
 
 
-def _call(call: ToolCall) -> dict[str, Any]:
-    # Servers parse their history: one malformed call in it would fail every later request.
-    function = {
-        "name": call.name if _TOOL_NAME.fullmatch(call.name) else "invalid_tool_name",
-        "arguments": call.arguments if is_json_object(call.arguments) else "{}",
-    }
-    return {"id": call.id, "type": "function", "function": function}
+def _is_claudes(detail: Json) -> bool:
+    kind = str(detail.get("format") or "unknown")
+    return kind.startswith("anthropic") or (kind == "unknown" and bool(detail.get("signature")))
+
+
+def _mark(messages: list[Json]) -> None:
+    # A mark stands on a part. All of these get parts, so that a message keeps its form when the marks move on.
+    for message in messages:
+        if message["role"] != "assistant" and isinstance(message["content"], str):
+            text = message["content"]
+            message["content"] = [{"type": "text", "text": text if text.strip() else "[empty]"}]
+    mark_for_cache(messages[:1])
+    mark_for_cache(messages)

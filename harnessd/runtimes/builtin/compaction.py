@@ -12,7 +12,8 @@ from harnessd.text import without_middle
 
 _SUMMARISE = (
     "Summarise this conversation between a user and an agent, so that the agent can carry on from the summary "
-    "alone. Keep the goals, decisions, file names, results and open points. Be brief."
+    "alone. Keep the user's goals and wishes, the decisions, the files that were changed, the commands that work, "
+    "what was tried and failed, and what is left to do. Be brief."
 )
 _SUMMARY_HEAD = "[Summary of the earlier conversation]"
 
@@ -42,17 +43,29 @@ def fitted(messages: list[Message], room: int) -> list[Message]:
     if estimate_tokens(messages) <= room:
         return messages
     share = _fair_share([estimate_tokens([message]) for message in messages], room)
-    return [
-        replace(
-            message,
-            content=_clip(message.content, share),
-            tool_calls=tuple(
-                call if estimate_text_tokens(call.arguments) <= share else replace(call, arguments="{}")
-                for call in message.tool_calls
-            ),
-        )
-        for message in messages
+    return [_clipped(message, share) for message in messages]
+
+
+def excerpt(history: Sequence[StoredMessage], tokens: int) -> str:
+    """The history as one text of at most `tokens`."""
+    lines = [
+        f"{said.role}: {said.content}"
+        + "".join(f"\n-> {call.name} {call.arguments}" for call in said.tool_calls)
+        for said in (stored.message for stored in history)
     ]
+    share = max(20, _fair_share([estimate_text_tokens(line) for line in lines], tokens))
+    return _clip("\n\n".join(_clip(line, share) for line in lines), tokens)
+
+
+def _clipped(message: Message, tokens: int) -> Message:
+    if estimate_tokens([message]) <= tokens:
+        return message
+    calls = tuple(
+        call if estimate_text_tokens(call.arguments) <= tokens else replace(call, arguments="{}")
+        for call in message.tool_calls
+    )
+    # The payload goes too, as it may repeat what was cut. Images stay, since their estimate is high on purpose.
+    return replace(message, content=_clip(message.content, tokens), tool_calls=calls, payload=None)
 
 
 def _first_kept(history: Sequence[StoredMessage], sizes: Sequence[int], tokens: int) -> int:
@@ -67,24 +80,18 @@ def _first_kept(history: Sequence[StoredMessage], sizes: Sequence[int], tokens: 
 
 
 async def _summarise(model: Model, turn: RunningTurn, older: Sequence[StoredMessage], room: int) -> str:
-    lines = [
-        f"{said.role}: {said.content}"
-        + "".join(f"\n-> {call.name} {call.arguments}" for call in said.tool_calls)
-        for said in (stored.message for stored in older)
-    ]
-    share = max(20, _fair_share([estimate_text_tokens(line) for line in lines], room * 3 // 4))
-    transcript = _clip("\n\n".join(_clip(line, share) for line in lines), room * 3 // 4)
+    transcript = excerpt(older, room * 3 // 4)
     try:
         done = await model.complete(
-            Request(turn.model, [Message("system", _SUMMARISE), Message("user", transcript)]), meter=turn
+            Request([Message("system", _SUMMARISE), Message("user", transcript)]), meter=turn
         )
     except ModelError as error:
         if not error.permanent:
             raise
         # An excerpt is a poor summary, but the conversation would otherwise be stuck for good.
         return _clip(transcript, room // 8)
-    await turn.spend(done.input_tokens, done.output_tokens)
-    return _clip(done.text.strip() or transcript, room // 8)
+    await turn.spend(done.usage)
+    return _clip(done.message.content.strip() or transcript, room // 8)
 
 
 def _fair_share(sizes: Sequence[int], room: int) -> int:

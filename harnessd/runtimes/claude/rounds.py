@@ -2,21 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from itertools import count, takewhile
 
-from harnessd.agent.messages import Message, estimate_text_tokens, estimate_tokens
+from harnessd.agent.messages import Message, Usage, estimate_text_tokens, estimate_tokens
 from harnessd.agent.runtime import RunningTurn
 from harnessd.runtimes.claude.hooks import Call, Hook
 from harnessd.runtimes.claude.transcript import Reply, Transcript
 
+# Gives the usage its cost, for the model that Claude names.
+Pricing = Callable[[Usage, str], Awaitable[Usage]]
 _FLUSH_SECONDS = 5.0
 _CHECK_SECONDS = 0.02
 _FIRST_LINE_SECONDS = 0.3
 
 
 class Rounds:
-    def __init__(self, turn: RunningTurn, transcript: Transcript) -> None:
+    def __init__(self, turn: RunningTurn, transcript: Transcript, pricing: Pricing) -> None:
+        self._pricing = pricing
         self._turn = turn
         self._transcript = transcript
         # What is stored of each reply. After a restart, the first ones are stored already.
@@ -69,8 +72,11 @@ class Rounds:
         """It is billed, but reaches the transcript late or never. Its input is at least that of the one before."""
         if self._is_requesting or len(self._stored) > len(self._transcript.replies):
             said = estimate_tokens(stored.message for stored in self._turn.history())
-            read = max([said, *(reply.input_tokens for reply in self._transcript.replies[-1:])])
-            await self._turn.spend(read, estimate_text_tokens(self._turn.progress.text))
+            before = self._transcript.replies[-1].usage.input_tokens if self._transcript.replies else 0
+            usage = Usage(
+                max(said, before), estimate_text_tokens(self._turn.progress.text), cached_tokens=before
+            )
+            await self._turn.spend(await self._priced(usage))
 
     async def store(self) -> None:
         for number, reply in enumerate(self._transcript.replies):
@@ -78,17 +84,17 @@ class Rounds:
                 await self._commit(reply)
             elif reply != (was := self._stored[number]):
                 self._stored[number] = reply
-                await self._turn.spend(
-                    reply.input_tokens - was.input_tokens, reply.output_tokens - was.output_tokens
-                )
+                await self._turn.spend(await self._priced(reply.usage) - await self._priced(was.usage))
                 await self._turn.say(reply.text.strip().removeprefix(was.text.strip()))
         if unspent := self._transcript.compacted_tokens - self._compacted_tokens:
-            await self._turn.spend(unspent, 0)
+            await self._turn.spend(await self._priced(Usage(unspent)))
             self._compacted_tokens += unspent
 
+    async def _priced(self, usage: Usage) -> Usage:
+        named = (reply.model for reply in reversed(self._transcript.replies) if reply.model)
+        return await self._pricing(usage, next(named, self._turn.model)) if usage.tokens else usage
+
     async def _commit(self, reply: Reply) -> None:
-        await self._turn.commit_round(
-            Message("assistant", reply.text), reply.input_tokens, reply.output_tokens
-        )
+        await self._turn.commit_round(Message("assistant", reply.text), await self._priced(reply.usage))
         self._stored.append(reply)
         self._is_requesting = False

@@ -11,15 +11,18 @@ from typing import Any
 from harnessd.agent.runtime import LimitReached, RunningTurn, Runtime
 from harnessd.config import Config
 from harnessd.errors import HarnessError
+from harnessd.models.prices import Prices
 from harnessd.runtimes.claude.calls import served_tools
 from harnessd.runtimes.claude.folders import Folders, login_dir, sessions_dir
 from harnessd.runtimes.claude.launch import Launch, credentials, find_programs
 from harnessd.runtimes.claude.process import ClaudeProcess
+from harnessd.runtimes.claude.rounds import Pricing
 from harnessd.runtimes.claude.turn import PaneTurn
 from harnessd.runtimes.instructions import directory_instructions
 from harnessd.service import log
 from harnessd.service.changes import Changes
 
+_ANTHROPIC = "https://api.anthropic.com"
 _FRAME_SECONDS = 0.25
 
 
@@ -29,6 +32,7 @@ class ClaudeRuntime(Runtime):
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._prices = Prices()
         self._processes: dict[str, ClaudeProcess] = {}
         self._idle: dict[str, asyncio.TimerHandle] = {}  # oldest first
         self._closing: set[asyncio.Task[None]] = set()
@@ -49,7 +53,7 @@ class ClaudeRuntime(Runtime):
         claude, keep = None, False
         try:
             claude = await self._process(session_id, self._launch(turn))
-            answer = await _unless_it_dies(claude, PaneTurn(claude, turn).run())
+            answer = await _unless_it_dies(claude, PaneTurn(claude, turn, self._pricing(turn)).run())
             claude.end_turn()
             keep = True
             return answer
@@ -69,6 +73,10 @@ class ClaudeRuntime(Runtime):
                 self._rest(session_id)
             else:
                 self._close(session_id)
+
+    def _pricing(self, turn: RunningTurn) -> Pricing:
+        url, tier = self._config.claude.base_url or _ANTHROPIC, self._config.models.tiers.get(turn.tier)
+        return lambda usage, model: self._prices.priced(usage, url, model, tier.price if tier else None)
 
     async def check(self) -> list[str | HarnessError]:
         program, login = find_programs(self._config), login_dir(self._config)

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harnessd.agent.messages import Usage
 from harnessd.runtimes.claude.folders import Folders
 from harnessd.runtimes.claude.hooks import Call, read_json
 from harnessd.runtimes.claude.launch import write_private
@@ -55,8 +56,8 @@ class Reply(Struct, frozen=True):
     texts: tuple[str, ...] = ()
     calls: tuple[Call, ...] = ()
     is_final: bool = False
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage = Usage()
+    model: str = ""
 
     @property
     def text(self) -> str:
@@ -163,8 +164,13 @@ class Transcript:
             texts,
             calls,
             is_final=message.stop_reason == "end_turn" and bool(texts) and not calls,
-            input_tokens=max(reply.input_tokens, sum(filter(None, read))),
-            output_tokens=max(reply.output_tokens, usage.output_tokens or 0),
+            usage=Usage(
+                max(reply.usage.input_tokens, sum(filter(None, read))),
+                max(reply.usage.output_tokens, usage.output_tokens or 0),
+                max(reply.usage.cached_tokens, usage.cache_read_input_tokens or 0),
+                max(reply.usage.written_tokens, usage.cache_creation_input_tokens or 0),
+            ),
+            model=message.model,
         )
 
     def _bookmark(self, turn_id: int) -> _Bookmark:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from harnessd.agent.messages import Message
+from harnessd.agent.messages import Message, Usage
 from harnessd.agent.runtime import LimitReached, RunningTurn
 from harnessd.agent.tools import INTERRUPTED, Question
 from harnessd.config import redact
@@ -13,11 +13,12 @@ from harnessd.errors import HarnessError, ModelError
 from harnessd.runtimes.claude.calls import FILE_TOOLS, Calls, Refused
 from harnessd.runtimes.claude.hooks import Call, Hook
 from harnessd.runtimes.claude.process import ClaudeProcess
-from harnessd.runtimes.claude.rounds import Rounds
+from harnessd.runtimes.claude.rounds import Pricing, Rounds
 from harnessd.runtimes.claude.transcript import Transcript
 from harnessd.runtimes.instructions import mode_note
 
-_PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")
+_SERVER_FAULTS = ("overloaded", "server_error")
+_PASSING_ERRORS = ("rate_limit", *_SERVER_FAULTS)
 _RESUMED = (
     "The harness was interrupted, and is running again. Go on with the user's last request. If your last reply "
     "broke off, give it again in full. Any calls and results below are yours, from just before the interruption."
@@ -29,13 +30,13 @@ _CARRIED_OUT = (
 
 
 class PaneTurn:
-    def __init__(self, claude: ClaudeProcess, turn: RunningTurn) -> None:
+    def __init__(self, claude: ClaudeProcess, turn: RunningTurn, pricing: Pricing) -> None:
         self._claude = claude
         self._turn = turn
         self._tools = turn.tools
         self._calls = Calls(turn, claude.folders)
         self._transcript = Transcript(claude.folders, turn.id)
-        self._rounds = Rounds(turn, self._transcript)
+        self._rounds = Rounds(turn, self._transcript, pricing)
         self._seen: set[str] = set()
         self._allowed: list[tuple[str, dict[str, Any]]] = []
 
@@ -87,6 +88,9 @@ class PaneTurn:
         # Claude tells its model that a call which was cut off has been rejected, though it had begun.
         before = next((said.turn_id for said in reversed(turn.history()) if said.turn_id != turn.id), 0)
         yield from (f"About the call {key}: {INTERRUPTED}" for key in self._tools.interrupted(before))
+        # Claude does not keep a reply that was interrupted.
+        if (ending := turn.ending_of(before)) and ending.answer:
+            yield f"Your last turn ended early ({ending.reason}). The user saw this of it:\n{ending.answer}"
 
     async def _resumption(self) -> str:
         """Finish the calls that were cut off, approvals and all, and tell Claude what came of them."""
@@ -118,7 +122,11 @@ class PaneTurn:
             case "StopFailure":
                 await self._rounds.catch_up(lambda: self._transcript.ends_in_error)
                 self._turn.show()
-                raise self._model_error(hook)
+                error = self._model_error(hook)
+                if isinstance(error, ModelError) and hook.error in _SERVER_FAULTS:
+                    error.is_servers_fault = True
+                    await self._turn.spend(Usage(), error.message)
+                raise error
             case "Notification" if hook.notification_type == "idle_prompt":
                 raise self._claude.failure("Claude Code stopped without finishing its turn")
         return None
@@ -154,6 +162,7 @@ class PaneTurn:
                 notes.append(f"The user's answer to the plan: {answer}")
         self._turn.before_request()
         self._rounds.request_begins()
+        notes += filter(None, [self._turn.advice().strip()])
         if notes:
             hook.tell(additionalContext="\n".join(notes))
         return None
@@ -167,7 +176,7 @@ class PaneTurn:
         )
         if written or reported.strip() == self._last_text().strip():
             return self._last_text()
-        await self._turn.commit_round(Message("assistant", reported), 0, 0)
+        await self._turn.commit_round(Message("assistant", reported), Usage())
         return reported
 
     def _batch(self) -> tuple[Call, ...]:
@@ -179,7 +188,7 @@ class PaneTurn:
     def _model_error(self, hook: Hook) -> HarnessError:
         said = redact(hook.last_assistant_message or hook.error).rstrip(".")
         if hook.error == "max_output_tokens":
-            return LimitReached("the answer was cut at the model's own output limit")
+            return LimitReached.at_output_limit(self._last_text())
         if hook.error != "authentication_failed":
             return ModelError(
                 f"Claude Code got no answer: {said}", permanent=hook.error not in _PASSING_ERRORS

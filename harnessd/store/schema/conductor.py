@@ -77,6 +77,7 @@ conversations = Table(
     _text("mode"),
     _text("working_mode"),
     _text("directory"),
+    _text("tier"),
     _number("created_at", Float),
     Index("conversations_by_chat", "chat_id", "slot", sqlite_where=text("key IS NOT NULL")),
     Index("conversations_by_session", "session_id"),
@@ -132,6 +133,10 @@ turns = Table(
     _number("denials"),
     _number("input_tokens"),
     _number("output_tokens"),
+    _number("cached_tokens"),
+    Column("cost", Float),
+    _number("failed_requests"),
+    _number("postponed_at", Float),
     _number("seconds", Float),
     _number("crashes"),
     _number("postponements"),
@@ -250,4 +255,12 @@ receipts = Table(
     Index("receipts_by_time", "time"),
 )
 
-spend = Table("spend", metadata, Column("day", Text, primary_key=True), _number("tokens"))
+spend = Table(
+    "spend",
+    metadata,
+    Column("day", Text, primary_key=True),
+    _number("tokens"),
+    _number("cached_tokens"),
+    _number("priced_tokens"),
+    _number("dollars", Float),
+)

@@ -27,6 +27,13 @@ class Answer(Struct, frozen=True):
     calls: list[Call]
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    written_tokens: int
+    reasoning: str
+
+    @property
+    def reasoning_tokens(self) -> int:
+        return min(self.output_tokens, estimate_text_tokens(self.reasoning))
 
     @property
     def finish_reason(self) -> str:
@@ -42,19 +49,29 @@ def fill_in(reply: Reply, request: Request, groups: Mapping[str, str]) -> Answer
     }
     scripted = [*([] if reply.bash is None else [Call("bash", {"command": reply.bash})]), *reply.calls]
     calls = [
-        Call(call.name, _substitute(call.arguments, values), call.id or f"call_{secrets.token_hex(8)}")
-        for call in scripted
+        Call(call.name, _substitute(call.arguments, values), call.id or _new_id(request)) for call in scripted
     ]
     pieces = _pieces(reply.text, values)
-    written = [reply.reasoning, *(p for p in pieces if isinstance(p, str)), *map(arguments_text, calls)]
-    read = estimate_text_tokens(json.dumps(request.body, ensure_ascii=False))
+    reasoning = reply.reasoning or (
+        "Thinking it over." if request.provider not in ("", "mistral", "ollama") else ""
+    )
+    written = [reasoning, *(p for p in pieces if isinstance(p, str)), *map(arguments_text, calls)]
+    read = request.input_tokens if reply.input_tokens is None else reply.input_tokens
+    cached = min(read, request.cached_tokens if reply.cached_tokens is None else reply.cached_tokens)
     return Answer(
         reply,
         pieces,
         calls,
-        read if reply.input_tokens is None else reply.input_tokens,
+        read,
         estimate_text_tokens("".join(written)) if reply.output_tokens is None else reply.output_tokens,
+        cached,
+        min(read - cached, request.written_tokens),
+        reasoning,
     )
+
+
+def _new_id(request: Request) -> str:
+    return secrets.token_hex(5)[:9] if request.provider == "mistral" else f"call_{secrets.token_hex(8)}"
 
 
 def arguments_text(call: Call) -> str:

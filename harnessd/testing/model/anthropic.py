@@ -1,15 +1,17 @@
-"""Anthropic's messages API, as far as Claude Code needs it."""
+"""Anthropic's messages API, as the scripted model speaks it to harnessd and to Claude Code."""
 
 import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from harnessd.testing.model.answer import Answer, arguments_text
+from harnessd.testing.model.provider import bound_signature
 from harnessd.testing.model.request import Request, Utterance
 from harnessd.testing.model.script import Call
 
@@ -63,12 +65,16 @@ def read(request: Request) -> None:
 
 def is_aside(request: Request) -> bool:
     """Claude Code asks for titles and the like with no tools. Those requests are no part of a script."""
-    return not request.tools and request.headers.get("user-agent", "").startswith("claude-")
+    return not request.tools and _is_claude_code(request)
+
+
+def _is_claude_code(request: Request) -> bool:
+    return request.headers.get("user-agent", "").startswith("claude-")
 
 
 def _utterances(message: _Message) -> Iterator[Utterance]:
     if message.role == "assistant" and _text(message.content) != _FILLER:
-        yield Utterance("assistant", "")
+        yield Utterance("assistant", _text(message.content))
     elif message.role == "user":
         for block in [_Block(text=message.content)] if isinstance(message.content, str) else message.content:
             if block.type == "tool_result":
@@ -92,25 +98,32 @@ def error(message: str, status: int, code: str | int | None = None) -> dict[str,
 
 def whole(request: Request, answer: Answer, words: Iterable[str]) -> dict[str, Any]:
     text = "".join(words)
-    content = [{"type": "text", "text": text}] if text else []
+    content = [_thinking(request, answer)] if answer.reasoning else []
+    content += [{"type": "text", "text": text}] if text else []
     content += [_tool_use(_for_claude(call, request)) for call in answer.calls]
-    usage = {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens}
     return {
         **_message(request, answer),
         "content": content,
         "stop_reason": _STOP_REASONS.get(answer.finish_reason, answer.finish_reason),
-        "usage": usage,
+        "usage": _usage(answer, answer.output_tokens),
     }
 
 
 def stream(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[str]:
     yield _event("message_start", message=_message(request, answer))
+    indexes = count()
+    if answer.reasoning:
+        block = _thinking(request, answer)
+        deltas = [{"type": f"{name}_delta", name: block[name]} for name in ("thinking", "signature")]
+        yield from _block(next(indexes), block | {"thinking": "", "signature": ""}, deltas)
     if answer.pieces:
-        yield from _block(0, {"type": "text", "text": ""}, ({"type": "text_delta", "text": w} for w in words))
-    for index, scripted in enumerate(answer.calls, bool(answer.pieces)):
+        yield from _block(
+            next(indexes), {"type": "text", "text": ""}, ({"type": "text_delta", "text": w} for w in words)
+        )
+    for scripted in answer.calls:
         call = _for_claude(scripted, request)
         delta = {"type": "input_json_delta", "partial_json": arguments_text(call)}
-        yield from _block(index, {**_tool_use(call), "input": {}}, [delta])
+        yield from _block(next(indexes), {**_tool_use(call), "input": {}}, [delta])
     if answer.reply.error:
         yield _event("error", error=error(answer.reply.error, 500, answer.reply.code)["error"])
     elif not answer.reply.cut:
@@ -142,8 +155,22 @@ def _message(request: Request, answer: Answer) -> dict[str, Any]:
         "content": [],
         "stop_reason": None,
         "stop_sequence": None,
-        "usage": {"input_tokens": answer.input_tokens, "output_tokens": 0},
+        "usage": _usage(answer, 0),
     }
+
+
+def _usage(answer: Answer, output_tokens: int) -> dict[str, int]:
+    return {
+        "input_tokens": answer.input_tokens - answer.cached_tokens - answer.written_tokens,
+        "cache_creation_input_tokens": answer.written_tokens,
+        "cache_read_input_tokens": answer.cached_tokens,
+        "output_tokens": output_tokens,
+    }
+
+
+def _thinking(request: Request, answer: Answer) -> dict[str, Any]:
+    signed = bound_signature(request, len(request.body["messages"]), answer.reasoning)
+    return {"type": "thinking", "thinking": answer.reasoning, "signature": signed}
 
 
 def _tool_use(call: Call) -> dict[str, Any]:

@@ -5,10 +5,15 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from harnessd.testing.model.answer import Answer, Hold, fill_in
+from harnessd.testing.model.provider import PromptCache, enforce
 from harnessd.testing.model.request import Refusal, Request
-from harnessd.testing.model.script import Reply, Script
+from harnessd.testing.model.script import Call, Reply, Script
 from harnessd.text import one_line
+
+_CHECK_TOOL = "harnessd_check"
 
 
 class Director:
@@ -16,6 +21,7 @@ class Director:
         self.requests: list[Request] = []
         self.held: Counter[str] = Counter()  # streams that have reached each hold
         self._keep = keep
+        self._cache = PromptCache()
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._released: set[str] = set()
@@ -38,8 +44,25 @@ class Director:
             if self._keep:
                 del self.requests[: -self._keep]
             self._changed.notify_all()
-            reply, groups = self._choose(request)
+            request.provider = self.script.enforce
+            try:
+                enforce(request)
+                self._cache.read(request, self.script.context_tokens)
+            except Refusal as refusal:
+                request.refusal = str(refusal)
+                raise
+            reply, groups = (
+                (self._check_reply(request), {}) if request.tools == [_CHECK_TOOL] else self._choose(request)
+            )
         return fill_in(reply, request, groups)
+
+    def _check_reply(self, request: Request) -> Reply:
+        """`harnessd check` wants a tool call. Any script that would have answered it with text makes one."""
+        if request.results:
+            return Reply("{{result}}")
+        reply, _ = self._choose(request)
+        is_text = reply.text and not (reply.calls or reply.bash or reply.error)
+        return replace(reply, text="", calls=[Call(_CHECK_TOOL)]) if is_text else reply
 
     def _choose(self, request: Request) -> tuple[Reply, dict[str, str]]:
         for number, rule in enumerate(self.script.rules):

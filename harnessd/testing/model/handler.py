@@ -11,13 +11,17 @@ from typing import Any
 
 import msgspec
 
-from harnessd.testing.model import anthropic, openai
+from harnessd.testing.model import anthropic, openai, responses
 from harnessd.testing.model.answer import Answer, fill_in
 from harnessd.testing.model.director import Director
 from harnessd.testing.model.request import Refusal, Request
 from harnessd.testing.model.script import Reply
 
 _MAX_BODY_BYTES = 64 * 1024 * 1024
+_APIS: dict[str, tuple[Any, Any]] = {
+    "messages": ("messages", anthropic),
+    "responses": ("responses", responses),
+}
 
 
 class Server(ThreadingTCPServer):
@@ -59,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
-        self._api = anthropic if path.endswith("/messages") else openai
+        self._api_name, self._api = _APIS.get(path.rstrip("/").rpartition("/")[2], ("chat", openai))
         try:
             self._route(path, self._read_body())
         except Refusal as refusal:
@@ -70,7 +74,7 @@ class Handler(BaseHTTPRequestHandler):
     def _route(self, path: str, body: bytes) -> None:
         director = self.server.director
         match self.command, path.strip("/").split("/"):
-            case "POST", [*_, "chat", "completions"] | [*_, "messages"]:
+            case "POST", [*_, "chat", "completions"] | [*_, "messages" | "responses"]:
                 self._complete(body)
             case "GET", [*_, "models"]:
                 self._check_key()
@@ -96,21 +100,34 @@ class Handler(BaseHTTPRequestHandler):
 
     def _check_key(self) -> None:
         key = self.server.key
-        if key and self.headers["Authorization"] != f"Bearer {key}" and self.headers["X-Api-Key"] != key:
+        if (
+            key
+            and self.headers["Authorization"] != f"Bearer {key}"
+            and key not in (self.headers["X-Api-Key"], self.headers["Api-Key"])
+        ):
             raise Refusal("Incorrect API key", HTTPStatus.UNAUTHORIZED)
 
     def _complete(self, body: bytes) -> None:
         self._check_key()
         headers = {name.lower(): value for name, value in self.headers.items()}
         try:
-            request = Request(self.path, headers, msgspec.json.decode(body, type=dict[str, Any]))
+            request = Request(
+                self.path, headers, msgspec.json.decode(body, type=dict[str, Any]), self._api_name
+            )
             self._api.read(request)
-        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            is_aside = anthropic.is_aside(request)
+            answer = (
+                fill_in(Reply("Scripted"), request, {}) if is_aside else self.server.director.answer(request)
+            )
+        except (
+            msgspec.MsgspecError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+        ) as error:
             raise Refusal(f"Cannot read the request: {error}") from None
-        if anthropic.is_aside(request):
-            answer = fill_in(Reply("Scripted"), request, {})
-        else:
-            answer = self.server.director.answer(request)
         self.server.director.pause(answer.reply.delay)
         self._send_answer(request, answer)
 

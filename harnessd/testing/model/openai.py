@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from harnessd.testing.model.answer import Answer, arguments_text
+from harnessd.testing.model.provider import bound_signature, signature
 from harnessd.testing.model.request import Refusal, Request, Utterance
+from harnessd.testing.model.script import Call
 
 _FRAGMENT_CHARACTERS = 24
 
@@ -78,18 +80,17 @@ def error(message: str, status: int, code: str | int | None = None) -> dict[str,
 
 def whole(request: Request, answer: Answer, words: Iterable[str]) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": "".join(words) or None}
-    if answer.reply.reasoning:
-        message["reasoning_content"] = answer.reply.reasoning
+    message |= _reasoning(request, answer)
     if answer.calls:
-        message["tool_calls"] = [_call(call.id, call.name, arguments_text(call)) for call in answer.calls]
+        message["tool_calls"] = [_call(request, answer, call, arguments_text(call)) for call in answer.calls]
     choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
-    usage = {"usage": _usage(answer)} if answer.reply.usage else {}
+    usage = {"usage": _usage(request, answer)} if answer.reply.usage else {}
     return {**_heading(request, "chat.completion"), "choices": [choice], **usage}
 
 
 def stream(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[str]:
     heading, reply = _heading(request, "chat.completion.chunk"), answer.reply
-    for delta in _deltas(answer, words):
+    for delta in _deltas(request, answer, words):
         yield _event({**heading, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
     if reply.error:
         yield _event(error(reply.error, 500, reply.code))
@@ -98,18 +99,18 @@ def stream(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[s
     yield _event({**heading, "choices": [{"index": 0, "delta": {}, "finish_reason": answer.finish_reason}]})
     options = request.body.get("stream_options")
     if reply.usage and isinstance(options, dict) and options.get("include_usage"):
-        yield _event({**heading, "choices": [], "usage": _usage(answer)})
+        yield _event({**heading, "choices": [], "usage": _usage(request, answer)})
     yield "data: [DONE]\n\n"
 
 
-def _deltas(answer: Answer, words: Iterable[str]) -> Iterator[dict[str, Any]]:
+def _deltas(request: Request, answer: Answer, words: Iterable[str]) -> Iterator[dict[str, Any]]:
     yield {"role": "assistant", "content": None}
-    if answer.reply.reasoning:
-        yield {"reasoning_content": answer.reply.reasoning}
+    if reasoning := _reasoning(request, answer):
+        yield reasoning
     for word in words:
         yield {"content": word}
     for index, call in enumerate(answer.calls):
-        yield {"tool_calls": [{"index": index, **_call(call.id, call.name, "")}]}
+        yield {"tool_calls": [{"index": index, **_call(request, answer, call, "")}]}
         text = arguments_text(call)
         for start in range(0, len(text), _FRAGMENT_CHARACTERS):
             fragment = text[start : start + _FRAGMENT_CHARACTERS]
@@ -121,16 +122,41 @@ def _heading(request: Request, kind: str) -> dict[str, Any]:
     return {"id": identifier, "object": kind, "created": int(request.time), "model": request.model}
 
 
-def _call(identifier: str, name: str, arguments: str) -> dict[str, Any]:
-    return {"id": identifier, "type": "function", "function": {"name": name, "arguments": arguments}}
+def _reasoning(request: Request, answer: Answer) -> dict[str, Any]:
+    text = answer.reasoning
+    if not text or request.provider in ("gemini", "openai", "anthropic"):  # these keep it to themselves
+        return {}
+    if request.provider != "openrouter":
+        return {"reasoning_content": text}
+    signed = bound_signature(request, len(request.body["messages"]), text)
+    detail = {
+        "type": "reasoning.text",
+        "text": text,
+        "signature": signed,
+        "format": "anthropic-claude-v1",
+        "index": 0,
+    }
+    return {"reasoning": text, "reasoning_details": [detail]}
 
 
-def _usage(answer: Answer) -> dict[str, int]:
-    return {
+def _call(request: Request, answer: Answer, call: Call, arguments: str) -> dict[str, Any]:
+    written = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    if request.provider == "gemini" and call is answer.calls[0]:
+        written["extra_content"] = {"google": {"thought_signature": signature(request, call.name)}}
+    return written
+
+
+def _usage(request: Request, answer: Answer) -> dict[str, Any]:
+    usage: dict[str, Any] = {
         "prompt_tokens": answer.input_tokens,
-        "completion_tokens": answer.output_tokens,
+        # Gemini counts its thinking only in the total.
+        "completion_tokens": answer.output_tokens - answer.reasoning_tokens * (request.provider == "gemini"),
         "total_tokens": answer.input_tokens + answer.output_tokens,
     }
+    if answer.cached_tokens or answer.written_tokens:
+        written = {"cache_write_tokens": answer.written_tokens} if answer.written_tokens else {}
+        usage["prompt_tokens_details"] = {"cached_tokens": answer.cached_tokens, **written}
+    return usage
 
 
 def _event(data: dict[str, Any]) -> str:

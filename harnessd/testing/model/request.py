@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+# harnessd puts these between messages where an API demands one. A script goes on as if they were not there.
+_FILLERS = ("[no reply]", "[The images in the tool results above]")
+
 
 class Refusal(Exception):
     """The request gets an HTTP error that no script asked for."""
@@ -25,6 +28,8 @@ class Request(Struct):
     path: str
     headers: dict[str, str]
     body: dict[str, Any]
+    api: Literal["chat", "messages", "responses"] = "chat"
+    provider: str = ""  # whose rules the script enforces
     model: str = ""
     system: str = ""
     tools: list[str] = []
@@ -32,6 +37,10 @@ class Request(Struct):
     prompt: str = ""  # the last of them
     step: int = 0  # rounds since the prompt
     results: list[str] = []  # tool results since the prompt
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    written_tokens: int = 0
+    refusal: str = ""  # by the enforced rules
     monotonic: float = field(default_factory=time.monotonic)
     time: float = field(default_factory=time.time)
 
@@ -39,7 +48,9 @@ class Request(Struct):
         """Work out where the conversation stands."""
         for role, text in conversation:
             if role == "system":
-                self.system = f"{self.system}\n{text}" if self.system else text
+                self.system = "\n".join(filter(None, (self.system, text)))
+            elif text in _FILLERS and role != "tool":
+                continue
             elif role == "user":
                 self.history.append(text)
                 self.prompt, self.step, self.results = text, 0, []

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from harnessd.errors import ConfigError
+from harnessd.testing.model.provider import ProviderName
 
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
 Tokens = Annotated[int, Meta(ge=0)]
@@ -42,6 +43,7 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     cut: bool = False
     events: Sequence[str] | None = None
     body: str | None = None
+    cached_tokens: Tokens | None = None
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,6 +55,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 class Script(Struct, frozen=True, forbid_unknown_fields=True):
     rules: Sequence[Rule] = field(default=(), name="on")
     replies: Sequence[Reply | str] = field(default=(), name="reply")
+    enforce: ProviderName = ""
+    context_tokens: Annotated[int, Meta(ge=1)] | None = None
 
 
 ScriptSource = Script | Path | str | Mapping[str, Any] | Sequence[Rule | Reply | str | Mapping[str, Any]]

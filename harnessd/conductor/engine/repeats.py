@@ -1,0 +1,42 @@
+"""Notices a model that makes the same call again and again, and gets the same result."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from harnessd.agent.runtime import LimitReached
+from harnessd.store.history import ToolUse
+
+USES_LOOKED_AT = 48
+_WARNED_AT = 3
+_ENDED_AT = 8
+
+
+def count(uses: Sequence[ToolUse]) -> int:
+    """In how many replies one call has had one result, since any call last brought something new.
+
+    So a test that fails in the same way after each new edit is no repeat, while two calls that take turns are.
+    """
+    replies: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for use in uses:
+        outcome = use.tool, use.text, use.result
+        if outcome not in replies:
+            for earlier in replies.values():
+                earlier.clear()
+        replies[outcome].add(use.key.partition(".")[0])
+    return max(map(len, replies.values()), default=0)
+
+
+def note(repeats: int) -> str:
+    if repeats < _WARNED_AT:
+        return ""
+    return (
+        f"\n\n[harnessd: you have made the same call {repeats} times, with the same result. Try another way, or tell "
+        f"the user what blocks you. To wait for something, do so within one command. At {_ENDED_AT}, the turn ends.]"
+    )
+
+
+def check(repeats: int) -> None:
+    if repeats >= _ENDED_AT:
+        raise LimitReached(
+            f"the model repeated one call {repeats} times with the same result", allows_summary=True
+        )
