@@ -136,6 +136,10 @@ class Events(Section, frozen=True, kw_only=True):
     max_turns_per_hour: Annotated[
         int, Meta(ge=1, description="Turns on one subject in any hour: the last guard against loops.")
     ] = 20
+    max_checkout_megabytes: Annotated[
+        int,
+        Meta(ge=0, description="The disk that idle checkouts may take. Unpublished work is kept beyond it."),
+    ] = 10240
     gitea: Forge | None = None
     github: Forge | None = None
     redmine: Redmine | None = None

@@ -1,13 +1,16 @@
-"""Queries on poll cursors, intake marks, checkouts and the agent's pull requests."""
+"""Queries on poll cursors, intake marks and the work of a subject's turns."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select
+from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
-from harnessd.store.schema.trackers import checkouts, issue_marks, known_repos, own_pulls, poll_cursors
+from harnessd.store.event import Work
+from harnessd.store.schema.conductor import turns
+from harnessd.store.schema.trackers import issue_marks, known_repos, poll_cursors
+from harnessd.store.turns import Turn
 
 
 @dataclass(frozen=True)
@@ -24,26 +27,6 @@ class Mark:
     updated_at: float
     journal: int
     intake_journal: int | None
-
-
-@dataclass(frozen=True)
-class Checkout:
-    subject: str
-    turn_id: int
-    start: str
-    branch: str
-    base: str
-    remark: str = ""
-    untrusted: bool = False
-
-
-@dataclass(frozen=True)
-class OwnPull:
-    subject: str
-    thread: str
-    number: int
-    branch: str
-    base: str
 
 
 def cursor(connection: Connection, source: str, site: str) -> Cursor | None:
@@ -81,33 +64,10 @@ def advance_mark(connection: Connection, value: Mark) -> None:
     connection.execute(insert(issue_marks).values(asdict(value)).on_conflict_do_update(set_=further))
 
 
-def checkout(connection: Connection, subject: str) -> Checkout | None:
-    return rows.find(connection, Checkout, checkouts, subject=subject)
-
-
-def subjects_checked_out(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(checkouts.c.subject)))
-
-
-def set_checkout(connection: Connection, value: Checkout) -> None:
-    _put(connection, checkouts, asdict(value))
-
-
-def drop_checkout(connection: Connection, subject: str) -> None:
-    connection.execute(delete(checkouts).filter_by(subject=subject))
-
-
-def own_pull(connection: Connection, subject: str) -> OwnPull | None:
-    return rows.find(connection, OwnPull, own_pulls, subject=subject)
-
-
-def newest_pull(connection: Connection, thread: str) -> OwnPull | None:
-    query = select(own_pulls).filter_by(thread=thread).order_by(own_pulls.c.number.desc())
-    return rows.first(connection, OwnPull, query.limit(1))
-
-
-def set_own_pull(connection: Connection, value: OwnPull) -> None:
-    _put(connection, own_pulls, asdict(value))
+def earlier_work(connection: Connection, turn: Turn) -> list[Work]:
+    """That of the turns before this one in its conversation."""
+    query = select(turns.c.work).where(turns.c.conversation_id == turn.conversation_id, turns.c.id < turn.id)
+    return list(filter(None, connection.scalars(query)))
 
 
 def _put(connection: Connection, table: Table, values: dict[str, Any]) -> None:

@@ -26,6 +26,9 @@ class GitHub(StandIn):
         (f"GET {REPO}/pulls", "list_pulls"),
         (f"POST {REPO}/pulls", "create_pull"),
         (rf"GET {REPO}/pulls/(\d+)", "get_pull"),
+        (rf"PATCH {REPO}/pulls/(\d+)", "update_pull"),
+        ("POST /graphql", "set_draft"),
+        ("GET /users/agent-bot", "get_user"),
         (rf"GET {REPO}/pulls/(\d+)/reviews", "list_reviews"),
         (rf"GET {REPO}/pulls/(\d+)/reviews/(\d+)/comments", "list_review_comments"),
         (r"\w+ /acme/widgets\.git/.*", "serve_git"),
@@ -172,10 +175,28 @@ class GitHub(StandIn):
 
     def create_pull(self, request):
         asked = request.json
-        number, _ = self.open_pull(
-            asked["body"], asked["head"], asked["base"], "agent-bot", title=asked["title"]
-        )
+        if any(
+            one["state"] == "open" and one.get("head", {}).get("ref") == asked["head"]
+            for one in self.issues.values()
+        ):
+            return 422, {"message": "Validation Failed"}
+        more = {"title": asked["title"], "draft": asked.get("draft", False)}
+        number, _ = self.open_pull(asked["body"], asked["head"], asked["base"], "agent-bot", **more)
+        self.issues[number]["node_id"] = f"PR_{number}"
         return 201, self.issues[number]
+
+    def update_pull(self, request, number):
+        self.issues[number] |= {key: request.json[key] for key in ("title", "body") if key in request.json}
+        return 200, self.issues[number]
+
+    def set_draft(self, request):
+        """The two mutations of the GraphQL API that have no counterpart in REST."""
+        changes = {"convertPullRequestToDraft": True, "markPullRequestReadyForReview": False}
+        (name,) = (
+            name for name in changes if f"{name}(input: {{pullRequestId: $id}})" in request.json["query"]
+        )
+        self.issues[int(request.json["variables"]["id"].removeprefix("PR_"))]["draft"] = changes[name]
+        return 200, {"data": {name: {"clientMutationId": None}}}
 
     def get_pull(self, request, number):
         return 200, self.issues[number]

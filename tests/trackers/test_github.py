@@ -166,11 +166,13 @@ def test_the_agents_own_comment_starts_nothing_even_when_anyone_may(rig, hub):
     assert (event.action, event.reason) == ("ignore", "from the agent's own account")
 
 
-def test_the_agent_finds_neither_the_token_nor_the_repositorys_metadata(rig, hub):
-    number = assign(rig, hub, run(f"env; ls -A; ls {rig.state_dir}/git/*; cat {rig.config_path}"))
+def test_the_agent_does_not_find_the_token(rig, hub):
+    number = assign(
+        rig, hub, run(f"env; ls -A; cat .git/config {rig.state_dir}/git/*/config; cat {rig.config_path}")
+    )
     seen = rig.model.requests[-1].results[0]
     assert "README.md" in seen
-    assert not any(text in seen for text in (TOKEN, "***", "Authorization", ".git\n", "objects"))
+    assert not any(text in seen for text in (TOKEN, "***", "Authorization"))
     assert not any(
         TOKEN in path.read_text() for folder in checkouts(rig, number) for path in folder.glob("config")
     )
@@ -185,13 +187,8 @@ def test_git_settings_that_the_agent_writes_are_never_run(rig, hub):
         "echo '* filter=x' > .gitattributes && git add . && git -c user.name=a -c user.email=a@b commit -qnm x"
     )
     number = assign(rig, hub, run(f"mkdir sub; {plant}; cd sub; {plant}; mkfifo .gitignore"))
-    rig.handle(hub.comment(number, run("touch more sub/.gitattributes")))
-    assert files_in(hub, hub.pulls_for(number)[0]) == [
-        ".gitattributes",
-        "README.md",
-        "more",
-        "sub/.gitattributes",
-    ]
+    rig.handle(hub.comment(number, run("touch more")))
+    assert files_in(hub, hub.pulls_for(number)[0]) == [".gitattributes", "README.md", "more"]
     assert not sign.exists()
 
 

@@ -40,9 +40,7 @@ class Issue:
             if note.notes and _is_public_and_not_ours(note)
         ]
         task = "Work on this issue."
-        return wording.prompt(
-            self.event, task, introduce=True, remarks=notes[-_MOST_NOTES:], answers=False, checkout=False
-        )
+        return wording.prompt(self.event, task, introduce=True, remarks=notes[-_MOST_NOTES:], answers=False)
 
 
 async def list_issues(config: Config) -> list[Issue]:

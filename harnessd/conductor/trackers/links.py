@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import pkgutil
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -38,6 +39,7 @@ class Link:
         self.site = home_site(config, name)
         self.api = _api(self.kind, self.settings, config) if name in config.events.sources() else None
         self.polls = bool(self.api and self.settings.poll_seconds)
+        self._started_at = time.time()
         self._credential = _fingerprint(self.site, self.settings)
         self.account = self.policy.presumed_account()
         self.confirmed = asyncio.Event()  # set once the service has named the account to this process
@@ -55,6 +57,11 @@ class Link:
 
     def answers(self, event: Event) -> bool:
         return self.settings.token is not None and self.api_for(event) is not None
+
+    def may_be_answered(self, event: Event) -> bool:
+        """Whether it is older than this process. The database may since have been restored to before its answer."""
+        offset = self.api.http.clock_offset if self.api else 0
+        return (event.occurred_at or 0) < self._started_at + offset
 
     def forge_for(self, event: Event) -> ForgeApi | None:
         api = self.api_for(event)

@@ -1,21 +1,25 @@
 """The engine's view of a turn that an event started."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Tool
 from harnessd.agent.workspace import Workspace
+from harnessd.conductor.checkouts.git import GitError
+from harnessd.conductor.checkouts.job import Job
+from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.trackers import replies, wording
-from harnessd.conductor.trackers.checkouts import Checkouts, Job
-from harnessd.conductor.trackers.git import GitError
 from harnessd.conductor.trackers.links import Link
-from harnessd.conductor.trackers.work import turn_key
+from harnessd.conductor.trackers.work import reply_key
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.sources.api.base import Reply
-from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.http import ServiceError, unless_refused
 from harnessd.sources.decision import OWN_ACCOUNT
-from harnessd.store import Connection, Database, after_commit, events, trackers
+from harnessd.store import Connection, Database, after_commit, checkouts, events
 from harnessd.store.event import Decision, Work
 from harnessd.store.turns import Turn
 
@@ -43,33 +47,57 @@ class EventOrigin(Origin):
         work = work_of(turn)
         with _postponed_if_passing(turn):
             await self._check_again(work)
-            if job := self._job(turn, work):
-                return Workspace.of(self.config, await self._checkouts.prepare(job))
+            await self._skip_if_answered(turn)
+            if job := self._job(turn):
+                return await self._checkouts.prepare(job, self._in_checkout(job))
         return await super().prepare(turn)
 
+    def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
+        job = self._job(turn)
+        return [self._checkouts.tool(job)] if job else []
+
+    async def closing_note(self, turn: Turn, workspace: Workspace) -> str:
+        job = self._job(turn)
+        return await self._checkouts.closing_note(job, workspace) if job else ""
+
     async def wrap_up(self, turn: Turn) -> str:
-        job = self._job(turn, work_of(turn)) if turn.outcome in ("done", "limited") else None
+        job = self._job(turn) if turn.outcome in ("done", "limited") else None
         try:
             with _postponed_if_passing(turn):
-                return await self._checkouts.publish(job) if job else ""
+                return await self._checkouts.publish(job, self._in_checkout(job)) if job else ""
         except (Postponed, StoreUnavailable):
             raise
         except HarnessError as error:
             raise HarnessError(f"{_UNPUBLISHED}: {error}") from None
 
     def finished(self, connection: Connection, turn: Turn) -> None:
-        after_commit(connection, self._wake)
         work = work_of(turn)
+        link = self._links[work.event.source]
+        after_commit(connection, partial(self._checkouts.upkeep.turn_ended, work.thread))
+        after_commit(connection, self._wake)
         if turn.outcome == "skipped":
             if stored := events.get(connection, turn.event_id or 0):
                 events.set_outcome(connection, stored, Decision("ignore", turn.detail))
-        elif self._links[work.event.source].answers(work.event) and not work.unchecked:
-            checkout = trackers.checkout(connection, work.thread)
+        elif link.answers(work.event) and not work.unchecked:
+            checkout = checkouts.get(connection, work.thread)
             remark = checkout.remark if checkout and checkout.turn_id == turn.id else ""
             if unpublished := turn.detail.startswith(_UNPUBLISHED):
                 remark = f"But {_UNPUBLISHED}. The cause is in `harnessctl report {turn.id}`."
             text = wording.reply(turn, remark, failed_to_publish=unpublished)
-            replies.enqueue(connection, turn, Reply(work.event, text, turn_key(turn)))
+            replies.enqueue(
+                connection, turn, Reply(work.event, text, reply_key(connection, turn, _login(link)))
+            )
+
+    async def _skip_if_answered(self, turn: Turn) -> None:
+        event = work_of(turn).event
+        link = self._links[event.source]
+        if not (link.api and link.answers(event) and link.may_be_answered(event)):
+            return
+        with unless_refused():
+            if await link.api.has_posted(Reply(event, "", self._key(turn, link))):
+                if job := self._job(turn):
+                    await self._checkouts.recover_pull(job)
+                raise Skipped("it was answered before the database was restored")
 
     async def _check_again(self, work: Work) -> None:
         """The token or the list of actors may have changed while the turn was queued."""
@@ -80,12 +108,27 @@ class EventOrigin(Origin):
         if not link.policy.trusts(await link.with_login(work.event)):
             raise Skipped(f"the actor is no longer in [events.{link.name}] actors")
 
-    def _job(self, turn: Turn, work: Work) -> Job | None:
+    def _job(self, turn: Turn) -> Job | None:
+        work = work_of(turn)
         link = self._links[work.event.source]
         if not (api := link.forge_for(work.event)):
             return None
         _require_account(link)
-        return Job(turn, work, api, link.account.login if link.account else "", link.policy)
+        postable = partial(wording.postable, source=link.name, longest=api.longest_text)
+        return Job(
+            turn, work.event, work.thread, self._key(turn, link), api, _login(link), link.policy, postable
+        )
+
+    def _in_checkout(self, job: Job) -> Workspace:
+        return Workspace.of(self.config, self._checkouts.directory_of(job))
+
+    def _key(self, turn: Turn, link: Link) -> str:
+        with self._db.read() as connection:
+            return reply_key(connection, turn, _login(link))
+
+
+def _login(link: Link) -> str:
+    return link.account.login if link.account else ""
 
 
 def work_of(turn: Turn) -> Work:

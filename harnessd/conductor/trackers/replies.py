@@ -61,7 +61,8 @@ class Sender:
             )
         if not self._link.confirmed.is_set():
             await api.account()
-        if unsent.attempts == 0 or not await api.has_posted(reply):
+        is_first = unsent.attempts == 0 and not self._link.may_be_answered(reply.to)
+        if is_first or not await api.has_posted(reply):
             text = wording.postable(reply.text, unsent.source, api.longest_text)
             await api.post(msgspec.structs.replace(reply, text=text))
 

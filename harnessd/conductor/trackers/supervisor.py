@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
-from harnessd.conductor.trackers.checkouts import Checkouts
 from harnessd.conductor.trackers.links import Link, links_of
 from harnessd.conductor.trackers.origin import EventOrigin
 from harnessd.conductor.trackers.polling import Poller
@@ -112,6 +112,9 @@ class Trackers:
             lines.append(f"outbox: {waiting - len(stuck)} more replies are waiting")
         return lines
 
+    async def diff(self, turn: Turn) -> str:
+        return await self._checkouts.diff(turn)
+
     def replay(self, connection: Connection, event_id: int, participant: str) -> Turn:
         stored = events.get(connection, event_id)
         if stored is None:
@@ -142,7 +145,7 @@ class Trackers:
             await _Loop(poll, ignores_wakes=True).run()
 
     async def _clean_up(self) -> None:
-        await self._checkouts.remove_closed()
+        await self._checkouts.upkeep.run()
         await asyncio.sleep(_CLEAN_UP_PAUSE_SECONDS)  # so that a flood of events is not a flood of scans
 
     def _turn_ended(self) -> None:

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 
-from harnessd.conductor.engine.embeds import fenced, without_embeds
+from harnessd.conductor.engine.embeds import without_embeds
 from harnessd.config.sources import Action, Pipeline
 from harnessd.sources.kinds import KINDS
 from harnessd.store.event import Event
 from harnessd.store.turns import Turn
 from harnessd.text import without_middle
 
-DIFF_FILE = ".harnessd-pull.diff"
 _LONGEST_REQUEST = 40_000
 _LONGEST_REMARK = 4_000
 _CUT = "\n\n[The rest is cut. The whole answer is in the report.]"
-_IN_CHECKOUT = (
-    "Your directory holds the repository's files, without git. Whatever you change there is committed "
-    "and proposed in a pull request for you."
-)
 
 
 def instruction(event: Event, action: Action, pipeline: Pipeline) -> str:
@@ -30,17 +25,13 @@ def instruction(event: Event, action: Action, pipeline: Pipeline) -> str:
     return "Respond to the last message." if action == "respond_turn" else f"Work on this {_noun(event)}."
 
 
-def prompt(
-    event: Event, task: str, *, introduce: bool, remarks: Sequence[Event] = (), answers: bool, checkout: bool
-) -> str:
+def prompt(event: Event, task: str, *, introduce: bool, remarks: Sequence[Event] = (), answers: bool) -> str:
     """`introduce` adds the description; `remarks` are earlier comments that the agent has not seen."""
     parts = [f"{KINDS[event.source].title} {name_of(event)}" + (f": {event.title}" if event.title else "")]
     if introduce:
         parts.append(_cut(event.description, _LONGEST_REQUEST))
     parts += [f"{one.actor} wrote earlier:\n{_cut(one.text, _LONGEST_REMARK)}" for one in remarks]
     parts += [_what_happened(event), task]
-    if checkout:
-        parts.append(_IN_CHECKOUT + (f" The pull request's diff is in {DIFF_FILE}." if event.is_pull else ""))
     if answers:
         parts.append(f"Your final message is posted there{', privately' if event.private else ''}.")
     return "\n\n".join(filter(None, parts))
@@ -75,15 +66,6 @@ def postable(text: str, source: str, longest: int) -> str:
         if len(safe) <= longest:
             return safe
         kept = kept * longest // len(safe) - len(_CUT)
-
-
-def withheld(patch: str, *, from_fork: bool) -> str:
-    why = (
-        "This pull request comes from a fork, so I pushed nothing. These are my changes:"
-        if from_fork
-        else "I did not push these changes, as CI would run them before anybody has reviewed them:"
-    )
-    return f"{why}\n\n{fenced(patch, 'diff')}"
 
 
 def _what_happened(event: Event) -> str:

@@ -10,7 +10,7 @@ from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.config.sources import DEFAULT_CLASS_FIELD, Action
 from harnessd.config.tools import Mode
-from harnessd.store import Connection, conversations, events, trackers, turns
+from harnessd.store import Connection, checkouts, conversations, events, trackers, turns
 from harnessd.store.event import Event, Work
 from harnessd.store.events import Stored
 from harnessd.store.turns import Turn
@@ -19,9 +19,17 @@ ORIGIN = "event"
 _MOST_REMARKS = 10
 
 
-def turn_key(turn: Turn) -> str:
-    """The same after a crash, and different for every other turn of any harness."""
-    return hashlib.sha256(f"{turn.session_id} {turn.id}".encode()).hexdigest()[:12]
+def reply_key(connection: Connection, turn: Turn, login: str) -> str:
+    """Names the answer to an act. It holds no id of ours, so a restored database arrives at it again."""
+    assert turn.work
+    act = _act(turn.work.event)
+    repeats = sum(_act(work.event) == act for work in trackers.earlier_work(connection, turn))
+    return hashlib.sha256(f"{login} {act} {repeats}".encode()).hexdigest()[:12]
+
+
+def _act(event: Event) -> str:
+    """Alike by webhook and by poll, whose times may differ by a moment."""
+    return f"{event.subject} {event.deed or (event.verb, (event.occurred_at or 0) // 3600)}"
 
 
 def task_for(config: Config, link: Link, event: Event, action: Action) -> str:
@@ -33,7 +41,7 @@ def queue_turn(
     config: Config, queue: Queue, connection: Connection, link: Link, stored: Stored, action: Action
 ) -> Turn:
     event = stored.event
-    pull = trackers.own_pull(connection, event.subject)
+    pull = checkouts.own_pull(connection, event.subject)
     work = Work(
         msgspec.structs.replace(event, text="", description=""),
         pull.thread if pull else event.subject,
@@ -49,7 +57,6 @@ def queue_turn(
         introduce=last is None or action != "respond_turn",
         remarks=_unseen_remarks(connection, link, stored, last),
         answers=link.answers(event),
-        checkout=link.forge_for(event) is not None,
     )
     _note_handling(connection, link, stored)
     return queue.add(

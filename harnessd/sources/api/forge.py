@@ -8,11 +8,10 @@ from typing import TypeVar
 
 import msgspec
 
-from harnessd.config.sources import REPO_NAME
 from harnessd.sources.api.base import Reply, ServiceApi, iso
-from harnessd.sources.api.http import Http, ServiceError, unless_refused
+from harnessd.sources.api.http import Http, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
-from harnessd.sources.api.pulls import Pulls
+from harnessd.sources.api.pulls import Pulls, repo_path
 from harnessd.sources.api.timeline import Step, events_from
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
@@ -25,8 +24,6 @@ _GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issue
 
 class Repo(msgspec.Struct):
     full_name: str = ""
-    default_branch: str = ""
-    clone_url: str = ""
     archived: bool = False
 
 
@@ -50,7 +47,7 @@ class ForgeApi(ServiceApi):
         for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
             yield []
             with errors.deferred():
-                for issue in reversed(await self._unless_gone(f"{_path(repo)}/issues", Issue, query)):
+                for issue in reversed(await self._unless_gone(f"{repo_path(repo)}/issues", Issue, query)):
                     name, updated_at = f"{repo}#{issue.number}", seconds(issue.updated_at)
                     if self._read.has(name, updated_at):
                         continue
@@ -71,7 +68,7 @@ class ForgeApi(ServiceApi):
         """A review is one act, whose inline comments come apart from it or not at all."""
         if event.verb != "reviewed":
             return event
-        path = f"{_path(event.repo)}/pulls/{event.number}/reviews"
+        path = f"{repo_path(event.repo)}/pulls/{event.number}/reviews"
         review = self._find_review(await self._pages(path, Review), event)
         if review is None:
             return event
@@ -82,27 +79,8 @@ class ForgeApi(ServiceApi):
             event, deed=f"review:{review.id}", text=text or event.text, verdict=verdict
         )
 
-    async def remote(self, repo: str) -> Repo:
-        found = await self.http.get(_path(repo), Repo)
-        return msgspec.structs.replace(found, clone_url=self._clone_url(repo, found.clone_url))
-
     async def pull(self, repo: str, number: int) -> Issue:
-        return await self.http.get(f"{_path(repo)}/pulls/{number}", Issue)
-
-    async def find_pull(self, repo: str, branch: str) -> Issue | None:
-        """The open pull request from a branch of the repository itself."""
-        query = {"state": "open", "head": f"{repo.partition('/')[0]}:{branch}"}  # Gitea ignores head
-        for pull in await self._pages(f"{_path(repo)}/pulls", Issue, query):
-            if pull.head and pull.head.ref == branch and pull.head.is_in(repo):
-                return pull
-        return None
-
-    async def open_pull(self, repo: str, branch: str, base: str, title: str, text: str) -> Issue:
-        body = {"head": branch, "base": base, "title": title[:250], "body": text}
-        return self.http.decode(await self.http.send("POST", f"{_path(repo)}/pulls", body=body), Issue)
-
-    @abstractmethod
-    def _clone_url(self, repo: str, advertised: str) -> str: ...
+        return await self.http.get(f"{repo_path(repo)}/pulls/{number}", Issue)
 
     @abstractmethod
     async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
@@ -120,7 +98,7 @@ class ForgeApi(ServiceApi):
         with unless_refused(404, 410):
             if issue.pull_request:
                 issue = await self.pull(repo, issue.number or 0)
-            timeline = await self._timeline(f"{_path(repo)}/issues/{issue.number}/timeline", issue, since)
+            timeline = await self._timeline(f"{repo_path(repo)}/issues/{issue.number}/timeline", issue, since)
         return events_from(self.source, repo, issue, timeline, since)
 
     async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
@@ -149,11 +127,5 @@ class ForgeApi(ServiceApi):
         return items
 
 
-def _path(repo: str | None) -> str:
-    if not REPO_NAME.fullmatch(repo or ""):
-        raise ServiceError("the event names no valid repository", permanent=True)
-    return f"/repos/{repo}"
-
-
 def _comments_path(event: Event) -> str:
-    return f"{_path(event.repo)}/issues/{event.number}/comments"
+    return f"{repo_path(event.repo)}/issues/{event.number}/comments"

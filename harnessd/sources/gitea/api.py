@@ -37,14 +37,10 @@ class GiteaApi(ForgeApi):
     def __init__(self, settings: Forge) -> None:
         assert settings.url and settings.token
         token = header_safe(settings.token)
-        self._root = settings.url.removesuffix("/api/v1")
-        http = Http(f"{self._root}/api/v1", {"Authorization": f"token {token}"}, settings.token.where)
+        root = settings.url.removesuffix("/api/v1")
+        http = Http(f"{root}/api/v1", {"Authorization": f"token {token}"}, settings.token.where)
         super().__init__(http, token, settings.repos)
         self.pulls = GiteaPulls(self.http)
-
-    def _clone_url(self, repo: str, advertised: str) -> str:
-        # The advertised one is built from ROOT_URL, which need not be reachable from here.
-        return f"{self._root}/{repo}.git"
 
     async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
         items = await self._pages(path, _Item, {"since": iso(since)}, linked=False)

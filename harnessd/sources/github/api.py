@@ -44,9 +44,6 @@ class GitHubApi(ForgeApi):
         super().__init__(Http(url, headers, settings.token.where), token, settings.repos)
         self.pulls = GitHubPulls(self.http)
 
-    def _clone_url(self, repo: str, advertised: str) -> str:
-        return advertised or f"{self.http.url.removesuffix('/api/v3')}/{repo}.git"
-
     async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
         return [step for item in await self._pages(path, _Item) if (step := _step(item, issue))]
 

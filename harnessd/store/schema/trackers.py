@@ -1,6 +1,6 @@
 """The conductor's side of trackers: polling, intake, checkouts, pull requests and replies."""
 
-from sqlalchemy import Boolean, Column, Float, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Float, Index, Integer, LargeBinary, Table, Text
 
 from harnessd.store.schema import metadata
 
@@ -33,16 +33,24 @@ issue_marks = Table(
     Column("intake_journal", Integer),  # the newest that `once` has read; null if it never ran the issue
 )
 
+# The columns are explained at store.checkouts.Checkout.
 checkouts = Table(
     "checkouts",
     metadata,
     Column("subject", Text, primary_key=True),
-    Column("turn_id", Integer, nullable=False),  # the turn for which it was last brought up to date
-    Column("start", Text, nullable=False),  # the published commit that the work builds on, if any
-    Column("branch", Text, nullable=False),
-    Column("base", Text, nullable=False),
-    Column("remark", Text, nullable=False),  # what came of that turn's changes
-    Column("untrusted", Boolean, nullable=False),  # it holds a stranger's commits, from a fork
+    Column("turn_id", Integer, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("start", "branch", "base", "remark")),
+    Column("untrusted", Boolean, nullable=False),
+    Column("stage", Text, server_default="working", nullable=False),
+    Column("forge", JSON, server_default="{}", nullable=False),
+    *(
+        Column(name, Text, server_default="", nullable=False)
+        for name in ("upstream", "email", "briefing", "title", "body", "unpushed")
+    ),
+    *(Column(name, Boolean, server_default="0", nullable=False) for name in ("reviews", "dirty", "shrunk")),
+    Column("used_at", Float, server_default="0", nullable=False),
+    Column("kilobytes", Integer, server_default="0", nullable=False),
+    Column("draft", Boolean),
 )
 
 # The agent's own pull requests. Each shares the history and the checkout of the subject that it came from.

@@ -1,0 +1,224 @@
+"""Git on the host, in a bare repository of the conductor's own. No other configuration is read."""
+
+import asyncio
+import base64
+import os
+import re
+import resource
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import IO, NamedTuple
+
+from harnessd.config import redact
+from harnessd.errors import HarnessError
+from harnessd.service.http import git_trust
+from harnessd.text import one_line
+
+COMMAND_SECONDS = 900
+_MOST_OUTPUT_BYTES = 64 * 1024 * 1024
+_KEPT_VARIABLES = re.compile(r"PATH|TMPDIR|GIT_SSL_CA(INFO|PATH)|(https?|all|no)_proxy", re.IGNORECASE)
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.attributesFile": os.devnull,
+    "core.fsync": "committed",
+    "core.quotePath": "false",
+    # The agent's repository borrows these objects, so none may ever be pruned.
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "fetch.unpackLimit": "1",
+    "fetch.recurseSubmodules": "false",
+    "http.followRedirects": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "60",
+}
+_PASSING = re.compile(
+    r"error: (5\d\d|429)|connect|resolve host|timed out|too slow|reset|hung up|EOF|empty reply|no space", re.I
+)
+# After a refusal, git goes on to say that the remote end hung up.
+_REFUSED = re.compile(r"error: 4(?!08|29)\d\d|rejected\]")
+_MISSING = re.compile(r"not found|couldn't find remote ref|error: 404|is this a git repository", re.I)
+
+
+class GitError(HarnessError):
+    @property
+    def passing(self) -> bool:
+        return bool(_PASSING.search(self.message)) and not _REFUSED.search(self.message)
+
+    @property
+    def missing(self) -> bool:
+        return bool(_MISSING.search(self.message))
+
+
+class Access(NamedTuple):
+    url: str
+    login: str
+    token: str
+
+
+class Author(NamedTuple):
+    name: str
+    email: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        parts = {"NAME": self.name, "EMAIL": self.email}
+        return {f"GIT_{role}_{part}": parts[part] for role in ("AUTHOR", "COMMITTER") for part in parts}
+
+
+class Merge(NamedTuple):
+    tree: str
+    conflicts: list[str]
+
+
+class Repository:
+    def __init__(self, path: Path, variables: Mapping[str, str] | None = None, most_memory: int = 0) -> None:
+        self.path = path
+        self.objects = path / "objects"
+        self._variables = {"GIT_DIR": str(path), **(variables or {})}
+        self._most_memory = most_memory
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "HEAD").exists()
+
+    async def create(self) -> None:
+        try:
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise GitError(f"cannot make a checkout: {error}") from None
+        await self.git("init", "--quiet", "--bare", "--template=")
+
+    async def fetch(self, access: Access, refs: Mapping[str, str], *, force: bool = True) -> dict[str, str]:
+        """Fetch each of the forge's refs, with its history, under a name of ours. Gives the commits by name."""
+        for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/tips/*.lock")):
+            lock.unlink()  # left by a command that was killed
+        whole = ["--unshallow"] if (self.path / "shallow").exists() else []
+        specs = [f"{'+' * force}{ref}:refs/tips/{name}" for name, ref in refs.items()]
+        await self.git(
+            "fetch", "--no-tags", "--no-write-fetch-head", *whole, "--", access.url, *specs, access=access
+        )
+        commits = await self.git("rev-parse", *(f"refs/tips/{name}" for name in refs))
+        return dict(zip(refs, commits.split(), strict=True))
+
+    async def push(self, access: Access, commit: str, branch: str) -> None:
+        """Never forced."""
+        await self.git("push", "--quiet", "--", access.url, f"{commit}:refs/heads/{branch}", access=access)
+
+    async def commit_of(self, name: str) -> str:
+        """Empty if there is no such commit here."""
+        return await self.git("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", fine=1)
+
+    async def lacking(self, commit: str, other: str) -> int:
+        """How many of the other's commits are not in this one's history."""
+        return 0 if commit == other else int(await self.git("rev-list", "--count", f"{commit}..{other}"))
+
+    async def merge(self, ours: str, theirs: str) -> Merge:
+        options = ("--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z")
+        tree, *conflicts = (
+            (await self.git("merge-tree", *options, ours, theirs, fine=1)).rstrip("\0").split("\0")
+        )
+        return Merge(tree, conflicts)
+
+    async def commit(self, tree: str, parents: list[str], message: str, author: Author) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        return await self.git("commit-tree", tree, *options, "-m", message, variables=author.variables)
+
+    async def patch(self, before: str, after: str, most_bytes: int = 16_000) -> str:
+        patch = await self.raw("diff", "--no-ext-diff", "--no-textconv", before, after, "--")
+        start = patch[:most_bytes].decode(errors="replace").removesuffix("\n")
+        return start if len(patch) <= most_bytes else f"{start}\n[The rest is cut.]"
+
+    async def read(self, commit: str, names: tuple[str, ...]) -> dict[str, bytes]:
+        """Those of the files that the commit has, following links within it."""
+        asked = "".join(f"{commit}:{name}\n" for name in names).encode()
+        rest, found = await self.raw("cat-file", "--batch", "--follow-symlinks", stdin=asked), {}
+        for name in names:
+            header, _, rest = rest.partition(b"\n")
+            if (size := header.split()[-1]).isdigit():
+                if b" blob " in header:
+                    found[name] = rest[: int(size)]
+                rest = rest[int(size) + 1 :]
+        return found
+
+    async def git(
+        self,
+        *arguments: str,
+        stdin: bytes | IO[bytes] | None = None,
+        access: Access | None = None,
+        variables: Mapping[str, str] | None = None,
+        fine: int = 0,
+    ) -> str:
+        """`fine` is a further exit status that is no failure."""
+        output = await self.raw(*arguments, stdin=stdin, access=access, variables=variables, fine=fine)
+        return os.fsdecode(output).strip()
+
+    async def raw(
+        self,
+        *arguments: str,
+        stdin: bytes | IO[bytes] | None = None,
+        access: Access | None = None,
+        variables: Mapping[str, str] | None = None,
+        fine: int = 0,
+    ) -> bytes:
+        settings = dict(_SETTINGS)
+        if access:
+            # In the environment, since a command line can be read by everybody.
+            basic = base64.b64encode(f"{access.login}:{access.token}".encode()).decode()
+            settings["http.extraHeader"] = f"Authorization: Basic {basic}"
+        given = {**self._variables, **(variables or {}), "GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (key, value) in enumerate(settings.items()):
+            given |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return await run(
+            "git", *arguments, stdin=stdin, variables=given, fine=fine, most_memory=self._most_memory
+        )
+
+
+async def run(
+    *command: str | Path,
+    stdin: bytes | IO[bytes] | None = None,
+    variables: Mapping[str, str] | None = None,
+    fine: int = 0,
+    most_memory: int = 0,
+) -> bytes:
+    environment = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
+    environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
+    environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **git_trust(), **(variables or {})}
+    source = PIPE if isinstance(stdin, bytes) else stdin or DEVNULL
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, env=environment, cwd="/", stdin=source, stdout=PIPE, stderr=PIPE, start_new_session=True
+        )
+    except OSError as error:
+        raise GitError(f"cannot run {command[0]}: {error.strerror}", "Install it") from None
+    try:
+        with suppress(ProcessLookupError):
+            if most_memory:
+                resource.prlimit(process.pid, resource.RLIMIT_DATA, (most_memory, most_memory))
+        if process.stdin and isinstance(stdin, bytes):
+            process.stdin.write(stdin)
+            process.stdin.close()
+        async with asyncio.timeout(COMMAND_SECONDS):
+            output, errors = await asyncio.gather(_drain(process.stdout), _drain(process.stderr))
+            await process.wait()
+    except TimeoutError:
+        raise GitError(f"{command[0]} {command[1]} timed out") from None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode not in (0, fine):
+        said = " ".join(redact(errors.decode(errors="replace")).split())
+        raise GitError(f"{command[0]} {command[1]} failed: {one_line(said, 400)}")
+    return output
+
+
+async def _drain(stream: asyncio.StreamReader | None) -> bytes:
+    output = bytearray()
+    while stream and (chunk := await stream.read(1 << 20)):
+        output += chunk
+        if len(output) > _MOST_OUTPUT_BYTES:
+            raise GitError("the changes are too large to examine")
+    return bytes(output)

@@ -1,0 +1,126 @@
+"""Sorts what a turn left uncommitted into what belongs to its work and what is in doubt."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from harnessd.sandbox.bounds import open_beneath
+
+# Ignored in every checkout, whatever its .gitignore says.
+CACHES = (
+    *(
+        "__pycache__/",
+        "*.py[co]",
+        "*.egg-info/",
+        ".venv/",
+        "venv/",
+        ".tox/",
+        ".nox/",
+        ".hypothesis/",
+        ".coverage",
+    ),
+    *(
+        ".pytest_cache/",
+        ".mypy_cache/",
+        ".ruff_cache/",
+        "node_modules",
+        ".npm/",
+        ".pnpm-store/",
+        ".nyc_output/",
+    ),
+    *(".eslintcache", ".gradle/", ".DS_Store"),
+)
+_MOST_NEW_FILES = 100
+_LARGEST_BYTES = 1024 * 1024
+_SCRATCH = re.compile(
+    r".*\.(log|out|te?mp|bak|orig|rej|swp|pid|diff|patch|db|sqlite3?)|.*~|\.env(\.local)?|core|coverage\.\w+"
+    r"|(te?mp|scratch|repro|reproduce)([-_.\d].*)?|(test[-_]?)?(out|output|results?)\.(txt|xml|json)",
+    re.IGNORECASE,
+)
+_BUILT = {"build", "dist", "target", "out", "coverage", "htmlcov", "tmp", ".cache", ".next", "obj"}
+_LOCK_FILE = re.compile(r".*\.lock|package-lock\.json|pnpm-lock\.yaml|go\.sum")
+# A program's output that is sent to a file. What echo, printf, cat and the like write was composed on purpose.
+_CAPTURE = re.compile(r"(?:>>?|\btee(?: +-a)?) *['\"]?([^\s'\"&|;<>()]+)")
+_COMPOSING = re.compile(r"[\s({]*(echo|printf|cat|sed|awk|head|tail|sort|tr|jq|git show|:)(\s|$)")
+
+
+class Change(NamedTuple):
+    status: str  # as in `git status --porcelain`
+    path: str
+
+
+@dataclass
+class Leftovers:
+    tracked: bool = False  # whether to commit what changed in tracked files, and what was staged
+    new: list[str] = field(default_factory=list)
+    doubts: dict[str, str] = field(default_factory=dict)  # why each of the other paths is left out
+
+
+def sort_out(
+    directory: Path, changes: Sequence[Change], files: int, commands: Iterable[str], refusal: str = ""
+) -> Leftovers:
+    """`files` is how many are tracked, and `commands` are the turn's. A `refusal` puts every change in doubt."""
+    untracked = [change.path for change in changes if change.status == "??"]
+    tracked = [change for change in changes if change.status != "??"]
+    deleted = sum("D" in change.status for change in tracked)
+    if deleted * 2 > files and deleted > len(changes) - deleted:
+        refusal = refusal or "most of the repository's files are gone"
+    if refusal:
+        return Leftovers(doubts=dict.fromkeys((change.path for change in changes), refusal))
+    captured = _captured(commands)
+    too_many = "one of very many new files" if len(untracked) > 10 * _MOST_NEW_FILES else ""
+    doubts = {path: why for path in untracked if (why := too_many or _doubt(directory, path, captured))}
+    new = [path for path in untracked if path not in doubts]
+    if len(new) > _MOST_NEW_FILES:
+        doubts, new = doubts | dict.fromkeys(new, "one of very many new files"), []
+    if not new and all(change.status == " M" and _is_lock_file(change.path) for change in tracked):
+        return Leftovers(doubts=doubts | {one.path: "only lock files have changed" for one in tracked})
+    return Leftovers(bool(tracked), new, doubts)
+
+
+def _doubt(directory: Path, path: str, captured: set[str]) -> str:
+    name = PurePosixPath(path)
+    if path.endswith("/"):
+        return "a repository of its own"
+    if not path.isprintable() or path.startswith(('"', "/")) or ".." in name.parts:
+        return "an odd name"
+    if name.name in captured:
+        return "a command's output"
+    if _SCRATCH.fullmatch(name.name):
+        return "looks like a log or a scratch file"
+    if not _BUILT.isdisjoint(name.parts[:-1]):
+        return "looks like the result of a build"
+    return "a new lock file" if _is_lock_file(path) else _doubt_about_content(directory, path)
+
+
+def _doubt_about_content(directory: Path, path: str) -> str:
+    root = os.path.realpath(directory)
+    try:
+        with open(open_beneath(root, f"{root}/{path}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            found = os.fstat(file.fileno())
+            if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST_BYTES:
+                return "a large file"
+            return "a binary file" if b"\0" in file.read(8000) else ""
+    except OSError:
+        return "a link, or unreadable"
+
+
+def _captured(commands: Iterable[str]) -> set[str]:
+    """The names of the files that took a program's output. Of a here-document, only the first line counts."""
+    scripts = (re.sub(r"(<<[^\n]*)\n.*", r"\1", command, flags=re.DOTALL) for command in commands)
+    unquoted = (re.sub(r"""(?<![>\s])\s*('[^']*'|"[^"]*")""", " ''", script) for script in scripts)
+    statements = (one for script in unquoted for one in re.split(r"&&|\|\||[;\n]", script))
+    return {
+        name.rpartition("/")[2]
+        for statement in statements
+        if not _COMPOSING.match(statement)
+        for name in _CAPTURE.findall(statement)
+    }
+
+
+def _is_lock_file(path: str) -> bool:
+    return bool(_LOCK_FILE.fullmatch(path.rpartition("/")[2]))

@@ -1,0 +1,92 @@
+"""Decides which commit a turn starts from, and where its changes will go."""
+
+import asyncio
+from dataclasses import dataclass
+
+from harnessd.conductor.checkouts.git import GitError
+from harnessd.conductor.checkouts.job import Job
+from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX
+from harnessd.conductor.checkouts.stores import Stores
+from harnessd.sources.api.http import unless_refused
+from harnessd.sources.api.pulls import Pull
+from harnessd.store.checkouts import Checkout, OwnPull
+
+
+@dataclass
+class Plan:
+    start: str
+    branch: str
+    base: str  # what its pull request goes to
+    upstream: str  # the branch that the subject is measured against, and that instructions come from
+    forge: dict[str, str]  # the commit of each branch that the agent sees under origin/
+    own: Pull | None = None  # the open pull request that the turn continues
+    theirs: Pull | None = None  # somebody's open pull request that the turn is about
+    untrusted: bool = False
+    carried: bool = False  # whether `start` is a commit that an earlier turn could not push
+
+
+def new_branch(job: Job) -> str:
+    return f"{BRANCH_PREFIX}{job.thread.rpartition('#')[2]}-{job.key[:6]}"
+
+
+async def make_plan(job: Job, stores: Stores, known: Checkout, recorded: OwnPull | None) -> Plan:
+    """Fetches all that the plan names. `recorded` is the newest pull request that came of this subject."""
+    number = job.event.number if job.event.is_pull else None
+    remote, asked, own = await asyncio.gather(
+        job.api.pulls.remote(job.repo),
+        _pull(job, number),
+        _pull(job, recorded.number if recorded and recorded.number != number else None),
+    )
+    if not remote.default_branch:
+        raise GitError("the repository's default branch was not found")
+    if asked and _is_own(job, asked) and (asked.is_open or not own):
+        asked, own = None, asked
+    was_closed = own is not None and not own.is_open and own.head.ref == known.branch
+    upstream = pull.base.ref if (pull := asked or own) and (asked or pull.is_open) else remote.default_branch
+    own, theirs = (pull if pull and pull.is_open else None for pull in (own, asked))
+
+    # Each with its name in the store, its name under origin/ and its ref on the forge.
+    wanted = {"base": (upstream, f"refs/heads/{upstream}")}
+    if theirs:
+        # Gitea updates refs/pull a moment after the branch.
+        name = theirs.branch_in(job.repo)
+        wanted["pull"] = (
+            (name, f"refs/heads/{name}") if name else (f"pull-{number}", f"refs/pull/{number}/head")
+        )
+    if own:
+        wanted["own"] = (own.head.ref, f"refs/heads/{own.head.ref}")
+    store, refs = stores.of(job.thread), {key: ref for key, (_, ref) in wanted.items()}
+    tips = await stores.fetch(store, await job.access(remote.clone_url), remote.default_branch, refs)
+
+    forge = {name: tips[key] for key, (name, _) in wanted.items()}
+    plan = Plan(tips.get("pull", tips["base"]), new_branch(job), upstream, upstream, forge, theirs=theirs)
+    if theirs:
+        plan.base = theirs.branch_in(job.repo) or upstream
+        # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
+        by = theirs.user.login if theirs.user else ""
+        plan.untrusted = not theirs.branch_in(job.repo) and not job.policy.names(by)
+
+    async def is_current(commit: str) -> bool:
+        """If its author has pushed since, the turn is about their pull request and not our old proposal."""
+        return not theirs or not await store.lacking(commit, tips["pull"])
+
+    if own and await is_current(tips["own"]):
+        plan.start, plan.branch, plan.base, plan.own = tips["own"], own.head.ref, own.base.ref, own
+    same_branch = plan.own is None or plan.branch == known.branch
+    may_carry = known.unpushed and known.branch and same_branch and not was_closed and not plan.untrusted
+    if may_carry and await store.commit_of(known.unpushed) and await is_current(known.unpushed):
+        plan.start, plan.branch, plan.carried = known.unpushed, known.branch, True
+    return plan
+
+
+async def _pull(job: Job, number: int | None) -> Pull | None:
+    if number is not None:
+        with unless_refused(404, 410):
+            return await job.api.pulls.get(job.repo, number)
+    return None
+
+
+def _is_own(job: Job, pull: Pull) -> bool:
+    """Judged by the forge's word, as a restored database may not know of it."""
+    by = pull.user.login if pull.user else ""
+    return by.lower() == job.login.lower() and pull.branch_in(job.repo).startswith(BRANCH_PREFIX)

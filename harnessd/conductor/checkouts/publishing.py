@@ -1,0 +1,139 @@
+"""From a directory's changes to a pushed branch and a pull request. It knows nothing of turns or trackers.
+
+The directory is any clone of the repository. It is only read, so it may be a person's.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from harnessd.agent.workspace import Workspace
+from harnessd.conductor.checkouts.git import Access, Author, GitError, Repository
+from harnessd.conductor.checkouts.inside import Inside, Survey, inside
+from harnessd.conductor.checkouts.leftovers import Leftovers, sort_out
+from harnessd.conductor.checkouts.vetting import Vetting, take_in
+from harnessd.errors import HarnessError
+from harnessd.sources.api.pulls import Pull, Pulls, PullText
+
+BRANCH_PREFIX = "harnessd/"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where changes go."""
+
+    pulls: Pulls
+    repo: str
+    access: Access
+    default_branch: str
+    branch: str
+    base: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where changes come from."""
+
+    workspace: Workspace
+    branch: str
+    known: Sequence[str]  # commits that the forge has and the store holds; all that they lack counts as new
+    commands: Iterable[str] = ()  # those that made the changes, which tell a program's output from work
+    refusal: str = ""  # why nothing that is uncommitted may be taken, if so
+
+    def leftovers(self, survey: Survey) -> Leftovers:
+        refusal = "a merge has conflicts that are not resolved" if survey.unresolved else self.refusal
+        return sort_out(self.workspace.directory, survey.changes, survey.files, self.commands, refusal)
+
+
+@dataclass(frozen=True)
+class Collected:
+    commit: str = ""  # vetted, and in the store; empty if there is nothing new
+    withheld: str = ""  # a patch of what was taken out of it
+    doubts: dict[str, str] = field(default_factory=dict)  # why each of these paths was left uncommitted
+    whole: bool = True  # whether the directory holds no work beyond that commit
+
+
+class Publisher:
+    """Each step can be repeated. `store` is where `Stores.fetch` has put the known commits."""
+
+    def __init__(self, store: Repository, author: Author, withheld: Sequence[str]) -> None:
+        self._store = store
+        self._author = author
+        self._withheld = withheld
+
+    async def collect(self, source: Source, message: str) -> Collected | None:
+        """Bring out the commits, and one with `message` for the leftovers. None if the repository is gone."""
+        if not source.workspace.directory.is_dir():
+            return None
+        async with inside(source.workspace) as repository:
+            if not (survey := await repository.survey(source.branch, source.known)):
+                return None
+            left = source.leftovers(survey)
+            tip = await self._bring_out(repository, survey.tip, left, source.known, message)
+        whole = not (left.doubts or survey.away)
+        if tip in source.known:
+            return Collected(doubts=left.doubts, whole=whole)
+        commit = await Vetting(self._store, self._author, self._withheld).vetted(tip, source.known)
+        withheld = await self._store.patch(commit, tip) if commit != tip else ""
+        is_new = await self._store.git("rev-list", "-1", commit, "--not", *source.known)
+        return Collected(commit if is_new else "", withheld, left.doubts, whole and not withheld)
+
+    async def on_top_of(self, commit: str, pushed: str) -> str:
+        """A commit with the same files that descends from `pushed`, though an amend or a rebase dropped that."""
+        if not await self._store.lacking(commit, pushed):
+            return commit
+        message = "Replace the earlier commits of this branch"
+        return await self._store.commit(f"{commit}^{{tree}}", [pushed, commit], message, self._author)
+
+    async def changes_anything(self, commit: str, base: str) -> bool:
+        return bool(await self._store.git("diff", "--shortstat", f"{base}...{commit}"))
+
+    async def push(self, target: Target, commit: str) -> str:
+        """Gives the commit at the branch's tip, which merges whatever people have pushed there meanwhile."""
+        branch, store = target.branch, self._store
+        if branch in (target.default_branch, target.base) or not branch.startswith(BRANCH_PREFIX):
+            raise HarnessError(f"{branch} is not a branch of the agent's own, so nothing was pushed")
+        try:
+            await store.push(target.access, commit, branch)
+            return commit
+        except GitError as error:
+            if "[rejected]" not in error.message:
+                raise
+        theirs = (await store.fetch(target.access, {"own": f"refs/heads/{branch}"}))["own"]
+        if not await store.lacking(theirs, commit):
+            return theirs
+        if (merge := await store.merge(commit, theirs)).conflicts:
+            raise HarnessError(f"they conflict with commits that were pushed to {branch} meanwhile")
+        commit = await store.commit(
+            merge.tree, [commit, theirs], f"Merge what was added to {branch}", self._author
+        )
+        await store.push(target.access, commit, branch)
+        return commit
+
+    async def conflicts(self, target: Target, commit: str) -> list[str]:
+        """The files in which the commit conflicts with the base as that is now."""
+        base = (await self._store.fetch(target.access, {"target": f"refs/heads/{target.base}"}))["target"]
+        return (await self._store.merge(commit, base)).conflicts
+
+    async def publish(self, source: Source, target: Target, text: PullText) -> tuple[Pull | None, Collected]:
+        """All the steps, for a caller that records nothing between them. `text` must be fit to post."""
+        if not (collected := await self.collect(source, text.title)):
+            raise HarnessError(f"{source.workspace.directory} is not a git repository with a commit")
+        if not collected.commit:
+            return None, collected
+        await self.push(target, collected.commit)
+        pull = await target.pulls.open(target.repo, target.branch, target.base, text)
+        if (pull.title, pull.body, pull.draft) != (text.title, text.body, text.draft):
+            await target.pulls.edit(target.repo, pull, text)
+        return pull, collected
+
+    async def _bring_out(
+        self, repository: Inside, tip: str, left: Leftovers, known: Sequence[str], message: str
+    ) -> str:
+        if tip in known and not (left.tracked or left.new):
+            return tip
+        async with repository.export(tip, known, left.tracked, left.new, message, self._author) as (
+            tip,
+            pack,
+        ):
+            await take_in(self._store, pack, tip, known)
+        return tip

@@ -1,0 +1,127 @@
+"""Takes in a pack from the sandbox, and makes its commits fit to be pushed."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+from harnessd.conductor.checkouts.git import Author, GitError, Repository
+from harnessd.errors import HarnessError
+
+MOST_COMMITS = 1000
+MOST_UNPACKED_BYTES = 100 * 1024 * 1024  # for one file, which is also GitHub's limit; five times that for all
+_MOST_MEMORY_BYTES = 1024 * 1024 * 1024
+_SUBMODULE = "160000"
+_NOTHING = f"0 {'0' * 40}"
+_IDENTITY = re.compile(rb"^(author|committer) .* (\d+ [-+]\d+)$", re.MULTILINE)
+
+
+async def take_in(store: Repository, pack: IO[bytes], tip: str, known: Sequence[str]) -> None:
+    """Add the pack to the store if it is sound, of a sane size, and all that `tip` needs."""
+    with tempfile.TemporaryDirectory(dir=store.path, prefix="incoming-") as folder:
+        (packs := Path(folder, "pack")).mkdir()
+        variables = {"GIT_OBJECT_DIRECTORY": folder, "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{store.objects}"'}
+        quarantine = Repository(store.path, variables, _MOST_MEMORY_BYTES)
+        try:
+            # Unlike a fetch, --strict also refuses a tree that holds a .git.
+            await quarantine.git("index-pack", "--stdin", "--strict", stdin=pack)
+            objects = await quarantine.raw("rev-list", "--objects", "--no-object-names", tip, "--not", *known)
+        except GitError as error:
+            raise HarnessError(f"the commits are not sound: {error}") from None
+        sizes = [
+            *map(
+                int, (await quarantine.git("cat-file", "--batch-check=%(objectsize)", stdin=objects)).split()
+            )
+        ]
+        if max(sizes, default=0) > MOST_UNPACKED_BYTES or sum(sizes) > 5 * MOST_UNPACKED_BYTES:
+            raise HarnessError(
+                f"a file is over {MOST_UNPACKED_BYTES >> 20} MB, or all of them are over five times that"
+            )
+        for file in sorted(packs.iterdir(), reverse=True):  # the index last, as it makes the pack count
+            file.replace(store.objects / "pack" / file.name)
+
+
+class Vetting:
+    """Rebuilds each new commit that has another author, or changes a withheld path or a submodule.
+
+    Messages and dates stay. A commit that needs no change keeps its id.
+    """
+
+    def __init__(self, store: Repository, author: Author, withheld: Sequence[str]) -> None:
+        self._git = Repository(store.path, most_memory=_MOST_MEMORY_BYTES)
+        self._identity = f"{author.name} <{author.email}>".encode()
+        self._withheld = [f":(icase){path}" for path in withheld]
+
+    async def vetted(self, tip: str, known: Sequence[str]) -> str:
+        """The commit to push instead of `tip`. The `known` commits are on the forge, and are left alone."""
+        listed = await self._git.git(
+            "rev-list", "--topo-order", "--reverse", "--parents", tip, "--not", *known
+        )
+        if len(lines := listed.splitlines()) > MOST_COMMITS:
+            raise HarnessError(f"there are more than {MOST_COMMITS} new commits")
+        rebuilt: dict[str, str] = {}
+        for commit, *parents in map(str.split, lines):
+            if not parents:
+                raise HarnessError("the commits do not build on the repository's history")
+            parents = list(dict.fromkeys(rebuilt.get(parent, parent) for parent in parents))
+            rebuilt[commit] = await self._rebuild(commit, parents)
+        return rebuilt.get(tip, tip)
+
+    async def _rebuild(self, commit: str, parents: list[str]) -> str:
+        head, _, message = (await self._git.raw("cat-file", "commit", commit)).partition(b"\n\n")
+        tree = head[5:45].decode()
+        if undone := await self._to_undo(tree, parents):
+            tree = await self._edited(tree, undone)
+            if len(parents) == 1 and tree == await self._git.git("rev-parse", f"{parents[0]}^{{tree}}"):
+                return parents[0]
+        lines = [f"tree {tree}".encode(), *(f"parent {parent}".encode() for parent in parents)]
+        times = dict(_IDENTITY.findall(head))
+        lines += [b"%s %s %s" % (role, self._identity, times[role]) for role in (b"author", b"committer")]
+        if (new_head := b"\n".join(lines)) == head:
+            return commit
+        return await self._git.git(
+            "hash-object", "-w", "-t", "commit", "--stdin", stdin=new_head + b"\n\n" + message
+        )
+
+    async def _to_undo(self, tree: str, parents: list[str]) -> dict[str, str]:
+        """The guarded paths that the commit itself changes, each with the mode and object to go back to."""
+        undone = await self._guarded_changes(parents[0], tree)
+        if not undone or len(parents) == 1:
+            return undone
+        # A merge may bring in whatever git's own merge would, or either side of a conflict.
+        merge = await self._git.merge(parents[0], parents[1])
+        from_merge = await self._guarded_changes(merge.tree, tree)
+        from_other = await self._guarded_changes(parents[1], tree)
+        clean = {path: entry for path, entry in from_merge.items() if path not in merge.conflicts}
+        return clean | {
+            path: undone[path] for path in merge.conflicts if path in undone and path in from_other
+        }
+
+    async def _guarded_changes(self, before: str, after: str) -> dict[str, str]:
+        found = {
+            path: old for path, old, new in await self._changes(before, after) if new.startswith(_SUBMODULE)
+        }
+        if self._withheld:
+            found |= {path: old for path, old, _ in await self._changes(before, after, *self._withheld)}
+        return found
+
+    async def _changes(self, before: str, after: str, *paths: str) -> list[tuple[str, str, str]]:
+        """Each path, with its old and its new mode and object."""
+        raw = await self._git.raw("diff-tree", "-r", "-z", "--no-renames", before, after, "--", *paths)
+        words, changes = os.fsdecode(raw).split("\0"), []
+        for status, path in zip(words[::2], words[1::2], strict=False):
+            old_mode, new_mode, old, new, _ = status[1:].split()
+            changes.append((path, f"{old_mode} {old}" if int(old_mode) else _NOTHING, f"{new_mode} {new}"))
+        return changes
+
+    async def _edited(self, tree: str, entries: dict[str, str]) -> str:
+        with tempfile.TemporaryDirectory(dir=self._git.path, prefix="incoming-") as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            lines = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in entries.items()))
+            await self._git.git("read-tree", tree, variables=index)
+            await self._git.git(
+                "update-index", "--replace", "-z", "--index-info", stdin=lines, variables=index
+            )
+            return await self._git.git("write-tree", variables=index)

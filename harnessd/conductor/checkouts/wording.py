@@ -1,0 +1,123 @@
+"""What the agent is told about its checkout, and what the forge is told about its changes."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from harnessd.conductor.checkouts.git import Repository
+from harnessd.conductor.checkouts.inside import DIFF_FILE
+from harnessd.conductor.checkouts.plan import Plan
+from harnessd.conductor.engine.embeds import fenced
+from harnessd.text import one_line, well_formed
+
+NO_REPOSITORY = "The repository is empty or could not be found, so I worked without it and kept no files."
+GONE = "My checkout was deleted or damaged while I worked, so I published none of the changes."
+_MOST_LISTED = 20
+_LONGEST_BODY = 6000
+_UNFINISHED = "**Unfinished.** I was stopped by a limit, so this may not even build."
+_UNFINISHED_LINE = re.compile(rf"{re.escape(_UNFINISHED)}\s*")
+_GIT = (
+    "Your directory is a git repository of your own, with the history, on the branch {branch}. "
+    "The branches under origin/ were fetched just now. "
+)
+_PUBLISHED = (
+    "Commit your work, with messages that say why. Do not push: when you finish, your commits are pushed for you "
+    "and proposed in a pull request to {base}. Pushed commits stay, so add to them instead of amending or "
+    "rebasing. If you change anything, word the pull request with the pull_request tool. "
+    "Keep logs and scratch files in /tmp."
+)
+_FROM_FORK = (
+    "This pull request comes from a stranger's fork, so your changes are shown in your answer and not pushed."
+)
+
+
+async def briefing(plan: Plan, store: Repository, unpublished: Sequence[str], withheld: Sequence[str]) -> str:
+    parts = [
+        _GIT.format(branch=plan.branch)
+        + (_FROM_FORK if plan.untrusted else _PUBLISHED.format(base=plan.base))
+    ]
+    if not plan.untrusted and withheld:
+        parts[0] += f" Changes to CI definitions, such as {withheld[0]}, are shown to people and not pushed."
+    if plan.theirs:
+        parts.append(f"The pull request's diff from origin/{plan.upstream} is in {DIFF_FILE}.")
+    if pull := plan.own:
+        text = fenced(f"{pull.title}\n\n{(pull.body or '')[:_LONGEST_BODY]}")
+        kind = "draft" if pull.draft else "pull request"
+        parts.append(
+            f"Your {kind} #{pull.number} reads as follows. Keep that true if you change more.\n{text}"
+        )
+    if plan.carried:
+        parts.append(
+            "Your last commits could not be pushed. They are still on your branch, and go with this turn."
+        )
+    for name in dict.fromkeys((plan.branch, plan.upstream)):
+        if name in plan.forge and (behind := await store.lacking(plan.start, plan.forge[name])):
+            conflicts = (await store.merge(plan.start, plan.forge[name])).conflicts
+            parts.append(_moved(name, behind, conflicts))
+    if branches := [one_line(name, 80) for name in unpublished if name.startswith("unpublished/")][:3]:
+        parts.append(
+            f"Work that an earlier turn left unfinished or unpublished is kept on {', '.join(branches)}. "
+            "It is published only if you take it into your branch, so do that only if it is wanted."
+        )
+    return "\n\n".join(parts)
+
+
+def _moved(name: str, behind: int, conflicts: Sequence[str]) -> str:
+    moved = f"origin/{name} has moved: it has {behind} commit{'s' * (behind != 1)} that this branch lacks"
+    if not conflicts:
+        return f"{moved}, and merges cleanly."
+    return (
+        f"{moved}, and conflicts with it in {_listed(conflicts)}. To mend that, run `git merge origin/{name}`, "
+        "resolve the conflicts and commit. Editing the files without merging leaves the conflict."
+    )
+
+
+def closing_note(doubts: Mapping[str, str]) -> str:
+    lines = [
+        f"- {one_line(well_formed(path), 200)}: {why}" for path, why in list(doubts.items())[:_MOST_LISTED]
+    ]
+    more = [f"- and {len(doubts) - _MOST_LISTED} more"] if len(doubts) > _MOST_LISTED else []
+    return "\n".join([
+        "Before you finish: these changes are not committed, and will be left out of the pull request.",
+        *lines,
+        *more,
+        "Commit any that belong to what was asked, and leave the rest. Your answer above is posted as it stands, "
+        "followed by your next message, so add only one short sentence.",
+    ])  # fmt: skip
+
+
+def left_out(doubts: Mapping[str, str]) -> str:
+    return f"I left out what I had not committed of {_listed(list(doubts))}." if doubts else ""
+
+
+def conflicting(number: int, base: str, conflicts: Sequence[str]) -> str:
+    return f"Pull request #{number} cannot be merged yet: it conflicts with `{base}` in {_listed(conflicts)}."
+
+
+def withheld(patch: str, *, from_fork: bool) -> str:
+    why = (
+        "This pull request comes from a fork, so I pushed nothing. These are my changes:"
+        if from_fork
+        else "I did not push these changes, as CI would run them before anybody has reviewed them:"
+    )
+    return f"{why}\n\n{fenced(patch, 'diff')}" if patch else ""
+
+
+def link_in(body: str) -> str:
+    """The line by which a pull request names the subject that it came from."""
+    return found[0] if (found := re.search(r"^(Closes|For) #\d+\.$", body, re.MULTILINE)) else ""
+
+
+def is_unfinished(body: str) -> bool:
+    return _UNFINISHED in body
+
+
+def marked(body: str, *, unfinished: bool) -> str:
+    body = _UNFINISHED_LINE.sub("", body)
+    return f"{_UNFINISHED}\n\n{body}" if unfinished else body
+
+
+def _listed(paths: Sequence[str]) -> str:
+    names = ", ".join(
+        f"`{one_line(well_formed(path), 200).replace('`', '')}`" for path in paths[:_MOST_LISTED]
+    )
+    return f"{names} and {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else names
