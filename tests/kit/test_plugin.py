@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harnessd.config import load_config
 from harnessd.errors import HarnessError
 from harnessd.testing.kit import FakeFactory, FakeTelegram
 from tests.kit.support import Api
@@ -100,6 +101,32 @@ def test_the_manuals_shell_example_runs(harness):
     script = re.search(r"^```sh\n# control.sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
     done = harness.run("harnessd", "with-fake", "--", "sh", "-ec", script)
     assert '"from":"bot","text":"Welcome"' in done.stdout, done.stdout + done.stderr
+
+
+def test_the_fakes_first_example_prints_what_the_manual_shows(harness):
+    page = (REPOSITORY / "docs/telegram-fake.md").read_text()
+    start, *lines = re.search(r"```console\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    assert start == "$ harnessd telegram-fake &"
+    script = "\n".join(line[2:] for line in lines if line.startswith("$ "))
+    done = harness.run(
+        "harnessd", "with-fake", "--", "sh", "-ec", script.replace("127.0.0.1:8091", "$TELEGRAM_API_URL")
+    )
+    assert done.stdout.endswith("".join(f"{line}\n" for line in lines if not line.startswith("$ "))), (
+        done.stderr
+    )
+
+
+def test_the_manuals_config_for_a_container_is_valid(tmp_path):
+    page = (REPOSITORY / "docs/any-language.md").read_text()
+    (tmp_path / "harness.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert load_config(tmp_path / "harness.toml").telegram_fake.control_listen.port == 8093
+
+
+def test_the_manuals_scenario_for_the_agent_passes(harness):
+    page = (REPOSITORY / "docs/scenarios.md").read_text()
+    (harness.root / "own.toml").write_text(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[-1])
+    done = harness.run("harnessctl", "scenario", "own.toml")
+    assert done.returncode == 0, done.stdout
 
 
 def test_each_call_in_the_manuals_tables_takes_its_arguments_as_written():

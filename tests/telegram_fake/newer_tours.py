@@ -243,6 +243,7 @@ async def games_and_apps(bot, fake):
     shop = {"text": "Shop", "web_app": {"url": "https://example.org/"}}
     await bot.send_message(USER, "Open", reply_markup={"inline_keyboard": [[shop]]})
     await bot.answer_web_app_query(fake.open_app("Shop").query_id, ARTICLE)
+    fake.share((await bot.save_prepared_inline_message(USER, ARTICLE, allow_bot_chats=True)).id)
     fake.allow_messages()
     fake.send_sticker("🐱")
     fake.close_poll(fake.send_poll("Tea?", ["Yes", "No"], correct=0))

@@ -74,6 +74,17 @@ def test_a_bot_answers_an_apps_query_once_in_the_users_name(telegram_fake):
     assert (last.from_bot, last.text) == (False, "Two teas")
 
 
+def test_a_prepared_message_is_shared_by_its_user_where_it_may_go(bot, user, new_chat):
+    assert "chat type" in bot.refused("savePreparedInlineMessage", user_id=CHAT, result=ORDER)
+    prepared = bot.savePreparedInlineMessage(user_id=CHAT, result=ORDER, allow_group_chats=True)["id"]
+    chat = new_chat()
+    user.Share(prepared_id=prepared, chat=chat)
+    assert bot.heard("message")[0]["via_bot"]["id"] == bot.id
+    for who, reason in (({}, "allow_bot_chats"), ({"chat": chat, "user": 2000}, "no prepared message")):
+        with pytest.raises(Refused, match=reason):
+            user.Share(prepared_id=prepared, **who)
+
+
 def test_a_user_lets_the_bot_write(bot, user):
     user.AllowMessages(user=2000)
     assert bot.heard("message")[0]["write_access_allowed"] == {"from_request": True}

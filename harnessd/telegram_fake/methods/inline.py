@@ -12,10 +12,11 @@ from harnessd.telegram_fake.methods.rich import read_rich, rich_content
 from harnessd.telegram_fake.rules.games import find_game, game_content, play_button
 from harnessd.telegram_fake.rules.keyboards import checked_url, inline_markup, parse_keyboard
 from harnessd.telegram_fake.rules.media import is_public_url
-from harnessd.telegram_fake.rules.posting import publish
+from harnessd.telegram_fake.rules.posting import new_id, publish
 from harnessd.telegram_fake.rules.queries import open_query, send_result, settle
+from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, InlineResult, Invoice
+from harnessd.telegram_fake.state.records import Chat, InlineResult, Invoice, PreparedMessage
 from harnessd.telegram_fake.wire.arguments import Fields, Params, array_of
 
 MAX_RESULTS = 50
@@ -77,6 +78,21 @@ def answer_web_app_query(call: Call) -> JsonObject:
     settle(world, query, {"message_id": post.message.message_id})
     call.chat_id = chat.id
     return present(inline_message_id=post.inline_id)
+
+
+@method("savePreparedInlineMessage")
+def save_prepared_inline_message(call: Call) -> JsonObject:
+    user, result = call.user(), read_single_result(call)
+    chats = frozenset(
+        kind for kind in ("user", "bot", "group", "channel") if call.params.flag(f"allow_{kind}_chats")
+    )
+    if not chats:
+        raise BadRequest("at least one chat type must be allowed")
+    prepared = PreparedMessage(
+        new_id(), call.bot.key, user.id, result, chats, int(call.world.now()) + DAY_SECONDS
+    )
+    call.world.storage.save(prepared)
+    return {"id": prepared.key, "expiration_date": prepared.until}
 
 
 def read_single_result(call: Call) -> InlineResult:

@@ -362,6 +362,20 @@ class CustomEmoji(Record):
     file: int
 
 
+class PreparedMessage(Record):
+    """What a Mini App offers one user to share."""
+
+    bot: int
+    user: int
+    result: InlineResult
+    chats: frozenset[str]  # the kinds of chat that it may go to: user, bot, group and channel
+    until: int
+
+    @property
+    def expires(self) -> float:
+        return self.until
+
+
 class Game(Record):
     """Its key is BOT:SHORT_NAME."""
 

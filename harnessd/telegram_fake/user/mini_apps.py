@@ -12,11 +12,11 @@ from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.mini_apps import init_data
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Place, Post, Query
+from harnessd.telegram_fake.state.records import Place, Post, PreparedMessage, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import read_link
-from harnessd.telegram_fake.user.pressing import chat_instance, find_button
+from harnessd.telegram_fake.user.pressing import chat_instance, find_button, send_chosen
 from harnessd.telegram_fake.user.seat import Named, Seat, Who
 from harnessd.telegram_fake.user.writing import say
 
@@ -63,6 +63,22 @@ def allow_messages(seat: Seat) -> Post:
     if seat.chat.type != "private":
         raise Impossible("that is allowed in the private chat")
     return say(seat, "write_access_allowed", ApiMessage(write_access_allowed={"from_request": True}))
+
+
+@action()
+def share(seat: Seat, prepared_id: str) -> Post:
+    """The user sends the message that a Mini App offers with `shareMessage`.
+
+    prepared_id (ID): as savePreparedInlineMessage gave it
+    """
+    prepared = seat.world.storage.get(PreparedMessage, prepared_id)
+    if not (prepared and prepared.user == seat.user.id and seat.world.now() < prepared.until):
+        raise Impossible(f"user {seat.user.id} has no prepared message {prepared_id}, or it has expired")
+    private = "user" if seat.chat.connection else "bot"
+    kind = {"private": private, "channel": "channel"}.get(seat.chat.type, "group")
+    if kind not in prepared.chats:
+        raise Impossible(f"the message was prepared without allow_{kind}_chats")
+    return send_chosen(seat, prepared.bot, prepared.result, "")
 
 
 @action("game")

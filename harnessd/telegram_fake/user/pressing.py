@@ -9,7 +9,7 @@ from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask, send_result
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, InvoiceLink, Place, Post, Query
+from harnessd.telegram_fake.state.records import Chat, InlineResult, InvoiceLink, Place, Post, Query
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import open_link
@@ -136,9 +136,13 @@ def choose_result(seat: Seat, query_id: str, result_id: str) -> Post:
     if result is None:
         offered = ", ".join(repr(result.listing["id"]) for result in query.results) or "none"
         raise Impossible(f"the answer has no result {result_id!r}", f"It has: {offered}")
-    bot = world.bot(query.bot)
+    return send_chosen(seat, query.bot, result, query.text)
+
+
+def send_chosen(seat: Seat, bot_id: int, result: InlineResult, query: str) -> Post:
+    world, bot, result_id = seat.world, seat.world.bot(bot_id), result.listing["id"]
     post = send_result(world, seat.chat, bot, result, lambda message: say(seat, result.kind, message))
-    chosen = {"from": seat.user, "query": query.text, "result_id": result_id} | present(
+    chosen = {"from": seat.user, "query": query, "result_id": result_id} | present(
         inline_message_id=post.inline_id
     )
     world.emit(bot, "chosen_inline_result", chosen, f"inline:{seat.user.id}")

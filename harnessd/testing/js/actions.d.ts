@@ -78,6 +78,8 @@ export interface Actions {
   sendAs(channel: number, text: string, named?: { reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user sends a file. */
   sendFile(data: Uint8Array, name: string, named?: { kind?: "document" | "photo" | "video" | "audio" | "voice" | "video_note" | "animation" | "sticker"; caption?: string; album?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
+  /** The user sends the message that a Mini App offers with `shareMessage`. */
+  share(prepared_id: string): Promise<number>;
   /** The user sends a set's sticker for this emoji. Unless a bot made the set, both come to exist. */
   sendSticker(emoji: string, named?: { set_name?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user stops a draft that the bot sent with `can_stop`. */

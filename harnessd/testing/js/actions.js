@@ -38,6 +38,7 @@ module.exports = {
   sendRich: {"method": "SendRich", "positional": ["markdown"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendAs: {"method": "SendAs", "positional": ["channel", "text"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendFile: {"method": "SendFile", "positional": ["data", "name"], "who": ["chat", "user", "bot"], "gives": "message_id"},
+  share: {"method": "Share", "positional": ["prepared_id"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendSticker: {"method": "SendSticker", "positional": ["emoji"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   stopDraft: {"method": "StopDraft", "positional": [], "who": ["chat", "user", "bot"], "gives": null},
   changeSubscription: {"method": "ChangeSubscription", "positional": ["change", "charge_id"], "who": ["chat", "user", "bot"], "gives": null},

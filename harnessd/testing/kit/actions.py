@@ -121,6 +121,9 @@ class Actions(Chat):
     def send_as(self, channel: int, text: str, *, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
         return self._write("SendAs", **given(locals()))
 
+    def share(self, prepared_id: str) -> int:
+        return self._write("Share", **given(locals()))
+
     def send_sticker(self, emoji: str, *, set_name: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
         return self._write("SendSticker", **given(locals()))
 
