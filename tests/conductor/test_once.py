@@ -1,4 +1,3 @@
-import shutil
 import signal
 import subprocess
 import sys
@@ -23,7 +22,6 @@ def test_a_dry_run_shows_the_task_the_model_and_the_bounds_and_does_nothing(agen
     harness.configure(
         demo={"prompt": "Count the files."}, tools={"bash": {"allow": ["wc *"], "deny": ["rm *"]}}
     )
-    shutil.rmtree(harness.state_dir)
     done = once(agent, "--dry-run", "--demo")
     assert done.returncode == 0
     assert all(
