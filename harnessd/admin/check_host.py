@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harnessd import places
 from harnessd.admin import daemons, drift
+from harnessd.admin.check_tools import check_sandbox
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
 from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
@@ -35,7 +36,7 @@ def check_secrets(config: Config) -> Iterator[Finding]:
 def check_host(config: Config) -> Iterator[Finding]:
     yield attempt("state", lambda: _state(config.state_dir))
     yield attempt("database", lambda: _database(config.database_path))
-    yield attempt("sandbox", lambda: _sandbox(config))
+    yield from check_sandbox(config)
     for directory in config.turn.dirs:
         yield _directory(config, directory)
     if config.events.rules:
@@ -78,11 +79,6 @@ def _database(path: Path) -> str:
         verify(path)
     due = "" if revision == known_revisions()[-1] else "; the next daemon to start migrates it"
     return f"{path} is sound, at schema {revision}{due}"
-
-
-def _sandbox(config: Config) -> str:
-    asyncio.run(sandbox.probe(config))
-    return "bubblewrap runs commands"
 
 
 def _directory(config: Config, directory: Path) -> Finding:

@@ -6,13 +6,17 @@ the config said when they were written, and that record is compared.
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
+from harnessd import places
 from harnessd.admin import daemons
 from harnessd.admin.scope import TARGET, Scope
+from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.config.fake import TelegramFake
 from harnessd.config.values import Address
 from harnessd.config.web import Web
+from harnessd.sandbox import toolchains
 from harnessd.text import one_line
 
 _MARK = "#   "
@@ -50,6 +54,19 @@ def differences(config: Config, scope: Scope) -> list[str]:
         for name, value in _facts(config, scope).items()
         if then.get(name) != value
     ]
+
+
+def toolchain_parts(config: Config, scope: Scope) -> list[Path]:
+    """Of the toolchains on a PATH that the units' environment file sets."""
+    try:
+        text = Path(places.environment_file(str(scope.config))).read_text("utf-8-sig", errors="replace")
+    except OSError:
+        return []
+    pairs = (line.partition("=") for line in text.splitlines())
+    variables = {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
+    if "PATH" not in variables:
+        return []
+    return toolchains.discover(Workspace.of(config, config.work_dir).sandbox, variables).parts
 
 
 def _facts(config: Config, scope: Scope) -> dict[str, str]:

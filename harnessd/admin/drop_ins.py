@@ -20,7 +20,7 @@ SOCKETS = {
     "web": ("harnessd-web.socket",),
 }
 # A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
-STATE_FOLDERS = ("claude", "git", "reports", "web", "work")
+STATE_FOLDERS = ("claude", "git", "reports", "scratch", "web", "work")
 # What ProtectHome= and PrivateTmp= take away.
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _UNIT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -37,7 +37,7 @@ def render(config: Config, scope: Scope) -> dict[str, str]:
     for name, path in (("conductor", config.conductor_socket), ("telegram-fake", config.fake_socket)):
         sections[SOCKETS[name][-1]] = ["[Socket]", "ListenStream=", *_control_socket(path, scope)]
     for name in daemons.SERVICES:
-        paths = _directories(name, config) if scope.is_system else _user_state(config)
+        paths = _directories(name, config, scope) if scope.is_system else _user_state(config)
         sections[f"harnessd-{name}.service"] = ["[Service]", *paths, *_secrets(name, config, scope)]
     return {unit: "\n".join((f"{_HEADER} {unit}", *lines, "")) for unit, lines in sections.items()}
 
@@ -96,7 +96,7 @@ def _user_state(config: Config) -> Iterator[str]:
         yield f"Environment={quoted(f'XDG_STATE_HOME={state_home}')}"
 
 
-def _directories(name: str, config: Config) -> Iterator[str]:
+def _directories(name: str, config: Config, scope: Scope) -> Iterator[str]:
     state = config.state_dir
     if name == "telegram-fake":
         yield f"InaccessiblePaths={quoted(f'-{config.runtime_dir}')}"
@@ -110,13 +110,13 @@ def _directories(name: str, config: Config) -> Iterator[str]:
         yield from _binds("BindPaths", [state])
     if name in ("conductor", "once"):
         yield from _binds("BindPaths", config.turn.dirs)
-        yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config)))
+        yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config, scope)))
     others = {"conductor": (), "once": ("web",)}.get(name, STATE_FOLDERS)
     yield from (f"InaccessiblePaths={quoted(f'-{state / folder}')}" for folder in others)
 
 
-def _read_by_tools(config: Config) -> Iterator[str]:
-    paths: list[str | Path] = [*config.tools.sandbox.read_only]
+def _read_by_tools(config: Config, scope: Scope) -> Iterator[str]:
+    paths: list[str | Path] = [*config.tools.sandbox.read_only, *drift.toolchain_parts(config, scope)]
     if needed := config.runtime_paths():
         name, *others = needed
         program = places.beside_config(str(config.path), name) if "/" in name else name

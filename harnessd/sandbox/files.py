@@ -5,9 +5,13 @@ meanwhile cannot redirect it.
 """
 
 import contextlib
+import fcntl
 import os
 import secrets
 import stat
+import struct
+import zlib
+from collections.abc import Iterator
 
 from harnessd.agent.tools import ToolError
 from harnessd.sandbox.bounds import Bounds, open_beneath, share_with_group, within
@@ -23,7 +27,7 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
     except (ValueError, RecursionError, OSError):
         raise ToolError(f"{name} cannot be resolved") from None
     if not within(path, bounds.root):
-        raise ToolError(f"{name} is outside the working directory {bounds.root}")
+        raise ToolError(f"{name} is outside the working directory {bounds.root}", "For /tmp, use bash")
     if bounds.hides(path):
         raise ToolError(f"{name} is hidden from the agent")
     if os.path.basename(path).lower() == "config" and path.lower() in map(str.lower, bounds.censored()):
@@ -46,6 +50,23 @@ def load(bounds: Bounds, name: str) -> bytes:
             raise ToolError(f"{name} is over {MAX_FILE_BYTES} bytes", "Use head, tail or grep")
         with open(descriptor, "rb", closefd=False) as file:
             return file.read(found.st_size)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(bounds: Bounds, path: str) -> Iterator[None]:
+    """Keeps the file tools of every other turn and process off this file. Commands cannot reach the lock."""
+    state_dir = bounds.workspace.sandbox.state_dir
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(state_dir / "edits.lock", os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        # One byte for each path. This kind of lock belongs to the descriptor, so it also keeps out threads.
+        byte = struct.pack(
+            "hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, zlib.crc32(os.fsencode(path.casefold())), 1, 0
+        )
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, byte)
+        yield
     finally:
         os.close(descriptor)
 

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,20 +23,9 @@ _OWN_PATH = (f"{HOME}/.local/bin", f"{HOME}/.cargo/bin", f"{HOME}/go/bin")
 # Settings inside an installed Python or Node, where a registry's token may be.
 _INNER_SECRETS = ("pip.conf", ".condarc", "envs/*/pip.conf", "etc/npmrc")
 _MISE_CONFIG = "/.harnessd/mise.toml"
-_SETTINGS: tuple[str, ...] = (
-    "HOME",
-    "XDG_DATA_HOME",
-    "XDG_CONFIG_HOME",
-    "CARGO_HOME",
-    "RUSTUP_HOME",
-    "RUSTUP_TOOLCHAIN",
-)
-_SETTINGS += (
-    "PYENV_VERSION",
-    "UV_PYTHON_INSTALL_DIR",
-    "MISE_DATA_DIR",
-    "MISE_GLOBAL_CONFIG_FILE",
-    "JAVA_HOME",
+_SETTINGS = (
+    *("PATH", "HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
+    *("PYENV_VERSION", "UV_PYTHON_INSTALL_DIR", "MISE_DATA_DIR", "MISE_GLOBAL_CONFIG_FILE", "JAVA_HOME"),
 )
 
 
@@ -58,34 +47,64 @@ class Toolchains:
     extras: Extras
 
 
-def discover(policy: SandboxPolicy) -> Toolchains:
-    """Looks once for each PATH. What the agent can write, or must not see, is left out."""
+@dataclass(frozen=True)
+class _Host:
+    """Where to look."""
+
+    folders: list[Path]
+    env: dict[str, str]
+
+    def which(self, name: str) -> Path | None:
+        found = shutil.which(name, path=os.pathsep.join(map(str, self.folders)))
+        return Path(found) if found else None
+
+    def place(self, variable: str) -> Path | None:
+        value = self.env.get(variable, "")
+        return Path(value) if os.path.isabs(value) else None
+
+    def passed_on(self, variable: str) -> dict[str, str]:
+        return {variable: self.env[variable]} if variable in self.env else {}
+
+    @property
+    def home(self) -> Path:
+        return self.place("HOME") or Path("/nonexistent")
+
+    @property
+    def data_home(self) -> Path:
+        return self.place("XDG_DATA_HOME") or self.home / ".local/share"
+
+
+def discover(policy: SandboxPolicy, environ: Mapping[str, str] = os.environ) -> Toolchains:
+    """Looks once for each environment. What the agent can write, or must not see, is left out."""
     barred = (policy.state_dir, policy.runtime_dir, *policy.hidden, *policy.agent_dirs)
-    return _discover(tuple(os.get_exec_path()), tuple(map(os.environ.get, _SETTINGS)), barred)
+    return _discover(tuple((name, environ[name]) for name in _SETTINGS if name in environ), barred)
+
+
+def split_path(policy: SandboxPolicy) -> tuple[list[str], list[str]]:
+    """The folders of the conductor's PATH that the sandbox has, at least in part, and those that it lacks."""
+    parts = discover(policy).parts
+    shown = (*map(Path, SYSTEM_PATHS), *parts, *policy.read_only)
+    entries = list(dict.fromkeys(filter(os.path.isabs, os.get_exec_path())))
+    kept = [e for e in entries if _under(Path(e), shown) or any(part.parent == Path(e) for part in parts)]
+    return kept, [entry for entry in entries if entry not in kept]
 
 
 def search_path(policy: SandboxPolicy) -> str:
-    """The conductor's PATH, in its order, less the folders that the sandbox does not have."""
-    parts = discover(policy).parts
-    shown = (*map(Path, SYSTEM_PATHS), *parts, *policy.read_only)
-    kept = [
-        entry
-        for entry in filter(os.path.isabs, os.get_exec_path())
-        if _under(Path(entry), shown) or any(part.parent == Path(entry) for part in parts)
-    ]
-    return ":".join(dict.fromkeys((*kept, *_SYSTEM_PATH, *_OWN_PATH)))
+    return ":".join(dict.fromkeys((*split_path(policy)[0], *_SYSTEM_PATH, *_OWN_PATH)))
 
 
 @functools.lru_cache(maxsize=8)
-def _discover(path: tuple[str, ...], _settings: object, barred: tuple[Path, ...]) -> Toolchains:
+def _discover(settings: tuple[tuple[str, str], ...], barred: tuple[Path, ...]) -> Toolchains:
+    host = _Host([], dict(settings))
     # A home may be the working directory, and still hold the toolchains in its hidden dot folders.
-    unsafe = [folder.resolve() for folder in barred if folder != Path.home()]
-    folders = [Path(entry) for entry in dict.fromkeys(path) if os.path.isabs(entry) and os.path.isdir(entry)]
-    folders = [folder for folder in folders if not _under(folder.resolve(), unsafe)]
+    unsafe = [folder.resolve() for folder in barred if folder != host.home]
+    for entry in dict.fromkeys(filter(os.path.isabs, os.get_exec_path(host.env))):
+        if os.path.isdir(entry) and not _under(Path(entry).resolve(), unsafe):
+            host.folders.append(Path(entry))
     found: list[Toolchain] = []
     for find in (_rustup, _pyenv, _uv, _node, _mise, _go, _java, _maven):
         with contextlib.suppress(OSError):
-            found += find(folders)
+            found += find(host)
     system = list(map(Path, SYSTEM_PATHS))
     parts = [
         part
@@ -97,69 +116,70 @@ def _discover(path: tuple[str, ...], _settings: object, barred: tuple[Path, ...]
     return Toolchains(found, parts, resolved, [path for each in found for path in each.secrets], extras)
 
 
-def _rustup(folders: list[Path]) -> Iterator[Toolchain]:
-    if not (program := _which("rustup", folders)):
+def _rustup(host: _Host) -> Iterator[Toolchain]:
+    if not (program := host.which("rustup")):
         return
     cargo_home = program.parent.parent
-    is_own_folder = cargo_home.name in (".cargo", "cargo") or cargo_home == _setting("CARGO_HOME")
+    is_own_folder = cargo_home.name in (".cargo", "cargo") or cargo_home == host.place("CARGO_HOME")
     names = ("rustup", "cargo", "rustc", "rustdoc", "rustfmt", "cargo-fmt", "cargo-clippy", "clippy-driver")
     programs = [program.parent] if is_own_folder else _parts(program.parent, *names)
     beside = cargo_home.with_name(cargo_home.name.replace("cargo", "rustup")) if is_own_folder else None
-    homes = (_setting("RUSTUP_HOME"), beside, Path.home() / ".rustup")
+    homes = (host.place("RUSTUP_HOME"), beside, host.home / ".rustup")
     if home := next((home for home in homes if home and (home / "toolchains").is_dir()), None):
-        env = {"RUSTUP_HOME": str(home)} | _inherited("RUSTUP_TOOLCHAIN")
-        yield Toolchain("rustup", programs + _parts(home, "toolchains", "settings.toml"), env)
+        env = {"RUSTUP_HOME": str(home)} | host.passed_on("RUSTUP_TOOLCHAIN")
+        empty = {f"{home}/update-hashes/.keep": b""}  # it fails if it has to create this folder
+        yield Toolchain("rustup", programs + _parts(home, "toolchains", "settings.toml"), env, empty)
 
 
-def _pyenv(folders: list[Path]) -> Iterator[Toolchain]:
-    for root in dict.fromkeys(root for folder in folders for root in folder.parents[:3]):
+def _pyenv(host: _Host) -> Iterator[Toolchain]:
+    for root in dict.fromkeys(root for folder in host.folders for root in folder.parents[:3]):
         if (root / "shims").is_dir() and (root / "versions").is_dir() and "pyenv" in root.name:
             parts = _parts(root, "shims", "bin", "libexec", "versions", "version")
-            env = {"PYENV_ROOT": str(root)} | _inherited("PYENV_VERSION")
+            env = {"PYENV_ROOT": str(root)} | host.passed_on("PYENV_VERSION")
             yield Toolchain("pyenv", parts, env, secrets=_inner_secrets(root, "versions/*"))
             return
 
 
-def _uv(folders: list[Path]) -> Iterator[Toolchain]:
-    if program := _which("uv", folders):
+def _uv(host: _Host) -> Iterator[Toolchain]:
+    if program := host.which("uv"):
         parts, env = _parts(program.parent, "uv", "uvx"), {}
-        pythons = _setting("UV_PYTHON_INSTALL_DIR") or _data_home() / "uv/python"
+        pythons = host.place("UV_PYTHON_INSTALL_DIR") or host.data_home / "uv/python"
         if any(pythons.glob("*/bin")):
-            links = (link for folder in folders for link in folder.glob("python*") if link.is_symlink())
+            links = (link for folder in host.folders for link in folder.glob("python*") if link.is_symlink())
             parts += [pythons, *(link for link in links if _under(link.resolve(), [pythons.resolve()]))]
             env = {"UV_PYTHON_INSTALL_DIR": str(pythons)}
         yield Toolchain("uv", parts, env, secrets=_inner_secrets(pythons, "*"))
 
 
-def _node(folders: list[Path]) -> Iterator[Toolchain]:
+def _node(host: _Host) -> Iterator[Toolchain]:
     """nvm's, and any other in a folder of its own. npm's global settings are in etc/, which is left out."""
-    for root in (folder.parent for folder in folders if (folder / "node").is_file()):
+    for root in (folder.parent for folder in host.folders if (folder / "node").is_file()):
         if (is_nvm := root.match("versions/node/v*")) or root.name.startswith("node"):
             yield Toolchain("nvm" if is_nvm else "node", _parts(root, "bin", "lib", "include"))
 
 
-def _mise(folders: list[Path]) -> Iterator[Toolchain]:
-    above = (root for folder in folders for root in folder.parents if root.name == "mise")
-    homes = (_setting("MISE_DATA_DIR"), *above, _data_home() / "mise")
+def _mise(host: _Host) -> Iterator[Toolchain]:
+    above = (root for folder in host.folders for root in folder.parents if root.name == "mise")
+    homes = (host.place("MISE_DATA_DIR"), *above, host.data_home / "mise")
     data = next((home for home in homes if home and (home / "installs").is_dir()), None)
-    program = _which("mise", folders)
-    if data and (program or any(_under(folder, [data]) for folder in folders)):
+    program = host.which("mise")
+    if data and (program or any(_under(folder, [data]) for folder in host.folders)):
         # Each shim is a symlink to mise, which need not be on PATH itself.
         shims = {shim.resolve() for shim in data.glob("shims/*") if shim.is_symlink()}
         parts = [*_parts(data, "installs", "shims"), *filter(None, [program]), *shims]
         env = {"MISE_DATA_DIR": str(data), "MISE_GLOBAL_CONFIG_FILE": _MISE_CONFIG}
         env |= {"MISE_TRUSTED_CONFIG_PATHS": "/", "MISE_OFFLINE": "1"}
         yield Toolchain(
-            "mise", parts, env, {_MISE_CONFIG: _mise_tools()}, _inner_secrets(data, "installs/*/*")
+            "mise", parts, env, {_MISE_CONFIG: _mise_tools(host)}, _inner_secrets(data, "installs/*/*")
         )
 
 
-def _mise_tools() -> bytes:
+def _mise_tools(host: _Host) -> bytes:
     """Only the versions from mise's own config, whose [env] table is a usual place for tokens."""
-    config_home = _setting("XDG_CONFIG_HOME") or Path.home() / ".config"
+    config_home = host.place("XDG_CONFIG_HOME") or host.home / ".config"
     tools = {}
     with contextlib.suppress(OSError, ValueError):
-        path = _setting("MISE_GLOBAL_CONFIG_FILE") or config_home / "mise/config.toml"
+        path = host.place("MISE_GLOBAL_CONFIG_FILE") or config_home / "mise/config.toml"
         tools = tomllib.loads(path.read_text("utf-8-sig")).get("tools", {})
     lines = ["[tools]"]
     for name, wanted in tools.items():
@@ -169,34 +189,27 @@ def _mise_tools() -> bytes:
     return "\n".join(lines).encode()
 
 
-def _go(folders: list[Path]) -> Iterator[Toolchain]:
-    if (program := _which("go", folders)) and (
-        (root := program.resolve().parent.parent) / "pkg/tool"
-    ).is_dir():
+def _go(host: _Host) -> Iterator[Toolchain]:
+    if (program := host.which("go")) and ((root := program.resolve().parent.parent) / "pkg/tool").is_dir():
         parts = _parts(root, "bin", "pkg/tool", "pkg/include", "src", "lib", "VERSION", "go.env")
         yield Toolchain("Go", parts + _parts(program.parent, "go", "gofmt"), {"GOROOT": str(root)})
 
 
-def _java(folders: list[Path]) -> Iterator[Toolchain]:
-    program = _which("java", folders)
-    root = _setting("JAVA_HOME") or (program and program.resolve().parent.parent)
+def _java(host: _Host) -> Iterator[Toolchain]:
+    program = host.which("java")
+    root = host.place("JAVA_HOME") or (program and program.resolve().parent.parent)
     if root and (root / "release").is_file():
         parts = _parts(root, "bin", "lib", "jmods", "include", "release", "conf/security")
         yield Toolchain("Java", [*parts, *filter(None, [program])], {"JAVA_HOME": str(root)})
 
 
-def _maven(folders: list[Path]) -> Iterator[Toolchain]:
+def _maven(host: _Host) -> Iterator[Toolchain]:
     """Its real settings.xml may hold passwords, so commands get an empty one."""
-    if (program := _which("mvn", folders)) and ((root := program.resolve().parent.parent) / "boot").is_dir():
+    if (program := host.which("mvn")) and ((root := program.resolve().parent.parent) / "boot").is_dir():
         conf = (root / "conf").resolve()
         parts = [program, *_parts(root, "bin", "boot", "lib"), *_parts(conf, "m2.conf", "logging")]
         is_shown = _under(conf, map(Path, SYSTEM_PATHS)) and not (conf / "settings.xml").exists()
         yield Toolchain("Maven", parts, files={} if is_shown else {f"{conf}/settings.xml": b"<settings/>\n"})
-
-
-def _which(name: str, folders: list[Path]) -> Path | None:
-    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
-    return Path(found) if found else None
 
 
 def _parts(root: Path, *names: str) -> list[Path]:
@@ -205,19 +218,6 @@ def _parts(root: Path, *names: str) -> list[Path]:
 
 def _inner_secrets(root: Path, installs: str) -> list[Path]:
     return [path for name in _INNER_SECRETS for path in root.glob(f"{installs}/{name}")]
-
-
-def _setting(name: str) -> Path | None:
-    value = os.environ.get(name, "")
-    return Path(value) if os.path.isabs(value) else None
-
-
-def _inherited(name: str) -> dict[str, str]:
-    return {name: os.environ[name]} if name in os.environ else {}
-
-
-def _data_home() -> Path:
-    return _setting("XDG_DATA_HOME") or Path.home() / ".local/share"
 
 
 def _under(path: Path, folders: Iterable[Path]) -> bool:

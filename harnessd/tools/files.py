@@ -5,9 +5,11 @@ import codecs
 import io
 import itertools
 import os
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -17,10 +19,11 @@ from harnessd.config import redact
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.sandbox.bounds import Bounds
-from harnessd.sandbox.files import MAX_FILE_BYTES, load, locate, store
+from harnessd.sandbox.files import MAX_FILE_BYTES, load, locate, locked, store
 from harnessd.tools.typed import TypedTool
 
 PathText = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00-\x1f]*\Z")]
+_REMEMBERED_FILES = 4096
 _EDIT_ROUND_IT = "Use edit_file on the text before or after that"
 
 
@@ -42,21 +45,47 @@ class EditFile(Struct, frozen=True):
     replace_all: bool = False
 
 
+class _Sightings:
+    """Which version of each file one turn has seen, so that it cannot overwrite another turn's change unawares."""
+
+    # The number of the last change to each file, by any turn of this process.
+    _versions: ClassVar[OrderedDict[str, int]] = OrderedDict()
+    _numbers = itertools.count(1)
+
+    def __init__(self) -> None:
+        self._seen: dict[str, int] = {}
+
+    def is_behind(self, path: str) -> bool:
+        return path in self._seen and self._seen[path] < self._versions.get(path, 0)
+
+    def saw(self, path: str) -> None:
+        self._seen[path] = self._versions.get(path, 0)
+
+    def changed(self, path: str) -> None:
+        was_behind = self.is_behind(path)
+        self._versions.pop(path, None)
+        self._versions[path] = next(self._numbers)
+        if len(self._versions) > _REMEMBERED_FILES:
+            self._versions.popitem(last=False)
+        if not was_behind:
+            self.saw(path)
+
+
 def tools(workspace: Workspace) -> list[Tool]:
+    action = partial(FileAction, workspace, _Sightings())
+
     def read(call: ReadFile) -> FileAction:
         limit = workspace.max_output_bytes
-        return FileAction(
-            workspace, call.path, f"Read {call.path}", lambda bounds: _read(bounds, call, limit)
-        )
+        return action(call.path, f"Read {call.path}", lambda bounds: _read(bounds, call, limit))
 
     def write(call: WriteFile) -> FileAction:
         text = f"Write {call.path}\n{_marked('+', call.content)}"
-        return FileAction(workspace, call.path, text, lambda bounds: _write(bounds, call), writing=True)
+        return action(call.path, text, lambda bounds: _write(bounds, call), writing=True, replaces=True)
 
     def edit(call: EditFile) -> FileAction:
         where = " (every occurrence)" if call.replace_all else ""
         text = f"Edit {call.path}{where}\n{_marked('-', call.old)}\n{_marked('+', call.new)}"
-        return FileAction(workspace, call.path, text, lambda bounds: _edit(bounds, call), writing=True)
+        return action(call.path, text, lambda bounds: _edit(bounds, call), writing=True)
 
     replacing = "Replace the exact text `old`, which must occur once unless replace_all."
     return [
@@ -69,10 +98,12 @@ def tools(workspace: Workspace) -> list[Tool]:
 @dataclass(frozen=True)
 class FileAction:
     workspace: Workspace
+    sightings: _Sightings
     scope: str  # the file, as the model named it
     text: str
     work: Callable[[Bounds], str]
     writing: bool = False
+    replaces: bool = False  # the whole file
 
     def judge(self, mode: Mode) -> Verdict:
         try:
@@ -93,9 +124,22 @@ class FileAction:
         if self.writing and mode == "plan":
             raise ToolError("plan mode only reads")
         try:
-            return ToolResult(await asyncio.to_thread(lambda: self.work(Bounds(self.workspace))))
+            return ToolResult(await asyncio.to_thread(self._carry_out))
         except OSError as error:
             raise ToolError(f"{self.scope}: {error.strerror}") from None
+
+    def _carry_out(self) -> str:
+        bounds = Bounds(self.workspace)
+        path = locate(bounds, self.scope, writing=self.writing)
+        if not self.writing:
+            self.sightings.saw(path)
+            return self.work(bounds)
+        with locked(bounds, path):
+            if self.replaces and self.sightings.is_behind(path) and os.path.exists(path):
+                raise ToolError(f"another turn has changed {self.scope} since you saw it", "Read it again")
+            said = self.work(bounds)
+            self.sightings.changed(path)
+        return said
 
 
 def _read(bounds: Bounds, action: ReadFile, limit_bytes: int) -> str:

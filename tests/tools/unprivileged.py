@@ -15,8 +15,8 @@ async def main(directory, actions):
     await asyncio.to_thread(int)  # loads what threads need, while Python's own files can be read
     if os.geteuid() == 0:
         owner = os.stat(directory)
-        os.setgroups([])
-        os.setgid(owner.st_gid)
+        os.setgroups([owner.st_gid])
+        os.setgid(owner.st_uid)
         os.setuid(owner.st_uid)
     for action in pickle.loads(bytes.fromhex(actions)):
         print((await toolbox.run(action, "auto")).text, flush=True)

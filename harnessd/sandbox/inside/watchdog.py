@@ -16,6 +16,7 @@ _CHECK_SECONDS = 0.1
 _FASTEST_WRITE = 4000 * _MEGABYTE  # bytes a second
 _MOST_RESERVED = 1024 * _MEGABYTE
 _RESERVED_INODES = 2000
+_GUILTY_SHARE = 0.25
 
 
 def reserve(disk: os.statvfs_result) -> int:
@@ -30,13 +31,28 @@ class _Disk:
         found = os.statvfs(path)
         self.path = path
         self.free = found.f_bavail * found.f_frsize
-        self.inodes = found.f_favail
         # Half of the spare room, so that a runaway leaves the other half to its neighbours. Small jobs still
         # run on a disk that something else has filled.
         self.allowance = min(
             limit, max((self.free - reserve(found)) // 2, min(self.free // 16, 16 * _MEGABYTE))
         )
         self.floor = min(reserve(found), self.free - self.allowance)
+        self.inode_floor = min(_RESERVED_INODES, found.f_favail // 2)
+        self._last = (self.free, found.f_favail)
+        self._work: dict[int, int] = {}
+        self._blame: dict[int, float] = {}
+
+    def blame(self, free: int, inodes: int, work: "dict[int, int]") -> "dict[int, float]":
+        """For each command, the share of the reserve that was lost between checks in which it did any work."""
+        lost = max(
+            0, (self._last[0] - free) / (self.floor or 1), (self._last[1] - inodes) / (self.inode_floor or 1)
+        )
+        self._blame = {
+            tag: self._blame.get(tag, 0) + lost * (done != self._work.get(tag, done))
+            for tag, done in work.items()
+        }
+        self._last, self._work = (free, inodes), work
+        return self._blame
 
 
 class Watchdog:
@@ -89,20 +105,26 @@ class Watchdog:
         found = os.statvfs(disk.path)
         free = found.f_bavail * found.f_frsize
         taken = disk.free - free
-        no_inodes = found.f_favail < min(_RESERVED_INODES, disk.inodes // 2)
+        no_inodes = found.f_favail < disk.inode_floor
         if taken <= disk.allowance and not no_inodes:
             return disk.allowance - taken
-        # Other turns write to this disk too, so a command is blamed only if it wrote much itself. Once half of
-        # the reserve is gone as well, there is no time left to be fair.
+        # Other turns write to this disk too, so a command is blamed only if it wrote much itself.
         written = {tag: sum(map(_written, pids)) for tag, pids in commands.items()}
-        tag = max(written, key=lambda tag: (written[tag], -tag))
-        suspect = written[tag] > (disk.allowance if free > disk.floor else taken // 16)
-        if suspect or free < disk.floor // 2 or no_inodes:
+        tag = max(written, key=written.__getitem__)
+        guilty = written[tag] > (disk.allowance if free > disk.floor else taken // 16)
+        # Linux counts neither fallocate nor new empty files as writing. So when half of the reserve has gone
+        # too, a command is killed if much of the loss came while it was at work.
+        blame = disk.blame(
+            free, found.f_favail, {tag: sum(map(_work, pids)) for tag, pids in commands.items()}
+        )
+        if not guilty and (free < disk.floor // 2 or no_inodes):
+            tag = max(blame, key=blame.__getitem__)
+            guilty = blame[tag] > _GUILTY_SHARE
+        if guilty:
             kill_tagged(tag, only=True)
             self._notes.append(_disk_note(_name(tag, newest), disk.allowance))
-            if suspect:
-                self._measure_disks()
-        return free - disk.floor
+            self._measure_disks()
+        return 0 if no_inodes else free - disk.floor
 
     def _measure_disks(self) -> None:
         self._disks = [_Disk(path, self._disk_limit) for path in self._paths]
@@ -184,6 +206,11 @@ def _written(pid: str) -> int:
     """With what its finished children wrote. The first figure misses mapped files, the second tmpfs."""
     counts = _fields(f"/proc/{pid}/io")
     return max(counts.get(b"wchar", 0), counts.get(b"write_bytes", 0))
+
+
+def _work(pid: str) -> int:
+    """Page faults and clock ticks, with those of finished children. It grows whenever the process runs."""
+    return sum(map(int, _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[7:15]))
 
 
 def _fields(path: str) -> "dict[bytes, int]":
