@@ -46,6 +46,11 @@ def excused(method):
     return {name for names in (*rows, UNREAD_ON_TOUR) for name in names.split()}
 
 
+def test_every_method_is_answered():
+    assert len(REFERENCE) >= 185
+    assert REFERENCE.keys() - {method.name for method in METHODS.values()} == set()
+
+
 @pytest.mark.asyncio
 async def test_every_argument_is_read(harness):
     log, names = harness.root / "read", set().union(*REFERENCE.values())
@@ -61,10 +66,5 @@ async def test_every_argument_is_read(harness):
         finally:
             daemon.terminate()
     read = set(log.read_text().splitlines())
-    wanted = {
-        f"{method} {name}"
-        for method, names in REFERENCE.items()
-        for name in names - excused(method)
-        if method.lower() in METHODS
-    }
+    wanted = {f"{method} {name}" for method, names in REFERENCE.items() for name in names - excused(method)}
     assert sorted(wanted - read) == []

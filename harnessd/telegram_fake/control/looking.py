@@ -14,7 +14,8 @@ from harnessd.errors import HarnessError
 from harnessd.store.fake import CallFilter
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.state.objects import JsonObject
-from harnessd.telegram_fake.state.records import DEFAULT_USER, Bot, Chat, Person, Post, Query
+from harnessd.telegram_fake.state.query_records import Query
+from harnessd.telegram_fake.state.records import DEFAULT_USER, Bot, Chat, Person, Post
 from harnessd.telegram_fake.state.storage import Batch
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user import views

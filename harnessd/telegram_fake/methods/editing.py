@@ -14,7 +14,8 @@ from harnessd.telegram_fake.rules.keyboards import inline_markup, read_keyboard
 from harnessd.telegram_fake.rules.posting import retract, revise
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage
-from harnessd.telegram_fake.state.records import Chat, InlineMessage, Keyboard, Post
+from harnessd.telegram_fake.state.query_records import InlineMessage
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
 from harnessd.telegram_fake.wire.arguments import INT32_MAX, Fields, Params, array_of
 
 DELETABLE_SECONDS = 2 * DAY_SECONDS

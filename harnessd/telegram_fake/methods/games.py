@@ -6,8 +6,9 @@ from harnessd.telegram_fake.methods.editing import inline_message
 from harnessd.telegram_fake.methods.sending import find_target, send
 from harnessd.telegram_fake.rules.games import find_game, game_content, high_scores, play_button, scores_of
 from harnessd.telegram_fake.rules.posting import revise
+from harnessd.telegram_fake.state.file_records import Game
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Chat, Game, Keyboard, Post
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
 
 _TOP = 3
 _NEIGHBOURS = 2

@@ -16,7 +16,8 @@ from harnessd.telegram_fake.rules.posting import new_id, publish
 from harnessd.telegram_fake.rules.queries import open_query, send_result, settle
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, InlineResult, Invoice, PreparedMessage
+from harnessd.telegram_fake.state.query_records import InlineResult, PreparedMessage
+from harnessd.telegram_fake.state.records import Chat, Invoice
 from harnessd.telegram_fake.wire.arguments import Fields, Params, array_of
 
 MAX_RESULTS = 50

@@ -7,8 +7,9 @@ from harnessd.telegram_fake.markup import Formatted, InvalidLink, check_link, cl
 from harnessd.telegram_fake.methods.call import Call
 from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.rules.media import is_public_url, media_content, photo_sizes, store_upload
+from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, File
+from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields
 from harnessd.telegram_fake.wire.multipart import Upload
 

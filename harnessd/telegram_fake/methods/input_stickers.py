@@ -13,8 +13,8 @@ from harnessd.telegram_fake.methods.input_media import (
     placeholder_for,
 )
 from harnessd.telegram_fake.rules.media import store_upload
+from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.objects import JsonObject, present
-from harnessd.telegram_fake.state.records import File
 from harnessd.telegram_fake.wire.arguments import Fields, array_of, strings_of
 from harnessd.telegram_fake.wire.multipart import Upload
 

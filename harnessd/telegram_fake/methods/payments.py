@@ -11,7 +11,8 @@ from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.media import is_public_url
 from harnessd.telegram_fake.rules.queries import open_query
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Charge, Invoice, InvoiceLink, Keyboard
+from harnessd.telegram_fake.state.query_records import Charge, InvoiceLink
+from harnessd.telegram_fake.state.records import Invoice, Keyboard
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
 from harnessd.telegram_fake.wire.lenient_json import decode_json
 

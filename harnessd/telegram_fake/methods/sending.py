@@ -22,7 +22,8 @@ from harnessd.telegram_fake.rules.posting import (
 )
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User
-from harnessd.telegram_fake.state.records import Chat, Keyboard, Post, Query
+from harnessd.telegram_fake.state.query_records import Query
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params
 
 MAX_QUOTE_CHARACTERS = 1024

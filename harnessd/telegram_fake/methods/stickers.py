@@ -8,9 +8,10 @@ from harnessd.telegram_fake.methods import input_stickers as inputs
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import find_source
 from harnessd.telegram_fake.rules.stickers import built_in, enrol, find_set, stickers_json
+from harnessd.telegram_fake.state.file_records import CustomEmoji, File, StickerSet
 from harnessd.telegram_fake.state.files import download_path, identifiers
 from harnessd.telegram_fake.state.objects import JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, CustomEmoji, File, StickerSet
+from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.wire.arguments import array_of, strings_of
 
 MAX_FIRST_STICKERS = 50

@@ -5,7 +5,8 @@ import secrets
 from harnessd.telegram_fake.rules.posting import new_id, publish
 from harnessd.telegram_fake.rules.queries import ask, settle
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Charge, Invoice, Place, Query
+from harnessd.telegram_fake.state.query_records import Charge, Query
+from harnessd.telegram_fake.state.records import Invoice, Place
 from harnessd.telegram_fake.state.world import World
 
 STARS = "XTR"

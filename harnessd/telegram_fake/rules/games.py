@@ -4,8 +4,9 @@ import re
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.rules.media import media_content, photo_sizes
+from harnessd.telegram_fake.state.file_records import Game, Scores
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, Game, Scores
+from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.state.world import World
 
 SHORT_NAME = re.compile(r"\w{3,64}", re.ASCII)

@@ -8,9 +8,9 @@ from harnessd.telegram_fake.decoding.client import facts_of
 from harnessd.telegram_fake.decoding.facts import Facts, Jpeg
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, parse_http_url
+from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.files import Files, identifiers
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import File
 from harnessd.telegram_fake.wire.multipart import Upload
 
 MAX_PHOTO_BYTES = 10 << 20

@@ -7,17 +7,10 @@ import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.rules.games import game_content
+from harnessd.telegram_fake.state.file_records import Game
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import (
-    Bot,
-    Chat,
-    Game,
-    InlineMessage,
-    InlineResult,
-    Place,
-    Post,
-    Query,
-)
+from harnessd.telegram_fake.state.query_records import InlineMessage, InlineResult, Query
+from harnessd.telegram_fake.state.records import Bot, Chat, Place, Post
 from harnessd.telegram_fake.state.world import World
 
 

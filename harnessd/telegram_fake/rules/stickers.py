@@ -5,8 +5,8 @@ import gzip
 import msgspec
 
 from harnessd.telegram_fake.rules.media import media_content
+from harnessd.telegram_fake.state.file_records import CustomEmoji, File, StickerSet
 from harnessd.telegram_fake.state.objects import JsonObject, present
-from harnessd.telegram_fake.state.records import CustomEmoji, File, StickerSet
 from harnessd.telegram_fake.state.world import World
 
 _EMOJI_IDS = 5 * 10**18

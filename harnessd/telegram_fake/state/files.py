@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 from harnessd.errors import StoreUnavailable
+from harnessd.telegram_fake.state.file_records import File, FileAlias
 from harnessd.telegram_fake.state.objects import JsonObject
-from harnessd.telegram_fake.state.records import File, FileAlias
 from harnessd.telegram_fake.state.storage import Batch, Storage
 from harnessd.telegram_fake.wire.multipart import windows
 

@@ -1,4 +1,4 @@
-"""Everything that the fake remembers."""
+"""The records of bots, users, chats and messages."""
 
 from typing import Literal
 
@@ -255,10 +255,6 @@ class Sale(Value):
     buyers: set[int] = set()
 
 
-class InvoiceLink(Record):
-    invoice: Invoice
-
-
 class Post(Value):
     """A stored message, with the facts about it that the Bot API does not show."""
 
@@ -286,109 +282,8 @@ class Place(Value):
     message_id: int
 
 
-class InlineMessage(Record):
-    bot: int
-    place: Place
-
-
 class Poll(Record):
     bot: int  # 0 if a user made it
     fields: JsonObject
     places: list[Place] = []
     votes: dict[int, list[int]] = {}
-
-
-class InlineResult(Value):
-    listing: JsonObject
-    kind: str
-    message: ApiMessage
-    invoice: Invoice | None = None
-    game: str = ""
-
-
-class Query(Record):
-    """A tap, an inline query or a checkout, which waits for the bot's answer."""
-
-    kind: Literal["callback", "inline", "shipping", "pre_checkout", "web_app"]
-    bot: int
-    user: int
-    place: Place
-    asked: float
-    text: str = ""  # an inline query's words, or the shipping option that the buyer wants
-    invoice: Invoice | None = None
-    amount: int = 0
-    origin: str = ""  # the shipping query that a checkout began with
-    results: list[InlineResult] = []
-    is_answered: bool = False
-    answer: JsonObject | None = None
-
-    @property
-    def expires(self) -> float:
-        return self.asked + 3600
-
-
-class Charge(Record):
-    bot: int
-    user: int
-    payment: JsonObject
-    refunded: bool = False
-    canceled_by: set[str] = set()  # a subscription: "bot", "user" or both
-
-
-class File(Record):
-    key: int
-    kind: str
-    salt: str
-    owner: int  # the one bot that may use it; 0 if any may
-    size: int
-    name: str
-    mime_type: str
-    details: JsonObject = {}
-
-
-class StickerSet(Record):
-    """Its key is its name in lower case."""
-
-    name: str
-    title: str
-    bot: int
-    type: str
-    needs_repainting: bool = False
-    files: list[int] = []
-    thumbnail: JsonObject | None = None
-
-
-class CustomEmoji(Record):
-    file: int
-
-
-class PreparedMessage(Record):
-    """What a Mini App offers one user to share."""
-
-    bot: int
-    user: int
-    result: InlineResult
-    chats: frozenset[str]  # the kinds of chat that it may go to: user, bot, group and channel
-    until: int
-
-    @property
-    def expires(self) -> float:
-        return self.until
-
-
-class Game(Record):
-    """Its key is BOT:SHORT_NAME."""
-
-    fields: JsonObject
-
-
-class Scores(Record):
-    """One game's scores in one chat."""
-
-    by_user: dict[int, int] = {}
-
-
-class FileAlias(Record):
-    """A file_id that a test has given to one of the fake's files."""
-
-    file_id: str

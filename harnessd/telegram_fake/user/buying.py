@@ -6,7 +6,7 @@ from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.posting import new_id
 from harnessd.telegram_fake.state.objects import present
-from harnessd.telegram_fake.state.records import Charge
+from harnessd.telegram_fake.state.query_records import Charge
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.seat import Seat
 

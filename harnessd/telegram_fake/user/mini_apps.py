@@ -12,7 +12,8 @@ from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.mini_apps import init_data
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Place, Post, PreparedMessage, Query
+from harnessd.telegram_fake.state.query_records import PreparedMessage, Query
+from harnessd.telegram_fake.state.records import Place, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import read_link

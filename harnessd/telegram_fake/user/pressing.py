@@ -9,7 +9,8 @@ from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask, send_result
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat, InlineResult, InvoiceLink, Place, Post, Query
+from harnessd.telegram_fake.state.query_records import InlineResult, InvoiceLink, Query
+from harnessd.telegram_fake.state.records import Chat, Place, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import open_link

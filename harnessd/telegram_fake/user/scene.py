@@ -12,8 +12,9 @@ from harnessd.telegram_fake.markup import InvalidLink
 from harnessd.telegram_fake.rules.destinations import local_url, may_reach
 from harnessd.telegram_fake.rules.media import store_upload
 from harnessd.telegram_fake.server import faults
+from harnessd.telegram_fake.state.file_records import FileAlias
 from harnessd.telegram_fake.state.files import identifiers
-from harnessd.telegram_fake.state.records import Fault, FileAlias
+from harnessd.telegram_fake.state.records import Fault
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.groups import checked_username

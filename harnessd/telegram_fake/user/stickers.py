@@ -6,7 +6,8 @@ import re
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules.media import media_content
 from harnessd.telegram_fake.rules.stickers import enrol, find_set
-from harnessd.telegram_fake.state.records import File, Post, StickerSet
+from harnessd.telegram_fake.state.file_records import File, StickerSet
+from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.seat import Seat

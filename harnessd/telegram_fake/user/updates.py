@@ -7,7 +7,8 @@ import msgspec
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, ChatRef, JsonObject, User
-from harnessd.telegram_fake.state.records import Chat, Person, Place, Post, Query
+from harnessd.telegram_fake.state.query_records import Query
+from harnessd.telegram_fake.state.records import Chat, Person, Place, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
