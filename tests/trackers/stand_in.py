@@ -97,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_GET = do_POST = do_PUT = serve  # noqa: N815 - the names that http.server calls
+    do_GET = do_POST = do_PUT = do_PATCH = serve  # noqa: N815 - the names that http.server calls
 
     def log_message(self, *_):
         pass
