@@ -61,3 +61,7 @@ class ContextOverflow(ModelError):
 
 class StoreUnavailable(HarnessError):
     """The database is locked, full or unreadable. Nothing of the transaction was stored."""
+
+
+class DownloadRefused(HarnessError):
+    """Why the proxy passes a command's request no further."""

@@ -13,6 +13,7 @@ from harnessd.admin.check_tools import check_sandbox
 from harnessd.admin.findings import Finding, attempt, failure, note, ok
 from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
+from harnessd.config.sources import Forge
 from harnessd.config.values import Address
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import check_web
@@ -37,8 +38,9 @@ def check_host(config: Config) -> Iterator[Finding]:
     yield attempt("state", lambda: _state(config.state_dir))
     yield attempt("database", lambda: _database(config.database_path))
     yield from check_sandbox(config)
-    for directory in config.turn.dirs:
+    for directory in config.dirs:
         yield _directory(config, directory)
+    yield from _unshared(config)
     if config.events.rules:
         yield attempt("rules", lambda: _rules(config))
     wanted = daemons.configured(config)
@@ -81,12 +83,25 @@ def _database(path: Path) -> str:
     return f"{path} is sound, at schema {revision}{due}"
 
 
+def _unshared(config: Config) -> Iterator[Finding]:
+    """A service whose answers are posted gets none of `[turn] dirs` unless a project gives it one."""
+    for name, source in config.events.sources().items():
+        in_checkouts = isinstance(source, Forge)
+        if config.turn.dirs and source.token and not in_checkouts and not config.project_for(name, None):
+            lines = f'[projects.NAME] with dir = "{config.turn.dirs[0]}" and sources = ["{name}"]'
+            yield note(
+                "dirs",
+                f"answers are posted to {name}, so its turns work in empty folders of their own, not in "
+                f"[turn] dirs. If all its readers may see that directory, add {lines}",
+            )
+
+
 def _directory(config: Config, directory: Path) -> Finding:
     again = ", then run harnessd install again" if os.environ.get(places.MANAGER_VARIABLE) == "system" else ""
     if not os.path.isdir(directory) or not os.access(directory, os.R_OK | os.X_OK):
         return failure("dirs", f"cannot enter {directory}. Create it for the user that runs harnessd{again}")
     try:
-        asyncio.run(sandbox.probe(config, directory))
+        asyncio.run(sandbox.probe(config.within(config.project_in(directory)), directory))
     except HarnessError as error:
         return failure("dirs", error)
     if not os.access(directory, os.W_OK):

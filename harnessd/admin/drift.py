@@ -82,8 +82,8 @@ def _facts(config: Config, scope: Scope) -> dict[str, str]:
         used = daemons.secrets_of(name, config)
         facts[f"secrets of {name}"] = sorted({repr(secret) for secret in used if secret.scheme in passed})
     if scope.is_system:
-        facts["[turn] dirs"] = sorted(config.turn.dirs)
-        facts["[tools.sandbox] read_only"] = sorted(config.tools.sandbox.read_only)
+        facts["[turn] dirs"] = sorted(config.dirs)
+        facts["[tools.sandbox] read_only"] = sorted(config.read_only_paths)
         if paths := config.runtime_paths():
             facts["[claude] program and read_only"] = paths
     return {name: one_line(", ".join(map(str, values))) or "none" for name, values in facts.items()}

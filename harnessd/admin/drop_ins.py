@@ -109,14 +109,14 @@ def _directories(name: str, config: Config, scope: Scope) -> Iterator[str]:
     if str(state) != places.SYSTEM_STATE_DIR:
         yield from _binds("BindPaths", [state])
     if name in ("conductor", "once"):
-        yield from _binds("BindPaths", config.turn.dirs)
+        yield from _binds("BindPaths", config.dirs)
         yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config, scope)))
     others = {"conductor": (), "once": ("web",)}.get(name, STATE_FOLDERS)
     yield from (f"InaccessiblePaths={quoted(f'-{state / folder}')}" for folder in others)
 
 
 def _read_by_tools(config: Config, scope: Scope) -> Iterator[str]:
-    paths: list[str | Path] = [*config.tools.sandbox.read_only, *drift.toolchain_parts(config, scope)]
+    paths: list[str | Path] = [*config.read_only_paths, *drift.toolchain_parts(config, scope)]
     if needed := config.runtime_paths():
         name, *others = needed
         program = places.beside_config(str(config.path), name) if "/" in name else name

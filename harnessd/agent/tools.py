@@ -11,6 +11,8 @@ INTERRUPTED = (
     "at all. It was not run again. Check its effects before you repeat it."
 )
 
+DOWNLOAD = "download"  # stands for the tool where a command reaches a host
+
 Decision = Literal["allow", "ask", "deny"]
 
 
@@ -29,6 +31,9 @@ class ToolSpec:
 class Verdict:
     decision: Decision
     reason: str
+    # What a person who is asked can grant, beyond this very action:
+    rules: tuple[str, ...] = ()  # allow rules that together cover it, for the conversation
+    project: str = ""  # if set, "always" holds for this project and not for the conversation
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Where a turn works and what holds there. It is resolved once, so tools never read the config."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from harnessd.config import Config
+from harnessd.config.hosts import HostPattern
 from harnessd.config.tools import Bash as Rules
 from harnessd.config.turn import Turn as Limits
 
@@ -21,6 +24,7 @@ class GitPolicy:
 @dataclass(frozen=True)
 class SandboxPolicy:
     network: bool
+    hosts: tuple[HostPattern, ...]
     read_only: tuple[Path, ...]
     hidden: tuple[Path, ...]
     protected: tuple[str, ...]
@@ -42,25 +46,56 @@ class Workspace:
     sandbox: SandboxPolicy
     limits: Limits
     max_output_bytes: int
+    project: str  # its name in [projects], if it has one
+    place: str  # the repository or the directory, which stays the same from one turn to the next
+    setup: str  # a command to run before the model starts
+    uploads: Path  # outside the directory if other conversations work there too
+    trusted: bool = True  # false for a stranger's code, which must leave nothing for later turns
     # AGENTS.md and its like, by name, where the directory's own cannot be trusted.
     instruction_files: Mapping[str, bytes] | None = None
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
 
+    @property
+    def cache(self) -> Path | None:
+        """Holds the package caches. They are shared by the turns that share the place, and so have its readers."""
+        name = hashlib.sha256(os.fsencode(self.place)).hexdigest()[:16]
+        return self.sandbox.state_dir / "caches" / name if self.trusted else None
+
     @classmethod
-    def of(cls, config: Config, directory: Path) -> Self:
+    def of(
+        cls,
+        config: Config,
+        directory: Path,
+        project: str = "",
+        *,
+        place: str = "",
+        uploads: Path | None = None,
+    ) -> Self:
+        config, uploads = config.within(project), uploads or directory / "uploads"
         settings = config.tools.sandbox
         sandbox = SandboxPolicy(
             network=settings.network,
-            read_only=settings.read_only,
+            hosts=settings.hosts,
+            read_only=settings.read_only if uploads.parent == directory else (*settings.read_only, uploads),
             hidden=settings.hidden,
             protected=settings.protected,
             env=settings.env,
             secret_files=tuple(filter(None, (config.path, *(ref.path for ref in config.secret_refs())))),
             state_dir=config.state_dir,
             runtime_dir=config.runtime_dir,
-            agent_dirs=config.turn.dirs,
             scratch_dir=config.scratch_dir,
             memory_bytes=settings.memory_megabytes << 20,
             disk_bytes=settings.disk_megabytes << 20,
+            agent_dirs=config.dirs,
         )
-        return cls(directory, config.tools.bash, sandbox, config.turn, config.tools.max_output_bytes)
+        return cls(
+            directory,
+            config.tools.bash,
+            sandbox,
+            config.turn,
+            config.tools.max_output_bytes,
+            project,
+            place or str(directory),
+            config.projects[project].setup if project else "",
+            uploads,
+        )

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from harnessd.conductor import once, wiring
 from harnessd.conductor.engine.routing import route
+from harnessd.conductor.engine.workspaces import chosen_directory
 from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
@@ -23,14 +24,17 @@ def run(args: argparse.Namespace) -> int:
         raise problem
     if not args.demo and config.intake is None:
         raise ConfigError("the config has no [intake] section", "Add one, or try: harnessd once --demo")
-    print(printable(redact((_dry_run if args.dry_run else _perform)(config, args.demo))))
+    project = args.project or config.project_in(chosen_directory(config))
+    if args.project and not (args.dry_run or config.within(project).projects[project].dir):
+        raise ConfigError(f"[projects.{project}] has no dir to work in", "Give it one, or add --dry-run")
+    print(printable(redact((_dry_run if args.dry_run else _perform)(config, args.demo, project))))
     return 0
 
 
-def _perform(config: Config, demo: bool) -> str:
+def _perform(config: Config, demo: bool, project: str) -> str:
     for secret in config.runtime_secrets():
         secret.resolve()
-    result = asyncio.run(once.run_once(config, demo=demo))
+    result = asyncio.run(once.run_once(config, demo=demo, project=project))
     if result is None:
         return _NOTHING
     turn, error = result
@@ -46,20 +50,24 @@ def _perform(config: Config, demo: bool) -> str:
     return f"{turn.answer.strip()}\n\nTurn {turn.id} {ending} ({counts})\n{report}".lstrip()
 
 
-def _dry_run(config: Config, demo: bool) -> str:
+def _dry_run(config: Config, demo: bool, project: str) -> str:
     work = asyncio.run(_next_work(config, demo))
     if work is None:
         return _NOTHING
+    config, own = config.within(project), config.projects.get(project)
     chosen, limits, bash = route(config, work.task_class), config.turn, config.tools.bash
     network = "on" if config.tools.sandbox.network else "off"
     facts = {
         "Task": f"{work.name}: {work.title}",
+        "Project": project or "none",
         "Model": f"{chosen.model or limits.runtime} (class {chosen.task_class}, tier {chosen.tier})",
         "Mode": f"{limits.mode}; nobody can be asked, so what needs approval is denied",
-        "Directory": next(iter(limits.dirs), "a folder of its own"),
+        "Directory": (own.dir if own else chosen_directory(config)) or "a folder of its own",
+        "Setup": (own and own.setup) or "none",
         "Limits": f"max_rounds {limits.max_rounds}, max_tokens {limits.max_tokens}, max_seconds {limits.max_seconds:g}"
         f", max_cost {limits.max_cost:g}",
         "Commands": f"timeout_seconds {bash.timeout_seconds:g}, network {network}",
+        "Hosts": ", ".join(config.tools.sandbox.hosts) or "none",
         "Allow": ", ".join(bash.allow) or "nothing",
         "Deny": ", ".join(bash.deny) or "nothing",
     }

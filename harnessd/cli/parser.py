@@ -56,6 +56,10 @@ def build_parser() -> argparse.ArgumentParser:
     gate = command("gate", "gate:run", "say whether a shell command is allowed, asked for or denied, and why")
     gate.add_argument("command", metavar="COMMAND", help="the command, as one argument")
     gate.add_argument("--mode", choices=("default", "plan", "edit", "auto"), help="default: [turn] mode")
+    for each in (once, gate):
+        each.add_argument(
+            "--project", default="", metavar="NAME", help="with the settings of [projects.NAME]"
+        )
 
     model = command("fake-model", "fake_model:run", "serve a scripted OpenAI-compatible model")
     model.add_argument("script", metavar="SCRIPT", help="the replies to give")

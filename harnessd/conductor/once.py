@@ -58,7 +58,7 @@ async def find_work(config: Config, db: Database | None, *, demo: bool) -> Async
         yield Work(issue.name, issue.event.title or "", issue.task_class, issue.prompt, issue=issue)
 
 
-async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | None] | None:
+async def run_once(config: Config, *, demo: bool, project: str) -> tuple[Turn, HarnessError | None] | None:
     """Give the turn that was run and what went wrong in it, or None if there was nothing to do."""
     db = open_database(config.database_path)
     engine = wiring.engine_for_once(config, db)
@@ -67,7 +67,7 @@ async def run_once(config: Config, *, demo: bool) -> tuple[Turn, HarnessError | 
         await engine.recover()
         async for work in find_work(config, db, demo=demo):
             async with db.write() as connection:
-                attempt = _claim(config, engine, connection, work)
+                attempt = _claim(config, project, engine, connection, work)
             if attempt:
                 await SandboxWatch(config).look()
                 await _run_until_signalled(engine, attempt)
@@ -101,7 +101,9 @@ def _rank(connection: Connection, issue: intake.Issue) -> int | None:
     return last.id if last and last.origin == "once" and last.state == "failed" and not last.rounds else None
 
 
-def _claim(config: Config, engine: Engine, connection: Connection, work: Work) -> Attempt | None:
+def _claim(
+    config: Config, project: str, engine: Engine, connection: Connection, work: Work
+) -> Attempt | None:
     """Checks, queues and claims in one transaction, so that no other process can take the same work."""
     if reached := daily_limit(config.turn, spending.today(connection)):
         raise HarnessError(f"nothing was run, as {reached}", "The count starts again at midnight UTC")
@@ -112,16 +114,18 @@ def _claim(config: Config, engine: Engine, connection: Connection, work: Work) -
             return None
         intake.mark_handled(connection, work.issue)
     key = work.issue.event.subject if work.issue else f"demo:{conversations.new_session_id()}"
+    config, own = config.within(project), config.projects.get(project)
+    conversation = conversations.ensure(connection, key, config.turn.mode)
     turn = engine.queue.add(
         connection,
-        conversations.ensure(connection, key, config.turn.mode),
+        conversations.change(connection, conversation.id, directory=str(own.dir) if own else ""),
         origin="once",
         participant=_PARTICIPANT,
         mode=config.turn.mode,
         prompt=work.prompt,
         name=work.name,
         title=work.title,
-        task_class=work.task_class,
+        task_class=work.task_class or config.models.default_class,
     )
     return engine.claim(connection, turn.id)
 

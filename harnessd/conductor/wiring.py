@@ -62,13 +62,13 @@ def models(llm: Llm, tiers: Mapping[str, Tier]) -> dict[str, Model]:
 
 
 def engine_for_once(config: Config, db: Database) -> Engine:
-    return Engine(config, db, runtime(config), common_tools, {"once": Origin(config)}, Audience())
+    return Engine(config, db, runtime(config), common_tools, {"once": Origin(config, db)}, Audience())
 
 
 def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -> Conductor:
     display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
     # Origins queue turns, so they can only be made once the engine exists.
-    origins = {"once": Origin(config)}
+    origins = {"once": Origin(config, db)}
     engine = Engine(config, db, runtime(config), tools, origins, display)
     chats = Chats(config, db, engine, display)
     trackers = Trackers(config, db, engine.queue)

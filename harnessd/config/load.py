@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from harnessd import places
+from harnessd.config.projects import HOST_WIDE, Project, laid_over
 from harnessd.config.secrets import SecretRef
 from harnessd.config.settings import Config
+from harnessd.config.tools import DEFAULT_DENY
 from harnessd.config.values import BadValue, Section
 from harnessd.errors import ConfigError
 
@@ -33,14 +35,29 @@ def load_config(option: str | Path | None = None) -> Config:
     path = places.find_config(str(option) if option else None)
     table = read_toml(path) if path else {}
     config = read_section(Config, table, path)
+    projects = {name: _with_general_settings(name, table, path) for name in config.projects}
     state_dir, runtime_dir = places.directories(
         path,
         str(config.state_dir) if "state_dir" in table else None,
         str(config.runtime_dir) if "runtime_dir" in table else None,
     )
     return msgspec.structs.replace(
-        config, path=Path(path) if path else None, state_dir=Path(state_dir), runtime_dir=Path(runtime_dir)
+        config,
+        projects=projects,
+        path=Path(path) if path else None,
+        state_dir=Path(state_dir),
+        runtime_dir=Path(runtime_dir),
     )
+
+
+def _with_general_settings(name: str, table: dict[str, Any], path: str | None) -> Project:
+    own, section = table["projects"][name], f"projects.{name}"
+    if key := next((key for key in HOST_WIDE if key in own.get("turn", ())), None):
+        raise ConfigError(f"{path}: [{section}.turn] {key}: holds for the whole host", "Move it to [turn]")
+    general = {key: table.get(key, {}) for key in ("turn", "tools")}
+    general["tools"] = laid_over({"bash": {"deny": list(DEFAULT_DENY)}}, general["tools"], added=())
+    project = read_section(Project, laid_over(general, own), path, section)
+    return msgspec.structs.replace(project, mode=own.get("turn", {}).get("mode"))
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

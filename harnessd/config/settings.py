@@ -6,18 +6,21 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from harnessd import places
 from harnessd.config.chat import Telegram
 from harnessd.config.claude import Claude
 from harnessd.config.fake import TelegramFake
 from harnessd.config.model import Llm, Models, check_providers
+from harnessd.config.projects import Project
 from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
 from harnessd.config.tools import Tools
 from harnessd.config.turn import Demo, Turn
-from harnessd.config.values import Section
+from harnessd.config.values import BadValue, Section
 from harnessd.config.web import Web
+from harnessd.errors import ConfigError
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -38,6 +41,7 @@ class Config(Section, frozen=True, kw_only=True):
     models: Models = field(default_factory=Models)
     turn: Turn = field(default_factory=Turn)
     tools: Tools = field(default_factory=Tools)
+    projects: dict[str, Project] = {}
     claude: Claude = field(default_factory=Claude)
     telegram: Telegram | None = None
     telegram_fake: TelegramFake | None = None
@@ -48,6 +52,12 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.llm:
             check_providers(self.llm, self.models)
+        for name, project in self.projects.items():
+            if project.task_class and project.task_class not in self.models.classes:
+                problem = (
+                    f"{name} has the task class {project.task_class!r}, which is not in [models.classes]"
+                )
+                raise BadValue(problem, f"Use one of: {', '.join(self.models.classes)}", key="projects")
 
     @property
     def database_path(self) -> Path:
@@ -73,6 +83,37 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def fake_socket(self) -> Path:
         return self.runtime_dir / places.FAKE_SOCKET
+
+    @property
+    def dirs(self) -> tuple[Path, ...]:
+        """All the directories that the agent may be given."""
+        of_projects = (project.dir for project in self.projects.values() if project.dir)
+        return tuple(dict.fromkeys((*self.turn.dirs, *of_projects)))
+
+    @property
+    def read_only_paths(self) -> set[Path]:
+        """What any project's commands may read."""
+        tools = (self.tools, *(project.tools for project in self.projects.values()))
+        return {path for each in tools for path in each.sandbox.read_only}
+
+    def project_in(self, directory: Path | None) -> str:
+        """The name of the first project with this directory, or nothing."""
+        return next((name for name, each in self.projects.items() if directory and each.dir == directory), "")
+
+    def project_for(self, source: str, repo: str | None) -> str:
+        """The name of the first project that covers this service's subject, or nothing."""
+        return next((name for name, each in self.projects.items() if each.covers(source, repo)), "")
+
+    def within(self, project: str) -> "Config":
+        """With that project's [turn] and [tools], and its task class as the default. Without one, as it is."""
+        if not project:
+            return self
+        if not (own := self.projects.get(project)):
+            raise ConfigError(
+                f"there is no [projects.{project}]", f"Known: {', '.join(self.projects) or 'none'}"
+            )
+        models = replace(self.models, default_class=own.task_class or self.models.default_class)
+        return replace(self, turn=own.turn, tools=own.tools, models=models)
 
     def secret_refs(self) -> list[SecretRef]:
         return list(_secret_refs(self))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from harnessd.config.hosts import HostPattern
 from harnessd.config.values import BadValue, Section, check_variables
 
 Mode = Literal["default", "plan", "edit", "auto"]
@@ -59,6 +60,12 @@ class Sandbox(Section, frozen=True, kw_only=True):
     network: Annotated[
         bool, Meta(description="Give commands the host's network, its loopback services included.")
     ] = False
+    hosts: Annotated[
+        tuple[HostPattern, ...],
+        Meta(
+            description="Hosts that commands may download from unasked. A private address must be written out."
+        ),
+    ] = ()
     read_only: Annotated[
         tuple[Path, ...], Meta(description="Further paths that commands may read, such as a toolchain.")
     ] = ()

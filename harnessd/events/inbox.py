@@ -32,7 +32,7 @@ class Inbox:
         self.uncommitted_answers = 0  # counts every answer that was true only once committed
         self._batch = batch
         self._wake = wake
-        self._policies = {name: Policy(name, config.events) for name in config.events.sources()}
+        self._policies = {name: Policy(name, config) for name in config.events.sources()}
         self._homes = {name: home_site(config, name) for name in self._policies}
         self._throttle = _Throttle()
         self._lines: list[tuple[str, Mapping[str, object]]] = []

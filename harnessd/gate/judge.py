@@ -2,7 +2,10 @@
 
 import functools
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
+
+import msgspec
 
 from harnessd.agent.tools import Decision, Verdict
 from harnessd.config.tools import Bash, Mode
@@ -11,10 +14,12 @@ from harnessd.gate.readers import unsafe_arguments
 from harnessd.gate.rules import Rule
 from harnessd.gate.script import read_script
 from harnessd.gate.substitutions import MARK
+from harnessd.gate.suggestions import obvious_rule
 from harnessd.gate.words import Forbidden, Nested, Unreadable, Word
 from harnessd.text import one_line
 
 MAX_NESTING = 8
+_MOST_OFFERED_RULES = 3
 _REASON_WIDTH = 300
 _DEFAULT_RULES = Bash()
 
@@ -42,10 +47,19 @@ def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
     if mode == "plan":
         return _verdict("deny", f"plan mode only reads, and {doubt}")
     if mode != "auto":
-        return _verdict("ask", doubt)
+        return Verdict("ask", one_line(doubt, _REASON_WIDTH), _obvious_rules(command, settings))
     if "unknown" in reasons:
         return _verdict("deny", f"{doubt}, so a denied command may hide in it; write it out plainly")
     return _verdict("allow", "auto mode runs what is not denied")
+
+
+def _obvious_rules(command: str, settings: Bash) -> tuple[str, ...]:
+    """The rules that would allow the command, if a few obvious ones are all that it takes."""
+    rules = tuple(dict.fromkeys(map(obvious_rule, _gate(settings, False).unlisted(command))))
+    if not 0 < len(rules) <= _MOST_OFFERED_RULES or not all(rules):
+        return ()
+    wider = _Gate(msgspec.structs.replace(settings, allow=(*settings.allow, *rules)), nesting=False)
+    return rules if all(level == "listed" for level, _ in wider.script(command, None, 0)) else ()
 
 
 def names_git(command: str) -> bool:
@@ -89,6 +103,16 @@ class _Gate:
             yield from self.script(inner, None, depth + 1)
         for effect in script.effects:
             yield "unlisted", effect
+
+    def unlisted(self, text: str) -> Iterator[list[Word]]:
+        """The commands that no rule allows, of a script that was not denied."""
+        waiting = list(read_script(text).commands)
+        while waiting:
+            words = waiting.pop(0)
+            with suppress(Unreadable):
+                waiting += [inner for inner in launched_by(words) if not isinstance(inner, str)]
+            if self._allowing_rule(words, None)[0] is None:
+                yield words
 
     def _command(self, words: list[Word], outer: Rule | None, depth: int) -> Iterator[_Finding]:
         if depth > MAX_NESTING:

@@ -32,6 +32,8 @@ def register(commands: Commands) -> None:
     commands.add("approve", "approve a pending command or plan", _decide, _approve_arguments)
     commands.add("reject", "reject a pending command, plan or question", _decide, _acts_on)
     commands.add("answer", "answer a pending question", _answer, _answer_arguments)
+    commands.add("hosts", "list the hosts that were allowed for a project", _hosts)
+    commands.add("revoke", "take back a host that was allowed for a project", _revoke, _acts_on)
     commands.add("sessions", "list the conversations of all chats", _sessions)
     commands.add("screen", "show a conversation's Claude Code pane, read-only", _screen, _screen_arguments)
     commands.add("log", "print the audit log", _log, _log_arguments)
@@ -73,7 +75,14 @@ def _replay_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _approve_arguments(parser: argparse.ArgumentParser) -> None:
     _acts_on(parser)
-    parser.add_argument("--always", action="store_true", help="allow the same again in its conversation")
+    parser.add_argument(
+        "--always",
+        action="store_true",
+        help="allow the same again in its conversation, or a host for its project",
+    )
+    parser.add_argument(
+        "--rule", action="store_true", help="allow the rule that it offers in its conversation"
+    )
 
 
 def _answer_arguments(parser: argparse.ArgumentParser) -> None:
@@ -195,6 +204,7 @@ def _approvals(args: argparse.Namespace) -> None:
             + (f" ({prompt['reason']})" if prompt["reason"] else "")
         )
         lines = [*spelled_out(prompt["text"]).split("\n"), *(f"- {option}" for option in prompt["options"])]
+        lines += [f"(--rule allows: {rule})" for rule in prompt["rules"].splitlines()]
         return "\n       ".join(map(one_line, (head, *lines)))
 
     show(args, _conductor(args).call("Approvals")["prompts"], as_text)
@@ -208,13 +218,34 @@ def _decide(args: argparse.Namespace) -> None:
     approve = args.name == "approve"
     show(
         args,
-        [_act(args, "Decide", prompt=args.id, approve=approve, always=approve and args.always)["prompt"]],
+        [
+            _act(
+                args,
+                "Decide",
+                prompt=args.id,
+                approve=approve,
+                always=approve and args.always,
+                rule=approve and args.rule,
+            )["prompt"]
+        ],
         _closed,
     )
 
 
 def _answer(args: argparse.Namespace) -> None:
     show(args, [_act(args, "Answer", prompt=args.id, text=args.text)["prompt"]], _closed)
+
+
+def _allowed_host(grant: Row) -> str:
+    return one_line("{id:>5}  {text}  for {project}, by {granted_by}".format(**grant))
+
+
+def _hosts(args: argparse.Namespace) -> None:
+    show(args, _conductor(args).call("Hosts")["grants"], _allowed_host)
+
+
+def _revoke(args: argparse.Namespace) -> None:
+    show(args, [_act(args, "RevokeHost", grant=args.id)["grant"]], lambda grant: f"{grant['text']} revoked")
 
 
 def _sessions(args: argparse.Namespace) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from harnessd.config.sources import Action, Events, Rule, Source
+from harnessd.config import Config
+from harnessd.config.sources import Action, Rule, Source
 from harnessd.sources.mentions import mentions
 from harnessd.store.event import Account, Decision, Event
 
@@ -14,11 +15,17 @@ NOT_ADDRESSED = "not addressed to the agent"
 class Policy:
     """One service's settings, applied to its events."""
 
-    def __init__(self, name: str, events: Events) -> None:
+    def __init__(self, name: str, config: Config) -> None:
+        events = config.events
+        self._config = config
         self.settings = events.sources().get(name, Source())
         self._name = name
         self._rules = [rule for rule in events.rules if rule.source in (None, name)]
-        self._actors = {str(actor).strip().lstrip("@").lower() for actor in self.settings.actors} - {""}
+        lists = {name: each.actors for name, each in config.projects.items() if each.actors is not None}
+        self._actors_by_project = {
+            project: {str(actor).strip().lstrip("@").lower() for actor in actors} - {""}
+            for project, actors in (lists | {"": self.settings.actors}).items()
+        }
 
     def decide(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> Decision:
         """`is_engaged` says whether the agent is already working on the event's subject."""
@@ -57,33 +64,46 @@ class Policy:
     def trusts(self, event: Event) -> bool:
         # Redmine allows a login of digits, which must not pass for somebody else's id.
         login = "" if event.user_id and event.login.isdigit() else event.login.lower()
-        return not self._actors.isdisjoint(("*", login, event.user_id))
+        return not self._actors(event).isdisjoint(("*", login, event.user_id))
 
-    def names(self, login: str) -> bool:
+    def names(self, event: Event, login: str) -> bool:
         """Whether this person is an actor by name, and not merely because anyone is."""
-        return login.lower() in self._actors
+        return login.lower() in self._actors(event)
 
     def lacks_login(self, event: Event) -> bool:
         """Redmine 7 sends no login, so the API must say whether this actor is among those listed."""
         if event.login or not event.user_id or self.trusts(event):
             return False
-        return not all(actor.isdigit() for actor in self._actors)
+        return not all(actor.isdigit() for actor in self._actors(event))
 
     def rules_for(self, event: Event) -> list[Rule]:
         return [rule for rule in self._rules if _applies(rule, event)]
 
     def task_class(self, event: Event, class_field: str) -> str:
-        """The issue's own field, else the first rule that names one. Empty for the default."""
+        """The issue's own field, else the first rule that names one, else its project's. Empty for the default."""
         ruled = (rule.task_class for rule in self.rules_for(event) if rule.task_class)
-        return event.field(class_field) or next(ruled, "")
+        project = self._config.projects.get(self.project(event))
+        return event.field(class_field) or next(ruled, project.task_class if project else "")
+
+    def project(self, event: Event) -> str:
+        return self._config.project_for(self._name, event.repo)
 
     def presumed_account(self) -> Account | None:
         """With no token to ask, a mention such as "@agent" names the account."""
         mention = (self.settings.mention or "").strip()
         return Account(mention[1:]) if mention.startswith("@") and not self.settings.token else None
 
+    def _actors(self, event: Event) -> set[str]:
+        return self._actors_by_project.get(self.project(event), self._actors_by_project[""])
+
     def _why_untrusted(self, event: Event) -> str:
-        reason = f"the actor is not in [events.{self._name}] actors"
+        project = self.project(event)
+        section = (
+            f"projects.{project}"
+            if project and project in self._actors_by_project
+            else f"events.{self._name}"
+        )
+        reason = f"the actor is not in [{section}] actors"
         return f"{reason} (user id {event.user_id})" if event.user_id else reason
 
     def _addresses(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> bool:

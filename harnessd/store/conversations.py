@@ -1,5 +1,6 @@
 """A conversation: turns that run in order and share a history."""
 
+import secrets
 import time
 import uuid
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Conversation:
     directory: str  # empty for the default
     tier: str  # chosen by a person, in place of the task class's; usually empty
     created_at: float  # or when it was last cleared
+    folder: str  # the name of its own folder. Not its id, which a restored database gives out again
 
 
 class ConversationChange(TypedDict, total=False):
@@ -65,6 +67,7 @@ def ensure(
         mode=mode,
         working_mode=working_mode(mode),
         created_at=time.time(),
+        folder=secrets.token_hex(8),
         chat_id=chat_id,
         slot=slot,
     )

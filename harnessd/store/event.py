@@ -46,6 +46,9 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     is_pull: bool = False
     head: str = ""  # a pull request's newest commit
     closed: bool = False
+    restricted: bool = (
+        False  # a private issue or a personal message, which few of the service's users can read
+    )
     updated_at: float | None = None
 
     # What was done, and by whom.

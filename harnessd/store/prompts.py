@@ -11,6 +11,7 @@ from harnessd.store.schema.conductor import prompts
 from harnessd.store.turns import Turn
 
 Kind = Literal["approval", "question", "plan"]
+Choice = Literal["yes", "always", "rule", "no"]
 State = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]
 _PENDING = select(prompts).where(prompts.c.state == "pending").order_by(prompts.c.id)
 _PENDING_IN = _PENDING.where(prompts.c.conversation_id == bindparam("conversation"))
@@ -27,6 +28,8 @@ class Prompt:
     text: str  # the whole command or change, or the question
     reason: str  # why the gate asks
     scope: str  # what "Allow for this conversation" allows
+    rules: str  # allow rules that can be granted for the conversation, one on each line
+    project: str  # if set, "always" holds for this project
     options: list[str]
     state: State
     answer: str
@@ -44,6 +47,8 @@ class Draft:
     tool: str = ""
     reason: str = ""
     scope: str = ""
+    rules: str = ""
+    project: str = ""
     options: list[str] = field(default_factory=list)
 
 

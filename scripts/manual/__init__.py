@@ -12,6 +12,7 @@ import msgspec
 
 from harnessd.cli import parser
 from harnessd.config import Config, SecretRef
+from harnessd.config.hosts import HostPattern
 from harnessd.config.load import bare_type, description_of, is_section, keys_of
 from harnessd.config.model import UrlWithQuery
 from harnessd.config.values import Address, Section, Url
@@ -33,6 +34,7 @@ _TYPE_NAMES = {
     Any: "value",
     Address: '"HOST:PORT"',
     SecretRef: "secret",
+    HostPattern: "host",
 }
 
 

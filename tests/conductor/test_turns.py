@@ -205,12 +205,13 @@ def test_the_fixed_prompt_is_small_and_stable_and_agents_md_follows_it(agent):
 
 def test_a_file_reaches_the_turn_but_never_through_a_link(agent, harness):
     file = {"name": "../a b.txt", "mime_type": "text/plain", "data": base64.b64encode(b"hello").decode()}
-    agent.start()
+    agent.start(dirs=[])
     agent.finished(agent.say("read it", files=[file]))
     path = agent.model.requests[0].prompt.rpartition("Attached file: ")[2]
-    assert (agent.directory / path).read_text() == "hello" and path.startswith("uploads/")
-    (agent.directory / "uploads").rename(harness.root / "outside")
-    (agent.directory / "uploads").symlink_to(harness.root / "outside")
+    (folder,) = harness.state_dir.glob("work/*")
+    assert (folder / path).read_text() == "hello" and path.startswith("uploads/")
+    (folder / "uploads").rename(harness.root / "outside")
+    (folder / "uploads").symlink_to(harness.root / "outside")
     assert agent.finished(agent.say("again", files=[file]))["state"] == "failed"
     assert len(list((harness.root / "outside").iterdir())) == 1
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harnessd.config import Config
 from harnessd.config.load import read_section
 from harnessd.config.sources import Events
 from harnessd.errors import ConfigError
@@ -34,7 +35,7 @@ def decide(sent, account=None, engaged=False, rules=(), **source):
     settings = read_section(
         Events, {sent.source: {"actors": ["*"]} | source, "rules": list(rules)}, "harness.toml"
     )
-    return Policy(sent.source, settings).decide(event, account, lambda _: engaged)
+    return Policy(sent.source, Config(events=settings)).decide(event, account, lambda _: engaged)
 
 
 def issue(action, **more):

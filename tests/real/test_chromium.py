@@ -144,7 +144,7 @@ def test_commands_the_roster_files_and_stop(page, rig, name):
     )
     say(page, "hold")
     expect(page.locator(".reply strong")).to_have_text("half")
-    assert [path.read_text() for path in rig.directory.glob("uploads/*a.txt")] == ["up"]
+    assert [path.read_text() for path in rig.harness.state_dir.glob("work/*/uploads/*a.txt")] == ["up"]
     button(page, "Stop the turn").click()
     expect(page.locator(".notice").last).to_contain_text("Stopped")
     page.locator(".conversation button", has_text="#1").click()

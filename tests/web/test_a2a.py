@@ -242,7 +242,7 @@ def test_a_question_a_plan_a_command_and_a_failure(rig, who):
 def test_files_and_data_reach_the_agent(rig, who):
     parts = [{"data": {"answer": "x"}}, {"raw": "aGk=", "filename": "sent.txt"}]
     assert '{"answer":"x"}' in answer_of(send(rig, parts, who))
-    assert [path.read_text() for path in rig.directory.glob("uploads/*sent.txt")] == ["hi"]
+    assert [path.read_text() for path in rig.harness.state_dir.glob("work/*/uploads/*sent.txt")] == ["hi"]
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_an_approval_given_on_activity_closes_in_the_chat_which_then_lists_the_c
 def test_a_file_reaches_the_agent(rig, who):
     file = {"name": "../note.txt", "mime_type": "text/plain", "data": base64.b64encode(b"hello").decode()}
     rig.finished(rig.api("conductor/Say", text="", files=[file], participant=who).json()["turn"])
-    assert [path.read_text() for path in rig.directory.glob("uploads/*note.txt")] == ["hello"]
+    assert [path.read_text() for path in rig.harness.state_dir.glob("work/*/uploads/*note.txt")] == ["hello"]
 
 
 @pytest.mark.parametrize(

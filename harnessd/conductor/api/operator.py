@@ -28,7 +28,7 @@ from harnessd.store import (
     turns,
 )
 from harnessd.store.history import ToolUse
-from harnessd.store.prompts import Prompt
+from harnessd.store.prompts import Choice, Prompt
 from harnessd.store.turns import Turn
 
 _PAGE = 1000
@@ -237,13 +237,19 @@ class OperatorMethods(Methods):
 
     @varlinkmethod(return_parameter="prompt")
     async def Decide(
-        self, *, prompt: int, approve: bool, always: bool = False, participant: str | None = None
+        self,
+        *,
+        prompt: int,
+        approve: bool,
+        always: bool = False,
+        rule: bool = False,
+        participant: str | None = None,
     ) -> Prompt:
+        """With `rule`, the prompt's `rules` are allowed for its conversation."""
         actor = acting(participant)
+        choice: Choice = "no" if not approve else "rule" if rule else "always" if always else "yes"
         async with self._db.write() as connection:
-            return self._engine.prompts.decide(
-                connection, checked_id(prompt), actor, approve=approve, always=always
-            )
+            return self._engine.prompts.decide(connection, checked_id(prompt), actor, choice)
 
     @varlinkmethod(return_parameter="prompt")
     async def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:

@@ -22,6 +22,7 @@ class Ask:
     code: str  # shown after the text, verbatim and whole
     options: list[str]
     can_allow_always: bool
+    grants: dict[str, str]  # the labels of the choices "always" and "rule", where they are offered
     is_first: bool  # its turn has asked nothing before
 
 
@@ -44,6 +45,7 @@ def ask(connection: Connection, prompt: Prompt) -> Ask:
         code=prompt.text if prompt.kind == "plan" else wording.prompt_code(prompt),
         options=prompt.options,
         can_allow_always=bool(prompt.scope),
+        grants=wording.grant_labels(prompt),
         is_first=prompts.first_id(connection, prompt.turn_id) == prompt.id,
     )
 

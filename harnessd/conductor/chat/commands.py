@@ -14,6 +14,7 @@ from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.tasks import TaskOrigin, describe, is_review
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
+from harnessd.conductor.engine.workspaces import settings_for
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
@@ -71,7 +72,7 @@ class Commands:
         }
 
     def offered(self) -> list[Command]:
-        useless = {"dir": len(self._config.turn.dirs) < 2, "screen": not self._engine.runtime.has_screen}
+        useless = {"dir": not self._has_choice_of_directory, "screen": not self._engine.runtime.has_screen}
         return [Command(name, what) for name, (what, _) in self._table.items() if not useless.get(name)]
 
     def parse(self, text: str, *, has_files: bool = False) -> tuple[str, str] | None:
@@ -100,11 +101,14 @@ class Commands:
         )
         return self._table[name][1](request, rest)
 
+    @property
+    def _has_choice_of_directory(self) -> bool:
+        """Without `[turn] dirs`, a conversation's own folder is one of the choices."""
+        return len(self._config.dirs) > bool(self._config.turn.dirs)
+
     def choose_directory(self, request: Request, name: str) -> None:
         connection, conversation = request.connection, request.conversation
-        named = [
-            path for path in self._config.turn.dirs if name in (_directory_id(path), str(path), path.name)
-        ]
+        named = [path for path in self._config.dirs if name in (_directory_id(path), str(path), path.name)]
         if not named:
             raise HarnessError("that is not one of the configured directories", "/dir lists them")
         if len(set(named)) > 1:
@@ -116,6 +120,10 @@ class Commands:
             # Grants and pending plans were meant for the old directory.
             conversations.revoke_grants(connection, conversation.id)
             self._engine.prompts.withdraw_all(connection, conversation.id)
+            # So was a mode that either directory's project sets.
+            modes = [settings_for(self._config, each).turn.mode for each in (conversation.directory, chosen)]
+            if modes[0] != modes[1]:
+                self._messages.set_mode(connection, conversation, modes[1])
         conversations.change(connection, conversation.id, directory=chosen)
         request.notice(f"📁 #{request.conversation.slot} now works in {chosen}")
 
@@ -170,9 +178,9 @@ class Commands:
                 raise HarnessError("that is not how /session goes", self._table["session"][0])
 
     def _dir(self, request: Request, name: str) -> None:
-        dirs = self._config.turn.dirs
+        dirs = self._config.dirs
         current = self._conversations.describe(request.connection, request.conversation).directory
-        if len(dirs) < 2:
+        if not self._has_choice_of_directory:
             request.notice(f"There is only one directory: {current or 'a folder of this conversation'}")
         elif name:
             self.choose_directory(request, name)
@@ -205,7 +213,8 @@ class Commands:
         request.notice(f"🧹 #{request.conversation.slot} is cleared: it starts afresh.")
 
     def _status(self, request: Request, _: str) -> None:
-        connection, config, limits = request.connection, self._config, self._config.turn
+        config = settings_for(self._config, request.conversation.directory)
+        connection, limits = request.connection, config.turn
         here, today = spending.of_conversation(connection, request.conversation), spending.today(connection)
         lines = (
             summary(self._conversations.describe(connection, request.conversation)),

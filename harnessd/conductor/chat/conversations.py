@@ -7,8 +7,9 @@ from pathlib import Path
 from harnessd.conductor.chat.display import Display, news, record
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.workspaces import chosen_directory, settings_for
+from harnessd.config import Config
 from harnessd.config.tools import Mode
-from harnessd.config.turn import Turn as TurnSettings
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, chats, conversations, prompts, turns
 from harnessd.store.chats import Button
@@ -34,13 +35,13 @@ class ConversationStatus:
 
 
 class Conversations:
-    def __init__(self, settings: TurnSettings, engine: Engine, display: Display) -> None:
-        self._settings = settings
+    def __init__(self, config: Config, engine: Engine, display: Display) -> None:
+        self._config = config
         self._engine = engine
         self._display = display
 
     def ensure(self, connection: Connection, chat_id: int, slot: int) -> Conversation:
-        mode = self._settings.mode
+        mode = settings_for(self._config).turn.mode
         return conversations.ensure(connection, _key(chat_id, slot), mode, chat_id=chat_id, slot=slot)
 
     def find(self, connection: Connection, chat_id: int, slot: int | str) -> Conversation | None:
@@ -56,8 +57,6 @@ class Conversations:
         chat = chats.get(connection, conversation.chat_id or 0)
         current = next(iter(turns.unfinished(connection, conversation.id)), None)
         session_id = current.session_id if current else conversation.session_id
-        runtime, dirs = self._engine.runtime, self._settings.dirs
-        directory = conversation.directory if Path(conversation.directory) in dirs else next(iter(dirs), "")
         is_unread = not current and chats.has_held_entries(connection, chat.id, conversation.id)
         last = turns.last_in_conversation(connection, conversation.id) if is_unread else None
         return ConversationStatus(
@@ -65,11 +64,11 @@ class Conversations:
             slot=conversation.slot or 0,
             session_id=session_id,
             foreground=chat.foreground == conversation.slot,
-            live=runtime.is_live(session_id),
+            live=self._engine.runtime.is_live(session_id),
             busy=current is not None,
             waiting=bool(prompts.pending(connection, conversation.id)),
             mode=conversation.mode,
-            directory=str(directory),
+            directory=str(chosen_directory(self._config, conversation.directory) or ""),
             conversation=conversation.id,
             turn=current.id if current else None,
             news=news(connection, last) if last and last.state != "cancelled" else "",
@@ -122,7 +121,7 @@ class Conversations:
         connection = request.connection
         self.clear(request, target)
         if target.slot == 1:
-            mode = self._settings.mode
+            mode = settings_for(self._config).turn.mode
             conversations.change(
                 connection, target.id, mode=mode, working_mode=conversations.working_mode(mode), directory=""
             )

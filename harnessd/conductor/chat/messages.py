@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from harnessd.agent.messages import Attachment
-from harnessd.agent.workspace import Workspace
 from harnessd.conductor.chat.display import Display, is_attached, news
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.wording import quotation, typed_decision
 from harnessd.conductor.engine.engine import Engine
-from harnessd.conductor.engine.origin import Origin, working_directory
+from harnessd.conductor.engine.origin import Origin
 from harnessd.conductor.engine.participants import Actor
 from harnessd.config import Config
 from harnessd.config.tools import Mode
@@ -31,16 +30,9 @@ class ChatOrigin(Origin):
     writes_reports = False
 
     def __init__(self, config: Config, db: Database, engine: Engine, display: Display) -> None:
-        super().__init__(config)
-        self._db = db
+        super().__init__(config, db)
         self.engine = engine
         self.display = display
-
-    async def prepare(self, turn: Turn) -> Workspace:
-        with self._db.read() as connection:
-            conversation = conversations.get(connection, turn.conversation_id)
-        directory = working_directory(self.config, conversation.id, conversation.directory)
-        return Workspace.of(self.config, directory)
 
     def notify_if_in_background(self, connection: Connection, turn: Turn) -> None:
         """Announce a background conversation's reply, but only once its queue is empty."""

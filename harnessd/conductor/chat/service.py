@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast, get_args
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat import wording
@@ -18,6 +19,7 @@ from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.conversations import Conversation
+from harnessd.store.prompts import Choice
 from harnessd.text import trimmed, well_formed
 
 MAX_MESSAGE_CHARACTERS = 200_000
@@ -42,7 +44,7 @@ class Chats:
         self._engine = engine
         self._display = display
         self.feed = display.feed
-        self.conversations = Conversations(config.turn, engine, display)
+        self.conversations = Conversations(config, engine, display)
         self._messages = MessageOrigin(config, db, engine, display)
         tasks = TaskOrigin(config, db, engine, display)
         self.commands = Commands(config, engine, self.conversations, self._messages, tasks)
@@ -157,10 +159,8 @@ class Chats:
             each.prompt_id == prompt_id and each.chat_id == request.chat_id for each in shown
         ):
             raise HarnessError(STALE_BUTTON)
-        if choice in ("yes", "always", "no"):
-            prompt = asker.decide(
-                connection, prompt_id, request.actor, approve=choice != "no", always=choice == "always"
-            )
+        if choice in get_args(Choice):
+            prompt = asker.decide(connection, prompt_id, request.actor, cast(Choice, choice))
         elif options := [option for index, option in enumerate(prompt.options) if str(index) == choice]:
             prompt = asker.answer(connection, prompt_id, request.actor, options[0])
         else:

@@ -6,6 +6,7 @@ from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat import verdict
 from harnessd.conductor.chat.messages import ChatOrigin
 from harnessd.conductor.chat.request import Request
+from harnessd.conductor.engine.workspaces import own_folder
 from harnessd.store import Connection, audit, conversations, tasks, turns
 from harnessd.store.tasks import State, Task
 from harnessd.store.turns import Turn
@@ -29,12 +30,13 @@ _MARKS = {"completed": "✅", "failed": "⚠️", "escalated": "🙋", "cancelle
 class TaskOrigin(ChatOrigin):
     def begin(self, request: Request, kind: str, text: str) -> int:
         """Give the id of the first turn."""
+        uploads = own_folder(self.config, request.conversation) / "uploads"
         task = tasks.add(
             request.connection,
             conversation_id=request.conversation.id,
             kind=kind,
             # Later phases start afresh, and would not know of the files.
-            text=f"{text}\n(The attached files are in uploads/.)" if request.attachments else text,
+            text=f"{text}\n(The attached files are in {uploads}/.)" if request.attachments else text,
             participant=request.actor.participant,
         )
         audit.record(request.connection, f"{kind}.started", task=task.id, **request.actor.fields)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from harnessd.agent.tools import DOWNLOAD
 from harnessd.store.chats import Button
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
@@ -76,6 +77,8 @@ def postponement(turn: Turn) -> str:
 
 def prompt_text(prompt: Prompt, turn: Turn) -> str:
     asker = "" if turn.attended else f"Turn {turn.id}, {one_line(turn.title or turn.name, 100)}\n"
+    if prompt.tool == DOWNLOAD:
+        return f"{asker}🌐 Download from {prompt.text}?"
     if prompt.kind == "approval":
         return f"{asker}🔐 Allow {one_line(prompt.tool, 60)}? ({one_line(prompt.reason, 200)})"
     if prompt.kind == "plan":
@@ -90,7 +93,7 @@ def prompt_text(prompt: Prompt, turn: Turn) -> str:
 
 
 def prompt_code(prompt: Prompt) -> str:
-    return spelled_out(prompt.text) if prompt.kind == "approval" else ""
+    return spelled_out(prompt.text) if prompt.kind == "approval" and prompt.tool != DOWNLOAD else ""
 
 
 def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
@@ -103,7 +106,19 @@ def prompt_buttons(prompt: Prompt) -> list[list[Button]]:
             for index, option in enumerate(prompt.options)
         ]
     rows = [[button("✅ Approve", "yes"), button("❌ Reject", "no")]]
-    return [*rows, [button("Allow for this conversation", "always")]] if prompt.scope else rows
+    return [*rows, *([button(label, choice)] for choice, label in grant_labels(prompt).items())]
+
+
+def grant_labels(prompt: Prompt) -> dict[str, str]:
+    """The choices that allow more than this one action."""
+    if prompt.project:
+        return {"always": "Always for this project"}
+    labels = {"always": "Allow for this conversation"} if prompt.scope else {}
+    return labels | {"rule": f"Allow {_rules(prompt)} from now on"} if prompt.rules else labels
+
+
+def _rules(prompt: Prompt) -> str:
+    return " and ".join(prompt.rules.splitlines())
 
 
 def quotation(heading: str, text: str) -> str:
@@ -114,5 +129,6 @@ def closing(prompt: Prompt, reader: str) -> str:
     """It names who answered, unless that is the participant who reads it."""
     by = "" if prompt.answered_by == reader else f" by {prompt.answered_by}"
     if prompt.state == "approved" and prompt.answer:
-        return f"✅ Allowed for this conversation{by}"
+        what = f" {_rules(prompt)}" if prompt.answer == "rule" else ""
+        return f"✅ Allowed{what} for this {'project' if prompt.project else 'conversation'}{by}"
     return _CLOSINGS[prompt.state].format(by=by, answer=one_line(prompt.answer, 200))

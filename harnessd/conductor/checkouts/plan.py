@@ -64,7 +64,7 @@ async def make_plan(job: Job, stores: Stores, known: Checkout, recorded: OwnPull
         plan.base = theirs.branch_in(job.repo) or upstream
         # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
         by = theirs.user.login if theirs.user else ""
-        plan.untrusted = not theirs.branch_in(job.repo) and not job.policy.names(by)
+        plan.untrusted = not theirs.branch_in(job.repo) and not job.policy.names(job.event, by)
 
     async def is_current(commit: str) -> bool:
         """If its author has pushed since, the turn is about their pull request and not our old proposal."""

@@ -12,6 +12,7 @@ from harnessd.conductor.engine.reports import write_report
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.running import StoredTurn
 from harnessd.conductor.engine.tool_calls import GatedCalls
+from harnessd.conductor.engine.workspaces import settings_for
 from harnessd.config import Config
 from harnessd.errors import HarnessError, ModelError, StoreUnavailable
 from harnessd.service import log
@@ -82,8 +83,10 @@ class Attempt:
 
     async def _converse(self) -> str:
         async with self._db.write() as connection:
-            tier = conversations.get(connection, self.turn.conversation_id).tier
-            chosen = route(self._config, self.turn.task_class, tier)
+            conversation = conversations.get(connection, self.turn.conversation_id)
+            chosen = route(
+                settings_for(self._config, conversation.directory), self.turn.task_class, conversation.tier
+            )
             self.turn = turns.change(
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
             )

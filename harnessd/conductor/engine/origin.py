@@ -1,14 +1,15 @@
 """What the engine needs from those who start turns, and what it tells those who show them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from harnessd.agent.runtime import Progress, RunningTurn
 from harnessd.agent.tools import Tool
 from harnessd.agent.workspace import Workspace
+from harnessd.conductor.engine.workspaces import chosen_directory, workspace_in
 from harnessd.config import Config
-from harnessd.errors import ConfigError, HarnessError
-from harnessd.store import Connection
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, Database, conversations
+from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
 
@@ -26,12 +27,18 @@ class Origin:
 
     writes_reports = True
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, db: Database) -> None:
         self.config = config
+        self._db = db
 
     async def prepare(self, turn: Turn) -> Workspace:
         """Where the turn works. Called before each attempt, so also when a turn resumes."""
-        return Workspace.of(self.config, working_directory(self.config, turn.conversation_id))
+        conversation = self.conversation_of(turn)
+        return workspace_in(self.config, conversation, chosen_directory(self.config, conversation.directory))
+
+    def conversation_of(self, turn: Turn) -> Conversation:
+        with self._db.read() as connection:
+            return conversations.get(connection, turn.conversation_id)
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
         """The tools that only this kind of turn is offered."""
@@ -47,19 +54,6 @@ class Origin:
 
     def finished(self, connection: Connection, turn: Turn) -> None:
         """Called exactly once, in the transaction that ends the turn."""
-
-
-def working_directory(config: Config, conversation_id: int, chosen: str = "") -> Path:
-    """The chosen one of `[turn] dirs`, else the first, else a folder of the conversation's own."""
-    if not config.turn.dirs:
-        config.work_dir.mkdir(mode=0o700, exist_ok=True)
-        directory = config.work_dir / str(conversation_id)
-        directory.mkdir(mode=0o700, exist_ok=True)
-        return directory
-    directory = Path(chosen) if Path(chosen) in config.turn.dirs else config.turn.dirs[0]
-    if not directory.is_dir():
-        raise ConfigError(f"[turn] dirs: {directory} is not a directory", "Create it, or correct the path")
-    return directory
 
 
 class Audience:

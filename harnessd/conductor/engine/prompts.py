@@ -9,8 +9,8 @@ from harnessd.conductor.engine.origin import Audience
 from harnessd.conductor.engine.participants import HARNESS, Actor
 from harnessd.errors import HarnessError
 from harnessd.service.changes import Changes
-from harnessd.store import Connection, Database, after_commit, audit, conversations, prompts
-from harnessd.store.prompts import Draft, Prompt, State
+from harnessd.store import Connection, Database, after_commit, audit, conversations, grants, prompts
+from harnessd.store.prompts import Choice, Draft, Prompt, State
 from harnessd.store.turns import Turn
 
 
@@ -50,16 +50,24 @@ class Prompts:
             prompt = prompts.find(connection, prompt.id) or prompt
             return self.close(connection, prompt, "expired") if prompt.state == "pending" else prompt
 
-    def decide(
-        self, connection: Connection, prompt_id: int, actor: Actor, *, approve: bool, always: bool = False
-    ) -> Prompt:
+    def decide(self, connection: Connection, prompt_id: int, actor: Actor, choice: Choice) -> Prompt:
         prompt = self._pending(connection, prompt_id)
-        if approve and prompt.kind == "question":
+        if choice == "no":
+            return self.close(connection, prompt, "rejected", actor)
+        if prompt.kind == "question":
             raise HarnessError(f"prompt {prompt_id} is a question", "Answer it with text")
-        if approve and always and prompt.scope:
+        if choice == "rule":
+            if not prompt.rules:
+                raise HarnessError(f"prompt {prompt_id} offers no rule", "Approve it once, or always")
+            for rule in prompt.rules.splitlines():
+                conversations.grant(connection, prompt.conversation_id, rule_scope(rule))
+        elif choice == "always" and prompt.project:
+            grants.add(connection, prompt.project, prompt.tool, prompt.text, actor.participant)
+        elif choice == "always" and prompt.scope:
             conversations.grant(connection, prompt.conversation_id, prompt.scope)
-            return self.close(connection, prompt, "approved", actor, "always")
-        return self.close(connection, prompt, "approved" if approve else "rejected", actor)
+        else:
+            return self.close(connection, prompt, "approved", actor)
+        return self.close(connection, prompt, "approved", actor, choice)
 
     def answer(self, connection: Connection, prompt_id: int, actor: Actor, text: str) -> Prompt:
         prompt = self._pending(connection, prompt_id)
@@ -95,3 +103,8 @@ class Prompts:
         if prompt.expires_at is not None and prompt.expires_at <= time.time():
             raise NotPending(f"prompt {prompt_id} is closed: expired")
         return prompt
+
+
+def rule_scope(rule: str) -> str:
+    """How a granted rule is stored among a conversation's grants."""
+    return f"rule {rule}"

@@ -62,7 +62,7 @@ class StoredTurn:
 
     @cached_property
     def opening(self) -> str:
-        paths = uploads.place(self.workspace.directory, self.id, self.attachments)
+        paths = uploads.place(self.workspace, self.id, self.attachments)
         attached = (f"Attached file: {path}" for path in paths)
         return "\n\n".join(filter(None, (self.record.prompt, *attached, self.workspace.briefing)))
 

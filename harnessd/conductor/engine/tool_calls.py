@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from harnessd.agent.tools import INTERRUPTED, Action, Question, Tool, ToolError, ToolResult, Verdict
 from harnessd.conductor.engine.asking import Asking
+from harnessd.conductor.engine.prompts import rule_scope
 from harnessd.conductor.engine.running import StoredTurn
 from harnessd.config import clean
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, Database, after_commit, audit, conversations, history, prompts
+from harnessd.store import Connection, Database, after_commit, audit, conversations, grants, history, prompts
 from harnessd.store.history import ToolUse, ToolUseState
 from harnessd.store.prompts import Draft
 from harnessd.text import one_line, spelled_out, well_formed
@@ -69,16 +71,15 @@ class GatedCalls:
     async def authorize(self, key: str, tool: str, action: Action) -> ToolResult | None:
         turn = self._turn
         turn.checkpoint()
-        scope = hashlib.sha256(well_formed(f"{tool}\0{action.scope}").encode()).hexdigest()
         async with turn.write() as connection:
             if earlier := history.tool_use(connection, turn.id, key):
                 history.end_tool_uses(connection, turn.id, key, "interrupted", INTERRUPTED)
                 text = INTERRUPTED if earlier.state == "started" else earlier.result or "(no output)"
                 return ToolResult(text, ok=earlier.state == "done", ran=earlier.state in ("done", "failed"))
-            verdict = self._with_earlier_answers(connection, key, scope, action.judge(turn.mode))
+            verdict = self._judge(connection, key, tool, action)
             if verdict.decision != "ask":
                 return self._begin(connection, key, tool, action, verdict)
-        verdict = await self._put_to_a_person(key, tool, action, scope, verdict.reason)
+        verdict = await self._put_to_a_person(key, tool, action, verdict)
         turn.checkpoint()
         async with turn.write() as connection:
             # The mode may have changed during the wait, and no approval lifts a denial.
@@ -122,26 +123,41 @@ class GatedCalls:
         after_commit(connection, lambda: turn.show(turn.progress.text, activity))
         return None
 
-    def _with_earlier_answers(
-        self, connection: Connection, key: str, scope: str, verdict: Verdict
-    ) -> Verdict:
+    def _judge(self, connection: Connection, key: str, tool: str, action: Action) -> Verdict:
+        """The action's own verdict, and what people have answered before."""
         turn = self._turn.record
+        verdict = action.judge(turn.mode)
         if asked := prompts.by_key(connection, turn.id, key):
             if verdict.decision != "deny":
                 return Verdict("ask", asked.reason)
             self._asking.withdraw(connection, asked)
-        if verdict.decision == "ask" and conversations.is_granted(connection, turn.conversation_id, scope):
+        if verdict.decision != "ask":
+            return verdict
+        is_granted = partial(conversations.is_granted, connection, turn.conversation_id)
+        if verdict.project and grants.find(connection, verdict.project, tool, action.text):
+            return Verdict("allow", "allowed for this project")
+        if is_granted(_scope(tool, action)):
             return Verdict("allow", "allowed for this conversation")
+        if verdict.rules and all(is_granted(rule_scope(rule)) for rule in verdict.rules):
+            return Verdict("allow", f"{', '.join(verdict.rules)} allowed for this conversation")
         return verdict
 
-    async def _put_to_a_person(self, key: str, tool: str, action: Action, scope: str, reason: str) -> Verdict:
+    async def _put_to_a_person(self, key: str, tool: str, action: Action, verdict: Verdict) -> Verdict:
         if not self._asking.is_possible:
-            return Verdict("deny", f"it needs approval ({reason}), and nobody can be asked")
+            return Verdict("deny", f"it needs approval ({verdict.reason}), and nobody can be asked")
         if clean(action.text) != action.text:
             return Verdict(
                 "deny", "it needs approval, but holds a secret or broken text, and cannot be shown"
             )
-        draft = Draft("approval", action.text, tool=tool, reason=spelled_out(clean(reason)), scope=scope)
+        draft = Draft(
+            "approval",
+            action.text,
+            tool=tool,
+            reason=spelled_out(clean(verdict.reason)),
+            scope=_scope(tool, action),
+            rules="\n".join(verdict.rules),
+            project=verdict.project,
+        )
         prompt = await self._asking.ask(key, draft)
         if prompt.state == "approved":
             return Verdict("allow", f"approved by {prompt.answered_by}")
@@ -164,3 +180,7 @@ class GatedCalls:
         log.info(
             f"tool {state}", tool=tool, turn=turn.id, event=turn.event_id, conversation=turn.conversation_id
         )
+
+
+def _scope(tool: str, action: Action) -> str:
+    return hashlib.sha256(well_formed(f"{tool}\0{action.scope}").encode()).hexdigest()

@@ -4,23 +4,21 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from harnessd.agent.messages import Attachment
+from harnessd.agent.workspace import Workspace
 from harnessd.errors import HarnessError
 
-_FOLDER = "uploads"
 
-
-def place(directory: Path, turn_id: int, files: Sequence[Attachment]) -> list[str]:
-    """Write them to uploads/, and give their paths. The agent may have left links there: none is followed."""
+def place(workspace: Workspace, turn_id: int, files: Sequence[Attachment]) -> list[str]:
+    """Write them, and give their paths. The agent may have left links there: none is followed."""
     if not files:
         return []
     names = [f"{turn_id}-{number}-{_safe(file.name)}" for number, file in enumerate(files, 1)]
     try:
         with suppress(FileExistsError):
-            (directory / _FOLDER).mkdir()
-        folder = os.open(directory / _FOLDER, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            workspace.uploads.mkdir()
+        folder = os.open(workspace.uploads, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             for name, file in zip(names, files, strict=True):
                 with suppress(FileNotFoundError):
@@ -32,8 +30,9 @@ def place(directory: Path, turn_id: int, files: Sequence[Attachment]) -> list[st
         finally:
             os.close(folder)
     except OSError as error:
-        raise HarnessError(f"cannot put the file in {directory / _FOLDER}: {error.strerror}") from None
-    return [f"{_FOLDER}/{name}" for name in names]
+        raise HarnessError(f"cannot put the file in {workspace.uploads}: {error.strerror}") from None
+    shown = workspace.uploads.name if workspace.uploads.parent == workspace.directory else workspace.uploads
+    return [f"{shown}/{name}" for name in names]
 
 
 def _safe(name: str) -> str:

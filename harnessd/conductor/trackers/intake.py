@@ -81,7 +81,7 @@ def _issue(config: Config, found: redmine.Issue, journals: list[redmine.Journal]
     assert config.intake
     event = redmine.event_from("intake", found, None)
     event.site = intake_site(config)
-    task_class = Policy("redmine", config.events).task_class(event, config.intake.class_field)
+    task_class = Policy("redmine", config).task_class(event, config.intake.class_field)
     return Issue(event, task_class, journals)
 
 

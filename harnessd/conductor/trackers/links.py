@@ -34,7 +34,7 @@ class Link:
     def __init__(self, name: str, config: Config) -> None:
         self.name = name
         self.kind = KINDS[name]
-        self.policy = Policy(name, config.events)
+        self.policy = Policy(name, config)
         self.settings = self.policy.settings
         self.site = home_site(config, name)
         self.api = _api(self.kind, self.settings, config) if name in config.events.sources() else None

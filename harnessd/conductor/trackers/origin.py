@@ -11,7 +11,7 @@ from harnessd.conductor.checkouts.git import GitError
 from harnessd.conductor.checkouts.job import Job
 from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
-from harnessd.conductor.trackers import replies, wording
+from harnessd.conductor.trackers import places, replies, wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.work import reply_key
 from harnessd.config import Config
@@ -37,20 +37,20 @@ class EventOrigin(Origin):
         checkouts: Checkouts,
         wake: Callable[[], None],
     ) -> None:
-        super().__init__(config)
-        self._db = db
+        super().__init__(config, db)
         self._links = links
         self._checkouts = checkouts
         self._wake = wake
 
     async def prepare(self, turn: Turn) -> Workspace:
         work = work_of(turn)
+        link = self._links[work.event.source]
         with _postponed_if_passing(turn):
             await self._check_again(work)
             await self._skip_if_answered(turn)
             if job := self._job(turn):
                 return await self._checkouts.prepare(job, self._in_checkout(job))
-        return await super().prepare(turn)
+        return places.without_checkout(self.config, link, work, self.conversation_of(turn))
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
         job = self._job(turn)
@@ -120,7 +120,8 @@ class EventOrigin(Origin):
         )
 
     def _in_checkout(self, job: Job) -> Workspace:
-        return Workspace.of(self.config, self._checkouts.directory_of(job))
+        link = self._links[job.event.source]
+        return places.in_checkout(self.config, link, job.event, self._checkouts.directory_of(job))
 
     def _key(self, turn: Turn, link: Link) -> str:
         with self._db.read() as connection:

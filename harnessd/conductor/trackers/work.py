@@ -75,7 +75,9 @@ def queue_turn(
 
 
 def _mode(config: Config, link: Link, event: Event) -> Mode:
-    chosen = next((rule.mode for rule in link.policy.rules_for(event) if rule.mode), link.settings.mode)
+    project = config.projects.get(link.policy.project(event))
+    ruled = (rule.mode for rule in link.policy.rules_for(event) if rule.mode)
+    chosen = next(ruled, (project and project.mode) or link.settings.mode)
     # In a checkout, the sandbox and the pull request are the guard. A harness set to only read stays so.
     return chosen or ("auto" if link.forge_for(event) and config.turn.mode != "plan" else config.turn.mode)
 

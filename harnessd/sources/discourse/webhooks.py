@@ -12,6 +12,7 @@ from harnessd.sources.sites import site_of
 from harnessd.store.event import Event, digest_of
 
 _REGULAR, _WHISPER = 1, 4
+_MESSAGE = "private_message"
 
 
 class Post(msgspec.Struct):
@@ -24,6 +25,7 @@ class Post(msgspec.Struct):
     cooked: str | None = None
     created_at: str | None = None
     topic_title: str | None = None
+    topic_archetype: str | None = None
     category_slug: str | None = None
 
 
@@ -39,6 +41,7 @@ class _Topic(msgspec.Struct):
     created_at: str | None = None
     created_by: _Named | None = None
     tags: list[str | _Named] | None = None
+    archetype: str | None = None
 
 
 class _Payload(msgspec.Struct):
@@ -88,10 +91,10 @@ def event_from(kind: str, post: Post) -> Event:
         occurred_at=seconds(post.created_at),
         text=post.raw or post.cooked or "",
         private=post.post_type == _WHISPER,
+        restricted=post.topic_archetype == _MESSAGE,
         serial=post.post_number,
     )
-    # The other types are lines such as "closed this topic". A message needs no flag: it is a topic of
-    # its own, and an answer there reaches just those who read the question.
+    # The other types are lines such as "closed this topic".
     if kind == "post_created" and post.post_type in (_REGULAR, _WHISPER):
         event.verb = "commented"
         event.deed = "opened" if post.post_number == 1 else f"post:{post.id}" if post.id else ""
@@ -107,6 +110,7 @@ def _from_topic(kind: str, topic: _Topic) -> Event:
         title=topic.title,
         labels=tuple(tag if isinstance(tag, str) else tag.name or "" for tag in topic.tags or ()),
         closed=bool(topic.closed),
+        restricted=topic.archetype == _MESSAGE,
         actor=creator,
         login=creator or "",
     )

@@ -76,6 +76,7 @@ class Issue(msgspec.Struct):
     created_on: str | None = None
     updated_on: str | None = None
     closed_on: str | None = None
+    is_private: bool | None = None
     journals: list[Journal] = []
 
 
@@ -156,6 +157,7 @@ def event_from(kind: str, issue: Issue, journal: Journal | None) -> Event:
         assignees=(str(assignee.id),) if assignee else (),
         fields={f.name or f.custom_field_name: f.first_value for f in fields},
         closed=_is_closed(issue),
+        restricted=bool(issue.is_private),
         updated_at=seconds(issue.updated_on),
     )
     if kind in _OPENING:

@@ -79,6 +79,7 @@ conversations = Table(
     _text("directory"),
     _text("tier"),
     _number("created_at", Float),
+    _text("folder"),
     Index("conversations_by_chat", "chat_id", "slot", sqlite_where=text("key IS NOT NULL")),
     Index("conversations_by_session", "session_id"),
     sqlite_autoincrement=True,
@@ -89,6 +90,19 @@ grants = Table(
     metadata,
     Column("conversation_id", Integer, ForeignKey("conversations.id", ondelete="CASCADE"), primary_key=True),
     Column("scope", Text, primary_key=True),
+)
+
+project_grants = Table(
+    "project_grants",
+    metadata,
+    _id(),
+    _text("project"),
+    _text("tool"),
+    _text("text"),
+    _text("granted_by"),
+    _number("created_at", Float),
+    Index("project_grants_by_text", "project", "tool", "text", unique=True),
+    sqlite_autoincrement=True,
 )
 
 tasks = Table(
@@ -207,6 +221,8 @@ prompts = Table(
     _text("text"),
     _text("reason"),
     _text("scope"),
+    _text("rules"),
+    _text("project"),
     Column("options", JSON, nullable=False),
     _text("state"),
     _text("answer"),

@@ -1,0 +1,83 @@
+"""What a turn can read, its audience may see."""
+
+import base64
+
+import pytest
+
+from tests.support import wait_until
+from tests.trackers.discourse import KEY, Discourse
+from tests.trackers.rig import SOURCE, rigged, run
+
+SEARCH = "grep -rhs PRIVATE . {root}/site {root}/state/work; true"
+
+
+@pytest.fixture
+def forum():
+    with Discourse() as forum:
+        yield forum
+
+
+@pytest.fixture
+def rig(forum):
+    settings = {"url": forum.url, "token": f"literal:{KEY}", "mention": "@agent-bot", "poll_seconds": 0}
+    with rigged(discourse=SOURCE | settings) as rig:
+        (rig.root / "site").mkdir()
+        (rig.root / "site/.env").write_text("PRIVATE-setting")
+        rig.configure(turn={"dirs": ["site"], "mode": "auto"})
+        yield rig
+
+
+def chat(rig, text, participant="alice", upload=None):
+    files = (
+        [{"name": "a.txt", "mime_type": "text/plain", "data": base64.b64encode(upload).decode()}]
+        if upload
+        else []
+    )
+    turn = rig.conductor.call("Say", text=text, participant=participant, files=files)["turn"]
+    rig.settle()
+    return rig.conductor.call("TurnDetail", turn=turn)["answer"]
+
+
+def posted(rig, forum, command):
+    topic = forum.new_topic()
+    rig.handle(forum.write(topic, f"@agent-bot {run(command)}"))
+    return wait_until(lambda: forum.answers(topic))[0]["raw"]
+
+
+def test_a_posted_answer_sees_neither_the_configured_directory_nor_an_upload(rig, forum):
+    rig.start("events", "conductor")
+    search = SEARCH.format(root=rig.root)
+    seen = chat(rig, run(f"cat {rig.root}/state/work/*/uploads/* .env"), upload=b"PRIVATE-upload")
+    assert "PRIVATE-upload" in seen and "PRIVATE-setting" in seen
+    assert posted(rig, forum, search).startswith("Ran it: [no output]")
+    assert 'sources = ["discourse"]' in rig.run("harnessd", "check").stdout
+
+
+def test_a_project_gives_a_forum_its_directory_but_no_upload(rig, forum):
+    rig.configure(projects={"site": {"dir": "site", "sources": ["discourse"]}})
+    rig.start("events", "conductor")
+    chat(rig, "Keep this", upload=b"PRIVATE-upload")
+    search = SEARCH.format(root=rig.root)
+    for seen in (posted(rig, forum, search), chat(rig, run(search), "bob")):
+        assert "PRIVATE-setting" in seen and "PRIVATE-upload" not in seen
+    assert "sources" not in rig.run("harnessd", "check").stdout
+
+
+def test_a_private_message_shares_no_folder_with_public_topics(rig, forum):
+    rig.configure(projects={"site": {"dir": "site", "sources": ["discourse"]}})
+    rig.start("events", "conductor")
+    topic = forum.new_topic()
+    rig.handle(forum.write(topic, f"@agent-bot {run('echo PRIVATE-note | tee note')}", message=True))
+    assert "PRIVATE-note" in forum.answers(topic)[0]["raw"]
+    assert "PRIVATE-note" not in posted(rig, forum, SEARCH.format(root=rig.root))
+
+
+def test_after_a_restore_no_conversation_is_handed_the_folder_of_a_forgotten_one(rig, forum):
+    rig.configure(turn={"dirs": None})
+    rig.start("conductor")
+    assert rig.run("harnessd", "backup", rig.root / "backup").returncode == 0
+    assert "PRIVATE-note" in chat(rig, run("echo PRIVATE-note | tee note"))
+    rig.stop("conductor")
+    assert rig.run("harnessd", "restore", rig.root / "backup").returncode == 0
+    rig.start("events", "conductor")
+    assert posted(rig, forum, "ls").startswith("Ran it: [no output]")

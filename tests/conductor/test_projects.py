@@ -1,0 +1,97 @@
+import pytest
+
+from harnessd.config import load_config
+from harnessd.errors import ConfigError
+from harnessd.testing.model import Reply
+from tests.events.deliveries import forge_payload, gitea
+
+TIERS = {"classes": {"general": "standard", "code": "strong"}, "tiers": {"strong": "model-two"}}
+
+
+def opened(agent, number, repository, login="alice"):
+    payload = forge_payload("opened", number)
+    payload["repository"]["full_name"] = repository
+    payload["sender"]["login"] = login
+    event = gitea("issues", payload).to(agent.harness).json["id"]
+    return next(each for each in agent.harness.ctl("events") if each["id"] == event)
+
+
+def test_a_project_sets_the_actors_class_mode_and_limits_of_its_repositories(agent):
+    docs = {"repos": ["Acme/docs-*"], "actors": ["dana"], "task_class": "code"}
+    agent.harness.configure(
+        models=TIERS, projects={"docs": docs | {"turn": {"mode": "auto", "max_rounds": 2}}}
+    )
+    agent.replies(Reply(bash="touch one"), Reply(bash="touch two"), "Done.")
+    agent.start(events=True, mode="plan")
+
+    assert "[projects.docs] actors" in opened(agent, 1, "acme/docs-api")["reason"]
+    assert "[events.gitea] actors" in opened(agent, 2, "acme/site", "dana")["reason"]
+    opened(agent, 3, "acme/docs-api", "dana")
+    turn = agent.finished(1)
+    assert (turn["model"], turn["state"], turn["rounds"], turn["denials"]) == ("model-two", "limited", 2, 0)
+    opened(agent, 4, "acme/site")
+    turn = agent.finished(2)
+    assert (turn["model"], turn["state"], turn["denials"]) == ("model-one", "done", 2)
+
+
+def test_a_chat_takes_the_settings_of_the_directory_that_it_chooses(agent):
+    (agent.harness.root / "shop").mkdir()
+    shop = {
+        "dir": "shop",
+        "task_class": "code",
+        "turn": {"mode": "auto"},
+        "tools": {"bash": {"deny": ["ls *"]}},
+    }
+    agent.harness.configure(models=TIERS, projects={"shop": shop})
+    agent.replies(Reply(bash="ls"), Reply(bash="git push"), Reply(bash="touch made"), "Done.")
+    agent.start()
+    agent.say("/dir shop")
+    turn = agent.finished(agent.say("Go"))
+    assert (turn["model"], turn["denials"]) == ("model-two", 2)
+    assert (agent.harness.root / "shop/made").exists()
+
+
+def test_gate_and_a_dry_run_show_a_projects_settings(agent):
+    tools = {"bash": {"allow": ["make *"]}, "sandbox": {"hosts": ["packages.example.org"]}}
+    site = {"repos": ["acme/site"], "setup": "npm ci", "turn": {"max_rounds": 80}, "tools": tools}
+    agent.harness.configure(projects={"site": site}, turn={"max_seconds": 77})
+    run = agent.harness.run
+    assert run("harnessd", "gate", "make").stdout.startswith("ask")
+    assert run("harnessd", "gate", "--project", "site", "make").stdout.startswith("allow")
+    shown = run("harnessd", "once", "--demo", "--dry-run", "--project", "site").stdout
+    assert all(
+        text in shown for text in ("max_rounds 80", "max_seconds 77", "npm ci", "packages.example.org")
+    )
+    unknown = run("harnessd", "gate", "--project", "shop", "make")
+    assert unknown.returncode == 2 and "Known: site" in unknown.stderr
+
+
+def test_a_projects_list_replaces_the_general_one_but_lifts_no_denial(harness):
+    general = {"sandbox": {"hosts": ["a.example.org"], "hidden": ["one"]}}
+    own = {"sandbox": {"hosts": ["b.example.org"], "hidden": ["two"]}, "bash": {"deny": ["rm *"]}}
+    harness.configure(tools=general, projects={"site": {"dir": "site", "tools": own}})
+    tools = load_config(harness.config_path).within("site").tools
+    assert tools.sandbox.hosts == ("b.example.org",)
+    assert [path.name for path in tools.sandbox.hidden] == ["one", "two"]
+    assert {"rm *", "git push *"} <= set(tools.bash.deny)
+
+
+@pytest.mark.parametrize(
+    ("project", "said"),
+    [
+        ({}, "applies to no turn"),
+        ({"repos": ["site"]}, "owner/name"),
+        ({"dir": "a", "task_class": "nope"}, "not in .models.classes."),
+        (
+            {"dir": "a", "turn": {"max_concurrent": 1}},
+            r"projects.site.turn. max_concurrent: holds for the whole host",
+        ),
+        ({"dir": "a", "turn": {"max_round": 1}}, r"projects.site.turn. max_round: unknown key"),
+        ({"dir": "a", "tools": {"sandbox": {"hosts": ["https://example.org"]}}}, "with no scheme"),
+        ("site", "named sections"),
+    ],
+)
+def test_a_wrong_project_is_named(harness, project, said):
+    harness.configure(projects={"site": project})
+    with pytest.raises(ConfigError, match=said):
+        load_config(harness.config_path)
