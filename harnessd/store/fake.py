@@ -56,6 +56,18 @@ def _put(table: Table, rows: int = 1) -> str:
     return single + f", {single.partition(' VALUES ')[2]}" * (rows - 1)
 
 
+@cache
+def _put_record() -> str:
+    """Updates in place. Replacing a row would also rewrite the key's index on every commit."""
+    new = sqlite.insert(records)
+    changed = {"expires": new.excluded.expires, "body": new.excluded.body}
+    return str(
+        new.on_conflict_do_update(index_elements=["kind", "key"], set_=changed).compile(
+            dialect=sqlite.dialect()
+        )
+    )
+
+
 @_statement
 def _remove(table: Table, *columns: str) -> ClauseElement:
     return delete(table).where(*_matching(table, *columns))
@@ -168,7 +180,7 @@ class FakeStore:
         self._put(updates, rows)
 
     def put_records(self, rows: list[RecordRow]) -> None:
-        self._put(records, rows)
+        self._connection.executemany(_put_record(), rows)
 
     def remove_message(self, row: int) -> None:
         self._run(_remove(messages, "id"), id=row)

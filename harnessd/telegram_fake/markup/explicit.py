@@ -4,7 +4,7 @@ from typing import Any
 
 from .cleaning import clean_string
 from .entity import QUOTES, STYLES, Entity, MarkupError
-from .links import MAX_USER_ID, InvalidLink, check_link, linked_user_id
+from .links import MAX_USER_ID, InvalidLink, check_link, is_normal_link, linked_user_id
 from .scalars import date_format, exact_integer, is_unicode
 
 _MAX_POSITION = 1_000_000
@@ -87,7 +87,7 @@ def _integer(fields: _Fields, name: str, bits: int) -> int:
 def check_arguments(entities: list[Entity]) -> None:
     """Refuse bad URLs, users, emoji and dates, and normalise the rest in place."""
     for entity in entities:
-        if entity.type in _WITHOUT_ARGUMENTS:
+        if entity.type in _WITHOUT_ARGUMENTS or (entity.url and is_normal_link(entity.url)):
             continue
         if entity.url is not None:
             _check_url(entity, _cleaned(entity.url, "messageEntityTextUrl.url"))

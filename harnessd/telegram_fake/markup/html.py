@@ -2,6 +2,8 @@
 
 import re
 
+import msgspec
+
 from .entity import Entity, Formatted
 from .parsing import MAX_SELF_LINK_DEPTH, assemble, byte_offset, link_entity, syntax_error
 from .scalars import ascii_lower, date_format, exact_integer, is_unicode, leading_integer
@@ -44,7 +46,7 @@ _NO_ATTRIBUTES: _Attributes = {}
 
 
 def parse_html(source: str) -> Formatted:
-    return _Parser(source).parse()
+    return _Parser(source + "\0").parse()
 
 
 def _unescape(text: str) -> str:
@@ -59,43 +61,37 @@ def _referenced_character(reference: re.Match[str]) -> str:
     return chr(code) if 0 < code < 0x10FFFF else reference[0]
 
 
-class _Parser:
-    __slots__ = ("code_language", "entities", "length", "open_tags", "pieces", "source")
-
-    def __init__(self, source: str) -> None:
-        self.source = source + "\0"
-        self.pieces: list[str] = []
-        self.length = 0
-        self.entities: list[Entity] = []
-        # Name, attributes, offset, and index into `pieces`.
-        self.open_tags: list[tuple[str, _Attributes, int, int]] = []
-        self.code_language = ""  # of the last code entity, in case a <pre> closes round it
+class _Parser(msgspec.Struct, gc=False):
+    source: str
+    pieces: list[str] = []
+    length: int = 0
+    entities: list[Entity] = []
+    # Name, attributes, offset, and index into `pieces`.
+    open_tags: list[tuple[str, _Attributes, int, int]] = []
+    code_language: str = ""  # of the last code entity, in case a <pre> closes round it
 
     def parse(self) -> Formatted:
         source, pieces, index = self.source, self.pieces, 0
+        has_references = "&" in source
         while found := _TEXT_THEN_TAG.match(source, index):
-            before, name, href, inner = found.groups()
-            if "&" in before:
-                before = _unescape(before)
-            pieces.append(before)
-            self.length = offset = self.length + len(before)
-            if name not in _SIMPLE_TAGS:
-                tag = _TAG.match(source, found.end(1))
+            before, name, href, inner = found.groups("")
+            if has_references:
+                before, href, inner = _unescape(before), _unescape(href), _unescape(inner)
+            offset = self.length + len(before)
+            if name in _SIMPLE_TAGS:
+                pieces += before, inner
+                self.length, index = offset + len(inner), found.end()
+                self._close(name, {"href": href}, offset, -1)
+            else:
+                pieces.append(before)
+                self.length, tag = offset, _TAG.match(source, found.end(1))
                 assert tag
                 index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
-                continue
-            index = found.end()
-            if "&" in inner:
-                inner = _unescape(inner)
-            pieces.append(inner)
-            self.length += len(inner)
-            attributes = {"href": _unescape(href)} if href else _NO_ATTRIBUTES
-            self._close(name, attributes, offset, len(pieces) - 1)
         if self.open_tags:
             raise syntax_error(f'Can\'t find end tag corresponding to start tag "{self.open_tags[-1][0]}"')
         self.pieces.append(_unescape(source[index:-1]))
         result = assemble(self.pieces, self.entities)
-        if "&#" in source and not is_unicode(result.text):
+        if has_references and not is_unicode(result.text):
             raise syntax_error(
                 "Text contains invalid Unicode characters after decoding HTML entities, "
                 "check for unmatched surrogate code units"

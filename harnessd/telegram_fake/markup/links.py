@@ -7,7 +7,8 @@ from .scalars import SPACES, ascii_lower, date_format, exact_integer, is_unicode
 
 MAX_USER_ID = 2**40 - 1
 
-_ALREADY_NORMAL = re.compile(r"https?://[a-z0-9-]+\.[a-z0-9.-]+/[!-~]*")
+# A web link that no check would refuse or change, as most are.
+is_normal_link = re.compile(r"https?://[a-z0-9-]+\.[a-z0-9.-]+/[!-~]*").fullmatch
 _URL_PARTS = re.compile(r"(?:([^:/?#@\[\]]*)://)?([^/?#]*)(.*)", re.DOTALL)
 _APP_SCHEME = re.compile(r"(tg|ton|tonsite):(?://)?", re.IGNORECASE | re.ASCII)
 _APP_HOST = re.compile(r"[a-z0-9_-]*")
@@ -84,7 +85,7 @@ def _check_ipv6(address: str) -> None:
 
 def check_link(url: str, *, http_only: bool = False, https_only: bool = False) -> str:
     """The URL as Telegram stores it for a link or a button."""
-    if not https_only and _ALREADY_NORMAL.fullmatch(url):
+    if not https_only and is_normal_link(url):
         return url
     try:
         return _normalise(url, http_only, https_only)

@@ -3,7 +3,7 @@
 import re
 
 from .entity import Entity, Formatted, MarkupError, are_apart, count_in_utf16, position, utf8_length
-from .links import InvalidLink, check_link, linked_user_id
+from .links import InvalidLink, check_link, is_normal_link, linked_user_id
 
 # A link without a target uses its own text. Nesting such links would cost quadratic time and
 # memory, so those inside this many other entities are left as plain text.
@@ -30,7 +30,9 @@ def read_fence_head(source: str, index: int) -> tuple[str | None, int]:
 
 def link_entity(url: str, offset: int, length: int) -> Entity | None:
     """A link or a mention. In markup an invalid URL is no error: the text just stays plain."""
-    if url[:1] in "tT" and (user_id := linked_user_id(url)):
+    if is_normal_link(url):
+        return Entity("text_link", offset, length, url)
+    if user_id := linked_user_id(url):
         return Entity("text_mention", offset, length, user={"id": user_id})
     try:
         return Entity("text_link", offset, length, check_link(url))

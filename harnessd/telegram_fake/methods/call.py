@@ -1,8 +1,9 @@
 """One call in progress, and the table of methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
 from harnessd.telegram_fake.markup import leading_integer
@@ -17,8 +18,7 @@ from harnessd.telegram_fake.wire.arguments import Params
 Access = Literal["read", "edit", "write"]
 
 
-@dataclass(slots=True)
-class Call:
+class Call(msgspec.Struct):
     world: World
     bot: Bot
     params: Params

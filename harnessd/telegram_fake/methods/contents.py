@@ -56,8 +56,9 @@ def link_preview(text: Formatted, asked: JsonObject) -> JsonObject | None:
         return None
     if asked.get("is_disabled"):
         return {"is_disabled": True}
-    # The size can be chosen only along with the URL.
-    return asked if "url" in asked else {"url": url} | present(show_above_text=asked.get("show_above_text"))
+    if "url" in asked:  # the size can be chosen only along with the URL
+        return asked
+    return {"url": url, "show_above_text": True} if asked.get("show_above_text") else {"url": url}
 
 
 def set_caption(
@@ -117,8 +118,8 @@ def contact_content(arguments: Arguments) -> ApiMessage:
 
 def _first_web_link(text: Formatted) -> str:
     for entity in text.entities:
-        url = entity.url or (covered_text(text.text, entity) if entity.type == "url" else "")
-        if url.startswith(("https://", "http://")) or (url and "://" not in url):
+        url = covered_text(text.text, entity) if entity.type == "url" else entity.url
+        if url and (url.startswith(("https://", "http://")) or "://" not in url):
             return url
     return ""
 

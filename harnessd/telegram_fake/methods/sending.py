@@ -1,7 +1,6 @@
 """Shared by the methods that send: the chat and topic, the message replied to, and the bot's rights."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -42,8 +41,7 @@ class _Reply(NamedTuple):
     option: str = ""
 
 
-@dataclass(slots=True)
-class Target:
+class Target(msgspec.Struct):
     chat: Chat
     keyboard: Keyboard | None
     topic: int = 0

@@ -16,6 +16,7 @@ from typing import IO, cast
 from urllib.parse import quote_from_bytes
 
 import httptools
+import msgspec
 
 from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
 from harnessd.telegram_fake.server.api import DROPPED, Peer, Reply
@@ -29,20 +30,18 @@ _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 _HEAD = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\nConnection: %b\r\n%b\r\n"
 
 
-class Request:
+class Request(msgspec.Struct):
     """`error` is set if it was refused before it was whole."""
 
-    __slots__ = ("_spool", "body", "chunks", "error", "headers", "keep_alive", "method", "size", "target")
-
-    def __init__(self) -> None:
-        self.method = self.target = b""
-        self.headers: dict[bytes, bytes] = {}
-        self.body: Body = b""
-        self.chunks: list[bytes] = []
-        self.size = 0
-        self.keep_alive = False
-        self.error: ApiError | None = None
-        self._spool: IO[bytes] | None = None
+    method: bytes = b""
+    target: bytes = b""
+    headers: dict[bytes, bytes] = {}
+    body: Body = b""
+    chunks: list[bytes] = []
+    size: int = 0
+    keep_alive: bool = False
+    error: ApiError | None = None
+    _spool: IO[bytes] | None = None
 
     def add(self, chunk: bytes, spool_dir: Path) -> None:
         """Uploads pass through a nameless file, so that many at once do not fill the memory."""

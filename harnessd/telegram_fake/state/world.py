@@ -94,8 +94,9 @@ class World:
         return self.storage.get(Profile, bot_id) or Profile(bot_id)
 
     def person(self, user_id: int) -> Person | None:
-        person = self.storage.get(Person, user_id)
-        return person or (self.add_person(user_id) if user_id == DEFAULT_USER else None)
+        return self.storage.get(Person, user_id) or (
+            self.add_person(user_id) if user_id == DEFAULT_USER else None
+        )
 
     def add_person(self, user_id: int) -> Person:
         name = "Test User" if user_id == DEFAULT_USER else f"User {user_id}"
