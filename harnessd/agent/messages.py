@@ -109,11 +109,14 @@ def estimate_text_tokens(text: str) -> int:
 
 
 def estimate_tokens(messages: Iterable[Message]) -> int:
-    return sum(
-        _TOKENS_PER_MESSAGE
-        + estimate_text_tokens(message.content)
-        + sum(estimate_text_tokens(call.name + call.arguments) for call in message.tool_calls)
-        + sum(max(_TOKENS_PER_IMAGE, len(url) // _IMAGE_CHARACTERS_PER_TOKEN) for url in message.images)
-        + (message.payload.tokens if message.payload else 0)
-        for message in messages
-    )
+    """Plain loops, as this runs over the whole history in every round."""
+    tokens = 0
+    for message in messages:
+        tokens += _TOKENS_PER_MESSAGE + estimate_text_tokens(message.content)
+        for call in message.tool_calls:
+            tokens += estimate_text_tokens(call.name + call.arguments)
+        for url in message.images:
+            tokens += max(_TOKENS_PER_IMAGE, len(url) // _IMAGE_CHARACTERS_PER_TOKEN)
+        if message.payload:
+            tokens += message.payload.tokens
+    return tokens

@@ -30,6 +30,8 @@ _LAST_USES = (
     .order_by(tool_uses.c.id.desc())
     .limit(bindparam("most"))
 )
+_END_USES = update(tool_uses).where(tool_uses.c.turn_id == bindparam("turn"), tool_uses.c.state == "started")
+_END_USE = _END_USES.where(tool_uses.c.key == bindparam("use"))
 _ADD_USE = insert(tool_uses)
 _DECODER = msgspec.json.Decoder(Message)
 
@@ -103,10 +105,10 @@ def end_tool_uses(
     connection: Connection, turn_id: int, key: str | None, state: ToolUseState, result: str
 ) -> None:
     """Give a result to the started use with this key, or to all of the turn's."""
-    query = update(tool_uses).where(tool_uses.c.turn_id == turn_id, tool_uses.c.state == "started")
-    if key is not None:
-        query = query.where(tool_uses.c.key == key)
-    connection.execute(query, {"state": state, "result": result})
+    if key is None:
+        connection.execute(_END_USES, {"turn": turn_id, "state": state, "result": result})
+    else:
+        connection.execute(_END_USE, {"turn": turn_id, "use": key, "state": state, "result": result})
 
 
 def attach(connection: Connection, turn_id: int, file: Attachment) -> None:

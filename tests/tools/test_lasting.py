@@ -96,6 +96,14 @@ async def test_an_earlier_process_cannot_forge_the_result_of_a_later_command(sit
         assert await turn.bash("echo $$ > /tmp/pid; cat /tmp/tried; exit 3") == "[exit code 3]"
 
 
+async def test_a_background_process_that_kills_all_it_can_does_not_fail_the_next_command(site):
+    async with site.toolbox as turn:
+        await turn.bash("{ until [ -e go ]; do sleep 0.01; done; sleep 0.05; kill -9 -1; touch killed; } &")
+        site.put("go", "")
+        wait_until((site.root / "killed").exists)
+        assert await turn.bash("echo next") == "next\n"
+
+
 async def test_a_command_cannot_stop_starve_or_inspect_process_1(site):
     async with site.toolbox as turn:
         await turn.bash(START)

@@ -17,11 +17,12 @@ def count(uses: Sequence[ToolUse]) -> int:
     So a test that fails in the same way after each new edit is no repeat, while two calls that take turns are.
     """
     replies: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    seen = set()
     for use in uses:
         outcome = use.tool, use.text, use.result
-        if outcome not in replies:
-            for earlier in replies.values():
-                earlier.clear()
+        if outcome not in seen:
+            seen.add(outcome)
+            replies.clear()
         replies[outcome].add(use.key.partition(".")[0])
     return max(map(len, replies.values()), default=0)
 

@@ -42,6 +42,9 @@ class StoredTurn:
         self.origin, self.tier, self.model = record.origin, record.tier, record.model
         self.workspace = workspace
         self.progress = Progress()
+        self._advised_repeats: int | None = (
+            None  # counted after the last call, so still true at the next request
+        )
         self.cleanup = AsyncExitStack()
         self.sandbox: Shell = self.cleanup.push_async_exit(Sandbox(workspace))
         self.clock = budget.Clock(workspace.limits, record.seconds)
@@ -86,7 +89,8 @@ class StoredTurn:
     def before_request(self) -> None:
         self.checkpoint()
         self.check_limits()
-        repeats.check(self._repeats())
+        counted, self._advised_repeats = self._advised_repeats, None
+        repeats.check(self._repeats() if counted is None else counted)
 
     def start_over(self) -> None:
         self.show(activity=self.progress.activity)
@@ -118,7 +122,8 @@ class StoredTurn:
             limits, self.record, spending.Spent()
         ):
             return budget.WRAP_UP
-        return repeats.note(self._repeats())
+        self._advised_repeats = self._repeats()
+        return repeats.note(self._advised_repeats)
 
     async def remember(
         self, message: Message, *, covers: int | None = None, turn_id: int | None = None

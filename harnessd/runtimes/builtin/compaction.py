@@ -22,9 +22,9 @@ async def compact(
     model: Model, turn: RunningTurn, history: list[StoredMessage], room: int
 ) -> list[StoredMessage] | None:
     """If the history is over `room` tokens, the history with its older part replaced by a stored summary."""
-    sizes = [estimate_tokens([stored.message]) for stored in history]
-    if sum(sizes) <= room:
+    if estimate_tokens([stored.message for stored in history]) <= room:
         return None
+    sizes = [estimate_tokens([stored.message]) for stored in history]
     cut = _first_kept(history, sizes, room // 3)
     older, kept = history[:cut], history[cut:]
     # Summarising a little gains nothing: what is too long is then among the newest, and is clipped.

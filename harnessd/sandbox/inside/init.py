@@ -27,14 +27,15 @@ _libc = ctypes.CDLL(None)
 class Init:
     def __init__(self, conductor: _socket.socket) -> None:
         self._conductor = conductor
-        self._environment, umask, self._max_processes, proxy_port, limits = self._receive()[0]
+        self._environment, umask, self._max_processes, proxy_port, limits = _receive(conductor)[0]
         os.umask(umask)
         self._watchdog = Watchdog(*limits)
         self._ruleset = _landlock_ruleset()
         self._tag = FIRST_TAG
         self._running = 0  # the process id of the command that the conductor waits for
         self._may_leave_processes = True
-        self._has_children = False
+        self._spare: tuple[int, _socket.socket] | None = None
+        self._is_watching = False  # while any command has a process
         # Process 1 gets only the signals that it handles, so a command can neither stop nor kill it.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -46,7 +47,7 @@ class Init:
 
     def serve(self) -> None:
         while True:
-            timeout = max(0, self._watchdog.due - time.monotonic()) if self._has_children else None
+            timeout = max(0, self._watchdog.due - time.monotonic()) if self._is_watching else None
             sources = [self._conductor.fileno(), self._child_ended]
             ready, _, remounted = select.select(sources, [], [self._mount_table], timeout)
             # When the host replaces a file by rename, Linux drops the mount that was hiding or protecting it.
@@ -56,13 +57,13 @@ class Init:
                 os.read(self._child_ended, 4096)
                 self._reap()
             if self._conductor.fileno() in ready:
-                request, descriptors = self._receive()
+                request, descriptors = _receive(self._conductor)
                 if request[0] == "run":
                     self._start(descriptors, *request[1:])
-                else:
+                elif self._running:
                     kill_tagged(self._tag)
-            if self._has_children and time.monotonic() >= self._watchdog.due:
-                self._watchdog.check(self._tag)
+            if self._is_watching and time.monotonic() >= self._watchdog.due:
+                self._is_watching = self._watchdog.check(self._tag, self._spare[0] if self._spare else 0)
 
     def _say_ready(self, proxy_port: int) -> None:
         """The proxy's socket has to be made here, in the sandbox's network namespace."""
@@ -71,55 +72,66 @@ class Init:
             listener = _socket.socket()
             listener.bind(("127.0.0.1", proxy_port))
             listener.listen(_socket.SOMAXCONN)
-            passed = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))]
-        self._conductor.sendmsg([b"ready"], passed)
+            passed = [listener.fileno()]
+        _send(self._conductor, b"ready", passed)
 
-    def _receive(self) -> "tuple[tuple, list[int]]":  # type: ignore[type-arg]
-        space = _socket.CMSG_SPACE(8)
-        data, passed, _, _ = self._conductor.recvmsg(_MAX_REQUEST_BYTES, space, _socket.MSG_CMSG_CLOEXEC)
-        if not data:
-            os._exit(0)
-        return marshal.loads(data), [fd for _, _, fds in passed for (fd,) in struct.iter_unpack("i", fds)]
-
-    def _start(self, outputs: "list[int]", command: bytes, variables: "dict[str, str]", lasts: bool) -> None:
-        self._tag -= 1
+    def _start(
+        self, outputs: "list[int]", command: bytes, variables: "dict[bytes, bytes]", lasts: bool
+    ) -> None:
         self._may_leave_processes = lasts
-        largest_file = self._watchdog.begin_command()
+        request = marshal.dumps((command, variables, self._watchdog.begin_command()))
         try:
-            self._running = os.fork()
-            if not self._running:
-                self._become(command, {**self._environment, **variables}, outputs, largest_file)
-            self._has_children = True
+            try:
+                pid, channel = self._spare or self._fork()
+                _send(channel, request, outputs)
+            except ConnectionError:  # a background process has killed the spare
+                pid, channel = self._fork()
+                _send(channel, request, outputs)
+            channel.close()
+            self._tag -= 1
+            self._running, self._is_watching = pid, True
         except OSError as error:
             self._conductor.send(f"126 the command could not start: {error.strerror}".encode())
+        self._spare = None
         for descriptor in outputs:
             os.close(descriptor)
 
-    def _become(self, command: bytes, variables: "dict[str, str]", outputs: "list[int]", size: int) -> None:
+    def _fork(self) -> "tuple[int, _socket.socket]":
+        """A process that will become the next command. Making it ahead of time halves a command's overhead."""
+        ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        if pid := os.fork():
+            return pid, ours
         try:
-            os.dup2(outputs[0], 1)
-            os.dup2(outputs[1], 2)
-            os.setsid()  # so that `kill 0` spares the servers of earlier commands
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would keep that
-                signal.signal(number, signal.SIG_DFL)
-            resource.setrlimit(RLIMIT_TAG, (self._tag, self._tag))
-            _lower_limit(resource.RLIMIT_CORE, 0)
-            _lower_limit(resource.RLIMIT_NPROC, self._max_processes)
-            _lower_limit(resource.RLIMIT_FSIZE, size)
-            if self._ruleset >= 0 and _libc.syscall(_LANDLOCK_RESTRICT, self._ruleset, 0):
-                raise OSError("Landlock refused the command")
-            os.execve("/bin/bash", [b"/bin/bash", b"-c", b"--", command, b"bash"], variables)
+            self._conductor.close()
+            ours.close()
+            self._become_command(theirs)
         except BaseException as error:
             os.write(2, f"the command could not start: {error}\n".encode())
         finally:
             os._exit(126)
+
+    def _become_command(self, channel: _socket.socket) -> None:
+        os.setsid()  # so that `kill 0` spares the servers of earlier commands
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would keep that
+            signal.signal(number, signal.SIG_DFL)
+        resource.setrlimit(RLIMIT_TAG, (self._tag - 1, self._tag - 1))
+        _lower_limit(resource.RLIMIT_CORE, 0)
+        _lower_limit(resource.RLIMIT_NPROC, self._max_processes)
+        if self._ruleset >= 0 and _libc.syscall(_LANDLOCK_RESTRICT, self._ruleset, 0):
+            raise OSError("Landlock refused it")
+        (command, variables, largest_file), outputs = _receive(channel)
+        os.dup2(outputs[0], 1)
+        os.dup2(outputs[1], 2)
+        _lower_limit(resource.RLIMIT_FSIZE, largest_file)
+        os.execve(
+            "/bin/bash", [b"/bin/bash", b"-c", b"--", command, b"bash"], {**self._environment, **variables}
+        )
 
     def _reap(self) -> None:
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:
-                self._has_children = False
                 return
             if not pid:
                 return
@@ -131,6 +143,22 @@ class Init:
         if not self._may_leave_processes:
             kill_tagged(self._tag)
         self._conductor.send(f"{code} {self._watchdog.end_command(code)}".encode())
+        try:
+            self._spare = self._fork()
+        except OSError:  # the next command tries again
+            self._spare = None
+
+
+def _send(channel: _socket.socket, data: bytes, descriptors: "list[int]") -> None:
+    packed = struct.pack(f"{len(descriptors)}i", *descriptors)
+    channel.sendmsg([data], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)] if packed else [])
+
+
+def _receive(channel: _socket.socket) -> "tuple[tuple, list[int]]":  # type: ignore[type-arg]
+    data, passed, _, _ = channel.recvmsg(_MAX_REQUEST_BYTES, _socket.CMSG_SPACE(8), _socket.MSG_CMSG_CLOEXEC)
+    if not data:
+        os._exit(0)
+    return marshal.loads(data), [fd for _, _, fds in passed for (fd,) in struct.iter_unpack("i", fds)]
 
 
 def _mount_points() -> "set[bytes]":

@@ -78,12 +78,14 @@ class Watchdog:
         notes, self._notes = self._notes, []
         return "; ".join(dict.fromkeys(notes))[:1000]
 
-    def check(self, newest: int) -> None:
-        commands = processes_by_tag()
+    def check(self, newest: int, spare: int) -> bool:
+        """False if there was nothing to watch. `spare` is the process that waits to become the next command."""
+        commands = {tag: pids for tag, pids in processes_by_tag().items() if pids != [str(spare)]}
         if self._memory_limit and commands:
             self._check_memory(commands, newest)
         room = [self._check_disk(disk, commands, newest) for disk in self._disks if commands]
         self.due = time.monotonic() + self._pause(min(room, default=self._disk_limit))
+        return bool(commands)
 
     def _check_memory(self, commands: "dict[int, list[str]]", newest: int) -> None:
         # Resident sizes are quick to read but count shared pages many times, so they only raise suspicion.
