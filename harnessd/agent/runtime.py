@@ -132,6 +132,7 @@ class RunningTurn(Meter, Protocol):
         """Put text in the chat that belongs to no new round."""
 
 
+SandboxFactory = Callable[[RunningTurn], Shell]
 ToolFactory = Callable[[RunningTurn], Sequence[Tool]]
 
 

@@ -58,6 +58,9 @@ class Shell(Protocol):
     def timeout_paused(self) -> AbstractContextManager[None]:
         """Time spent in this block does not count towards the running command's timeout."""
 
+    async def close(self) -> None:
+        """Returns once no process is left."""
+
 
 class Egress(Protocol):
     """The way out of a sandbox. Read-only commands get none of it."""

@@ -20,6 +20,7 @@ from harnessd.conductor.telegram.names import chat_key
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
 from harnessd.config.model import Llm, Tier
+from harnessd.downloads.shell import SandboxWithDownloads
 from harnessd.store import Database
 from harnessd.tools import ask, bash, files
 
@@ -62,14 +63,22 @@ def models(llm: Llm, tiers: Mapping[str, Tier]) -> dict[str, Model]:
 
 
 def engine_for_once(config: Config, db: Database) -> Engine:
-    return Engine(config, db, runtime(config), common_tools, {"once": Origin(config, db)}, Audience())
+    return Engine(
+        config,
+        db,
+        runtime(config),
+        SandboxWithDownloads,
+        common_tools,
+        {"once": Origin(config, db)},
+        Audience(),
+    )
 
 
 def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -> Conductor:
     display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
     # Origins queue turns, so they can only be made once the engine exists.
     origins = {"once": Origin(config, db)}
-    engine = Engine(config, db, runtime(config), tools, origins, display)
+    engine = Engine(config, db, runtime(config), SandboxWithDownloads, tools, origins, display)
     chats = Chats(config, db, engine, display)
     trackers = Trackers(config, db, engine.queue)
     origins.update(chats.origins, event=trackers.origin)

@@ -12,7 +12,9 @@ MAX_INSTRUCTION_BYTES = 16_000
 SANDBOX = f"""\
 - Commands run in a sandbox. Each starts a new shell in the working directory, so cd and export do not carry over.
 - /tmp, $HOME and background processes last until you answer, so a server started with & serves later commands. \
-Unless redirected, its output goes to {KEPT_OUTPUT}/{BACKGROUND_LOG}. Only the working directory lasts longer."""
+Unless redirected, its output goes to {KEPT_OUTPUT}/{BACKGROUND_LOG}. Only the working directory lasts longer.
+- Package managers, curl and git fetch can download, from hosts that are allowed; for another host a person is asked. \
+Nothing can be uploaded or pushed. Install dependencies into a virtual environment or node_modules, not system-wide."""
 _FIXED = f"""\
 You are an agent run by harnessd. Do what is asked, using your tools, then give a short, plain answer in Markdown.
 

@@ -26,6 +26,8 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
         path = os.path.realpath(os.path.join(bounds.root, name))
     except (ValueError, RecursionError, OSError):
         raise ToolError(f"{name} cannot be resolved") from None
+    if is_upload(bounds, path) and not writing:
+        return path
     if not within(path, bounds.root):
         raise ToolError(f"{name} is outside the working directory {bounds.root}", "For /tmp, use bash")
     if bounds.hides(path):
@@ -37,10 +39,18 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
     return path
 
 
+def is_upload(bounds: Bounds, path: str) -> bool:
+    """Whether this real path is one of the conversation's uploads that are kept outside a shared directory."""
+    workspace = bounds.workspace
+    kept_outside = workspace.uploads.parent != workspace.directory
+    return kept_outside and os.path.dirname(path) == os.path.realpath(workspace.uploads)
+
+
 def load(bounds: Bounds, name: str) -> bytes:
     path = locate(bounds, name, writing=False)
     # Without O_NONBLOCK, opening a FIFO would wait for a writer.
-    descriptor = open_beneath(bounds.root, path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    root = os.path.dirname(path) if is_upload(bounds, path) else bounds.root
+    descriptor = open_beneath(root, path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         found = os.fstat(descriptor)
         _require_regular(name, found)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from harnessd.agent.runtime import LimitReached, Runtime
 from harnessd.agent.workspace import Workspace
@@ -11,6 +12,7 @@ from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.running import StoredTurn
+from harnessd.conductor.engine.setup import set_up
 from harnessd.conductor.engine.tool_calls import GatedCalls
 from harnessd.conductor.engine.workspaces import settings_for
 from harnessd.config import Config
@@ -94,6 +96,10 @@ class Attempt:
         workspace = await self._origin.prepare(self.turn)
         self.running, self.calls = self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
+            if news := await set_up(self.running):
+                self.running.workspace = replace(
+                    workspace, briefing=f"{workspace.briefing}\n\n{news}".lstrip()
+                )
             try:
                 answer = await self._runtime.run(self.running)
             except ModelError as error:

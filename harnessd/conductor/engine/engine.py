@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from harnessd.agent.runtime import Progress, Runtime, ToolFactory
+from harnessd.agent.runtime import Progress, Runtime, SandboxFactory, ToolFactory
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine.asking import Asking
 from harnessd.conductor.engine.attempt import Attempt
@@ -40,6 +40,7 @@ class Engine:
         config: Config,
         db: Database,
         runtime: Runtime,
+        sandbox: SandboxFactory,
         tools: ToolFactory,
         origins: Mapping[str, Origin],
         audience: Audience,
@@ -48,6 +49,7 @@ class Engine:
         self._config = config
         self._db = db
         self.runtime = runtime
+        self._sandbox = sandbox
         self._tools = tools
         self._audience = audience
         self.prompts = Prompts(db, audience)
@@ -97,6 +99,8 @@ class Engine:
     def _equip(self, record: Turn, workspace: Workspace) -> tuple[StoredTurn, GatedCalls]:
         origin = self.queue.origins[record.origin]
         turn = StoredTurn(self._db, self._audience, self._stopping, record, workspace, origin)
+        turn.sandbox = self._sandbox(turn)
+        turn.cleanup.push_async_callback(turn.sandbox.close)
         tools = (*self._tools(turn), *origin.tools(record, turn))
         turn.tools = calls = GatedCalls(self._db, turn, Asking(turn, self.prompts, self._slots), tools)
         return turn, calls
@@ -142,10 +146,9 @@ class Engine:
             await self.recover()
 
     async def _wind_down(self, attempt: Attempt, task: asyncio.Task[None], command_seconds: float) -> None:
-        if attempt.calls and attempt.calls.running:
-            await asyncio.wait([task], timeout=command_seconds)
-        elif not (attempt.running and attempt.running.record.state == "waiting"):
-            await asyncio.wait([task], timeout=_REQUEST_GRACE_SECONDS)
+        if not (attempt.running and attempt.running.record.state == "waiting"):
+            runs_command = attempt.calls and attempt.calls.running
+            await asyncio.wait([task], timeout=command_seconds if runs_command else _REQUEST_GRACE_SECONDS)
         task.cancel()
         await asyncio.wait([task])
 

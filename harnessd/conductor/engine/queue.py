@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Unpack
 
 from harnessd.agent.messages import Attachment
-from harnessd.agent.tools import INTERRUPTED
+from harnessd.agent.tools import DOWNLOAD, INTERRUPTED
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.conductor.engine.prompts import Prompts
 from harnessd.config import clean
 from harnessd.service import log
-from harnessd.store import Connection, after_commit, audit, history, turns
+from harnessd.store import Connection, after_commit, audit, history, prompts, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.turns import Outcome, Turn
 from harnessd.waiting import backoff
@@ -65,6 +65,10 @@ class Queue:
 
     def release(self, connection: Connection, turn_id: int, **changes: Unpack[turns.Changes]) -> Turn:
         after_commit(connection, self._wake)
+        # The command that wanted the host has died with its attempt, and is not run again.
+        for prompt in prompts.pending(connection):
+            if prompt.turn_id == turn_id and prompt.tool == DOWNLOAD:
+                self._prompts.close(connection, prompt, "withdrawn")
         return turns.change(connection, turn_id, **(changes | {"state": "queued", "worker": None}))
 
     def postpone(

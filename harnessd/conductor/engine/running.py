@@ -14,7 +14,6 @@ from harnessd.conductor.engine import budget, repeats, uploads
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import clean
 from harnessd.config.tools import Mode
-from harnessd.sandbox.lasting import Sandbox
 from harnessd.store import Connection, Database, history, spending, turns
 from harnessd.store.turns import Turn
 
@@ -22,7 +21,9 @@ from harnessd.store.turns import Turn
 class StoredTurn:
     """Implements `RunningTurn` on the database."""
 
-    tools: ToolCalls  # set once they are made, which takes this object
+    # Set by the engine, since making them takes this object.
+    sandbox: Shell
+    tools: ToolCalls
 
     def __init__(
         self,
@@ -46,7 +47,6 @@ class StoredTurn:
             None  # counted after the last call, so still true at the next request
         )
         self.cleanup = AsyncExitStack()
-        self.sandbox: Shell = self.cleanup.push_async_exit(Sandbox(workspace))
         self.clock = budget.Clock(workspace.limits, record.seconds)
         with db.read() as connection:
             self.attachments: Sequence[Attachment] = history.attachments_of(connection, record.id)

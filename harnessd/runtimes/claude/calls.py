@@ -136,6 +136,8 @@ class Calls:
         content = redact(files.load(bounds, name).decode(errors="surrogateescape")).encode(
             errors="surrogateescape"
         )
+        if files.is_upload(bounds, os.path.realpath(name)):  # the pane sees those where they are
+            return f"Read {len(content)} bytes"
         root = str(self._folders.copies)
         path = os.path.normpath(
             os.path.join(root, os.path.relpath(os.path.join(bounds.root, name), bounds.root))

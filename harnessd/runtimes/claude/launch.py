@@ -147,6 +147,8 @@ def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path
         if os.path.exists(path) and any(within(path, shown) for shown in SYSTEM_PATHS):
             arguments += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
     arguments += ["--bind", str(folders.copies), bounds.root, "--chdir", bounds.root]
+    if (uploads := bounds.workspace.uploads).parent != bounds.workspace.directory:
+        arguments += ["--ro-bind", str(uploads), str(uploads)]
     python = (
         os.path.realpath(sys.executable),
         *{f"{sys.base_prefix}/{lib}" for lib in ("lib", sys.platlibdir)},

@@ -1,0 +1,138 @@
+"""One turn's downloads: which hosts it may reach, asking for the others, and telling the model of refusals."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.sandbox import Extras, Shell
+from harnessd.agent.tools import DOWNLOAD, ToolResult, Verdict
+from harnessd.agent.workspace import Workspace
+from harnessd.config.hosts import Host
+from harnessd.config.tools import Mode
+from harnessd.downloads import environment
+from harnessd.downloads.authority import authority
+from harnessd.errors import DownloadRefused
+
+# Bounds on what a runaway command can make a person read, and the database store.
+_MOST_UNLISTED_HOSTS = 10
+_MOST_HOSTS = 200
+_MOST_NOTES = 5
+
+
+class Downloads:
+    """Implements `Egress`, and the proxy's `Guard`."""
+
+    def __init__(self, turn: RunningTurn) -> None:
+        self._turn = turn
+        self._workspace = turn.workspace
+        self._decisions: dict[Host, asyncio.Task[str]] = {}  # why the host is refused, or nothing
+        self._attempt = secrets.token_hex(4)  # a turn that resumes judges its hosts anew
+        self._unlisted = 0
+        self._asking = asyncio.Lock()
+        self._command_runs = asyncio.Event()
+        self._shell: Shell | None = None
+        self._notes: dict[str, None] = {}
+
+    async def extras(self, proxy_port: int | None) -> Extras:
+        cache = self._workspace.cache
+        extras = environment.with_caches(cache) if cache else Extras()
+        if proxy_port is None:
+            return extras
+        return extras | environment.through_proxy(proxy_port, authority(self._workspace.sandbox.state_dir))
+
+    async def serve(self, listener: socket.socket, shell: Shell) -> None:
+        self._shell = shell
+        await _readable(listener)
+        # Most turns download nothing, and need not load this.
+        from harnessd.downloads.proxy import serve
+
+        await serve(listener, self._workspace.sandbox, self)
+
+    async def close(self) -> None:
+        for decision in self._decisions.values():
+            decision.cancel()
+        await asyncio.gather(*self._decisions.values(), return_exceptions=True)
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[list[str]]:
+        """Goes round each command. Afterwards the list holds what the model should know of its downloads."""
+        notes: list[str] = []
+        self._command_runs.set()
+        try:
+            yield notes
+            # The model must not go on while its turn waits for a person, even if the command has given up.
+            while waiting := [decision for decision in self._decisions.values() if not decision.done()]:
+                await asyncio.wait(waiting)
+        finally:
+            self._command_runs.clear()
+        notes += self._notes
+        self._notes.clear()
+
+    async def admit(self, host: Host) -> None:
+        if host not in self._decisions:
+            listed = any(pattern.allows(host) for pattern in self._workspace.sandbox.hosts)
+            self._unlisted += not listed
+            if len(self._decisions) >= _MOST_HOSTS or (not listed and self._unlisted > _MOST_UNLISTED_HOSTS):
+                raise DownloadRefused(f"This turn has asked for too many hosts. {self.line_for(host)}")
+            self._decisions[host] = asyncio.create_task(self._decide(host, listed))
+        # Shielded, since other connections wait for the same answer.
+        if refusal := await asyncio.shield(self._decisions[host]):
+            raise DownloadRefused(refusal)
+
+    def note(self, problem: str) -> None:
+        if len(self._notes) < _MOST_NOTES:
+            self._notes[problem] = None
+
+    def line_for(self, host: Host) -> str:
+        project = self._workspace.project
+        section = f"projects.{project}.tools.sandbox" if project else "tools.sandbox"
+        return f'The operator can allow it in [{section}], with hosts = ["{host}"]'
+
+    async def _decide(self, host: Host, listed: bool) -> str:
+        if listed:
+            return await self._perform(_Download(host, listed, self._workspace))
+        await self._command_runs.wait()  # a background process asks when the model next runs a command
+        assert self._shell
+        with self._shell.timeout_paused():
+            async with self._asking:
+                return await self._perform(_Download(host, listed, self._workspace))
+
+    async def _perform(self, download: "_Download") -> str:
+        """Recorded like any call, so that it is in the audit log and the report."""
+        turn, activity = self._turn, self._turn.progress.activity
+        result = await turn.tools.perform(f"{DOWNLOAD}:{self._attempt}:{download.text}", DOWNLOAD, download)
+        turn.show(turn.progress.text, activity if self._command_runs.is_set() else "")
+        if result.ok:
+            return ""
+        reason = result.text.removeprefix("Denied: ").removesuffix(". It was not run.")
+        refusal = f"Downloads from {download.text} are refused: {reason}. {self.line_for(download.host)}"
+        self.note(refusal)
+        return refusal
+
+
+class _Download:
+    def __init__(self, host: Host, listed: bool, workspace: Workspace) -> None:
+        self.host = host
+        self.text = self.scope = str(host)
+        self._listed = listed
+        self._project = workspace.project or workspace.place
+
+    def judge(self, mode: Mode) -> Verdict:
+        if self._listed:
+            return Verdict("allow", "it is in hosts")
+        return Verdict("ask", "it is not in hosts", project=self._project)
+
+    async def run(self, mode: Mode) -> ToolResult:
+        return ToolResult("Allowed for this turn")
+
+
+async def _readable(listener: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor := listener.fileno(), ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)

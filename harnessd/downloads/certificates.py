@@ -1,0 +1,78 @@
+"""The authority with which the proxy ends a command's TLS, so as to see what it asks for.
+
+Only sandboxes trust it. Its key stays in the state directory, which they cannot see.
+"""
+
+import ipaddress
+import os
+import ssl
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+_PEM = serialization.Encoding.PEM
+_ISSUER = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "harnessd download proxy")])
+_SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+# Long on both sides, so that neither a long-lived conductor nor a corrected clock meets an invalid one.
+_VALIDITY = timedelta(days=3650)
+
+
+def new_authority() -> tuple[bytes, bytes, bytes]:
+    """Its key and its certificate in PEM, and a trust store for Java that holds the certificate."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    certificate = (
+        _builder(_ISSUER, key, key)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_SIGNS_CERTIFICATES, critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    trusted = [pkcs12.PKCS12Certificate(certificate, b"harnessd")]
+    store = pkcs12.serialize_java_truststore(trusted, serialization.NoEncryption())
+    return _key_text(key), certificate.public_bytes(_PEM), store
+
+
+@lru_cache(maxsize=256)
+def server_context(authority_key: bytes, host: str) -> ssl.SSLContext:
+    signer = serialization.load_pem_private_key(authority_key, None)
+    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    key = ec.generate_private_key(ec.SECP256R1())
+    name: x509.GeneralName
+    try:
+        name = x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        name = x509.DNSName(host)
+    certificate = (
+        _builder(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, host[-64:])]), key, signer)
+        .add_extension(x509.SubjectAlternativeName([name]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .sign(signer, hashes.SHA256())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_alpn_protocols(["http/1.1"])
+    # The ssl module loads a key only from a file.
+    with open(os.memfd_create("certificate"), "wb", buffering=0) as file:
+        file.write(_key_text(key) + certificate.public_bytes(_PEM))
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return context
+
+
+def _builder(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey
+) -> x509.CertificateBuilder:
+    now, serial = datetime.now(UTC), x509.random_serial_number()
+    return (
+        x509.CertificateBuilder(_ISSUER, subject, key.public_key(), serial, now - _VALIDITY, now + _VALIDITY)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
+        )
+    )
+
+
+def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
