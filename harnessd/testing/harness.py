@@ -135,7 +135,9 @@ def _merge(into: dict[str, Any], changes: dict[str, Any]) -> None:
         if value is None:
             into.pop(key, None)
         elif isinstance(value, dict):
-            _merge(into.setdefault(key, {}), value)
+            if not isinstance(into.get(key), dict):
+                into[key] = {}
+            _merge(into[key], value)
         else:
             into[key] = value
 

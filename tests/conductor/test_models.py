@@ -38,7 +38,7 @@ def test_requests_fit_the_sdks_types_through_compaction_a_restart_and_a_change_o
     agent.start()
     turn = agent.say("Read them all")
     agent.model.wait_for_hold()
-    harness.daemons["conductor"].kill()
+    harness.kill("conductor")
     agent.model.release()
     agent.start()
     assert (agent.finished(turn)["state"], agent.turn(turn)["rounds"]) == ("done", 15)
@@ -99,18 +99,18 @@ def test_cached_tokens_and_dollars_are_shown_and_an_unknown_price_is_not_zero(ag
     agent.finished(2)
     assert "- Cached tokens: 90000\n- Cost: $0.50" in agent.latest_report()
     assert "(90000 cached), cost $0.50" in harness.run("harnessctl", "turns").stdout
-    said = harness.run("harnessctl", "say", "/status").stdout
+    said = json.dumps(agent.call("Say", text="/status", participant="alice"))
     assert "today $0.50, and 110,000 tokens at an unknown price" in said and "180,000 today" in said
 
 
 def test_a_server_that_drops_tokens_gets_a_history_that_fits(agent, harness):
     agent.model.script = Script(
-        [SUMMARISER], [*reading(agent, 8, 150), "Done."], enforce="ollama", context_tokens=6000
+        [SUMMARISER], [*reading(agent, 8, 500), "Done."], enforce="ollama", context_tokens=12_000
     )
     with serving(harness):
         assert agent.finished(agent.say("The task"))["state"] == "done"
     last = agent.model.requests[-1]
-    assert last.input_tokens < 6000 and "The task" in sent(last) and "THE SUMMARY" in sent(last)
+    assert last.input_tokens < 12_000 and "The task" in sent(last) and "THE SUMMARY" in sent(last)
 
 
 def test_a_server_that_cannot_read_the_task_fails_the_turn_with_the_mend(agent, harness):

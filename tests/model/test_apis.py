@@ -38,9 +38,9 @@ def test_every_recorded_stream_gives_its_text_calls_and_tokens(model):
             model, Reply(body=case["body"], headers={"Content-Type": "text/event-stream"}), api=case["api"]
         )
         calls = [call.name for call in got.message.tool_calls]
-        assert {"text": got.message.content, "calls": calls, "tokens": got.usage.tokens} == case["expect"], (
-            case["name"]
-        )
+        assert {"text": got.message.content.strip(), "calls": calls, "tokens": got.usage.tokens} == case[
+            "expect"
+        ], case["name"]
         ask(model, "Fine", messages=[*HELLO, *answered(got.message), *HELLO], api=case["api"])
         if case["provider"] in ("openai", "anthropic"):
             assert sdk_types.problems(case["api"], model.requests[-1].body) == [], case["name"]
@@ -247,13 +247,15 @@ def test_the_official_clients_understand_the_scripted_model(model, provider):
 
     model.script = Script(replies=[Reply("Hi there", "hmm", "ls")], enforce=provider)
     hello = [{"role": "user", "content": "hello"}]
-    with anthropic.Anthropic(base_url=model.url, api_key="k") as client:
-        with client.messages.stream(model="m", max_tokens=99, messages=hello) as stream:
-            assert [block.type for block in stream.get_final_message().content] == [
-                "thinking",
-                "text",
-                "tool_use",
-            ]
+    with (
+        anthropic.Anthropic(base_url=model.url, api_key="k") as client,
+        client.messages.stream(model="m", max_tokens=99, messages=hello) as stream,
+    ):
+        assert [block.type for block in stream.get_final_message().content] == [
+            "thinking",
+            "text",
+            "tool_use",
+        ]
     with openai.OpenAI(base_url=f"{model.url}/v1", api_key="k", _strict_response_validation=True) as client:
         assert client.responses.create(model="m", input="hello").output_text == "Hi there"
         with client.responses.stream(model="m", input="hello") as stream:

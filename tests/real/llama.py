@@ -26,7 +26,7 @@ TEMPLATE = (
 
 
 @contextmanager
-def llama_server(address, log, context_tokens=2048):
+def llama_server(address, log, context_tokens=8192):
     program = conda("llama", "llama.cpp=*=cpu*") / "bin/llama-server"
     weights = cached("smollm2-135m", convert) / "model.gguf"
     host, port = address.split(":")

@@ -8,7 +8,7 @@ from harnessd.errors import ContextOverflow
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent
-from tests.model.test_client import using
+from tests.model.clients import APIS, using
 from tests.real.llama import llama_server
 
 
@@ -36,19 +36,23 @@ def test_a_turn_streams_and_its_tokens_are_counted(agent, llama):
     assert agent.turn()["tokens"] > 100
 
 
-def test_a_tool_call_runs_and_its_result_goes_back(agent, llama):
+@pytest.mark.parametrize("api", APIS)
+def test_a_turn_of_many_rounds_runs_its_calls_and_is_cached(agent, llama, api):
     (agent.directory / "seen.txt").touch()
-    agent.start()
-    # So small a model makes a call only after examples, which the scripted one puts into the history.
+    agent.start(mode="auto")
+    # So small a model makes calls only after examples, which the scripted one puts into the history.
+    agent.model.script = [Rule(regex="Run: (.*)", replies=[Reply(bash="{{1}}")] * 6 + ["Done."])]
     for command in ("date", "pwd", "whoami"):
         agent.finished(agent.say(f"Run: {command}"))
-    agent.harness.configure(llm={"base_url": llama}, turn={"max_rounds": 2})
+    agent.harness.configure(llm={"base_url": llama, "api": api}, turn={"max_rounds": 5})
     agent.harness.restart("conductor")
     turn = agent.finished(agent.say("Run: ls"))
-    use = agent.call("TurnDetail", turn=turn["id"])["tools"][0]
-    assert (use["tool"], use["text"], use["result"].strip(), turn["rounds"]) == ("bash", "ls", "seen.txt", 2)
+    uses = agent.call("TurnDetail", turn=turn["id"])["tools"]
+    assert (uses[0]["tool"], uses[0]["text"], uses[0]["result"].strip()) == ("bash", "ls", "seen.txt")
+    assert turn["rounds"] == 5 and len(uses) >= 4 and turn["cached_tokens"] > turn["tokens"] / 2
 
 
-def test_a_context_overflow_is_recognised(llama):
+@pytest.mark.parametrize("api", APIS)
+def test_a_context_overflow_is_recognised(llama, api):
     with pytest.raises(ContextOverflow):
-        using(llama, lambda client: client.complete(Request("any", [Message("user", "word " * 3000)])))
+        using(llama, lambda client: client.complete(Request([Message("user", "word " * 9000)])), api=api)

@@ -92,7 +92,7 @@ class Context:
 
     async def _checked(self, messages: Sequence[Message]) -> Completion:
         completion = await self._send(messages)
-        if truncated := self._watch.check(messages, completion.usage.input_tokens):
+        if truncated := self._watch.check(messages, completion.usage):
             self._turn.show()
             await self._turn.spend(completion.usage)
             log.warning(str(truncated), turn=self._turn.id)

@@ -1,21 +1,24 @@
 """Notices a server that drops part of a request without a word, as Ollama does beyond its context."""
 
+import math
 import re
 from collections.abc import Sequence
 
-from harnessd.agent.messages import Message
+from harnessd.agent.messages import Message, Usage
 from harnessd.errors import ContextOverflow
 
 _FEWEST_JUDGED_TOKENS = 2000
+_LEAST_SHARE = 0.6  # of our low estimate, which every tokenizer reaches
+_NOISE_TOKENS = 500  # Gemini's count can fall by nearly that for no reason of ours
 _OLLAMA_CONTEXT = 4096
 # Tokenizers take indentation and rules of dashes in long strides.
 _RUN = re.compile(r"([\W_])\1{2,}")
 
 
 class Truncated(ContextOverflow):
-    def __init__(self, read: int, sent: int) -> None:
+    def __init__(self, read: int) -> None:
         super().__init__(
-            f"The model server read only {read:,} of about {sent:,} tokens, and dropped the rest",
+            f"The model server read only {read:,} tokens of the request, and dropped the rest",
             "Raise its context (for Ollama, set OLLAMA_CONTEXT_LENGTH=65536), and set context_tokens to the same",
             permanent=True,
         )
@@ -25,25 +28,30 @@ class Truncated(ContextOverflow):
 
 class TruncationWatch:
     def __init__(self, tool_tokens: int) -> None:
-        self._tool_tokens = (
-            tool_tokens // 2
-        )  # some servers show tools to the model in a shorter form than JSON
-        self._first: tuple[int, int] | None = None  # sent and read, since the history last lost anything
-        self._sizes: dict[str, int] = {}
+        # Some servers show tools to the model in a shorter form than JSON.
+        self._tool_tokens = tool_tokens // 2
+        self.forget()
 
     def forget(self) -> None:
-        self._first, self._sizes = None, {}
+        """Call when the history has lost something."""
+        self._sizes: dict[str, int] = {}
+        self._lead = -math.inf  # the most by which the server's count has been above the least that we expect
+        self._written = 0
 
-    def check(self, messages: Sequence[Message], read: int) -> Truncated | None:
-        """The sign is a count far below ours, or one somewhat below it that has not grown with the history."""
+    def check(self, messages: Sequence[Message], usage: Usage) -> Truncated | None:
+        """The sign is a count far below ours, or one that has stopped growing with the history."""
         texts = (
             text for each in messages for text in (each.content, *(c.arguments for c in each.tool_calls))
         )
-        sent = self._tool_tokens + sum(map(self._size, texts))
-        first_sent, first_read = self._first = self._first or (sent, read)
-        has_stalled = read < 0.9 * sent and read + 300 < first_read + 0.6 * (sent - first_sent)
-        is_truncated = sent >= _FEWEST_JUDGED_TOKENS and (read < 0.6 * sent or has_stalled)
-        return Truncated(read, sent) if is_truncated else None
+        sent, read = self._tool_tokens + sum(map(self._size, texts)), usage.input_tokens
+        # A server may rightly leave out reasoning, so all that the model has written is allowed for.
+        allowed = (
+            _NOISE_TOKENS + self._written + sum(each.payload.tokens for each in messages if each.payload)
+        )
+        lead = read - _LEAST_SHARE * sent
+        has_stalled = lead + allowed < self._lead and read < 1.5 * sent
+        self._lead, self._written = max(self._lead, lead), self._written + usage.output_tokens
+        return Truncated(read) if sent >= _FEWEST_JUDGED_TOKENS and (lead < 0 or has_stalled) else None
 
     def _size(self, text: str) -> int:
         """A low estimate, in any script: a false alarm would throw a good reply away."""
