@@ -2,6 +2,7 @@
 
 import statistics
 from itertools import pairwise
+from typing import Any
 
 from bench.processes import resident_mb
 from bench.report import Row
@@ -22,7 +23,7 @@ def run() -> list[Row]:
     return [row for case in _CASES for row in _long_turn(*case)]
 
 
-def _long_turn(name: str, provider: str, api: str, model_name: str) -> list[Row]:
+def _long_turn(name: str, provider: Any, api: str, model_name: str) -> list[Row]:
     steps = [Reply("Reading on.", calls=[Call("read_file", {"path": f"f{n}"})]) for n in range(_ROUNDS - 1)]
     script = Script(replies=[*steps, "Done."], enforce=provider)
     with ScriptedModel(script) as model, TemporaryHarness() as harness:
