@@ -94,6 +94,12 @@ def image_urls(files: Iterable[Attachment]) -> tuple[str, ...]:
     )
 
 
+def image_parts(url: str) -> tuple[str, str]:
+    """The media type and the base64 text of a data: URL."""
+    media_type, _, data = url.removeprefix("data:").partition(";base64,")
+    return media_type, data
+
+
 def counted_tokens(tokens: int, cached_tokens: int) -> int:
     """What counts toward a token limit. Cached input counts a tenth, which is about what it costs."""
     return tokens - cached_tokens + cached_tokens // 10

@@ -14,6 +14,7 @@ from harnessd.service.changes import Changes
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import STOP_SECONDS, Service
 from harnessd.store import open_database, prompts, spending, turns
+from harnessd.store.migrate import migrate_elsewhere
 
 _STATUS_SECONDS = 1.0
 
@@ -36,6 +37,7 @@ class _Conductor:
         self._service = service
         # First, as holding the socket is what makes this the only conductor.
         self._listeners = service.listen("control", config.conductor_socket)
+        migrate_elsewhere(config.database_path)
         self._db = open_database(config.database_path)
         conductor = wiring.conductor(config, self._db)
         self._engine, self._parts = conductor.engine, conductor.parts

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from harnessd.agent.messages import Message
+from harnessd.agent.messages import Message, image_parts
 from harnessd.agent.model import OnText
 from harnessd.models.api import Api, Draft, Json, mark_for_cache
 from harnessd.models.errors import error_in_reply
@@ -48,7 +48,7 @@ def write(draft: Draft) -> Json:
 def _input(message: Message) -> list[Json]:
     blocks: list[Json] = [{"type": "text", "text": message.content}] if message.content.strip() else []
     for url in message.images:
-        media_type, _, data = url.removeprefix("data:").partition(";base64,")
+        media_type, data = image_parts(url)
         blocks.append({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
     if message.role == "user":
         return blocks

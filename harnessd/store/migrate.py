@@ -3,6 +3,8 @@
 import fcntl
 import os
 import sqlite3
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -56,6 +58,13 @@ def migrate(path: Path, target: str | None = None) -> bool:
             path.touch(mode=0o600)
             _upgrade(path, target)
     return True
+
+
+def migrate_elsewhere(path: Path) -> None:
+    """Migrate in another process, as Alembic would add 15 MB to this one for good. `migrate` reports a failure."""
+    if stored_revision(path) != known_revisions()[-1]:
+        program = f"import pathlib, sys, {__name__} as m; m.migrate(pathlib.Path(sys.argv[1]))"
+        subprocess.run([sys.executable, "-P", "-c", program, path], capture_output=True, check=False)
 
 
 @contextmanager

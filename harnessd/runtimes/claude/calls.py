@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from harnessd.agent.messages import image_parts
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.tools import Question, ToolError, ToolResult, ToolSpec, Verdict
 from harnessd.config import redact
@@ -86,7 +87,10 @@ class Calls:
             case name if name.startswith(_SERVED):
                 result = await self._tools.call(call.id, *_ours(call))
                 shown = {
-                    "content": [{"type": "text", "text": _shortened(result.text)}],
+                    "content": [
+                        {"type": "text", "text": _shortened(result.text)},
+                        *map(_image, result.images),
+                    ],
                     "isError": not result.ok,
                 }
                 return {**call.arguments, tool_server.RESULT: shown}
@@ -174,6 +178,11 @@ def served_tools(turn: RunningTurn) -> tuple[ToolSpec, ...]:
     """The turn's tools for which Claude has no counterpart."""
     covered = (*_OUR_TOOLS.values(), "ask_user")
     return tuple(tool.spec for name, tool in turn.tools.offered.items() if name not in covered)
+
+
+def _image(url: str) -> dict[str, str]:
+    media_type, data = image_parts(url)
+    return {"type": "image", "mimeType": media_type, "data": data}
 
 
 def _shortened(result: str) -> str:
