@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from harnessd.ctl.client import Unreachable, decode_reply, encode_call, unreachable
+from harnessd.ctl.client import DAEMONS, Unreachable, decode_reply, encode_call, unreachable
 from harnessd.places import SocketAddress
 
 _MAX_REPLY_BYTES = 1 << 27
@@ -17,6 +17,7 @@ class AsyncClient:
 
     def __init__(self, interface: str, path: str | os.PathLike[str]) -> None:
         self.interface = interface
+        self.daemon = DAEMONS[interface]
         self.path = path
 
     async def call(self, method: str, /, **parameters: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 CONDUCTOR = "io.harnessd.Conductor"
 FAKE = "io.harnessd.TelegramFake"
 SOCKETS = {CONDUCTOR: places.CONDUCTOR_SOCKET, FAKE: places.FAKE_SOCKET}
-_DAEMONS = {CONDUCTOR: "conductor", FAKE: "telegram-fake"}
+DAEMONS = {CONDUCTOR: "conductor", FAKE: "telegram-fake"}
 
 
 class Unreachable(RemoteError):
@@ -79,11 +79,11 @@ class Client:
                         return
                 pieces.append(rest)
         except TimeoutError:
-            raise Unreachable(f"{_DAEMONS[self.interface]} said nothing for {self.timeout} s") from None
+            raise Unreachable(f"{DAEMONS[self.interface]} said nothing for {self.timeout} s") from None
         except ConnectionError:
             pass
         raise Unreachable(
-            f"{_DAEMONS[self.interface]} closed the connection", "It may be restarting: try again"
+            f"{DAEMONS[self.interface]} closed the connection", "It may be restarting: try again"
         )
 
 
@@ -114,7 +114,7 @@ def decode_reply(data: bytes) -> tuple[dict[str, Any], bool]:
 
 
 def unreachable(interface: str, path: str | os.PathLike[str], error: OSError) -> Unreachable:
-    daemon = _DAEMONS[interface]
+    daemon = DAEMONS[interface]
     if isinstance(error, PermissionError):
         return Unreachable(f"not allowed to use {path}", "Join the group harnessd, then log in again")
     is_unit = os.path.dirname(path) == places.SYSTEM_RUNTIME_DIR and os.path.isdir("/run/systemd/system")

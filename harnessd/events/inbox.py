@@ -17,6 +17,7 @@ from harnessd.store.events import shown
 
 _NOTED_IN_FULL = 5
 _THROTTLE_SECONDS = 3600
+_REFUSAL_SECONDS = 1
 
 
 class Receipt(NamedTuple):
@@ -35,6 +36,8 @@ class Inbox:
         self._policies = {name: Policy(name, config) for name in config.events.sources()}
         self._homes = {name: home_site(config, name) for name in self._policies}
         self._throttle = _Throttle()
+        self._uncounted_refusals: Counter[tuple[str, int]] = Counter()
+        self._next_refusal_write = 0.0
         self._lines: list[tuple[str, Mapping[str, object]]] = []
         self._has_work = False
         self._failing = False
@@ -58,15 +61,23 @@ class Inbox:
         return Receipt("stored", event_id, decision.action)
 
     def note_refusal(self, source: str, status: int, cause: str) -> None:
-        if count := self._throttle.count((source, status)):
-            fields = {"source": source, "status": status, "cause": cause, "count": count}
+        """Strangers can cause these, so they cost few log lines, and one write a second."""
+        key, now = (source, status), time.monotonic()
+        count = self._throttle.count(key)
+        fields = {"source": source, "status": status, "cause": cause, "count": count}
+        if count:
             log.warning("delivery refused", **fields)
-            # Strangers must not be able to make the loop wait for a database that is known to be locked.
-            if not self._failing:
-                try:
-                    self._batch.record("event.refused", fields)
-                except StoreUnavailable:
-                    self._failing = True
+        self._uncounted_refusals[key] += 1
+        # Nor may they make the loop wait for a database that is known to be locked.
+        if self._failing or not (count or now >= self._next_refusal_write):
+            return
+        self._next_refusal_write = now + _REFUSAL_SECONDS
+        try:
+            self._batch.count_refusals(source, status, cause, self._uncounted_refusals.pop(key))
+            if count:
+                self._batch.record("event.refused", fields)
+        except StoreUnavailable:
+            self._failing = True
 
     def probe(self) -> None:
         """After a failure, find out whether writing works again."""

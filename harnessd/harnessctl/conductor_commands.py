@@ -23,7 +23,7 @@ _CLEAR_TERMINAL = "\x1b[H\x1b[2J"
 
 def register(commands: Commands) -> None:
     commands.add("status", "show health, the queue and the tokens spent", _status)
-    commands.add("events", "list stored events, newest last", _events, _limit)
+    commands.add("events", "list stored events, newest last", _events, _listing_arguments)
     commands.add("turns", "list turns, newest last, or show one in detail", _turns, _turns_arguments)
     commands.add("report", "print a turn's report; the latest unless told", _report, _optional_turn)
     commands.add("replay", "run an event, or a finished turn, again", _replay, _replay_arguments)
@@ -39,7 +39,10 @@ def register(commands: Commands) -> None:
     commands.add("log", "print the audit log", _log, _log_arguments)
 
 
-def _limit(parser: argparse.ArgumentParser) -> None:
+def _listing_arguments(parser: argparse.ArgumentParser) -> None:
+    help_text = "only those about this: acme/site#7, #7, an issue's URL, or whole words of a title"
+    parser.add_argument("--subject", metavar="TEXT", help=help_text)
+    parser.add_argument("--before", type=_count, metavar="ID", help="only those older than this one")
     parser.add_argument(
         "--limit", type=_count, default=50, metavar="N", help="how many; default: %(default)s"
     )
@@ -57,7 +60,7 @@ def _optional_turn(parser: argparse.ArgumentParser) -> None:
 
 def _turns_arguments(parser: argparse.ArgumentParser) -> None:
     _optional_turn(parser)
-    _limit(parser)
+    _listing_arguments(parser)
 
 
 def _acts_on(parser: argparse.ArgumentParser, metavar: str = "ID") -> None:
@@ -144,30 +147,36 @@ def _status(args: argparse.Namespace) -> None:
     show(args, [_conductor(args).call("Status")], as_text)
 
 
+def _wanted(args: argparse.Namespace) -> Row:
+    return {"limit": args.limit, "subject": args.subject, "before": args.before}
+
+
 def _events(args: argparse.Namespace) -> None:
     def as_text(event: Row) -> str:
         reason = f" ({event['reason']})" if event.get("reason") else ""
         line = "{id:>5}  {source} {kind}  {subject}  by {actor}  {action}".format(**event)
         return one_line(f"{line}{reason}  {one_line(event['title'] or '', 80)}")
 
-    show(args, _conductor(args).call("Events", limit=args.limit)["events"], as_text)
+    show(args, _conductor(args).call("Events", **_wanted(args))["events"], as_text)
 
 
 def _turn_line(turn: Row) -> str:
+    title = f"{turn['subject']}  {turn['title'][:80]}".lstrip()
     counts = "{rounds} rounds, {denials} denials, {tokens} tokens ({cached_tokens} cached)".format(**turn)
     counts += f", cost {dollars(turn['cost'])}" if turn["tokens"] else ""
     detail = f"  ({turn['detail']})" if turn["detail"] else ""
-    return one_line(
-        f"{turn['id']:>5}  {turn['state']:<9} {turn['model'] or '-'}  {counts}  {turn['title'][:80]}{detail}"
-    )
+    return one_line(f"{turn['id']:>5}  {turn['state']:<9} {turn['model'] or '-'}  {counts}  {title}{detail}")
 
 
 def _turn_detail(turn: Row) -> str:
-    facts = ("origin", "event", "participant", "task_class", "tier", "mode", "report")
+    facts = ("url", "origin", "event", "participant", "task_class", "tier", "mode", "report")
     lines = [_turn_line(turn).strip(), *(one_line(f"{name}: {turn[name]}") for name in facts if turn[name])]
     lines += ["", "Prompt:", turn["prompt"]]
     for use in turn["tools"]:
         lines += ["", f"{use['tool']} ({use['state']}): {use['text']}", use["result"]]
+    for prompt in turn["prompts"]:
+        by = f" by {prompt['answered_by']}" if prompt["answered_by"] else ""
+        lines += ["", f"{_closed(prompt)}{by}: {one_line(prompt['text'], 200)}"]
     for message in turn["messages"]:
         if message.strip() != turn["answer"].strip():
             lines += ["", "Message:", message]
@@ -176,7 +185,7 @@ def _turn_detail(turn: Row) -> str:
 
 def _turns(args: argparse.Namespace) -> None:
     if args.turn is None:
-        show(args, _conductor(args).call("Turns", limit=args.limit)["turns"], _turn_line)
+        show(args, _conductor(args).call("Turns", **_wanted(args))["turns"], _turn_line)
     else:
         detail = _conductor(args).call("TurnDetail", turn=args.turn)
         show(args, [detail.pop("turn") | detail], _turn_detail)

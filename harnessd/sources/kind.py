@@ -18,6 +18,7 @@ class SourceKind:
     normalise: Callable[[Delivery], Event]
     api: str  # its ServiceApi, as "module:Class", since the receiver must not import it
     noun: str = "issue"
+    page_folder: str = "issues"  # a subject's page is SITE/REPOSITORY/FOLDER/NUMBER
     other_images: re.Pattern[str] | None = None  # what opens an image there, beside Markdown's own syntax
     identifies_reviews: bool = False  # its webhooks give a review's id
     hides_privacy: bool = False  # its webhooks may not say that a comment is private

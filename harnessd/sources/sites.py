@@ -43,10 +43,10 @@ def intake_site(config: Config) -> str:
 
 def may_be_one_site(one: str, other: str) -> bool:
     """A service is often reached by an internal address while it goes by a public name, or the reverse."""
-    return one == other or _is_internal(one) or _is_internal(other)
+    return one == other or is_internal(one) or is_internal(other)
 
 
-def _is_internal(site: str) -> bool:
+def is_internal(site: str) -> bool:
     try:
         host = urlsplit(f"//{site}").hostname or ""
         return ("." not in host and ":" not in host) or ipaddress.ip_address(host).is_private

@@ -1,6 +1,7 @@
 """The receiver's writes: many deliveries in one transaction, on statements compiled once."""
 
 import sqlite3
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from harnessd.store.event import Account, Decision, Event
 from harnessd.store.event_keys import Keys
 from harnessd.store.events import audience, columns
 from harnessd.store.schema.audit import audit as audit_table
-from harnessd.store.schema.events import accounts, engagements, events, pending_events, site_aliases
+from harnessd.store.schema.events import accounts, engagements, events, pending_events, refusals, site_aliases
 
 # A delivery may wait for the lock twice, behind another batch and in its own. Gitea gives up after 5 s.
 _BUSY_MILLISECONDS = 2000
@@ -26,6 +27,16 @@ _ADD_EVENT, _ADD_AUDIT = (
 _ADD_PENDING = compiled(insert(pending_events))
 _ADD_ALIAS = compiled(insert(site_aliases))
 _ENGAGE = compiled(sqlite.insert(engagements).on_conflict_do_nothing())
+_refused = sqlite.insert(refusals)
+_COUNT_REFUSALS = compiled(
+    _refused.on_conflict_do_update(
+        set_={
+            "cause": _refused.excluded.cause,
+            "time": _refused.excluded.time,
+            "deliveries": refusals.c.deliveries + _refused.excluded.deliveries,
+        }
+    )
+)
 _FIND_ACTION = compiled(select(events.c.action).where(events.c.id == bindparam("id")))
 _FIND_ACCOUNT = compiled(
     select(accounts.c.login, accounts.c.user_id).filter_by(source=bindparam("source"), site=bindparam("site"))
@@ -65,6 +76,10 @@ class EventBatch:
 
     def record(self, name: str, fields: Mapping[str, object]) -> None:
         self._run(_ADD_AUDIT, audit.row(name, **fields))
+
+    def count_refusals(self, source: str, status: int, cause: str, deliveries: int) -> None:
+        values = {"source": source, "status": status, "cause": cause, "deliveries": deliveries}
+        self._run(_COUNT_REFUSALS, values | {"time": time.time()})
 
     def account(self, source: str, site: str) -> Account | None:
         row = self._run(_FIND_ACCOUNT, {"source": source, "site": site}).fetchone()

@@ -1,12 +1,13 @@
 """Queries on stored events. The receiver's hot path is in `event_batch`."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import msgspec
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 from sqlalchemy.dialects.sqlite import insert as upsert
 
+from harnessd.store import rows, search
 from harnessd.store.event import Account, Decision, Event
 from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
 
@@ -69,11 +70,16 @@ def append(connection: Connection, event: Event, decision: Decision, *, pending:
 
 def latest(connection: Connection, limit: int) -> list[Listed]:
     """Newest last."""
+    return listed(connection, search.find(connection, "events", search.Search(), limit))
+
+
+def listed(connection: Connection, ids: Sequence[int]) -> list[Listed]:
+    """Newest last."""
     names = ("id", "received_at", "source", "kind", "subject", "actor", "title", "repo", "number", "digest")
     overruled = (func.coalesce(event_outcomes.c[name], events.c[name]) for name in ("action", "reason"))
     query = select(*(events.c[name] for name in names), *overruled, event_outcomes.c.turn_id)
-    query = query.outerjoin_from(events, event_outcomes).where(events.c.reason != PRUNED)
-    query = query.order_by(events.c.id.desc()).limit(limit)
+    query = query.outerjoin_from(events, event_outcomes).where(rows.is_among(events.c.id, ids))
+    query = query.order_by(events.c.id.desc())
     return [Listed(*row) for row in reversed(connection.execute(query).all())]
 
 
@@ -86,7 +92,7 @@ def pending(connection: Connection, source: str, after: int, limit: int) -> list
     waiting = pending_events.c
     ids = select(waiting.event_id).where(waiting.event_id > after, waiting.source == source)
     query = _stored().where(events.c.id.in_(ids.order_by(waiting.event_id).limit(limit)))
-    return [_from_row(row) for row in connection.execute(query.order_by(events.c.id))]
+    return [_from_row(row) for row in connection.execute(query)]
 
 
 def count_pending(connection: Connection) -> int:

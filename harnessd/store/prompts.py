@@ -71,6 +71,12 @@ def first_id(connection: Connection, turn_id: int) -> int | None:
     return first
 
 
+def of_turn(connection: Connection, turn_id: int) -> list[Prompt]:
+    return rows.many(
+        connection, Prompt, select(prompts).where(prompts.c.turn_id == turn_id).order_by(prompts.c.id)
+    )
+
+
 def pending(connection: Connection, conversation_id: int | None = None) -> list[Prompt]:
     query = _PENDING if conversation_id is None else _PENDING_IN
     return rows.many(connection, Prompt, query, conversation=conversation_id)

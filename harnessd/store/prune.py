@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
 
-from harnessd.store import audit
+from harnessd.store import audit, search
 from harnessd.store.database import Database, after_commit
 from harnessd.store.event import Event
 from harnessd.store.events import PRUNED
@@ -50,9 +51,20 @@ def prune(database: Database, before: float, reports_dir: Path) -> dict[str, int
         name: sum(_in_batches(database, table, condition, removers.get(table, partial(_remove, table))))
         for name, (table, condition) in _old(before).items()
     }
+    _compact_indexes(database)
     with closing(database.raw()) as raw:
         raw.execute("PRAGMA wal_checkpoint(PASSIVE)")
     return counts
+
+
+def _compact_indexes(database: Database) -> None:
+    for listing in get_args(search.Listing):
+        has_more = True
+        while has_more:
+            with database.write_blocking() as connection:
+                began = time.monotonic()
+                has_more = search.compact(connection, listing)
+            time.sleep(time.monotonic() - began)
 
 
 def _old(before: float) -> dict[str, tuple[Table, Condition]]:

@@ -3,11 +3,12 @@
 Building a statement costs more than running it, so those on a turn's path are built once, with parameters.
 """
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Table, bindparam
+from sqlalchemy import Column, ColumnElement, Connection, Executable, Table, bindparam, func, select
 
 R = TypeVar("R")
 
@@ -41,6 +42,11 @@ def change(
     connection: Connection, record: Callable[..., R], table: Table, row_id: int, /, **values: Any
 ) -> R:
     return _one(connection, record, _update(table), values | {"row_id": row_id})
+
+
+def is_among(column: Column[int], ids: Sequence[int]) -> ColumnElement[bool]:
+    """Unlike `in_`, for any number of ids."""
+    return column.in_(select(func.json_each(json.dumps(list(ids))).table_valued("value")))
 
 
 def _one(connection: Connection, record: Callable[..., R], query: Executable, values: dict[str, Any]) -> R:

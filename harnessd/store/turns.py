@@ -1,7 +1,7 @@
 """The durable queue of turns, and what they have spent."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack, get_args
 
@@ -215,6 +215,13 @@ def postponed(connection: Connection, conversation_id: int | None = None) -> Tur
 def latest(connection: Connection, limit: int) -> list[Turn]:
     """Oldest first."""
     return rows.many(connection, Turn, select(turns).order_by(turns.c.id.desc()).limit(limit))[::-1]
+
+
+def listed(connection: Connection, ids: Sequence[int]) -> list[Turn]:
+    """Oldest first."""
+    return rows.many(
+        connection, Turn, select(turns).where(rows.is_among(turns.c.id, ids)).order_by(turns.c.id)
+    )
 
 
 def last_in_conversation(connection: Connection, conversation_id: int) -> Turn | None:

@@ -21,8 +21,12 @@ def tree(text: str) -> list[Node]:
     return [_node(block.tokens) for block in document.blocks]
 
 
-# A page reconnects each time that its tab is shown.
-_cached_tree = lru_cache(maxsize=1000)(tree)
+_remembered_tree = lru_cache(maxsize=1000)(tree)
+
+
+def cached_tree(text: str) -> list[Node]:
+    """For a text that is whole. A page asks for it again each time that its tab is shown."""
+    return _remembered_tree(text) if len(text) <= _LONGEST_CACHED else tree(text)
 
 
 class LiveTrees:
@@ -35,8 +39,8 @@ class LiveTrees:
         text, document = entry["text"], self._live.pop(entry["id"], None)
         if entry["state"] == "withdrawn":
             return entry | {"text": ""}
-        if entry["state"] == "final" and document is None and len(text) <= _LONGEST_CACHED:
-            return entry | {"text": "", "kept": 0, "blocks": _cached_tree(text)}
+        if entry["state"] == "final" and document is None:
+            return entry | {"text": "", "kept": 0, "blocks": cached_tree(text)}
         document = document or Document()
         if entry["state"] == "live":
             self._live[entry["id"]] = document

@@ -18,7 +18,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "claude" in item.fixturenames:
             continue  # each starts its own
-        if "container" in item.fixturenames:
+        if "browser" in item.fixturenames:
+            group = item.callspec.params["browser"]
+        elif "container" in item.fixturenames:
             group = getattr(item, "callspec", None) and item.callspec.params.get("release")
             group = group or images.OLDEST
         else:

@@ -8,6 +8,7 @@ import httpx2
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent
+from tests.support import wait_until
 
 TOKEN = "web-token-0123456789"
 _QUESTION = Call(name="ask_user", arguments={"question": "Which one?", "options": ["red", "blue"]})
@@ -52,6 +53,11 @@ class Rig(Agent):
         call = {"jsonrpc": "2.0", "id": 7, "method": method, "params": params}
         headers = {"X-Participant-Id": participant} if participant else {}
         return self.http.post("/a2a", json=call, headers=headers).json()
+
+    def turn_of(self, event):
+        return wait_until(
+            lambda: [turn["id"] for turn in self.turns() if turn["event"] == event], "its turn"
+        )[0]
 
     def logged(self, action):
         pages = self.harness.conductor.stream("Log", since=0.0)

@@ -188,6 +188,35 @@ async def test_the_sdk_answers_an_approval_with_only_the_context(rig, client, wh
     assert answer_of(send(rig, "yes", who, contextId=task["contextId"])) == "Heard: yes"
 
 
+def test_a_message_that_is_sent_again_starts_no_second_task(rig, who):
+    first, again, other = (
+        send(rig, text, who, messageId="same") for text in ("Hello", "Hello", "Other words")
+    )
+    assert (again["id"], again["contextId"]) == (first["id"], first["contextId"])
+    assert other["contextId"] != first["contextId"]
+    assert send(rig, "Hello", f"{who}-2", messageId="same")["id"] != first["id"]
+
+
+@pytest.mark.parametrize("key", ["taskId", "contextId"])
+def test_an_approval_that_is_sent_again_approves_nothing_more(rig, who, key):
+    task = send(rig, f"twice {key}", who)
+    answer = {key: task["id" if key == "taskId" else key]}
+    for _ in range(2):
+        task = send(rig, "approve", who, messageId="first", **answer)
+        assert task["status"]["message"]["parts"][1]["data"]["code"] == f"touch {key}-2"
+    for _ in range(2):
+        assert answer_of(send(rig, "approve", who, messageId="second", **answer)) == "Both tried."
+
+
+def test_a_late_yes_that_is_sent_again_is_still_late(rig, who):
+    task = send(rig, "twice stale", who)
+    rig.call("Decide", prompt=rig.prompt()["id"], approve=False, participant="operator")
+    rig.prompt()
+    for _ in range(2):
+        send(rig, "approve", who, messageId="late", taskId=task["id"])
+    assert rig.prompt()["text"] == "touch stale-2"
+
+
 def test_with_only_the_context_a_plan_is_approved_but_no_prompt_that_was_not_shown(rig, who):
     plan = send(rig, "/plan something", who)
     assert "approved" in answer_of(send(rig, "approve", who, contextId=plan["contextId"]))

@@ -64,7 +64,7 @@ def test_a_file_reaches_the_agent(rig, who):
         ("conductor/Say", b"\xff", 400),
         ("conductor/Say", b'{"text": ' + b"[" * 100_000, 400),
         ("conductor/Say", b'{"text": 1, "self": 2, "method": 3}', 400),
-        ("conductor/TurnDetail", b'{"turn": 99999999999999999999999}', 400),
+        ("conductor/WatchTurnDetail", b'{"turn": 99999999999999999999999}', 400),
         ("conductor/WatchChat", b"{}", 400),
         ("fake/Info", b"{}", 503),
     ],

@@ -2,6 +2,7 @@
 
 from asyncvarlink import VarlinkInterface
 
+from harnessd.conductor.api.activity import ActivityMethods
 from harnessd.conductor.api.base import NoParticipant, NotAParticipant
 from harnessd.conductor.api.chat import ChatMethods
 from harnessd.conductor.api.hosts import HostMethods
@@ -9,7 +10,9 @@ from harnessd.conductor.api.operator import OperatorMethods
 from harnessd.ctl.client import CONDUCTOR
 
 
-class ConductorInterface(OperatorMethods, ChatMethods, HostMethods, VarlinkInterface, name=CONDUCTOR):
+class ConductorInterface(
+    ActivityMethods, OperatorMethods, ChatMethods, HostMethods, VarlinkInterface, name=CONDUCTOR
+):
     """Turns, approvals and chats. Whoever can open the socket is an operator."""
 
     errors = (NoParticipant, NotAParticipant)

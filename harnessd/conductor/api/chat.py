@@ -17,7 +17,7 @@ from asyncvarlink import LastResult, varlinkmethod
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
-from harnessd.conductor.api.views import Ask, ask
+from harnessd.conductor.api.views import Ask, ask, asks_of_turn
 from harnessd.conductor.api.watch import ChatUpdate, Watch
 from harnessd.conductor.chat.display import replies
 from harnessd.conductor.chat.service import own_chat
@@ -220,11 +220,7 @@ class ChatMethods(Methods):
                 answer=turn.answer,
                 ending=ending(turn),
                 latest_turn=latest.id,
-                asks=[
-                    ask(connection, each)
-                    for each in prompts.pending(connection, turn.conversation_id)
-                    if each.turn_id == turn.id or (turn.state == "queued" and each.kind != "plan")
-                ],
+                asks=asks_of_turn(connection, turn),
             )
 
     def _enter(self, connection: Connection, actor: Actor, room: str | None) -> Chat:

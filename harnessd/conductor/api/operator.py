@@ -1,77 +1,27 @@
-"""Methods that see everything: events, turns, approvals, the audit log and health."""
+"""The operator's methods: stops and replays, approvals, the audit log and health."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypedDict
 
 from asyncvarlink import LastResult, varlinkmethod
 
 from harnessd import __version__
 from harnessd.conductor.api.base import Methods, acting, checked_id
-from harnessd.conductor.api.views import Ask, ask
+from harnessd.conductor.api.views import Ask, TurnSummary, ask, known_turn, summary
 from harnessd.conductor.chat.conversations import ConversationStatus
-from harnessd.config import clean
+from harnessd.conductor.engine.participants import Actor
 from harnessd.errors import HarnessError
 from harnessd.frontend.link import Link, web_link
-from harnessd.store import (
-    Connection,
-    audit,
-    conversations,
-    events,
-    history,
-    prompts,
-    receipts,
-    spending,
-    turns,
-)
-from harnessd.store.history import ToolUse
+from harnessd.store import Connection, audit, conversations, prompts, receipts, spending, turns
 from harnessd.store.prompts import Choice, Prompt
-from harnessd.store.turns import Turn
 
 _PAGE = 1000
 _RECENT_LOG_ENTRIES = 200
 _DAYS_OF_SPEND = 30
-
-
-@dataclass(frozen=True)
-class TurnSummary:
-    id: int
-    state: str
-    model: str
-    rounds: int
-    denials: int
-    tokens: int
-    cached_tokens: int
-    cost: float | None
-    report: str | None
-    origin: str
-    event: int | None
-    conversation: int
-    participant: str
-    title: str
-    task_class: str
-    tier: str
-    mode: str
-    detail: str
-    seconds: float
-    time: float
-
-
-class Detail(TypedDict):
-    turn: TurnSummary
-    prompt: str
-    answer: str
-    messages: list[str]  # all that the model wrote
-    tools: list[ToolUse]
-
-
-class ReportText(TypedDict):
-    turn: int
-    path: str
-    text: str
 
 
 class Health(TypedDict):
@@ -84,6 +34,7 @@ class Health(TypedDict):
     waiting: int
     set_aside: int
     approvals: int
+    today: str  # the UTC day
     tokens_today: int
     max_tokens_per_day: int
     tokens_by_day: dict[str, int]
@@ -128,6 +79,7 @@ class OperatorMethods(Methods):
             waiting=counts["waiting"],
             set_aside=counts["set_aside"],
             approvals=approvals,
+            today=datetime.now(UTC).date().isoformat(),
             tokens_today=today.tokens,
             max_tokens_per_day=self._config.turn.max_tokens_per_day,
             tokens_by_day={day: spent.tokens for day, spent in by_day.items()},
@@ -138,47 +90,6 @@ class OperatorMethods(Methods):
             max_cost_per_day=self._config.turn.max_cost_per_day,
             cost_by_day={day: spent.dollars for day, spent in by_day.items() if spent.priced_tokens},
         )
-
-    @varlinkmethod(return_parameter="events", allow_foreign=True)
-    def Events(self, *, limit: int = 50) -> list[Any]:
-        """The latest stored events, newest last."""
-        with self._db.read() as connection:
-            return events.latest(connection, checked_id(limit))
-
-    @varlinkmethod(return_parameter="turns")
-    def Turns(self, *, limit: int = 50) -> list[TurnSummary]:
-        """The latest turns, newest last."""
-        with self._db.read() as connection:
-            return [self._summary(turn) for turn in turns.latest(connection, checked_id(limit))]
-
-    @varlinkmethod
-    def TurnDetail(self, *, turn: int) -> Detail:
-        with self._db.read() as connection:
-            found = _turn(connection, turn)
-            tools = history.tool_uses_of(connection, found.id)
-            messages = [clean(text) for text in history.texts(connection, found.id)]
-        return Detail(
-            turn=self._summary(found),
-            prompt=found.prompt,
-            answer=found.answer,
-            messages=messages,
-            tools=tools,
-        )
-
-    @varlinkmethod
-    def Report(self, *, turn: int | None = None) -> ReportText:
-        """A turn's report; the latest unless told."""
-        with self._db.read() as connection:
-            found = turns.last_reported(connection) if turn is None else _turn(connection, turn)
-        if found is None or not found.report:
-            raise HarnessError(
-                f"turn {found.id} ({found.state}) has no report" if found else "there is no report yet"
-            )
-        path = self._config.reports_dir / found.report
-        try:
-            return ReportText(turn=found.id, path=str(path), text=path.read_text("utf-8"))
-        except OSError as error:
-            raise HarnessError(f"cannot read {path}: {error.strerror}") from None
 
     @varlinkmethod(return_parameter="turn")
     async def Replay(
@@ -194,11 +105,11 @@ class OperatorMethods(Methods):
         key = receipts.key_of(request_id, "replay", actor.participant, event, turn)
         async with self._db.write() as connection:
             if receipt := receipts.find(connection, key):
-                return self._summary(_turn(connection, receipt.turn_id or 0))
+                return summary(connection, self._config, known_turn(connection, receipt.turn_id or 0))
             if event is not None:
                 again = self._trackers.replay(connection, checked_id(event), actor.participant)
             else:
-                earlier = _turn(connection, turn or 0)
+                earlier = known_turn(connection, turn or 0)
                 conversation = conversations.get(connection, earlier.conversation_id)
                 if earlier.state in turns.UNFINISHED or earlier.origin == "task" or conversation.key is None:
                     raise HarnessError(
@@ -207,13 +118,13 @@ class OperatorMethods(Methods):
                 again = self._engine.queue.add_again(connection, conversation, earlier, actor.participant)
             receipts.add(connection, key, again.id)
             audit.record(connection, "turn.replayed", turn=again.id, event=event, **actor.fields)
-        return self._summary(again)
+            return summary(connection, self._config, again)
 
     @varlinkmethod
     async def Stop(self, *, turn: int, participant: str | None = None) -> None:
         actor = acting(participant)
         async with self._db.write() as connection:
-            found = _turn(connection, turn)
+            found = known_turn(connection, turn)
             if found.outcome:
                 raise HarnessError(f"turn {turn} has ended already: {found.outcome}")
             self._engine.cancel(connection, found, actor)
@@ -244,18 +155,25 @@ class OperatorMethods(Methods):
         always: bool = False,
         rule: bool = False,
         participant: str | None = None,
+        request_id: str | None = None,
     ) -> Prompt:
         """With `rule`, the prompt's `rules` are allowed for its conversation."""
-        actor = acting(participant)
         choice: Choice = "no" if not approve else "rule" if rule else "always" if always else "yes"
-        async with self._db.write() as connection:
-            return self._engine.prompts.decide(connection, checked_id(prompt), actor, choice)
+        decide = partial(self._engine.prompts.decide, choice=choice)
+        return await self._close(prompt, acting(participant), request_id, decide)
 
     @varlinkmethod(return_parameter="prompt")
-    async def Answer(self, *, prompt: int, text: str, participant: str | None = None) -> Prompt:
-        actor = acting(participant)
-        async with self._db.write() as connection:
-            return self._engine.prompts.answer(connection, checked_id(prompt), actor, text)
+    async def Answer(
+        self, *, prompt: int, text: str, participant: str | None = None, request_id: str | None = None
+    ) -> Prompt:
+        answer = partial(self._engine.prompts.answer, text=text)
+        return await self._close(prompt, acting(participant), request_id, answer)
+
+    @varlinkmethod(return_parameter="prompt")
+    def Answered(self, *, request_id: str, participant: str | None = None) -> Prompt | None:
+        """The prompt that Decide or Answer closed with this `request_id`. With it, they close no other."""
+        with self._db.read() as connection:
+            return _closed_by(connection, _receipt_key(request_id, acting(participant)))
 
     @varlinkmethod(return_parameter="sessions")
     def Sessions(self) -> list[ConversationStatus]:
@@ -290,6 +208,20 @@ class OperatorMethods(Methods):
                 if not follow:
                     raise LastResult([])
 
+    async def _close(
+        self,
+        prompt: int,
+        actor: Actor,
+        request_id: str | None,
+        close: Callable[[Connection, int, Actor], Prompt],
+    ) -> Prompt:
+        key = _receipt_key(request_id, actor)
+        async with self._db.write() as connection:
+            if not (closed := _closed_by(connection, key)):
+                closed = close(connection, checked_id(prompt), actor)
+                receipts.add(connection, key, closed.turn_id, str(closed.id))
+            return closed
+
     def _log_page(self, cursor: int) -> list[dict[str, Any]]:
         with self._db.read() as connection:
             entries = audit.after(connection, cursor, _PAGE)
@@ -299,21 +231,14 @@ class OperatorMethods(Methods):
             for entry in entries
         ]
 
-    def _summary(self, turn: Turn) -> TurnSummary:
-        own: dict[str, Any] = {
-            "report": str(self._config.reports_dir / turn.report) if turn.report else None,
-            "event": turn.event_id,
-            "conversation": turn.conversation_id,
-            "time": turn.created_at,
-        }
-        names = TurnSummary.__annotations__
-        return TurnSummary(**{name: own[name] if name in own else getattr(turn, name) for name in names})
+
+def _receipt_key(request_id: str | None, actor: Actor) -> str | None:
+    return receipts.key_of(request_id, "answer", actor.participant)
 
 
-def _turn(connection: Connection, turn_id: int) -> Turn:
-    if turn := turns.find(connection, checked_id(turn_id)):
-        return turn
-    raise HarnessError(f"there is no turn {turn_id}", "See: harnessctl turns")
+def _closed_by(connection: Connection, key: str | None) -> Prompt | None:
+    receipt = receipts.find(connection, key)
+    return prompts.find(connection, int(receipt.message)) if receipt else None
 
 
 def _iso(moment: float) -> str:

@@ -1,13 +1,46 @@
-"""Prompts and tool calls as front ends show them."""
+"""Turns, prompts and tool calls as front ends show them."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from harnessd.conductor.api.base import checked_id
 from harnessd.conductor.chat import wording
-from harnessd.store import Connection, history, prompts, turns
+from harnessd.config import Config
+from harnessd.errors import HarnessError
+from harnessd.sources.pages import page_url
+from harnessd.store import Connection, conversations, history, prompts, turns
 from harnessd.store.prompts import Kind, Prompt
+from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
 _WIDEST_CALL = 200
+
+
+@dataclass(frozen=True)
+class TurnSummary:
+    id: int
+    state: str
+    model: str
+    rounds: int
+    denials: int
+    tokens: int
+    cached_tokens: int
+    cost: float | None
+    report: str | None
+    origin: str
+    event: int | None
+    conversation: int
+    participant: str
+    title: str
+    task_class: str
+    tier: str
+    mode: str
+    detail: str
+    seconds: float
+    time: float
+    subject: str  # the issue, pull request or topic that it is about, if any
+    repo: str | None
+    url: str | None
 
 
 @dataclass(frozen=True)
@@ -32,6 +65,40 @@ class ToolCall:
     tool: str
     text: str
     state: str
+
+
+def known_turn(connection: Connection, turn_id: int) -> Turn:
+    if turn := turns.find(connection, checked_id(turn_id)):
+        return turn
+    raise HarnessError(f"there is no turn {turn_id}", "See: harnessctl turns")
+
+
+def summary(connection: Connection, config: Config, turn: Turn) -> TurnSummary:
+    subject, repo = (turn.work.event.subject, turn.work.event.repo) if turn.work else ("", None)
+    if turn.origin == "once":
+        # Its conversation is named after the issue that it took, unless it was a demo.
+        key = conversations.get(connection, turn.conversation_id).key or ""
+        subject = key if "#" in key else ""
+    own: dict[str, Any] = {
+        "report": str(config.reports_dir / turn.report) if turn.report else None,
+        "event": turn.event_id,
+        "conversation": turn.conversation_id,
+        "time": turn.created_at,
+        "subject": subject,
+        "repo": repo,
+        "url": page_url(config, subject, repo),
+    }
+    names = TurnSummary.__annotations__
+    return TurnSummary(**{name: own[name] if name in own else getattr(turn, name) for name in names})
+
+
+def asks_of_turn(connection: Connection, turn: Turn) -> list[Ask]:
+    """What it waits on. While it is queued, that is what the turn before it asks."""
+    return [
+        ask(connection, each)
+        for each in prompts.pending(connection, turn.conversation_id)
+        if each.turn_id == turn.id or (turn.state == "queued" and each.kind != "plan")
+    ]
 
 
 def ask(connection: Connection, prompt: Prompt) -> Ask:

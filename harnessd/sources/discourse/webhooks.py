@@ -127,5 +127,6 @@ DISCOURSE = SourceKind(
     normalise=normalise,
     api="harnessd.sources.discourse.api:DiscourseApi",
     noun="topic",
+    page_folder="t",
     other_images=re.compile(r"\[(?=img\b)", re.IGNORECASE),  # BBCode
 )

@@ -67,6 +67,17 @@ event_outcomes = Table(
     Index("event_outcomes_by_subject", "subject", "turn_id"),
 )
 
+# Deliveries that the receiver turned away, counted by source and HTTP status.
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("status", Integer, primary_key=True),
+    Column("cause", Text, nullable=False),
+    Column("time", Float, nullable=False),
+    Column("deliveries", Integer, nullable=False),
+)
+
 # The agent's own user at each service, as the conductor last learnt it.
 accounts = Table(
     "accounts",

@@ -1,80 +1,33 @@
 """A2A's operations, as calls to the conductor."""
 
-import base64
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
-from typing import Any
 
-import msgspec
 from a2a.types import a2a_pb2
 from a2a.utils import errors
-from google.protobuf.json_format import MessageToDict
 
 from harnessd.ctl.async_client import AsyncClient
 from harnessd.ctl.client import Refused
 from harnessd.frontend import extension
 from harnessd.frontend.frames import Json, latest
 from harnessd.web.a2a import tasks
+from harnessd.web.a2a.content import Content
 
-_DECISIONS = {"approve": "approve", "yes": "approve", "always": "always", "reject": "reject", "no": "reject"}
 _PROMPTS_REMEMBERED = 10_000
-
-
-class _Data(msgspec.Struct):
-    """The keys of a data part that mean something here. JSON numbers reach us as floats."""
-
-    button: str | None = None
-    entry: float | None = None
-    prompt: float | None = None
-    answer: str | None = None
-
-
-class _Content:
-    def __init__(self, message: a2a_pb2.Message) -> None:
-        if not message.parts:
-            raise errors.InvalidParamsError("the message has no parts")
-        self.data = _Data()
-        self.files: list[Json] = []
-        texts = []
-        for part in message.parts:
-            match part.WhichOneof("content"):
-                case "text":
-                    texts.append(part.text)
-                case "raw":
-                    data = base64.b64encode(part.raw).decode()
-                    self.files.append(
-                        {"name": part.filename or "file", "mime_type": part.media_type, "data": data}
-                    )
-                case "data":
-                    texts.append(self._read(MessageToDict(part.data), is_answer=bool(message.task_id)))
-                case _:
-                    raise errors.ContentTypeNotSupportedError(
-                        "send text, data or a file's bytes: no URL is fetched"
-                    )
-        self.text = "\n".join(filter(None, texts))
-        self.decision = None if self.files else _DECISIONS.get(self.text.strip().rstrip(".!").lower())
-
-    def _read(self, value: Any, *, is_answer: bool) -> str:
-        """Data that is not meant for the harness goes to the agent, as JSON."""
-        ours = {"button", "prompt", "answer"} if is_answer else {"button"}
-        if not (isinstance(value, dict) and ours & set(value)):
-            return msgspec.json.encode(value).decode()
-        try:
-            self.data = msgspec.convert(value, _Data)
-        except msgspec.ValidationError as error:
-            raise errors.InvalidParamsError(f"in a data part: {error}") from None
-        return self.data.answer or ""
 
 
 class Agent:
     """Serves one request, as its participant."""
 
-    def __init__(self, conductor: AsyncClient, participant: str | None, shown: dict[int, None]) -> None:
+    def __init__(self, conductor: AsyncClient, participant: str | None, shown: dict[int, str | None]) -> None:
+        self._participant = participant
         self._call = partial(conductor.call, participant=participant)
         self._stream = partial(conductor.stream, participant=participant)
-        self._shown = shown  # the prompts that any client was given, oldest first
+        # The prompts that any client was given, oldest first, each with the message whose answer first held it.
+        self._shown = shown
+        self._fingerprint: str | None = None
 
     async def send(self, request: a2a_pb2.SendMessageRequest) -> Json:
         outcome = await self._deliver(request)
@@ -113,10 +66,11 @@ class Agent:
                 await self._call("Decide", prompt=ask["prompt"], approve=False)
         return tasks.task(await self._call("StopOwnTurn", turn=turn["turn"]))
 
-    async def watch_chat(self, context: str, history: int) -> AsyncGenerator[Json, None]:
+    async def watch_chat(self, context: str, history: int, attached_only: bool) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
         room = _room(context or extension.OWN_CONTEXT)
-        async with aclosing(self._stream("WatchChat", room=room, history=history)) as updates:
+        updates = self._stream("WatchChat", room=room, history=history, attached_only=attached_only)
+        async with aclosing(updates):
             async for update in updates:
                 yield update | {"entries": [texts.shorten(entry) for entry in update["entries"]]}
 
@@ -125,24 +79,45 @@ class Agent:
         message = request.message
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        content = _Content(message)
+        content = Content(message)
+        self._fingerprint = content.fingerprint
+        # A repeated "approve" must not go to the prompt that has come since.
+        may_answer = content.fingerprint and (message.task_id or content.decision)
+        if may_answer and (
+            prompt := (await self._call("Answered", request_id=content.fingerprint)).get("prompt")
+        ):
+            return await self._turn_after(prompt)
         if message.task_id:
             return await self._continue(message, content)
-        context = message.context_id or str(uuid.uuid4())
+        context = message.context_id or self._new_context(content)
         # A client of the chat extension decides with buttons, so a typed "yes" from it is an ordinary message.
         if content.decision and message.context_id and extension.URI not in message.extensions:
             return await self._decide_in_context(context, content)
         if content.data.button is None:
             return await self._say(context, content)
         entry = None if content.data.entry is None else int(content.data.entry)
-        pressed = await self._call("Press", data=content.data.button, entry=entry, room=_room(context))
+        pressed = await self._call(
+            "Press", data=content.data.button, entry=entry, room=_room(context), message_id=content.id
+        )
         return tasks.message(context, {"text": pressed["message"] or _notices(pressed)})
 
-    async def _say(self, context: str, content: _Content) -> int | Json:
-        said = await self._call("Say", text=content.text, files=content.files, room=_room(context))
+    def _new_context(self, content: Content) -> str:
+        """A repeat of a message that opened a context finds that context."""
+        name = f"{self._participant} {content.fingerprint}"
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, name) if content.fingerprint else uuid.uuid4())
+
+    async def _say(self, context: str, content: Content) -> int | Json:
+        said = await self._call(
+            "Say",
+            text=content.text,
+            files=content.files,
+            room=_room(context),
+            conversation=content.conversation,
+            message_id=content.id,
+        )
         return said.get("turn") or tasks.message(context, {"text": _notices(said)})
 
-    async def _continue(self, message: a2a_pb2.Message, content: _Content) -> int | Json:
+    async def _continue(self, message: a2a_pb2.Message, content: Content) -> int | Json:
         turn = await self._own_turn(message.task_id)
         context = tasks.context_id(turn)
         if message.context_id not in ("", context):
@@ -156,41 +131,51 @@ class Agent:
         if content.data.prompt is not None:
             is_meant = content.data.prompt == ask["prompt"]
         else:
-            is_meant = ask["prompt"] in self._shown or (ask["is_first"] and ask["turn"] == turn["turn"])
+            is_meant = self._was_seen(ask) or (ask["is_first"] and ask["turn"] == turn["turn"])
         next_turn = await self._answer(context, ask, content) if is_meant else None
         return next_turn or int(turn["turn"])
 
-    async def _answer(self, context: str, ask: Json, content: _Content) -> int | Json | None:
+    async def _answer(self, context: str, ask: Json, content: Content) -> int | Json | None:
         """Gives the turn that an answered plan leads to. The caller has checked that `ask` is the participant's."""
+        ids = {"prompt": ask["prompt"], "request_id": content.fingerprint}
         if ask["kind"] == "question":
             if not content.text.strip():
                 raise errors.InvalidParamsError("the answer is empty")
-            await self._call("Answer", text=content.text, prompt=ask["prompt"])
+            await self._call("Answer", text=content.text, **ids)
         elif content.decision:
-            approve = content.decision != "reject"
-            await self._call(
-                "Decide", approve=approve, always=content.decision == "always", prompt=ask["prompt"]
-            )
-            if approve and ask["kind"] == "plan":
-                return int((await self._own_turn(str(ask["turn"])))["latest_turn"])
+            grants = {name: content.decision == name for name in ("always", "rule")}
+            decided = await self._call("Decide", approve=content.decision != "reject", **grants, **ids)
+            if ask["kind"] == "plan":
+                return await self._turn_after(decided["prompt"])
         elif ask["kind"] == "plan":
             return await self._say(context, content)
         else:
             raise errors.InvalidParamsError("answer with approve, reject or always")
         return None
 
-    async def _decide_in_context(self, context: str, content: _Content) -> int | Json:
+    async def _turn_after(self, prompt: Json) -> int:
+        """An approved plan leads to a new turn. After any other answer, the turn that asked goes on."""
+        if (prompt["kind"], prompt["state"]) == ("plan", "approved"):
+            return int((await self._own_turn(str(prompt["turn_id"])))["latest_turn"])
+        return int(prompt["turn_id"])
+
+    async def _decide_in_context(self, context: str, content: Content) -> int | Json:
         """For clients that keep the context and drop the task. With no prompt open, it is an ordinary message."""
         asks = (await self._call("OwnAsks", room=_room(context)))["asks"]
         if not asks or asks[0]["kind"] == "question":
             return await self._say(context, content)
         ask = asks[0]
-        next_turn = await self._answer(context, ask, content) if ask["prompt"] in self._shown else None
+        next_turn = await self._answer(context, ask, content) if self._was_seen(ask) else None
         return next_turn or int(ask["turn"])
+
+    def _was_seen(self, ask: Json) -> bool:
+        """A client that repeats a message has lost the answer to it, and so any prompt that it held."""
+        prompt = ask["prompt"]
+        return prompt in self._shown and (not self._fingerprint or self._shown[prompt] != self._fingerprint)
 
     def _remember_prompt(self, turn: Json) -> Json:
         if turn["asks"]:
-            self._shown[turn["asks"][0]["prompt"]] = None
+            self._shown.setdefault(turn["asks"][0]["prompt"], self._fingerprint)
         if len(self._shown) > _PROMPTS_REMEMBERED:
             del self._shown[next(iter(self._shown))]
         return turn

@@ -39,7 +39,7 @@ class _Call(msgspec.Struct):
 class Endpoint:
     def __init__(self, conductor: AsyncClient) -> None:
         self._conductor = conductor
-        self._shown_prompts: dict[int, None] = {}
+        self._shown_prompts: dict[int, str | None] = {}
 
     async def on_post(self, request: Request, response: Response) -> None:
         body, call_id = await read_body(request), None
@@ -85,7 +85,9 @@ class Endpoint:
                 return await agent.subscribe(_parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
             case extension.WATCH_METHOD:
                 wanted = _parse(params, a2a_pb2.ListTasksRequest())  # which has just the fields needed
-                return agent.watch_chat(wanted.context_id, wanted.history_length or HISTORY)
+                return agent.watch_chat(
+                    wanted.context_id, wanted.history_length or HISTORY, params.get("attachedOnly") is True
+                )
         for word, error in _UNSUPPORTED.items():
             if word in method:
                 raise error

@@ -33,7 +33,7 @@ def upgrade(method: str, params: Json) -> tuple[str, Json, Callable[[Json], Json
         return dict(old.model_dump(mode="json", by_alias=True, exclude_none=True))
 
     if method.startswith("message/"):
-        # Nothing reads the id, so a message may lack it, as in version 1.0.
+        # A message may lack its id, as in version 1.0. It is then never taken for a repeat.
         if isinstance(params.get("message"), dict):
             params["message"].setdefault("messageId", "")
         try:

@@ -75,11 +75,17 @@ def _status(turn: Json) -> Json:
     if turn["asks"]:
         ask = turn["asks"][0]
         how = ask["options"] if ask["kind"] == "question" else ["approve", "reject"]
-        how = how + ["always"] * ask["can_allow_always"]
+        how = how + list(ask["grants"])
         ahead = f"This follows task {ask['turn']}, which asks:" if ask["turn"] != turn["turn"] else ""
         reply = f"Reply: {' | '.join(how)}" if how else ""
         text = "\n".join(filter(None, (ahead, ask["text"], ask["code"], reply)))
-        data = {"prompt": ask["prompt"], "kind": ask["kind"], "code": ask["code"], "options": how}
+        data = {
+            "prompt": ask["prompt"],
+            "kind": ask["kind"],
+            "code": ask["code"],
+            "options": how,
+            "grants": ask["grants"],
+        }
         parts: list[Json] = [{"text": text}, {"data": data}]
     else:
         text = _activity(turn) if is_ongoing(turn) else turn["ending"]

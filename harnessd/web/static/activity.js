@@ -1,139 +1,119 @@
 // The operator's view: everything that the harness has heard and done.
 
-import { call, watcher } from "./api.js";
+import { address, changed, go, integer } from "./address.js";
+import { watcher } from "./api.js";
+import { ask } from "./ask.js";
 import { chart, compact } from "./chart.js";
-import { action, codeBlock, count, dialog, fill, h, markdown, moment, showList, toast } from "./dom.js";
-import { acting } from "./participant.js";
+import { h, showList } from "./dom.js";
+import { dollars, eventRow, refusalRow, turnRow } from "./rows.js";
 
-const UNFINISHED = ["queued", "running", "waiting"];
-const act = (method, parameters) => call(`conductor/${method}`, { ...parameters, ...acting() });
-const badge = (state) => h("span.badge", { "data-state": state }, state.replaceAll("_", " "));
-const facts = (...all) => all.filter(Boolean).join(" · ");
-const card = (title, ...children) => h("section.card", h("h2", title), children);
+const ROWS = 50;
+const FIRST_PAGES = { turns_before: null, events_before: null, event: null };
+const OPTIONS = {
+  state: ["queued,running,waiting", "queued", "running", "waiting", "done", "failed", "limited", "cancelled", "skipped", "set_aside"],
+  origin: ["chat", "task", "event", "schedule", "once"],
+  action: ["dispatch_turn", "respond_turn", "pipeline_step", "ignore"],
+  source: ["gitea", "github", "redmine", "discourse"],
+};
+
+function wanted() {
+  const { subject, state, origin, action, source, turns_before, events_before, event } = address().parameters;
+  const shared = { subject, limit: ROWS + 1 }; // the extra row tells whether there are older ones
+  const before = integer(event) ? integer(event) + 1 : integer(events_before);
+  return {
+    turns: { ...shared, states: state?.split(","), origin, before: integer(turns_before) },
+    events: { ...shared, actions: action?.split(","), source, before },
+  };
+}
 
 export function activityView() {
   const [problems, figures, asks, spend] = [h("div.problems"), h("div.figures"), h("div.asks"), h("div")];
-  const turns = h("div.rows", { "data-empty": "No turns yet." });
-  const events = h("div.rows", { "data-empty": "No events yet." });
-  const lists = h("div.pair", card("Turns", turns), card("Events", events));
-  const element = h("section.activity", h("div", problems, figures, asks, card("Tokens per day", spend), lists));
-  let opened = null;
+  const refusals = h("div.rows");
+  const turns = listing("Turns", "turns_before", turnRow, [filter("state"), filter("origin")]);
+  const events = listing("Events", "events_before", eventRow, [filter("action"), filter("source")], refusals);
+  const input = h("input", {
+    type: "search",
+    name: "subject",
+    placeholder: "acme/site#7, an issue's URL, or words of a title",
+    "aria-label": "Subject",
+    oninput: () => input.value || search.requestSubmit(),
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go({ subject: input.value.trim(), ...FIRST_PAGES });
+  };
+  const search = h("form.search", { role: "search", onsubmit }, input, h("button", "Search"));
+  const lists = h("div.pair", turns.element, events.element);
+  const loaded = h("div", { hidden: true }, problems, figures, asks, search, lists, h("section.card", h("h2", "Tokens per day"), spend));
+  const element = h("section.activity", loaded, h("p.loading.muted", "Waiting for the conductor…"));
+  const watch = watcher("conductor/WatchActivity", wanted, show);
+  let shownAt = null;
 
-  function open(turn) {
-    const body = h("div.detail");
-    const box = dialog(`Turn ${turn}`, body);
-    box.classList.add("wide");
-    opened = () => box.open && showDetail(body, turn).catch((error) => toast(error.message));
-    opened();
+  function follow(signal) {
+    if (location.hash !== shownAt) {
+      for (const control of element.querySelectorAll("[name]")) control.value = address().parameters[control.name] ?? "";
+    }
+    watch(signal);
   }
 
   function show({ status, ...update }) {
+    const { event, source, action } = address().parameters;
+    loaded.hidden = false;
     showList(problems, status.problems, (text) => h("p.problem", text));
-    showList(figures, numbers(status), ([name, value, note]) =>
-      h("div.card", h("h2", name), h("p", h("b", `${value}`), " ", h("span.muted", note))),
-    );
+    showList(figures, numbers(status), figure);
     showList(asks, update.asks, ask);
-    showList(spend, [status.tokens_by_day], chart);
-    showList(turns, update.turns.toReversed(), (turn) => turnRow(turn, open));
-    showList(events, update.events.toReversed(), (event) => eventRow(event, open));
-    opened?.();
+    showList(spend, [{ today: status.today, tokens_by_day: status.tokens_by_day }], chart);
+    // A refused delivery has no subject that can be trusted, so it may be the one that a search is after.
+    const isFirstPage = !wanted().events.before;
+    showList(refusals, update.refusals.filter((each) => isFirstPage && !action && [undefined, each.source].includes(source)), refusalRow);
+    turns.show(update.turns);
+    events.show(update.events.map((each) => ({ ...each, isCited: each.id === integer(event) })), Boolean(event));
+    if (location.hash !== shownAt) element.querySelector(".row[aria-current]")?.scrollIntoView({ block: "center" });
+    shownAt = location.hash;
   }
 
-  return { element, follow: watcher("conductor/WatchActivity", () => ({}), show) };
+  return { element, follow };
+}
+
+function filter(name) {
+  const option = (value) => h("option", { value }, value.includes(",") ? "unfinished" : value.replaceAll("_", " "));
+  const onchange = ({ target }) => go({ [name]: target.value, ...FIRST_PAGES });
+  const label = name[0].toUpperCase() + name.slice(1);
+  return h("select", { name, "aria-label": label, onchange }, h("option", { value: "" }, `Any ${name}`), OPTIONS[name].map(option));
+}
+
+/** A card with one page of rows. `before` is the parameter of the address that says which page. */
+function listing(title, before, render, filters, pinned) {
+  const [rows, pages] = [h("div.rows"), h("footer")];
+  const list = h("div.list", pinned, rows);
+  let shownPage = null;
+
+  function show(found, isPastFirst = false) {
+    const page = found.toReversed().slice(0, ROWS);
+    const { parameters } = address();
+    rows.dataset.empty = Object.keys(parameters).length ? "Nothing matches." : `No ${title.toLowerCase()} yet.`;
+    showList(rows, page, render);
+    const to = (label, id) => [label, changed({ [before]: id, ...(pinned && { event: null }) })];
+    const links = [(parameters[before] || isPastFirst) && to("Newest", null), found.length > ROWS && to("Older", page.at(-1).id)];
+    showList(pages, links.filter(Boolean), ([label, href]) => h("a", { href }, label));
+    if (shownPage !== parameters[before]) list.scrollTop = 0;
+    shownPage = parameters[before];
+  }
+
+  return { element: h("section.card.listing", { "aria-label": title }, h("header", h("h2", title), filters), list, pages), show };
 }
 
 function numbers(status) {
+  const tokens = `of ${compact(status.max_tokens_per_day)}`;
   return [
-    ["Running", status.running],
-    ["Queued", status.queued, status.set_aside && `and ${status.set_aside} set aside`],
-    ["Waiting on you", status.approvals],
-    ["Tokens today", compact(status.tokens_today), `of ${compact(status.max_tokens_per_day)}`],
+    ["Running", status.running, "", "running"],
+    ["Queued", status.queued, status.set_aside && `and ${status.set_aside} set aside`, "queued"],
+    ["Waiting on you", status.approvals, "", "waiting"],
+    ["Tokens today", compact(status.tokens_today), status.tokens_today ? `${tokens} · ${dollars(status.cost_today)}` : tokens],
   ];
 }
 
-function ask({ prompt, turn, participant, kind, text, code, options, can_allow_always }) {
-  const decide = (approve, always) => ({ onclick: action(() => act("Decide", { prompt, approve, always })) });
-  const answer = (text) => act("Answer", { prompt, text });
-  const input = h("input", { required: true, placeholder: "Another answer", "aria-label": "Answer" });
-  const choices =
-    kind === "question"
-      ? [
-          options.map((option) => h("button", { onclick: action(() => answer(option)) }, option)),
-          h("form", { onsubmit: action(() => answer(input.value)) }, input, h("button", "Answer")),
-        ]
-      : [
-          h("button.primary", decide(true), "Approve"),
-          h("button", decide(false), "Reject"),
-          can_allow_always && h("button", decide(true, true), "Allow for this conversation"),
-        ];
-  return h(
-    "article.entry.prompt.open",
-    h("p.text", text, !text.startsWith("Turn ") && h("span.muted", ` · turn ${turn} of ${participant}`)),
-    code && h("pre", code),
-    h("div.choices", h("div", choices)),
-  );
-}
-
-function turnRow(turn, open) {
-  const denials = turn.denials && count(turn.denials, "denial");
-  return h(
-    "button.row",
-    { onclick: () => open(turn.id) },
-    h("b", turn.title || `Turn ${turn.id}`),
-    badge(turn.state),
-    h("span.muted", facts(`#${turn.id}`, turn.origin, turn.participant, count(turn.tokens, "token"), denials)),
-    moment(turn.time),
-  );
-}
-
-function eventRow(event, open) {
-  // A narrow row cuts off the end, so what says most comes first.
-  const about = facts(event.reason, event.kind, event.actor, event.subject || event.source);
-  return h(
-    event.turn ? "button.row" : "div.row",
-    { onclick: () => event.turn && open(event.turn), title: about },
-    h("b", event.title || event.subject || event.kind),
-    badge(event.action),
-    h("span.muted", about),
-    moment(event.time),
-  );
-}
-
-async function showDetail(body, id) {
-  const { turn, prompt, blocks, tools } = await call("conductor/TurnDetail", { turn: id });
-  const parts = [["head", turn], ["asked", prompt], ...tools.map((use) => ["tool", use])];
-  if (blocks.length) parts.push(["answered", blocks]);
-  if (turn.report) parts.push(["report", id]);
-  showList(body, parts, ([kind, value]) => ({ head, asked, tool, answered, report })[kind](value));
-}
-
-const asked = (text) => h("div", h("h3", "Task"), h("p.text", text));
-const answered = (blocks) => h("div", h("h3", "Answer"), h("div.markdown", blocks.map((block) => markdown(block))));
-
-function head(turn) {
-  const again = action(async () => toast(`Queued as turn ${(await act("Replay", { turn: turn.id })).turn.id}.`));
-  const work = [count(turn.rounds, "round"), count(turn.tokens, "token"), `${turn.seconds.toFixed(1)} s`];
-  return h(
-    "div.head",
-    badge(turn.state),
-    h("span.muted", facts(turn.participant, turn.model, `${turn.mode} mode`, ...work, turn.detail)),
-    UNFINISHED.includes(turn.state)
-      ? h("button", { onclick: action(() => act("Stop", { turn: turn.id })) }, "Stop")
-      : h("button", { onclick: again }, "Run again"),
-  );
-}
-
-function tool(use) {
-  const summary = h("summary", badge(use.state), h("b", use.tool), h("code", use.text.split("\n")[0]));
-  const reason = use.reason && h("p.muted", use.reason);
-  return h("details.tool", summary, reason, codeBlock(use.text), use.result && codeBlock(use.result));
-}
-
-function report(turn) {
-  const text = h("div.markdown");
-  const load = action(async () => {
-    const { path, blocks } = await call("conductor/Report", { turn });
-    fill(text, h("p.muted", path), blocks.map((block) => markdown(block)));
-  });
-  return h("details.tool", { ontoggle: load }, h("summary", h("b", "Report")), text);
+function figure([name, value, note, state]) {
+  const body = [h("h2", name), h("p", h("b", `${value}`), " ", h("span.muted", note))];
+  return state ? h("a.card", { href: `#activity?state=${state}` }, body) : h("div.card", body);
 }

@@ -3,7 +3,10 @@
 const RETRY_MILLISECONDS = [200, 500, 1000, 2000];
 // The server sends something every two seconds.
 const SILENCE_MILLISECONDS = 15000;
+// Long enough to upload the largest message on a slow line.
+const CALL_MILLISECONDS = 300_000;
 const UNREACHABLE = 503;
+const LOST = { error: "harnessd web cannot be reached", status: UNREACHABLE };
 
 const address = new URL(location);
 if (address.searchParams.has("token")) {
@@ -17,20 +20,27 @@ const failure = ({ error, status }) => Object.assign(new Error(error[0].toUpperC
 async function post(path, parameters, signal) {
   const headers = { Authorization: `Bearer ${localStorage.token}`, "Content-Type": "application/json" };
   const body = JSON.stringify(parameters, (_, value) => value?.toWellFormed?.() ?? value);
-  const lost = { error: "harnessd web cannot be reached", status: UNREACHABLE };
   const response = await fetch(`api/${path}`, { method: "POST", headers, body, signal }).catch(() => {
-    throw failure(lost);
+    throw failure(LOST);
   });
   if (response.ok) return response;
   if (response.status === 401) {
-    address.searchParams.set("token", "");
-    location.replace(address);
+    const signIn = new URL(location);
+    signIn.searchParams.set("token", "");
+    location.replace(signIn);
   }
-  throw failure(await response.json().then((refusal) => ({ ...refusal, status: response.status }), () => lost));
+  throw failure(await response.json().then((refusal) => ({ ...refusal, status: response.status }), () => LOST));
 }
 
+/** Sent with a request, it lets the server tell a repeat from a new one. */
+export const newId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
+
+/** Whether the request may have taken effect all the same. */
+export const isInDoubt = (error) => !(error.status < 500);
+
 export async function call(path, parameters = {}) {
-  return (await post(path, parameters)).json();
+  const response = await post(path, parameters, AbortSignal.timeout(CALL_MILLISECONDS));
+  return response.json().catch(() => Promise.reject(failure(LOST)));
 }
 
 async function* events(path, parameters, signal) {

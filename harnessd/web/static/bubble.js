@@ -1,6 +1,9 @@
 // One Telegram message, as an app would show it. `user` has what its reader can do.
 
-import { action, h, link, moment, toast } from "./dom.js";
+import { h, moment } from "./dom.js";
+import { action, toast } from "./notices.js";
+import { poll } from "./poll.js";
+import { link } from "./text.js";
 
 const TAGS = {
   bold: "b",
@@ -13,6 +16,7 @@ const TAGS = {
   expandable_blockquote: "blockquote",
 };
 const HIGHLIGHTED = ["mention", "hashtag", "cashtag", "phone_number", "text_mention", "bank_card_number"];
+const QUOTED_CHARACTERS = 80;
 const LARGEST_PREVIEW_BYTES = 5 * 1024 * 1024;
 
 /** Offsets count UTF-16 units, as JavaScript's strings do. Entities nest, and never overlap in part. */
@@ -36,9 +40,24 @@ function styled({ type, url }, text, inner, user) {
   if (type === "text_link") return link(url, inner);
   if (type === "url") return link(/^[a-z][\w+.-]*:\/\//i.test(text) ? text : `http://${text}`, inner);
   if (type === "email") return link(`mailto:${text}`, inner);
-  if (type === "bot_command") return h("button.inline", { onclick: action(() => user.send(text)) }, inner);
+  if (type === "bot_command") return h("button.inline", { onclick: action(() => user.send({ text })) }, inner);
   if (type !== "spoiler") return h(HIGHLIGHTED.includes(type) ? "span.inline" : "span", inner);
-  return h("span.spoiler", { title: "Spoiler", onclick: (event) => event.currentTarget.classList.remove("spoiler") }, inner);
+  return spoiler(inner);
+}
+
+/** The click that uncovers it does nothing else. */
+function spoiler(...hidden) {
+  const element = h("span.spoiler", { title: "Spoiler" }, hidden);
+  element.addEventListener("click", () => element.classList.remove("spoiler"));
+  return element;
+}
+
+/** Of the quoted message's formatting, only what hides text is kept. */
+function quote({ reply_to, quoted }, user) {
+  if (!quoted?.text) return h("p.quoted", `Message ${reply_to}`);
+  const text = quoted.text.slice(0, QUOTED_CHARACTERS);
+  const spoilers = quoted.entities?.filter(({ type, offset }) => type === "spoiler" && offset < text.length);
+  return h("p.quoted", formatted(text, spoilers, user));
 }
 
 export function bubble(message, user) {
@@ -48,12 +67,13 @@ export function bubble(message, user) {
   const row = (buttons) => h("div", buttons.map((button) => inlineButton(button, id, user)));
   return h(
     `article.message.from-${message.from}`,
+    { "data-own": message.isOwn },
     h(
       "div.bubble",
-      message.showsSender && h("b.sender", message.sender),
+      message.showsSender && !message.isOwn && h("b.sender", message.sender),
       message.forwarded && h("i.sender", "Forwarded"),
-      message.reply_to && h("p.quoted", message.quoted || `Message ${message.reply_to}`),
-      message.media && media(message, user),
+      message.reply_to && quote(message, user),
+      message.media && (message.has_media_spoiler ? spoiler(media(message, user)) : media(message, user)),
       formatted(message.text ?? "", message.entities, user),
       message.reactions && h("p", message.reactions.map(({ emoji, count }) => h("span.reaction", `${emoji} ${count}`))),
       h("span.stamp", marks, " ", moment(message.date)),
@@ -69,21 +89,13 @@ function inlineButton(button, id, user) {
     await navigator.clipboard?.writeText(button.copy_text.text);
     toast(button.copy_text.text);
   };
-  const onclick = action(button.copy_text ? copy : (event) => user.tap(id, button, event.currentTarget));
+  const onclick = action(button.copy_text ? copy : (event) => user.tap(id, button, event.currentTarget), { repeats: true });
   return h("button", { onclick, title: button.callback_data }, button.text);
 }
 
-function media({ kind, media, message_id }, user) {
-  if (kind === "poll") {
-    const option = ({ text, voter_count }, index) =>
-      h(
-        "button",
-        { disabled: media.is_closed, onclick: action(() => user.vote(message_id, [index])) },
-        h("span", text),
-        h("span.muted", `${voter_count}`),
-      );
-    return h("div.poll", h("b", media.question), media.options.map(option));
-  }
+function media(message, user) {
+  const { kind, media } = message;
+  if (kind === "poll") return poll(message, user);
   if (kind === "dice") return h("p.dice", `${media.emoji} ${media.value}`);
   if (!media.file_id) {
     const place = media.latitude !== undefined && `📍 ${media.latitude}, ${media.longitude}`;

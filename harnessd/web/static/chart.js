@@ -7,10 +7,10 @@ const DAY_MILLISECONDS = 86_400_000;
 export const compact = new Intl.NumberFormat(undefined, { notation: "compact" }).format;
 const dayName = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" }).format;
 
-export function chart(tokensByDay) {
+export function chart({ today, tokens_by_day }) {
   const days = Array.from({ length: DAYS }, (_, index) => {
-    const date = new Date(Date.now() - (DAYS - 1 - index) * DAY_MILLISECONDS);
-    return { name: dayName(date), tokens: tokensByDay[date.toISOString().slice(0, 10)] ?? 0 };
+    const date = new Date(Date.parse(today) - (DAYS - 1 - index) * DAY_MILLISECONDS);
+    return { name: dayName(date), tokens: tokens_by_day[date.toISOString().slice(0, 10)] ?? 0 };
   });
   const top = roundedUp(Math.max(10, ...days.map((day) => day.tokens)));
   const bar = ({ name, tokens }) => {

@@ -1,19 +1,24 @@
 // The box in which to write, with files and a menu of slash commands.
 
-import { action, fill, h, iconButton, toast } from "./dom.js";
+import { isInDoubt, newId } from "./api.js";
+import { fill, h, iconButton } from "./dom.js";
+import { action, toast } from "./notices.js";
 
 const MAX_FILES_BYTES = 20 * 1024 * 1024;
 const hasKeyboard = matchMedia("(hover: hover)").matches;
 
 export class Composer {
   commands = []; // {name, description}
-  #files = [];
+  #files = []; // {file, asPhoto}
   #offered = [];
   #chosen = 0;
 
-  /** `send(text, files)` may throw, and what was written then stays. */
-  constructor(draftKey, placeholder, send, ...buttons) {
-    this.draftKey = draftKey;
+  /**
+   * `send({text, files, id, delivered})` may throw, and what was written then stays. One that sends files one by one
+   * calls `delivered(file)` after each. With `photoTypes`, such a file goes as a photo unless the writer says otherwise.
+   */
+  constructor({ draftKey, placeholder, send, buttons, photoTypes = [] }) {
+    Object.assign(this, { draftKey, photoTypes });
     this.send = action(() => this.#submit(send));
     this.input = h("textarea", {
       rows: 1,
@@ -21,7 +26,7 @@ export class Composer {
       "aria-label": "Message",
       oninput: () => this.#changed(),
       onkeydown: (event) => this.#onKey(event),
-      onpaste: (event) => this.#attach(event.clipboardData.files, event),
+      onpaste: (event) => this.#onPaste(event),
     });
     this.input.value = sessionStorage[draftKey] ?? "";
     this.menu = h("div.menu", { role: "listbox", "aria-label": "Commands", hidden: true });
@@ -33,11 +38,17 @@ export class Composer {
     });
     const attach = iconButton("clip", "Attach files", { onclick: () => picker.click() });
     const box = h("div.box", picker, attach, this.input, buttons, iconButton("send", "Send", { onclick: this.send }));
-    const dropping = {
-      ondragover: (event) => event.preventDefault(),
-      ondrop: (event) => this.#attach(event.dataTransfer.files, event),
-    };
-    this.element = h("div.composer", dropping, this.menu, this.chips, box);
+    this.element = h("div.composer", this.menu, this.chips, box);
+  }
+
+  /** Anywhere else in `area`, the browser would leave the page to show a dropped file. */
+  takeDropsOn(area) {
+    const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+    area.addEventListener("dragover", (event) => hasFiles(event) && event.preventDefault());
+    area.addEventListener("drop", (event) => {
+      if (hasFiles(event)) event.preventDefault();
+      this.#attach(event.dataTransfer.files);
+    });
   }
 
   /** On a phone, focus would cover half the page with a keyboard. */
@@ -47,22 +58,57 @@ export class Composer {
   }
 
   async #submit(send) {
-    const [text, files] = [this.input.value, this.#files];
-    if (!text.trim() && !files.length) return;
-    await send(text, await Promise.all(files.map(encoded)));
-    // What was typed meanwhile stays.
-    if (this.input.value.startsWith(text)) this.input.value = this.input.value.slice(text.length);
-    this.#files = this.#files.filter((file) => !files.includes(file));
+    let text = this.input.value;
+    const attached = this.#files;
+    if (!text.trim() && !attached.length) return;
+    const clear = (gone) => {
+      // What was typed meanwhile stays.
+      if (this.input.value.startsWith(text)) this.input.value = this.input.value.slice(text.length);
+      text = "";
+      this.#remove(gone);
+    };
+    // While it is not known whether a message arrived, it keeps its id, also over a reload.
+    const idKey = `id:${this.draftKey}`;
+    const id = (sessionStorage[idKey] ??= newId());
+    try {
+      const files = await Promise.all(attached.map(encoded));
+      await send({ text, files, id, delivered: (file) => clear([attached[files.indexOf(file)]]) });
+    } catch (error) {
+      if (!isInDoubt(error)) delete sessionStorage[idKey];
+      throw error;
+    }
+    delete sessionStorage[idKey];
+    clear(attached);
+  }
+
+  #onPaste(event) {
+    const { files, types } = event.clipboardData;
+    if (files.length && !types.includes("text/plain")) event.preventDefault();
+    this.#attach(files);
+  }
+
+  #attach(files) {
+    if (!files.length) return;
+    const all = [...this.#files, ...[...files].map((file) => ({ file, asPhoto: this.photoTypes.includes(file.type) }))];
+    if (all.reduce((sum, { file }) => sum + file.size, 0) > MAX_FILES_BYTES) return toast("Files may be 20 MiB in all.");
+    this.#files = all;
     this.#changed();
   }
 
-  #attach(files, event) {
-    if (!files.length) return;
-    event?.preventDefault();
-    const all = [...this.#files, ...files];
-    if (all.reduce((sum, file) => sum + file.size, 0) > MAX_FILES_BYTES) return toast("Files may be 20 MiB in all.");
-    this.#files = all;
+  #remove(gone) {
+    this.#files = this.#files.filter((each) => !gone.includes(each));
     this.#changed();
+  }
+
+  #chip(attached) {
+    const { name, type } = attached.file;
+    const onchange = ({ target }) => (attached.asPhoto = target.checked);
+    return h(
+      "span.chip",
+      h("span", name),
+      this.photoTypes.includes(type) && h("label", h("input", { type: "checkbox", checked: attached.asPhoto, onchange }), "as a photo"),
+      iconButton("close", `Remove ${name}`, { onclick: action(() => this.#remove([attached])) }),
+    );
   }
 
   #changed(chosen = 0) {
@@ -81,11 +127,7 @@ export class Composer {
         h("span.muted", description),
       );
     fill(this.menu, this.#offered.map(option)).children[chosen]?.scrollIntoView({ block: "nearest" });
-    const remove = (file) => {
-      this.#files = this.#files.filter((other) => other !== file);
-      this.#changed();
-    };
-    fill(this.chips, this.#files.map((file) => h("button", { onclick: () => remove(file) }, `${file.name} ✕`)));
+    fill(this.chips, this.#files.map((attached) => this.#chip(attached)));
   }
 
   #complete(name) {
@@ -107,10 +149,10 @@ export class Composer {
   }
 }
 
-function encoded(file) {
+function encoded({ file, asPhoto }) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, mime_type: file.type, data: reader.result.split(",").at(-1) });
+    reader.onload = () => resolve({ name: file.name, mime_type: file.type, data: reader.result.split(",").at(-1), asPhoto });
     reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
     reader.readAsDataURL(file);
   });

@@ -1,89 +1,15 @@
-"""The page in real Chromium."""
+"""The chat, and who gets to it."""
 
-import base64
 import http.server
-import itertools
 import shlex
-import shutil
 import threading
 
-import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harnessd.testing.model import Reply
-from tests.real.programs import apt
-from tests.web.rig import TOKEN, running
-
-MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><h1>big</h1>"
-NUMBERS = itertools.count(1)
-PIXEL = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        apt("chromium")
-    offline = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error, a breach of the page's policy, or a request to another host."""
-    with browser.new_context() as context:
-        page, problems = context.new_page(), []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: problems.append(error.stack))
-        page.on(
-            "console", lambda message: "Security Policy" in message.text and problems.append(message.text)
-        )
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
-        yield page
-        assert problems == []
-
-
-@pytest.fixture(scope="module")
-def shared_rig():
-    with running("conductor", "web", "events") as rig:
-        yield rig
-
-
-@pytest.fixture
-def rig(shared_rig):
-    yield shared_rig
-    shared_rig.reset()
-
-
-@pytest.fixture
-def name():
-    return f"user-{next(NUMBERS)}"
-
-
-def open_chat(page, rig, name):
-    page.goto(rig.harness.ctl("web", "--participant", name)[0]["link"])
-    expect(page.locator(".conversation")).to_have_count(1)
-
-
-def say(page, text):
-    box = page.get_by_label("Message", exact=True)
-    expect(box).to_have_value("")
-    box.fill(text)
-    box.press("Enter")
-
-
-def button(page, label):
-    return page.get_by_role("button", name=label)
+from tests.real.browser.pages import MARKUP, box, button, open_chat, say
+from tests.web.rig import TOKEN
 
 
 def test_chat_and_approve(page, rig, name):
@@ -99,7 +25,7 @@ def test_chat_and_approve(page, rig, name):
     assert rig.logged("prompt.approved")[-1]["participant"] == name
 
     say(page, "ask")
-    expect(button(page, "blue")).to_be_visible()
+    expect(button(page, "blue")).to_be_enabled()
     page.keyboard.press("Tab")
     page.keyboard.press("2")
     expect(page.locator(".reply").last).to_contain_text("You chose blue.")
@@ -109,10 +35,10 @@ def test_reload_in_mid_turn(page, rig, name):
     open_chat(page, rig, name)
     say(page, "hold")
     expect(page.locator(".reply strong")).to_have_text("half")
-    page.get_by_label("Message", exact=True).fill("a draft")
+    box(page).fill("a draft")
     page.reload()
     expect(page.locator(".reply .markdown")).to_have_text("First half.")
-    expect(page.get_by_label("Message", exact=True)).to_have_value("a draft")
+    expect(box(page)).to_have_value("a draft")
     rig.model.release()
     expect(page.locator(".reply .markdown")).to_have_text("First half. Second half.")
     expect(page.locator(".entry")).to_have_count(2)
@@ -129,7 +55,7 @@ def test_it_reconnects_in_mid_turn(page, rig, name):
     rig.model.release()
     rig.harness.start("web")
     expect(page.locator(".reply .markdown")).to_have_text("First half. Second half.")
-    expect(page.get_by_label("Message", exact=True)).to_have_value("kept")
+    expect(box(page)).to_have_value("kept")
 
 
 def test_commands_the_roster_files_and_stop(page, rig, name):
@@ -191,26 +117,15 @@ def test_markup_is_inert_in_the_chat_and_on_activity(page, rig):
     expect(page.locator("body :is(img, script, h1)")).to_have_count(0)
 
     rig.replies(MARKUP)
-    rig.open_issue(1, title=MARKUP, body=MARKUP)
+    rig.open_issue(None, title=MARKUP, body=MARKUP)
     page.get_by_role("link", name="Activity").click()
-    page.locator(".card", has=page.get_by_role("heading", name="Events")).get_by_role("button").click()
+    page.get_by_label("Events").locator("a.title").first.click()
     page.locator("summary", has_text="Report").click()
-    expect(page.locator("dialog .markdown")).to_contain_text(["<script>"] * 2)  # the answer and the report
+    expect(page.locator(".turn .markdown:visible")).to_contain_text(
+        ["<script>"] * 2
+    )  # the answer and the report
     expect(page.locator("body :is(img, script)")).to_have_count(0)
     assert page.title() == "harnessd"
-
-
-def test_activity_approves_for_anyone_and_shows_calls_and_tokens(page, rig, name):
-    rig.say("make operated", name)
-    page.goto(f"{rig.link}&participant=operator#activity")
-    expect(page.locator(".asks")).to_contain_text("touch operated")
-    button(page, "Approve").click()
-    expect(page.locator(".asks article")).to_have_count(0)
-    page.locator(".row", has_text="make operated").click()
-    expect(page.locator("dialog .markdown")).to_have_text("Finished with operated.")
-    expect(page.locator("dialog .tool")).to_contain_text("approved by operator")
-    expect(page.locator(".bar").last.locator("i")).to_be_visible()
-    expect(page.get_by_role("status")).to_be_hidden()
 
 
 def test_a_visitor_is_asked_for_the_token_and_for_a_name(page, rig, name):
@@ -241,59 +156,6 @@ def test_another_site_cannot_drive_it(page, rig, name):
     assert name not in [turn["participant"] for turn in rig.turns()]
 
 
-def test_the_fake_alone_shows_formatting_and_refusals_and_its_buttons_work(page):
-    with running("telegram-fake", "web") as rig, httpx2.Client(trust_env=False, timeout=60) as http:
-
-        def bot(method, **parameters):
-            return (
-                http.post(f"{rig.harness.fake_url}/bot1:test/{method}", json=parameters).json().get("result")
-            )
-
-        page.goto(f"{rig.link}#fake")
-        expect(page.locator(".phone header")).to_contain_text("No bot has called yet")
-        say(page, MARKUP)
-        (update,) = bot("getUpdates", timeout=30)
-        assert update["message"]["text"] == MARKUP
-
-        text = '🙂 <b>bold <i>both</i></b> <a href="tg://resolve?domain=x">odd</a> &lt;h1&gt;big&lt;/h1&gt;'
-        keys = {"inline_keyboard": [[{"text": "<b>Go</b>", "callback_data": "go"}]]}
-        sent = bot("sendMessage", chat_id=1000, text=text, parse_mode="HTML", reply_markup=keys)
-        bot("sendMessage", chat_id=1000, text=MARKUP, parse_mode="HTML")
-        expect(page.locator(".from-bot b i")).to_have_text("both")
-        expect(page.locator(".from-user")).to_contain_text(MARKUP)
-        expect(page.locator(".refused")).to_contain_text("can't parse entities")
-        page.locator(".refused summary").click()
-        expect(page.locator(".refused pre")).to_contain_text("<script>")
-        expect(page.locator("main :is(img, script, h1, a[href^=tg])")).to_have_count(0)
-
-        button(page, "<b>Go</b>").click()
-        (update,) = bot("getUpdates", offset=update["update_id"] + 1, timeout=30)
-        assert update["callback_query"]["data"] == "go"
-        bot("answerCallbackQuery", callback_query_id=update["callback_query"]["id"], text="Got it")
-        bot("editMessageText", chat_id=1000, message_id=sent["message_id"], text="Changed")
-        expect(page.locator(".toast")).to_have_text("Got it")
-        expect(page.locator(".from-bot")).to_contain_text("Changed")
-        expect(page.locator(".keys")).to_have_count(0)
-
-        bot("sendPoll", chat_id=1000, question="Tea?", options=[{"text": "With milk"}, {"text": "Without"}])
-        button(page, "With milk").click()
-        expect(button(page, "With milk")).to_contain_text("1")
-        bot("sendMessage", chat_id=1000, text="Pick", reply_markup={"keyboard": [["Left", "Right"]]})
-        button(page, "Right").click()
-        expect(page.locator(".from-user").last).to_contain_text("Right")
-        page.locator("input[type=file]").set_input_files(
-            {"name": "p.png", "mimeType": "image/png", "buffer": PIXEL}
-        )
-        button(page, "Send").click()
-        expect(page.locator(".from-user img")).to_have_js_property("naturalWidth", 1)
-
-        rig.harness.fake.call("Reset")
-        bot("getMe")
-        expect(page.locator(".message")).to_have_count(0)
-        expect(page.locator(".timeline details")).to_have_count(1)
-        assert page.title() == "harnessd"
-
-
 def test_no_view_is_wider_than_a_phone(page, rig, name):
     page.set_viewport_size({"width": 340, "height": 640})
     rig.replies(Reply(text=f"{'w' * 200}\n\n```\n{'c' * 200}\n```", bash=f"touch {'f' * 200}"))
@@ -306,3 +168,83 @@ def test_no_view_is_wider_than_a_phone(page, rig, name):
         assert not page.locator("html, .scroller, .activity, .prompt pre").evaluate_all(
             f"all => all.some({overflows})"
         )
+
+
+def test_each_conversation_shows_its_own_history_once(page, rig, name):
+    open_chat(page, rig, name)
+    say(page, "first")
+    expect(page.locator(".reply")).to_have_text(["Heard: first"])
+    button(page, "+ New").click()
+    expect(page.locator(".reply")).to_have_count(0)
+    say(page, "second")
+    expect(page.locator(".reply")).to_have_text(["Heard: second"])
+    for slot, text in (("#1", "first"), ("#2", "second"), ("#1", "first")):
+        page.locator(".conversation button", has_text=slot).click()
+        expect(page.locator(".entry.user .text")).to_have_text([text])
+        expect(page.locator(".reply")).to_have_text([f"Heard: {text}"])
+
+
+def test_a_stopped_command_stays_in_the_chat_and_a_typed_yes_gets_a_hint(page, rig, name):
+    rig.replies(Reply(bash="touch begun; sleep 600"))
+    open_chat(page, rig, name)
+    say(page, "go")
+    expect(button(page, "Approve")).to_be_visible()
+    say(page, "yes")
+    expect(page.locator(".notice, .toast").last).to_contain_text("Approve")
+    button(page, "Approve").click()
+    expect(page.locator(".doing").last).to_contain_text("sleep 600")
+    button(page, "Stop the turn").click()
+    expect(page.locator(".call")).to_contain_text("sleep 600")
+    assert [turn["participant"] for turn in rig.turns()].count(name) == 1
+
+
+def test_files_that_are_dropped_on_the_log_or_pasted_with_text_are_sent_with_all_of_the_text(page, rig, name):
+    open_chat(page, rig, name)
+    offer = """(element, [type, name]) => {
+        const data = new DataTransfer();
+        data.items.add(new File(["bytes"], name, {type: "text/csv"}));
+        if (type === "paste") data.setData("text/plain", "words");
+        const event = new Event(type, {bubbles: true, cancelable: true});
+        Object.assign(event, {dataTransfer: data, clipboardData: data});
+        return element.dispatchEvent(event);
+    }"""
+    is_left_to_the_browser = page.locator(".scroller").evaluate(offer, ["drop", "dropped.csv"])
+    assert not is_left_to_the_browser
+    assert box(page).evaluate(offer, ["paste", "pasted.csv"])  # so it inserts the text
+    say(page, "/tmp is full")
+    expect(page.locator(".entry.user .text")).to_have_text("/tmp is full 📎 dropped.csv 📎 pasted.csv")
+    expect(page.locator(".reply")).to_contain_text("pasted.csv")
+    say(page, "    indented\n    too")
+    expect(page.locator(".entry.user .text").last).to_have_js_property("textContent", "    indented\n    too")
+
+
+def test_a_bare_link_keeps_the_brackets_that_are_its_own(page, rig, name):
+    links = ["https://example.org/A_(b)", "https://example.org/c", "https://example.org/?d[]=1"]
+    open_chat(page, rig, name)
+    say(page, "repeat See {}. And ({}), or {}!".format(*links))
+    for entry in (".entry.user", ".reply"):
+        expect(page.locator(f"{entry} a")).to_have_text(links)
+
+
+@pytest.mark.parametrize("in_address", [True, False])
+def test_a_name_outside_ascii_is_refused_with_the_reason(page, rig, in_address):
+    page.goto(rig.link + "&participant=zoë" * in_address)
+    if not in_address:
+        page.get_by_label("Participant").fill("zoë")
+        button(page, "Continue").click()
+    expect(page.locator(".invalid")).to_contain_text("ASCII characters, and “ë” is not one")
+
+
+def test_a_phone_shows_nine_conversations_and_scrolls_a_wide_table(page, rig, name):
+    for _ in range(8):
+        rig.call("Press", data="sess:new", participant=name)
+    page.set_viewport_size({"width": 360, "height": 640})
+    open_chat(page, rig, name)
+    for conversation in page.locator(".conversation").all():
+        expect(conversation).to_be_in_viewport(ratio=0.99)
+    rig.replies("|a|b|c|d|e|\n|-|-|-|-|-|\n" + "|a few short words" * 5 + "|")
+    say(page, "table")
+    expect(page.locator("td")).to_have_count(5)
+    assert page.locator("td").first.bounding_box()["height"] < 40  # one line
+    assert page.locator(".scrolls").evaluate("each => each.scrollWidth > each.clientWidth")
+    assert page.locator(".scroller").evaluate("each => each.scrollWidth === each.clientWidth")

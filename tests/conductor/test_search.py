@@ -1,0 +1,114 @@
+"""Finding turns and events, whether or not their batch has been indexed."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from harnessd.ctl.client import Refused
+from harnessd.store import open_database, prune, search
+from harnessd.store.migrate import migrate
+from tests.conductor.history import fill
+from tests.events.deliveries import forge_payload, gitea
+from tests.support import wait_until
+from tests.web.rig import running
+
+COUNT = 600  # rows up to 512 are in the index
+
+
+@pytest.fixture(scope="module")
+def rig():
+    with running("conductor", "events") as rig:
+        fill(rig.harness.database_path, COUNT)
+        yield rig
+
+
+def ids(rig, method, **wanted):
+    return [row["id"] for row in rig.call(method, **wanted)[method.lower()]]
+
+
+@pytest.mark.parametrize("method", ["Turns", "Events"])
+@pytest.mark.parametrize("number", [7, 597])
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "#{}",
+        "{}",
+        "site#{}",
+        "ACME/Site#{}",
+        "gitea:git.example.org/acme/site#{}",
+        "https://git.example.org/acme/site/issues/{}#issuecomment-3",
+        'importer "fault" {}*',
+    ],
+)
+def test_an_issue_is_found_however_it_is_named(rig, method, number, subject):
+    assert ids(rig, method, subject=subject.format(number)) == [number]
+
+
+@pytest.mark.parametrize("method", ["Turns", "Events"])
+def test_pages_hold_each_match_once(rig, method):
+    found, before = [], None
+    while page := ids(rig, method, subject="acme/site", limit=7, before=before):
+        found, before = page + found, page[0]
+    assert found == list(range(7, COUNT, 10))
+
+
+def test_filters_combine_and_odd_text_is_only_text(rig):
+    assert ids(rig, "Turns", states=["failed"], origin="event") == list(range(100, COUNT + 1, 100))
+    assert ids(rig, "Turns", states=["failed"], subject="importer") == []
+    assert ids(rig, "Events", actions=["ignore"], subject="acme/site", before=60) == [27, 57]
+    assert ids(rig, "Events", source="github") == ids(rig, "Turns", states=[""], origin='"') == []
+    assert ids(rig, "Turns", subject='words: NEAR(a b) OR "x\0') == []
+    with pytest.raises(Refused, match="no letter or digit"):
+        rig.call("Turns", subject="?!")
+
+
+def test_harnessctl_finds_a_subject_and_gives_its_address(rig):
+    for command in ("turns", "events"):
+        (row,) = rig.harness.ctl(command, "--subject", "acme/site#17")
+        assert row["subject"] == "gitea:git.example.org/acme/site#17"
+        assert row["url"] == "https://git.example.org/acme/site/issues/17"
+    assert "acme/site#17" in rig.harness.run("harnessctl", "turns", "--subject", "#17").stdout
+
+
+def test_the_index_follows_a_change_of_state(agent):
+    agent.replies("{{hold}}Done.")
+    agent.start(events=True)
+    event = agent.open_issue(9000, title="Überlauf im Export")
+    wait_until(lambda: agent.turn()["state"] == "running", "the turn to run")
+    fill(agent.harness.database_path, COUNT)
+    assert ids(agent, "Turns", states=["queued", "running"], subject="überlauf") == [1]
+    agent.model.release()
+    wait_until(lambda: ids(agent, "Turns", states=["done"], subject="#9000") == [1], "the turn to end")
+    assert ids(agent, "Turns", states=["running"]) == []
+    assert ids(agent, "Events", subject="widgets#9000") == [event]
+
+
+def test_refused_deliveries_are_counted_past_the_limit_of_the_log(rig):
+    delivery = gitea("issues", forge_payload("opened")).with_headers({"X-Gitea-Signature": "0" * 64})
+    sent = [delivery.to(rig.harness).status for _ in range(12)]
+
+    def is_counted():
+        sent.append(delivery.to(rig.harness).status)
+        return rig.call("Refusals")["refusals"][0]["deliveries"] == len(sent)
+
+    wait_until(is_counted, "the next write")
+    (refusal,) = rig.call("Refusals")["refusals"]
+    assert (refusal["source"], refusal["status"], set(sent)) == ("gitea", 401, {401})
+
+
+def test_an_upgrade_indexes_the_past_and_pruning_leaves_none_of_its_words(tmp_path):
+    path = tmp_path / "harnessd.db"
+    migrate(path, "0007")
+    fill(path, 300)
+    database = open_database(path)
+    with database.read() as connection:
+        for listing in ("turns", "events"):
+            assert search.find(connection, listing, search.Search("site#297"), 5) == [297]
+    prune.prune(database, time.time(), tmp_path)
+    with closing(sqlite3.connect(path)) as db:
+        for listing in ("turns", "events"):
+            assert not any(
+                b"porter" in block for (block,) in db.execute(f"SELECT block FROM {listing}_index_data")
+            )

@@ -1,0 +1,50 @@
+"""What a person does on the page."""
+
+from playwright.sync_api import expect
+
+MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><h1>big</h1>"
+
+
+def open_chat(page, rig, name):
+    page.goto(f"{rig.link}&participant={name}")
+    expect(page.locator(".conversation").first).to_be_visible()
+
+
+def box(page):
+    return page.get_by_label("Message", exact=True)
+
+
+def say(page, text):
+    expect(box(page)).to_have_value("")
+    box(page).fill(text)
+    box(page).press("Enter")
+
+
+def button(page, label):
+    return page.get_by_role("button", name=label)
+
+
+def middle(locator):
+    """Once it takes a press."""
+    expect(locator).to_be_enabled()
+    place = locator.bounding_box()
+    return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
+
+
+def double_click(page, locator, between):
+    """As a hand does it: the second click falls on whatever is in that place once `between()` has returned."""
+    page.mouse.move(*middle(locator))
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        if clicks == 1:
+            between()
+
+
+def sent_calls(page, *methods):
+    """A list that gains the name of each such call that the page makes."""
+    calls = []
+    page.on(
+        "request", lambda request: (name := request.url.rpartition("/")[2]) in methods and calls.append(name)
+    )
+    return calls
