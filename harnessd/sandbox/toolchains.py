@@ -102,7 +102,7 @@ def _discover(settings: tuple[tuple[str, str], ...], barred: tuple[Path, ...]) -
         if os.path.isdir(entry) and not _under(Path(entry).resolve(), unsafe):
             host.folders.append(Path(entry))
     found: list[Toolchain] = []
-    for find in (_rustup, _pyenv, _uv, _node, _mise, _go, _java, _maven):
+    for find in (_rustup, _pyenv, _uv, _node, _mise, _go, _java, _maven, _conda):
         with contextlib.suppress(OSError):
             found += find(host)
     system = list(map(Path, SYSTEM_PATHS))
@@ -210,6 +210,15 @@ def _maven(host: _Host) -> Iterator[Toolchain]:
         parts = [program, *_parts(root, "bin", "boot", "lib"), *_parts(conf, "m2.conf", "logging")]
         is_shown = _under(conf, map(Path, SYSTEM_PATHS)) and not (conf / "settings.xml").exists()
         yield Toolchain("Maven", parts, files={} if is_shown else {f"{conf}/settings.xml": b"<settings/>\n"})
+
+
+def _conda(host: _Host) -> Iterator[Toolchain]:
+    """An active environment. Channel tokens and variables are in conda-meta/, etc/ and .condarc."""
+    for root in (folder.parent for folder in host.folders if folder.name == "bin"):
+        if (root / "conda-meta").is_dir():
+            yield Toolchain(
+                "conda", _parts(root, "bin", "lib", "libexec", "include", "share", "ssl/cacert.pem")
+            )
 
 
 def _parts(root: Path, *names: str) -> list[Path]:
