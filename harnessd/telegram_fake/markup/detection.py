@@ -20,9 +20,19 @@ _HASHTAG_START = re.compile(r"#[a-zA-Z0-9_]*")
 
 def detect_entities(text: str) -> list[Entity]:
     spans: list[Span] = []
-    for sign, find in _FINDERS:
-        if sign in text:
-            spans += find(text)
+    # Each search needs a sign that is much cheaper to look for.
+    if "@" in text:
+        spans += _find_mentions(text)
+    if "/" in text:
+        spans += _find_commands(text)
+    if "#" in text:
+        spans += _find_hashtags(text)
+    if "$" in text:
+        spans += _find_cashtags(text)
+    if "://" in text:
+        spans += find_app_links(text)
+    if "." in text:
+        spans += find_urls(text)
     if not spans:
         return []
     spans.sort(key=lambda span: (span[0], -span[1]))
@@ -72,17 +82,6 @@ def _find_hashtags(text: str) -> Iterator[Span]:
             end = after = username.end()
         if has_letter and not text.startswith("#", after):
             yield start, end, "hashtag"
-
-
-# Each with something that the text must hold, which is much cheaper to look for.
-_FINDERS = (
-    ("@", _find_mentions),
-    ("/", _find_commands),
-    ("#", _find_hashtags),
-    ("$", _find_cashtags),
-    ("://", find_app_links),
-    (".", find_urls),
-)
 
 
 def detect_on_server(text: str) -> list[Entity]:

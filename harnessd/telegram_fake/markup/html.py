@@ -72,7 +72,7 @@ class _Parser(msgspec.Struct, gc=False):
 
     def parse(self) -> Formatted:
         source, pieces, index = self.source, self.pieces, 0
-        has_references = "&" in source
+        has_references, is_flat = "&" in source, True
         while found := _TEXT_THEN_TAG.match(source, index):
             before, name, href, inner = found.groups("")
             if has_references:
@@ -84,13 +84,13 @@ class _Parser(msgspec.Struct, gc=False):
                 self._close(name, {"href": href}, offset, -1)
             else:
                 pieces.append(before)
-                self.length, tag = offset, _TAG.match(source, found.end(1))
+                self.length, is_flat, tag = offset, False, _TAG.match(source, found.end(1))
                 assert tag
                 index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
         if self.open_tags:
             raise syntax_error(f'Can\'t find end tag corresponding to start tag "{self.open_tags[-1][0]}"')
         self.pieces.append(_unescape(source[index:-1]))
-        result = assemble(self.pieces, self.entities)
+        result = assemble(pieces, self.entities, is_flat)
         if has_references and not is_unicode(result.text):
             raise syntax_error(
                 "Text contains invalid Unicode characters after decoding HTML entities, "

@@ -2,7 +2,7 @@
 
 import re
 
-from .entity import Entity, Formatted, MarkupError, are_apart, count_in_utf16, position, utf8_length
+from .entity import Entity, Formatted, MarkupError, count_in_utf16, position, utf8_length
 from .links import InvalidLink, check_link, is_normal_link, linked_user_id
 
 # A link without a target uses its own text. Nesting such links would cost quadratic time and
@@ -40,9 +40,9 @@ def link_entity(url: str, offset: int, length: int) -> Entity | None:
         return None
 
 
-def assemble(pieces: list[str], entities: list[Entity]) -> Formatted:
+def assemble(pieces: list[str], entities: list[Entity], is_sorted: bool = False) -> Formatted:
     text = "".join(pieces)
-    if not are_apart(entities):
+    if not is_sorted and len(entities) > 1:
         entities.sort(key=position)
     if not text.isascii():
         count_in_utf16(text, entities)

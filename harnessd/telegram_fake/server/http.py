@@ -1,9 +1,10 @@
 """The Bot API's two routes: /bot<token>/<method> and /file/bot<token>/<path>."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -24,6 +25,18 @@ _IDLE_SECONDS = 500
 _FIRST_REQUEST_SECONDS = 1.0
 _NEXT_REQUEST_SECONDS = 0.1
 _NOT_FOUND = ApiError(404, "Not Found")
+_LONGEST_KNOWN_PATH = 200
+_ROUTE = re.compile(r"(?:/(file))?/bot([^/]*)/(?:test/)?(.*)", re.DOTALL)
+
+
+def _route(raw_path: bytes) -> tuple[str, str, str]:
+    """The route ("bot", "file" or none), the token, and the method or the file's path."""
+    found = _ROUTE.fullmatch(unquote_to_bytes(raw_path).decode(errors="replace"))
+    return (found[1] or "bot", found[2], found[3]) if found else ("", "", "")
+
+
+# A bot calls the same few paths again and again.
+_known_route = lru_cache(1024)(_route)
 
 
 class HttpServer:
@@ -72,13 +85,12 @@ class HttpServer:
     def _serve(self, request: Request, connection: Connection) -> None:
         self._on_request()
         raw_path, _, query = request.target.partition(b"?")
-        path = (unquote_to_bytes(raw_path) if b"%" in raw_path else raw_path).decode(errors="replace")
-        route, slash, rest = path[1:].partition("/")
+        route, token_text, name = (_known_route if len(raw_path) < _LONGEST_KNOWN_PATH else _route)(raw_path)
         try:
-            if slash and route.startswith("bot"):
-                self._call(route[3:], rest.removeprefix("test/"), query, request, connection)
-            elif route == "file" and rest.startswith("bot") and not request.error:
-                self._download(rest[3:], connection)
+            if route == "bot":
+                self._call(token_text, name, query, request, connection)
+            elif route == "file" and not request.error:
+                self._download(token_text, name, connection)
             else:
                 connection.respond(refusal(request.error or _NOT_FOUND))
         except Exception:
@@ -102,11 +114,10 @@ class HttpServer:
         else:
             self._api.answer(token, name, params, connection)
 
-    def _download(self, path: str, connection: Connection) -> None:
-        token_text, _, file_path = path.partition("/")
+    def _download(self, token_text: str, file_path: str, connection: Connection) -> None:
         try:
             bot = self._api.authorise(read_token(token_text))
-            file = self._world.files.by_path(file_path.removeprefix("test/"), bot.key)
+            file = self._world.files.by_path(file_path, bot.key)
             if file is None or file.size > MAX_DOWNLOAD_BYTES:
                 raise FileNotFoundError
             connection.send_file(self._world.files.path(file).open("rb"), file.size)
