@@ -6,6 +6,7 @@ import re
 import tomllib
 import types
 import typing
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,6 +93,7 @@ def read_section(kind: type[S], table: dict[str, Any], path: str | None, name: s
         raise ConfigError(f"{path}: {_where(name, bad.key or key)}: {bad.problem}", bad.mend) from None
 
 
+@cache
 def keys_of(kind: type[Section]) -> dict[str, msgspec.structs.FieldInfo]:
     """A section's keys. A field renamed with a leading underscore is the loader's to set, not the user's."""
     return {f.encode_name: f for f in msgspec.structs.fields(kind) if not f.encode_name.startswith("_")}

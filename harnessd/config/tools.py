@@ -1,6 +1,7 @@
 """[tools]: the gate's rules and the sandbox."""
 
 import shlex
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
@@ -102,6 +103,7 @@ class Tools(Section, frozen=True, kw_only=True):
     sandbox: Sandbox = field(default_factory=Sandbox)
 
 
+@cache  # the default rules are checked at every load, and shlex is slow
 def _problem_with(rule: str) -> str:
     try:
         words = shlex.split(rule)

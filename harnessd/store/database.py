@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from sqlalchemy import ClauseElement, Connection, Engine, QueuePool, create_engine
@@ -28,9 +28,16 @@ class Database:
         self.path = path
         self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
         self._synced = synced
-        self._patient = _pool(self.raw)
-        self._impatient = _pool(partial(self.raw, busy_seconds=0))
         self._waiting_writers = asyncio.Lock()
+
+    # The pools are made on first use: the fake, which starts for each of a bot's tests, needs neither.
+    @cached_property
+    def _patient(self) -> Engine:
+        return _pool(self.raw)
+
+    @cached_property
+    def _impatient(self) -> Engine:
+        return _pool(partial(self.raw, busy_seconds=0))
 
     def raw(self, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
         """A new driver connection for a hot path. The caller begins, commits and closes."""
