@@ -1,0 +1,124 @@
+"""The agent's own repository, and what comes out of it, against the stand-in for GitHub."""
+
+from tests.trackers.rig import run
+from tests.trackers.test_github import assign, files_in
+
+
+def branch_of(hub, number):
+    return hub.pulls_for(number)[-1]["head"]["ref"]
+
+
+def test_git_works_and_commits_keep_their_messages_under_the_accounts_address(rig, hub):
+    work = (
+        "git log --format=%s origin/main; git blame README.md; git fetch -q origin main && git pull -q origin main && "
+        "echo x >> README.md && git stash -q && git checkout -q HEAD~1 && git checkout -q - && git stash pop -q && "
+        "git commit -qam 'Say x' && git checkout -qb other && touch b && git add b && "
+        "git commit -qm 'Add b' --author 'alice <a@example.org>' && touch c"
+    )
+    number = assign(rig, hub, run(work))
+    assert "(alice " in hub.answers(number)[0]
+    who = "agent-bot <7+agent-bot@users.noreply.127.0.0.1>"
+    log = hub.git("log", "--format=%s|%an <%ae>|%cn <%ce>", f"main..{branch_of(hub, number)}")
+    assert log.splitlines() == [f"{title}|{who}|{who}" for title in (f"Issue {number}", "Add b", "Say x")]
+
+
+def test_a_withheld_path_or_a_submodule_is_in_no_pushed_commit(rig, hub):
+    work = (
+        "mkdir -p .github/workflows; echo 'on: push' > .github/workflows/a.yml; touch kept; git add -A; "
+        f"git update-index --add --cacheinfo 160000,{'1' * 40},module; git commit -qm One; "
+        "git rm -rq .github; git commit -qm Two"
+    )
+    number = assign(rig, hub, run(work))
+    assert hub.git("log", "--format=%s", "--name-only", f"main..{branch_of(hub, number)}").split() == [
+        "One",
+        "kept",
+    ]
+
+
+def test_a_conflict_is_told_and_a_merge_mends_it_even_if_it_brings_a_workflow(rig, hub):
+    number = assign(rig, hub, run("echo ours > README.md"))
+    (hub._clone / ".github/workflows").mkdir(parents=True)
+    hub.commit("main", ".github/workflows/ci.yml", "on: push\n")
+    hub.commit("main", "README.md", "theirs\n")
+    rig.handle(hub.comment(number, run("echo both > README.md; echo Resolved")))
+    assert "git merge origin/main" in rig.model.requests[-1].prompt
+    assert "cannot be merged yet: it conflicts with `main` in `README.md`" in hub.answers(number)[1]
+
+    before = hub.git("rev-parse", branch_of(hub, number))
+    rig.handle(hub.comment(number, run("git merge origin/main")))
+    assert "conflicts that are not resolved" in rig.model.requests[-1].prompt
+    assert hub.git("rev-parse", branch_of(hub, number)) == before
+
+    rig.handle(hub.comment(number, run("git merge origin/main; echo merged > README.md")))
+    assert "cannot be merged" not in hub.answers(number)[3]
+    assert hub.git("diff", "--name-only", "main", branch_of(hub, number)) == "README.md"
+    assert hub.git("rev-list", f"{branch_of(hub, number)}..main") == ""
+
+
+def test_an_amended_commit_is_published_without_a_forced_push(rig, hub):
+    number = assign(rig, hub, run("echo one > file"))
+    first = hub.git("rev-parse", branch_of(hub, number))
+    rig.handle(hub.comment(number, run("echo two > file; git commit -qa --amend -m Better")))
+    assert hub.git("show", f"{branch_of(hub, number)}:file") == "two"
+    assert first in hub.git("rev-list", branch_of(hub, number))
+
+
+def test_no_other_subjects_objects_show(rig, hub):
+    theirs = hub.git("rev-parse", branch_of(hub, assign(rig, hub, run("echo private > file"))))
+    number = assign(
+        rig, hub, run(f"git cat-file -e {theirs} || echo unknown; ls {rig.state_dir}/git | wc -l")
+    )
+    assert "Ran it: unknown\n1" in hub.answers(number)[0]
+
+
+def test_what_a_forced_push_took_from_the_default_branch_shows_to_no_later_subject(rig, hub):
+    hub.commit("main", "leak", "a secret\n")
+    leak = hub.git("rev-parse", "main")
+    assign(rig, hub, "Hello.")
+    hub.git("update-ref", "refs/heads/main", "main~1")
+    assert (
+        "Ran it: unknown" in hub.answers(assign(rig, hub, run(f"git cat-file -e {leak} || echo unknown")))[0]
+    )
+
+
+def test_a_tree_that_holds_a_git_folder_or_a_huge_file_is_refused(rig, hub):
+    tree = "$(printf '040000 tree %s\\t.git\\n' $(git rev-parse HEAD^{tree}) | git mktree)"
+    planted = assign(rig, hub, run(f"git update-ref HEAD $(git commit-tree {tree} -p HEAD -m x)"))
+    huge = assign(rig, hub, run("truncate -s 101M zeros; git add zeros; git commit -qm x; rm zeros"))
+    assert ["not sound" in rig.turns(planted)[0].detail, "over 100 MB" in rig.turns(huge)[0].detail] == [
+        True,
+        True,
+    ]
+    assert hub.git("branch") == "* main"
+
+
+def test_files_in_doubt_are_shown_first_and_only_those_that_it_adds_go_along(rig, hub):
+    number = assign(rig, hub, run("touch fix.py wanted.log; ls > listing.txt"))
+    assert files_in(hub, hub.pulls_for(number)[0]) == ["README.md", "fix.py", "wanted.log"]
+    assert all(
+        text in hub.answers(number)[0] for text in ("Ran it", "Added it.", "left out", "`listing.txt`")
+    )
+    rig.handle(hub.comment(number, run("touch more; git add -A; git show unpublished/turn-1:listing.txt")))
+    assert "listing.txt" not in files_in(hub, hub.pulls_for(number)[0])
+    assert "fix.py" in hub.answers(number)[1]
+
+
+def test_the_agent_words_its_pull_request_and_later_turns_keep_it_true(rig, hub):
+    number = assign(rig, hub, "WORD touch one END")
+    (pull,) = hub.pulls_for(number)
+    assert (pull["title"], pull["body"]) == ("Mend the widget", f"Closes #{number}.\n\nIt was bent.")
+    rig.handle(hub.comment(number, run("touch two; echo Also two.")))
+    assert "It was bent." in rig.model.requests[-1].prompt
+    assert "Also two." in pull["body"]
+    rig.handle(hub.comment(pull["number"], "DRAFT"))
+    assert (pull["draft"], pull["body"]) == (True, f"Closes #{number}.\n\nIt was bent.")
+
+
+def test_a_limit_makes_the_pull_request_a_draft_until_a_turn_finishes_it(rig, hub):
+    number = assign(rig, hub, run("touch one"))
+    (pull,) = hub.pulls_for(number)
+    states = []
+    for text in ("ENDLESS date +%N | cat >> one END", "What is left?", run("touch two")):
+        rig.handle(hub.comment(number, text))
+        states.append((pull["draft"], "Unfinished" in pull["body"]))
+    assert states == [(True, True), (True, True), (False, False)]
