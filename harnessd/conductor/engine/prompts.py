@@ -38,7 +38,8 @@ class Prompts:
 
     async def wait(self, prompt: Prompt) -> Prompt:
         """The prompt, once it is no longer pending."""
-        seconds = None if prompt.expires_at is None else prompt.expires_at - time.time()
+        now = max(time.time(), prompt.created_at)  # the clock may have stepped back
+        seconds = None if prompt.expires_at is None else prompt.expires_at - now
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), aclosing(self._closed.follow()) as changes:
                 async for _ in changes:
