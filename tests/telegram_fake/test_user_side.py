@@ -157,6 +157,16 @@ def test_the_bot_can_answer_an_update_from_people_that_the_fake_had_never_seen(b
     assert user.Answer(query_id="42")["answer"]["text"] == "Done"
 
 
+def test_a_malformed_message_in_an_update_does_not_spoil_its_chat(fake, bot, user):
+    parts = [{"photo": [{}], "reply_markup": {"a": 1}}, {"rich_message": {"a": 1}}, {"poll": {"a": 1}}]
+    for number, part in zip((1, 10, 20), parts, strict=True):
+        user.Update(
+            update={"message": {"message_id": number, "chat": {"id": CHAT, "type": "private"}} | part}
+        )
+        bot.forwardMessage(chat_id=CHAT, from_chat_id=CHAT, message_id=number)
+    assert fake.run("harnessctl", "state").returncode == 0
+
+
 def test_a_hard_coded_file_id_works_once_it_is_registered(fake, bot, user, tmp_path):
     file_id = "AgACAgIAAxkBAAI-made_up"
     assert "wrong" in bot.refused("sendDocument", chat_id=CHAT, document=file_id)

@@ -5,13 +5,14 @@ import base64
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 import msgspec
 from asyncvarlink import varlinkmethod
 
 from harnessd.errors import HarnessError
 from harnessd.store.fake import CallFilter
+from harnessd.telegram_fake.control.replies import CallsReply, FileReply, InfoReply, MessageReply, StateReply
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.state.objects import JsonObject
 from harnessd.telegram_fake.state.query_records import Query
@@ -27,51 +28,6 @@ MAX_PAGE = 100_000
 MAX_WAIT_SECONDS = 366 * 86_400
 # A watcher of a busy chat gets its changes this far apart, rather than costing a query on every commit.
 _COALESCE_SECONDS = 0.01
-
-
-class InfoReply(TypedDict):
-    url: str
-    control_url: str | None
-    throttle: bool
-    bot: int | None
-    bots: list[Any]
-
-
-class StateReply(TypedDict):
-    calls: int
-    api_errors: int
-    seq: int
-    bot: int | None
-    chat: Any
-    messages: list[Any]
-    has_older: bool
-    keyboard: Any
-    force_reply: bool
-    action: str | None
-    draft: Any
-    commands: list[Any]
-    blocked: bool
-    pending_updates: int
-    answers: list[Any]
-
-
-class MessageReply(TypedDict):
-    message: Any
-    raw: Any
-
-
-class CallsReply(TypedDict):
-    calls: list[Any]
-    more: bool
-    seq: int
-    resets: int  # once it has risen, the calls of earlier pages are gone
-    bot: int | None
-
-
-class FileReply(TypedDict):
-    name: str
-    mime_type: str
-    data: str
 
 
 class Looking:

@@ -5,8 +5,15 @@ from typing import Any
 
 import msgspec
 
-from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, ChatRef, JsonObject, User
+from harnessd.telegram_fake.errors import ApiError, Impossible
+from harnessd.telegram_fake.rules.keyboards import inline_markup, parse_keyboard
+from harnessd.telegram_fake.state.objects import (
+    FILE_KINDS,
+    ApiMessage,
+    ChatRef,
+    JsonObject,
+    User,
+)
 from harnessd.telegram_fake.state.query_records import Query
 from harnessd.telegram_fake.state.records import Chat, Person, Place, Post
 from harnessd.telegram_fake.state.world import World
@@ -70,16 +77,34 @@ def _adopt_message(seat: Seat, fields: object) -> int | None:
     if not (message and message.chat and 0 < message.message_id < _LARGEST_MESSAGE_ID):
         return None
     seat.chat = chat = _adopt_chat(seat, message.chat)
-    kind = next((kind for kind in sorted(CONTENT_KINDS) if getattr(message, kind)), None)
-    if kind and not world.storage.post(chat, message.message_id):
-        author = message.sender or seat.user
+    if not world.storage.post(chat, message.message_id):
+        author, (kind, kept) = message.sender or seat.user, _kept_of(message, world.ref(chat))
         world.storage.save_post(
-            Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, message)
+            Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, kept)
         )
     counter = seat.bot if chat.type == "private" else chat
     counter.last_message_id = max(counter.last_message_id, message.message_id)
     world.storage.save(counter)
     return message.message_id
+
+
+def _kept_of(message: ApiMessage, chat: ChatRef) -> tuple[str, ApiMessage]:
+    """The kind, and a copy with the text, the file and the buttons. The fake could not rely on the other parts."""
+    kept = ApiMessage(
+        message.text,
+        message.entities,
+        message_id=message.message_id,
+        sender=message.sender,
+        chat=chat,
+        date=message.date,
+    )
+    kind = next((kind for kind in sorted(FILE_KINDS) if getattr(message, kind)), "text")
+    if kind != "text":
+        setattr(kept, kind, getattr(message, kind))
+        kept.caption, kept.caption_entities = message.caption, message.caption_entities
+    with suppress(ApiError):
+        kept.reply_markup = inline_markup(parse_keyboard(message.reply_markup), chat.type)
+    return kind, kept
 
 
 def _adopt_chat(seat: Seat, ref: ChatRef) -> Chat:
