@@ -159,7 +159,9 @@ class _Peer:
         headers = [pair for pair in response.headers.raw if pair[0].lower() not in _DROPPED_FROM_RESPONSES]
         reason = response.reason_phrase.encode()
         await self._send(h11.Response(status_code=response.status_code, headers=headers, reason=reason))
-        async for piece in response.aiter_raw():
+        # TLS delivers small records. Passing on many at once is far cheaper, where no reader waits for each.
+        size = _READ_BYTES * 4 if "content-length" in response.headers else None
+        async for piece in response.aiter_raw(size):
             await self._send(h11.Data(piece))
         await self._send(h11.EndOfMessage())
 
