@@ -1,4 +1,4 @@
-"""Finds turns and events, newest first, in a time that does not depend on how many there are."""
+"""Finds turns and events, newest first, by their full-text indexes."""
 
 import re
 from collections.abc import Sequence

@@ -105,11 +105,13 @@ function listing(title, before, render, filters, pinned) {
 
 function numbers(status) {
   const tokens = `of ${compact(status.max_tokens_per_day)}`;
+  const isPartial = status.cost_today != null && status.unpriced_tokens_today > 0;
+  const cost = (isPartial ? "at least " : "") + dollars(status.cost_today);
   return [
     ["Running", status.running, "", "running"],
     ["Queued", status.queued, status.set_aside && `and ${status.set_aside} set aside`, "queued"],
     ["Waiting on you", status.approvals, "", "waiting"],
-    ["Tokens today", compact(status.tokens_today), status.tokens_today ? `${tokens} · ${dollars(status.cost_today)}` : tokens],
+    ["Tokens today", compact(status.tokens_today), status.tokens_today ? `${tokens} · ${cost}` : tokens],
   ];
 }
 

@@ -24,7 +24,8 @@ export function ask({ prompt, turn, participant, kind, text, code, options, gran
         ];
   return h(
     "article.entry.prompt.open",
-    h("p.text", text, h("span.muted", " · ", h("a", { href: `#turn/${turn}` }, `turn ${turn}`), ` of ${participant}`)),
+    h("p.muted", h("a", { href: `#turn/${turn}` }, `Turn ${turn}`), ` of ${participant}`),
+    h("p.text", text.replace(`Turn ${turn}, `, "")),
     code && h("pre", code),
     h("div.choices.guarded", h("div", choices)),
   );

@@ -1,6 +1,6 @@
 // A poll or a quiz, as one voter sees it.
 
-import { count, h } from "./dom.js";
+import { count, facts, h } from "./dom.js";
 import { action } from "./notices.js";
 
 export function poll({ media, message_id, chosen = [] }, user) {
@@ -23,7 +23,7 @@ export function poll({ media, message_id, chosen = [] }, user) {
   const element = h(
     "div.poll",
     h("b", media.question),
-    h("span.muted", `${is_closed ? "Closed " : ""}${media.type === "quiz" ? "quiz" : "poll"}, ${count(media.total_voter_count, "voter")}`),
+    h("span.muted", facts(media.type === "quiz" ? "Quiz" : "Poll", count(media.total_voter_count, "voter"), is_closed && "closed")),
     options.map(option),
     takesMany && !isLocked && h("button.inline", { onclick: vote(ticked) }, "Vote"),
     hasVoted && !isLocked && h("button.inline", { onclick: vote(() => []) }, "Retract vote"),

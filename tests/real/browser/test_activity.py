@@ -1,6 +1,9 @@
 """Activity, and the view of one turn."""
 
+import re
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +12,10 @@ from harnessd.testing.model import Reply
 from tests.conductor.history import fill
 from tests.events.deliveries import forge_payload, gitea
 from tests.real.browser.pages import button
+from tests.trackers import github
+from tests.trackers.github import GitHub
+from tests.trackers.rig import SOURCE, rigged, run
+from tests.trackers.test_github import assign
 from tests.web.rig import running
 
 
@@ -89,6 +96,37 @@ def test_a_conductor_that_hangs_is_named(page, rig, name, view):
     finally:
         conductor.send_signal(signal.SIGCONT)
     expect(page.get_by_role("status")).to_be_hidden()
+
+
+def test_today_starts_anew_at_midnight_though_nothing_is_stored(page, rig, name):
+    rig.finished(rig.say("Hello", name))
+    page.goto(f"{rig.link}#activity")
+    today = page.locator(".card", has_text="Tokens today")
+    expect(today).to_contain_text("cost unknown")
+    # To the conductor, this is what midnight looks like.
+    with closing(sqlite3.connect(rig.harness.database_path, timeout=60)) as db, db:
+        db.execute("DELETE FROM spend WHERE day < date('now')")
+        db.execute("UPDATE spend SET day = date(day, '-1 day')")
+    expect(today.locator("b")).to_have_text("0")
+    expect(page.locator(".bar").last).to_have_attribute("title", re.compile(": 0 tokens"))
+
+
+def test_a_turn_shows_its_diff_and_its_cost(page, tmp_path):
+    with (
+        GitHub(tmp_path) as hub,
+        rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{github.TOKEN}"}) as rig,
+    ):
+        priced = {"model": "m", "price": {"input": 3, "output": 15}}
+        rig.configure(
+            web={"listen": rig.web_address}, models={"tiers": {"standard": priced, "strong": priced}}
+        )
+        rig.start("events", "conductor", "web")
+        rig.wait_for_account()
+        assign(rig, hub, run("echo '<b>new</b>' > added.txt"))
+        page.goto(f"{rig.ctl('web')[0]['link']}#turn/1")
+        page.locator("summary", has_text="Diff").click()
+        expect(page.locator(".diff ins")).to_have_text("+<b>new</b>")
+        expect(page.locator(".summary")).to_contain_text(re.compile(r"\$0\.0*[1-9]"))
 
 
 CONTRASTS = """(scheme) => {
