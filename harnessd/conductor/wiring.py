@@ -80,7 +80,7 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     origins = {"once": Origin(config, db)}
     engine = Engine(config, db, runtime(config), SandboxWithDownloads, tools, origins, display)
     chats = Chats(config, db, engine, display)
-    trackers = Trackers(config, db, engine.queue)
+    trackers = Trackers(config, db, engine.queue, engine.held_because)
     origins.update(chats.origins, event=trackers.origin)
     engine.prompts.on_close.append(chats.on_prompt_closed)
 

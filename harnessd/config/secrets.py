@@ -65,7 +65,7 @@ class SecretRef:
         value = self._read().strip()
         if not value:
             raise ConfigError(f"{self.where}: {self!r} is empty", self._mend("Put the secret there"))
-        if not value.isprintable():
+        if not value.isprintable() and not value.startswith("-----BEGIN "):  # a private key
             raise ConfigError(f"{self.where}: {self!r} is not one line of text", "Keep only the secret there")
         self._hide(value)
         return value

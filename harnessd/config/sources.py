@@ -50,6 +50,12 @@ class Source(Section, frozen=True, kw_only=True):
     poll_seconds: Annotated[
         float, Meta(ge=0, description="How often to look for what webhooks missed; 0 is never.")
     ] = 60
+    acknowledge: Annotated[
+        bool, Meta(description="React to each request at once, and say when its turn has to wait.")
+    ] = True
+    max_writes_per_turn: Annotated[
+        int, Meta(ge=0, description="Reviews, new issues and changes to its subject that one turn may make.")
+    ] = 5
 
     def __post_init__(self) -> None:
         if self.token and not self.url:
@@ -67,6 +73,9 @@ class Forge(Source, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description="Paths whose changes are shown in the answer and not pushed. Replaces the default."),
     ] = _CI_DEFINITIONS
+    max_check_fixes: Annotated[
+        int, Meta(ge=0, description="Turns in a row on failed checks of its own pull request; 0 ignores CI.")
+    ] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +85,12 @@ class Forge(Source, frozen=True, kw_only=True):
                 raise BadValue(f"{path!r} is not a path in a repository", mend, key="withheld")
         if not all(map(REPO_NAME.fullmatch, self.repos)):
             raise BadValue("not a repository's name", 'Write each like "owner/name"', key="repos")
+
+
+class GitHub(Forge, frozen=True, kw_only=True):
+    app_id: Annotated[
+        int | None, Meta(ge=1, description="Act as this GitHub App. token then names its private key.")
+    ] = None
 
 
 _SecretHeader = Annotated[str, Meta(description="A header that may carry the secret itself.")]
@@ -141,7 +156,7 @@ class Events(Section, frozen=True, kw_only=True):
         Meta(ge=0, description="The disk that idle checkouts may take. Unpublished work is kept beyond it."),
     ] = 10240
     gitea: Forge | None = None
-    github: Forge | None = None
+    github: GitHub | None = None
     redmine: Redmine | None = None
     discourse: Discourse | None = None
     pipeline: Pipeline = field(default_factory=Pipeline)

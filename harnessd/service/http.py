@@ -100,6 +100,10 @@ def git_trust() -> dict[str, str]:
 
 def header_safe(secret: SecretRef) -> str:
     value = secret.resolve()
+    if not value.isprintable():
+        raise ConfigError(
+            f"{secret.where}: this is a private key, not a token", "For a GitHub App, add app_id"
+        )
     if not value.isascii():
         raise ConfigError(f"{secret.where}: the secret is not ASCII", "Copy it again")
     return value

@@ -40,6 +40,8 @@ class Policy:
             return Decision(action, "a rule ignores it" if rule else "this kind of event starts no turn")
         if not self.trusts(event):
             return Decision("ignore", "it names no actor")
+        if not rule and hands_over_pull(event) and not (account and account.is_among(_named(event))):
+            return Decision("ignore", NOT_ADDRESSED)
         # A label that a rule maps to an action is a way to address the agent; and a push cannot address it.
         by_rule = rule is not None and (rule.label is not None or event.number is None)
         if not self.filters(account) or by_rule or self._addresses(event, account, is_engaged):
@@ -48,7 +50,9 @@ class Policy:
 
     def concerns_conductor(self, event: Event, decision: Decision) -> bool:
         """Beside starting turns, the conductor tracks what ends its work, and fills in what payloads omit."""
-        if decision.action != "ignore" or event.closed or event.verb == "unassigned" or event.displaced:
+        if decision.action != "ignore" or event.closed or event.displaced or event.check_ended:
+            return True
+        if event.verb in ("unassigned", "pushed"):
             return True
         incomplete = event.verb == "reviewed" or event.private is None
         return (incomplete and decision.reason == NOT_ADDRESSED) or self.lacks_login(event)
@@ -62,6 +66,8 @@ class Policy:
         return self.settings.act_on == "addressed" and bool(account or self.settings.mention)
 
     def trusts(self, event: Event) -> bool:
+        if event.verb == "checks_failed":
+            return bool(self._actors(event))  # it carries on work that an actor asked for
         # Redmine allows a login of digits, which must not pass for somebody else's id.
         login = "" if event.user_id and event.login.isdigit() else event.login.lower()
         return not self._actors(event).isdisjoint(("*", login, event.user_id))
@@ -107,13 +113,13 @@ class Policy:
         return f"{reason} (user id {event.user_id})" if event.user_id else reason
 
     def _addresses(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> bool:
-        mention = self.settings.mention or f"@{account.login if account else ''}"
+        # People mention a GitHub App by its name, without the suffix of its login.
+        mention = self.settings.mention or f"@{account.login.removesuffix('[bot]') if account else ''}"
         if mentions(event.text, mention):
             return True
-        assigned = (event.assignee,) if event.assignee else event.assignees
-        if account and account.is_among(assigned):
+        if account and account.is_among(_named(event)):
             return True
-        if event.verb == "assigned" and not event.text:
+        if event.verb in ("assigned", "review_requested") and not event.text:
             return False  # it went to somebody else
         if event.verb not in ("commented", "reviewed") and mentions(
             f"{event.title}\n{event.description}", mention
@@ -122,14 +128,27 @@ class Policy:
         return bool(account and account.is_among((event.author,))) or is_engaged(event)
 
 
+def hands_over_pull(event: Event) -> bool:
+    """Whether it assigns a pull request to somebody, or asks for their review."""
+    return event.is_pull and event.verb in ("assigned", "review_requested")
+
+
+def _named(event: Event) -> tuple[str, ...]:
+    """A request for a team's review names nobody."""
+    return (event.assignee,) if event.assignee or event.verb == "review_requested" else event.assignees
+
+
 def _applies(rule: Rule, event: Event) -> bool:
     labelled = rule.label is None or rule.label.lower() in map(str.lower, event.labels)
     return labelled and fnmatchcase(event.kind, rule.kind)
 
 
 def _built_in_action(event: Event) -> Action:
-    if event.verb in ("commented", "reviewed"):
+    if event.verb in ("commented", "reviewed", "checks_failed"):
         return "respond_turn"
     if event.is_pull:
-        return "pipeline_step" if event.verb in ("opened", "pushed", "merged") else "ignore"
+        is_step = event.verb in ("opened", "readied", "merged") or (
+            event.verb == "pushed" and not event.draft
+        )
+        return "pipeline_step" if is_step or (hands_over_pull(event) and not event.closed) else "ignore"
     return "dispatch_turn" if event.verb in ("opened", "assigned", "reopened") else "ignore"

@@ -2,6 +2,7 @@
 
 import binascii
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, TypeVar
@@ -61,12 +62,16 @@ def decode(decoder: msgspec.json.Decoder[T], payload: bytes) -> T:
 
 
 def decode_unknown(decoder: msgspec.json.Decoder[T], payload: bytes) -> T:
-    """Read an unknown kind of event. It may use familiar keys in new ways, so any object will do."""
+    """Read an unknown kind of event. It may use familiar keys in new ways, and those are left out."""
     try:
         return decode(decoder, payload)
     except Unreadable:
-        decode(_any_object, payload)
-        return decoder.decode(b"{}")
+        found, readable = decode(_any_object, payload), {}
+    for name in found.keys() & getattr(decoder.type, "__struct_fields__", ()):
+        with suppress(Unreadable):
+            decode(decoder, msgspec.json.encode({name: found[name]}))
+            readable[name] = found[name]
+    return decoder.decode(msgspec.json.encode(readable))
 
 
 def seconds(time: str | None) -> float | None:

@@ -1,11 +1,13 @@
 """The payloads of Gitea, Forgejo and GitHub, which differ in little but spelling."""
 
+import re
+
 import msgspec
 
 from harnessd.sources.delivery import Id, Unreadable, decode, decode_unknown, seconds
 from harnessd.sources.kind import SourceKind
 from harnessd.sources.sites import site_above
-from harnessd.store.event import Event, Verb, digest_of, same_moment
+from harnessd.store.event import Event, Thread, Verb, digest_of, same_moment
 
 
 class User(msgspec.Struct, gc=False):
@@ -50,6 +52,7 @@ class Issue(msgspec.Struct, gc=False):
     created_at: str | None = None
     updated_at: str | None = None
     pull_request: PullMark | None = None
+    draft: bool | None = None
     merged: bool | None = None
     head: Branch | None = None
     base: Branch | None = None
@@ -60,17 +63,11 @@ class Comment(msgspec.Struct, gc=False):
     body: str | None = None
     user: User | None = None
     created_at: str | None = None
+    html_url: str = ""
     path: str = ""
     line: int | None = None
-    position: int | None = None
-    original_position: int | None = None
+    original_line: int | None = None
     pull_request_review_id: Id | None = None
-
-    @property
-    def located(self) -> str:
-        """The text of an inline comment, with its place."""
-        line = self.line or self.position or self.original_position
-        return f"{self.path}{f':{line}' if line else ''}: {self.body or ''}"
 
 
 class Review(msgspec.Struct, gc=False):
@@ -80,11 +77,28 @@ class Review(msgspec.Struct, gc=False):
     state: str = ""
     user: User | None = None
     submitted_at: str | None = None
+    updated_at: str | None = None
+    comments_count: int = 0  # Gitea's
 
 
 class Release(msgspec.Struct, gc=False):
     name: str | None = None
     tag_name: str | None = None
+
+
+class OldTitle(msgspec.Struct, gc=False, rename={"text": "from"}):
+    text: str = ""
+
+
+class Changes(msgspec.Struct, gc=False):
+    title: OldTitle | None = None
+
+
+class Run(msgspec.Struct, gc=False):
+    """A check, a suite of them, a job or a workflow."""
+
+    head_sha: str = ""
+    run_id: Id = 0
 
 
 class Payload(msgspec.Struct, gc=False):
@@ -96,6 +110,14 @@ class Payload(msgspec.Struct, gc=False):
     review: Review | None = None
     release: Release | None = None
     assignee: User | None = None
+    requested_reviewer: User | None = None
+    changes: Changes | None = None
+    sha: str = ""  # with `state`, of a commit status
+    state: str = ""
+    check_run: Run | None = None
+    check_suite: Run | None = None
+    workflow_job: Run | None = None
+    workflow_run: Run | None = None
     repository: Repository | None = None
     sender: User | None = None
 
@@ -114,6 +136,8 @@ _CHANGES: dict[str, Verb] = {
 }
 _VERBS: dict[str, Verb] = {
     **{f"{name}.{action}": verb for name in ("issues", "pull_request") for action, verb in _CHANGES.items()},
+    "pull_request.review_requested": "review_requested",
+    "pull_request.ready_for_review": "readied",
     "issue_comment.created": "commented",
     "pull_request_comment.created": "commented",
     "pull_request_comment.reviewed": "reviewed",
@@ -130,6 +154,7 @@ VERDICTS = {
     ),
 }
 _KNOWN_NAMES = {kind.partition(".")[0] for kind in _VERBS}
+_DRAFT_TITLE = re.compile(r"WIP:|\[WIP\]", re.IGNORECASE)  # Gitea's default WORK_IN_PROGRESS_PREFIXES
 _decoder = msgspec.json.Decoder(Payload)
 
 
@@ -165,7 +190,15 @@ def event_from(source: SourceKind, name: str, payload: Payload) -> Event:
             event.deed = f"review:{event.serial}"
     elif payload.release:
         event.title = payload.release.name or payload.release.tag_name
+    elif name == "status":
+        event.head, event.check_ended = payload.sha, payload.state != "pending"
+    elif run := payload.check_run or payload.check_suite or payload.workflow_job or payload.workflow_run:
+        event.head, event.serial, event.check_ended = run.head_sha, run.run_id, payload.action == "completed"
     return event
+
+
+def is_draft_title(title: str) -> bool:
+    return bool(_DRAFT_TITLE.match(title))
 
 
 def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
@@ -180,6 +213,7 @@ def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
     event.labels = tuple([label.name for label in issue.labels or ()])
     event.assignees = tuple([user.login for user in people if user])
     event.is_pull = bool(payload.pull_request or issue.pull_request)
+    event.draft = bool(issue.draft)
     event.head = issue.head.sha if issue.head else ""
     event.closed = issue.state == "closed" or event.verb == "closed"
 
@@ -189,12 +223,17 @@ def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
     match event.verb:
         case "opened":
             event.deed, event.occurred_at = "opened", seconds(issue.created_at)
-        case "assigned" | "unassigned" | "labelled":
-            event.assignee = payload.assignee.login if payload.assignee else ""
+        case "assigned" | "unassigned" | "labelled" | "review_requested":
+            named = payload.requested_reviewer if event.verb == "review_requested" else payload.assignee
+            event.assignee = named.login if named else ""
             at_creation = event.occurred_at is None or same_moment(
                 event.occurred_at, seconds(issue.created_at)
             )
             event.deed = "opened" if at_creation and event.verb != "unassigned" else ""
+        case "other" if event.kind == "pull_request.edited" and not issue.draft:
+            old = payload.changes and payload.changes.title
+            if old and is_draft_title(old.text) and not is_draft_title(issue.title or ""):
+                event.verb = "readied"
         case "closed" if issue.merged:
             event.verb = event.deed = "merged"
         case "pushed":
@@ -203,7 +242,9 @@ def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
             if not payload.comment:
                 raise Unreadable("no comment")
             event.deed = f"comment:{payload.comment.id}" if payload.comment.id else ""
-            event.text = payload.comment.body or ""
+            event.text, event.comment_id = payload.comment.body or "", payload.comment.id
+            # Gitea sends a reply in a line's thread as a plain comment, and only its address gives it away.
+            event.on_line = bool(payload.comment.path) or "/files#" in payload.comment.html_url
             event.occurred_at = seconds(payload.comment.created_at)
         case "reviewed":
             _describe_review(event, payload)
@@ -216,6 +257,7 @@ def _describe_review(event: Event, payload: Payload) -> None:
         event.occurred_at = seconds(review.submitted_at) or event.occurred_at
     elif comment := payload.comment:
         # GitHub sends each inline comment apart from the review that holds it.
-        event.serial, event.text = comment.pull_request_review_id or 0, comment.located
+        place = Thread(0, comment.path, comment.line or comment.original_line or 0).place
+        event.serial, event.text = comment.pull_request_review_id or 0, f"{place}: {comment.body or ''}"
     else:
         raise Unreadable("no review")

@@ -15,6 +15,9 @@ Verb = Literal[
     "labelled",
     "commented",
     "reviewed",
+    "review_requested",
+    "readied",  # a draft was marked ready
+    "checks_failed",  # made by the conductor, never by a delivery
     "pushed",
     "merged",
     "closed",
@@ -23,6 +26,22 @@ Verb = Literal[
 
 # Two timestamps of one human action lie at most this far apart.
 SAME_MOMENT_SECONDS = 2.0
+
+
+class Thread(msgspec.Struct, frozen=True):
+    """The comments on one line of a pull request."""
+
+    id: int  # of its first comment
+    path: str
+    line: int  # 0 for the whole file
+    on_old_side: bool = False
+    commit: str = ""
+    hunk: str = ""
+    earlier: tuple[tuple[str, str], ...] = ()  # the login and the text of each comment before the event's
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -44,7 +63,8 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     assignees: tuple[str, ...] = ()  # logins; Redmine: user ids
     fields: dict[str, str] = {}  # Redmine's custom fields
     is_pull: bool = False
-    head: str = ""  # a pull request's newest commit
+    draft: bool = False
+    head: str = ""  # a pull request's newest commit, or the one that CI reports on
     closed: bool = False
     restricted: bool = (
         False  # a private issue or a personal message, which few of the service's users can read
@@ -59,15 +79,23 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     deed: str = ""  # names the act within its subject, alike by webhook and by poll; empty if nothing does
     text: str = ""
     private: bool | None = False  # None: the payload does not say
-    assignee: str = ""  # who was assigned or unassigned, where the payload says
+    comment_id: int = 0
+    on_line: bool = False  # that comment is on a line of a pull request
+    threads: tuple[Thread, ...] = ()  # those that a review or such a comment adds to
+    check_ended: bool = False  # a check of CI has ended, well or badly
+    assignee: str = ""  # who was assigned, unassigned or asked for a review, where the payload says
     displaced: str = ""  # Redmine has one assignee: who had the issue until this change
     verdict: str = ""  # of a review: "approved it" or "asked for changes"
-    serial: int = 0  # the Redmine journal, the Discourse post number, or the review
+    serial: int = 0  # the Redmine journal, the Discourse post number, the review, or the run of CI
     old_status: str = ""  # Redmine: the status that the issue left
 
     @property
     def subject(self) -> str:
         return subject_id(self.source, self.site, self.repo, self.number)
+
+    def without_text(self) -> "Event":
+        threads = tuple(msgspec.structs.replace(thread, hunk="", earlier=()) for thread in self.threads)
+        return msgspec.structs.replace(self, text="", description="", threads=threads)
 
     def field(self, name: str) -> str | None:
         """A custom field's value, however its name is cased or spaced. None if there is no such field."""

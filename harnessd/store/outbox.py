@@ -8,7 +8,6 @@ from sqlalchemy import Connection, delete, exists, func, select, update
 from harnessd.store import rows
 from harnessd.store.event import Event
 from harnessd.store.schema.trackers import outbox
-from harnessd.store.turns import Turn
 
 _earlier = outbox.alias("earlier")
 _IS_NEXT = ~exists().where(_earlier.c.subject == outbox.c.subject, _earlier.c.id < outbox.c.id)
@@ -28,8 +27,8 @@ class Unsent:
     reply: bytes
 
 
-def add(connection: Connection, turn: Turn, to: Event, reply: bytes) -> None:
-    about = {"turn_id": turn.id, "event_id": turn.event_id, "source": to.source, "subject": to.subject}
+def add(connection: Connection, turn_id: int, event_id: int | None, to: Event, reply: bytes) -> None:
+    about = {"turn_id": turn_id, "event_id": event_id, "source": to.source, "subject": to.subject}
     fresh = {"created_at": time.time(), "attempts": 0, "not_before": 0, "error": ""}
     connection.execute(outbox.insert().values(reply=reply, **about, **fresh))
 
@@ -61,6 +60,10 @@ def remove(connection: Connection, unsent: Unsent) -> None:
 
 def count(connection: Connection) -> int:
     return connection.scalar(select(func.count()).select_from(outbox)) or 0
+
+
+def has_turn(connection: Connection, turn_id: int) -> bool:
+    return connection.scalar(select(outbox.c.id).filter_by(turn_id=turn_id).limit(1)) is not None
 
 
 def stuck(connection: Connection, limit: int) -> list[Unsent]:

@@ -21,7 +21,7 @@ from harnessd.store.events import PRUNED
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.conductor import conversations, entries, tasks, turns
 from harnessd.store.schema.events import event_outcomes, events, pending_events
-from harnessd.store.schema.trackers import outbox, poll_cursors
+from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
@@ -93,6 +93,7 @@ def _is_old_turn(before: float) -> Condition:
         & turns.c.conversation_id.not_in(select(other.c.conversation_id).where(other.c.state.in_(UNFINISHED)))
         & turns.c.conversation_id.not_in(select(tasks.c.conversation_id).where(tasks.c.state == "running"))
         & turns.c.id.not_in(select(outbox.c.turn_id))
+        & turns.c.id.not_in(select(notices.c.turn_id))
     )
 
 

@@ -13,6 +13,7 @@ import httpx2
 
 from tests.real.programs import conda
 from tests.support import wait_until
+from tests.trackers.stand_in import is_answer
 
 PASSWORD = "test-pass-1"
 SETTINGS = """\
@@ -60,7 +61,15 @@ class Gitea:
         repo = f"/repos/alice/{name}"
         self.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "write"})
         target = {"url": hook_url, "content_type": "json", "secret": secret}
-        events = ["push", "issues", "issue_comment", "pull_request", "pull_request_review"]
+        events = [
+            "push",
+            "issues",
+            "issue_comment",
+            "pull_request",
+            "pull_request_review",
+            "status",
+            "workflow_job",
+        ]
         self.call(
             "POST", f"{repo}/hooks", {"type": "gitea", "active": True, "events": events, "config": target}
         )
@@ -77,9 +86,25 @@ class Gitea:
     def file(self, repo, path, ref):
         return base64.b64decode(self.call("GET", f"{repo}/contents/{path}?ref={ref}")["content"]).decode()
 
-    def answers(self, repo, number):
+    def comments(self, repo, number):
+        """All of the agent's, oldest first. Those in a line's thread have a `path`."""
         comments = self.call("GET", f"{repo}/issues/{number}/comments")
-        return [comment["body"] for comment in comments if comment["user"]["login"] == "agent-bot"]
+        if self.call("GET", f"{repo}/issues/{number}")["pull_request"]:
+            for review in self.call("GET", f"{repo}/pulls/{number}/reviews"):
+                if review["comments_count"] and review["state"] != "PENDING":
+                    comments += self.call("GET", f"{repo}/pulls/{number}/reviews/{review['id']}/comments")
+        own = (comment for comment in comments if comment["user"]["login"] == "agent-bot")
+        return sorted(own, key=lambda comment: comment["id"])
+
+    def answers(self, repo, number):
+        return [comment["body"] for comment in self.comments(repo, number) if is_answer(comment["body"])]
+
+    def set_status(self, repo, commit, state, context="tests", description=""):
+        self.call(
+            "POST",
+            f"{repo}/statuses/{commit}",
+            {"state": state, "context": context, "description": description},
+        )
 
     def is_up(self):
         try:

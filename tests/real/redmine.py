@@ -14,6 +14,7 @@ import httpx2
 
 from tests.real.programs import apt, cached
 from tests.support import wait_until
+from tests.trackers.stand_in import is_answer
 
 BULK_ISSUES = 130
 SEED = f"""
@@ -69,7 +70,11 @@ class Redmine:
 
     def answers(self, number):
         journals = self.call("GET", f"/issues/{number}.json?include=journals")["issue"]["journals"]
-        return [journal for journal in journals if journal["user"]["id"] == self.ids["agent-bot"]]
+        return [
+            journal
+            for journal in journals
+            if journal["user"]["id"] == self.ids["agent-bot"] and is_answer(journal["notes"] or "")
+        ]
 
     def is_up(self):
         try:

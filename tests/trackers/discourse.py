@@ -5,7 +5,7 @@ import re
 from urllib.parse import parse_qs
 
 from tests.events import deliveries
-from tests.trackers.stand_in import StandIn, now
+from tests.trackers.stand_in import StandIn, is_answer, now
 
 KEY = "discourse-key-for-tests"
 PUBLIC_NAME = "https://forum.example.org"
@@ -20,16 +20,33 @@ class Discourse(StandIn):
         (r"POST /posts\.json", "create_post"),
         (r"GET /t/(\d+)\.json", "get_topic"),
         (r"GET /t/(\d+)/posts\.json", "get_posts"),
+        (r"PUT /posts/(\d+)\.json", "update_post"),
+        (r"DELETE /posts/(\d+)\.json", "delete_post"),
+        (r"POST /post_actions\.json", "like"),
+        (r"GET /tags\.json", "list_tags"),
+        (r"PUT /t/-/(\d+)\.json", "update_topic"),
+        (r"PUT /t/(\d+)/status\.json", "set_status"),
+        (r"GET /topics/created-by/agent-bot\.json", "list_own_topics"),
+        (r"GET (/uploads/.*)", "get_upload"),
     )
 
     def __init__(self):
         super().__init__()
-        self.posts = []
+        self.posts, self.topics, self.likes, self.uploads = [], {}, [], {}
         self.may_whisper = True
         self._ids = itertools.count(1)
 
-    def new_topic(self):
-        return next(self._ids)
+    def new_topic(self, **more):
+        topic = {
+            "id": (number := next(self._ids)),
+            "title": f"Topic {number}",
+            "archetype": "regular",
+            "tags": [],
+        }
+        self.topics[number] = (
+            topic | {"category_id": 1, "visible": True, "closed": False, "created_at": now()} | more
+        )
+        return number
 
     def write(self, topic, raw, by="bob", whisper=False, message=False, forum=PUBLIC_NAME, **more):
         """Gives the delivery that announces the post."""
@@ -48,9 +65,13 @@ class Discourse(StandIn):
         return deliveries.discourse("post_created", {"post": self.posts[-1]}, forum)
 
     def answers(self, topic):
-        return [post for post in self._of(topic) if post["username"] == "agent-bot"]
+        return [
+            post for post in self._of(topic) if post["username"] == "agent-bot" and is_answer(post["raw"])
+        ]
 
     def refusal(self, request):
+        if request.path.startswith("/uploads/"):
+            return None
         known = (request.headers["Api-Key"], request.headers["Api-Username"]) == (KEY, "agent-bot")
         return None if known else (403, {"errors": ["The API username or key is invalid."]})
 
@@ -69,19 +90,60 @@ class Discourse(StandIn):
         asked = request.json
         if not 20 <= len(re.sub("<!--.*?-->", "", asked["raw"]).strip()) <= 32000:
             return 422, {"errors": ["Body is too short or too long"]}
+        if "topic_id" not in asked:
+            if len(asked["title"]) < 15:
+                return 422, {"errors": ["Title is too short (minimum is 15 characters)"]}
+            asked["topic_id"] = self.new_topic(title=asked["title"], category_id=asked["category"])
         answered = {"reply_to_post_number": asked.get("reply_to_post_number")}
         self.write(asked["topic_id"], asked["raw"], "agent-bot", asked.get("whisper") == "true", **answered)
         return 200, self.posts[-1]
 
     def get_topic(self, request, topic):
         cooked = [{key: value for key, value in post.items() if key != "raw"} for post in self._of(topic)]
-        return 200, {"post_stream": {"posts": cooked[:20], "stream": [post["id"] for post in cooked]}}
+        return 200, self.topics[topic] | {
+            "post_stream": {"posts": cooked[:20], "stream": [post["id"] for post in cooked]}
+        }
 
     def get_posts(self, request, topic):
         wanted = parse_qs(request.query_string)["post_ids[]"]
         return 200, {
             "post_stream": {"posts": [post for post in self._of(topic) if str(post["id"]) in wanted]}
         }
+
+    def update_post(self, request, post_id):
+        (post,) = (post for post in self.posts if post["id"] == post_id)
+        post["raw"] = request.json["post"]["raw"]
+        return 200, {"post": post}
+
+    def delete_post(self, request, post_id):
+        self.posts = [post for post in self.posts if post["id"] != post_id]
+        return 200, b""
+
+    def like(self, request):
+        if request.json["id"] in self.likes or request.json["post_action_type_id"] != 2:
+            return 403, {"errors": ["You already performed this action."]}
+        self.likes.append(request.json["id"])
+        return 200, {"id": request.json["id"]}
+
+    def list_tags(self, request):
+        return 200, {
+            "tags": [{"id": number, "text": name} for number, name in enumerate(("bug", "solved"), 1)]
+        }
+
+    def update_topic(self, request, topic):
+        self.topics[topic]["tags"] = [{"name": name} for name in request.json["tags"]]
+        return 200, {"basic_topic": {"id": topic}}
+
+    def set_status(self, request, topic):
+        self.topics[topic][request.json["status"]] = request.json["enabled"] == "true"
+        return 200, {"success": "OK"}
+
+    def list_own_topics(self, request):
+        firsts = [post for post in self.posts if (post["username"], post["post_number"]) == ("agent-bot", 1)]
+        return 200, {"topic_list": {"topics": [self.topics[post["topic_id"]] for post in reversed(firsts)]}}
+
+    def get_upload(self, request, path):
+        return 200, self.uploads[path]
 
     def _of(self, topic):
         return [post for post in self.posts if post["topic_id"] == topic]

@@ -1,42 +1,47 @@
-"""One repository as GitHub's documentation describes it: REST, webhooks and git over HTTP."""
+"""One repository as GitHub's OpenAPI description has it: REST, webhooks and git over HTTP.
+
+It leaves out fields, and adds none. tests/real/test_github_description.py holds it to that.
+"""
 
 import base64
+import hashlib
 import itertools
+import json
 import os
 import subprocess
 
 from tests.events import deliveries
-from tests.trackers.stand_in import StandIn, now
+from tests.trackers.github_app import App
+from tests.trackers.github_checks import Checks
+from tests.trackers.github_issues import REPO, Issues, page
+from tests.trackers.github_reviews import Reviews
+from tests.trackers.stand_in import StandIn, is_answer, now
 
 TOKEN = "github-token-for-tests"
-REPO = "/repos/acme/widgets"
-PAGE = 5  # small, so that every list has to be paged
+EXCHANGES = "HARNESSD_TEST_GITHUB_EXCHANGES"  # names a file, to which all that is asked and answered is added
 GIT_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-class GitHub(StandIn):
+class GitHub(Issues, Reviews, Checks, App, StandIn):
     routes = (
+        *(route for part in (Issues, Reviews, Checks, App) for route in part.routes),
         ("GET /user", "get_user"),
         ("GET /user/repos", "list_repositories"),
         (f"GET {REPO}", "get_repository"),
-        (f"GET {REPO}/issues", "list_issues"),
-        (rf"GET {REPO}/issues/(\d+)/timeline", "list_timeline"),
-        (rf"GET {REPO}/issues/(\d+)/comments", "list_comments"),
-        (rf"POST {REPO}/issues/(\d+)/comments", "create_comment"),
         (f"GET {REPO}/pulls", "list_pulls"),
         (f"POST {REPO}/pulls", "create_pull"),
         (rf"GET {REPO}/pulls/(\d+)", "get_pull"),
         (rf"PATCH {REPO}/pulls/(\d+)", "update_pull"),
         ("POST /graphql", "set_draft"),
-        ("GET /users/agent-bot", "get_user"),
-        (rf"GET {REPO}/pulls/(\d+)/reviews", "list_reviews"),
-        (rf"GET {REPO}/pulls/(\d+)/reviews/(\d+)/comments", "list_review_comments"),
+        ("GET /users/agent-bot.*", "get_user"),
         (r"\w+ /acme/widgets\.git/.*", "serve_git"),
     )
 
     def __init__(self, folder):
         super().__init__()
         self.issues, self.timelines = {}, {}
+        self.login, self.token, self.may_push = "agent-bot", TOKEN, True
+        self.not_modified = 0
         self._ids = itertools.count(1)
         self._folder, self._bare, self._clone = folder, folder / "acme/widgets.git", folder / "clone"
         self.repository = {"full_name": "acme/widgets", "html_url": f"{self.url}/acme/widgets"}
@@ -68,7 +73,8 @@ class GitHub(StandIn):
 
     def open_pull(self, body, branch, base="main", by="alice", **more):
         head = {"ref": branch, "sha": self.git("rev-parse", branch), "repo": self.repository}
-        return self.open_issue(body, by, head=head, base={"ref": base}, merged=False, **more)
+        base = {"ref": base, "repo": self.repository}
+        return self.open_issue(body, by, head=head, base=base, merged=False, requested_reviewers=[], **more)
 
     def open_pull_from_fork(self, by):
         """Its commit is in the repository only under refs/pull."""
@@ -85,23 +91,16 @@ class GitHub(StandIn):
         return self._delivery(number, "assigned", by, assignee=user)
 
     def comment(self, number, body, by="alice", at=None):
-        comment = self._note(number, "commented", by, at, body=body, user={"login": by})
+        comment = self._as_comment(self._note(number, "commented", by, at, body=body, user={"login": by}))
         payload = {"action": "created", "issue": self._as_issue(self.issues[number]), "comment": comment}
-        return deliveries.github(
-            "issue_comment", payload | {"repository": self.repository, "sender": {"login": by}}
-        )
+        return self._announce("issue_comment", by, payload)
 
-    def review(self, number, body, inline, state="commented"):
-        review = self._note(
-            number, "reviewed", "alice", None, body=body, user={"login": "alice"}, state=state
-        )
-        about = {"path": "README.md", "line": 1, "pull_request_review_id": review["id"]}
-        review["inline"] = [{"id": next(self._ids), "body": text} | about for text in inline]
-        found = [
-            self._delivery(number, "created", "alice", "pull_request_review_comment", comment=one)
-            for one in review["inline"]
-        ]
-        return [*found, self._delivery(number, "submitted", "alice", "pull_request_review", review=review)]
+    def push(self, number, name, by="alice"):
+        branch = self.issues[number]["head"]["ref"]
+        self.commit(branch, name, "", start=branch)
+        self.timelines[number].append({"event": "committed", "committer": {"date": now()}})
+        self.issues[number]["updated_at"] = now()
+        return self._delivery(number, "synchronize", by)
 
     def close(self, number, by="alice"):
         self.issues[number]["state"] = "closed"
@@ -125,9 +124,12 @@ class GitHub(StandIn):
         options = {"cwd": cwd or self._bare, "env": GIT_ENVIRONMENT, "capture_output": True, "text": True}
         return subprocess.run(["git", *arguments], check=True, **options).stdout.strip()
 
-    def answers(self, number):
+    def comments(self, number):
         comments = [item for item in self.timelines[number] if item["event"] == "commented"]
-        return [item["body"] for item in comments if item["user"]["login"] == "agent-bot"]
+        return [item["body"] for item in comments if item["user"]["login"] == self.login]
+
+    def answers(self, number):
+        return list(filter(is_answer, self.comments(number)))
 
     def pulls_for(self, number):
         return [
@@ -136,42 +138,54 @@ class GitHub(StandIn):
 
     # The API.
 
+    def answer(self, request):
+        status, body, *more = super().answer(request)
+        if not isinstance(body, bytes) or status == 204:
+            sent = request.json if request.body else None
+            _record(
+                method=request.method,
+                path=request.path,
+                query=request.query,
+                sent=sent,
+                status=status,
+                body=body or None,
+            )
+        if (request.method, status) != ("GET", 200) or isinstance(body, bytes):
+            return status, body, *more
+        tag = f'W/"{hashlib.sha256(json.dumps(body).encode()).hexdigest()}"'
+        if request.headers["If-None-Match"] == tag:
+            self.not_modified += 1
+            return 304, b"", {"ETag": tag}
+        return status, body, dict(*more) | {"ETag": tag}
+
     def refusal(self, request):
-        basic = base64.b64encode(f"agent-bot:{TOKEN}".encode()).decode()
-        known = request.headers["Authorization"] in (f"Bearer {TOKEN}", f"Basic {basic}")
-        return None if known else (401, {"message": "Bad credentials"})
+        if request.path.startswith(("/user-attachments/", "/logs/")):
+            return (400, b"It takes no token.") if request.headers["Authorization"] else None
+        if self.is_about_app(request):
+            return self.check_proof(request)
+        basic = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        if request.headers["Authorization"] not in (f"Bearer {self.token}", f"Basic {basic}"):
+            return 401, {"message": "Bad credentials"}
+        if self.app_key and request.path in ("/user", "/user/repos"):
+            return 403, {"message": "Resource not accessible by integration"}
+        return (
+            (403, b"Denied.")
+            if not self.may_push and "receive-pack" in request.path + request.query_string
+            else None
+        )
 
     def get_user(self, request):
-        return 200, {"login": "agent-bot", "id": 7}
+        return 200, {"login": self.login, "id": 7}
 
     def list_repositories(self, request):
-        return _page(request, [self.repository])
+        return page(request, [self.repository])
 
     def get_repository(self, request):
         return 200, self.repository
 
-    def list_issues(self, request):
-        issues = [
-            one for one in list(self.issues.values()) if one["updated_at"] >= request.query.get("since", "")
-        ]
-        return _page(request, [self._as_issue(issue) for issue in reversed(issues)])
-
-    def list_timeline(self, request, number):
-        return _page(request, self.timelines[number])
-
-    def list_comments(self, request, number):
-        return _page(request, [item for item in self.timelines[number] if item["event"] == "commented"])
-
-    def create_comment(self, request, number):
-        if len(request.json["body"]) > 65536:
-            return 422, {"message": "Body is too long"}
-        self.comment(number, request.json["body"], by="agent-bot")
-        return 201, self.timelines[number][-1]
-
     def list_pulls(self, request):
-        return _page(
-            request, [one for one in list(self.issues.values()) if "head" in one and one["state"] == "open"]
-        )
+        pulls = [self._current(number) for number, one in list(self.issues.items()) if "head" in one]
+        return page(request, [_without(pull, "merged") for pull in pulls if pull["state"] == "open"])
 
     def create_pull(self, request):
         asked = request.json
@@ -181,7 +195,7 @@ class GitHub(StandIn):
         ):
             return 422, {"message": "Validation Failed"}
         more = {"title": asked["title"], "draft": asked.get("draft", False)}
-        number, _ = self.open_pull(asked["body"], asked["head"], asked["base"], "agent-bot", **more)
+        number, _ = self.open_pull(asked["body"], asked["head"], asked["base"], self.login, **more)
         self.issues[number]["node_id"] = f"PR_{number}"
         return 201, self.issues[number]
 
@@ -199,13 +213,7 @@ class GitHub(StandIn):
         return 200, {"data": {name: {"clientMutationId": None}}}
 
     def get_pull(self, request, number):
-        return 200, self.issues[number]
-
-    def list_reviews(self, request, number):
-        return _page(request, [item for item in self.timelines[number] if item["event"] == "reviewed"])
-
-    def list_review_comments(self, request, number, review):
-        return _page(request, next(item["inline"] for item in self.timelines[number] if item["id"] == review))
+        return 200, self._current(number)
 
     def serve_git(self, request):
         variables = {
@@ -236,18 +244,42 @@ class GitHub(StandIn):
         self.issues[number]["updated_at"] = item["created_at"]
         return item
 
+    def _current(self, number):
+        """An open pull request's head follows its branch."""
+        issue = self.issues[number]
+        if issue["state"] == "open" and issue.get("head", {}).get("repo") is self.repository:
+            found = self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{issue['head']['ref']}")
+            issue["head"]["sha"] = found or issue["head"]["sha"]
+        return issue
+
     def _as_issue(self, issue):
-        plain = {key: value for key, value in issue.items() if key not in ("head", "base", "merged")}
+        plain = _without(issue, "head", "base", "merged", "requested_reviewers")
         return plain | ({"pull_request": {}} if "head" in issue else {})
 
+    def _as_comment(self, item):
+        return _without(item, "event", "actor")
+
+    def _announce(self, name, by, payload):
+        payload = payload | {"repository": self.repository, "sender": {"login": by}}
+        _record(webhook=name, body=payload)
+        return deliveries.github(name, payload)
+
     def _delivery(self, number, action, by, name=None, **more):
-        issue = self.issues[number]
+        issue = self._current(number)
         usual, key = ("pull_request", "pull_request") if "head" in issue else ("issues", "issue")
-        payload = {"action": action, key: issue, "repository": self.repository, "sender": {"login": by}}
-        return deliveries.github(name or usual, payload | more)
+        payload = {"action": action, key: issue} | (
+            {"number": number} if "head" in issue and not name else {}
+        )
+        if name:
+            payload[key] = _without(issue, "merged")
+        return self._announce(name or usual, by, payload | more)
 
 
-def _page(request, items):
-    page = int(request.query.get("page", 1))
-    more = {"Link": f'<{request.path}?page={page + 1}>; rel="next"'} if len(items) > page * PAGE else {}
-    return 200, items[(page - 1) * PAGE : page * PAGE], more
+def _without(item, *keys):
+    return {key: value for key, value in item.items() if key not in keys}
+
+
+def _record(**exchange):
+    if path := os.environ.get(EXCHANGES):
+        with open(path, "a") as file:
+            file.write(json.dumps(exchange) + "\n")

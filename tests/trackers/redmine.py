@@ -3,7 +3,7 @@
 import itertools
 
 from tests.events import deliveries
-from tests.trackers.stand_in import StandIn
+from tests.trackers.stand_in import StandIn, is_answer
 
 KEY = "redmine-key-for-tests"
 AGENT_ID = 7
@@ -15,6 +15,7 @@ class Redmine(StandIn):
         (r"GET /users/(\d+)\.json", "get_other_user"),
         (r"GET /issues/(\d+)\.json", "get_issue"),
         (r"PUT /issues/(\d+)\.json", "update_issue"),
+        (r"PUT /journals/(\d+)\.json", "update_journal"),
     )
 
     def __init__(self):
@@ -34,7 +35,11 @@ class Redmine(StandIn):
         return deliveries.redmine(deliveries.redmine_payload(number, journal, **assigned))
 
     def answers(self, number):
-        return [journal for journal in self.journals[number] if journal["user"]["id"] == AGENT_ID]
+        return [
+            journal
+            for journal in self.journals[number]
+            if journal["user"]["id"] == AGENT_ID and is_answer(journal["notes"])
+        ]
 
     def refusal(self, request):
         return None if request.headers["X-Redmine-API-Key"] == KEY else (401, b"")
@@ -51,4 +56,10 @@ class Redmine(StandIn):
     def update_issue(self, request, number):
         written = {"id": next(self._ids), "user": {"id": AGENT_ID}, "private_notes": False}
         self.journals[number].append(written | request.json["issue"])
+        return 204, b""
+
+    def update_journal(self, request, journal_id):
+        for number, journals in list(self.journals.items()):
+            edited = [one | request.json["journal"] if one["id"] == journal_id else one for one in journals]
+            self.journals[number] = [one for one in edited if one["notes"] or one.get("details")]
         return 204, b""

@@ -1,16 +1,24 @@
 """A receiver, a conductor and a scripted model, and ways to wait for what they do."""
 
+import json
 from contextlib import closing, contextmanager
 
-from harnessd.store import Database, audit, events, outbox, turns
+from harnessd.store import Database, audit, events, notices, outbox, turns
 from harnessd.testing.harness import TemporaryHarness
-from harnessd.testing.model import Reply, Rule, ScriptedModel
+from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 from tests.events.deliveries import SECRET
 from tests.support import wait_until
 
 SOURCE = {"secret": f"literal:{SECRET}", "actors": ["alice", "bob"]}
 SCRIPT = [
     Rule(regex=r"(?s)\A.*RUN (.*?) END", replies=[Reply(bash="{{1}}"), "Ran it: {{result}}"]),
+    *(
+        Rule(
+            regex=rf"(?s)\A.*CALL {tool} (.*?) END",
+            replies=[Reply(calls=[Call(tool, "{{1}}")]), "Got: {{result}}"],
+        )
+        for tool in ("read_issue", "update_issue", "open_issue", "review")
+    ),
     Rule(regex="RECALL", replies=["I recall: {{history}}"]),
     Rule(regex="HOLD", replies=["{{hold}}Released."]),
     Rule(regex="BREAK", replies=[Reply(status=400, error="internal-host-name is unwell")]),
@@ -22,6 +30,11 @@ SCRIPT = [
 def run(command):
     """Text that has the scripted model run a command."""
     return f"RUN {command} END"
+
+
+def call(tool, **arguments):
+    """Text that has the scripted model call one of the tracker's tools."""
+    return f"CALL {tool} {json.dumps(arguments)} END"
 
 
 class Rig(TemporaryHarness):
@@ -59,7 +72,7 @@ class Rig(TemporaryHarness):
 
         def is_quiet(connection):
             unfinished = turns.count_unfinished(connection)
-            waiting = events.count_pending(connection) + outbox.count(connection)
+            waiting = events.count_pending(connection) + outbox.count(connection) + notices.count(connection)
             return not waiting and not any(unfinished[state] for state in turns.UNFINISHED)
 
         wait_until(lambda: self.read(is_quiet), "the conductor to settle")

@@ -16,6 +16,11 @@ def now(offset=0):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + offset))
 
 
+def is_answer(text):
+    """As opposed to the comment that says where a turn stands."""
+    return "harnessd status" not in text
+
+
 def next_second():
     """The services' times have whole seconds."""
     started = now()
@@ -97,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_GET = do_POST = do_PUT = do_PATCH = serve  # noqa: N815 - the names that http.server calls
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve  # noqa: N815 - the names that http.server calls
 
     def log_message(self, *_):
         pass

@@ -8,7 +8,7 @@ from harnessd.agent.workspace import GitPolicy, Workspace
 from harnessd.conductor.checkouts.git import Access, Author, Repository
 from harnessd.conductor.checkouts.inside import Layout
 from harnessd.config.sources import Forge
-from harnessd.sources.api.forge import ForgeApi
+from harnessd.sources.api.forge import GIT_USER, ForgeApi
 from harnessd.sources.api.pulls import Pull
 from harnessd.sources.decision import Policy
 from harnessd.store.checkouts import Checkout
@@ -37,7 +37,7 @@ class Job:
         return self.event.repo or ""
 
     async def access(self, url: str) -> Access:
-        return Access(url, self.login, self.api.token)
+        return Access(url, GIT_USER, await self.api.git_token(self.repo))
 
     def subject_of(self, pull: Pull) -> str:
         return subject_id(self.event.source, self.event.site, self.event.repo, pull.number)

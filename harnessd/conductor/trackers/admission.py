@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from harnessd.conductor.engine.queue import Queue
-from harnessd.conductor.trackers import same_act
+from harnessd.conductor.trackers import checks, same_act
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.work import queue_turn, task_for
 from harnessd.config import Config
@@ -27,11 +28,15 @@ _HOUR = 3600
 class Admission:
     """One for each source, so that a service that is down holds up no other."""
 
-    def __init__(self, config: Config, db: Database, queue: Queue, link: Link) -> None:
+    def __init__(
+        self, config: Config, db: Database, queue: Queue, link: Link, look: Callable[[], None]
+    ) -> None:
+        """`look` is called when an event makes a pull request's checks worth a look."""
         self._config = config
         self._db = db
         self._queue = queue
         self._link = link
+        self._look = look
 
     async def run(self) -> float | None:
         """Deal with what is pending, and give the seconds until what had to wait is worth another try."""
@@ -109,6 +114,8 @@ class Admission:
         return replace(event, private=True) if unknown else event
 
     def _admit(self, connection: Connection, stored: Stored) -> None:
+        if checks.heed(connection, stored.event):
+            after_commit(connection, self._look)
         if self._unassigns_agent(connection, stored):
             events.disengage(connection, stored.event.subject, stored.id)
         decision = self._decide(connection, stored)
@@ -162,7 +169,7 @@ class Admission:
             event.verb != "assigned"
             or event.assignee
             or event.deed
-            or not self._link.policy.filters(self._link.account)
+            or not (event.is_pull or self._link.policy.filters(self._link.account))
         ):
             return False
         before = self._assignees_before(connection, stored)

@@ -7,8 +7,13 @@ from typing import NamedTuple
 from harnessd.conductor.trackers.intake import list_issues
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
+from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
 from harnessd.sources.api.forge import ForgeApi
+from harnessd.store.event import Account
+from harnessd.text import one_line
+
+_AT_ONCE = 4
 
 
 class Finding(NamedTuple):
@@ -35,6 +40,7 @@ async def _describe(link: Link) -> str:
     if link.api and link.settings.token:
         try:
             account = await link.api.account()
+            repos = await _repositories(link, link.api, account) if isinstance(link.api, ForgeApi) else ""
         finally:
             await link.api.http.aclose()
         if {str(actor).lower() for actor in link.settings.actors} in (
@@ -43,10 +49,33 @@ async def _describe(link: Link) -> str:
         ):
             mend = "Give the agent an account of its own"
             raise HarnessError(f"the only actor, {account.login}, owns the token, so all is ignored", mend)
-        text = f"{link.settings.url} knows the agent as {account.login}"
+        text = f"{link.settings.url} knows the agent as {account.login}{repos}"
     if isinstance(link.api, ForgeApi) and not shutil.which("git"):
         raise HarnessError("git is not installed, so no turn can have a checkout", "Install it")
     return text if link.settings.actors else f"{text}; actors is empty, so nobody can start a turn"
+
+
+async def _repositories(link: Link, api: ForgeApi, account: Account) -> str:
+    """A token may name its account and still be of no use there, so each repository is tried."""
+    assert isinstance(link.settings, Forge)
+    names, at_once = list(await api.polled_repos()), asyncio.Semaphore(_AT_ONCE)
+
+    async def problem_of(repo: str) -> str:
+        async with at_once:
+            return await api.try_repository(repo)
+
+    found = zip(names, await asyncio.gather(*map(problem_of, names)), strict=True)
+    problems = [f"in {repo} it {problem}" for repo, problem in found if problem]
+    listed = one_line("; ".join(problems), 600)
+    # Of the account's own repositories, some may well be there only to be read.
+    if len(problems) == len(names) or (problems and link.settings.repos):
+        raise HarnessError(
+            f"the token of {account.login} cannot do its work: {listed or 'it reaches no repository'}",
+            api.access_mend(),
+        )
+    return f"; it can work in {len(names) - len(problems)} of {len(names)} repositories" + (
+        listed and f" ({listed})"
+    )
 
 
 async def _check_intake(config: Config) -> Finding:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from harnessd.conductor.trackers import wording
 from harnessd.config import Config
 from harnessd.errors import ConfigError, IntakeError
-from harnessd.sources.api.base import SIGNATURE
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.writes import SIGNATURE
 from harnessd.sources.decision import Policy
 from harnessd.sources.redmine import webhooks as redmine
 from harnessd.sources.redmine.api import RedmineApi

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
+from harnessd.conductor.trackers.wording import Standing
 from harnessd.config import Config
 from harnessd.config.sources import Source
 from harnessd.errors import HarnessError, StoreUnavailable
@@ -62,6 +63,13 @@ class Link:
         """Whether it is older than this process. The database may since have been restored to before its answer."""
         offset = self.api.http.clock_offset if self.api else 0
         return (event.occurred_at or 0) < self._started_at + offset
+
+    def standing(self, event: Event, login: str, user_id: str = "") -> Standing:
+        """That of somebody who wrote in the event's repository or project."""
+        theirs = msgspec.structs.replace(event, verb="commented", login=login, user_id=user_id)
+        if self.account and self.account.did(theirs):
+            return "own"
+        return "actor" if self.policy.trusts(theirs) else "stranger"
 
     def forge_for(self, event: Event) -> ForgeApi | None:
         api = self.api_for(event)

@@ -11,13 +11,14 @@ from harnessd.conductor.checkouts.git import GitError
 from harnessd.conductor.checkouts.job import Job
 from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
-from harnessd.conductor.trackers import places, replies, wording
+from harnessd.conductor.trackers import checks, places, replies, wording
 from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.tools import TrackerTools
 from harnessd.conductor.trackers.work import reply_key
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
-from harnessd.sources.api.base import Reply
 from harnessd.sources.api.http import ServiceError, unless_refused
+from harnessd.sources.api.writes import Reply
 from harnessd.sources.decision import OWN_ACCOUNT
 from harnessd.store import Connection, Database, after_commit, checkouts, events
 from harnessd.store.event import Decision, Work
@@ -35,11 +36,13 @@ class EventOrigin(Origin):
         db: Database,
         links: Mapping[str, Link],
         checkouts: Checkouts,
+        senders: Mapping[str, replies.Sender],
         wake: Callable[[], None],
     ) -> None:
         super().__init__(config, db)
         self._links = links
         self._checkouts = checkouts
+        self._senders = senders
         self._wake = wake
 
     async def prepare(self, turn: Turn) -> Workspace:
@@ -48,13 +51,20 @@ class EventOrigin(Origin):
         with _postponed_if_passing(turn):
             await self._check_again(work)
             await self._skip_if_answered(turn)
+            await self._skip_if_checks_are_stale(turn)
             if job := self._job(turn):
                 return await self._checkouts.prepare(job, self._in_checkout(job))
         return places.without_checkout(self.config, link, work, self.conversation_of(turn))
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
-        job = self._job(turn)
-        return [self._checkouts.tool(job)] if job else []
+        work, job = work_of(turn), self._job(turn)
+        link = self._links[work.event.source]
+        if work.unchecked or not link.answers(work.event):
+            return []
+        tools = TrackerTools(
+            self._db, link, self._senders[link.name], turn, self._key(turn, link), running.workspace
+        )
+        return [*tools.offered(), *([self._checkouts.tool(job)] if job else [])]
 
     async def closing_note(self, turn: Turn, workspace: Workspace) -> str:
         job = self._job(turn)
@@ -75,6 +85,7 @@ class EventOrigin(Origin):
         link = self._links[work.event.source]
         after_commit(connection, partial(self._checkouts.upkeep.turn_ended, work.thread))
         after_commit(connection, self._wake)
+        checks.watch(connection, link, turn)
         if turn.outcome == "skipped":
             if stored := events.get(connection, turn.event_id or 0):
                 events.set_outcome(connection, stored, Decision("ignore", turn.detail))
@@ -98,6 +109,17 @@ class EventOrigin(Origin):
                 if job := self._job(turn):
                     await self._checkouts.recover_pull(job)
                 raise Skipped("it was answered before the database was restored")
+
+    async def _skip_if_checks_are_stale(self, turn: Turn) -> None:
+        event = work_of(turn).event
+        if (
+            event.verb == "checks_failed"
+            and not turn.rounds
+            and (api := self._links[event.source].forge_for(event))
+        ):
+            pull = await api.pulls.get(event.repo or "", event.number or 0)
+            if not pull.is_open or pull.head.sha != event.head:
+                raise Skipped("the pull request has moved on from the commit that failed")
 
     async def _check_again(self, work: Work) -> None:
         """The token or the list of actors may have changed while the turn was queued."""

@@ -1,14 +1,17 @@
 """The outbox: posts each reply once, however often the conductor or the service fails on the way."""
 
+import asyncio
 import time
+from contextlib import suppress
 
 import msgspec
 
+from harnessd.agent.tools import ToolError
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.service import log
-from harnessd.sources.api.base import Reply
 from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.writes import Reply
 from harnessd.store import Connection, Database, audit, outbox
 from harnessd.store.outbox import Unsent
 from harnessd.store.turns import Turn
@@ -16,17 +19,34 @@ from harnessd.waiting import backoff
 
 _LEASE_SECONDS = 120
 _PATIENCE_SECONDS = 600
+_TOOL_SECONDS = 30
+_LATER = "The service does not take it just now. It is stored and will be sent, so do not repeat it."
 _GIVE_UP_SECONDS = 7 * 24 * 3600
 
 
 def enqueue(connection: Connection, turn: Turn, reply: Reply) -> None:
-    outbox.add(connection, turn, reply.to, msgspec.json.encode(reply))
+    outbox.add(connection, turn.id, turn.event_id, reply.to, msgspec.json.encode(reply))
 
 
 class Sender:
     def __init__(self, db: Database, link: Link) -> None:
         self._db = db
         self._link = link
+        self.woken = asyncio.Event()
+        self._calls: dict[str, asyncio.Future[str]] = {}  # the tools that are waiting, by their reply's key
+
+    async def carry_out(self, turn: Turn, reply: Reply) -> str:
+        """For a tool: put its change in the outbox, and say what came of it. Raises ToolError if it is refused."""
+        self._calls[reply.key] = outcome = asyncio.Future[str]()
+        try:
+            async with self._db.write() as connection:
+                enqueue(connection, turn, reply)
+            self.woken.set()
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(outcome, _TOOL_SECONDS)
+            return _LATER
+        finally:
+            self._calls.pop(reply.key, None)
 
     async def run(self) -> float | None:
         """Send what is due, and give the seconds until the next is."""
@@ -44,16 +64,31 @@ class Sender:
 
     async def _attempt(self, unsent: Unsent) -> float:
         """Gives the seconds for which the service asks to be left alone."""
+        reply = msgspec.json.decode(unsent.reply, type=Reply)
         try:
-            await self._post(unsent, msgspec.json.decode(unsent.reply, type=Reply))
+            said = await self._post(unsent, reply)
         except ServiceError as error:
+            call = self._waiting_call(reply)
+            if call and error.permanent and self._link.api:
+                # The agent hears of it, and can ask for something else.
+                call.set_exception(ToolError(self._link.api.http.without_address(error)))
+                await self._close(unsent, "reply.refused")
+                return 0
+            if call:
+                call.set_result(_LATER)
             await self._failed(unsent, error)
             return error.retry_after
         await self._close(unsent, "reply.posted")
         log.info("reply posted", **_fields(unsent))
+        if call := self._waiting_call(reply):
+            call.set_result(f"Done. {said}".strip())
         return 0
 
-    async def _post(self, unsent: Unsent, reply: Reply) -> None:
+    def _waiting_call(self, reply: Reply) -> asyncio.Future[str] | None:
+        call = self._calls.get(reply.key)
+        return call if call and not call.done() else None
+
+    async def _post(self, unsent: Unsent, reply: Reply) -> str:
         api = self._link.api_for(reply.to)
         if not (api and self._link.answers(reply.to)):
             raise ServiceError(
@@ -61,10 +96,15 @@ class Sender:
             )
         if not self._link.confirmed.is_set():
             await api.account()
+        reply = msgspec.structs.replace(
+            reply, text=wording.postable(reply.text, unsent.source, api.longest_text)
+        )
+        if reply.change:
+            return await api.make_change(reply)
         is_first = unsent.attempts == 0 and not self._link.may_be_answered(reply.to)
         if is_first or not await api.has_posted(reply):
-            text = wording.postable(reply.text, unsent.source, api.longest_text)
-            await api.post(msgspec.structs.replace(reply, text=text))
+            await api.post(reply)
+        return ""
 
     async def _failed(self, unsent: Unsent, error: ServiceError) -> None:
         if time.time() - unsent.created_at > _GIVE_UP_SECONDS:

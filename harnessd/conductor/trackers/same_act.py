@@ -6,7 +6,8 @@ from harnessd.store.events import Stored
 
 # An assignment that an earlier event already showed may be reported this much later.
 _SHOWN_EARLY_SECONDS = 60
-_GIVING_WORK = ("opened", "assigned", "labelled", "other")
+_ASKING_REVIEW = ("assigned", "review_requested", "readied")
+_GIVING_WORK = ("opened", "assigned", "labelled", "review_requested", "readied", "other")
 
 
 def is_stored(connection: Connection, polled: Event) -> bool:
@@ -38,7 +39,7 @@ def _is_same_event(polled: Event, known: Event) -> bool:
         return True
     if (_has_id(polled) and _has_id(known)) or (polled.verb, polled.login) != (known.verb, known.login):
         return False
-    if polled.verb == "assigned" and polled.assignee not in (
+    if polled.verb in ("assigned", "review_requested") and polled.assignee not in (
         (known.assignee,) if known.assignee else known.assignees
     ):
         return False
@@ -56,10 +57,19 @@ def _same_by_id(event: Event, earlier: Event) -> bool:
     if _are_two_requests(event, earlier):
         return False
     if event.verb == "pushed":
-        return bool(event.head) and event.head == earlier.head and earlier.verb in ("opened", "pushed")
+        return (
+            bool(event.head)
+            and event.head == earlier.head
+            and earlier.verb in ("opened", "pushed", *_ASKING_REVIEW)
+        )
     if event.verb == "opened":
-        return earlier.verb in ("opened", "assigned", "labelled", "pushed")  # a later event arrived first
-    if event.verb in ("assigned", "labelled") and event.deed == "opened":
+        return earlier.verb in (
+            "opened",
+            "labelled",
+            "pushed",
+            *_ASKING_REVIEW,
+        )  # a later event arrived first
+    if event.verb in ("assigned", "labelled", "review_requested") and event.deed == "opened":
         return False  # it may have been undone and done again
     return bool(event.deed) and event.deed == earlier.deed
 

@@ -10,14 +10,16 @@ from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
+from harnessd.conductor.trackers.checks import Watcher
 from harnessd.conductor.trackers.links import Link, links_of
+from harnessd.conductor.trackers.notices import Notices
 from harnessd.conductor.trackers.origin import EventOrigin
 from harnessd.conductor.trackers.polling import Poller
 from harnessd.config import Config
 from harnessd.errors import ConfigError, HarnessError, StoreUnavailable
 from harnessd.service import log
 from harnessd.service.http import CUT_OFF_SECONDS
-from harnessd.store import Connection, Database, events, outbox
+from harnessd.store import Connection, Database, events, notices, outbox, watches
 from harnessd.store.turns import Turn
 from harnessd.waiting import wait_at_most
 
@@ -42,10 +44,16 @@ def prepare(config: Config) -> None:
 class _Loop:
     """Repeats a step when woken, or after the seconds that the step gives."""
 
-    def __init__(self, step: Callable[[], Awaitable[float | None]], *, ignores_wakes: bool = False) -> None:
+    def __init__(
+        self,
+        step: Callable[[], Awaitable[float | None]],
+        woken: asyncio.Event | None = None,
+        *,
+        ignores_wakes: bool = False,
+    ) -> None:
         self._step = step
         self._ignores_wakes = ignores_wakes
-        self.woken = asyncio.Event()
+        self.woken = woken or asyncio.Event()
 
     async def run(self) -> None:
         while True:
@@ -68,20 +76,34 @@ class _Loop:
 
 
 class Trackers:
-    def __init__(self, config: Config, db: Database, queue: Queue) -> None:
+    def __init__(
+        self, config: Config, db: Database, queue: Queue, is_held: Callable[[Connection], object]
+    ) -> None:
+        """`is_held` says whether the engine is starting no turns."""
         self._db = db
         self._links = links_of(config)
         self._checkouts = Checkouts(config, db)
-        self._admissions = {name: Admission(config, db, queue, link) for name, link in self._links.items()}
+        self._admissions = {
+            name: Admission(config, db, queue, link, self._wake_watchers)
+            for name, link in self._links.items()
+        }
         self._admitting = [
             _Loop(partial(link.attempt, "events are waiting", self._admissions[name].run, 60))
             for name, link in self._links.items()
         ]
-        self._sending = [_Loop(replies.Sender(db, link).run) for link in self._links.values()]
+        senders = {name: replies.Sender(db, link) for name, link in self._links.items()}
+        self._sending = [_Loop(sender.run, sender.woken) for sender in senders.values()]
+        answering = [link for link in self._links.values() if link.settings.token]
+        self._watching = [
+            _Loop(partial(link.attempt, "checks cannot be read", Watcher(db, link, self._wake_all).run, 60))
+            for link in answering
+        ]
+        self._noticing = [_Loop(Notices(db, link, is_held).run) for link in answering]
+        db.on_commit += [loop.woken.set for loop in self._noticing]
         self._cleaning = _Loop(self._clean_up)
         for link in self._links.values():
             link.recall_account(db)
-        self.origin = EventOrigin(config, db, self._links, self._checkouts, self._turn_ended)
+        self.origin = EventOrigin(config, db, self._links, self._checkouts, senders, self._turn_ended)
 
     def wake(self) -> None:
         """There are new events."""
@@ -91,7 +113,11 @@ class Trackers:
     def busy(self) -> bool:
         with suppress(StoreUnavailable), self._db.read() as connection:
             polls = any(link.polls for link in self._links.values())
-            return bool(polls or outbox.count(connection) or events.count_pending(connection))
+            answering = [name for name, link in self._links.items() if link.settings.token]
+            due = any(
+                notices.due(connection, name, 1) or watches.soonest(connection, name) for name in answering
+            )
+            return bool(polls or due or outbox.count(connection) or events.count_pending(connection))
         return True
 
     def status(self) -> list[str]:
@@ -130,7 +156,13 @@ class Trackers:
                 outbox.hasten(connection, time.time() + CUT_OFF_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (*self._admitting, *self._sending, self._cleaning):
+                for loop in (
+                    *self._admitting,
+                    *self._sending,
+                    *self._watching,
+                    *self._noticing,
+                    self._cleaning,
+                ):
                     group.create_task(loop.run())
                 for link in self._links.values():
                     group.create_task(self._follow(link))
@@ -139,7 +171,7 @@ class Trackers:
 
     async def _follow(self, link: Link) -> None:
         poller = Poller(self._db, link, self.wake)  # made first, as it notes when polling began
-        await link.learn_account(self._db, self.wake)
+        await link.learn_account(self._db, self._wake_all)
         if link.polls:
             poll = partial(link.attempt, "polling fails", poller.run, link.settings.poll_seconds)
             await _Loop(poll, ignores_wakes=True).run()
@@ -149,5 +181,13 @@ class Trackers:
         await asyncio.sleep(_CLEAN_UP_PAUSE_SECONDS)  # so that a flood of events is not a flood of scans
 
     def _turn_ended(self) -> None:
-        for loop in (*self._sending, self._cleaning):
+        for loop in (*self._sending, *self._watching, self._cleaning):
+            loop.woken.set()
+
+    def _wake_watchers(self) -> None:
+        for loop in self._watching:
+            loop.woken.set()
+
+    def _wake_all(self) -> None:
+        for loop in (*self._admitting, *self._sending, *self._watching, *self._noticing):
             loop.woken.set()

@@ -1,8 +1,7 @@
 """Queues the turn for an event, and keeps with it what its later steps need."""
 
 import hashlib
-
-import msgspec
+from functools import partial
 
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import wording
@@ -10,7 +9,7 @@ from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.config.sources import DEFAULT_CLASS_FIELD, Action
 from harnessd.config.tools import Mode
-from harnessd.store import Connection, checkouts, conversations, events, trackers, turns
+from harnessd.store import Connection, checkouts, conversations, events, notices, trackers, turns
 from harnessd.store.event import Event, Work
 from harnessd.store.events import Stored
 from harnessd.store.turns import Turn
@@ -43,7 +42,7 @@ def queue_turn(
     event = stored.event
     pull = checkouts.own_pull(connection, event.subject)
     work = Work(
-        msgspec.structs.replace(event, text="", description=""),
+        event.without_text(),
         pull.thread if pull else event.subject,
         unchecked=link.kind.hides_privacy and link.api_for(event) is None,
     )
@@ -57,14 +56,15 @@ def queue_turn(
         introduce=last is None or action != "respond_turn",
         remarks=_unseen_remarks(connection, link, stored, last),
         answers=link.answers(event),
+        standing=partial(link.standing, event),
     )
     _note_handling(connection, link, stored)
-    return queue.add(
+    turn = queue.add(
         connection,
         conversation,
         origin=ORIGIN,
         prompt=prompt,
-        participant=f"{event.source}:{event.login or event.user_id}",
+        participant=f"{event.source}:{event.login or event.user_id or 'checks'}",
         mode=mode,
         name="-".join(str(part) for part in (event.source, event.repo, event.number) if part is not None),
         title=event.title or event.kind,
@@ -72,6 +72,10 @@ def queue_turn(
         event_id=stored.id,
         work=work,
     )
+    if link.answers(event) and link.settings.acknowledge and event.verb != "checks_failed":
+        key = reply_key(connection, turn, link.account.login if link.account else "")
+        notices.add(connection, turn.id, link.name, key)
+    return turn
 
 
 def _mode(config: Config, link: Link, event: Event) -> Mode:

@@ -1,36 +1,23 @@
 """What the conductor needs from any service."""
 
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import Self
 
-import msgspec
-
 from harnessd.config.sources import Intake, Source
 from harnessd.sources.api.http import Http
 from harnessd.sources.api.polls import ReadIssues
+from harnessd.sources.api.subjects import Subjects
+from harnessd.sources.api.writes import NewIssue, Reply, Update
 from harnessd.store.event import Account, Event
-
-SIGNATURE = re.compile(r"harnessd reply [0-9a-f]{12}")
-
-
-class Reply(msgspec.Struct, frozen=True):
-    to: Event
-    text: str
-    key: str  # twelve hex digits, different for each reply
-
-    @property
-    def signature(self) -> str:
-        """Posted with the text. No service takes an idempotency key, so this is what a retry looks for."""
-        return f"harnessd reply {self.key}"
 
 
 class ServiceApi(ABC):
     """Every method may raise ServiceError."""
 
     longest_text: int  # in characters, with room left for the signature
+    subjects: Subjects
 
     def __init__(self, http: Http) -> None:
         self.http = http
@@ -54,6 +41,14 @@ class ServiceApi(ABC):
 
     @abstractmethod
     async def has_posted(self, reply: Reply) -> bool: ...
+
+    async def make_change(self, reply: Reply) -> str:
+        """Carry out `reply.change`, unless an earlier attempt has. Gives what the agent should know of it."""
+        if isinstance(reply.change, NewIssue):
+            return f"It is #{await self.subjects.open(reply, reply.change)}."
+        assert isinstance(reply.change, Update)
+        await self.subjects.update(reply.to, reply.change)
+        return ""
 
     async def complete(self, event: Event) -> Event:
         """The event, with what a turn needs and its webhook leaves out."""

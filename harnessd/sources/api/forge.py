@@ -1,24 +1,26 @@
 """What the APIs of Gitea, Forgejo and GitHub have in common."""
 
+import base64
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection
-from contextlib import nullcontext
-from itertools import count
-from typing import TypeVar
+from contextlib import aclosing, nullcontext
 
 import msgspec
 
-from harnessd.sources.api.base import Reply, ServiceApi, iso
-from harnessd.sources.api.http import Http, unless_refused
+from harnessd.sources.api.base import ServiceApi, iso
+from harnessd.sources.api.checks import Checks
+from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.api.pulls import Pulls, repo_path
+from harnessd.sources.api.reviews import Reviews
 from harnessd.sources.api.timeline import Step, events_from
+from harnessd.sources.api.writes import NewReview, Reply, signed
 from harnessd.sources.delivery import seconds
-from harnessd.sources.forge import VERDICTS, Comment, Issue, Review
+from harnessd.sources.forge import Issue
 from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Account, Event
 
-T = TypeVar("T")
+GIT_USER = "x-access-token"  # which a GitHub App needs; otherwise the token alone counts
 _GONE = (301, 403, 404, 410)  # renamed, closed to us, deleted, or without issues
 
 
@@ -30,24 +32,26 @@ class Repo(msgspec.Struct):
 class ForgeApi(ServiceApi):
     longest_text = 60_000  # GitHub takes 65,536
     source: SourceKind
-    page_size: tuple[str, int]
+    reviews: Reviews
+    checks: Checks
     pulls: Pulls
 
     def __init__(self, http: Http, token: str, repos: Collection[str]) -> None:
         super().__init__(http)
-        self.token = token
+        self._token = token
         self._repos = repos
+        self._asked_since: dict[str, float] = {}
 
     async def account(self) -> Account:
         return Account(await self.http.get("/user", str, under="login"))
 
     async def changes(self, since: float, known_repos: Collection[str]) -> AsyncIterator[list[Event]]:
-        query, errors = {"state": "all", "since": iso(since)}, DeferredErrors()
+        errors = DeferredErrors()
         self._read.begin_poll(since)
-        for repo in self._repos or sorted({*await self._own_repos(), *known_repos}):
+        for repo in await self.polled_repos(known_repos):
             yield []
             with errors.deferred():
-                for issue in reversed(await self._unless_gone(f"{repo_path(repo)}/issues", Issue, query)):
+                for issue in reversed(await self._changed_issues(repo, since)):
                     name, updated_at = f"{repo}#{issue.number}", seconds(issue.updated_at)
                     if self._read.has(name, updated_at):
                         continue
@@ -56,76 +60,85 @@ class ForgeApi(ServiceApi):
                         self._read.note(name, updated_at)
         errors.raise_first()
 
+    async def polled_repos(self, known: Collection[str] = ()) -> Collection[str]:
+        """Those that are named, or else the account's own and the `known` ones."""
+        return self._repos or sorted(
+            {*known, *(one.full_name.lower() for one in await self._own_repos() if not one.archived)}
+        )
+
+    async def git_token(self, repo: str) -> str:
+        return self._token
+
+    async def try_repository(self, repo: str) -> str:
+        """What the token cannot do there, or nothing. It changes nothing."""
+        step = "see the repository"
+        try:
+            remote = await self.pulls.remote(repo)
+            for listed in ("issues", "pulls"):
+                step = f"read its {listed}"
+                with unless_refused(404, 410):  # the repository has them switched off
+                    await self.http.send("GET", f"{repo_path(repo)}/{listed}")
+            step = "push"
+            # The first request of a push. The API would tell only what the account may do, and not this token.
+            basic = base64.b64encode(f"{GIT_USER}:{await self.git_token(repo)}".encode()).decode()
+            async with aclosing(Http(remote.clone_url, {"Authorization": f"Basic {basic}"}, "")) as git:
+                await git.send("GET", "/info/refs", {"service": "git-receive-pack"}, accept="*/*")
+        except ServiceError as error:
+            if not error.permanent:
+                raise
+            return f"cannot {step} ({error.status or error.message})"
+        return ""
+
+    def access_mend(self) -> str:
+        return "Give the account write access, and its token the scopes write:issue and write:repository"
+
     async def post(self, reply: Reply) -> None:
-        body = f"{reply.text}\n\n<!-- {reply.signature} -->"
-        await self.http.send("POST", _comments_path(reply.to), body={"body": body})
+        if reply.mark != "reply" or not await self.reviews.answer(reply):
+            path = f"{repo_path(reply.to.repo)}/issues/{reply.to.number}/comments"
+            await self.http.send("POST", path, body={"body": signed(reply)})
 
     async def has_posted(self, reply: Reply) -> bool:
-        comments = await self._pages(_comments_path(reply.to), Comment)
-        return any(reply.signature in (comment.body or "") for comment in comments)
+        in_thread = bool(reply.to.threads) and await self.reviews.has_answered(reply)
+        return in_thread or bool(await self.subjects.find(reply))
+
+    async def make_change(self, reply: Reply) -> str:
+        if isinstance(reply.change, NewReview):
+            return await self.reviews.post(reply, reply.change)
+        return await super().make_change(reply)
 
     async def complete(self, event: Event) -> Event:
-        """A review is one act, whose inline comments come apart from it or not at all."""
-        if event.verb != "reviewed":
-            return event
-        path = f"{repo_path(event.repo)}/pulls/{event.number}/reviews"
-        review = self._find_review(await self._pages(path, Review), event)
-        if review is None:
-            return event
-        inline = await self._pages(f"{path}/{review.id}/comments", Comment)
-        text = "\n\n".join(filter(None, [review.body, *(comment.located for comment in inline)]))
-        verdict = VERDICTS.get(review.state.lower(), "")
-        return msgspec.structs.replace(
-            event, deed=f"review:{review.id}", text=text or event.text, verdict=verdict
-        )
+        return await self.reviews.complete(event) if event.verb == "reviewed" or event.on_line else event
 
     async def pull(self, repo: str, number: int) -> Issue:
         return await self.http.get(f"{repo_path(repo)}/pulls/{number}", Issue)
 
     @abstractmethod
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
+    async def _timeline(self, repo: str, issue: Issue, since: float) -> list[Step]:
         """Oldest first. It may begin earlier than `since`."""
 
-    def _find_review(self, reviews: list[Review], event: Event) -> Review | None:
-        return next((review for review in reviews if review.id == event.serial), None)
-
-    async def _own_repos(self) -> list[str]:
-        found = await self._unless_gone("/user/repos", Repo)
-        return [repo.full_name.lower() for repo in found if not repo.archived]
+    async def _own_repos(self) -> list[Repo]:
+        with unless_refused(*_GONE):
+            return await self.http.pages("/user/repos", Repo)
+        return []
 
     async def _changes_of(self, repo: str, issue: Issue, since: float) -> list[Event]:
         timeline = []
         with unless_refused(404, 410):
             if issue.pull_request:
                 issue = await self.pull(repo, issue.number or 0)
-            timeline = await self._timeline(f"{repo_path(repo)}/issues/{issue.number}/timeline", issue, since)
+            timeline = await self._timeline(repo, issue, since)
         return events_from(self.source, repo, issue, timeline, since)
 
-    async def _unless_gone(self, path: str, kind: type[T], query: dict[str, str] | None = None) -> list[T]:
-        """A repository that the operator did not name may go without that being a fault."""
+    async def _changed_issues(self, repo: str, since: float) -> list[Issue]:
+        """The query stays the same for as long as nothing changes, so that its ETag keeps matching."""
+        asked = min(self._asked_since.pop(repo, since), since)
+        found = []
+        # A repository that the operator did not name may go without that being a fault.
         with nullcontext() if self._repos else unless_refused(*_GONE):
-            return await self._pages(path, kind, query)
-        return []
-
-    async def _pages(
-        self, path: str, kind: type[T], query: dict[str, str] | None = None, *, linked: bool = True
-    ) -> list[T]:
-        """A list that is not `linked` gives no sign of a further page, so it is read until nothing is new."""
-        items: list[T] = []
-        previous = None
-        for page in count(1):
-            response = await self.http.send(
-                "GET", path, dict([self.page_size, ("page", page)], **(query or {}))
+            found = await self.http.pages(
+                f"{repo_path(repo)}/issues", Issue, {"state": "all", "since": iso(asked)}
             )
-            batch = self.http.decode(response, list[kind] | None)  # type: ignore[valid-type, arg-type]
-            if not batch or batch == previous:
-                break
-            items += batch
-            if linked and "next" not in response.links:
-                break
-            previous = batch
-        return items
-
-
-def _comments_path(event: Event) -> str:
-    return f"{repo_path(event.repo)}/issues/{event.number}/comments"
+        changed = [issue for issue in found if (seconds(issue.updated_at) or since) >= since]
+        if len(changed) == len(found):
+            self._asked_since[repo] = asked
+        return changed

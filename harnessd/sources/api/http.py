@@ -1,11 +1,13 @@
 """JSON over HTTP, with errors that say whether trying again may help."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any, TypeVar, cast
+from itertools import count
+from typing import Any, Protocol, TypeVar, cast
 
 import httpx2
 import msgspec
@@ -13,6 +15,7 @@ import msgspec
 from harnessd.config import redact
 from harnessd.errors import RemoteError
 from harnessd.service import http
+from harnessd.sources.api.answer_cache import AnswerCache
 from harnessd.text import one_line
 
 T = TypeVar("T")
@@ -20,6 +23,8 @@ _READ_SECONDS = 20.0
 _WRITE_SECONDS = 60.0
 _LONGEST_WAIT_SECONDS = 3600
 _RESERVED_SHARE = 0.2
+_DOWNLOAD_SECONDS = 60.0
+_MOST_REDIRECTS = 4
 
 
 class ServiceError(RemoteError):
@@ -31,13 +36,30 @@ class ServiceError(RemoteError):
         return not self.retry_after and (self.status == 500 or (self.permanent and self.status != 401))
 
 
-class Http:
-    """Follows no redirect, so the credential goes to the configured site and nowhere else."""
+class Signer(Protocol):
+    """Gives credentials that depend on the request, or that expire."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], credential_key: str) -> None:
+    async def bearer(self, path: str) -> str: ...
+
+    def forget(self) -> None: ...
+
+
+class Http:
+    """The credential goes to the configured site and nowhere else."""
+
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        credential_key: str,
+        page_size: tuple[str, int] = ("limit", 50),
+    ) -> None:
         self.url = url
         self.clock_offset = 0.0  # the service's clock minus ours
         self.headers = httpx2.Headers({"Accept": "application/json", **headers}, encoding="utf-8")
+        self.signer: Signer | None = None
+        self._page_size = page_size
+        self._cache = AnswerCache()
         self._client = http.Client(url, ServiceError)
         self._credential_key = credential_key
         self._limit = ""  # the refusal that asked us to wait
@@ -49,39 +71,126 @@ class Http:
         """For how long what is left of the quota should be kept for answers."""
         return max(0.0, self._scarce_until - time.monotonic())
 
+    def without_address(self, error: ServiceError) -> str:
+        """For the agent, whose words may be read by people who should not learn of internal hosts."""
+        return re.sub(r"https?://[^/\s]+", "", error.message.replace(self.url, ""))
+
     async def aclose(self) -> None:
         await self._client.aclose()
 
     async def get(self, path: str, kind: type[T], query: Any = None, *, under: str = "") -> T:
-        """`under` is the key of the answer that holds the value, if the service wraps it."""
-        found: Any = self.decode(
-            await self.send("GET", path, query), _wrapper(under, cast(Any, kind)) if under else kind
-        )
-        return cast(T, getattr(found, under) if under else found)
+        return self.decode(await self.send("GET", path, query), kind, under=under)
 
-    async def send(self, method: str, path: str, query: Any = None, body: object = None) -> httpx2.Response:
-        # GitHub bans a client that goes on asking.
-        if (wait := self._limited_until - time.monotonic()) > 0:
-            raise ServiceError(self._limit, retry_after=wait)
+    async def pages(
+        self,
+        path: str,
+        kind: type[T],
+        query: Mapping[str, str] | None = None,
+        *,
+        under: str = "",
+        linked: bool = True,
+        **options: str,
+    ) -> list[T]:
+        """A list that is not `linked` gives no sign of a further page, so it is read until nothing is new."""
+        items: list[T] = []
+        previous = None
+        for page in count(1):
+            paging = dict([self._page_size, ("page", page)], **(query or {}))
+            response = await self.send("GET", path, paging, **options)
+            batch = self.decode(response, list[kind] | None, under=under)  # type: ignore[valid-type, arg-type]
+            if not batch or batch == previous:
+                break
+            items += batch
+            if linked and "next" not in response.links:
+                break
+            previous = batch
+        return items
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        query: Any = None,
+        body: object = None,
+        *,
+        accept: str = "",
+        bearer: str = "",
+    ) -> httpx2.Response:
+        """A GET that was answered with an ETag is asked with If-None-Match the next time."""
+        headers = await self._headers(path, accept, bearer)
+        key = (path, repr(query), accept, bearer)
+        if known := method == "GET" and self._cache.get(key):
+            headers["If-None-Match"] = known.headers["ETag"]
         seconds = _READ_SECONDS if method == "GET" else _WRITE_SECONDS
         response = await self._client.request(
-            method, self.url + path, seconds, params=query, json=body, headers=self.headers
+            method, self.url + path, seconds, params=query, json=body, headers=headers
         )
         self._read_clock(response)
         self._read_quota(response)
+        if known and response.status_code == 304:
+            return known
         if not response.is_success:
-            refusal = self._refusal(f"{method} {self.url}{path}", response)
-            if refusal.retry_after:
-                self._limit, self._limited_until = refusal.message, time.monotonic() + refusal.retry_after
-            raise refusal
+            raise self._refused(f"{method} {self.url}{path}", response)
+        if method == "GET":
+            self._cache.put(key, response)
         return response
 
-    def decode(self, response: httpx2.Response, kind: type[T]) -> T:
+    async def download(self, url: str, limit: int, *, with_token: bool, tail: bool = False) -> bytes:
+        """Follows redirects, as to a file store, without the credential. A larger file gives its `tail` or fails."""
+        headers = await self._headers(url.removeprefix(self.url), "*/*") if with_token else httpx2.Headers()
+        for _ in range(_MOST_REDIRECTS):
+            site = "/".join(url.split("/")[:3])  # the rest may hold a signature
+            async with (
+                aclosing(http.Client(site, ServiceError)) as client,
+                client.stream("GET", url, _DOWNLOAD_SECONDS, headers=headers) as response,
+            ):
+                if response.has_redirect_location:
+                    url, headers = str(response.url.join(response.headers["Location"])), httpx2.Headers()
+                    continue
+                if not response.is_success:
+                    status = response.status_code
+                    permanent = status < 500 and not self._asked_wait(response, "")
+                    raise ServiceError(
+                        f"the download was answered {status}", status=status, permanent=permanent
+                    )
+                data = bytearray()
+                async for piece in response.aiter_bytes():
+                    data += piece
+                    if len(data) > limit and not tail:
+                        raise ServiceError(f"the file is larger than {limit >> 20} MB", permanent=True)
+                    del data[:-limit]
+                return bytes(data)
+        raise ServiceError("the download was redirected too often", permanent=True)
+
+    def decode(self, response: httpx2.Response, kind: type[T], *, under: str = "") -> T:
+        """`under` is the key of the answer that holds the value, if the service wraps it."""
         try:
-            return msgspec.json.decode(response.content, type=kind)
+            found: Any = msgspec.json.decode(
+                response.content, type=_wrapper(under, cast(Any, kind)) if under else kind
+            )
         except (ValueError, RecursionError):
             message = f"{response.url.copy_with(query=None)} did not answer as that service's API does"
             raise ServiceError(message, "Check the url", permanent=True) from None
+        return cast(T, getattr(found, under) if under else found)
+
+    async def _headers(self, path: str, accept: str, bearer: str = "") -> httpx2.Headers:
+        # GitHub bans a client that goes on asking.
+        if (wait := self._limited_until - time.monotonic()) > 0:
+            raise ServiceError(self._limit, retry_after=wait)
+        headers = self.headers.copy()
+        if accept:
+            headers["Accept"] = accept
+        if self.signer:
+            headers["Authorization"] = f"Bearer {bearer or await self.signer.bearer(path)}"
+        return headers
+
+    def _refused(self, request: str, response: httpx2.Response) -> ServiceError:
+        refusal = self._refusal(request, response)
+        if refusal.retry_after:
+            self._limit, self._limited_until = refusal.message, time.monotonic() + refusal.retry_after
+        if self.signer and (response.status_code == 401 or request.endswith("/access_tokens")):
+            self.signer.forget()
+        return refusal
 
     def _read_clock(self, response: httpx2.Response) -> None:
         with suppress(KeyError, ValueError):
@@ -98,7 +207,7 @@ class Http:
     def _until_renewed(self, response: httpx2.Response) -> float:
         return _bounded(int(response.headers["X-RateLimit-Reset"]) - time.time() - self.clock_offset)
 
-    def _asked_wait(self, response: httpx2.Response) -> float:
+    def _asked_wait(self, response: httpx2.Response, text: str) -> float:
         """GitHub reports a limit as 403 too, and a secondary one perhaps in words alone."""
         if response.status_code not in (403, 429, 503):
             return 0
@@ -107,10 +216,10 @@ class Http:
         with suppress(KeyError, ValueError):
             if response.headers["X-RateLimit-Remaining"] == "0":
                 return self._until_renewed(response)
-        return 60 if "rate limit" in response.text.lower() else 0
+        return 60 if "rate limit" in text.lower() else 0
 
     def _refusal(self, request: str, response: httpx2.Response) -> ServiceError:
-        status, wait = response.status_code, self._asked_wait(response)
+        status, wait = response.status_code, self._asked_wait(response, response.text)
         said = (
             one_line(redact(response.text), 200) if "json" in response.headers.get("Content-Type", "") else ""
         )

@@ -5,7 +5,18 @@ from msgspec.structs import replace
 
 from harnessd.sources import forge
 from harnessd.sources.delivery import seconds
-from harnessd.sources.forge import Branch, Comment, Issue, Label, Payload, Repository, Review, User
+from harnessd.sources.forge import (
+    Branch,
+    Changes,
+    Comment,
+    Issue,
+    Label,
+    OldTitle,
+    Payload,
+    Repository,
+    Review,
+    User,
+)
 from harnessd.sources.kind import SourceKind
 from harnessd.store.event import Event, same_moment
 
@@ -18,6 +29,9 @@ class Step(msgspec.Struct):
     time: str | None
     name: str = ""  # the event header, where it is not the subject's own
     assignee: User | None = None
+    reviewer: User | None = None
+    was_draft: bool | None = None  # given if the step changed that
+    old_title: str = ""
     label: Label | None = None
     comment: Comment | None = None
     review: Review | None = None
@@ -62,6 +76,8 @@ def _event(source: SourceKind, repo: str, issue: Issue, step: Step) -> Event:
         comment=step.comment,
         review=step.review,
         assignee=step.assignee,
+        requested_reviewer=step.reviewer,
+        changes=Changes(OldTitle(step.old_title)),
         repository=Repository(repo),
         sender=step.user,
     )
@@ -73,6 +89,13 @@ def _before(issue: Issue, step: Step) -> Issue:
         others = [user for user in issue.assignees or () if user != step.assignee]
         assignees = others if step.action == "assigned" else [*others, step.assignee]
         return replace(issue, assignees=assignees, assignee=None)
+    if step.reviewer:
+        return replace(
+            issue,
+            requested_reviewers=[one for one in issue.requested_reviewers or () if one != step.reviewer],
+        )
+    if step.was_draft is not None:
+        return replace(issue, draft=step.was_draft)
     if step.label:
         return replace(issue, labels=[one for one in issue.labels or () if one != step.label])
     if step.action in ("closed", "reopened"):

@@ -7,14 +7,14 @@ import msgspec
 
 from harnessd.config.sources import Discourse
 from harnessd.service.http import header_safe
-from harnessd.sources.api.base import Reply, ServiceApi
+from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.http import Http, ServiceError, unless_refused
+from harnessd.sources.api.writes import Reply
 from harnessd.sources.delivery import seconds
+from harnessd.sources.discourse.subjects import DiscourseSubjects, signed
 from harnessd.sources.discourse.webhooks import Post, event_from
 from harnessd.store.event import Account, Event
 from harnessd.waiting import retry
-
-_POSTS_PER_PAGE = 20
 
 
 class _User(msgspec.Struct):
@@ -25,11 +25,6 @@ class _User(msgspec.Struct):
 class _Latest(msgspec.Struct):
     latest_posts: list[Post] = []
     private_posts: list[Post] = []
-
-
-class _Stream(msgspec.Struct):
-    posts: list[Post] = []
-    stream: list[int] = []
 
 
 class DiscourseApi(ServiceApi):
@@ -44,6 +39,7 @@ class DiscourseApi(ServiceApi):
             self._names.append(mention[1:])
         headers = {"Api-Key": header_safe(settings.token)}
         super().__init__(Http(settings.url, headers, f"{settings.token.where} and username"))
+        self.subjects = DiscourseSubjects(self.http)
 
     async def account(self) -> Account:
         return Account((await self._user()).username)
@@ -56,9 +52,7 @@ class DiscourseApi(ServiceApi):
         yield [event for event in events if event.verb == "commented"]
 
     async def post(self, reply: Reply) -> None:
-        # Visible, because Discourse leaves comments out when it holds a post to 20 characters.
-        raw = f"{reply.text}\n\n<small>{reply.signature}</small>"
-        post: dict[str, object] = {"topic_id": reply.to.number, "raw": raw}
+        post: dict[str, object] = {"topic_id": reply.to.number, "raw": signed(reply)}
         if reply.to.serial:
             post["reply_to_post_number"] = reply.to.serial
         if reply.to.private:
@@ -69,21 +63,7 @@ class DiscourseApi(ServiceApi):
         await self.http.send("POST", "/posts.json", body=post)
 
     async def has_posted(self, reply: Reply) -> bool:
-        """Reads the topic from its end, back to the post that is answered."""
-        path = f"/t/{reply.to.number}"
-        first = await self.http.get(f"{path}.json", _Stream, under="post_stream")
-        loaded = {post.id for post in first.posts}
-        rest = [post_id for post_id in first.stream if post_id not in loaded]
-        posts = first.posts
-        while not any(reply.signature in (post.raw or post.cooked or "") for post in posts):
-            if not rest or (
-                posts is not first.posts and any(p.post_number <= reply.to.serial for p in posts)
-            ):
-                return False
-            rest, last = rest[:-_POSTS_PER_PAGE], rest[-_POSTS_PER_PAGE:]
-            query = {"post_ids[]": last, "include_raw": "true"}
-            posts = (await self.http.get(f"{path}/posts.json", _Stream, query, under="post_stream")).posts
-        return True
+        return bool(await self.subjects.find(reply))
 
     async def _user(self) -> _User:
         """Also settles whom the other calls act as."""

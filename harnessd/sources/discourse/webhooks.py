@@ -11,7 +11,7 @@ from harnessd.sources.secret import Secret
 from harnessd.sources.sites import site_of
 from harnessd.store.event import Event, digest_of
 
-_REGULAR, _WHISPER = 1, 4
+REGULAR, WHISPER = 1, 4
 _MESSAGE = "private_message"
 
 
@@ -19,7 +19,7 @@ class Post(msgspec.Struct):
     topic_id: Id
     id: Id = 0
     post_number: Id = 0
-    post_type: int = _REGULAR
+    post_type: int = REGULAR
     username: str | None = None
     raw: str | None = None
     cooked: str | None = None
@@ -29,8 +29,11 @@ class Post(msgspec.Struct):
     category_slug: str | None = None
 
 
-class _Named(msgspec.Struct):
+class Tag(msgspec.Struct):
     name: str | None = None
+
+
+class _User(msgspec.Struct):
     username: str | None = None
 
 
@@ -39,8 +42,8 @@ class _Topic(msgspec.Struct):
     title: str | None = None
     closed: bool | None = None
     created_at: str | None = None
-    created_by: _Named | None = None
-    tags: list[str | _Named] | None = None
+    created_by: _User | None = None
+    tags: list[str | Tag] | None = None
     archetype: str | None = None
 
 
@@ -90,15 +93,20 @@ def event_from(kind: str, post: Post) -> Event:
         login=post.username or "",
         occurred_at=seconds(post.created_at),
         text=post.raw or post.cooked or "",
-        private=post.post_type == _WHISPER,
+        private=post.post_type == WHISPER,
         restricted=post.topic_archetype == _MESSAGE,
         serial=post.post_number,
+        comment_id=post.id,
     )
     # The other types are lines such as "closed this topic".
-    if kind == "post_created" and post.post_type in (_REGULAR, _WHISPER):
+    if kind == "post_created" and post.post_type in (REGULAR, WHISPER):
         event.verb = "commented"
         event.deed = "opened" if post.post_number == 1 else f"post:{post.id}" if post.id else ""
     return event
+
+
+def tag_names(tags: list[str | Tag] | None) -> list[str]:
+    return [tag if isinstance(tag, str) else tag.name or "" for tag in tags or ()]
 
 
 def _from_topic(kind: str, topic: _Topic) -> Event:
@@ -108,7 +116,7 @@ def _from_topic(kind: str, topic: _Topic) -> Event:
         kind=kind,
         number=topic.id,
         title=topic.title,
-        labels=tuple(tag if isinstance(tag, str) else tag.name or "" for tag in topic.tags or ()),
+        labels=tuple(tag_names(topic.tags)),
         closed=bool(topic.closed),
         restricted=topic.archetype == _MESSAGE,
         actor=creator,

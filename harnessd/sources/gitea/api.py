@@ -7,12 +7,15 @@ from harnessd.service.http import header_safe
 from harnessd.sources.api.base import iso
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http
+from harnessd.sources.api.pulls import repo_path
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.delivery import seconds
-from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.forge import Comment, Issue, Label, Review, User, is_draft_title
+from harnessd.sources.gitea.checks import GiteaChecks
 from harnessd.sources.gitea.pulls import GiteaPulls
+from harnessd.sources.gitea.reviews import GiteaReviews
+from harnessd.sources.gitea.subjects import GiteaSubjects
 from harnessd.sources.gitea.webhooks import GITEA
-from harnessd.store.event import Event
 
 _STATE_CHANGES = {"close": "closed", "merge_pull": "closed", "reopen": "reopened"}
 _REVIEW_NAMES = {"APPROVED": "pull_request_approved", "REQUEST_CHANGES": "pull_request_rejected"}
@@ -28,11 +31,12 @@ class _Item(msgspec.Struct):
     removed_assignee: bool = False
     label: Label | None = None
     review_id: int = 0
+    old_title: str = ""
+    new_title: str = ""
 
 
 class GiteaApi(ForgeApi):
     source = GITEA
-    page_size = ("limit", 50)
 
     def __init__(self, settings: Forge) -> None:
         assert settings.url and settings.token
@@ -41,30 +45,28 @@ class GiteaApi(ForgeApi):
         http = Http(f"{root}/api/v1", {"Authorization": f"token {token}"}, settings.token.where)
         super().__init__(http, token, settings.repos)
         self.pulls = GiteaPulls(self.http)
+        self.reviews = GiteaReviews(self.http)
+        self.checks = GiteaChecks(self.http)
+        self.subjects = GiteaSubjects(self.http, self.reviews)
 
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
-        items = await self._pages(path, _Item, {"since": iso(since)}, linked=False)
+    async def _timeline(self, repo: str, issue: Issue, since: float) -> list[Step]:
+        path = f"{repo_path(repo)}/issues/{issue.number}/timeline"
+        items = await self.http.pages(path, _Item, {"since": iso(since)}, linked=False)
         timeline = [step for item in items if (step := _step(item))]
+        if not issue.head:
+            return timeline
+        reviews = await self.reviews.submitted(repo, issue.number or 0)
+        names = {review.id: _REVIEW_NAMES.get(review.state) for review in reviews}
         for step in timeline:
-            if step.review:
-                pull = path.removesuffix(f"/issues/{issue.number}/timeline") + f"/pulls/{issue.number}"
-                reviews = await self._pages(f"{pull}/reviews", Review)
-                state = next((review.state for review in reviews if review.id == step.review.id), "")
-                step.name = _REVIEW_NAMES.get(state, step.name)
-        return timeline
-
-    def _find_review(self, reviews: list[Review], event: Event) -> Review | None:
-        """The webhook has no id, so take its author's review with that text that is nearest in time."""
-        if event.serial:
-            return super()._find_review(reviews, event)
-        alike = [
-            review
-            for review in reversed(reviews)
-            if review.state not in ("PENDING", "REQUEST_REVIEW")
-            and (review.user, review.body or "") == (User(event.login), event.text)
-        ]
-        moment = event.occurred_at or 0
-        return min(alike, key=lambda review: abs((seconds(review.submitted_at) or 0) - moment), default=None)
+            step.name = (step.review and names.get(step.review.id)) or step.name
+        # The timeline leaves out the replies in a line's thread.
+        for one in await self.reviews.line_comments(repo, issue.number or 0, reviews):
+            if one.is_later:
+                comment = Comment(one.id, one.text, created_at=one.time, path=one.thread.path)
+                timeline.append(
+                    Step("created", User(one.login), one.time, name="issue_comment", comment=comment)
+                )
+        return sorted(timeline, key=lambda step: seconds(step.time) or 0)
 
 
 def _step(item: _Item) -> Step | None:
@@ -79,6 +81,10 @@ def _step(item: _Item) -> Step | None:
             )
         case "assignees" if item.assignee:
             return Step("unassigned" if item.removed_assignee else "assigned", *by, assignee=item.assignee)
+        case "review_request" if item.assignee and not item.removed_assignee:
+            return Step("review_requested", *by, reviewer=item.assignee)
+        case "change_title" if (was := is_draft_title(item.old_title)) != is_draft_title(item.new_title):
+            return Step("edited", *by, was_draft=was, old_title=item.old_title)
         case "label" if item.body == "1":  # added, not removed
             return Step("label_updated", *by, label=item.label)
         case "pull_push" if head := _newest_commit(item.body):

@@ -2,15 +2,20 @@
 
 import msgspec
 
-from harnessd.config.sources import Forge
+from harnessd.config.sources import GitHub
 from harnessd.service.http import header_safe
-from harnessd.sources.api.forge import ForgeApi
+from harnessd.sources.api.forge import ForgeApi, Repo
 from harnessd.sources.api.http import Http
+from harnessd.sources.api.pulls import repo_path
 from harnessd.sources.api.timeline import Step
 from harnessd.sources.forge import Comment, Issue, Label, Review, User
+from harnessd.sources.github.checks import GitHubChecks
 from harnessd.sources.github.pulls import GitHubPulls
+from harnessd.sources.github.reviews import GitHubReviews
+from harnessd.sources.github.subjects import GitHubSubjects
 from harnessd.sources.github.webhooks import GITHUB
 from harnessd.sources.sites import site_of
+from harnessd.store.event import Account
 
 
 class _Committer(msgspec.Struct):
@@ -28,28 +33,68 @@ class _Item(msgspec.Struct):
     submitted_at: str | None = None
     assignee: User | None = None
     assigner: User | None = None
+    review_requester: User | None = None
+    requested_reviewer: User | None = None
     label: Label | None = None
     committer: _Committer | None = None
 
 
 class GitHubApi(ForgeApi):
     source = GITHUB
-    page_size = ("per_page", 100)
 
-    def __init__(self, settings: Forge) -> None:
+    def __init__(self, settings: GitHub) -> None:
         assert settings.url and settings.token
-        token = header_safe(settings.token)
+        token = "" if settings.app_id else header_safe(settings.token)
         url = "https://api.github.com" if site_of(settings.url) == "github.com" else settings.url
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-        super().__init__(Http(url, headers, settings.token.where), token, settings.repos)
-        self.pulls = GitHubPulls(self.http)
+        http = Http(url, headers, settings.token.where, ("per_page", 100))
+        super().__init__(http, token, settings.repos)
+        self.pulls = GitHubPulls(http)
+        self.reviews = GitHubReviews(http)
+        self.checks = GitHubChecks(http)
+        self.subjects = GitHubSubjects(http, self.reviews)
+        self._app = None
+        if settings.app_id:
+            from harnessd.sources.github.app import App  # here, as it loads a large library
 
-    async def _timeline(self, path: str, issue: Issue, since: float) -> list[Step]:
-        return [step for item in await self._pages(path, _Item) if (step := _step(item, issue))]
+            self._app = http.signer = App(http, settings.app_id, settings.token)
+
+    async def account(self) -> Account:
+        return Account(await self._app.login()) if self._app else await super().account()
+
+    async def git_token(self, repo: str) -> str:
+        return await self._app.token_for(repo) if self._app else self._token
+
+    def access_mend(self) -> str:
+        if self._app:
+            return "Install the app there, with write access to contents, issues and pull requests"
+        if self._token.startswith("github_pat_"):
+            return (
+                "A fine-grained token does not work for a collaborator: use a classic token, or a GitHub App"
+            )
+        return "Give the account write access, and its token the scope repo"
+
+    async def _own_repos(self) -> list[Repo]:
+        if not self._app:
+            return await super()._own_repos()
+        repos = []
+        for installation in await self._app.installations():
+            token = await self._app.token_of(installation)
+            repos += await self.http.pages(
+                "/installation/repositories", Repo, under="repositories", bearer=token
+            )
+        return repos
+
+    async def _timeline(self, repo: str, issue: Issue, since: float) -> list[Step]:
+        path = f"{repo_path(repo)}/issues/{issue.number}/timeline"
+        return [step for item in await self.http.pages(path, _Item) if (step := _step(item, issue))]
 
 
 def _step(item: _Item, issue: Issue) -> Step | None:
-    by = (item.assigner or item.user or item.actor, item.submitted_at or item.created_at)
+    by = (
+        item.assigner or item.review_requester or item.user or item.actor,
+        item.submitted_at or item.created_at,
+    )
     match item.event:
         case "commented":
             comment = Comment(item.id or 0, item.body, created_at=item.created_at)
@@ -60,6 +105,12 @@ def _step(item: _Item, issue: Issue) -> Step | None:
             return Step(item.event, *by, assignee=item.assignee)
         case "labeled" | "closed" | "reopened":
             return Step(item.event, *by, label=item.label)
+        case "review_requested" if item.requested_reviewer:
+            return Step(item.event, *by, reviewer=item.requested_reviewer)
+        case "ready_for_review":
+            return Step(item.event, *by, was_draft=True)
+        case "convert_to_draft":
+            return Step("converted_to_draft", *by, was_draft=False)
         case "merged":
             return Step("closed", *by, merged=True)
         case "head_ref_force_pushed" if issue.head:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.api.pulls import Pull, Pulls, PullText, Remote
+from harnessd.sources.api.pulls import Pull, Pulls, PullText, Remote, repo_path
 
 
 class _Profile(msgspec.Struct):
@@ -60,9 +60,11 @@ class GitHubPulls(Pulls):
         query = f"mutation($id: ID!) {{ {change}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
         path = "/../graphql" if self.http.url.endswith("/api/v3") else "/graphql"
         try:
-            response = await self.http.send(
-                "POST", path, body={"query": query, "variables": {"id": pull.node_id}}
-            )
+            # An app has a token for each owner, and this path names none.
+            repo, signer = pull.base.repo.full_name if pull.base.repo else None, self.http.signer
+            bearer = await signer.bearer(repo_path(repo)) if signer else ""
+            body = {"query": query, "variables": {"id": pull.node_id}}
+            response = await self.http.send("POST", path, body=body, bearer=bearer)
         except ServiceError as error:
             if not error.permanent:
                 raise

@@ -9,15 +9,16 @@ import msgspec
 from harnessd.config import SecretRef
 from harnessd.config.sources import Intake, Source
 from harnessd.service.http import header_safe
-from harnessd.sources.api.base import Reply, ServiceApi, iso
+from harnessd.sources.api.base import ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
+from harnessd.sources.api.writes import Reply
 from harnessd.sources.delivery import seconds
+from harnessd.sources.redmine.subjects import RedmineSubjects, signed
 from harnessd.sources.redmine.webhooks import Issue, Journal, Named, event_from
 from harnessd.store.event import Account, Event
 
 _PAGE = 100  # Redmine gives no more, whatever is asked
-_PRIVATE_PERMISSIONS = {"set_notes_private", "view_private_notes"}
 
 
 class _Membership(msgspec.Struct):
@@ -50,6 +51,7 @@ class RedmineApi(ServiceApi):
         pairs = parse_qsl(scope.strip().lstrip("?"), keep_blank_values=True)
         self._scope = [pair for pair in pairs if pair[0] not in ("offset", "limit", "page", "sort")]
         self._logins: dict[str, str] = {}
+        self.subjects = RedmineSubjects(self)
 
     @classmethod
     def configured(cls, settings: Source, intake: Intake | None) -> Self | None:
@@ -119,7 +121,7 @@ class RedmineApi(ServiceApi):
         return self._logins.get(user_id, "")
 
     async def post(self, reply: Reply) -> None:
-        note: dict[str, object] = {"notes": f"{reply.text}\n\n({reply.signature})"}
+        note: dict[str, object] = {"notes": signed(reply)}
         if reply.to.private:
             await self._require_private_notes(await self._existing(reply))
             note["private_notes"] = True
@@ -130,8 +132,17 @@ class RedmineApi(ServiceApi):
             raise ServiceError("Redmine took the request but dropped the note", mend, permanent=True)
 
     async def has_posted(self, reply: Reply) -> bool:
-        journals = (await self._existing(reply)).journals
-        return any(reply.signature in (journal.notes or "") for journal in journals)
+        return bool(await self.subjects.find(reply))
+
+    async def may(self, issue: Issue, *permissions: str) -> bool:
+        """Whether the account has any of these in the issue's project."""
+        user = await self._user("current", {"include": "memberships"})
+        project = issue.project.id if issue.project else None
+        for role in (role for one in user.memberships if one.project.id == project for role in one.roles):
+            granted = (await self.http.get(f"/roles/{role.id}.json", _Role, under="role")).permissions
+            if any(permission in granted for permission in permissions):
+                return True
+        return user.admin
 
     async def _user(self, who: int | str, query: object = None) -> _User:
         return await self.http.get(f"/users/{who}.json", _User, query, under="user")
@@ -143,12 +154,7 @@ class RedmineApi(ServiceApi):
 
     async def _require_private_notes(self, issue: Issue) -> None:
         """Without the permission, Redmine drops the flag, answers 204 and publishes the note."""
-        user = await self._user("current", {"include": "memberships"})
-        project = issue.project.id if issue.project else None
-        granted = set(_PRIVATE_PERMISSIONS if user.admin else ())
-        for role in (role for one in user.memberships if one.project.id == project for role in one.roles):
-            granted.update((await self.http.get(f"/roles/{role.id}.json", _Role, under="role")).permissions)
-        if not granted >= _PRIVATE_PERMISSIONS:
+        if not (await self.may(issue, "set_notes_private") and await self.may(issue, "view_private_notes")):
             mend = 'Give its role "Set notes as private" and "View private notes"'
             raise ServiceError("the agent's account may not write a private note there", mend, permanent=True)
 

@@ -81,3 +81,31 @@ outbox = Table(
     Index("outbox_by_subject", "subject"),
     sqlite_autoincrement=True,
 )
+
+watches = Table(
+    "watches",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("repo", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("turn_id", Integer, nullable=False),
+    Column("due", Float),
+    Column("head", Text, nullable=False),
+    Column("seen_at", Float, nullable=False),
+    Column("failed_at", Float),
+    Column("reported", Text, nullable=False),
+    Column("fixes", Integer, nullable=False),
+    Index("watches_by_due", "source", "due"),
+    Index("watches_by_head", "head"),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("turn_id", Integer, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("acknowledged", Boolean, nullable=False),
+    Column("text", Text, nullable=False),
+)

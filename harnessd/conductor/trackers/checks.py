@@ -1,0 +1,145 @@
+"""Watches CI on the agent's own pull requests, and makes one event of each commit on which it fails."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import msgspec
+
+from harnessd.conductor.trackers import wording
+from harnessd.conductor.trackers.links import Link
+from harnessd.config.sources import Forge
+from harnessd.service import log
+from harnessd.sources import forge
+from harnessd.sources.api.checks import Check
+from harnessd.sources.api.forge import ForgeApi
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.writes import Reply
+from harnessd.store import Connection, Database, audit, checkouts, events, outbox, watches
+from harnessd.store.event import Decision, Event, digest_of, subject_id
+from harnessd.store.turns import Turn
+from harnessd.store.watches import Watch
+
+_RETRY_SECONDS = 60
+# How long a failure waits for the commit's other checks, so that one turn gets them all.
+_PATIENCE_SECONDS = 600
+# Polls of one commit grow rarer with its age, and end after a day.
+_PAUSE_PER_AGE = 0.1
+_POLLED_SECONDS = 24 * 3600
+_MOST_LOGS = 5
+
+
+def watch(connection: Connection, link: Link, turn: Turn) -> None:
+    """Call when a turn ends. One that a person started gives the agent its full number of tries again."""
+    assert turn.work
+    event, pull = turn.work.event, checkouts.newest_pull(connection, turn.work.thread)
+    if pull and event.repo and link.forge_for(event) and _most_fixes(link):
+        known = watches.get(connection, pull.subject) or Watch(
+            pull.subject, link.name, event.repo, pull.number
+        )
+        fixes = known.fixes if event.verb == "checks_failed" else 0
+        watches.put(connection, replace(known, turn_id=turn.id, fixes=fixes, due=0))
+
+
+def heed(connection: Connection, event: Event) -> bool:
+    """A webhook only says that it is worth a look: CI's own account need not be trusted for that."""
+    if event.check_ended:
+        return watches.look_at_commit(connection, event.head)
+    return event.verb == "pushed" and watches.look_at(connection, event.subject)
+
+
+class Watcher:
+    def __init__(self, db: Database, link: Link, wake: Callable[[], None]) -> None:
+        self._db = db
+        self._link = link
+        self._wake = wake
+
+    async def run(self) -> float | None:
+        """Look at what is due, and give the seconds until the next is."""
+        api = self._link.api
+        while isinstance(api, ForgeApi) and self._link.confirmed.is_set():
+            with self._db.read() as connection:
+                watch = watches.soonest(connection, self._link.name)
+            if watch is None or watch.due is None:
+                break
+            if (wait := max(watch.due - time.time(), api.http.scarce_seconds if watch.due else 0)) > 0:
+                return wait
+            # Set before looking, so that a webhook which comes meanwhile is not overwritten afterwards.
+            await self._change(watch, due=(retry_at := time.time() + _RETRY_SECONDS))
+            try:
+                seconds = await self._look(api, watch)
+            except ServiceError as error:
+                if not error.permanent:
+                    raise
+                log.warning(f"cannot read the checks: {error}", subject=watch.subject)
+                seconds = math.inf
+            async with self._db.write() as connection:
+                due = None if seconds == math.inf else time.time() + seconds
+                watches.reschedule(connection, watch.subject, retry_at, due)
+        return None
+
+    async def _look(self, api: ForgeApi, watch: Watch) -> float:
+        """Gives the seconds until the next look, if no webhook comes."""
+        link = self._link
+        is_here = watch.subject == subject_id(link.name, link.site, watch.repo, watch.number)
+        pull = await api.pull(watch.repo, watch.number) if is_here and _most_fixes(link) else None
+        if not (pull and pull.head) or pull.state == "closed":
+            async with self._db.write() as connection:
+                watches.drop(connection, watch.subject)
+            return math.inf
+        if (head := pull.head.sha) != watch.head:
+            watch = await self._change(watch, head=head, seen_at=time.time(), failed_at=None)
+        age, pause = time.time() - watch.seen_at, link.settings.poll_seconds
+        seconds = max(pause, age * _PAUSE_PER_AGE) if pause and age < _POLLED_SECONDS else math.inf
+        found = await api.checks.of_commit(watch.repo, head) if head != watch.reported else []
+        if not (failed := [check for check in found if check.state == "failed"]):
+            return seconds
+        if any(check.state == "running" for check in found):
+            failed_at = watch.failed_at or time.time()
+            await self._change(watch, failed_at=failed_at)
+            if (wait := failed_at + _PATIENCE_SECONDS - time.time()) > 0:
+                return min(seconds, wait)
+        await self._report(api, watch, pull, failed)
+        return seconds
+
+    async def _report(self, api: ForgeApi, watch: Watch, pull: forge.Issue, failed: list[Check]) -> None:
+        link = self._link
+        payload = forge.Payload(action="failed", pull_request=pull, repository=forge.Repository(watch.repo))
+        event = forge.event_from(link.kind, "checks", payload)
+        event.verb, event.deed, event.site = "checks_failed", f"checks:{watch.head}", link.site
+        event.polled, event.occurred_at = True, watch.seen_at + api.http.clock_offset
+        key = hashlib.sha256(f"{watch.subject} {watch.head}".encode()).hexdigest()[:12]
+        gives_up = Reply(event.without_text(), wording.needs_a_person(failed, watch.fixes), key)
+        if watch.fixes < _most_fixes(link):
+            runs = self._runs(watch)
+            logs = [
+                await api.checks.log(watch.repo, watch.head, check, runs) for check in failed[:_MOST_LOGS]
+            ]
+            event.text = wording.failed_checks(failed, logs)
+        event.digest = digest_of(msgspec.json.encode(event))
+        async with self._db.write() as connection:
+            now = watches.get(connection, watch.subject) or watch
+            watches.change(connection, watch.subject, reported=watch.head, fixes=now.fixes + 1)
+            if event.text:
+                decision = Decision("respond_turn")
+                event_id = events.append(connection, event, decision, pending=True)
+                audit.record(connection, "event.polled", **events.shown(event_id, event, decision))
+            elif watch.fixes == _most_fixes(link):
+                outbox.add(connection, watch.turn_id, None, gives_up.to, msgspec.json.encode(gives_up))
+        self._wake()
+
+    def _runs(self, watch: Watch) -> set[int]:
+        with self._db.read() as connection:
+            recent = events.recent(connection, watch.subject.rpartition("#")[0])
+        return {one.event.serial for one in recent if one.event.head == watch.head} - {0}
+
+    async def _change(self, watch: Watch, **changes: float | str | None) -> Watch:
+        async with self._db.write() as connection:
+            watches.change(connection, watch.subject, **changes)
+            return watches.get(connection, watch.subject) or watch
+
+
+def _most_fixes(link: Link) -> int:
+    return link.settings.max_check_fixes if isinstance(link.settings, Forge) else 0

@@ -1,0 +1,212 @@
+"""The tracker as the agent's tools: read_issue, update_issue, open_issue and review."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from harnessd.agent.tools import Tool, ToolError, ToolResult, Verdict
+from harnessd.agent.workspace import Workspace
+from harnessd.conductor.trackers import reading, wording
+from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.replies import Sender
+from harnessd.config import clean
+from harnessd.config.tools import Mode
+from harnessd.sources.api.http import ServiceError
+from harnessd.sources.api.writes import Change, LineRemark, NewIssue, NewReview, Reply, Update
+from harnessd.store import Database, checkouts, history
+from harnessd.store.turns import Turn
+from harnessd.text import one_line
+from harnessd.tools.typed import TypedTool
+
+_WRITING = ("update_issue", "open_issue", "review")
+_LONGEST_REMARK = 10_000
+_CLOCK_SLACK_SECONDS = 3600
+_Labels = Annotated[tuple[Annotated[str, Meta(pattern=r"\S", max_length=100)], ...], Meta(max_length=20)]
+_Number = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class ReadIssue(Struct, frozen=True):
+    number: _Number = 0
+    page: _Number = 1
+    attachment: _Number = 0
+
+
+class UpdateIssue(Struct, frozen=True):
+    add_labels: _Labels = ()
+    remove_labels: _Labels = ()
+    state: Literal["open", "closed"] | None = None
+
+
+class OpenIssue(Struct, frozen=True):
+    title: Annotated[str, Meta(pattern=r"\S", max_length=200)]
+    body: str
+
+
+class Comment(Struct, frozen=True):
+    path: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
+    line: _Number
+    text: Annotated[str, Meta(pattern=r"\S")]
+
+
+class Review(Struct, frozen=True):
+    summary: str = ""
+    comments: Annotated[tuple[Comment, ...], Meta(max_length=50)] = ()
+    verdict: Literal["comment", "request_changes"] = "comment"
+
+
+@dataclass(frozen=True)
+class _Call:
+    text: str
+    work: Callable[[], Awaitable[ToolResult]]
+    changes_tracker: bool = False  # beyond answering, which every turn does
+
+    @property
+    def scope(self) -> str:
+        return self.text
+
+    def judge(self, mode: Mode) -> Verdict:
+        if not self.changes_tracker:
+            return Verdict("allow", "it only reads the tracker, or answers there")
+        if mode == "plan":
+            return Verdict("deny", "nothing is changed in plan mode")
+        return Verdict("allow" if mode == "auto" else "ask", "it changes the tracker")
+
+    async def run(self, mode: Mode) -> ToolResult:
+        return await self.work()
+
+
+class TrackerTools:
+    def __init__(
+        self, db: Database, link: Link, sender: Sender, turn: Turn, key: str, workspace: Workspace
+    ) -> None:
+        """`key` is that of the turn's answer."""
+        assert turn.work and link.api
+        self._db = db
+        self._link = link
+        self._api = link.api
+        self._sender = sender
+        self._turn = turn
+        self._work = turn.work
+        self._event = turn.work.event
+        self._key = key
+        self._workspace = workspace
+
+    def offered(self) -> list[Tool]:
+        noun, own = self._link.kind.noun, wording.name_of(self._event)
+        read = (
+            f"Read the whole thread of {own}, or give the number of another {noun} of the same project. "
+            "Give attachment, a number that the thread shows, to see a screenshot or to save a file."
+        )
+        tools: list[Tool] = [TypedTool("read_issue", read, ReadIssue, self._read)]
+        if not self._link.settings.max_writes_per_turn:
+            return tools
+        update = (
+            f"Label, close or reopen {own}. Do not close what your pull request will close when it is merged."
+        )
+        tools.append(TypedTool("update_issue", update, UpdateIssue, self._update))
+        if not self._event.private:  # or what was said in private would be repeated in public
+            new = f"Open a new {noun} in the same project, for work that does not belong in this one."
+            tools.append(TypedTool("open_issue", new, OpenIssue, self._open))
+        if self._event.is_pull:
+            review = (
+                f"Post a review of {own}, with all your line comments in one call. line counts in the new version "
+                "of the file. A comment with the path and line of a thread that you were shown answers in it."
+            )
+            tools.append(TypedTool("review", review, Review, self._review))
+        return tools
+
+    def _read(self, asked: ReadIssue) -> _Call:
+        number = asked.number or self._event.number or 0
+
+        async def read() -> ToolResult:
+            try:
+                subject = await self._api.subjects.read(self._event, number)
+                if not asked.attachment:
+                    return ToolResult(
+                        reading.page(
+                            number,
+                            subject,
+                            partial(self._link.standing, self._event),
+                            asked.page,
+                            self._workspace,
+                        )
+                    )
+                file = reading.file_at(subject, asked.attachment)
+                data = await self._api.subjects.download(file)
+            except ServiceError as error:
+                raise ToolError(self._api.http.without_address(error)) from None
+            return await reading.save(self._workspace, f"{number}-{asked.attachment}", file.name, data)
+
+        return _Call(f"#{number}" + (f", attachment {asked.attachment}" if asked.attachment else ""), read)
+
+    def _update(self, asked: UpdateIssue) -> _Call:
+        parts = {
+            "add": ", ".join(asked.add_labels),
+            "remove": ", ".join(asked.remove_labels),
+            "state": asked.state,
+        }
+        if not (text := "; ".join(f"{name}: {value}" for name, value in parts.items() if value)):
+            raise ToolError("this changes nothing", "Give add_labels, remove_labels or state")
+        update = Update(asked.add_labels, asked.remove_labels, asked.state)
+        # Labels may be set, unset and set again, and a repeat does no harm, so the key need not tell them apart.
+        return _Call(text, lambda: self._write(asked, "", update), changes_tracker=True)
+
+    def _open(self, asked: OpenIssue) -> _Call:
+        began = min(self._event.occurred_at or self._turn.created_at, self._turn.created_at)
+        issue = NewIssue(one_line(clean(asked.title)), began - _CLOCK_SLACK_SECONDS)
+        return _Call(f"{asked.title}\n\n{asked.body}", lambda: self._write(asked, asked.body, issue), True)
+
+    def _review(self, asked: Review) -> _Call:
+        if not (asked.summary.strip() or asked.comments):
+            raise ToolError("the review is empty", "Give a summary, comments or both")
+        remarks = tuple(
+            LineRemark(self._in_repository(one.path), one.line, self._postable(one.text, _LONGEST_REMARK))
+            for one in asked.comments
+        )
+        # The remarks on lines outside the diff join the summary.
+        if (
+            len(asked.summary) + sum(len(one.path) + len(one.text) + 20 for one in remarks)
+            > self._api.longest_text
+        ):
+            raise ToolError(f"the review is over {self._api.longest_text} characters", "Keep to what matters")
+
+        async def post() -> ToolResult:
+            with self._db.read() as connection:
+                checkout = checkouts.get(connection, self._work.thread)
+            seen = (checkout.start, *checkout.forge.values()) if checkout and checkout.start else ()
+            result = await self._write(
+                asked, asked.summary, NewReview(remarks, asked.verdict != "comment", seen)
+            )
+            return ToolResult(
+                f"{result.text} Your final message is posted apart from it, so keep that to a line."
+            )
+
+        lines = (f"{one.path}:{one.line}: {one.text}" for one in asked.comments)
+        return _Call("\n".join([f"{asked.verdict}: {asked.summary}", *lines]), post)
+
+    async def _write(self, asked: Struct, text: str, change: Change) -> ToolResult:
+        with self._db.read() as connection:
+            uses = history.tool_uses_of(connection, self._turn.id)
+        most = self._link.settings.max_writes_per_turn
+        # This call is among them, as it is recorded before it runs.
+        if sum(use.tool in _WRITING and use.state not in ("failed", "denied") for use in uses) > most:
+            raise ToolError(
+                f"a turn may write to the tracker {most} times", "Say in your answer what is left"
+            )
+        # The same call has the same key, so a model that repeats it after an interruption doubles nothing.
+        key = hashlib.sha256(self._key.encode() + msgspec.json.encode(asked)).hexdigest()[:12]
+        return ToolResult(
+            await self._sender.carry_out(self._turn, Reply(self._event, clean(text), key, change))
+        )
+
+    def _in_repository(self, path: str) -> str:
+        relative = path.strip().removeprefix(f"{self._workspace.directory}/").removeprefix("./")
+        return one_line(clean(relative)).replace("`", "'")  # it may be shown in a code span
+
+    def _postable(self, text: str, longest: int) -> str:
+        return wording.postable(clean(text), self._link.name, longest)

@@ -1,0 +1,145 @@
+"""Issues and pull requests on Gitea and GitHub, as the agent reads and changes them."""
+
+from abc import abstractmethod
+
+from msgspec import Struct
+
+from harnessd.sources.api.base import iso
+from harnessd.sources.api.http import Http, unless_refused
+from harnessd.sources.api.pulls import repo_path
+from harnessd.sources.api.reviews import Reviews
+from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels
+from harnessd.sources.api.writes import NewIssue, Reply, Update, signed
+from harnessd.sources.delivery import seconds
+from harnessd.sources.forge import VERDICTS, PullMark, User
+from harnessd.store.event import Event
+
+
+class Label(Struct):
+    name: str
+    id: int = 0
+
+
+class Asset(Struct):
+    name: str
+    uuid: str
+
+
+class Text(Struct):
+    """An issue or a comment."""
+
+    id: int = 0
+    number: int = 0
+    title: str = ""
+    state: str = ""
+    body: str | None = None
+    body_html: str | None = None  # GitHub's
+    assets: list[Asset] | None = None  # Gitea's
+    user: User | None = None
+    labels: list[Label] | None = None
+    created_at: str = ""
+    pull_request: PullMark | None = None
+
+
+class ForgeSubjects(Subjects):
+    media_type = ""  # what to ask for, to learn of attached files
+
+    def __init__(self, http: Http, reviews: Reviews) -> None:
+        super().__init__(http)
+        self._reviews = reviews
+
+    async def read(self, event: Event, number: int) -> Subject:
+        """The answer's readers can read the repository, and no other is reachable from here."""
+        path, accept = f"{repo_path(event.repo)}/issues/{number}", self.media_type
+        issue = self.http.decode(await self.http.send("GET", path, accept=accept), Text)
+        remarks = [
+            Remark(
+                login=_login(one.user),
+                time=one.created_at,
+                text=one.body or "",
+                files=self._files(event, one),
+            )
+            for one in (issue, *await self.http.pages(f"{path}/comments", Text, accept=accept))
+        ]
+        if issue.pull_request:
+            remarks += await self._review_remarks(event.repo or "", number)
+        remarks[1:] = sorted(remarks[1:], key=lambda remark: seconds(remark.time) or 0)
+        state = f"{issue.state} pull request" if issue.pull_request else issue.state
+        return Subject(issue.title, state, [label.name for label in issue.labels or ()], remarks)
+
+    async def update(self, event: Event, update: Update) -> None:
+        path = _issue_path(event)
+        if update.add_labels or update.remove_labels:
+            labels = {label.name: label for label in await self._labels(event)}
+            added, removed = (
+                known_labels(names, labels) for names in (update.add_labels, update.remove_labels)
+            )
+            if added:
+                await self.http.send("POST", f"{path}/labels", body={"labels": added})
+            for name in removed:
+                with unless_refused(404):  # the issue does not have it
+                    await self.http.send("DELETE", f"{path}/labels/{self._label_in_path(labels[name])}")
+        if update.state:
+            await self.http.send("PATCH", path, body={"state": update.state})
+
+    async def open(self, reply: Reply, issue: NewIssue) -> int:
+        path = f"{repo_path(reply.to.repo)}/issues"
+        for earlier in await self.http.pages(path, Text, {"state": "all", "since": iso(issue.since)}):
+            if reply.is_in(earlier.body):
+                return earlier.number
+        response = await self.http.send("POST", path, body={"title": issue.title, "body": signed(reply)})
+        return self.http.decode(response, Text).number
+
+    async def react(self, event: Event) -> None:
+        path = f"{repo_path(event.repo)}/{self._comments(event)}/{event.comment_id}"
+        path = path if event.comment_id else _issue_path(event)
+        await self.http.send("POST", f"{path}/reactions", body={"content": "eyes"})
+
+    async def find(self, reply: Reply) -> list[int]:
+        comments = await self.http.pages(f"{_issue_path(reply.to)}/comments", Text)
+        return [comment.id for comment in comments if reply.is_in(comment.body)]
+
+    async def edit(self, reply: Reply, comment: int) -> None:
+        path = f"{repo_path(reply.to.repo)}/issues/comments/{comment}"
+        if reply.text:
+            await self.http.send("PATCH", path, body={"body": signed(reply)})
+        else:
+            await self.http.send("DELETE", path)
+
+    @abstractmethod
+    def _files(self, event: Event, text: Text) -> tuple[File, ...]: ...
+
+    @abstractmethod
+    def _label_in_path(self, label: Label) -> str: ...
+
+    def _comments(self, event: Event) -> str:
+        """Where the event's comment lies, below the repository."""
+        return "issues/comments"
+
+    async def _labels(self, event: Event) -> list[Label]:
+        return await self.http.pages(f"{repo_path(event.repo)}/labels", Label)
+
+    async def _review_remarks(self, repo: str, number: int) -> list[Remark]:
+        reviews = await self._reviews.submitted(repo, number)
+        remarks = [
+            Remark(
+                login=_login(review.user),
+                time=review.submitted_at or "",
+                text=review.body or "",
+                about=f"review: {verdict}" if verdict else "review",
+            )
+            for review in reviews
+            if (verdict := VERDICTS.get(review.state.lower())) or review.body
+        ]
+        return remarks + [
+            Remark(login=one.login, time=one.time, text=one.text, about=f"on {one.thread.place}")
+            for one in await self._reviews.line_comments(repo, number, reviews)
+        ]
+
+
+def _issue_path(event: Event) -> str:
+    return f"{repo_path(event.repo)}/issues/{event.number}"
+
+
+def _login(user: User | None) -> str:
+    return user.login if user else ""

@@ -1,0 +1,171 @@
+"""Reviews on Gitea and GitHub: reading one with its threads, answering in a thread, and posting one."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harnessd.sources.api.http import Http, ServiceError, unless_refused
+from harnessd.sources.api.pulls import repo_path
+from harnessd.sources.api.writes import LineRemark, NewReview, Reply, signed
+from harnessd.sources.forge import VERDICTS, Issue, Review
+from harnessd.store.event import Event, Thread
+
+_HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+class LineComment(Struct, frozen=True, kw_only=True):
+    id: int
+    review: int
+    login: str
+    time: str
+    text: str
+    thread: Thread  # without its earlier comments
+    is_later: bool = False  # Gitea files a reply under the review that it answers
+
+
+class Reviews(ABC):
+    """Every method may raise ServiceError."""
+
+    def __init__(self, http: Http) -> None:
+        self.http = http
+
+    async def submitted(self, repo: str, number: int) -> list[Review]:
+        reviews = await self.http.pages(f"{pull_path(repo, number)}/reviews", Review)
+        return [review for review in reviews if review.state not in ("PENDING", "REQUEST_REVIEW")]
+
+    @abstractmethod
+    async def line_comments(self, repo: str, number: int, reviews: list[Review]) -> list[LineComment]:
+        """Those of the whole pull request, oldest first. `reviews` are its submitted ones."""
+
+    async def complete(self, event: Event) -> Event:
+        """A review is one act, whose line comments come apart from it or not at all."""
+        repo, number = event.repo or "", event.number or 0
+        reviews = await self.submitted(repo, number)
+        review = self._find(reviews, event) if event.verb == "reviewed" else None
+        if review is None and event.verb == "reviewed":
+            return event
+        comments = await self.line_comments(repo, number, reviews)
+        if review:
+            own = [one for one in comments if one.review == review.id and not one.is_later]
+            event = replace(event, deed=f"review:{review.id}", verdict=VERDICTS.get(review.state.lower(), ""))
+        else:
+            own = [one for one in comments if one.id == event.comment_id]
+        texts = [review.body if review else "", *(f"{one.thread.place}: {one.text}" for one in own)]
+        threads: dict[int, Thread] = {}
+        for one in own:
+            before = (other for other in comments if other.thread.id == one.thread.id and other.id < one.id)
+            earlier = tuple((other.login, other.text) for other in before)
+            threads.setdefault(one.thread.id, replace(one.thread, earlier=earlier))
+        return replace(
+            event,
+            text="\n\n".join(filter(None, texts)) or event.text,
+            threads=tuple(threads.values()),
+            comment_id=own[0].id if own else 0,
+            on_line=bool(own),
+        )
+
+    async def answer(self, reply: Reply) -> bool:
+        """Post it in the thread that asked. False if there is not just one, or it is gone."""
+        if len(reply.to.threads) == 1:
+            with unless_refused(404, 422):
+                await self._answer(_path_of(reply), reply.to.threads[0], signed(reply))
+                return True
+        return False
+
+    async def has_answered(self, reply: Reply) -> bool:
+        return any(reply.is_in(text) for text in await self._texts(reply))
+
+    async def post(self, reply: Reply, review: NewReview) -> str:
+        """Posts what an earlier attempt has not, and says what became of the remarks."""
+        path, posted, fresh = _path_of(reply), await self._texts(reply), []
+        threads = {(thread.path, thread.line): thread for thread in reply.to.threads}
+        for index, remark in enumerate(review.remarks):
+            part = replace(reply, key=f"{index:02x}{reply.key[2:]}", mark="part")
+            if not (thread := threads.get((remark.path, remark.line))):
+                fresh.append(remark)
+            elif not any(map(part.is_in, posted)):
+                try:
+                    await self._answer(path, thread, signed(part, remark.text))
+                except ServiceError as error:
+                    if error.status not in (404, 422):
+                        raise
+                    fresh.append(remark)
+        if any(map(reply.is_in, posted)) or not (fresh or reply.text or review.request_changes):
+            return ""
+        pull = await self.http.get(path, Issue)
+        head = pull.head.sha if pull.head else ""
+        # After a push, the same numbers would name other lines.
+        patches = await self._patches(path) if fresh and head in (review.seen or (head,)) else {}
+        inside = [one for one in fresh if _shows(patches.get(one.path, ""), one.line)]
+        try:
+            return await self._submit(reply, head, review.request_changes, fresh, inside)
+        except ServiceError as error:
+            if error.status != 422:
+                raise
+        # Either the diff has just changed, or the pull request is the agent's own, on which it may only comment.
+        own = review.request_changes
+        return await self._submit(reply, head, False, fresh, inside if own else [])
+
+    async def _submit(
+        self,
+        reply: Reply,
+        head: str,
+        request_changes: bool,
+        remarks: list[LineRemark],
+        inside: list[LineRemark],
+    ) -> str:
+        outside = [one for one in remarks if one not in inside]
+        summary = "\n\n".join(
+            [reply.text, *(f"`{one.path}:{one.line}`: {one.text}" for one in outside)]
+        ).strip()
+        body: dict[str, object] = {
+            "commit_id": head,
+            "event": "REQUEST_CHANGES" if request_changes else "COMMENT",
+            "body": signed(reply, summary),
+            "comments": [{"path": one.path, "body": one.text, **self._place(one.line)} for one in inside],
+        }
+        await self._send_review(_path_of(reply), body)
+        places = ", ".join(f"{one.path}:{one.line}" for one in outside)
+        return (
+            f"These lines are not in the diff, so their remarks are in the summary: {places}."
+            if outside
+            else ""
+        )
+
+    async def _texts(self, reply: Reply) -> list[str]:
+        repo, number = reply.to.repo or "", reply.to.number or 0
+        reviews = await self.submitted(repo, number)
+        comments = await self.line_comments(repo, number, reviews)
+        return [*(review.body or "" for review in reviews), *(comment.text for comment in comments)]
+
+    async def _send_review(self, path: str, body: dict[str, object]) -> None:
+        await self.http.send("POST", f"{path}/reviews", body=body)
+
+    def _find(self, reviews: Sequence[Review], event: Event) -> Review | None:
+        return next((review for review in reviews if review.id == event.serial), None)
+
+    @abstractmethod
+    async def _answer(self, path: str, thread: Thread, text: str) -> None: ...
+
+    @abstractmethod
+    async def _patches(self, path: str) -> dict[str, str]:
+        """The diff of each file, by its new name."""
+
+    @abstractmethod
+    def _place(self, line: int) -> dict[str, object]:
+        """How a new comment names a line of the new file."""
+
+
+def pull_path(repo: str | None, number: int | None) -> str:
+    return f"{repo_path(repo)}/pulls/{number}"
+
+
+def _path_of(reply: Reply) -> str:
+    return pull_path(reply.to.repo, reply.to.number)
+
+
+def _shows(patch: str, line: int) -> bool:
+    return any(int(start) <= line < int(start) + int(count or 1) for start, count in _HUNK.findall(patch))

@@ -1,0 +1,91 @@
+"""A service's issues or topics, as the agent reads and changes them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.writes import NewIssue, Reply, Update
+from harnessd.store.event import Event
+
+LARGEST_FILE = 20 * 1024 * 1024
+
+
+class File(Struct, frozen=True):
+    name: str
+    url: str
+
+
+class Remark(Struct, frozen=True, kw_only=True):
+    """A description, a comment, a note or a post."""
+
+    login: str
+    user_id: str = ""  # Redmine only
+    time: str = ""
+    text: str = ""
+    about: str = ""  # what kind of remark it is, if not a plain one
+    files: tuple[File, ...] = ()
+
+
+class Subject(Struct, frozen=True):
+    title: str
+    state: str
+    labels: list[str]
+    remarks: list[Remark]  # oldest first, starting with the description
+
+
+class Subjects(ABC):
+    """`event` is the one that the agent is answering. Every method may raise ServiceError."""
+
+    has_reactions = True
+    files_need_token = True
+
+    def __init__(self, http: Http) -> None:
+        self.http = http
+
+    @abstractmethod
+    async def read(self, event: Event, number: int) -> Subject:
+        """Only what those who will read the answer to the event could read themselves."""
+
+    async def download(self, file: File) -> bytes:
+        return await self.http.download(file.url, LARGEST_FILE, with_token=self.files_need_token)
+
+    @abstractmethod
+    async def update(self, event: Event, update: Update) -> None:
+        """Safe to repeat."""
+
+    @abstractmethod
+    async def open(self, reply: Reply, issue: NewIssue) -> int:
+        """Gives its number. If an earlier attempt has opened it, gives that one's."""
+
+    async def react(self, event: Event) -> None:
+        """Show that the event was seen. Safe to repeat."""
+        return
+
+    async def can_edit(self, event: Event) -> bool:
+        """Whether the agent may change and remove its own comments there."""
+        return True
+
+    @abstractmethod
+    async def find(self, reply: Reply) -> list[int]:
+        """The ids of the comments that carry its signature."""
+
+    @abstractmethod
+    async def edit(self, reply: Reply, comment: int) -> None:
+        """Give the comment this reply's text. With no text, remove it."""
+
+
+def refusal(message: str) -> ServiceError:
+    return ServiceError(message, permanent=True)
+
+
+def known_labels(wanted: Iterable[str], known: Collection[str]) -> list[str]:
+    """As the service spells them. Some services would ignore an unknown label, and others create it."""
+    by_case = {name.casefold(): name for name in known}
+    try:
+        return [by_case[name.strip().casefold()] for name in wanted]
+    except KeyError as error:
+        raise refusal(
+            f"there is no label {error}; there are: {', '.join(sorted(known)[:100]) or 'none'}"
+        ) from None

@@ -1,0 +1,148 @@
+"""Discourse's topics, as the agent reads and changes them. Tags serve as labels, and a like as a reaction."""
+
+import html
+import re
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from harnessd.sources.api.http import unless_refused
+from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
+from harnessd.sources.api.writes import NewIssue, Reply, Update
+from harnessd.sources.delivery import seconds
+from harnessd.sources.discourse.webhooks import REGULAR, WHISPER, Post, Tag, tag_names
+from harnessd.store.event import Event
+
+_POSTS_PER_PAGE = 20
+_LIKE = 2
+_UPLOAD = re.compile(r'(?:src|href)="[^"]*?(/uploads/(?:short-url|[\w-]+/original)/(?:\w+/)*\w+\.\w+)"')
+
+
+class _Post(Post):
+    hidden: bool = False
+    deleted_at: str | None = None
+
+
+class _Stream(Struct):
+    posts: list[_Post] = []
+    stream: list[int] = []
+
+
+class _Topic(Struct):
+    id: int = 0
+    title: str = ""
+    archetype: str = ""
+    category_id: int | None = None
+    visible: bool = True
+    closed: bool = False
+    created_at: str | None = None
+    deleted_at: str | None = None
+    tags: list[str | Tag] | None = None
+    post_stream: _Stream | None = None
+
+
+class _Topics(Struct):
+    topics: list[_Topic] = []
+
+
+class _Listed(Struct):
+    text: str
+
+
+class DiscourseSubjects(Subjects):
+    # With the key, a link could fetch a protected upload that the link's author cannot see.
+    files_need_token = False
+
+    async def read(self, event: Event, number: int) -> Subject:
+        topic = own = await self._topic(event.number)
+        if number != event.number:
+            # Who may read a topic is set by its category. A message has none.
+            topic = await self._topic(number)
+            listed = topic.archetype == "regular" and topic.visible and not topic.deleted_at
+            if not listed or topic.category_id != own.category_id:
+                raise _hidden(number)
+        kinds = (REGULAR, WHISPER) if event.private else (REGULAR,)
+        remarks = [
+            Remark(
+                login=post.username or "",
+                time=post.created_at or "",
+                text=post.raw or post.cooked or "",
+                about="whisper" if post.post_type == WHISPER else "",
+                files=self._files(post),
+            )
+            for post in await self._posts(topic)
+            if post.post_type in kinds and not (post.hidden or post.deleted_at)
+        ]
+        return Subject(topic.title, "closed" if topic.closed else "open", tag_names(topic.tags), remarks)
+
+    async def update(self, event: Event, update: Update) -> None:
+        if update.add_labels or update.remove_labels:
+            known = [tag.text for tag in await self.http.get("/tags.json", list[_Listed], under="tags")]
+            added, removed = (
+                known_labels(names, known) for names in (update.add_labels, update.remove_labels)
+            )
+            tags = sorted({*tag_names((await self._topic(event.number)).tags), *added} - {*removed})
+            await self.http.send("PUT", f"/t/-/{event.number}.json", body={"tags": tags})
+            if sorted(tag_names((await self._topic(event.number)).tags)) != tags:
+                raise refusal("the agent's account may not set those tags there")
+        closed = update.state == "closed"
+        if update.state and (await self._topic(event.number)).closed != closed:
+            status = {"status": "closed", "enabled": str(closed).lower()}
+            await self.http.send("PUT", f"/t/{event.number}/status.json", body=status)
+
+    async def open(self, reply: Reply, issue: NewIssue) -> int:
+        own = await self._topic(reply.to.number)
+        if own.archetype != "regular" or not own.visible:
+            raise refusal("this is a message or an unlisted topic, and a new topic would have more readers")
+        path = f"/topics/created-by/{self.http.headers['Api-Username']}.json"
+        for earlier in (await self.http.get(path, _Topics, under="topic_list")).topics:
+            if (seconds(earlier.created_at) or 0) >= issue.since:
+                stream = (await self._topic(earlier.id)).post_stream or _Stream()
+                if any(reply.is_in(post.cooked) for post in stream.posts):
+                    return earlier.id
+        body = {"title": issue.title, "raw": signed(reply), "category": own.category_id}
+        return self.http.decode(await self.http.send("POST", "/posts.json", body=body), Post).topic_id
+
+    async def react(self, event: Event) -> None:
+        if event.comment_id:
+            with unless_refused(403):  # it is liked already
+                like = {"id": event.comment_id, "post_action_type_id": _LIKE}
+                await self.http.send("POST", "/post_actions.json", body=like)
+
+    async def find(self, reply: Reply) -> list[int]:
+        posts = await self._posts(await self._topic(reply.to.number), after=reply.to.comment_id)
+        return [post.id for post in posts if reply.is_in(post.raw or post.cooked) and not post.deleted_at]
+
+    async def edit(self, reply: Reply, comment: int) -> None:
+        if reply.text:
+            await self.http.send("PUT", f"/posts/{comment}.json", body={"post": {"raw": signed(reply)}})
+        else:
+            await self.http.send("DELETE", f"/posts/{comment}.json")
+
+    async def _topic(self, number: int | None) -> _Topic:
+        with unless_refused(403, 404):
+            return await self.http.get(f"/t/{number}.json", _Topic)
+        raise _hidden(number)
+
+    async def _posts(self, topic: _Topic, after: int = 0) -> list[_Post]:
+        ids, posts = [one for one in (topic.post_stream or _Stream()).stream if one > after], []
+        for start in range(0, len(ids), _POSTS_PER_PAGE):
+            query = {"post_ids[]": ids[start : start + _POSTS_PER_PAGE], "include_raw": "true"}
+            posts += (
+                await self.http.get(f"/t/{topic.id}/posts.json", _Stream, query, under="post_stream")
+            ).posts
+        return posts
+
+    def _files(self, post: Post) -> tuple[File, ...]:
+        """Always fetched from the forum itself, whatever host the link names."""
+        paths = dict.fromkeys(_UPLOAD.findall(html.unescape(post.cooked or "")))
+        return tuple(File(unquote(path.rpartition("/")[2]), self.http.url + path) for path in paths)
+
+
+def signed(reply: Reply) -> str:
+    # Visible, because Discourse leaves comments out when it holds a post to 20 characters.
+    return f"{reply.text}\n\n<small>{reply.signature}</small>"
+
+
+def _hidden(number: int | None) -> Exception:
+    return refusal(f"this category has no topic {number} that all its readers may see")

@@ -1,0 +1,55 @@
+"""What each tracker has been told about a turn whose answer is not out yet."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, delete, func, select, update
+
+from harnessd.store import rows
+from harnessd.store.schema.conductor import turns
+from harnessd.store.schema.trackers import notices
+
+# Turns that have waited in the queue all along, unmentioned, come last: there may be thousands.
+_DUE = (
+    select(notices)
+    .join(turns, turns.c.id == notices.c.turn_id)
+    .where(notices.c.source == bindparam("source"))
+    .order_by(notices.c.text == "", notices.c.acknowledged & (turns.c.state == "queued"), notices.c.turn_id)
+    .limit(bindparam("limit"))
+)
+_SHOWN = select(func.count()).where(notices.c.source == bindparam("source"), notices.c.text != "")
+
+
+@dataclass(frozen=True)
+class Notice:
+    turn_id: int
+    source: str
+    key: str  # in its comment's signature
+    acknowledged: bool
+    text: str  # of its comment; empty if there is none
+
+
+def add(connection: Connection, turn_id: int, source: str, key: str) -> None:
+    rows.insert(
+        connection, Notice, notices, turn_id=turn_id, source=source, key=key, acknowledged=False, text=""
+    )
+
+
+def due(connection: Connection, source: str, most_shown: int) -> list[Notice]:
+    """All that have a comment, and at least as many others."""
+    return rows.many(connection, Notice, _DUE, source=source, limit=2 * most_shown)
+
+
+def count(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(notices)) or 0
+
+
+def count_shown(connection: Connection, source: str) -> int:
+    return connection.scalar(_SHOWN, {"source": source}) or 0
+
+
+def change(connection: Connection, turn_id: int, **changes: str | bool) -> None:
+    connection.execute(update(notices).filter_by(turn_id=turn_id).values(changes))
+
+
+def drop(connection: Connection, turn_id: int) -> None:
+    connection.execute(delete(notices).filter_by(turn_id=turn_id))

@@ -1,0 +1,58 @@
+"""The agent's own pull requests, as far as their checks are watched."""
+
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, delete, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from harnessd.store import rows
+from harnessd.store.schema.trackers import watches
+
+
+@dataclass(frozen=True)
+class Watch:
+    subject: str
+    source: str
+    repo: str
+    number: int
+    turn_id: int = 0  # the last that worked on it
+    due: float | None = None  # when to look next; 0 is at once, and None is only after a webhook
+    head: str = ""
+    seen_at: float = 0  # when that became the newest commit
+    failed_at: float | None = None  # when a check of it was first seen to have failed
+    reported: str = ""  # the last commit whose failure was dealt with
+    fixes: int = 0  # failed commits since a person last started a turn
+
+
+def get(connection: Connection, subject: str) -> Watch | None:
+    return rows.find(connection, Watch, watches, subject=subject)
+
+
+def soonest(connection: Connection, source: str) -> Watch | None:
+    query = select(watches).where(watches.c.source == source, watches.c.due.is_not(None))
+    return rows.first(connection, Watch, query.order_by(watches.c.due).limit(1))
+
+
+def put(connection: Connection, watch: Watch) -> None:
+    connection.execute(insert(watches).values(asdict(watch)).on_conflict_do_update(set_=asdict(watch)))
+
+
+def change(connection: Connection, subject: str, **changes: float | str | None) -> None:
+    connection.execute(update(watches).filter_by(subject=subject).values(changes))
+
+
+def reschedule(connection: Connection, subject: str, was: float, due: float | None) -> None:
+    """Unless something has asked for a look meanwhile."""
+    connection.execute(update(watches).filter_by(subject=subject, due=was).values(due=due))
+
+
+def look_at(connection: Connection, subject: str) -> bool:
+    return connection.execute(update(watches).filter_by(subject=subject).values(due=0)).rowcount > 0
+
+
+def look_at_commit(connection: Connection, commit: str) -> bool:
+    return connection.execute(update(watches).filter_by(head=commit).values(due=0)).rowcount > 0
+
+
+def drop(connection: Connection, subject: str) -> None:
+    connection.execute(delete(watches).filter_by(subject=subject))
