@@ -4,6 +4,7 @@ They run in a sandbox without network, since the agent may have written any conf
 whatever they report is the agent's word, and decides nothing that `vetting` does not check again.
 """
 
+import asyncio
 import os
 import re
 import tempfile
@@ -49,6 +50,8 @@ configure() {
     echo "ref: refs/heads/$BASE" > .git/origin/HEAD
     echo "$FORGE" > .git/origin/packed-refs
 }
+# After a restore, the database may not know of the last turn that worked here.
+[ -f .git/harnessd-turn ] && [ "$(< .git/harnessd-turn)" = "$LAST_TURN" ] || DIRTY=1
 if [ "$DIRTY" ]; then
     chmod -R u+rwX . 2>/dev/null || :
     drop_pipes
@@ -83,17 +86,19 @@ git for-each-ref --sort=-committerdate --format='%(refname:short)' refs/heads/un
 _CHECK_OUT = r"""
 if [ -z "$RESUMES" ]; then
     check_out() { git -c checkout.workers=0 checkout -q --force --no-track -B "$BRANCH" "$START" && git clean -qfd; }
-    check_out || { chmod -R u+rwX .; rm -f .git/index; check_out; }
+    check_out || { chmod -R u+rwX .; rm -f .git/{index,*.lock}; check_out; }
     rm -rf "$DIFF_FILE"
     [ -z "$COMPARED" ] || git diff --no-ext-diff "$COMPARED...$START" > "$DIFF_FILE" || :
     git update-ref "refs/heads/$BASE" "$BASE_COMMIT" || :
 fi
-git update-ref --stdin <<< "$TRACKING" || { rm -rf .git/refs/remotes; git update-ref --stdin <<< "$TRACKING"; }
+rm -rf .git/harnessd-turn; echo "$TURN" > .git/harnessd-turn
+git update-ref --stdin <<< "$TRACKING" || { rm -rf .git/{refs/remotes,*.lock}; git update-ref --stdin <<< "$TRACKING"; }
 """
 _SHRINK = r"""
 git rev-list -1 --exclude="$BRANCH" --branches --glob='refs/stas[h]' --not "$START" --remotes --
 find . -mindepth 1 -maxdepth 1 ! -name .git -exec rm -rf {} +
-rm -f .git/index
+rm -rf .git/{index,harnessd-turn}
+echo "$TURN" > .git/harnessd-turn
 """
 _SURVEY = r"""
 head=$(git rev-parse -q --verify 'HEAD^{commit}' 2>/dev/null) || exit 0
@@ -144,13 +149,14 @@ class Layout:
     start: str
     base: str
     forge: Mapping[str, str]  # the commit of each branch that it sees under origin/
-    diff: bool  # whether to write the diff from the base
+    turn: int
     # What the last turn left.
     previous: str
     old_branch: str
     last_turn: int
     dirty: bool
     dropped: str = ""  # a commit that it could not push, and that this turn does not build on
+    diff: bool = False  # whether to write the diff from the base
 
     @property
     def variables(self) -> dict[str, str]:
@@ -174,6 +180,8 @@ class Layout:
             "OLD_BRANCH": self.old_branch or self.branch,
             "ASIDE": f"unpublished/turn-{self.last_turn}",
             "DROPPED": self.dropped,
+            "TURN": str(self.turn),
+            "LAST_TURN": str(self.last_turn),
             "DIRTY": "1" if self.dirty else "",
         }
 
@@ -194,6 +202,15 @@ class Inside:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
+
+    @asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Start the sandbox while the block waits for the forge. If that fails, so will the next command."""
+        start = asyncio.ensure_future(self._sandbox.run(":", timeout=COMMAND_SECONDS))
+        try:
+            yield
+        finally:
+            await asyncio.gather(start, return_exceptions=True)
 
     async def check_out(self, layout: Layout, *, resumes: bool) -> list[str]:
         """Gives the refs that hold unpublished work. A turn that `resumes` keeps its changes where they are."""

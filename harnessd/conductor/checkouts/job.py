@@ -11,7 +11,8 @@ from harnessd.config.sources import Forge
 from harnessd.sources.api.forge import GIT_USER, ForgeApi
 from harnessd.sources.api.pulls import Pull
 from harnessd.sources.decision import Policy
-from harnessd.store.checkouts import Checkout
+from harnessd.store import Connection, checkouts
+from harnessd.store.checkouts import Checkout, OwnPull
 from harnessd.store.event import Event, subject_id
 from harnessd.store.turns import Turn
 
@@ -43,24 +44,29 @@ class Job:
         return subject_id(self.event.source, self.event.site, self.event.repo, pull.number)
 
 
+def record_pull(connection: Connection, job: Job, pull: Pull) -> None:
+    own = OwnPull(job.subject_of(pull), job.thread, pull.number, pull.head.ref, pull.base.ref)
+    checkouts.set_own_pull(connection, own)
+
+
 def in_checkout(workspace: Workspace, store: Repository, author: Author) -> Workspace:
     """Nothing in a checkout ever runs outside the sandbox, so no path is protected: git must be able to write all."""
-    git = GitPolicy(author.name, author.email, writable=True, objects=store.objects if store.exists else None)
+    git = GitPolicy(author.name, author.email, writable=True, objects=store.objects)
     return replace(workspace, sandbox=replace(workspace.sandbox, git=git, protected=()))
 
 
-def layout_of(checkout: Checkout, store: Repository, login: str, *, diff: bool = False) -> Layout:
+def layout_of(checkout: Checkout, store: Repository, author: Author) -> Layout:
     """As the checkout's own turn had it."""
     shallow = store.path / "shallow"
     return Layout(
         objects=os.path.realpath(store.objects),
         shallow=shallow.read_text().strip() if shallow.exists() else "",
-        author=Author(login, checkout.email),
+        author=author,
         branch=checkout.branch,
         start=checkout.start,
         base=checkout.upstream or checkout.base,
         forge=checkout.forge or {checkout.base: checkout.start},
-        diff=diff,
+        turn=checkout.turn_id,
         previous=checkout.start,
         old_branch=checkout.branch,
         last_turn=checkout.turn_id,

@@ -1,9 +1,10 @@
 """Decides which commit a turn starts from, and where its changes will go."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from harnessd.conductor.checkouts.git import GitError
+from harnessd.conductor.checkouts.git import GitError, Repository
 from harnessd.conductor.checkouts.job import Job
 from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX
 from harnessd.conductor.checkouts.stores import Stores
@@ -29,20 +30,67 @@ def new_branch(job: Job) -> str:
     return f"{BRANCH_PREFIX}{job.thread.rpartition('#')[2]}-{job.key[:6]}"
 
 
-async def make_plan(job: Job, stores: Stores, known: Checkout, recorded: OwnPull | None) -> Plan:
-    """Fetches all that the plan names. `recorded` is the newest pull request that came of this subject."""
-    number = job.event.number if job.event.is_pull else None
-    remote, asked, own = await asyncio.gather(
-        job.api.pulls.remote(job.repo),
-        _pull(job, number),
-        _pull(job, recorded.number if recorded and recorded.number != number else None),
-    )
-    if not remote.default_branch:
+class Planner:
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self._urls: dict[tuple[str, str], str] = {}
+
+    async def plan(self, job: Job, known: Checkout, recorded: OwnPull | None) -> Plan:
+        """Fetches all that the plan names. `recorded` is the newest pull request that came of this subject."""
+        number = job.event.number if job.event.is_pull else None
+        guessing = asyncio.ensure_future(self._fetch_as_before(job, known, recorded))
+        try:
+            remote, asked, own = await asyncio.gather(
+                job.api.pulls.remote(job.repo),
+                _pull(job, number),
+                _pull(job, recorded.number if recorded and recorded.number != number else None),
+            )
+            fetched = await guessing
+        finally:
+            guessing.cancel()
+        self._urls[job.event.source, job.repo] = remote.clone_url
+
+        async def fetch(refs: dict[str, str]) -> dict[str, str]:
+            if fetched.keys() >= set(refs.values()):
+                return {name: fetched[ref] for name, ref in refs.items()}
+            access = await job.access(remote.clone_url)
+            return await self._stores.fetch(store, access, remote.default_branch, refs)
+
+        store = self._stores.of(job.thread)
+        return await _decide(job, store, known, remote.default_branch, asked, own, fetch)
+
+    async def _fetch_as_before(self, job: Job, known: Checkout, recorded: OwnPull | None) -> dict[str, str]:
+        """A later turn nearly always needs the same refs, so this need not wait for the API. Gives them by ref."""
+        store, url = self._stores.of(job.thread), self._urls.get((job.event.source, job.repo))
+        if not (url and store.exists and known.upstream):
+            return {}
+        refs = {"base": f"refs/heads/{known.upstream}"}
+        if recorded and recorded.branch == known.branch:
+            refs["own"] = f"refs/heads/{known.branch}"
+        try:
+            tips = await store.fetch(await job.access(url), refs)
+        except GitError:
+            return {}  # a branch may have gone
+        return {ref: tips[name] for name, ref in refs.items()}
+
+
+async def _decide(
+    job: Job,
+    store: Repository,
+    known: Checkout,
+    default_branch: str,
+    asked: Pull | None,
+    own: Pull | None,
+    fetch: Callable[[dict[str, str]], Awaitable[dict[str, str]]],
+) -> Plan:
+    """`asked` is the pull request that the event is on, if any."""
+    number = job.event.number
+    if not default_branch:
         raise GitError("the repository's default branch was not found")
     if asked and _is_own(job, asked) and (asked.is_open or not own):
         asked, own = None, asked
     was_closed = own is not None and not own.is_open and own.head.ref == known.branch
-    upstream = pull.base.ref if (pull := asked or own) and (asked or pull.is_open) else remote.default_branch
+    upstream = pull.base.ref if (pull := asked or own) and (asked or pull.is_open) else default_branch
     own, theirs = (pull if pull and pull.is_open else None for pull in (own, asked))
 
     # Each with its name in the store, its name under origin/ and its ref on the forge.
@@ -55,8 +103,7 @@ async def make_plan(job: Job, stores: Stores, known: Checkout, recorded: OwnPull
         )
     if own:
         wanted["own"] = (own.head.ref, f"refs/heads/{own.head.ref}")
-    store, refs = stores.of(job.thread), {key: ref for key, (_, ref) in wanted.items()}
-    tips = await stores.fetch(store, await job.access(remote.clone_url), remote.default_branch, refs)
+    tips = await fetch({key: ref for key, (_, ref) in wanted.items()})
 
     forge = {name: tips[key] for key, (name, _) in wanted.items()}
     plan = Plan(tips.get("pull", tips["base"]), new_branch(job), upstream, upstream, forge, theirs=theirs)

@@ -31,9 +31,16 @@ class Stores:
         """The agent's own repository."""
         return self._work_dir / f"checkout-{_name(subject)}"
 
-    def make_directory(self, subject: str) -> None:
+    def make_directories(self, subject: str) -> None:
         try:
-            for directory in (self._work_dir, self.directory_of(subject)):
+            store = self.of(subject)
+            for directory in (
+                self._root,
+                store.path,
+                store.objects,
+                self._work_dir,
+                self.directory_of(subject),
+            ):
                 directory.mkdir(mode=0o700, exist_ok=True)
             self.directory_of(subject).chmod(0o700)  # the agent may have locked it
         except OSError as error:
@@ -68,10 +75,9 @@ class Stores:
                 for pack in sorted(
                     mirror.objects.glob("pack/pack-*"), reverse=True
                 ):  # each index after its pack
-                    os.link(pack, store.objects / "pack" / pack.name)
-            except OSError:
-                await remove(store.path)
-                await store.create()
+                    with suppress(FileExistsError):
+                        os.link(pack, store.objects / "pack" / pack.name)
+            except OSError:  # not every file system has links
                 return (await store.fetch(access, {"base": ref}))["base"]
         await store.git("update-ref", "refs/tips/base", tip)
         return tip

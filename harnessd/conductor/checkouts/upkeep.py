@@ -102,7 +102,7 @@ class Upkeep:
         checkout = await with_old_commits(checkout, store)
         author = Author(_ANYBODY, f"{_ANYBODY}@localhost")
         async with inside(in_checkout(Workspace.of(self._config, directory), store, author)) as repository:
-            has_work = await repository.shrink(replace(layout_of(checkout, store, _ANYBODY), author=author))
+            has_work = await repository.shrink(layout_of(checkout, store, author))
         async with self._db.write() as connection:
             checkouts.put(connection, replace(checkout, email=author.email, dirty=False, shrunk=True))
         return has_work or bool(checkout.unpushed)

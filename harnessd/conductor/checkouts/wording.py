@@ -30,7 +30,7 @@ _FROM_FORK = (
 )
 
 
-async def briefing(plan: Plan, store: Repository, unpublished: Sequence[str], withheld: Sequence[str]) -> str:
+async def briefing(plan: Plan, store: Repository, withheld: Sequence[str]) -> str:
     parts = [
         _GIT.format(branch=plan.branch)
         + (_FROM_FORK if plan.untrusted else _PUBLISHED.format(base=plan.base))
@@ -53,12 +53,17 @@ async def briefing(plan: Plan, store: Repository, unpublished: Sequence[str], wi
         if name in plan.forge and (behind := await store.lacking(plan.start, plan.forge[name])):
             conflicts = (await store.merge(plan.start, plan.forge[name])).conflicts
             parts.append(_moved(name, behind, conflicts))
-    if branches := [one_line(name, 80) for name in unpublished if name.startswith("unpublished/")][:3]:
-        parts.append(
-            f"Work that an earlier turn left unfinished or unpublished is kept on {', '.join(branches)}. "
-            "It is published only if you take it into your branch, so do that only if it is wanted."
-        )
     return "\n\n".join(parts)
+
+
+def kept_work(refs: Sequence[str]) -> str:
+    """An addition to the briefing."""
+    if not (branches := [one_line(name, 80) for name in refs if name.startswith("unpublished/")][:3]):
+        return ""
+    return (
+        f"\n\nWork that an earlier turn left unfinished or unpublished is kept on {', '.join(branches)}. "
+        "It is published only if you take it into your branch, so do that only if it is wanted."
+    )
 
 
 def _moved(name: str, behind: int, conflicts: Sequence[str]) -> str:
@@ -86,7 +91,7 @@ def closing_note(doubts: Mapping[str, str]) -> str:
 
 
 def left_out(doubts: Mapping[str, str]) -> str:
-    return f"I left out what I had not committed of {_listed(list(doubts))}." if doubts else ""
+    return f"I left out my uncommitted changes to {_listed(list(doubts))}." if doubts else ""
 
 
 def conflicting(number: int, base: str, conflicts: Sequence[str]) -> str:
