@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harnessd.admin import daemons
+from harnessd.admin.check_mcp import check_mcp
 from harnessd.admin.findings import Finding, failure, note, ok
 from harnessd.conductor import wiring
 from harnessd.conductor.telegram.api import BotApi, TelegramError
@@ -29,7 +30,7 @@ class _Webhook(msgspec.Struct):
 
 
 async def check_services(config: Config) -> list[Finding]:
-    groups = await asyncio.gather(_model(config), _telegram(config), _trackers(config))
+    groups = await asyncio.gather(_model(config), _telegram(config), _trackers(config), check_mcp(config))
     return [*_environment(), *(finding for group in groups for finding in group)]
 
 

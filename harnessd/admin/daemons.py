@@ -23,15 +23,16 @@ def configured(config: Config) -> list[str]:
 
 def secrets_of(service: str, config: Config) -> list[SecretRef]:
     sources = config.events.sources().values()
-    model = config.runtime_secrets()
+    for_turns = config.runtime_secrets()
+    for_turns += (secret for server in config.mcp.values() for secret in server.secrets)
     bot = config.telegram.token if config.telegram else None
     fake = config.telegram_fake
     used: dict[str, tuple[SecretRef | None, ...]] = {
         "telegram-fake": (fake.control_token if fake and fake.control_listen else None,),
         "events": tuple(source.secret for source in sources),
-        "conductor": (*model, bot, _polling_key(config), *(source.token for source in sources)),
+        "conductor": (*for_turns, bot, _polling_key(config), *(source.token for source in sources)),
         "web": (config.web.token if config.web else None,),
-        "once": (*model, config.intake.key if config.intake else None),
+        "once": (*for_turns, config.intake.key if config.intake else None),
     }
     return [secret for secret in used[service] if secret]
 

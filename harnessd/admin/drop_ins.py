@@ -12,6 +12,7 @@ from harnessd.admin.scope import TARGET, Scope
 from harnessd.config import Config, SecretRef
 from harnessd.config.values import Address
 from harnessd.errors import ConfigError
+from harnessd.mcp_servers import confinement
 
 SOCKETS = {
     "events": ("harnessd-events.socket",),
@@ -20,7 +21,7 @@ SOCKETS = {
     "web": ("harnessd-web.socket",),
 }
 # A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
-STATE_FOLDERS = ("claude", "git", "reports", "scratch", "web", "work")
+STATE_FOLDERS = ("claude", "git", "mcp", "reports", "scratch", "web", "work")
 # What ProtectHome= and PrivateTmp= take away.
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _UNIT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -109,7 +110,9 @@ def _directories(name: str, config: Config, scope: Scope) -> Iterator[str]:
     if str(state) != places.SYSTEM_STATE_DIR:
         yield from _binds("BindPaths", [state])
     if name in ("conductor", "once"):
-        yield from _binds("BindPaths", config.dirs)
+        yield from _binds(
+            "BindPaths", (*config.dirs, *(p for each in config.mcp.values() for p in each.writable))
+        )
         yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config, scope)))
     others = {"conductor": (), "once": ("web",)}.get(name, STATE_FOLDERS)
     yield from (f"InaccessiblePaths={quoted(f'-{state / folder}')}" for folder in others)
@@ -117,6 +120,7 @@ def _directories(name: str, config: Config, scope: Scope) -> Iterator[str]:
 
 def _read_by_tools(config: Config, scope: Scope) -> Iterator[str]:
     paths: list[str | Path] = [*config.read_only_paths, *drift.toolchain_parts(config, scope)]
+    paths += confinement.read_paths(config, _UNIT_PATH)
     if needed := config.runtime_paths():
         name, *others = needed
         program = places.beside_config(str(config.path), name) if "/" in name else name

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 from harnessd.agent.messages import Attachment, Message, StoredMessage, Usage
 from harnessd.agent.model import Meter
 from harnessd.agent.sandbox import Shell
-from harnessd.agent.tools import Action, Question, Tool, ToolResult
+from harnessd.agent.tools import Action, Question, Tool, ToolResult, Toolset
 from harnessd.agent.workspace import Workspace
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
@@ -134,6 +134,15 @@ class RunningTurn(Meter, Protocol):
 
 SandboxFactory = Callable[[RunningTurn], Shell]
 ToolFactory = Callable[[RunningTurn], Sequence[Tool]]
+
+
+class ToolSource(Protocol):
+    """Has tools that must first be discovered, and that outlast a turn."""
+
+    async def tools_for(self, turn: RunningTurn) -> Toolset: ...
+
+    async def close(self) -> None:
+        """The process is ending."""
 
 
 class Runtime(Protocol):

@@ -1,5 +1,6 @@
 """What a tool is. The engine judges, approves, records and runs every call in the same way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -52,6 +53,14 @@ class Question:
     options: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Forward:
+    """A call that only names another, which is then judged, shown and recorded as if the model had made it."""
+
+    tool: str
+    arguments: str
+
+
 class Action(Protocol):
     @property
     def text(self) -> str:
@@ -70,5 +79,15 @@ class Action(Protocol):
 class Tool(Protocol):
     spec: ToolSpec
 
-    def parse(self, arguments: str) -> Action | Question:
+    def parse(self, arguments: str) -> Action | Question | Forward:
         """Raises ToolError."""
+
+
+class Toolset(Protocol):
+    """Tools of which there may be too many to show the model them all."""
+
+    @property
+    def listed(self) -> Sequence[Tool]: ...
+
+    async def find(self, name: str) -> Tool | None:
+        """One that is not listed, or None if the name is not of this set. Raises ToolError."""

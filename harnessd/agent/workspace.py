@@ -37,6 +37,7 @@ class SandboxPolicy:
     memory_bytes: int
     disk_bytes: int
     git: GitPolicy = GitPolicy()
+    writable: tuple[Path, ...] = ()  # those of `read_only` that may be changed after all
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Workspace:
             network=settings.network,
             hosts=settings.hosts,
             read_only=settings.read_only if uploads.parent == directory else (*settings.read_only, uploads),
-            hidden=settings.hidden,
+            hidden=(*settings.hidden, *config.only_for_servers),
             protected=settings.protected,
             env=settings.env,
             secret_files=tuple(filter(None, (config.path, *(ref.path for ref in config.secret_refs())))),

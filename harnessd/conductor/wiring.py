@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harnessd.agent.model import Model
-from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory
+from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory, ToolSource
 from harnessd.agent.tools import Tool
 from harnessd.conductor.api import ConductorInterface
 from harnessd.conductor.chat.display import Display
@@ -35,6 +35,14 @@ class Conductor:
 def common_tools(turn: RunningTurn) -> list[Tool]:
     """What every turn is offered. Its origin may add more."""
     return [bash.tool(turn.workspace, turn.sandbox), *files.tools(turn.workspace), ask.TOOL]
+
+
+def tool_sources(config: Config) -> list[ToolSource]:
+    if not config.mcp:
+        return []
+    from harnessd.mcp_servers.tools import Servers
+
+    return [Servers(config)]
 
 
 def runtime(config: Config) -> Runtime:
@@ -71,6 +79,7 @@ def engine_for_once(config: Config, db: Database) -> Engine:
         common_tools,
         {"once": Origin(config, db)},
         Audience(),
+        tool_sources(config),
     )
 
 
@@ -78,7 +87,9 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
     # Origins queue turns, so they can only be made once the engine exists.
     origins = {"once": Origin(config, db)}
-    engine = Engine(config, db, runtime(config), SandboxWithDownloads, tools, origins, display)
+    engine = Engine(
+        config, db, runtime(config), SandboxWithDownloads, tools, origins, display, tool_sources(config)
+    )
     chats = Chats(config, db, engine, display)
     trackers = Trackers(config, db, engine.queue, engine.held_because)
     origins.update(chats.origins, event=trackers.origin)

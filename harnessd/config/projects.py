@@ -34,6 +34,9 @@ class Project(Section, frozen=True, kw_only=True):
         Meta(description="Who may start its turns, in place of the service's list."),
     ] = None
     task_class: Annotated[str, Meta(description="The task class of its turns, unless they name one.")] = ""
+    mcp: Annotated[
+        tuple[str, ...], Meta(description="The MCP servers that its turns from a tracker are offered.")
+    ] = ()
     turn: Turn = field(default_factory=Turn)
     tools: Tools = field(default_factory=Tools)
     mode: Mode | None = field(default=None, name="_mode")  # set only if its own [turn] names one

@@ -12,6 +12,7 @@ from harnessd import places
 from harnessd.config.chat import Telegram
 from harnessd.config.claude import Claude
 from harnessd.config.fake import TelegramFake
+from harnessd.config.mcp import McpServer, check_names
 from harnessd.config.model import Llm, Models, check_providers
 from harnessd.config.projects import Project
 from harnessd.config.secrets import SecretRef
@@ -42,6 +43,7 @@ class Config(Section, frozen=True, kw_only=True):
     turn: Turn = field(default_factory=Turn)
     tools: Tools = field(default_factory=Tools)
     projects: dict[str, Project] = {}
+    mcp: dict[str, McpServer] = {}
     claude: Claude = field(default_factory=Claude)
     telegram: Telegram | None = None
     telegram_fake: TelegramFake | None = None
@@ -52,6 +54,7 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.llm:
             check_providers(self.llm, self.models)
+        check_names(self.mcp, {name: project.mcp for name, project in self.projects.items()})
         for name, project in self.projects.items():
             if project.task_class and project.task_class not in self.models.classes:
                 problem = (
@@ -95,6 +98,18 @@ class Config(Section, frozen=True, kw_only=True):
         """What any project's commands may read."""
         tools = (self.tools, *(project.tools for project in self.projects.values()))
         return {path for each in tools for path in each.sandbox.read_only}
+
+    @property
+    def only_for_servers(self) -> tuple[Path, ...]:
+        """The MCP servers' paths that lie inside the agent's own, and so have to be hidden from it."""
+        given = [path for server in self.mcp.values() for path in server.paths]
+        agents = [path.resolve() for path in (*self.dirs, *self.read_only_paths)] if given else []
+        return tuple(
+            path
+            for path in given
+            if any(map(path.resolve().is_relative_to, agents))
+            and not any(own.is_relative_to(path.resolve()) for own in agents)
+        )
 
     def project_in(self, directory: Path | None) -> str:
         """The name of the first project with this directory, or nothing."""

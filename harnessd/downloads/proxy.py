@@ -19,6 +19,7 @@ from harnessd.errors import DownloadRefused, RemoteError
 _MOST_CONNECTIONS = 256
 _LONGEST_HEAD_BYTES = 16 * 1024
 _LONGEST_GIT_REQUEST_BYTES = 1024 * 1024
+_LONGEST_API_REQUEST_BYTES = 16 * 1024 * 1024
 _READ_BYTES = 64 * 1024
 _PORTS = {"http": 80, "https": 443}
 # Anything else could carry a credential, or make a server take a GET for a write.
@@ -27,6 +28,10 @@ _REQUEST_HEADERS = {
     *(b"if-modified-since", b"cache-control", b"pragma", b"git-protocol"),
 }
 _BODY_HEADERS = {b"content-type", b"content-encoding"}
+_ONLY_FOR_THE_PROXY = {
+    *(b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te"),
+    *(b"transfer-encoding", b"content-length", b"expect", b"upgrade"),
+}
 _DROPPED_FROM_RESPONSES = {
     b"connection",
     b"keep-alive",
@@ -48,14 +53,17 @@ class Guard(Protocol):
         """Tell the model, since many tools show only the status of a failed request."""
 
 
-async def serve(listener: socket.socket, policy: SandboxPolicy, guard: Guard) -> None:
-    """Until cancelled."""
+async def serve(
+    listener: socket.socket, policy: SandboxPolicy, guard: Guard, *, only_downloads: bool = True
+) -> None:
+    """Until cancelled. Without `only_downloads`, any request passes whole, as a server that calls an API needs."""
     async with aclosing(Upstream(policy.hosts)) as upstream:
-        await _Proxy(authority(policy.state_dir), guard, upstream).serve(listener)
+        await _Proxy(authority(policy.state_dir), guard, upstream, only_downloads).serve(listener)
 
 
 class _Proxy:
-    def __init__(self, authority: Authority, guard: Guard, upstream: Upstream) -> None:
+    def __init__(self, authority: Authority, guard: Guard, upstream: Upstream, only_downloads: bool) -> None:
+        self._read_request = _download if only_downloads else _any_request
         self._authority = authority
         self._guard = guard
         self._upstream = upstream
@@ -111,7 +119,7 @@ class _Proxy:
     async def _answer(self, peer: "_Peer", request: h11.Request, tunnel: Host | None) -> bool:
         """Whether the connection can take another request."""
         try:
-            download = await _download(peer, request, tunnel)
+            download = await self._read_request(peer, request, *_destination(peer, request, tunnel))
             try:
                 self._upstream.check_address(download.host)
                 await self._guard.admit(download.host)
@@ -188,8 +196,8 @@ class _Peer:
         await self.writer.drain()
 
 
-async def _download(peer: _Peer, request: h11.Request, tunnel: Host | None) -> Download:
-    method, target = request.method.decode(), request.target.decode()
+def _destination(peer: _Peer, request: h11.Request, tunnel: Host | None) -> tuple[str, Host, str]:
+    target = request.target.decode()
     if tunnel:
         scheme, host = "https" if peer.writer.get_extra_info("ssl_object") else "http", tunnel
     else:
@@ -202,23 +210,40 @@ async def _download(peer: _Peer, request: h11.Request, tunnel: Host | None) -> D
     named = dict(request.headers).get(b"host", b"").decode(errors="replace")
     if not target.startswith("/") or (named and _host(named, host.port) != host):
         raise DownloadRefused(f"A request to {host} named another host.")
-    url = urlsplit(f"//host{target}")
+    return scheme, host, target
+
+
+async def _any_request(peer: _Peer, request: h11.Request, scheme: str, host: Host, target: str) -> Download:
+    body = await _body(peer, host, _LONGEST_API_REQUEST_BYTES, "its body is too long")
+    headers = [(name, value) for name, value in request.headers if name not in _ONLY_FOR_THE_PROXY]
+    return Download(scheme, host, request.method.decode(), target.encode(), headers, body)
+
+
+async def _download(peer: _Peer, request: h11.Request, scheme: str, host: Host, target: str) -> Download:
+    method, url = request.method.decode(), urlsplit(f"//host{target}")
     fetches = method == "POST" and url.path.endswith("/git-upload-pack") and not url.query
     if (method not in ("GET", "HEAD") and not fetches) or "service=git-receive-pack" in url.query:
         raise DownloadRefused(
             f"{method} {host}{url.path[:80]} was refused: commands may only download (GET, HEAD, git fetch)."
         )
-    body = bytearray()
-    while isinstance(event := await peer.next_event(), h11.Data):
-        body += event.data
-        if len(body) > (_LONGEST_GIT_REQUEST_BYTES if fetches else 0):
-            raise DownloadRefused(f"A request to {host} was refused: a download sends no such body.")
+    body = await _body(
+        peer, host, _LONGEST_GIT_REQUEST_BYTES if fetches else 0, "a download sends no such body"
+    )
     headers = [
         (name, value)
         for name, value in request.headers
         if name in _REQUEST_HEADERS or (fetches and name in _BODY_HEADERS)
     ]
-    return Download(scheme, host, method, target.encode(), headers, bytes(body))
+    return Download(scheme, host, method, target.encode(), headers, body)
+
+
+async def _body(peer: _Peer, host: Host, longest: int, refusal: str) -> bytes:
+    body = bytearray()
+    while isinstance(event := await peer.next_event(), h11.Data):
+        body += event.data
+        if len(body) > longest:
+            raise DownloadRefused(f"A request to {host} was refused: {refusal}.")
+    return bytes(body)
 
 
 def _host(authority: str, default_port: int) -> Host:

@@ -137,6 +137,7 @@ def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple
     wanted: dict[str, _Access] = dict.fromkeys(
         filter(os.path.exists, (*bounds.read_only, *bounds.protected())), "read"
     )
+    wanted |= dict.fromkeys(map(os.path.realpath, bounds.workspace.sandbox.writable), "write")
     wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets()), "none")
     wanted[bounds.root] = "write" if writable else "read"
     granted = (bounds.root, *bounds.read_only)

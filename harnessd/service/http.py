@@ -55,7 +55,7 @@ class Client:
     def _client(self) -> httpx2.AsyncClient:
         """Made on first use, as loading the certificates would slow a daemon's start."""
         try:
-            return _new_client(self.site.lower().startswith("http:"), self._options)
+            return new_client(self.site.lower().startswith("http:"), self._options)
         except ConfigError as error:
             raise self._failure(error.message, error.mend) from None
 
@@ -89,7 +89,7 @@ class Client:
 
 def check_environment() -> None:
     """Raises ConfigError if the variables that name certificates or a proxy cannot be used."""
-    _new_client(False, {})
+    new_client(False, {})
 
 
 def git_trust() -> dict[str, str]:
@@ -129,7 +129,7 @@ async def read_at_most(response: httpx2.Response, limit: int) -> bytes:
     return bytes(body[:limit])
 
 
-def _new_client(plain: bool, options: Mapping[str, Any]) -> httpx2.AsyncClient:
+def new_client(plain: bool, options: Mapping[str, Any]) -> httpx2.AsyncClient:
     # Plain HTTP needs no certificates, so it gets a context that is quick to make and trusts nobody.
     trust = options.get("verify") or (
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

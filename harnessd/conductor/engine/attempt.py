@@ -96,6 +96,7 @@ class Attempt:
         workspace = await self._origin.prepare(self.turn)
         self.running, self.calls = self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
+            await self.calls.discover()
             if news := await set_up(self.running):
                 self.running.workspace = replace(
                     workspace, briefing=f"{workspace.briefing}\n\n{news}".lstrip()

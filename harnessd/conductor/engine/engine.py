@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from harnessd.agent.runtime import Progress, Runtime, SandboxFactory, ToolFactory
+from harnessd.agent.runtime import Progress, Runtime, SandboxFactory, ToolFactory, ToolSource
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine.asking import Asking
 from harnessd.conductor.engine.attempt import Attempt
@@ -44,6 +44,7 @@ class Engine:
         tools: ToolFactory,
         origins: Mapping[str, Origin],
         audience: Audience,
+        sources: Sequence[ToolSource] = (),
     ) -> None:
         """While the runtime has a problem, turns stay queued."""
         self._config = config
@@ -51,6 +52,7 @@ class Engine:
         self.runtime = runtime
         self._sandbox = sandbox
         self._tools = tools
+        self._sources = sources
         self._audience = audience
         self.prompts = Prompts(db, audience)
         self.queue = Queue(origins, self.prompts, audience, self.wake)
@@ -102,7 +104,8 @@ class Engine:
         turn.sandbox = self._sandbox(turn)
         turn.cleanup.push_async_callback(turn.sandbox.close)
         tools = (*self._tools(turn), *origin.tools(record, turn))
-        turn.tools = calls = GatedCalls(self._db, turn, Asking(turn, self.prompts, self._slots), tools)
+        asking = Asking(turn, self.prompts, self._slots)
+        turn.tools = calls = GatedCalls(self._db, turn, asking, tools, self._sources)
         return turn, calls
 
     async def recover(self) -> None:
@@ -144,6 +147,8 @@ class Engine:
         )
         with suppress(StoreUnavailable):
             await self.recover()
+        for source in self._sources:
+            await source.close()
 
     async def _wind_down(self, attempt: Attempt, task: asyncio.Task[None], command_seconds: float) -> None:
         if not (attempt.running and attempt.running.record.state == "waiting"):

@@ -1,11 +1,22 @@
 """Every call of a tool: judged by the gate, put to a person if need be, and never run twice."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from harnessd.agent.tools import INTERRUPTED, Action, Question, Tool, ToolError, ToolResult, Verdict
+from harnessd.agent.runtime import ToolSource
+from harnessd.agent.tools import (
+    INTERRUPTED,
+    Action,
+    Forward,
+    Question,
+    Tool,
+    ToolError,
+    ToolResult,
+    Toolset,
+    Verdict,
+)
 from harnessd.conductor.engine.asking import Asking
 from harnessd.conductor.engine.prompts import rule_scope
 from harnessd.conductor.engine.running import StoredTurn
@@ -28,24 +39,42 @@ _REFUSALS = {
 class GatedCalls:
     """Implements `ToolCalls`."""
 
-    def __init__(self, db: Database, turn: StoredTurn, asking: Asking, tools: Iterable[Tool]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        turn: StoredTurn,
+        asking: Asking,
+        tools: Iterable[Tool],
+        sources: Sequence[ToolSource] = (),
+    ) -> None:
         self._db = db
         self._turn = turn
         self._asking = asking
         self.offered: Mapping[str, Tool] = {tool.spec.name: tool for tool in tools}
         self.running = 0
+        self._sources = sources
+        self._toolsets: list[Toolset] = []
+
+    async def discover(self) -> None:
+        """Add the sources' tools to those offered."""
+        self._toolsets = [await source.tools_for(self._turn) for source in self._sources]
+        found = {tool.spec.name: tool for toolset in self._toolsets for tool in toolset.listed}
+        self.offered = {**self.offered, **found}
 
     async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
         try:
-            if tool not in self.offered:
-                known = ", ".join(self.offered)
-                raise ToolError(f"unknown tool {one_line(tool, 60)}", f"The tools are: {known}")
-            action = self.offered[tool].parse(arguments)
+            action = (self.offered.get(tool) or await self._find(tool)).parse(arguments)
         except ToolError as error:
             async with self._turn.write() as connection:
-                if not history.tool_use(connection, self._turn.id, key):
-                    self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
+                # The tool may have gone in the restart that cut its call short.
+                if earlier := self._earlier(connection, key):
+                    return earlier
+                if asked := prompts.by_key(connection, self._turn.id, key):
+                    self._asking.withdraw(connection, asked)
+                self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
             return ToolResult(f"Error: {error}", ok=False, ran=False)
+        if isinstance(action, Forward):
+            return await self.call(key, action.tool, action.arguments)
         if isinstance(action, Question):
             if not self._asking.is_possible:  # recorded, so that asking on and on counts as a repeat
                 async with self._turn.write() as connection:
@@ -72,10 +101,8 @@ class GatedCalls:
         turn = self._turn
         turn.checkpoint()
         async with turn.write() as connection:
-            if earlier := history.tool_use(connection, turn.id, key):
-                history.end_tool_uses(connection, turn.id, key, "interrupted", INTERRUPTED)
-                text = INTERRUPTED if earlier.state == "started" else earlier.result or "(no output)"
-                return ToolResult(text, ok=earlier.state == "done", ran=earlier.state in ("done", "failed"))
+            if earlier := self._earlier(connection, key):
+                return earlier
             verdict = self._judge(connection, key, tool, action)
             if verdict.decision != "ask":
                 return self._begin(connection, key, tool, action, verdict)
@@ -107,6 +134,20 @@ class GatedCalls:
             return [
                 use.key for use in history.tool_uses_of(connection, turn_id) if use.state == "interrupted"
             ]
+
+    async def _find(self, name: str) -> Tool:
+        for toolset in self._toolsets:
+            if tool := await toolset.find(name):
+                return tool
+        raise ToolError(f"unknown tool {one_line(name, 60)}", f"The tools are: {', '.join(self.offered)}")
+
+    def _earlier(self, connection: Connection, key: str) -> ToolResult | None:
+        """The result of a call that has begun before."""
+        if not (earlier := history.tool_use(connection, self._turn.id, key)):
+            return None
+        history.end_tool_uses(connection, self._turn.id, key, "interrupted", INTERRUPTED)
+        text = INTERRUPTED if earlier.state == "started" else earlier.result or "(no output)"
+        return ToolResult(text, ok=earlier.state == "done", ran=earlier.state in ("done", "failed"))
 
     def _begin(
         self, connection: Connection, key: str, tool: str, action: Action, verdict: Verdict

@@ -122,6 +122,8 @@ class Init:
         (command, variables, largest_file), outputs = _receive(channel)
         os.dup2(outputs[0], 1)
         os.dup2(outputs[1], 2)
+        if len(outputs) > 2:  # a server's input
+            os.dup2(outputs[2], 0)
         _lower_limit(resource.RLIMIT_FSIZE, largest_file)
         os.execve(
             "/bin/bash", [b"/bin/bash", b"-c", b"--", command, b"bash"], {**self._environment, **variables}
@@ -155,7 +157,7 @@ def _send(channel: _socket.socket, data: bytes, descriptors: "list[int]") -> Non
 
 
 def _receive(channel: _socket.socket) -> "tuple[tuple, list[int]]":  # type: ignore[type-arg]
-    data, passed, _, _ = channel.recvmsg(_MAX_REQUEST_BYTES, _socket.CMSG_SPACE(8), _socket.MSG_CMSG_CLOEXEC)
+    data, passed, _, _ = channel.recvmsg(_MAX_REQUEST_BYTES, _socket.CMSG_SPACE(12), _socket.MSG_CMSG_CLOEXEC)
     if not data:
         os._exit(0)
     return marshal.loads(data), [fd for _, _, fds in passed for (fd,) in struct.iter_unpack("i", fds)]

@@ -1,0 +1,1 @@
+"""The tools of MCP servers. The SDK is large, so only `connection` and the transports import it."""

@@ -1,0 +1,97 @@
+"""A server that is dead, slow or changed fails that call, with the cause, and nothing else."""
+
+import pytest
+
+from tests.mcp_servers.using import NOTES, call, offered, processes, results, sh
+from tests.support import wait_until
+
+ECHO = call("notes__echo", text="hi")
+
+
+def test_a_server_starts_on_first_use_ends_when_idle_and_dies_with_the_conductor(agent):
+    harness = agent.harness
+    starts = harness.state_dir / "mcp/notes/starts"
+    harness.configure(mcp={"notes": {"idle_seconds": 1}})
+    agent.start()
+    assert not starts.exists()
+    results(agent, sh("sleep 600 > /dev/null 2>&1 &"))
+    wait_until(lambda: not processes(harness))
+    harness.configure(mcp={"notes": {"idle_seconds": 600}})
+    harness.restart("conductor")
+    before = starts.read_text()
+    results(agent, call("read_file", path="none"))
+    assert "notes__echo" in offered(agent) and starts.read_text() == before
+    results(agent, ECHO, ECHO)
+    assert starts.read_text() == before + "start\n" and processes(harness)
+    harness.kill("conductor")
+    wait_until(lambda: not processes(harness))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (
+            "sys.exit('out of ink')",
+            "it exited with 1; it last wrote: Notes server running on stdio out of ink",
+        ),
+        ("time.sleep(600)", "no answer in 3 seconds"),
+        ("{'content': [{'type': 'text', 'text': 'x' * 17_000_000}]}", "over 16 MB"),
+        ("'no object'", "malformed"),
+        ("{'content': 7}", "content"),
+    ],
+)
+def test_a_fault_in_a_call_fails_only_that_call(agent, fault, cause):
+    agent.harness.configure(mcp={"notes": {"timeout_seconds": 3}})
+    agent.start()
+    failed, after = results(agent, call("notes__reply", text=fault), ECHO)
+    assert cause in failed and "may have run" in failed
+    assert after.endswith("echo: hi")
+
+
+def test_servers_that_cannot_start_leave_the_others_working(agent):
+    harness = agent.harness
+    harness.configure(
+        mcp={
+            "absent": {"command": ["no-such-server"]},
+            "keyless": {"command": NOTES, "env": {"TOKEN": "file:none"}},
+            "slow": {"command": NOTES, "plain_env": {"DELAY": "600"}, "timeout_seconds": 1},
+            "down": {"url": f"http://{harness.reserve_address()}/mcp"},
+        }
+    )
+    agent.start()
+    absent, keyless, slow, down, found, fine = results(
+        agent,
+        *(call(f"{name}__a") for name in ("absent", "keyless", "slow", "down")),
+        call("find_tools"),
+        ECHO,
+    )
+    assert "no-such-server: not found" in absent and "[mcp.absent] read_only" in absent
+    assert "[mcp.keyless] env: cannot read" in keyless
+    assert "did not start: no answer in 1 seconds" in slow
+    assert "ConnectError" in down
+    assert "notes__echo" in found and "the server down did not start" in found
+    assert fine.endswith("echo: hi")
+
+
+def test_a_tool_that_has_changed_or_gone_is_not_called(agent):
+    agent.start()
+    _, changed, again, gone = results(agent, call("notes__change"), ECHO, call("notes__echo"), sh("true"))
+    assert "has changed the tool notes__echo, so it was not called" in changed and '"words"' in changed
+    assert again.endswith("echo: ")
+    assert "no longer has the tool notes__sh" in gone
+    results(agent, ECHO)
+    assert "notes__sh" not in offered(agent)
+
+
+def test_check_lists_each_servers_tools(harness):
+    harness.configure(
+        mcp={
+            "notes": {"command": NOTES, "allow": ["echo", "serach"]},
+            "absent": {"command": ["no-such-server"]},
+        }
+    )
+    done = harness.run("harnessd", "check")
+    assert "5 tools. Run unasked: echo. Ask first: sh, reply, change, files.read" in done.stdout
+    assert "allow has 'serach', which matches none" in done.stdout
+    assert "FAIL  mcp.absent" in done.stdout and done.returncode
+    assert not (harness.state_dir / "mcp").exists()
