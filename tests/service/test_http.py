@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harnessd.conductor.trackers.git import Access, Git, GitError
+from harnessd.conductor.checkouts.git import Access, Git, GitError
 from harnessd.errors import ConfigError, RemoteError
 from harnessd.service import http
 from harnessd.waiting import retry
