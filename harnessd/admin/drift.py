@@ -4,6 +4,7 @@ A hardened daemon cannot see the files from which drop-ins are made. So the targ
 the config said when they were written, and that record is compared.
 """
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -84,6 +85,11 @@ def _facts(config: Config, scope: Scope) -> dict[str, str]:
     if scope.is_system:
         facts["[turn] dirs"] = sorted(config.dirs)
         facts["[tools.sandbox] read_only"] = sorted(config.read_only_paths)
+        for name, server in config.mcp.items():
+            if server.command:
+                named = (server.command[0], *filter(os.path.isabs, server.command[1:]))
+                facts[f"[mcp.{name}] program and read_only"] = (*named, *server.read_only)
+                facts[f"[mcp.{name}] writable"] = server.writable
         if paths := config.runtime_paths():
             facts["[claude] program and read_only"] = paths
     return {name: one_line(", ".join(map(str, values))) or "none" for name, values in facts.items()}

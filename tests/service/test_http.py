@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harnessd.conductor.checkouts.git import Access, Git, GitError
+from harnessd.conductor.checkouts.git import Access, GitError, Repository
 from harnessd.errors import ConfigError, RemoteError
 from harnessd.service import http
 from harnessd.waiting import retry
@@ -60,15 +60,15 @@ async def test_a_private_ca_serves_requests_and_git_alike(site, tmp_path, monkey
     commit = "git -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m first"
     make = f"git init -q -b main origin && cd origin && {commit} && git update-server-info"
     await asyncio.to_thread(subprocess.run, make, shell=True, cwd=tmp_path, check=True)
-    git, access = Git(tmp_path / "repository", tmp_path / "tree"), Access(f"{site}/origin/.git", "a", "b")
-    await git.create("none")
+    git, access = Repository(tmp_path / "repository"), Access(f"{site}/origin/.git", "a", "b")
+    await git.create()
     with pytest.raises(RemoteError, match="SSL_CERT_FILE"):
         await get(site)
     with pytest.raises(GitError, match="certificate"):
-        await git.fetch(access, "refs/heads/main")
+        await git.fetch(access, {"main": "refs/heads/main"})
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert (await get(site)).status_code == 200
-    assert len(await git.fetch(access, "refs/heads/main")) == 40
+    assert len((await git.fetch(access, {"main": "refs/heads/main"}))["main"]) == 40
 
 
 @pytest.mark.parametrize(("name", "cause"), [("missing", "No such file"), ("key.pem", "no certificate")])
