@@ -17,7 +17,9 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 def write(draft: Draft) -> Json:
     # Not as `instructions`, which some models put after the input, where they cannot be cached.
-    items: list[Json] = [{"role": "system", "content": draft.system}] if draft.system else []
+    items: list[Json] = (
+        [{"type": "message", "role": "system", "content": draft.system}] if draft.system else []
+    )
     for each in draft.history:
         items += _reply(each) if each.message.role == "assistant" else [_input(each.message)]
     body: Json = {"model": draft.model, "input": items, "stream": True, "store": False}
@@ -37,7 +39,7 @@ def _input(message: Message) -> Json:
         content = [{"type": "input_text", "text": message.content}] if message.content else []
         content += [{"type": "input_image", "image_url": url, "detail": "auto"} for url in message.images]
     if message.role == "user":
-        return {"role": "user", "content": content}
+        return {"type": "message", "role": "user", "content": content}
     return {"type": "function_call_output", "call_id": message.tool_call_id, "output": content}
 
 
@@ -55,7 +57,12 @@ def _reply(outgoing: Outgoing) -> Iterator[Json]:
     elif message.content:
         # Without ids, since an item that has one is refused if its reasoning does not come with it.
         phases = [{"phase": item["phase"]} for item in items if item.get("phase")]
-        yield {"role": "assistant", "content": message.content, **(phases[-1] if phases else {})}
+        yield {
+            "type": "message",
+            "role": "assistant",
+            "content": message.content,
+            **(phases[-1] if phases else {}),
+        }
     yield from calls
 
 

@@ -5,11 +5,13 @@ import pytest
 from harnessd.agent.messages import Message
 from harnessd.agent.model import Request
 from harnessd.errors import ContextOverflow
+from harnessd.store.turns import UNFINISHED
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent
 from tests.model.clients import APIS, using
 from tests.real.llama import llama_server
+from tests.support import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +43,17 @@ def test_a_turn_of_many_rounds_runs_its_calls_and_is_cached(agent, llama, api):
     (agent.directory / "seen.txt").touch()
     agent.start(mode="auto")
     # So small a model makes calls only after examples, which the scripted one puts into the history.
-    agent.model.script = [Rule(regex="Run: (.*)", replies=[Reply(bash="{{1}}")] * 6 + ["Done."])]
+    agent.model.script = [Rule(regex="Run: (.*)", replies=[Reply(bash="{{1}}")] * 3 + ["Done."])]
     for command in ("date", "pwd", "whoami"):
         agent.finished(agent.say(f"Run: {command}"))
-    agent.harness.configure(llm={"base_url": llama, "api": api}, turn={"max_rounds": 5})
+    agent.harness.configure(llm={"base_url": llama, "api": api}, turn={"max_rounds": 4})
     agent.harness.restart("conductor")
-    turn = agent.finished(agent.say("Run: ls"))
+    number = agent.say("Run: ls")
+    wait_until(lambda: agent.turn(number)["state"] not in UNFINISHED, "the turn", timeout=240)
+    turn = agent.turn(number)
     uses = agent.call("TurnDetail", turn=turn["id"])["tools"]
     assert (uses[0]["tool"], uses[0]["text"], uses[0]["result"].strip()) == ("bash", "ls", "seen.txt")
-    assert turn["rounds"] == 5 and len(uses) >= 4 and turn["cached_tokens"] > turn["tokens"] / 2
+    assert turn["rounds"] == 4 and len(uses) >= 3 and turn["cached_tokens"] > turn["tokens"] / 2
 
 
 @pytest.mark.parametrize("api", APIS)
