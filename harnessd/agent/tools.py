@@ -1,6 +1,6 @@
 """What a tool is. The engine judges, approves, records and runs every call in the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -76,10 +76,17 @@ class Action(Protocol):
         """Called at most once, and may be cancelled. A HarnessError becomes the call's result."""
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """A call whose text takes work to find out, such as a diff. `prepare` changes nothing, and may run again."""
+
+    prepare: Callable[[], Awaitable[Action]]
+
+
 class Tool(Protocol):
     spec: ToolSpec
 
-    def parse(self, arguments: str) -> Action | Question | Forward:
+    def parse(self, arguments: str) -> Action | Question | Forward | Deferred:
         """Raises ToolError."""
 
 

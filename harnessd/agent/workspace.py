@@ -54,6 +54,8 @@ class Workspace:
     trusted: bool = True  # false for a stranger's code, which must leave nothing for later turns
     # AGENTS.md and its like, by name, where the directory's own cannot be trusted.
     instruction_files: Mapping[str, bytes] | None = None
+    skills_dir: Path | None = None  # the operator's skills
+    notes: tuple[str, ...] = ()  # what the model was asked to remember
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
 
     @property
@@ -73,11 +75,12 @@ class Workspace:
         uploads: Path | None = None,
     ) -> Self:
         config, uploads = config.within(project), uploads or directory / "uploads"
-        settings = config.tools.sandbox
+        settings, skills = config.tools.sandbox, config.skills_dir
+        shared = (None if uploads.parent == directory else uploads, skills)
         sandbox = SandboxPolicy(
             network=settings.network,
             hosts=settings.hosts,
-            read_only=settings.read_only if uploads.parent == directory else (*settings.read_only, uploads),
+            read_only=(*settings.read_only, *filter(None, shared)),
             hidden=(*settings.hidden, *config.only_for_servers),
             protected=settings.protected,
             env=settings.env,
@@ -99,4 +102,5 @@ class Workspace:
             place or str(directory),
             config.projects[project].setup if project else "",
             uploads,
+            skills_dir=skills,
         )

@@ -20,7 +20,7 @@ _STATUS_SECONDS = 1.0
 
 
 def prepare(config: Config) -> None:
-    for secret in config.runtime_secrets():
+    for secret in (*config.runtime_secrets(), *config.transcription_secrets()):
         secret.resolve()
     supervisor.prepare(config)
     if config.telegram:

@@ -11,6 +11,7 @@ from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory, ToolSource
 from harnessd.agent.tools import Tool
 from harnessd.conductor.api import ConductorInterface
 from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.preparing import Transcribe
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
@@ -22,7 +23,7 @@ from harnessd.config import Config
 from harnessd.config.model import Llm, Tier
 from harnessd.downloads.shell import SandboxWithDownloads
 from harnessd.store import Database
-from harnessd.tools import ask, bash, files
+from harnessd.tools import ask, bash, files, skills
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,12 @@ class Conductor:
 
 def common_tools(turn: RunningTurn) -> list[Tool]:
     """What every turn is offered. Its origin may add more."""
-    return [bash.tool(turn.workspace, turn.sandbox), *files.tools(turn.workspace), ask.TOOL]
+    return [
+        bash.tool(turn.workspace, turn.sandbox),
+        *files.tools(turn.workspace),
+        ask.TOOL,
+        *skills.tools(turn.workspace),
+    ]
 
 
 def tool_sources(config: Config) -> list[ToolSource]:
@@ -70,6 +76,14 @@ def models(llm: Llm, tiers: Mapping[str, Tier]) -> dict[str, Model]:
     }
 
 
+def transcriber(config: Config) -> Transcribe | None:
+    if not config.transcription:
+        return None
+    from harnessd.models.transcription import Transcriber
+
+    return Transcriber(config.transcription, config.transcription.provider(config.llm))
+
+
 def engine_for_once(config: Config, db: Database) -> Engine:
     return Engine(
         config,
@@ -90,8 +104,9 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     engine = Engine(
         config, db, runtime(config), SandboxWithDownloads, tools, origins, display, tool_sources(config)
     )
-    chats = Chats(config, db, engine, display)
+    chats = Chats(config, db, engine, display, transcriber(config))
     trackers = Trackers(config, db, engine.queue, engine.held_because)
+    chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
     origins.update(chats.origins, event=trackers.origin)
     engine.prompts.on_close.append(chats.on_prompt_closed)
 

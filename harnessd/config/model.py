@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from harnessd.config.secrets import SecretRef
 from harnessd.config.values import BadValue, Section, Url
+from harnessd.errors import ConfigError
 
 ApiName = Literal["chat", "messages", "responses"]
 Dollars = Annotated[float, Meta(ge=0, le=1e6)]
@@ -54,6 +55,27 @@ class Llm(Provider, frozen=True, kw_only=True):
     providers: Annotated[
         dict[str, Provider], Meta(description="Further endpoints, which a tier may name.")
     ] = {}
+
+
+class Transcription(Section, frozen=True, kw_only=True):
+    model: Annotated[str, Meta(min_length=1, description="Turns voice notes into text, such as whisper-1.")]
+    base_url: Annotated[
+        UrlWithQuery | None,
+        Meta(description="An endpoint with OpenAI's API. Default: that of [llm], with its key."),
+    ] = None
+    key: Annotated[SecretRef | None, Meta(description="The API key for base_url.")] = None
+    language: Annotated[str, Meta(description='Such as "de". By default it is detected.')] = ""
+
+    def __post_init__(self) -> None:
+        if self.key and not self.base_url:
+            raise BadValue("missing", "Name the endpoint that the key is for", "base_url")
+
+    def provider(self, llm: Llm | None) -> Provider:
+        if self.base_url:
+            return Provider(base_url=self.base_url, key=self.key)
+        if not (llm and llm.base_url):
+            raise ConfigError("[transcription] base_url: missing, and [llm] has none", "Add it")
+        return llm
 
 
 class Price(Section, frozen=True, kw_only=True):

@@ -13,7 +13,7 @@ from harnessd.config.chat import Telegram
 from harnessd.config.claude import Claude
 from harnessd.config.fake import TelegramFake
 from harnessd.config.mcp import McpServer, check_names
-from harnessd.config.model import Llm, Models, check_providers
+from harnessd.config.model import Llm, Models, Transcription, check_providers
 from harnessd.config.projects import Project
 from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
@@ -45,6 +45,7 @@ class Config(Section, frozen=True, kw_only=True):
     projects: dict[str, Project] = {}
     mcp: dict[str, McpServer] = {}
     claude: Claude = field(default_factory=Claude)
+    transcription: Transcription | None = None
     telegram: Telegram | None = None
     telegram_fake: TelegramFake | None = None
     web: Web | None = None
@@ -78,6 +79,18 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def scratch_dir(self) -> Path:
         return self.state_dir / "scratch"
+
+    @property
+    def skills_dir(self) -> Path | None:
+        """Beside the config, unless an agent works there: what it wrote would reach every other audience."""
+        if not (self.path and (folder := self.path.parent / "skills").is_dir()):
+            return None
+        places = (folder.parent.resolve(), folder.resolve())
+        return (
+            None
+            if any(each.is_relative_to(one.resolve()) for each in places for one in self.dirs)
+            else folder
+        )
 
     @property
     def conductor_socket(self) -> Path:
@@ -135,6 +148,9 @@ class Config(Section, frozen=True, kw_only=True):
 
     def runtime_secrets(self) -> list[SecretRef]:
         return list(_secret_refs(self._runtime_section))
+
+    def transcription_secrets(self) -> list[SecretRef]:
+        return list(_secret_refs(self.transcription and self.transcription.provider(self.llm)))
 
     def runtime_paths(self) -> list[str]:
         """The program and the paths that the runtime needs on the host."""

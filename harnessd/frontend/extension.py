@@ -4,6 +4,7 @@ from harnessd.frontend.frames import Json
 
 URI = "urn:harnessd:a2a:chat:v1"
 WATCH_METHOD = "harnessd/WatchChat"
+FILE_METHOD = "harnessd/GetFile"
 # The context id of the chat that a participant has in every front end.
 OWN_CONTEXT = "own"
 PARTICIPANT_KEY = "participant_id"

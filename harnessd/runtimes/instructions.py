@@ -1,5 +1,7 @@
 """A model's standing instructions. What varies comes last, so that providers can cache the rest."""
 
+from collections.abc import Sequence
+
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.workspace import Workspace
 from harnessd.config import redact
@@ -7,6 +9,7 @@ from harnessd.errors import HarnessError
 from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds
 from harnessd.sandbox.output import BACKGROUND_LOG, KEPT_OUTPUT
+from harnessd.tools import skills
 
 MAX_INSTRUCTION_BYTES = 16_000
 SANDBOX = f"""\
@@ -40,6 +43,15 @@ def mode_note(turn: RunningTurn) -> str:
     if turn.mode == "plan" and turn.origin == "chat":
         return f"You are in plan mode. {_MODES['plan']} End with the plan that you propose."
     return _MODES[turn.mode]
+
+
+def workspace_instructions(workspace: Workspace, files: Sequence[str] = ("AGENTS.md",)) -> str:
+    """What these files of the directory say, the skills, and the chat's notes."""
+    notes = "".join(f"\n- {note}" for note in workspace.notes)
+    parts = [*(directory_instructions(workspace, name) for name in files), skills.listing(workspace)]
+    return "\n\n".join(
+        filter(None, (*parts, notes and f"Your notes from earlier conversations in this chat:{notes}"))
+    )
 
 
 def directory_instructions(workspace: Workspace, name: str = "AGENTS.md") -> str:

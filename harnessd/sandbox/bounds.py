@@ -116,6 +116,10 @@ class Bounds:
         inside = (hidden for hidden in self.hidden if within(hidden, self.root))
         return any(within(path.casefold(), hidden.casefold()) for hidden in inside)
 
+    def hidden_inside(self) -> list[str]:
+        """Relative to the directory."""
+        return sorted(os.path.relpath(path, self.root) for path in self.hidden if within(path, self.root))
+
     def protects(self, path: str) -> bool:
         """For a path in the directory, present or not. A pattern counts at any depth."""
         names = Path(path).relative_to(self.root).parts

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from harnessd.store import rows
+from harnessd.store.files import SentFile
 from harnessd.store.schema.conductor import chats, entries, members
 
 Kind = Literal["user", "reply", "notice", "prompt"]
@@ -25,9 +26,9 @@ _HELD = select(entries).where(_IS_HELD)
 _ANY_HELD = select(entries.c.id).where(_IS_HELD).limit(1)
 _CHANGED = select(entries).where(_IN_CHAT, entries.c.revision > bindparam("since"))
 _SHOWN = select(entries).where(entries.c.state != "withdrawn")
-_REPLIES = _SHOWN.where(
-    entries.c.turn_id == bindparam("turn"), entries.c.kind == "reply", ~entries.c.log_only
-).order_by(entries.c.id)
+_OF_TURN = _SHOWN.where(entries.c.turn_id == bindparam("turn"), entries.c.kind == bindparam("kind")).order_by(
+    entries.c.id
+)
 _OF_CONVERSATION = (
     _SHOWN.where(
         _IN_CHAT,
@@ -46,6 +47,7 @@ class Chat:
     key: str
     foreground: int  # the slot that typed text goes to
     revision: int  # rises with each change to an entry
+    parent_id: int | None  # of a topic: the chat that it is part of
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,7 @@ class Entry:
     text: str
     code: str  # shown after the text, verbatim and whole
     log_only: bool = False  # a banner or a repeat, for where all conversations share one log, as in Telegram
+    file: SentFile | None = None  # the text is its caption
     activity: str = ""  # what a live reply's turn is doing; not stored
 
 
@@ -88,6 +91,7 @@ class EntryFields(TypedDict, total=False):
     code: str
     log_only: bool
     time: float
+    file: SentFile | None
 
 
 def ensure(connection: Connection, key: str) -> Chat:
@@ -104,6 +108,10 @@ def by_key(connection: Connection, key: str) -> Chat | None:
 
 def rename(connection: Connection, chat_id: int, key: str) -> Chat:
     return rows.change(connection, Chat, chats, chat_id, key=key)
+
+
+def set_parent(connection: Connection, chat_id: int, parent_id: int) -> None:
+    rows.change(connection, Chat, chats, chat_id, parent_id=parent_id)
 
 
 def set_foreground(connection: Connection, chat_id: int, slot: int) -> None:
@@ -136,13 +144,15 @@ def fields_of(entry: Entry) -> EntryFields:
         time=entry.time,
         text=entry.text,
         code=entry.code,
+        buttons=entry.buttons,
+        file=entry.file,
     )
 
 
 def hold_entry(connection: Connection, chat_id: int, kind: Kind, **fields: Unpack[EntryFields]) -> None:
     """Keep an entry for when its conversation is attached. Its revision is 0, so no front end is sent it."""
     hidden = {"state": "withdrawn", "revision": 0, "buttons": [], "time": time.time()}
-    connection.execute(entries.insert(), {"chat_id": chat_id, "kind": kind, **hidden, **fields})
+    connection.execute(entries.insert(), {"chat_id": chat_id, "kind": kind, **hidden, **_as_columns(fields)})
 
 
 def held_entries(connection: Connection, chat_id: int, conversation_id: int) -> list[Entry]:
@@ -183,8 +193,10 @@ def history(connection: Connection, chat_id: int, conversation_id: int, limit: i
     return sorted(own + [entry for entry in others if entry.buttons], key=lambda entry: entry.id)
 
 
-def replies_of_turn(connection: Connection, turn_id: int) -> list[Entry]:
-    return rows.many(connection, _entry, _REPLIES, turn=turn_id)
+def of_turn(connection: Connection, turn_id: int, kind: Kind = "reply") -> list[Entry]:
+    """Without the repeats of a reply."""
+    found = rows.many(connection, _entry, _OF_TURN, turn=turn_id, kind=kind)
+    return [entry for entry in found if not (entry.log_only and kind == "reply")]
 
 
 def last_reply(connection: Connection, chat_id: int, conversation_id: int, since: float) -> Entry | None:
@@ -198,11 +210,18 @@ def entries_of_prompt(connection: Connection, prompt_id: int) -> list[Entry]:
 
 
 def _stored(connection: Connection, chat_id: int, fields: EntryFields) -> dict[str, Any]:
-    values: dict[str, Any] = {**fields, "revision": connection.scalar(_NEXT_REVISION, {"chat": chat_id})}
-    if "buttons" in values:
-        values["buttons"] = [[(button.label, button.data) for button in row] for row in values["buttons"]]
+    return _as_columns(fields) | {"revision": connection.scalar(_NEXT_REVISION, {"chat": chat_id})}
+
+
+def _as_columns(fields: EntryFields) -> dict[str, Any]:
+    values: dict[str, Any] = {**fields}
+    if "buttons" in fields:
+        values["buttons"] = [[(button.label, button.data) for button in row] for row in fields["buttons"]]
+    if file := fields.get("file"):
+        values["file"] = asdict(file)
     return values
 
 
-def _entry(buttons: list[list[list[str]]], **row: Any) -> Entry:
-    return Entry(buttons=[[Button(*button) for button in line] for line in buttons], **row)
+def _entry(buttons: list[list[list[str]]], file: dict[str, Any] | None, **row: Any) -> Entry:
+    rebuilt = [[Button(*button) for button in line] for line in buttons]
+    return Entry(buttons=rebuilt, file=SentFile(**file) if file else None, **row)

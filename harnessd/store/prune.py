@@ -19,7 +19,7 @@ from harnessd.store.database import Database, after_commit
 from harnessd.store.event import Event
 from harnessd.store.events import PRUNED
 from harnessd.store.schema.audit import audit as audit_table
-from harnessd.store.schema.conductor import conversations, entries, tasks, turns
+from harnessd.store.schema.conductor import conversations, entries, sent_files, tasks, turns
 from harnessd.store.schema.events import event_outcomes, events, pending_events
 from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
@@ -74,6 +74,10 @@ def _old(before: float) -> dict[str, tuple[Table, Condition]]:
         "chat entries": (
             entries,
             (entries.c.time < before) & _no_turn_stays(entries.c.turn_id, "id", before),
+        ),
+        "sent files": (
+            sent_files,
+            (sent_files.c.time < before) & _no_turn_stays(sent_files.c.turn_id, "id", before),
         ),
         "ended conversations": (
             conversations,

@@ -1,28 +1,58 @@
 """Makes a tool from a Struct of its arguments: the schema for the model, and the parsing of its calls."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct, inspect
 
-from harnessd.agent.tools import Action, Question, ToolError, ToolSpec
+from harnessd.agent.tools import Action, Deferred, Question, ToolError, ToolResult, ToolSpec, Verdict
+from harnessd.config.tools import Mode
 
 MAX_ARGUMENT_CHARACTERS = 4_000_000
 A = TypeVar("A", bound=Struct)
 _PLAIN = {inspect.StrType: "string", inspect.IntType: "integer", inspect.BoolType: "boolean"}
 
 
+@dataclass(frozen=True)
+class PlainAction:
+    """One whose verdict is the same in every mode but plan, and for which "always" covers only the same text."""
+
+    text: str
+    verdict: Verdict
+    work: Callable[[], Awaitable[str]]
+    only_reads: bool = False
+
+    @property
+    def scope(self) -> str:
+        return self.text
+
+    def judge(self, mode: Mode) -> Verdict:
+        return (
+            Verdict("deny", "plan mode only reads")
+            if mode == "plan" and not self.only_reads
+            else self.verdict
+        )
+
+    async def run(self, mode: Mode) -> ToolResult:
+        return ToolResult(await self.work())
+
+
 class TypedTool(Generic[A]):
     def __init__(
-        self, name: str, description: str, arguments: type[A], act: Callable[[A], Action | Question]
+        self,
+        name: str,
+        description: str,
+        arguments: type[A],
+        act: Callable[[A], Action | Question | Deferred],
     ) -> None:
         self.spec = ToolSpec(name, description, _parameters(arguments))
         self.arguments = arguments
         self.act = act
 
-    def parse(self, arguments: str) -> Action | Question:
+    def parse(self, arguments: str) -> Action | Question | Deferred:
         name = self.spec.name
         if len(arguments) > MAX_ARGUMENT_CHARACTERS:
             raise ToolError(

@@ -4,7 +4,7 @@ import asyncio
 import time
 import uuid
 from collections.abc import Awaitable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from textual import work
 from textual.app import App, ComposeResult
@@ -18,6 +18,7 @@ from harnessd.ctl.client import Unreachable
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import Json, frames
 from harnessd.text import one_line
+from harnessd.tui import files
 from harnessd.tui.connection import Connection
 from harnessd.tui.drawing import DARK, LIGHT, Palette
 from harnessd.tui.transcript import Transcript
@@ -27,6 +28,11 @@ _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
 _RETRY_AFTER_REFUSAL_SECONDS = 10.0
 _FRAME_SECONDS = 1 / 60
+_PICTURES_DRAWN = 10
+_OWN_COMMANDS = [
+    {"name": "attach", "description": "Send a file or a recording: /attach PATH [TEXT]"},
+    {"name": "save", "description": "Save the last file here, or another: /save [N]"},
+]
 _MUTED = "$foreground-muted"
 
 
@@ -80,11 +86,14 @@ class ChatApp(App[None]):
         await self._connection.close()
 
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
+        name, _, rest = event.text.partition(" ")
         if event.text in ("/quit", "/exit"):
             self.exit()
+        elif name == "/save":
+            self._save(rest.strip())
         else:
             message_id = self._unconfirmed.pop(event.text, None) or str(uuid.uuid4())
-            call = self._connection.say(event.text, message_id, self._attached.get("conversation"))
+            call = self._say(event.text, message_id, self._attached.get("conversation"))
             self._send(call, event.text, message_id)
 
     def on_pressed(self, event: Pressed) -> None:
@@ -177,6 +186,30 @@ class ChatApp(App[None]):
                 self._unconfirmed[text] = message_id
                 self._composer.put("\n".join(filter(None, (text, self._composer.text))))
 
+    async def _say(self, text: str, message_id: str, conversation: int | None) -> None:
+        name, _, rest = text.partition(" ")
+        text, attached = files.attached(rest) if name == "/attach" else (text, [])
+        await self._connection.say(text, message_id, conversation, attached)
+
+    @work
+    async def _save(self, number: str) -> None:
+        """The file with this number, or else the last."""
+        sent = [entry["file"] for entry in self._transcript.entries if entry.get("file")]
+        try:
+            if not (named := [file for file in sent if number in ("", str(file["id"]))]):
+                raise HarnessError("this conversation has no such file")
+            path = files.save(named[-1]["name"], await self._connection.fetch(named[-1]["id"]))
+            self.notify(one_line(str(path)), title="Saved", markup=False)
+        except HarnessError as error:
+            self.notify(one_line(str(error), 500), title="Not saved", severity="error", markup=False)
+
+    @work(group="pictures")
+    async def _show_pictures(self, entries: list[Json]) -> None:
+        for entry in reversed(entries):
+            with suppress(HarnessError):  # its name is shown all the same
+                data = await self._connection.fetch(entry["file"]["id"])
+                self._transcript.show_picture(entry["id"], await asyncio.to_thread(files.picture, data))
+
     def _show(self, update: Json, is_first: bool) -> None:
         self._problem.display = False
         attached = next(each for each in update["sessions"] if each["foreground"])
@@ -189,7 +222,10 @@ class ChatApp(App[None]):
         if has_switched:
             self._transcript.to_end()
         self._choices.show(self._transcript.entries)
-        self._composer.commands = update["commands"]
+        self._composer.commands = update["commands"] + _OWN_COMMANDS
+        sent = [entry for entry in update["entries"] if entry.get("file")]
+        if pictures := [entry for entry in sent if entry["file"]["mime_type"].startswith("image/")]:
+            self._show_pictures(pictures[-_PICTURES_DRAWN:])
         if update["sessions"] != self._list.conversations:
             self._list.show(update["sessions"])
             self._show_top()

@@ -1,9 +1,10 @@
 """What the TUI needs of a harness, and the way to one on this host."""
 
 import asyncio
+import base64
 import os
 import tempfile
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Protocol
@@ -24,10 +25,16 @@ class Connection(Protocol):
     def watch(self, history: int = HISTORY) -> AsyncGenerator[Json, None]: ...
 
     async def say(
-        self, text: str, message_id: str | None = None, conversation: int | None = None
+        self,
+        text: str,
+        message_id: str | None = None,
+        conversation: int | None = None,
+        files: Sequence[Json] = (),
     ) -> None: ...
 
     async def press(self, data: str, entry: int | None = None) -> None: ...
+
+    async def fetch(self, file: int) -> bytes: ...
 
     async def close(self) -> None: ...
 
@@ -44,13 +51,29 @@ class Local:
             "WatchChat", participant=self.participant, history=history, attached_only=True
         )
 
-    async def say(self, text: str, message_id: str | None = None, conversation: int | None = None) -> None:
+    async def say(
+        self,
+        text: str,
+        message_id: str | None = None,
+        conversation: int | None = None,
+        files: Sequence[Json] = (),
+    ) -> None:
         await self._client.call(
-            "Say", text=text, message_id=message_id, conversation=conversation, participant=self.participant
+            "Say",
+            text=text,
+            message_id=message_id,
+            conversation=conversation,
+            files=list(files),
+            participant=self.participant,
         )
 
     async def press(self, data: str, entry: int | None = None) -> None:
         await self._client.call("Press", data=data, entry=entry, participant=self.participant)
+
+    async def fetch(self, file: int) -> bytes:
+        return base64.b64decode(
+            (await self._client.call("GetFile", file=file, participant=self.participant))["data"]
+        )
 
     async def close(self) -> None:
         pass

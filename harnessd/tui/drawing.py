@@ -72,6 +72,7 @@ class EntryView:
     def __init__(self, entry: Json) -> None:
         self.entry = entry
         self._document = Document()
+        self._picture: list[Strip] = []
         self._canvas: Canvas | None = None
         self._lines: list[Strip] | None = None
         self._blocks: dict[Block, list[Strip]] = {}
@@ -80,12 +81,15 @@ class EntryView:
         if entry != self.entry:
             self.entry, self._lines = entry, None
 
+    def show_picture(self, picture: list[Strip]) -> None:
+        self._picture, self._lines = picture, None
+
     def lines(self, canvas: Canvas) -> list[Strip]:
         if canvas is not self._canvas:
             self._canvas, self._lines, self._blocks = canvas, None, {}
         if self._lines is None:
             drawn = self._reply(canvas) if self.entry["kind"] == "reply" else _plain(self.entry, canvas)
-            self._lines = [*drawn, _BLANK]
+            self._lines = [*drawn, *(Strip([Segment("  "), *line]) for line in self._picture), _BLANK]
         return self._lines
 
     def _reply(self, canvas: Canvas) -> list[Strip]:
@@ -111,6 +115,12 @@ def _plain(entry: Json, canvas: Canvas) -> list[Strip]:
     is_open = entry["kind"] == "prompt" and entry["buttons"]
     edge = ("┃ ", palette.warn) if is_open else ("│ ", palette.muted)
     lines = canvas.lines(Text(text, "" if is_open else palette.muted), *edge)
+    if file := entry.get("file"):
+        label = one_line(f"📎 {file['name']}")
+        how = Text.assemble(
+            (label, palette.accent), (f"  {file['size']:,} bytes · /save {file['id']}", palette.muted)
+        )
+        lines = lines * (text != label) + canvas.lines(how, *edge)
     if entry["code"]:
         code = Padding(Text(printable(entry["code"])), (0, 1), style=f"on {palette.panel}")
         lines += canvas.lines(code, *edge)

@@ -1,8 +1,9 @@
 """A harness on another host, through its A2A endpoint."""
 
+import base64
 import os
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from urllib.parse import parse_qs, urlsplit
 
@@ -65,11 +66,26 @@ class Remote:
                 update = self._result(event.data)
                 yield update | {"entries": [texts.restore(entry) for entry in update["entries"]]}
 
-    async def say(self, text: str, message_id: str | None = None, conversation: int | None = None) -> None:
-        await self._send({"text": text}, message_id, {"conversation": conversation} if conversation else {})
+    async def say(
+        self,
+        text: str,
+        message_id: str | None = None,
+        conversation: int | None = None,
+        files: Sequence[Json] = (),
+    ) -> None:
+        parts = [
+            {"raw": file["data"], "filename": file["name"], "mediaType": file["mime_type"]} for file in files
+        ]
+        await self._send(
+            [{"text": text}, *parts], message_id, {"conversation": conversation} if conversation else {}
+        )
+
+    async def fetch(self, file: int) -> bytes:
+        async with self._post(extension.FILE_METHOD, self._addressed() | {"id": str(file)}) as response:
+            return base64.b64decode(self._result(await response.aread())["raw"])
 
     async def press(self, data: str, entry: int | None = None) -> None:
-        await self._send({"data": {"button": data, "entry": entry}}, None, {})
+        await self._send([{"data": {"button": data, "entry": entry}}], None, {})
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -77,11 +93,11 @@ class Remote:
     def _addressed(self) -> Json:
         return {"contextId": extension.OWN_CONTEXT, "metadata": {extension.PARTICIPANT_KEY: self.participant}}
 
-    async def _send(self, part: Json, message_id: str | None, metadata: Json) -> None:
+    async def _send(self, parts: list[Json], message_id: str | None, metadata: Json) -> None:
         message: Json = self._addressed() | {
             "messageId": message_id or str(uuid.uuid4()),
             "role": "ROLE_USER",
-            "parts": [part],
+            "parts": parts,
         }
         message["metadata"] |= metadata
         message["extensions"] = [extension.URI]

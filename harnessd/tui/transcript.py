@@ -50,6 +50,11 @@ class Transcript(ScrollView, can_focus=False):
         self._views = dict(sorted(views.items())[-self.history - _ENTRIES_PAST_HISTORY :])
         self._draw()
 
+    def show_picture(self, entry_id: int, picture: list[Strip]) -> None:
+        if view := self._views.get(entry_id):
+            view.show_picture(picture)
+            self._draw()
+
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 

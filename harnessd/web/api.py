@@ -14,7 +14,18 @@ from harnessd.web.requests import read_body, send_events, send_json
 from harnessd.web.trees import tree
 
 _CALLS = {
-    "conductor": {"Say", "Press", "Decide", "Answer", "Stop", "Replay", "Status", "TurnDiff", "Report"},
+    "conductor": {
+        "Say",
+        "Press",
+        "GetFile",
+        "Decide",
+        "Answer",
+        "Stop",
+        "Replay",
+        "Status",
+        "TurnDiff",
+        "Report",
+    },
     "fake": {"Info", "Chats", "Users", "Calls", "Answer", "Download"}
     | {"Send", "SendFile", "Tap", "Press", "Vote", "SetUser", "CreateChat"},
 }

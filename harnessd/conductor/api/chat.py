@@ -19,13 +19,14 @@ from harnessd.agent.messages import Attachment
 from harnessd.conductor.api.base import Methods, NotAParticipant, acting, checked_id
 from harnessd.conductor.api.views import Ask, ask, asks_of_turn
 from harnessd.conductor.api.watch import ChatUpdate, Watch
-from harnessd.conductor.chat.display import replies
+from harnessd.conductor.chat.display import of_turn
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.engine.participants import Actor
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, receipts, turns
+from harnessd.store import files as sent_files
 from harnessd.store.chats import Chat, Entry
 from harnessd.store.receipts import Receipt
 from harnessd.store.turns import Turn
@@ -60,6 +61,7 @@ class TurnUpdate(TypedDict):
     room: str | None
     state: str
     entries: list[Entry]
+    notices: list[Entry]  # its files, its notes, and what was heard in its voice note
     answer: str
     delay: str  # why it is still queued, if that is known
     ending: str
@@ -89,12 +91,28 @@ class ChatMethods(Methods):
         attachments = [_decoded(file) for file in files or ()]
         sent = [(file.name, len(file.data), zlib.crc32(file.data)) for file in attachments]
         key = receipts.key_of(message_id, "say", actor.participant, room, text, sent)
+        prepared = None
+        if self._chats.preparer.is_needed(text, attachments):
+            async with self._db.write() as connection:
+                is_new = not receipts.find(connection, key)
+                meant = self._chats.addressed(
+                    connection, self._enter(connection, actor, room).id, conversation
+                )
+            conversation = meant.id
+            prepared = await self._chats.preparer.prepare(meant, text, attachments) if is_new else None
         async with self._db.write() as connection:
             if receipt := receipts.find(connection, key):
                 return Said(turn=receipt.turn_id, entries=self._as_they_are_now(connection, receipt))
             chat = self._enter(connection, actor, room)
             outcome = self._chats.say(
-                connection, chat, actor, text, attachments, reply_to and checked_id(reply_to), conversation
+                connection,
+                chat,
+                actor,
+                text,
+                attachments,
+                reply_to and checked_id(reply_to),
+                conversation,
+                prepared=prepared,
             )
             if outcome.refusal:
                 # An error rather than a notice, so that the front end keeps the text and the files.
@@ -172,6 +190,16 @@ class ChatMethods(Methods):
                     raise LastResult(update)
                 yield update
 
+    @varlinkmethod(return_parameter="data")
+    def GetFile(self, *, file: int, participant: str | None = None) -> str:
+        """The content of an entry's file, in base64."""
+        actor = acting(participant)
+        with self._db.read() as connection:
+            chat_id = sent_files.chat_of(connection, checked_id(file))
+            if not (chat_id and chats.is_member(connection, chat_id, actor.participant)):
+                raise NotAParticipant(message=f"{actor.participant} has no file {file}")
+            return base64.b64encode(sent_files.content(connection, file) or b"").decode()
+
     @varlinkmethod(return_parameter="asks")
     async def OwnAsks(self, *, participant: str | None = None, room: str | None = None) -> list[Ask]:
         """The pending prompts of the conversation that a message would go to."""
@@ -205,18 +233,18 @@ class ChatMethods(Methods):
     def _turn_update(self, chat: Chat, turn_id: int) -> TurnUpdate:
         with self._db.read() as connection:
             turn = turns.get(connection, turn_id)
+            conversation = conversations.get(connection, turn.conversation_id)
             has_ended = turn.state not in turns.UNFINISHED
             latest = (has_ended and turns.last_in_conversation(connection, turn.conversation_id)) or turn
             return TurnUpdate(
                 turn=turn.id,
                 room=chat.key.removeprefix("room:") if chat.key.startswith("room:") else None,
                 state=turn.state,
-                entries=self._shown(
-                    replies(connection, conversations.get(connection, turn.conversation_id), turn)
-                ),
+                entries=self._shown(of_turn(connection, conversation, turn)),
                 delay=(turn.detail or self._engine.held_because(connection, turn.conversation_id))
                 if turn.state == "queued"
                 else "",
+                notices=of_turn(connection, conversation, turn, "notice"),
                 answer=turn.answer,
                 ending=ending(turn),
                 latest_turn=latest.id,

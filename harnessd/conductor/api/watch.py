@@ -19,6 +19,7 @@ class ChatUpdate(TypedDict):
     entries: list[Entry]
     sessions: list[ConversationStatus]
     commands: list[Command]
+    transcribes: bool  # whether a voice note becomes text
     tools: list[ToolCall]
 
 
@@ -74,5 +75,6 @@ class Watch:
             entries=[self._service.feed.view(entry) for entry in entries],
             sessions=self._statuses,
             commands=self._service.commands.offered(),
+            transcribes=self._service.preparer.transcribe is not None,
             tools=tools,
         )

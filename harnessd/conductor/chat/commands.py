@@ -3,14 +3,14 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from harnessd.conductor.chat.conversations import Conversations, summary
 from harnessd.conductor.chat.messages import MessageOrigin
-from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.request import Output, Request
 from harnessd.conductor.chat.tasks import TaskOrigin, describe, is_review
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
@@ -20,8 +20,11 @@ from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.store import audit, conversations, spending, tasks, turns
 from harnessd.store.chats import Button
+from harnessd.store.conversations import Conversation
 from harnessd.text import dollars
 
+Handler = Callable[[Request, str], int | None]
+SlowCommand = Callable[[Conversation, str], Awaitable[Output]]
 _COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@\w+)?(?:(?:\s*\n|\s+)(.*))?", re.DOTALL)
 _MODES: dict[Mode, str] = {
     "plan": "only read, and propose a plan to approve",
@@ -56,7 +59,7 @@ class Commands:
         self._conversations = listed
         self._messages = messages
         self._tasks = tasks
-        self._table: dict[str, tuple[str, Callable[[Request, str], int | None]]] = {
+        self._table: dict[str, tuple[str, Handler]] = {
             **{mode: (f"Mode: {what}", partial(self._mode, mode)) for mode, what in _MODES.items()},
             "task": ("Implement, verify and review: /task TEXT", partial(self._begin, "task")),
             "goal": ("Keep working until a condition holds: /goal CONDITION", partial(self._begin, "goal")),
@@ -70,10 +73,24 @@ class Commands:
             "status": ("Mode, model and tokens spent", self._status),
             "help": ("List these commands", self._help),
         }
+        self.slow: dict[str, SlowCommand] = {}
+        # Without `[turn] dirs`, a conversation's own folder is one of the choices.
+        self._has_choice_of_directory = len(config.dirs) > bool(config.turn.dirs)
+        useful = {"dir": self._has_choice_of_directory, "screen": engine.runtime.has_screen}
+        self._useless = {name for name, is_useful in useful.items() if not is_useful}
+
+    def add(self, name: str, description: str, handler: Handler, *, offered: bool = True) -> None:
+        self._table[name] = description, handler
+        self._table["help"] = self._table.pop("help")
+        self._useless |= set() if offered else {name}
+
+    def add_slow(self, name: str, description: str, work: SlowCommand) -> None:
+        """For a command that has to wait for something. It only reads, and runs before the transaction."""
+        self.slow[name] = work
+        self.add(name, description, self._show_prepared)
 
     def offered(self) -> list[Command]:
-        useless = {"dir": not self._has_choice_of_directory, "screen": not self._engine.runtime.has_screen}
-        return [Command(name, what) for name, (what, _) in self._table.items() if not useless.get(name)]
+        return [Command(name, what) for name, (what, _) in self._table.items() if name not in self._useless]
 
     def parse(self, text: str, *, has_files: bool = False) -> tuple[str, str] | None:
         """A command's name and the rest. None for a message, also one such as "/tmp is full".
@@ -88,7 +105,13 @@ class Commands:
     def is_immediate(self, text: str) -> bool:
         """Whether it is a command that, like a button, need not wait for the messages before it."""
         command = self.parse(text)
-        return command is not None and command[0] not in (*_WITH_A_MESSAGE, "clear", "dir")
+        return command is not None and command[0] not in (
+            *_WITH_A_MESSAGE,
+            "clear",
+            "dir",
+            "model",
+            *self.slow,
+        )
 
     def run(self, request: Request, name: str, rest: str) -> int | None:
         if name not in self._table:
@@ -100,11 +123,6 @@ class Commands:
             request.connection, "chat.command", command=name, chat=request.chat_id, **request.actor.fields
         )
         return self._table[name][1](request, rest)
-
-    @property
-    def _has_choice_of_directory(self) -> bool:
-        """Without `[turn] dirs`, a conversation's own folder is one of the choices."""
-        return len(self._config.dirs) > bool(self._config.turn.dirs)
 
     def choose_directory(self, request: Request, name: str) -> None:
         connection, conversation = request.connection, request.conversation
@@ -126,6 +144,10 @@ class Commands:
                 self._messages.set_mode(connection, conversation, modes[1])
         conversations.change(connection, conversation.id, directory=chosen)
         request.notice(f"📁 #{request.conversation.slot} now works in {chosen}")
+
+    def _show_prepared(self, request: Request, _: str) -> None:
+        fields = request.prepared.output.stored(request.connection, request.chat_id)
+        request.feed.post(request.connection, request.conversation, "notice", **fields)
 
     def _nearest(self, name: str) -> str:
         return "".join(difflib.get_close_matches(name, self._table, 1, 0.75))

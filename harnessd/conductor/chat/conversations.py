@@ -123,7 +123,12 @@ class Conversations:
         if target.slot == 1:
             mode = settings_for(self._config).turn.mode
             conversations.change(
-                connection, target.id, mode=mode, working_mode=conversations.working_mode(mode), directory=""
+                connection,
+                target.id,
+                mode=mode,
+                working_mode=conversations.working_mode(mode),
+                directory="",
+                tier="",
             )
             request.notice("#1 was reset. It stays in the list.")
             return

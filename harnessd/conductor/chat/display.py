@@ -10,6 +10,7 @@ from typing import Unpack
 from harnessd.agent.runtime import Progress
 from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.feed import Feed
+from harnessd.conductor.chat.request import Output
 from harnessd.conductor.engine.origin import Audience
 from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, history, prompts, tasks, turns
@@ -82,6 +83,14 @@ class Display(Audience):
             chats.hold_entry(connection, conversation.chat_id, kind, **fields)
             self.feed.touch(connection, conversation.chat_id)
 
+    def interject(self, connection: Connection, turn: Turn, output: Output) -> None:
+        """Show what a tool has for the person. The turn's next text comes after it."""
+        if turns.get(connection, turn.id).outcome:
+            raise asyncio.CancelledError
+        self._withdraw_live(connection, turn)
+        chat_id = conversations.get(connection, turn.conversation_id).chat_id or 0
+        self.tell(connection, turn.conversation_id, "notice", **output.stored(connection, chat_id, turn.id))
+
     def asked(self, connection: Connection, turn: Turn, prompt: Prompt) -> None:
         conversation = conversations.get(connection, turn.conversation_id)
         if conversation.chat_id is None:
@@ -119,7 +128,7 @@ class Display(Audience):
         self._forget(turn)
         conversation = conversations.get(connection, turn.conversation_id)
         self.feed.touch(connection, conversation.chat_id or 0)
-        written = [entry.text for entry in replies(connection, conversation, turn) if entry.state != "live"]
+        written = [entry.text for entry in of_turn(connection, conversation, turn) if entry.state != "live"]
         answer = trimmed(turn.answer)
         if answer and [answer] != written[-1:]:
             self.wrote(connection, turn, answer)
@@ -244,11 +253,13 @@ def is_attached(connection: Connection, conversation: Conversation) -> bool:
     return chats.get(connection, conversation.chat_id).foreground == conversation.slot
 
 
-def replies(connection: Connection, conversation: Conversation, turn: Turn) -> list[Entry]:
-    """The turn's replies, also those that are held while its conversation is in the background."""
+def of_turn(
+    connection: Connection, conversation: Conversation, turn: Turn, kind: Kind = "reply"
+) -> list[Entry]:
+    """The turn's entries, also those that are held while its conversation is in the background."""
     held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
-    own = [replace(each, state="final") for each in held if each.turn_id == turn.id and each.kind == "reply"]
-    return chats.replies_of_turn(connection, turn.id) + own
+    own = [replace(each, state="final") for each in held if each.turn_id == turn.id and each.kind == kind]
+    return chats.of_turn(connection, turn.id, kind) + own
 
 
 def news(connection: Connection, turn: Turn) -> str:
@@ -258,7 +269,7 @@ def news(connection: Connection, turn: Turn) -> str:
 
 
 def _live_entry(connection: Connection, turn: Turn) -> Entry | None:
-    return next((each for each in chats.replies_of_turn(connection, turn.id) if each.state == "live"), None)
+    return next((each for each in chats.of_turn(connection, turn.id) if each.state == "live"), None)
 
 
 def _prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:

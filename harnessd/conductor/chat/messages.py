@@ -1,8 +1,12 @@
 """Messages to the agent: each becomes a turn or an answer, and a plan waits for approval."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from harnessd.agent.messages import Attachment
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Tool
+from harnessd.agent.workspace import Workspace
 from harnessd.conductor.chat.display import Display, is_attached, news
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.chat.wording import quotation, typed_decision
@@ -12,12 +16,13 @@ from harnessd.conductor.engine.participants import Actor
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import Connection, Database, conversations, prompts, tasks, turns
+from harnessd.store import Connection, Database, conversations, notes, prompts, tasks, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Draft, Prompt
 from harnessd.store.turns import Turn
 from harnessd.text import one_line
 
+ChatTools = Callable[[Turn, RunningTurn], Sequence[Tool]]
 MOST_WAITING = 100
 _LONGEST_QUOTATION = 1000
 _LONGEST_RECALLED = 4000
@@ -29,10 +34,22 @@ class ChatOrigin(Origin):
 
     writes_reports = False
 
-    def __init__(self, config: Config, db: Database, engine: Engine, display: Display) -> None:
+    def __init__(
+        self, config: Config, db: Database, engine: Engine, display: Display, tools: Sequence[ChatTools]
+    ) -> None:
         super().__init__(config, db)
         self.engine = engine
         self.display = display
+        self._tools = tools
+
+    async def prepare(self, turn: Turn) -> Workspace:
+        conversation = self.conversation_of(turn)
+        with self._db.read() as connection:
+            kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
+        return replace(await super().prepare(turn), notes=kept)
+
+    def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
+        return [tool for make in self._tools for tool in make(turn, running)]
 
     def notify_if_in_background(self, connection: Connection, turn: Turn) -> None:
         """Announce a background conversation's reply, but only once its queue is empty."""

@@ -6,9 +6,35 @@ from dataclasses import dataclass
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.engine.participants import Actor
-from harnessd.store import Connection
-from harnessd.store.chats import Button
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, files
+from harnessd.store.chats import Button, EntryFields
 from harnessd.store.conversations import Conversation
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command or a tool shows in the chat."""
+
+    text: str = ""
+    code: str = ""
+    file: Attachment | None = None
+    buttons: Sequence[Sequence[Button]] = ()
+
+    def stored(self, connection: Connection, chat_id: int, turn_id: int | None = None) -> EntryFields:
+        """Stores the file, and gives the fields of the entry."""
+        file = files.add(connection, chat_id, self.file, turn_id) if self.file else None
+        text = self.text or (f"📎 {file.name}" if file else "")
+        return EntryFields(text=text, code=self.code, file=file, buttons=self.buttons, turn_id=turn_id)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What was found out about a message before its transaction."""
+
+    output: Output = Output()  # of a slow command
+    transcript: str = ""
+    error: HarnessError | None = None
 
 
 @dataclass(frozen=True)
@@ -20,6 +46,7 @@ class Request:
     conversation: Conversation  # the attached one, unless the message names another
     attachments: Sequence[Attachment] = ()
     quoted: str = ""  # the earlier message that this one replies to
+    prepared: Prepared = Prepared()
 
     def notice(self, text: str, buttons: Sequence[Sequence[Button]] = (), code: str = "") -> None:
         self.feed.post(self.connection, self.conversation, "notice", text=text, buttons=buttons, code=code)

@@ -1,7 +1,8 @@
 """The two things that a front end does with a chat: pass on what a person says, and what they press."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast, get_args
 
 from harnessd.agent.messages import Attachment
@@ -9,11 +10,16 @@ from harnessd.conductor.chat import wording
 from harnessd.conductor.chat.commands import Commands
 from harnessd.conductor.chat.conversations import Conversations
 from harnessd.conductor.chat.display import Display
-from harnessd.conductor.chat.messages import MessageOrigin
-from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.files import Files
+from harnessd.conductor.chat.memory import Memory
+from harnessd.conductor.chat.messages import ChatTools, MessageOrigin
+from harnessd.conductor.chat.preparing import Preparer, Transcribe, is_recording
+from harnessd.conductor.chat.request import Prepared, Request
 from harnessd.conductor.chat.tasks import TaskOrigin
+from harnessd.conductor.chat.tiers import Tiers
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
+from harnessd.conductor.engine.workspaces import workspace_of
 from harnessd.config import Config
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, prompts, turns
@@ -39,15 +45,37 @@ class Outcome:
 
 
 class Chats:
-    def __init__(self, config: Config, db: Database, engine: Engine, display: Display) -> None:
+    def __init__(
+        self,
+        config: Config,
+        db: Database,
+        engine: Engine,
+        display: Display,
+        transcribe: Transcribe | None = None,
+    ) -> None:
         self._db = db
         self._engine = engine
         self._display = display
         self.feed = display.feed
         self.conversations = Conversations(config, engine, display)
-        self._messages = MessageOrigin(config, db, engine, display)
-        tasks = TaskOrigin(config, db, engine, display)
+        self.files = Files(db, display, partial(workspace_of, config))
+        memory, tiers = Memory(db, display), Tiers(config)
+        # The wiring may add to these two, and to `commands`.
+        self.tools: list[ChatTools] = [self.files.tools, memory.tools]
+        self.buttons: dict[str, Callable[[Request, str], None]] = {
+            "forget": memory.press,
+            "model": tiers.press,
+        }
+        self._messages = MessageOrigin(config, db, engine, display, self.tools)
+        tasks = TaskOrigin(config, db, engine, display, self.tools)
         self.commands = Commands(config, engine, self.conversations, self._messages, tasks)
+        self.commands.add_slow("diff", "Show what has changed in the directory", self.files.diff)
+        self.commands.add_slow("file", "Get a file from the directory: /file PATH", self.files.file)
+        self.commands.add("memory", "List and delete what I remember", memory.command)
+        self.commands.add(
+            "model", "Choose this conversation's model", tiers.command, offered=len(config.models.tiers) > 1
+        )
+        self.preparer = Preparer(self.commands, transcribe)
         self.origins = {"chat": self._messages, "task": tasks}
         self.on_prompt_closed = self._messages.act_on_plan
 
@@ -61,6 +89,15 @@ class Chats:
 
     def attached(self, connection: Connection, chat_id: int) -> Conversation:
         return self.conversations.ensure(connection, chat_id, chats.get(connection, chat_id).foreground)
+
+    def addressed(self, connection: Connection, chat_id: int, conversation_id: int | None) -> Conversation:
+        """The conversation that a message names, or else the attached one."""
+        if not conversation_id:
+            return self.attached(connection, chat_id)
+        for conversation in conversations.in_chats(connection, chat_id):
+            if conversation.id == conversation_id:
+                return conversation
+        raise HarnessError("that conversation ended before your message reached it")
 
     def is_working(self, chat_id: int) -> bool:
         """Whether the attached conversation has a turn at work, rather than none or one that waits."""
@@ -83,31 +120,61 @@ class Chats:
         reply_to: int | None = None,
         conversation_id: int | None = None,
         quoted: str = "",
+        prepared: Prepared | None = None,
     ) -> Outcome:
         """What is refused is refused by a notice in the chat.
 
         `reply_to` is an entry's id: a reply to a question answers it, also that of a turn started by an event.
         `conversation_id` is the one that the person was looking at, which may no longer be attached.
-        `quoted` is the text that it replies to.
+        `quoted` is the text that it replies to. `prepared` is from `preparer`, if that says it is needed.
         """
+        prepared = prepared or Prepared()
+        if spoken := prepared.transcript:
+            text, attachments = (
+                f"{text}\n\n{spoken}",
+                [file for file in attachments if not is_recording(file)],
+            )
         request = replace(
-            self.request(connection, chat, actor), attachments=attachments, quoted=well_formed(quoted)
+            self.request(connection, chat, actor),
+            attachments=attachments,
+            quoted=well_formed(quoted),
+            prepared=prepared,
         )
         text, command = trimmed(well_formed(text)), None
         try:
             _check_size(text, attachments)
             if conversation_id and conversation_id != request.conversation.id:
-                request = replace(request, conversation=_open_conversation(request, conversation_id))
-            shown = "\n".join(filter(None, (text, *(f"📎 {well_formed(file.name)}" for file in attachments))))
+                request = replace(request, conversation=self.addressed(connection, chat.id, conversation_id))
+            shown = "\n".join(
+                filter(
+                    None,
+                    ("🎙 " * bool(spoken) + text, *(f"📎 {well_formed(file.name)}" for file in attachments)),
+                )
+            )
             self._display.tell(
                 connection, request.conversation.id, "user", text=shown, participant=actor.participant
             )
             audit.record(connection, "chat.message", conversation=request.conversation.id, **actor.fields)
-            if command := self.commands.parse(text, has_files=bool(attachments)):
+            # What was heard may be misheard, so it is never a command.
+            command = None if spoken else self.commands.parse(text, has_files=bool(attachments))
+            if prepared.error:
+                raise prepared.error
+            if command:
                 return Outcome(self.commands.run(request, *command))
             replied = self._entry(request, reply_to)
             prompt = prompts.find(connection, replied.prompt_id) if replied and replied.prompt_id else None
-            return Outcome(self._messages.send(request, text, prompt))
+            turn_id = self._messages.send(request, text, prompt)
+            if spoken:
+                # Telegram does not show a person's own entries, and neither does A2A.
+                self.feed.post(
+                    connection,
+                    request.conversation,
+                    "notice",
+                    text=f"🎙 {spoken}",
+                    turn_id=turn_id,
+                    log_only=True,
+                )
+            return Outcome(turn_id)
         except StoreUnavailable:
             raise
         except HarnessError as error:
@@ -147,6 +214,8 @@ class Chats:
                 self.conversations.end(request, target)
             case ["dir", mark] if entry is None or entry.conversation_id == request.conversation.id:
                 self.commands.choose_directory(request, mark)
+            case [kind, *rest] if kind in self.buttons:
+                self.buttons[kind](request, ":".join(rest))
             case _:
                 raise HarnessError(STALE_BUTTON)
         return ""
@@ -196,13 +265,6 @@ def _is_id(text: str) -> bool:
 
 def _has_button(entry: Entry, data: str) -> bool:
     return any(button.data == data for row in entry.buttons for button in row)
-
-
-def _open_conversation(request: Request, conversation_id: int) -> Conversation:
-    for conversation in conversations.in_chats(request.connection, request.chat_id):
-        if conversation.id == conversation_id:
-            return conversation
-    raise HarnessError("that conversation ended before your message reached it")
 
 
 def _check_size(text: str, attachments: Sequence[Attachment]) -> None:

@@ -31,7 +31,7 @@ _IN_REVIEW = "a review publishes only what you commit"
 class Checkouts:
     def __init__(self, config: Config, db: Database) -> None:
         self._db = db
-        self._stores = Stores(config)
+        self.stores = self._stores = Stores(config)
         self._preparer = Preparer(db, self._stores)
         self.upkeep = Upkeep(config, db, self._stores)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harnessd.agent.runtime import Progress, RunningTurn
 from harnessd.agent.tools import Tool
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.engine.workspaces import chosen_directory, workspace_in
+from harnessd.conductor.engine.workspaces import workspace_of
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, Database, conversations
@@ -33,8 +33,7 @@ class Origin:
 
     async def prepare(self, turn: Turn) -> Workspace:
         """Where the turn works. Called before each attempt, so also when a turn resumes."""
-        conversation = self.conversation_of(turn)
-        return workspace_in(self.config, conversation, chosen_directory(self.config, conversation.directory))
+        return workspace_of(self.config, self.conversation_of(turn))
 
     def conversation_of(self, turn: Turn) -> Conversation:
         with self._db.read() as connection:

@@ -9,6 +9,7 @@ from harnessd.agent.runtime import ToolSource
 from harnessd.agent.tools import (
     INTERRUPTED,
     Action,
+    Deferred,
     Forward,
     Question,
     Tool,
@@ -64,7 +65,15 @@ class GatedCalls:
     async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
         try:
             action = (self.offered.get(tool) or await self._find(tool)).parse(arguments)
-        except ToolError as error:
+            if isinstance(action, Deferred):
+                async with self._turn.write() as connection:
+                    if earlier := self._earlier(connection, key):
+                        return earlier
+                self._turn.show(self._turn.progress.text, tool)
+                action = await action.prepare()
+        except StoreUnavailable:
+            raise
+        except HarnessError as error:
             async with self._turn.write() as connection:
                 # The tool may have gone in the restart that cut its call short.
                 if earlier := self._earlier(connection, key):
@@ -169,6 +178,8 @@ class GatedCalls:
         turn = self._turn.record
         verdict = action.judge(turn.mode)
         if asked := prompts.by_key(connection, turn.id, key):
+            if asked.text != action.text:
+                verdict = Verdict("deny", "it is no longer what the user was shown; call it again")
             if verdict.decision != "deny":
                 return Verdict("ask", asked.reason)
             self._asking.withdraw(connection, asked)

@@ -22,6 +22,10 @@ def own_folder(config: Config, conversation: Conversation) -> Path:
     return config.work_dir / conversation.folder
 
 
+def workspace_of(config: Config, conversation: Conversation) -> Workspace:
+    return workspace_in(config, conversation, chosen_directory(config, conversation.directory))
+
+
 def workspace_in(
     config: Config, conversation: Conversation, directory: Path | None, project: str = ""
 ) -> Workspace:

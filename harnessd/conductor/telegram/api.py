@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 import httpx2
 import msgspec
 
+from harnessd.agent.messages import Attachment
 from harnessd.config import redact
 from harnessd.config.chat import Telegram
 from harnessd.config.secrets import hide
@@ -15,6 +16,7 @@ from harnessd.text import one_line
 T = TypeVar("T")
 # Longer than Telegram's own gateway waits, as giving up on a message means sending it twice.
 _CALL_SECONDS = 65.0
+_UPLOAD_SECONDS = 300.0
 _LONGEST_FLOOD_SECONDS = 24 * 3600
 _CLOSED_CHAT = (
     "chat not found",
@@ -76,9 +78,7 @@ class BotApi:
         hide(secret)
         self.bot_id = int(number)
         self._url = settings.api_url
-        self._http = http.Client(
-            self._url, TelegramError, Unanswered, headers={"Content-Type": "application/json"}
-        )
+        self._http = http.Client(self._url, TelegramError, Unanswered)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -87,8 +87,21 @@ class BotApi:
         self, method: str, result: type[T], seconds: float = _CALL_SECONDS, /, **parameters: object
     ) -> T:
         body = msgspec.json.encode({name: value for name, value in parameters.items() if value is not None})
+        return await self._post(
+            method, result, seconds, content=body, headers={"Content-Type": "application/json"}
+        )
+
+    async def upload(
+        self, method: str, result: type[T], field: str, file: Attachment, /, **parameters: object
+    ) -> T:
+        """`parameters` are texts and numbers."""
+        form = {name: str(value) for name, value in parameters.items() if value is not None}
+        files = {field: (file.name, file.data, file.mime_type)}
+        return await self._post(method, result, _UPLOAD_SECONDS, data=form, files=files)
+
+    async def _post(self, method: str, result: type[T], seconds: float, **request: object) -> T:
         response = await self._http.request(
-            "POST", f"{self._url}/bot{self._token}/{method}", seconds, content=body
+            "POST", f"{self._url}/bot{self._token}/{method}", seconds, **request
         )
         if response.status_code != 200:
             raise _failure(method, response)

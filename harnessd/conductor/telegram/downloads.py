@@ -1,4 +1,4 @@
-"""Fetches the files that people send, and joins what their app sent in parts.
+"""Takes the messages that need time: fetches their files, joins their parts, and has them prepared.
 
 Later messages of that chat wait their turn. Taps, and other chats, do not.
 """
@@ -16,7 +16,7 @@ from harnessd.conductor.telegram.inbox import Inbox
 from harnessd.conductor.telegram.updates import File, Incoming
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Database, telegram
+from harnessd.store import Database, conversations, telegram
 from harnessd.store.telegram import Binding, Held
 from harnessd.text import one_line
 from harnessd.waiting import retry
@@ -65,9 +65,12 @@ class Downloads:
         words = "\n".join(filter(None, (message.words for message in messages)))
         try:
             files = [await self._fetch(file) for message in messages for file in message.files]
+            with self._db.read() as connection:
+                conversation = conversations.get(connection, batch[0].conversation_id)
+            prepared = await self._service.preparer.prepare(conversation, words, files)
             async with self._db.write() as connection:
                 telegram.release(connection, batch)
-                self._inbox.say(connection, binding, messages[0], words, files, batch[0].conversation_id)
+                self._inbox.say(connection, binding, messages[0], words, files, conversation.id, prepared)
         except StoreUnavailable:
             raise
         except Exception as error:

@@ -31,6 +31,7 @@ _PROBE = {"inline_keyboard": [[{"text": "…", "callback_data": "-"}]]}
 
 class _Edited(msgspec.Struct):
     text: str = ""
+    caption: str = ""
 
 
 class MessageIds:
@@ -89,7 +90,7 @@ class Duplicates:
             edited = await self._call_with_retries(
                 "editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE
             )
-        if edited.text in texts or edited.text.endswith(CURSOR):
+        if (edited.text or edited.caption) in texts or edited.text.endswith(CURSOR):
             await self._call_with_retries(
                 "deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id]
             )

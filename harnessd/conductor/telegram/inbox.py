@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from harnessd.agent.messages import Attachment
+from harnessd.conductor.chat.request import Prepared
 from harnessd.conductor.chat.service import STALE_BUTTON, Chats, sentence
 from harnessd.conductor.engine.participants import HARNESS, Actor
 from harnessd.conductor.telegram.names import chat_key, participant
@@ -82,13 +83,16 @@ class Inbox:
         words: str,
         files: Sequence[Attachment] = (),
         conversation_id: int | None = None,
+        prepared: Prepared | None = None,
     ) -> None:
         assert message.sender is not None
         actor = Actor(participant(message.sender.id))
         chat = self._enter(connection, binding, actor)
         quoted = message.reply_to_message
         replied = telegram.entry_shown_by(connection, binding, quoted.message_id) if quoted else None
-        self._service.say(connection, chat, actor, words, files, replied, conversation_id, message.quoted)
+        self._service.say(
+            connection, chat, actor, words, files, replied, conversation_id, message.quoted, prepared
+        )
 
     def _retry(self, telegram_id: int) -> None:
         """What could not be sent to this chat may go through now."""
@@ -127,6 +131,10 @@ class Inbox:
             if not telegram.is_first_delivery(connection, self._bot_id, update.key):
                 return
             binding = self.bind(connection, message.chat.id, message.topic)
+            if binding.topic:
+                chats.set_parent(
+                    connection, binding.chat_id, chats.ensure(connection, chat_key(message.chat.id)).id
+                )
             telegram.note_message(connection, binding, message.message_id)
             after_commit(connection, lambda: self._on_chat(binding))
             words = message.words
@@ -138,6 +146,7 @@ class Inbox:
             elif (
                 message.files
                 or message.may_continue
+                or self._service.preparer.is_needed(words)
                 or (telegram.held(connection, binding) and not self._service.commands.is_immediate(words))
             ):
                 # It is for the conversation that is attached now, whichever is by the time the file is here.

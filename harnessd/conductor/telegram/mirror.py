@@ -20,7 +20,7 @@ from harnessd.conductor.telegram.pages import pages_of
 from harnessd.conductor.telegram.sender import Sender
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, Database, audit, chats, prompts, telegram
+from harnessd.store import Connection, Database, audit, chats, files, prompts, telegram
 from harnessd.store.chats import Entry
 from harnessd.store.telegram import Binding, Posted
 from harnessd.waiting import wait_at_most
@@ -51,7 +51,9 @@ class Mirror:
         self._overall = overall
         self._budget = budget
         self._duplicates = Duplicates(api, binding.telegram_id, ids)
-        self.sender = Sender(api, binding.telegram_id, budget, self._duplicates, binding.topic or None)
+        self.sender = Sender(
+            api, binding.telegram_id, budget, self._duplicates, binding.topic or None, self._read_file
+        )
         self.calls: set[asyncio.Task[None]] = set()
         self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
         self._read_revision = binding.revision
@@ -236,6 +238,10 @@ class Mirror:
                     connection, "telegram.dropped", entry=delivery.entry.id, reason=self.sender.problem
                 )
                 self._save_progress(connection)
+
+    def _read_file(self, file_id: int) -> bytes | None:
+        with self._db.read() as connection:
+            return files.content(connection, file_id)
 
     def _read(self) -> None:
         if not self._stale:

@@ -10,6 +10,7 @@ from harnessd.conductor.telegram import markdown
 from harnessd.conductor.telegram.rich_text import MESSAGE_UNITS, RichText, Span, split, tidy, units, verbatim
 from harnessd.service import log
 from harnessd.store.chats import Button, Entry
+from harnessd.store.files import SentFile
 
 CURSOR = "▌"
 _CODE_BESIDE_TEXT_UNITS = 3000
@@ -19,6 +20,7 @@ _CODE_BESIDE_TEXT_UNITS = 3000
 class Page:
     body: RichText
     buttons: list[list[Button]] = field(default_factory=list)
+    file: SentFile | None = None  # the body is its caption
 
     @cached_property
     def parameters(self) -> dict[str, object]:
@@ -36,7 +38,7 @@ class Page:
         return hashlib.blake2b(msgspec.json.encode(self.parameters), digest_size=12).hexdigest()
 
     def unformatted(self) -> "Page":
-        return Page(RichText(self.body.text), self.buttons)
+        return Page(RichText(self.body.text), self.buttons, self.file)
 
 
 def pages_of(entry: Entry) -> list[Page]:
@@ -44,6 +46,8 @@ def pages_of(entry: Entry) -> list[Page]:
     live = entry.state == "live"
     if entry.state == "withdrawn" or entry.kind == "user" or not (live or entry.text):
         return []
+    if entry.file:
+        return [Page(RichText(tidy(entry.text).strip()), file=entry.file)]
     parts = [_rendered(entry.text, live)] if entry.kind == "reply" else _with_code(entry)
     bodies = [body for part in parts for body in split(part, MESSAGE_UNITS - len(f" {CURSOR}"))]
     if live:

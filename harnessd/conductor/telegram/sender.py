@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
+from harnessd.agent.messages import Attachment
 from harnessd.conductor.telegram.api import BotApi, Closed, Flooded, Refused, TelegramError, Unanswered
 from harnessd.conductor.telegram.budget import ChatBudget
 from harnessd.conductor.telegram.delivery import CallState, SentMessage, Step
@@ -19,6 +21,8 @@ from harnessd.store.telegram import Posted
 _EDIT_SECONDS = 10.0
 _CLOSED_SECONDS = (2, 10, 60, 600, 3600)
 _REFUSALS_BEFORE_PLAIN = 2
+_PHOTO_TYPES = ("image/png", "image/jpeg", "image/webp")
+_LARGEST_PHOTO_BYTES = 10_000_000
 _REMOVED = Page(RichText("(removed)"))
 
 
@@ -33,6 +37,7 @@ class Sender:
     _budget: ChatBudget
     _duplicates: Duplicates
     _topic: int | None
+    _read_file: Callable[[int], bytes | None]
     _closures: int = 0
     _closed_until: float = 0.0
     _flooded_until: float = 0.0
@@ -84,9 +89,14 @@ class Sender:
         quiet = step.number > 0 or None
         before = self._duplicates.newest
         try:
-            sent = await self._api.call(
-                "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
-            )
+            if page.file and (data := self._read_file(page.file.id)):
+                sent = await self._upload(
+                    Attachment(page.file.name, page.file.mime_type, data), page.body.text, delivery.refusals
+                )
+            else:
+                sent = await self._api.call(
+                    "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
+                )
         except Unanswered:
             self._duplicates.expect(before, [page.body.text])
             raise
@@ -98,6 +108,12 @@ class Sender:
         delivery.unsaved.append(posted)
         delivery.refusals = 0
         self.sent += 1
+
+    async def _upload(self, file: Attachment, caption: str, refusals: int) -> _Sent:
+        """A picture that Telegram refuses as a photo, such as a very long one, goes as a document."""
+        is_photo = file.mime_type in _PHOTO_TYPES and len(file.data) <= _LARGEST_PHOTO_BYTES and not refusals
+        method, kind = ("sendPhoto", "photo") if is_photo else ("sendDocument", "document")
+        return await self._api.upload(method, _Sent, kind, file, **self._place, caption=caption)
 
     async def _edit(self, step: Step, message: SentMessage, page: Page) -> None:
         posted = message.posted

@@ -10,6 +10,7 @@ from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
+from harnessd.conductor.trackers.chat_pulls import ChatPulls, ShowPatch
 from harnessd.conductor.trackers.checks import Watcher
 from harnessd.conductor.trackers.links import Link, links_of
 from harnessd.conductor.trackers.notices import Notices
@@ -81,6 +82,7 @@ class Trackers:
     ) -> None:
         """`is_held` says whether the engine is starting no turns."""
         self._db = db
+        self._config = config
         self._links = links_of(config)
         self._checkouts = Checkouts(config, db)
         self._admissions = {
@@ -104,6 +106,9 @@ class Trackers:
         for link in self._links.values():
             link.recall_account(db)
         self.origin = EventOrigin(config, db, self._links, self._checkouts, senders, self._turn_ended)
+
+    def chat_pulls(self, show_patch: ShowPatch) -> ChatPulls:
+        return ChatPulls(self._config, self._db, self._links, self._checkouts.stores, show_patch)
 
     def wake(self) -> None:
         """There are new events."""

@@ -10,7 +10,7 @@ from harnessd.agent.runtime import RunningTurn
 from harnessd.errors import ContextOverflow, ModelError
 from harnessd.runtimes.builtin import compaction
 from harnessd.runtimes.builtin.truncation import Truncated, TruncationWatch
-from harnessd.runtimes.instructions import directory_instructions, instructions
+from harnessd.runtimes.instructions import instructions, workspace_instructions
 from harnessd.service import log
 
 _MOST_OVERFLOWS = 4
@@ -26,7 +26,7 @@ class Context:
         self._turn = turn
         self._specs = [tool.spec for tool in turn.tools.offered.values()]
         self._spec_tokens = estimate_tool_tokens(self._specs)
-        self._instructions = directory_instructions(turn.workspace)
+        self._instructions = workspace_instructions(turn.workspace)
         self._tokens = model.tier.context_tokens or turn.workspace.limits.context_tokens
         self._watch = TruncationWatch(self._spec_tokens)
         self._first_image_id = 0  # the images of earlier messages are left out

@@ -18,7 +18,7 @@ from harnessd.runtimes.claude.launch import Launch, credentials, find_programs
 from harnessd.runtimes.claude.process import ClaudeProcess
 from harnessd.runtimes.claude.rounds import Pricing
 from harnessd.runtimes.claude.turn import PaneTurn
-from harnessd.runtimes.instructions import directory_instructions
+from harnessd.runtimes.instructions import workspace_instructions
 from harnessd.service import log
 from harnessd.service.changes import Changes
 
@@ -119,8 +119,8 @@ class ClaudeRuntime(Runtime):
         trusted = (*workspace.sandbox.agent_dirs, workspace.sandbox.state_dir)
         if not any(directory.is_relative_to(path.resolve()) for path in trusted):
             raise HarnessError(f"{directory} is not a configured directory", "Add it to [turn] dirs")
-        texts = (directory_instructions(workspace, name) for name in ("AGENTS.md", "CLAUDE.md"))
-        return Launch(workspace, turn.model, "\n\n".join(filter(None, texts)), served_tools(turn))
+        instructions = workspace_instructions(workspace, ("AGENTS.md", "CLAUDE.md"))
+        return Launch(workspace, turn.model, instructions, served_tools(turn))
 
     async def _process(self, session_id: str, launch: Launch) -> ClaudeProcess:
         if self.is_live(session_id) and self._processes[session_id].launch == launch:

@@ -27,6 +27,7 @@ class Pull(msgspec.Struct):
     draft: bool = False
     user: User | None = None
     node_id: str = ""
+    html_url: str = ""
 
     @property
     def is_open(self) -> bool:

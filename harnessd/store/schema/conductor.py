@@ -57,6 +57,7 @@ chats = Table(
     Column("key", Text, nullable=False, unique=True),
     _number("foreground"),
     _number("revision"),
+    Column("parent_id", Integer),  # of a topic: the chat that it is part of
 )
 
 members = Table(
@@ -252,11 +253,35 @@ entries = Table(
     _text("text"),
     _text("code"),
     _number("log_only", Boolean),
+    Column("file", JSON(none_as_null=True)),
     Index("entries_by_chat", "chat_id", "id"),
     Index("entries_by_conversation", "chat_id", "conversation_id", "id"),
     Index("entries_by_revision", "chat_id", "revision"),
     Index("entries_by_turn", "turn_id", sqlite_where=text("turn_id IS NOT NULL")),
     Index("entries_by_prompt", "prompt_id", sqlite_where=text("prompt_id IS NOT NULL")),
+    sqlite_autoincrement=True,
+)
+
+sent_files = Table(
+    "sent_files",
+    metadata,
+    _id(),
+    _link("chat_id", "chats"),
+    Column("turn_id", Integer),
+    _number("time", Float),
+    _text("name"),
+    _text("mime_type"),
+    Column("data", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    _id(),
+    _link("chat_id", "chats"),
+    _text("text"),
+    Index("notes_by_chat", "chat_id"),
     sqlite_autoincrement=True,
 )
 

@@ -16,6 +16,7 @@ from harnessd.testing.model.answer import Answer, fill_in
 from harnessd.testing.model.director import Director
 from harnessd.testing.model.request import Refusal, Request
 from harnessd.testing.model.script import Reply
+from harnessd.testing.model.speech import transcript
 
 _MAX_BODY_BYTES = 64 * 1024 * 1024
 _APIS: dict[str, tuple[Any, Any]] = {
@@ -76,6 +77,9 @@ class Handler(BaseHTTPRequestHandler):
         match self.command, path.strip("/").split("/"):
             case "POST", [*_, "chat", "completions"] | [*_, "messages" | "responses"]:
                 self._complete(body)
+            case "POST", [*_, "audio", "transcriptions"]:
+                self._check_key()
+                self._send(200, {"text": transcript(self.headers.get("Content-Type", ""), body)})
             case "GET", [*_, "models"]:
                 self._check_key()
                 self._send(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})

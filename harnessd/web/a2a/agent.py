@@ -37,7 +37,7 @@ class Agent:
             async for turn in views:
                 if request.configuration.return_immediately or not tasks.is_ongoing(turn):
                     break
-        return {"task": tasks.task(self._remember_prompt(turn))}
+        return {"task": await self._task(turn)}
 
     async def stream(self, request: a2a_pb2.SendMessageRequest) -> AsyncGenerator[Json, None]:
         outcome = await self._deliver(request)
@@ -55,7 +55,7 @@ class Agent:
         return self._events(turn["turn"])
 
     async def get(self, task_id: str) -> Json:
-        return tasks.task(self._remember_prompt(await self._own_turn(task_id)))
+        return await self._task(await self._own_turn(task_id))
 
     async def cancel(self, task_id: str) -> Json:
         turn = await self._own_turn(task_id)
@@ -64,7 +64,7 @@ class Agent:
         for ask in turn["asks"]:
             if ask["kind"] == "plan":
                 await self._call("Decide", prompt=ask["prompt"], approve=False)
-        return tasks.task(await self._call("StopOwnTurn", turn=turn["turn"]))
+        return await self._task(await self._call("StopOwnTurn", turn=turn["turn"]))
 
     async def watch_chat(self, context: str, history: int, attached_only: bool) -> AsyncGenerator[Json, None]:
         texts = extension.LiveTexts()
@@ -73,6 +73,9 @@ class Agent:
         async with aclosing(updates):
             async for update in updates:
                 yield update | {"entries": [texts.shorten(entry) for entry in update["entries"]]}
+
+    async def file(self, file_id: str) -> Json:
+        return {"raw": (await self._call("GetFile", file=_number(file_id)))["data"]}
 
     async def _deliver(self, request: a2a_pb2.SendMessageRequest) -> int | Json:
         """The turn that the message starts or continues; else the message with which the chat answered it."""
@@ -115,7 +118,9 @@ class Agent:
             conversation=content.conversation,
             message_id=content.id,
         )
-        return said.get("turn") or tasks.message(context, {"text": _notices(said)})
+        return said.get("turn") or tasks.message(
+            context, {"text": _notices(said)}, *await self._files(said["entries"])
+        )
 
     async def _continue(self, message: a2a_pb2.Message, content: Content) -> int | Json:
         turn = await self._own_turn(message.task_id)
@@ -139,6 +144,8 @@ class Agent:
         """Gives the turn that an answered plan leads to. The caller has checked that `ask` is the participant's."""
         ids = {"prompt": ask["prompt"], "request_id": content.fingerprint}
         if ask["kind"] == "question":
+            if content.files:  # perhaps a spoken answer
+                return await self._say(context, content)
             if not content.text.strip():
                 raise errors.InvalidParamsError("the answer is empty")
             await self._call("Answer", text=content.text, **ids)
@@ -173,6 +180,26 @@ class Agent:
         prompt = ask["prompt"]
         return prompt in self._shown and (not self._fingerprint or self._shown[prompt] != self._fingerprint)
 
+    async def _task(self, turn: Json) -> Json:
+        task = tasks.task(self._remember_prompt(turn))
+        return task | {"artifacts": task["artifacts"] + await self._notices(turn)}
+
+    async def _notices(self, turn: Json, since: int = 0) -> list[Json]:
+        return [
+            {
+                "artifactId": f"notice-{number}",
+                "parts": [{"text": entry["text"]}, *await self._files([entry])],
+            }
+            for number, entry in enumerate(turn["notices"][since:], since + 1)
+        ]
+
+    async def _files(self, entries: list[Json]) -> list[Json]:
+        return [
+            await self.file(str(file["id"])) | {"filename": file["name"], "mediaType": file["mime_type"]}
+            for entry in entries
+            if (file := entry.get("file"))
+        ]
+
     def _remember_prompt(self, turn: Json) -> Json:
         if turn["asks"]:
             self._shown.setdefault(turn["asks"][0]["prompt"], self._fingerprint)
@@ -184,11 +211,13 @@ class Agent:
         """The task, then its changes, up to the status that ends it or asks for input."""
         async with aclosing(self._watch(turn_id)) as views:
             turn = await anext(views)
-            yield {"task": tasks.task(self._remember_prompt(turn))}
+            yield {"task": await self._task(turn)}
             if not tasks.is_ongoing(turn):
                 yield tasks.status_update(turn)
             while tasks.is_ongoing(turn):
                 before, turn = turn, await anext(views)
+                for artifact in await self._notices(turn, since=len(before["notices"])):
+                    yield tasks.artifact_update(turn, artifact)
                 for event in tasks.changes(before, self._remember_prompt(turn)):
                     yield event
 
@@ -196,8 +225,7 @@ class Agent:
         return latest(self._stream("WatchTurn", turn=turn_id))
 
     async def _own_turn(self, task_id: str) -> Json:
-        is_id = task_id.isascii() and task_id.isdigit() and len(task_id) < 19
-        views = self._stream("WatchTurn", turn=int(task_id) if is_id else 0)
+        views = self._stream("WatchTurn", turn=_number(task_id))
         try:
             async with aclosing(views):
                 return await anext(views)
@@ -205,6 +233,11 @@ class Agent:
             if refusal.name.endswith(".NotAParticipant"):
                 raise errors.TaskNotFoundError("this participant has no such task") from None
             raise
+
+
+def _number(text: str) -> int:
+    """0, which names nothing, if it is no id."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else 0
 
 
 def _room(context: str) -> str | None:

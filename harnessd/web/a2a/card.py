@@ -41,7 +41,7 @@ class Card:
             "securitySchemes": {"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
             "securityRequirements": [{"schemes": {"token": {}}}],
             "defaultInputModes": ["text/plain", "application/octet-stream"],
-            "defaultOutputModes": ["text/markdown", "text/plain"],
+            "defaultOutputModes": ["text/markdown", "text/plain", "application/octet-stream"],
             "skills": [_SKILL],
         }
         if not (request.get_header("A2A-Version") or "").startswith("1"):

@@ -83,6 +83,8 @@ class Endpoint:
                 return await agent.cancel(_parse(params, a2a_pb2.CancelTaskRequest()).id)
             case "SubscribeToTask":
                 return await agent.subscribe(_parse(params, a2a_pb2.SubscribeToTaskRequest()).id)
+            case extension.FILE_METHOD:
+                return await agent.file(_parse(params, a2a_pb2.GetTaskRequest()).id)
             case extension.WATCH_METHOD:
                 wanted = _parse(params, a2a_pb2.ListTasksRequest())  # which has just the fields needed
                 return agent.watch_chat(

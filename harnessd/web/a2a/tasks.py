@@ -59,6 +59,10 @@ def changes(before: Json, turn: Json) -> Iterator[Json]:
         yield status_update(turn)
 
 
+def artifact_update(turn: Json, artifact: Json) -> Json:
+    return {"artifactUpdate": _ids(turn) | {"artifact": artifact, "lastChunk": True}}
+
+
 def status_update(turn: Json) -> Json:
     return {"statusUpdate": _ids(turn) | {"status": _status(turn)} | _latest_task(turn)}
 

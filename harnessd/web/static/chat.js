@@ -4,6 +4,7 @@ import { call, watcher } from "./api.js";
 import { Composer } from "./composer.js";
 import { facts, followEnd, h, iconButton, showList } from "./dom.js";
 import { plain, reply } from "./entries.js";
+import { recordButton } from "./files.js";
 import { action } from "./notices.js";
 import { acting, nameForm, participant } from "./participant.js";
 
@@ -25,7 +26,8 @@ export function chatView() {
   const conversations = h("div.conversations");
   const add = h("button.add", { onclick: action(() => press("sess:new")) }, "+ New");
   const stop = h("span");
-  const composer = new Composer({ draftKey: `draft:${participant}`, placeholder: "Message the agent", send, buttons: stop });
+  const record = recordButton((file) => composer.attach([file]));
+  const composer = new Composer({ draftKey: `draft:${participant}`, placeholder: "Message the agent", send, buttons: [record, stop] });
   const roster = h("aside.roster", { "aria-label": "Conversations" }, h("h2", "Conversations"), conversations, add);
   const element = h("section.chat", roster, h("div.talk", scroller, composer.element));
   let [history, attached] = [HISTORY, null];
@@ -99,6 +101,7 @@ export function chatView() {
       toEnd();
     }
     composer.commands = update.commands;
+    record.hidden = !update.transcribes;
   }
 
   return {

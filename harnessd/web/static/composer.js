@@ -33,7 +33,7 @@ export class Composer {
     this.chips = h("div.files");
     const picker = h("input", { type: "file", multiple: true, hidden: true });
     picker.addEventListener("change", () => {
-      this.#attach(picker.files);
+      this.attach(picker.files);
       picker.value = "";
     });
     const attach = iconButton("clip", "Attach files", { onclick: () => picker.click() });
@@ -47,7 +47,7 @@ export class Composer {
     area.addEventListener("dragover", (event) => hasFiles(event) && event.preventDefault());
     area.addEventListener("drop", (event) => {
       if (hasFiles(event)) event.preventDefault();
-      this.#attach(event.dataTransfer.files);
+      this.attach(event.dataTransfer.files);
     });
   }
 
@@ -84,10 +84,10 @@ export class Composer {
   #onPaste(event) {
     const { files, types } = event.clipboardData;
     if (files.length && !types.includes("text/plain")) event.preventDefault();
-    this.#attach(files);
+    this.attach(files);
   }
 
-  #attach(files) {
+  attach(files) {
     if (!files.length) return;
     const all = [...this.#files, ...[...files].map((file) => ({ file, asPhoto: this.photoTypes.includes(file.type) }))];
     if (all.reduce((sum, { file }) => sum + file.size, 0) > MAX_FILES_BYTES) return toast("Files may be 20 MiB in all.");

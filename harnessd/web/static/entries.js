@@ -1,6 +1,7 @@
 // One entry of a chat.
 
 import { count, h, moment, showList } from "./dom.js";
+import { sentFile } from "./files.js";
 import { action } from "./notices.js";
 import { linkified, markdown } from "./text.js";
 
@@ -31,7 +32,8 @@ export function plain(entry, press) {
   const buttons = entry.buttons.flat();
   const element = h(
     `article.entry.${entry.kind}`,
-    h("p.text", linkified(entry.text)),
+    entry.text !== `📎 ${entry.file?.name}` && h("p.text", linkified(entry.text)),
+    entry.file && sentFile(entry.file),
     entry.code && h("pre", entry.code),
     entry.kind === "user" && h("footer.muted", entry.participant, " · ", moment(entry.time)),
   );

@@ -1,0 +1,64 @@
+"""The slow part of a message, such as transcribing it or running git for /diff.
+
+It only reads, and comes before the transaction that takes the message, so a crash in between loses nothing.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from harnessd.agent.messages import Attachment
+from harnessd.conductor.chat.commands import Commands
+from harnessd.conductor.chat.request import Output, Prepared
+from harnessd.config import clean
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.store.conversations import Conversation
+
+Transcribe = Callable[[Attachment], Awaitable[str]]
+
+
+@dataclass
+class Preparer:
+    _commands: Commands
+    transcribe: Transcribe | None
+
+    def is_needed(self, text: str, files: Sequence[Attachment] = ()) -> bool:
+        return bool(self._voice_note(text, files) or (not files and self._slow_command(text)))
+
+    async def prepare(self, conversation: Conversation, text: str, files: Sequence[Attachment]) -> Prepared:
+        try:
+            if self.transcribe and (audio := self._voice_note(text, files)):
+                return Prepared(transcript=await _words_in(audio, self.transcribe))
+            if not files and (command := self._slow_command(text)):
+                return Prepared(output=await command(conversation))
+        except StoreUnavailable:
+            raise
+        except HarnessError as error:
+            return Prepared(error=error)
+        return Prepared()
+
+    def _voice_note(self, text: str, files: Sequence[Attachment]) -> Attachment | None:
+        """A recording, or any sound that comes alone. With "convert this", a song is a file to work on."""
+        if not (self.transcribe and len(files) == 1 and files[0].mime_type.startswith("audio/")):
+            return None
+        is_captioned_recording = is_recording(files[0]) and not self._commands.parse(text, has_files=True)
+        return files[0] if is_captioned_recording or not text.strip() else None
+
+    def _slow_command(self, text: str) -> Callable[[Conversation], Awaitable[Output]] | None:
+        name, rest = self._commands.parse(text) or ("", "")
+        slow = self._commands.slow.get(name)
+        return (lambda conversation: slow(conversation, rest)) if slow else None
+
+
+def is_recording(file: Attachment) -> bool:
+    """Telegram's voice notes and the page's get this name. Once transcribed, the sound is not kept."""
+    return file.name.startswith("voice.")
+
+
+async def _words_in(audio: Attachment, transcribe: Transcribe) -> str:
+    try:
+        words = clean(await transcribe(audio)).strip()
+    except HarnessError as error:
+        raise HarnessError(f"the voice note could not be transcribed: {error}") from None
+    if not words:
+        raise HarnessError("no words were heard in the voice note")
+    return words

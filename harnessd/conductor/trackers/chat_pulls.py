@@ -1,0 +1,211 @@
+"""`pull_request` in a chat: proposes the changes in a project's directory, once a person has seen them.
+
+The directory is a person's, so it is only read. What is pushed is one commit with exactly the diff that was
+approved; the person's own unpushed commits count as changes, and their history stays at home.
+"""
+
+import hashlib
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Action, Deferred, Tool, ToolError, Verdict
+from harnessd.agent.workspace import Workspace
+from harnessd.conductor.checkouts.git import Access, Author, Repository
+from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX, Collected, Publisher, Source, Target
+from harnessd.conductor.checkouts.stores import Stores, remove
+from harnessd.conductor.checkouts.tool import Wording
+from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.wording import postable
+from harnessd.config import Config, clean, redact
+from harnessd.config.sources import Forge
+from harnessd.errors import HarnessError
+from harnessd.sandbox import files
+from harnessd.sandbox.bounds import Bounds
+from harnessd.sources.api.forge import GIT_USER, ForgeApi
+from harnessd.sources.api.pulls import Pull, PullText
+from harnessd.store import Database, audit, conversations, history
+from harnessd.store.turns import Turn
+from harnessd.text import one_line
+from harnessd.tools.typed import PlainAction, TypedTool
+
+ShowPatch = Callable[[Turn, bytes], Awaitable[None]]
+_LONGEST_INLINE_BYTES = 6000
+_MOST_LISTED = 30
+_KNOWN_COMMITS = 1000
+_ORIGIN = re.compile(r'\[remote "origin"\][^[]*?\burl\s*=\s*(\S*?([\w.-]+/[\w.-]+?))(?:\.git)?/?\s')
+_ASK = Verdict("ask", "it publishes these changes")
+_DESCRIPTION = (
+    "Propose all changes in the working directory as a pull request, once the user approves them. Do not commit "
+    "first. A later call in this conversation updates the same pull request. In the body, say what changed, why, "
+    "and how you tested it."
+)
+
+
+@dataclass(frozen=True)
+class _Forge:
+    link: Link
+    api: ForgeApi
+    repo: str
+    login: str
+
+    async def access(self, url: str) -> Access:
+        return Access(url, GIT_USER, await self.api.git_token(self.repo))
+
+
+@dataclass
+class ChatPulls:
+    _config: Config
+    _db: Database
+    _links: Mapping[str, Link]
+    _stores: Stores
+    _show_patch: ShowPatch
+
+    def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
+        project = self._config.projects.get(running.workspace.project)
+        if not (project and project.repos and self._forges()):
+            return []
+        prepare = partial(self._prepare, turn, running)
+        return [
+            TypedTool("pull_request", _DESCRIPTION, Wording, lambda said: Deferred(partial(prepare, said)))
+        ]
+
+    async def _prepare(self, turn: Turn, running: RunningTurn, said: Wording) -> Action:
+        if running.mode == "plan":
+            raise ToolError("nothing is published in plan mode")
+        forge = self._forge_of(running.workspace)
+        store = self._stores.of(f"chat#chat{turn.conversation_id}")
+        await remove(store.path)
+        running.cleanup.push_async_callback(remove, store.path)
+        target, pull, tips = await self._fetch(turn, forge, store)
+        author = Author(forge.login, await forge.api.pulls.no_reply_address(forge.login))
+        assert isinstance(forge.link.settings, Forge)
+        publisher = Publisher(
+            store, author, (*forge.link.settings.withheld, *Bounds(running.workspace).hidden_inside())
+        )
+        title = one_line(clean(said.title).strip())
+        collected = await self._collect(turn, running.workspace, publisher, store, tips["base"], title)
+        start = await store.git("merge-base", tips["base"], collected.commit)
+        patch = await store.raw("diff", "--no-ext-diff", "--no-textconv", start, collected.commit, "--")
+        if not patch:
+            raise ToolError(f"there is nothing to propose{_left_out(collected)}")
+        if redact(whole := patch.decode(errors="replace")) != whole:
+            raise ToolError("the changes hold one of the harness's secrets")
+        if len(patch) > _LONGEST_INLINE_BYTES:
+            await self._show_patch(turn, patch)
+            stat = await store.git("diff", f"--stat=100,70,{_MOST_LISTED}", start, collected.commit, "--")
+            whole = f"{stat}\nAll of it is in changes.diff above, with the SHA-256 {hashlib.sha256(patch).hexdigest()}."
+        commit = await _commit(store, collected.commit, start, tips.get("own"), title, author)
+        draft = bool(pull and pull.draft) if said.draft is None else said.draft
+        text = PullText(title, postable(clean(said.body), forge.link.name, forge.api.longest_text), draft)
+        what = f"Update #{pull.number}" if pull else "Open a pull request"
+        head = f"{what} in {forge.repo} on {forge.link.site}, into {target.base}{', as a draft' * draft}"
+        shown = "\n\n".join((head + _left_out(collected), title, text.body, whole.rstrip("\n")))
+        publish = partial(self._publish, turn, forge, publisher, target, commit, text)
+        return PlainAction(clean(shown), _ASK, publish)
+
+    def _forges(self) -> list[Link]:
+        return [
+            link for link in self._links.values() if isinstance(link.api, ForgeApi) and link.settings.token
+        ]
+
+    def _forge_of(self, workspace: Workspace) -> _Forge:
+        """The config says where changes may go. The directory's origin only picks among those."""
+        project = self._config.projects[workspace.project]
+        origin, repo = _origin_of(workspace)
+        links = [link for link in self._forges() if link.name in project.sources] or self._forges()
+        links = [link for link in links if link.site.partition(":")[0] in origin] or links
+        repos = [repo] if repo and project.covers(links[0].name, repo) else list(project.repos)
+        if len(links) > 1 or len(repos) > 1 or re.search("[*?]", repos[0]):
+            mend = f"Give it an origin that is one of [projects.{workspace.project}] repos"
+            raise ToolError("it is not clear which repository the directory belongs to", mend)
+        if not (account := links[0].account):
+            raise ToolError(
+                f"{links[0].name} has not confirmed the agent's account", "See: harnessctl status"
+            )
+        assert isinstance(links[0].api, ForgeApi)
+        return _Forge(links[0], links[0].api, repos[0], account.login)
+
+    async def _fetch(
+        self, turn: Turn, forge: _Forge, store: Repository
+    ) -> tuple[Target, Pull | None, dict[str, str]]:
+        """The conversation's open pull request is continued. After a closed one, the next gets a new branch."""
+        pulls = forge.api.pulls
+        remote = await pulls.remote(forge.repo)
+        access, base = await forge.access(remote.clone_url), remote.default_branch
+        tips = await self._stores.fetch(store, access, base, {"base": f"refs/heads/{base}"})
+        with self._db.read() as connection:
+            stem = (
+                f"{BRANCH_PREFIX}chat-{conversations.get(connection, turn.conversation_id).session_id[:8]}-"
+            )
+        listed = await store.git("ls-remote", "--", access.url, f"refs/heads/{stem}*", access=access)
+        last = max(map(int, re.findall(rf"{stem}(\d+)$", listed, re.MULTILINE)), default=0)
+        pull = await pulls.find(forge.repo, f"{stem}{last}") if last else None
+        branch = f"{stem}{last if pull else last + 1}"
+        if pull:
+            tips |= await store.fetch(access, {"own": f"refs/heads/{branch}"})
+        return Target(pulls, forge.repo, access, base, branch, base), pull, tips
+
+    async def _collect(
+        self, turn: Turn, workspace: Workspace, publisher: Publisher, store: Repository, base: str, title: str
+    ) -> Collected:
+        # The person's clone may be behind the forge, and know only older commits.
+        known = (await store.git("rev-list", f"-{_KNOWN_COMMITS}", base)).split()
+        with self._db.read() as connection:
+            commands = [use.text for use in history.tool_uses_of(connection, turn.id) if use.tool == "bash"]
+        policy = replace(workspace.sandbox, protected=(*workspace.sandbox.protected, ".git"))
+        source = Source(replace(workspace, sandbox=policy), "", known, commands)
+        if not (collected := await publisher.collect(source, title)):
+            raise ToolError(f"{workspace.directory} is not a git repository with a commit")
+        return replace(collected, commit=collected.commit or base)
+
+    async def _publish(
+        self, turn: Turn, forge: _Forge, publisher: Publisher, target: Target, commit: str, text: PullText
+    ) -> str:
+        # An app's token may have expired while the prompt waited.
+        await publisher.push(replace(target, access=await forge.access(target.access.url)), commit)
+        async with self._db.write() as connection:
+            audit.record(connection, "changes.pushed", turn=turn.id, branch=target.branch, commit=commit)
+        pull = await target.pulls.open(target.repo, target.branch, target.base, text)
+        if (pull.title, pull.body, pull.draft) != (text.title, text.body, text.draft):
+            await target.pulls.edit(target.repo, pull, text)
+        return f"The changes are in pull request #{pull.number} of {target.repo}: {pull.html_url}".rstrip(
+            ": "
+        )
+
+
+async def _commit(
+    store: Repository, changed: str, start: str, own: str | None, title: str, author: Author
+) -> str:
+    """It follows the agent's last commit on the branch, so that the push merges what people have added since."""
+    mine = own and await store.git(
+        "log", "-1", "--format=%H", "--no-merges", "-F", f"--author=<{author.email}>", f"{start}..{own}"
+    )
+    if not mine:
+        return await store.commit(f"{changed}^{{tree}}", [start], title, author)
+    if not await store.git("diff", "--shortstat", mine, changed, "--"):
+        return mine
+    parents = [mine, start] if await store.lacking(mine, start) else [mine]
+    return await store.commit(f"{changed}^{{tree}}", parents, title, author)
+
+
+def _origin_of(workspace: Workspace) -> tuple[str, str]:
+    """The URL and the repository of the directory's remote, if it has one."""
+    bounds = Bounds(workspace)
+    config = bounds.censored().get(f"{bounds.root}/.git/config")
+    with suppress(HarnessError, OSError):
+        config = config or files.load(bounds, ".git/config")
+    found = _ORIGIN.search((config or b"").decode(errors="replace"))
+    return (found[1], found[2]) if found else ("", "")
+
+
+def _left_out(collected: Collected) -> str:
+    withheld = re.findall(r"^diff --git a/.* b/(.*)$", collected.withheld, re.MULTILINE)
+    reasons = collected.doubts | dict.fromkeys(withheld, "the agent may not publish it")
+    lines = [f"\nLeft out: {one_line(path, 200)} ({why})" for path, why in reasons.items()]
+    return "".join(lines[:_MOST_LISTED]) + (
+        f"\nAnd {len(lines) - _MOST_LISTED} more" if lines[_MOST_LISTED:] else ""
+    )

@@ -1,0 +1,111 @@
+import base64
+import json
+
+import pytest
+
+from harnessd.conductor.chat.memory import MOST_NOTES
+from harnessd.errors import HarnessError
+from harnessd.testing.model import Call, Reply
+
+
+def call(name, /, **arguments):
+    return Call(name=name, arguments=arguments)
+
+
+def request_of(rig, text, who="alice", **more):
+    rig.finished(rig.say(text, who, **more))
+    return json.dumps(rig.model.requests[-1].body)
+
+
+def recording(words, name="voice.ogg"):
+    return [{"name": name, "mime_type": "audio/ogg", "data": base64.b64encode(words).decode()}]
+
+
+def test_notes_reach_only_their_own_chat_and_are_bounded_and_backed_up(agent):
+    agent.start(events=True)
+    notes = [call("remember", text=f"Fact\nnumber {number}.") for number in range(MOST_NOTES + 1)]
+    agent.replies(Reply(calls=[call("remember", text="x" * 301), *notes]), "{{result}}")
+    assert "/memory" in request_of(agent, "learn")
+    agent.replies("Hello.")
+    agent.say("/clear")
+    asked = request_of(agent, "hi")
+    assert asked.count("- Fact number") == MOST_NOTES
+    assert "Fact number" not in request_of(agent, "hi", "bob") + request_of(agent, "hi", room="other")
+    assert (
+        "no such note" in agent.call("Say", text="/memory forget 1", participant="bob")["entries"][-1]["text"]
+    )
+    agent.open_issue()
+    agent.comment("@harnessd hi")
+    agent.finished(5)
+    assert not any(
+        word in json.dumps(agent.model.requests[-1].body)
+        for word in ("Fact number", '"remember"', "send_file")
+    )
+
+    backup = agent.harness.root / "backup.db"
+    assert agent.harness.run("harnessd", "backup", backup).returncode == 0
+    assert b"Fact number 7." in backup.read_bytes()
+    agent.say("/memory forget all")
+    assert "Fact number" not in request_of(agent, "hi")
+
+
+def test_the_topics_of_a_chat_share_its_notes(start):
+    stage = start(on=[{"reply": [{"calls": [{"name": "remember", "arguments": {"text": "Tea"}}]}, "Done."]}])
+    forum = stage.telegram.group(kind="forum", bot_status="administrator")
+    forum.send("go", thread=stage.telegram.control("CreateTopic", name="A", chat=forum.chat_id)["message_id"])
+    forum.expect("Done.")
+    forum.send("/memory")
+    forum.expect("1. Tea")
+    stage.telegram.send("/memory")
+    stage.telegram.expect("No notes yet")
+
+
+def test_only_names_and_descriptions_of_skills_are_in_the_prompt(agent):
+    def write(folder, text):
+        folder.mkdir(parents=True)
+        (folder / "SKILL.md").write_bytes(text.encode())
+
+    shared = agent.harness.root / "skills"
+    write(
+        shared / "deploy",
+        "\ufeff---\r\ndescription: >-\r\n  Ships it.\r\n  Use when: asked\r\nx: y\r\n---\r\nRun go.sh.",
+    )
+    (shared / "deploy/go.sh").write_text("echo shipped")
+    write(shared / "tea", "---\ndescription: The operator's\n---\n")
+    write(
+        agent.directory / ".claude/skills/tea", '---\nname: tea\ndescription: "Makes: tea"\n---\nBoil water.'
+    )
+    write(agent.directory / ".claude/skills/broken", "No front matter")
+    write(agent.harness.root / "outside", "---\ndescription: Out of bounds\n---\n")
+    (agent.directory / ".claude/skills/link").symlink_to(agent.harness.root / "outside")
+    agent.start(mode="auto")
+    first = request_of(agent, "hi")
+    assert "- tea: Makes: tea\\n- deploy: Ships it. Use when: asked" in first
+    assert not any(text in first for text in ("Boil", "go.sh", "operator's", "broken", "Out of bounds"))
+
+    agent.replies(
+        Reply(calls=[call("skill", name="deploy")]),
+        Reply(bash=f"sh {shared}/deploy/go.sh; touch {shared}/x"),
+        "{{result}}",
+    )
+    last = request_of(agent, "ship")
+    assert all(text in last for text in ("Run go.sh.", "shipped", "Read-only"))
+
+
+def test_a_voice_note_is_a_message_but_never_a_command(agent):
+    agent.harness.configure(transcription={"model": "ears"})
+    agent.replies(Reply(calls=[call("ask_user", question="Which?")]), "Chose {{result}}")
+    agent.start()
+    turn = agent.say("", files=recording(b"/auto choose"), message_id="m")
+    assert agent.say("", files=recording(b"/auto choose"), message_id="m") == turn
+    agent.prompt()
+    assert agent.say("", files=recording(b"The red one")) == turn
+    assert agent.finished(turn)["mode"] == "default"
+    detail = agent.call("TurnDetail", turn=turn)
+    assert (detail["prompt"], detail["answer"]) == ("/auto choose", "Chose The red one")
+
+    for sound, why in [(b"\xff", "could not be transcribed.*400"), (b" ", "No words")]:
+        with pytest.raises(HarnessError, match=why):
+            agent.say("", files=recording(sound))
+    agent.replies("{{prompt}}")
+    assert "Attached file" in request_of(agent, "convert this", files=recording(b"\xff", "song.ogg"))

@@ -1,0 +1,124 @@
+"""A chat proposes the changes in a person's clone."""
+
+import pytest
+
+from harnessd.testing.model import Call, Reply
+from tests.conductor.agent import Agent
+from tests.trackers.github import TOKEN, GitHub
+from tests.trackers.rig import SOURCE, rigged
+
+REPO = "acme/widgets"
+PROPOSE = Reply(calls=[Call(name="pull_request", arguments={"title": "Mend it", "body": "Because."})])
+
+
+class Chat(Agent):
+    def __init__(self, rig, hub, directory):
+        self.harness, self.model, self.hub, self.directory = rig, rig.model, hub, directory
+
+    def git(self, *arguments):
+        return self.hub.git(*arguments, cwd=self.directory)
+
+    def dot_git(self):
+        return {path: path.read_bytes() for path in self.directory.glob(".git/**/*") if path.is_file()}
+
+    def propose(self):
+        self.replies(PROPOSE, "{{result}}")
+        return self.say("propose")
+
+    def answer(self, turn, approve=True):
+        self.call("Decide", prompt=self.prompt()["id"], approve=approve, participant="alice")
+        self.finished(turn)
+        return self.call("TurnDetail", turn=turn)["answer"]
+
+    def branches(self):
+        return self.hub.git("for-each-ref", "--format=%(refname:short)", "refs/heads/harnessd").split()
+
+
+@pytest.fixture
+def chat(tmp_path):
+    clone = tmp_path / "clone"
+    (tmp_path / "hub").mkdir()
+    with (
+        GitHub(tmp_path / "hub") as hub,
+        rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}) as rig,
+    ):
+        hub.commit("main", "private", "hidden words")
+        hub.git("clone", "-q", hub.git("rev-parse", "--absolute-git-dir"), str(clone))
+        rig.configure(
+            turn={"dirs": [clone], "mode": "auto"},
+            tools={"sandbox": {"hidden": [clone / "private"]}},
+            projects={"site": {"dir": clone, "repos": [REPO]}},
+        )
+        rig.start("conductor")
+        rig.wait_for_account()
+        yield Chat(rig, hub, clone)
+
+
+def test_exactly_what_was_approved_is_proposed_and_the_clone_is_untouched(chat):
+    hub, clone = chat.hub, chat.directory
+    hub.commit("main", "newer", "the clone is behind")
+    (clone / "draft").write_text("an unpushed secret")
+    chat.git("add", "draft")
+    chat.git("commit", "-m", "local")
+    chat.git("rm", "-q", "draft")
+    (clone / "README.md").write_text("Mended\n")
+    (clone / "new.py").write_text("print(1)\n")
+    (clone / "run.log").write_text("noise")
+    before = chat.dot_git()
+
+    turn = chat.propose()
+    shown = chat.prompt()["text"]
+    assert all(
+        text in shown for text in (REPO, "Mend it", "Because.", "+Mended", "+print(1)", "Left out: run.log")
+    )
+    assert "hidden words" not in shown
+    assert chat.branches() == []
+    (clone / "late.py").write_text("written after the prompt")
+    assert "pull request #" in chat.answer(turn)
+
+    (branch,) = chat.branches()
+    assert hub.git("diff", "--name-only", f"main...{branch}").split() == ["README.md", "new.py"]
+    assert hub.git("log", "--format=%s %an", f"main..{branch}") == "Mend it agent-bot"
+    assert chat.dot_git() == before
+
+    # The next call updates it, and keeps what a person has pushed there.
+    hub.commit(branch, "theirs", "a reviewer's", start=branch)
+    turn = chat.propose()
+    assert chat.prompt()["text"].startswith("Update #")
+    chat.answer(turn)
+    assert chat.branches() == [branch]
+    assert hub.git("diff", "--name-only", f"main...{branch}").split() == [
+        "README.md",
+        "late.py",
+        "new.py",
+        "theirs",
+    ]
+
+
+def test_nothing_is_pushed_unapproved_or_changed_since_it_was_shown(chat):
+    turn = chat.propose()
+    chat.finished(turn)
+    assert "nothing to propose" in chat.call("TurnDetail", turn=turn)["answer"]
+
+    (chat.directory / "long.py").write_text("print(1)\n" * 2000)
+    turn = chat.propose()
+    assert "changes.diff" in chat.prompt()["text"]
+    assert "rejected" in chat.answer(turn, approve=False)
+    (update,) = chat.harness.conductor.stream("WatchTurn", turn=turn, participant="alice")
+    assert update["notices"][0]["file"]["size"] > 18_000
+
+    turn = chat.propose()
+    chat.prompt()
+    chat.harness.kill("conductor")
+    (chat.directory / "long.py").write_text("print(2)\n" * 2000)
+    chat.harness.start("conductor")
+    chat.finished(turn)
+    assert "no longer what the user was shown" in chat.call("TurnDetail", turn=turn)["answer"]
+    assert chat.branches() == []
+
+    turn = chat.propose()
+    chat.prompt()
+    chat.harness.kill("conductor")
+    chat.harness.start("conductor")
+    assert "pull request #" in chat.answer(turn)
+    assert len(chat.branches()) == 1
