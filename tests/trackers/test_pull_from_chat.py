@@ -59,7 +59,7 @@ def test_exactly_what_was_approved_is_proposed_and_the_clone_is_untouched(chat):
     hub.commit("main", "newer", "the clone is behind")
     (clone / "draft").write_text("an unpushed secret")
     chat.git("add", "draft")
-    chat.git("commit", "-m", "local")
+    chat.git("-c", "user.name=A", "-c", "user.email=a@example.org", "commit", "-m", "local")
     chat.git("rm", "-q", "draft")
     (clone / "README.md").write_text("Mended\n")
     (clone / "new.py").write_text("print(1)\n")

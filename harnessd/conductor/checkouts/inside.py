@@ -17,6 +17,7 @@ from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts.git import COMMAND_SECONDS, Author, GitError
 from harnessd.conductor.checkouts.leftovers import CACHES, Change
 from harnessd.errors import HarnessError
+from harnessd.sandbox.bounds import Bounds
 from harnessd.sandbox.lasting import Sandbox
 from harnessd.text import one_line
 
@@ -124,7 +125,14 @@ _EXPORT = r"""
 if [ "$TRACKED$NEW" ]; then
     export GIT_INDEX_FILE=/tmp/index GIT_OBJECT_DIRECTORY=/tmp/objects GIT_ALTERNATE_OBJECT_DIRECTORIES=$GIT_DIR/objects
     mkdir -p /tmp/objects
-    if [ "$TRACKED" ]; then cp -p .git/index /tmp/index; git add --update; else git read-tree "$TIP"; fi
+    if [ "$TRACKED" ]; then
+        cp -p .git/index /tmp/index
+        # The sandbox has put something else in the place of a hidden file.
+        printf %s "$HIDDEN" | xargs -rd '\n' git ls-files -z -- | git update-index -z --assume-unchanged --stdin
+        git add --update
+    else
+        git read-tree "$TIP"
+    fi
     [ -z "$NEW" ] || git add --force --pathspec-from-file=- <<< "$NEW"
     git reset -q "$TIP" -- "$DIFF_FILE"
     tree=$(git write-tree)
@@ -200,8 +208,9 @@ class Survey:
 class Inside:
     """Use it through `inside`."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, hidden: Sequence[str]) -> None:
         self._sandbox = sandbox
+        self._hidden = "\n".join(hidden)
 
     @asynccontextmanager
     async def starting(self) -> AsyncIterator[None]:
@@ -264,7 +273,7 @@ class Inside:
         return os.fsdecode(report)
 
     async def _run(self, script: str, variables: Mapping[str, str], output: IO[bytes]) -> None:
-        given = {"DIFF_FILE": DIFF_FILE, **variables}
+        given = {"DIFF_FILE": DIFF_FILE, "HIDDEN": self._hidden, **variables}
         outcome = await self._sandbox.run(_COMMON + script, timeout=COMMAND_SECONDS, env=given, stdout=output)
         if outcome.exit_code != 0:
             said = one_line(" ".join(outcome.output.split()), 400) or outcome.note or "it took too long"
@@ -276,7 +285,7 @@ class Inside:
 @asynccontextmanager
 async def inside(workspace: Workspace) -> AsyncIterator[Inside]:
     async with Sandbox(replace(workspace, sandbox=replace(workspace.sandbox, network=False))) as sandbox:
-        yield Inside(sandbox)
+        yield Inside(sandbox, Bounds(workspace).hidden_inside())
 
 
 def _commit(text: str) -> str:

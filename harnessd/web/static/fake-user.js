@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { h } from "./dom.js";
+import { blobAddress } from "./files.js";
 import { dialog, field, formDialog, toast } from "./notices.js";
 import { link } from "./text.js";
 
@@ -43,10 +44,7 @@ export function userOf(who) {
     },
 
     async download(file_id) {
-      const { data } = await call("fake/Download", { file_id });
-      // Never the type that the bot gave: HTML or SVG would be a page of this origin.
-      const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
-      return URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+      return blobAddress((await call("fake/Download", { file_id })).data);
     },
   };
 }
