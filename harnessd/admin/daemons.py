@@ -30,7 +30,12 @@ def secrets_of(service: str, config: Config) -> list[SecretRef]:
     used: dict[str, tuple[SecretRef | None, ...]] = {
         "telegram-fake": (fake.control_token if fake and fake.control_listen else None,),
         "events": tuple(source.secret for source in sources),
-        "conductor": (*dict.fromkeys((*for_turns, *config.transcription_secrets())), bot, _polling_key(config), *(source.token for source in sources)),
+        "conductor": (
+            *dict.fromkeys((*for_turns, *config.transcription_secrets())),
+            bot,
+            _polling_key(config),
+            *(source.token for source in sources),
+        ),
         "web": (config.web.token if config.web else None,),
         "once": (*for_turns, config.intake.key if config.intake else None),
     }

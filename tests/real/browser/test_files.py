@@ -4,11 +4,11 @@ from playwright.sync_api import expect
 
 from harnessd.testing.model import Call, Reply
 from tests.chat.test_files_out import png
-from tests.real.browser.pages import button, open_chat, say
+from tests.real.browser.pages import box, button, open_chat
 from tests.web.rig import running
 
 # A tone in place of the microphone, which a test machine lacks. The browser's own recorder records it.
-MICROPHONE = """navigator.mediaDevices.getUserMedia = async () => {
+MICROPHONE = """(navigator.mediaDevices ?? {}).getUserMedia = async () => {
   const audio = new AudioContext(), tone = audio.createOscillator(), sink = audio.createMediaStreamDestination();
   tone.connect(sink);
   tone.start();
@@ -26,12 +26,14 @@ def test_a_picture_shows_a_file_downloads_and_a_note_can_be_forgotten(page, rig,
     rig.replies(Reply(calls=calls), "Sent.")
     open_chat(page, rig, name)
     expect(button(page, "Record a voice note")).to_be_hidden()
-    say(page, "go")
+    box(page).fill("go")
+    button(page, "Send").click()
     expect(page.get_by_alt_text("red.png")).to_have_js_property("naturalWidth", 320)
     expect(page.locator(".reply").last).to_contain_text("Sent.")
     button(page, "Forget it").click()
     expect(page.locator(".notice").last).to_contain_text("Forgotten: Likes red")
-    say(page, "/file page.html")
+    box(page).fill("/file page.html")
+    button(page, "Send").click()
     expect(button(page, "page.html")).to_be_visible()
     if page.context.browser.browser_type.name == "chromium":  # Playwright cannot read Firefox's downloads
         with page.expect_download() as download:
