@@ -122,3 +122,25 @@ def test_a_limit_makes_the_pull_request_a_draft_until_a_turn_finishes_it(rig, hu
         rig.handle(hub.comment(number, text))
         states.append((pull["draft"], "Unfinished" in pull["body"]))
     assert states == [(True, True), (True, True), (False, False)]
+
+
+def test_work_that_a_limit_cut_short_is_still_a_draft_when_a_later_turn_pushes_it(rig, hub):
+    hub.faults[r"POST .*/git-receive-pack"] = (403, b"")
+    number = assign(rig, hub, "ENDLESS date +%N | cat >> one END")
+    hub.faults.clear()
+    rig.handle(hub.comment(number, "What is left?"))
+    assert hub.pulls_for(number)[0]["draft"]
+
+
+def test_commits_that_conflict_with_a_push_during_the_turn_are_kept_for_a_merge(rig, hub):
+    number = assign(rig, hub, run("echo one > file"))
+    branch = branch_of(hub, number)
+    rig.deliver(hub.comment(number, "PAUSE echo ours > file END"))
+    rig.model.wait_for_hold()
+    hub.commit(branch, "file", "theirs\n", start=branch)
+    rig.model.release()
+    rig.settle()
+    assert hub.git("show", f"{branch}:file") == "theirs"
+    rig.handle(hub.comment(number, run(f"git merge origin/{branch}; grep -v '^[<=>]' file | sort -o file")))
+    assert f"git merge origin/{branch}`" in rig.model.requests[-1].prompt
+    assert hub.git("show", f"{branch}:file") == "ours\ntheirs"

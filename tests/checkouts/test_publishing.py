@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.checkouts.git import Access, Author
+from harnessd.conductor.checkouts.git import Access, Author, GitError, check_version
 from harnessd.conductor.checkouts.leftovers import Change, sort_out
 from harnessd.conductor.checkouts.publishing import Publisher, Source, Target
 from harnessd.conductor.checkouts.stores import Stores
@@ -80,3 +80,12 @@ def test_changes_to_tracked_files_are_committed_unless_they_look_like_an_acciden
     tmp_path, changes, committed
 ):
     assert sort_out(tmp_path, [Change(line[:2], line[3:]) for line in changes], 4, []).tracked == committed
+
+
+def test_check_names_a_git_that_is_too_old(tmp_path, monkeypatch):
+    asyncio.run(check_version())
+    (tmp_path / "git").write_text("#!/bin/sh\necho git version 2.34.1")
+    (tmp_path / "git").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(GitError, match=r"2\.38 or later"):
+        asyncio.run(check_version())

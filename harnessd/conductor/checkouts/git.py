@@ -176,6 +176,13 @@ class Repository:
         )
 
 
+async def check_version() -> None:
+    """Merging in a bare repository came with git 2.38."""
+    said = (await run("git", "--version")).decode().strip()
+    if [int(part) for part in re.findall(r"\d+", said)[:2]] < [2, 38]:
+        raise GitError(f"checkouts need git 2.38 or later, and this is {said}", "Update it")
+
+
 async def run(
     *command: str | Path,
     stdin: bytes | IO[bytes] | None = None,

@@ -1,9 +1,9 @@
 """For `harnessd check`: does each configured service answer, and to whom does its token belong?"""
 
 import asyncio
-import shutil
 from typing import NamedTuple
 
+from harnessd.conductor.checkouts import git
 from harnessd.conductor.trackers.intake import list_issues
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
@@ -50,8 +50,8 @@ async def _describe(link: Link) -> str:
             mend = "Give the agent an account of its own"
             raise HarnessError(f"the only actor, {account.login}, owns the token, so all is ignored", mend)
         text = f"{link.settings.url} knows the agent as {account.login}{repos}"
-    if isinstance(link.api, ForgeApi) and not shutil.which("git"):
-        raise HarnessError("git is not installed, so no turn can have a checkout", "Install it")
+    if isinstance(link.api, ForgeApi):
+        await git.check_version()
     return text if link.settings.actors else f"{text}; actors is empty, so nobody can start a turn"
 
 
