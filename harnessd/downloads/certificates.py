@@ -41,14 +41,15 @@ def server_context(authority_key: bytes, host: str) -> ssl.SSLContext:
     signer = serialization.load_pem_private_key(authority_key, None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
-    name: x509.GeneralName
+    names: list[x509.GeneralName]
     try:
-        name = x509.IPAddress(ipaddress.ip_address(host))
+        # Through a proxy, npm checks the certificate of an IP address against the name localhost.
+        names = [x509.IPAddress(ipaddress.ip_address(host)), x509.DNSName("localhost")]
     except ValueError:
-        name = x509.DNSName(host)
+        names = [x509.DNSName(host)]
     certificate = (
         _builder(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, host[-64:])]), key, signer)
-        .add_extension(x509.SubjectAlternativeName([name]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(signer, hashes.SHA256())
     )

@@ -10,7 +10,7 @@ _JAVA_STORE = "/.harnessd/downloads.p12"
 _NO_PROXY = ("localhost", "127.0.0.1", "::1")
 _NAME_A_CERTIFICATE = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"),
-    *("CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
+    *("CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT", "npm_config_cafile"),
 )
 # A request may wait for a person's answer. The proxy gives up on a silent server itself.
 _WAIT_SECONDS = 24 * 3600

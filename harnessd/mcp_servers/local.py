@@ -92,7 +92,7 @@ class LocalServer:
     async def _start_sandbox(self, workspace: Workspace, stack: AsyncExitStack) -> Instance:
         policy, bounds = workspace.sandbox, Bounds(workspace)
         port = None if policy.network else PROXY_PORT
-        extras = accounts.files(policy) | bounds.toolchains.extras | Extras({"HOME": bounds.root})
+        extras = accounts.files(policy) | bounds.toolchains.extras() | Extras({"HOME": bounds.root})
         if port:
             extras |= environment.through_proxy(port, authority(policy.state_dir))
         instance = Instance(View(bounds, True, policy.network, extras))

@@ -96,7 +96,7 @@ class Bounds:
         self.needed_directories = _resolved(directories)
         secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(policy))
         self._check_root(secrets)
-        self.hidden = secrets | self._homes() | _resolved(self.toolchains.secrets)
+        self.hidden = secrets | self._homes()
         found = os.stat(self.root)
         self.group = found.st_gid
         is_shared = found.st_mode & stat.S_IWGRP and self.group in (os.getegid(), *os.getgroups())

@@ -121,7 +121,7 @@ class Sandbox:
                 scratch = Scratch(policy.scratch_dir)
                 self._files = scratch, Logs(scratch.output)
             scratch = self._files[0]
-            extras = accounts.files(policy) | bounds.toolchains.extras
+            extras = accounts.files(policy) | bounds.toolchains.extras()
             extras |= Extras(mounts=[Mount(scratch.output, KEPT_OUTPUT)])
             extras |= await egress.extras(port) if egress else Extras()
             view = View(bounds, writable, policy.network and writable, extras, scratch.path, self._overlays)

@@ -35,7 +35,7 @@ class Toolchain:
     parts: list[Path]
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
-    secrets: list[Path] = field(default_factory=list)
+    installs: tuple[Path, str] | None = None  # a folder, and a pattern for each version in it
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,23 @@ class Toolchains:
     found: list[Toolchain]
     parts: list[Path]  # as programs name them, so perhaps through symlinks
     resolved: list[str]
-    secrets: list[Path]
-    extras: Extras
+
+    def extras(self) -> Extras:
+        """Settings files inside what is shown are sought anew for each sandbox, and covered with empty ones."""
+        installs = [
+            (Path("/"), "usr"),
+            (Path("/usr"), "local"),
+            *filter(None, (t.installs for t in self.found)),
+        ]
+        inner = (
+            path for root, each in installs for name in _INNER_SECRETS for path in root.glob(f"{each}/{name}")
+        )
+        shown = list(map(Path, (*SYSTEM_PATHS, *self.resolved)))
+        covers = {
+            str(real): b"" for path in inner if _under(real := path.resolve(), shown) and real.is_file()
+        }
+        own = (Extras(toolchain.env, toolchain.files) for toolchain in self.found)
+        return functools.reduce(Extras.__or__, own, Extras(files=covers))
 
 
 @dataclass(frozen=True)
@@ -112,8 +127,7 @@ def _discover(settings: tuple[tuple[str, str], ...], barred: tuple[Path, ...]) -
         if os.path.exists(part) and not _under(part.resolve(), unsafe)
     ]
     resolved = [str(real) for part in parts if not _under(real := part.resolve(), system)]
-    extras = functools.reduce(Extras.__or__, (Extras(each.env, each.files) for each in found), Extras())
-    return Toolchains(found, parts, resolved, [path for each in found for path in each.secrets], extras)
+    return Toolchains(found, parts, resolved)
 
 
 def _rustup(host: _Host) -> Iterator[Toolchain]:
@@ -136,7 +150,7 @@ def _pyenv(host: _Host) -> Iterator[Toolchain]:
         if (root / "shims").is_dir() and (root / "versions").is_dir() and "pyenv" in root.name:
             parts = _parts(root, "shims", "bin", "libexec", "versions", "version")
             env = {"PYENV_ROOT": str(root)} | host.passed_on("PYENV_VERSION")
-            yield Toolchain("pyenv", parts, env, secrets=_inner_secrets(root, "versions/*"))
+            yield Toolchain("pyenv", parts, env, installs=(root, "versions/*"))
             return
 
 
@@ -148,7 +162,7 @@ def _uv(host: _Host) -> Iterator[Toolchain]:
             links = (link for folder in host.folders for link in folder.glob("python*") if link.is_symlink())
             parts += [pythons, *(link for link in links if _under(link.resolve(), [pythons.resolve()]))]
             env = {"UV_PYTHON_INSTALL_DIR": str(pythons)}
-        yield Toolchain("uv", parts, env, secrets=_inner_secrets(pythons, "*"))
+        yield Toolchain("uv", parts, env, installs=(pythons, "*"))
 
 
 def _node(host: _Host) -> Iterator[Toolchain]:
@@ -169,9 +183,7 @@ def _mise(host: _Host) -> Iterator[Toolchain]:
         parts = [*_parts(data, "installs", "shims"), *filter(None, [program]), *shims]
         env = {"MISE_DATA_DIR": str(data), "MISE_GLOBAL_CONFIG_FILE": _MISE_CONFIG}
         env |= {"MISE_TRUSTED_CONFIG_PATHS": "/", "MISE_OFFLINE": "1"}
-        yield Toolchain(
-            "mise", parts, env, {_MISE_CONFIG: _mise_tools(host)}, _inner_secrets(data, "installs/*/*")
-        )
+        yield Toolchain("mise", parts, env, {_MISE_CONFIG: _mise_tools(host)}, (data, "installs/*/*"))
 
 
 def _mise_tools(host: _Host) -> bytes:
@@ -223,10 +235,6 @@ def _conda(host: _Host) -> Iterator[Toolchain]:
 
 def _parts(root: Path, *names: str) -> list[Path]:
     return [root / name for name in names]
-
-
-def _inner_secrets(root: Path, installs: str) -> list[Path]:
-    return [path for name in _INNER_SECRETS for path in root.glob(f"{installs}/{name}")]
 
 
 def _under(path: Path, folders: Iterable[Path]) -> bool:
