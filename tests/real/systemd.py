@@ -57,11 +57,12 @@ def dependency_wheels(python):
 class Container:
     """Use as a context manager. Whatever happens in it is thrown away."""
 
-    def __init__(self, release):
+    def __init__(self, release, *, binds=()):
+        """`binds` are further paths of the host to show read-only, each as PATH or SOURCE:TARGET."""
         assert os.geteuid() == 0, "booting a container needs root"
         self.systemd, self.python = images.RELEASES[release]
         self._image = images.root_file_system(release)
-        self._wheels = dependency_wheels(self.python)
+        self._binds = [f"{dependency_wheels(self.python)}:/mnt/wheels", *binds]
         self._nspawn = None
 
     def __enter__(self):
@@ -85,7 +86,7 @@ class Container:
         self._cgroup.mkdir()
         options = ["--register=no", "--keep-unit", "--private-network", "--console=pipe", "--link-journal=no"]
         nspawn = ["systemd-nspawn", "-q", "-D", self._folder / "root", "-M", "harness", *options]
-        nspawn += [f"--bind-ro={self._wheels}:/mnt/wheels", "-b"]
+        nspawn += [*(f"--bind-ro={bind}" for bind in self._binds), "-b"]
         apart = ["unshare", "--mount", "sh", "-ec", _BOOT, "sh", _cgroups(), self._cgroup, self._image]
         with open(self._folder / "console", "a") as console:
             self._nspawn = subprocess.Popen(

@@ -1,6 +1,7 @@
 """A turn does real work in real projects, through the download proxy, in each runtime and under the hardened unit."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -201,3 +202,9 @@ def test_under_the_hardened_unit_on_debian_13(tmp_path, authority, packages, rus
                 container.path("/srv/project"),
                 PYTHON + NODE + BUILDS + REFUSED + confined,
             )
+            # What the conductor looks for before it gives each sandbox a cgroup.
+            pid, cgroup = (system.show("conductor", name) for name in ("MainPID", "ControlGroup"))
+            assert f"SYSTEMD_EXEC_PID={pid}\0" in system.run(f"cat /proc/{pid}/environ")
+            assert os.getxattr(container.path(f"/sys/fs/cgroup{cgroup}"), "user.delegate") == b"1"
+            as_the_unit = f"nsenter -t {pid} -m runuser -u harnessd --"
+            system.run(f"{as_the_unit} mkdir /sys/fs/cgroup{cgroup}/trial")
