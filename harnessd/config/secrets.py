@@ -21,7 +21,8 @@ _SHORTEST_HIDDEN = 6
 # What people write as the key of a model server that needs none. Hiding "ollama" would garble `import ollama`.
 _PLACEHOLDER = re.compile(
     r"(?:[-_ ]?(?:ollama|vllm|llama|cpp|lm|studio|litellm|local|host|ai|openai|sk|api|key|token|no|not|none|nothing"
-    r"|needed|required|unused|used|ignored|empty|dummy|fake|test|placeholder|any|thing|default|example|x))+",
+    r"|needed|required|unused|used|ignored|empty|dummy|fake|test|placeholder|any|thing|default|example|x"
+    r"|change|me|foo|bar|whatever|optional|unneeded|file))+",
     re.IGNORECASE,
 )
 _hidden_values: list[str] = []

@@ -156,6 +156,14 @@ def test_an_image_stays_in_the_history_unless_the_server_refuses_it(agent, harne
     assert [PIXEL in sent(request) for request in agent.model.requests] == [True, True, True, False]
 
 
+def test_an_image_that_makes_the_request_too_large_is_left_out(agent, harness):
+    agent.model.script = [Reply(status=413, times=3), "Fine."]
+    with serving(harness):
+        turn = agent.say("Look", files=[{"name": "a.png", "mime_type": "image/png", "data": PIXEL}])
+        assert agent.finished(turn)["state"] == "done"
+    assert PIXEL not in sent(agent.model.requests[-1])
+
+
 def test_after_a_stop_the_model_is_given_what_the_user_saw(agent, harness):
     agent.model.script = ["Option one is tea. {{hold}}Option two", "Tea it is."]
     with serving(harness):

@@ -84,6 +84,18 @@ def test_only_calls_that_bring_nothing_new_are_repeats(calls, count):
     )
 
 
+def test_many_edits_of_one_file_are_no_repeats(agent, harness):
+    (agent.directory / "a").write_text("0")
+    edits = [Call("edit_file", {"path": "a", "old": str(n), "new": str(n + 1)}) for n in range(9)]
+    agent.replies(*(Reply(calls=[edit]) for edit in edits), "Done.")
+    harness.configure(turn={"mode": "auto"})
+    with serving(harness):
+        assert agent.finished(agent.say("go"))["state"] == "done"
+    assert agent.lines("a") == ["9"] and not any(
+        "the same call" in each for each in agent.model.requests[-1].results
+    )
+
+
 def test_the_model_sums_up_within_the_round_limit(agent, harness):
     agent.model.script = [
         look("a"),

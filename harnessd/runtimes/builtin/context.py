@@ -50,6 +50,8 @@ class Context:
                 self._shrink(estimate_tokens(messages) + self._spec_tokens, overflow)
                 if (overflows := overflows + 1) > _MOST_OVERFLOWS:
                     raise
+                if overflows > _MOST_OVERFLOWS - 2:  # compaction cannot shorten an image
+                    self._drop_images()
             except ModelError as error:
                 if not error.permanent or error.status in (401, 402, 403, 429):
                     raise

@@ -133,7 +133,11 @@ class Calls:
         except ToolError as error:
             raise Refused(str(error)) from None
         assert isinstance(read, FileAction)
-        copy = replace(read, work=lambda bounds: self._copy(bounds, read.scope))
+        # Naming the part keeps the reading of a long file from counting as one call repeated.
+        part = "".join(
+            f", {key} {call.arguments[key]}" for key in ("offset", "limit", "pages") if key in call.arguments
+        )
+        copy = replace(read, work=lambda bounds: self._copy(bounds, read.scope) + part)
         return await self._tools.perform(call.id, "read_file", copy)
 
     def _copy(self, bounds: Bounds, name: str) -> str:

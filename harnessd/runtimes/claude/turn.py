@@ -160,9 +160,9 @@ class PaneTurn:
             if plan:
                 answer = await self._tools.ask(call.id, Question(plan, ("Approve", "Reject")))
                 notes.append(f"The user's answer to the plan: {answer}")
+        notes += filter(None, [self._turn.advice().strip()])
         self._turn.before_request()
         self._rounds.request_begins()
-        notes += filter(None, [self._turn.advice().strip()])
         if notes:
             hook.tell(additionalContext="\n".join(notes))
         return None

@@ -28,6 +28,18 @@ def test_a_repeated_call_is_named_and_ends_the_turn(claude):
     assert "the same call 3 times" in json.dumps(claude.model.requests[3].body)
 
 
+def test_reading_a_long_file_in_parts_is_no_repeat(claude):
+    (claude.directory / "long").write_text("line\n" * 20)
+    parts = [
+        Call("Read", {"file_path": str(claude.directory / "long"), "offset": n, "limit": 1})
+        for n in range(1, 5)
+    ]
+    claude.replies(*(Reply(calls=[part]) for part in parts), "Read.")
+    claude.start()
+    assert claude.finished(claude.say("Read"))["rounds"] == 5
+    assert "the same call" not in json.dumps(claude.model.requests[-1].body)
+
+
 def test_after_a_stop_claude_is_given_what_the_user_saw(claude):
     claude.model.script = ["Option one is tea.\nOption {{hold}}two", "Tea it is."]
     claude.start()

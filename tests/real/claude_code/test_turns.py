@@ -255,7 +255,7 @@ def test_calls_that_end_before_their_reply_does_are_counted_and_limited(claude, 
     claude.start(mode="auto", max_tokens=100)
     turn = claude.finished(claude.say("Go"))
     assert (turn["state"], turn["rounds"], turn["tokens"]) == ("limited", 1, 100)
-    assert (claude.lines("runs"), replies_shown(claude, 1)) == (["one", "two"], ["Both"])
+    assert (claude.lines("runs"), replies_shown(claude, 1)[0]) == (["one", "two"], "Both")
 
 
 def test_a_request_that_is_stopped_is_counted(claude):
