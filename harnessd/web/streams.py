@@ -21,7 +21,7 @@ _QUIET_SECONDS = 1.0
 _ANSWER_SECONDS = 5.0
 # A busy harness commits far more often than anyone can read.
 _ACTIVITY_SECONDS = 0.25
-_FAKE_SECONDS = 0.05
+_FRAME_SECONDS = 0.05
 _CALLS = 100
 
 
@@ -93,16 +93,18 @@ async def turn(conductor: AsyncClient, parameters: Json) -> AsyncGenerator[Json,
     """A turn's `detail` and its live `output`. Each update has those that have changed."""
     ask = partial(_ask, conductor, turn=parameters.get("turn"))
     shown: Json = {}
+    read_at = -_QUIET_SECONDS
     async with aclosing(_with_silences(latest(conductor.stream("Changes")), _ACTIVITY_SECONDS)) as changes:
         async for change in changes:
             began = time.monotonic()
-            detail = shown["detail"] if change is None and shown else await ask("TurnDetail")
+            if change is not None or began - read_at >= _QUIET_SECONDS:
+                detail, read_at = await ask("TurnDetail"), began
             now = {"detail": detail, **await ask("TurnOutput")}
             if changed := {key: value for key, value in now.items() if value != shown.get(key)}:
                 yield {key: _as_trees(key, value) for key, value in changed.items()}
             shown = now
             # A turn with hundreds of calls must leave the conductor most of its time.
-            await asyncio.sleep(4 * (time.monotonic() - began))
+            await asyncio.sleep(max(_FRAME_SECONDS, 4 * (time.monotonic() - began)))
 
 
 def _as_trees(key: str, value: Json) -> Json:
@@ -138,7 +140,7 @@ async def fake_chat(fake: AsyncClient, parameters: Json) -> AsyncGenerator[Json,
                     update["directory"] = directory = listed
             if changed or fresh or page["calls"] or "directory" in update:
                 yield state | update
-            await asyncio.sleep(_FAKE_SECONDS)
+            await asyncio.sleep(_FRAME_SECONDS)
 
 
 async def _directory(fake: AsyncClient, bot: int | None) -> Json:

@@ -5,7 +5,7 @@ import { fill, h, iconButton } from "./dom.js";
 import { action, toast } from "./notices.js";
 
 const MAX_FILES_BYTES = 20 * 1024 * 1024;
-const hasKeyboard = matchMedia("(hover: hover)").matches;
+const hasKeyboard = !matchMedia("(pointer: coarse)").matches;
 
 export class Composer {
   commands = []; // {name, description}

@@ -33,8 +33,8 @@ export function fakeView() {
     known = state.directory ?? known;
     // The fake's default bot is whichever called last, so it would change under the user's hands.
     if (!who.bot && state.bot) return redirect({ ...who, bot: state.bot });
-    if (who.chat < 0 && !state.chat.title) {
-      toast(`The fake has no chat ${who.chat}, so this is the private chat.`);
+    if (state.chat.id < 0 && !state.chat.title) {
+      toast(`The fake has no chat ${state.chat.id}, so this is the private chat.`);
       return redirect({ chat: who.user });
     }
     const bot = known.bots.find(({ id }) => id === state.bot);
