@@ -89,7 +89,7 @@ class Forge(Source, frozen=True, kw_only=True):
 
 class GitHub(Forge, frozen=True, kw_only=True):
     app_id: Annotated[
-        int | None, Meta(ge=1, description="Act as this GitHub App. token then names its private key.")
+        int | None, Meta(description="Act as this GitHub App. token then names its private key.")
     ] = None
 
 

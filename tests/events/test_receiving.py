@@ -254,3 +254,12 @@ def test_a_flood_of_refusals_leaves_only_a_few_lines(receiver):
         Delivery("github", b"{}").to(receiver)
     assert receiver.log("events").count("\n") - before[0] <= 7
     assert audit_text(receiver).count("event.refused") - before[1] <= 7
+
+
+def test_an_unknown_kind_keeps_its_action_actor_and_repository_though_a_key_has_another_shape(receiver):
+    about = {"repository": {"full_name": "acme/widgets"}, "sender": {"login": "alice"}}
+    answer = gitea("wiki", {"action": "created", "page": "Home", "comment": "Add a page"} | about).to(
+        receiver
+    )
+    (event,) = (event for event in stored(receiver) if event.id == answer.json["id"])
+    assert (event.kind, event.actor, event.repo) == ("wiki.created", "alice", "acme/widgets")

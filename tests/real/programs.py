@@ -55,10 +55,14 @@ def conda(name: str, *specs: str) -> Path:
     return cached(name, lambda directory: subprocess.run([*command, "-p", directory], check=True))
 
 
-def npm(name: str, *specs: str) -> Path:
-    """A folder whose node_modules holds these packages. Install scripts do not run."""
+def need_npm() -> None:
     if not shutil.which("npm"):
         apt("nodejs", "npm")
+
+
+def npm(name: str, *specs: str) -> Path:
+    """A folder whose node_modules holds these packages. Install scripts do not run."""
+    need_npm()
 
     def install(directory: Path) -> None:
         directory.mkdir()

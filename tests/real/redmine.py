@@ -30,12 +30,14 @@ users = %w[alice agent-bot carol].to_h do |login|
 end
 manager, reporter = Role.givable.first, Role.givable.last
 editor = Role.create!(name: 'Editor without notes', permissions: %i[view_issues edit_issues])
-projects = {{ops: manager, bulk: manager, limited: reporter, mute: editor}}.to_h do |name, role|
+projects = {{ops: manager, bulk: manager, limited: reporter, mute: editor, desk: manager}}.to_h do |name, role|
   project = Project.create!(name: name.to_s, identifier: name.to_s, trackers: Tracker.all)
   Member.create!(project: project, user: users['alice'], roles: [manager])
   Member.create!(project: project, user: users['agent-bot'], roles: [role])
   [name, project]
 end
+customer = Role.create!(name: 'Customer', permissions: %i[view_issues], issues_visibility: 'own')
+Member.create!(project: projects[:desk], user: users['carol'], roles: [customer])
 reporter.add_permission!(:view_private_notes)
 1.upto({BULK_ISSUES}) do |n|
   Issue.create!(project: projects[:bulk], tracker: Tracker.first, author: users['alice'], subject: "Bulk #{{n}}",

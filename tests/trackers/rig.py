@@ -1,6 +1,8 @@
 """A receiver, a conductor and a scripted model, and ways to wait for what they do."""
 
+import base64
 import json
+import sqlite3
 from contextlib import closing, contextmanager
 
 from harnessd.store import Database, audit, events, notices, outbox, turns
@@ -10,6 +12,9 @@ from tests.events.deliveries import SECRET
 from tests.support import wait_until
 
 SOURCE = {"secret": f"literal:{SECRET}", "actors": ["alice", "bob"]}
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 SCRIPT = [
     Rule(regex=r"(?s)\A.*RUN (.*?) END", replies=[Reply(bash="{{1}}"), "Ran it: {{result}}"]),
     *(
@@ -46,6 +51,22 @@ class Rig(TemporaryHarness):
             "tiers": {"standard": "small", "strong": "large"},
         }
         self.configure(llm={"base_url": model.url}, models=models)
+
+    def begin(self, **events):
+        """Start, with these further keys of [events], and wait until the agent knows its account."""
+        self.configure(events=events)
+        self.start("events", "conductor")
+        self.wait_for_account()
+
+    def wait_for_poll(self, hub):
+        """Until a whole poll of the stand-in for GitHub has begun and ended, and all that it found is done."""
+        polls = hub.count("GET /user/repos")
+        wait_until(lambda: hub.count("GET /user/repos") >= polls + 2, "a poll")
+        self.settle()
+
+    def change(self, statement):
+        with closing(sqlite3.connect(self.database_path)) as db, db:
+            db.execute(statement)
 
     def read(self, query, *arguments):
         with closing(Database(self.database_path)) as db, db.read() as connection:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import wait_until
 from tests.trackers.discourse import KEY, Discourse
-from tests.trackers.rig import SOURCE, rigged
+from tests.trackers.rig import PNG, SOURCE, call, rigged
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +92,77 @@ def test_a_reply_whose_answer_was_lost_is_found_at_the_end_of_a_long_topic(rig, 
         forum.write(topic, f"filler {n}", by="carol", created_at=None)
     rig.handle(forum.write(topic, "@agent-bot sum up"))
     assert len(forum.answers(topic)) == 1
+
+
+def result_of(rig, forum, topic, text, **more):
+    rig.handle(forum.write(topic, f"@agent-bot {text}", **more))
+    return rig.model.requests[-1].results[0]
+
+
+def test_it_reads_only_what_the_readers_of_its_answer_could(rig, forum, topic):
+    for count in range(22):
+        forum.write(topic, f"Step {count}.", by="carol")
+    forum.write(topic, "A whispered secret.", by="carol", whisper=True)
+    forum.write(topic, "A hidden secret.", by="carol", hidden=True)
+    shown = result_of(rig, forum, topic, call("read_issue"))
+    assert "> Step 21." in shown and "carol (untrusted" in shown and "secret" not in shown
+    assert "A whispered secret." in result_of(rig, forum, topic, call("read_issue"), whisper=True)
+    others = [
+        {},
+        {"category_id": 2},
+        {"visible": False},
+        {"archetype": "private_message", "category_id": None},
+    ]
+    for other, readable in zip(
+        (forum.new_topic(**more) for more in others), (True, False, False, False), strict=True
+    ):
+        forum.write(other, "Elsewhere.", by="carol")
+        assert ("Elsewhere." in result_of(rig, forum, topic, call("read_issue", number=other))) == readable
+
+
+def test_it_sees_an_upload_and_likes_the_post_that_asked(rig, forum, topic):
+    forum.uploads[path := "/uploads/default/original/1X/abc123.png"] = PNG
+    forum.write(topic, "Look.", by="carol", cooked=f'<img src="//cdn.example.org{path}">')
+    assert "Saved as" in result_of(rig, forum, topic, call("read_issue", attachment=1))
+    assert "data:image/png;base64," in str(rig.model.requests[-1].body)
+    assert forum.likes[-1] == forum.posts[-2]["id"]
+
+
+@pytest.fixture
+def unpolled_forum():
+    with Discourse() as forum:
+        yield forum
+
+
+def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpolled_forum):
+    forum, topic = unpolled_forum, unpolled_forum.new_topic()
+    settings = {"url": forum.url, "token": f"literal:{KEY}", "username": "agent-bot", "mode": "auto"}
+    with rigged(discourse=SOURCE | settings | {"poll_seconds": 0}) as rig:
+        rig.begin()
+        result_of(rig, forum, topic, call("update_issue", add_labels=["solved"], state="closed"))
+        assert (forum.topics[topic]["tags"], forum.topics[topic]["closed"]) == ([{"name": "solved"}], True)
+        assert "Title is too short" in result_of(
+            rig, forum, topic, call("open_issue", title="Hi", body="There.")
+        )
+        opening, before = call("open_issue", title="A follow-up on exports", body="Later."), len(forum.topics)
+        assert "unknown tool" in result_of(rig, forum, topic, opening, whisper=True)
+        message = forum.new_topic(archetype="private_message", category_id=None)
+        assert "more readers" in result_of(rig, forum, message, opening, message=True)
+        forum.after["POST /posts.json"] = lambda: forum.after.clear() or (502, {})
+        result_of(rig, forum, topic, opening)
+        assert [one["title"] for one in forum.topics.values()][before + 1 :] == ["A follow-up on exports"]
+
+
+def test_a_post_says_that_it_waits_and_goes_with_the_answer(rig, forum, topic):
+    def notices():
+        return [
+            post["raw"]
+            for post in forum.posts
+            if post["topic_id"] == topic and "harnessd status" in post["raw"]
+        ]
+
+    rig.deliver(forum.write(topic, "@agent-bot " + call("update_issue", state="closed")))
+    assert "approval" in wait_until(notices)[0]
+    rig.ctl("reject", rig.ctl("approvals")[0]["id"])
+    rig.settle()
+    assert (notices(), len(forum.answers(topic)), forum.topics[topic]["closed"]) == ([], 1, False)

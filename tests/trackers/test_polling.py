@@ -10,15 +10,9 @@ from harnessd.config import load_config
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.github.api import GitHubApi
 from tests.support import wait_until
-from tests.trackers.github import REPO, TOKEN, GitHub
+from tests.trackers.github import REPO, TOKEN
 from tests.trackers.rig import SOURCE, rigged
 from tests.trackers.stand_in import next_second, now
-
-
-@pytest.fixture
-def hub(tmp_path):
-    with GitHub(tmp_path) as hub:
-        yield hub
 
 
 @pytest.fixture
@@ -27,35 +21,28 @@ def rig(hub):
         yield rig
 
 
-def polled(rig, hub):
-    """Until a whole poll has begun and ended after this moment."""
-    polls = hub.count("GET /user/repos")
-    wait_until(lambda: hub.count("GET /user/repos") >= polls + 2, "a poll")
-    rig.settle()
-
-
 def test_polling_brings_what_was_missed_once_and_neither_history_nor_what_webhooks_brought(rig, hub):
     old, _ = hub.open_issue("Old.", assignees=["agent-bot"], at=now(-5))
     rig.start("events", "conductor")
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     brought, opened = hub.open_issue("Brought.", assignees=["agent-bot"])
     rig.deliver(opened, hub.comment(brought, "More."))
     missed = [hub.open_issue("Missed.", assignees=["agent-bot"])[0] for _ in range(6)]
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     rig.restart("conductor")
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     assert [len(hub.answers(number)) for number in (old, brought, *missed)] == [0, 2, 1, 1, 1, 1, 1, 1]
 
 
 def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
     rig.start("events", "conductor")
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     rig.stop("conductor")
     number, _ = hub.open_issue("Nobody's yet.")
     late = [hub.comment(number, "Who takes this?"), hub.assign(number, "agent-bot", at=now(5))]
     hub.comment(number, "Outsider's words.", by="carol")
     rig.start("conductor")
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     rig.handle(*late[1:])
     assert [(event.kind, bool(event.turn)) for event in rig.events(number)] == [
         ("issues.opened", False),
@@ -68,12 +55,12 @@ def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
 
 def test_an_issue_that_cannot_be_read_holds_up_no_other_and_is_not_lost(rig, hub):
     rig.start("conductor")
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     hub.faults["GET .*/issues/1/timeline"] = (500, {})
     broken, sound = (hub.open_issue("@agent-bot hello")[0] for _ in range(2))
     wait_until(lambda: hub.answers(sound) and "polling fails" in rig.problems())
     hub.faults.clear()
-    polled(rig, hub)
+    rig.wait_for_poll(hub)
     assert (len(hub.answers(broken)), len(hub.answers(sound)), rig.problems()) == (1, 1, "")
 
 

@@ -1,0 +1,40 @@
+"""What Gitea offers outside its REST API: the reply button of a thread, and the protocol of its runners."""
+
+import httpx2
+
+from tests.real.gitea import PASSWORD
+from tests.support import wait_until
+from tests.trackers.stand_in import now
+
+
+def reply_in_thread(gitea, repo, number, comment, text, user="alice"):
+    form = {"origin": "timeline", "side": "proposed", "line": comment["position"], "path": comment["path"]}
+    form |= {"content": text, "single_review": "true", "reply": comment["pull_request_review_id"]}
+    page = f"{repo.removeprefix('/repos')}/pulls/{number}"
+    with httpx2.Client(base_url=gitea.url, trust_env=False, timeout=60) as browser:
+        browser.post("/user/login", data={"user_name": user, "password": PASSWORD})
+        browser.get(page)
+        form["_csrf"] = browser.cookies.get("_csrf", "")
+        browser.post(f"{page}/files/reviews/comments", data=form).raise_for_status()
+
+
+class Runner:
+    """Takes the jobs of one repository's Actions. It runs nothing, and reports what it is told to."""
+
+    def __init__(self, gitea, repo):
+        self._url, self._headers = f"{gitea.url}/api/actions/runner.v1.RunnerService", {}
+        token = gitea.call("GET", f"{repo}/actions/runners/registration-token")["token"]
+        runner = self._call("Register", name="runner", token=token, labels=["any"])["runner"]
+        self._headers = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def fail_next_job(self, log):
+        task = wait_until(lambda: self._call("FetchTask").get("task"), "a job")["id"]
+        rows = [{"time": now(), "content": line} for line in log.splitlines()]
+        self._call("UpdateLog", taskId=task, rows=rows, noMore=True)
+        self._call("UpdateTask", state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": now()})
+
+    def _call(self, method, **body):
+        answer = httpx2.post(
+            f"{self._url}/{method}", json=body, headers=self._headers, trust_env=False, timeout=60
+        )
+        return answer.raise_for_status().json()

@@ -1,0 +1,171 @@
+"""Reviews, failed checks and the tracker's tools, with a real Gitea."""
+
+import httpx2
+import pytest
+
+from harnessd.testing.model import Reply, Rule
+from tests.events.deliveries import SECRET
+from tests.real.gitea_web import Runner, reply_in_thread
+from tests.real.test_gitea import answered, assign, comment, repo, rig, start  # noqa: F401
+from tests.support import wait_until
+from tests.trackers.rig import PNG, SCRIPT, call, run
+from tests.trackers.stand_in import next_second
+
+# ruff: noqa: F811
+WORKFLOW = "on: pull_request\njobs:\n  unit:\n    runs-on: any\n    steps:\n      - run: make\n"
+NAME = "lông file.txt"
+
+
+def listen(rig, by):
+    start(rig, poll_seconds=0 if by == "webhook" else 0.3, actors=["alice"])
+    if by == "poll":
+        rig.stop("events")
+
+
+def propose(gitea, repo, title="Feature", body=""):
+    gitea.add_file(
+        repo, NAME, "".join(f"line {n}\n" for n in range(1, 501)), branch="main", new_branch="feature"
+    )
+    return gitea.call(
+        "POST", f"{repo}/pulls", {"title": title, "body": body, "head": "feature", "base": "main"}
+    )["number"]
+
+
+def a_while():
+    """Longer than the deliveries of one act may lie apart."""
+    for _ in range(3):
+        next_second()
+
+
+@pytest.mark.parametrize("by", ["webhook", "poll", "both"])
+def test_a_request_an_assignment_and_marking_ready_each_start_one_turn_and_a_push_to_a_draft_none(
+    gitea, rig, repo, by
+):
+    listen(rig, by)
+    number = propose(gitea, repo, "WIP: Feature")
+    pull = f"{repo}/pulls/{number}"
+    a_while()
+    gitea.call("POST", f"{pull}/requested_reviewers", {"reviewers": ["agent-bot"]})
+    answered(gitea, repo, number, 1)
+    gitea.add_file(repo, "more.txt", "", branch="feature")
+    wait_until(lambda: any("synchronized" in event.kind for event in rig.events(number)))
+    a_while()
+    gitea.call("PATCH", pull, {"title": "Feature"})
+    answered(gitea, repo, number, 2)
+    a_while()
+    gitea.call("PATCH", pull, {"assignees": ["agent-bot"]})
+    answered(gitea, repo, number, 3)
+    comment(gitea, repo, number, "Thanks.")
+    answered(gitea, repo, number, 4)
+    rig.settle()
+    assert [turn.work.event.verb for turn in rig.turns(number)] == [
+        "review_requested",
+        "readied",
+        "assigned",
+        "commented",
+    ]
+
+
+def test_it_posts_a_real_review_and_loses_no_remark(gitea, rig, repo):
+    listen(rig, "webhook")
+    remarks = [
+        {"path": NAME, "line": 422, "text": "Why?"},
+        {"path": "README.md", "line": 1, "text": "Stale."},
+    ]
+    asked = call("review", summary="Two things.", comments=remarks, verdict="request_changes")
+    number = propose(gitea, repo, body=f"@agent-bot {asked}")
+    answered(gitea, repo, number, 2)
+    (review,), (remark, _) = gitea.call("GET", f"{repo}/pulls/{number}/reviews"), gitea.comments(repo, number)
+    assert review["state"] == "REQUEST_CHANGES" and "`README.md:1`: Stale." in review["body"]
+    assert (remark["path"], remark["position"], remark["body"]) == (NAME, 422, "Why?")
+
+
+@pytest.mark.parametrize("by", ["webhook", "poll", "both"])
+def test_a_line_comment_and_a_reply_to_it_are_each_answered_in_their_thread(gitea, rig, repo, by):
+    listen(rig, by)
+    number = propose(gitea, repo)
+    inline = [{"path": NAME, "new_position": 422, "body": "@agent-bot is this right?"}]
+    gitea.call("POST", f"{repo}/pulls/{number}/reviews", {"event": "COMMENT", "comments": inline})
+    answered(gitea, repo, number, 1)
+    next_second()
+    (review, _) = gitea.call("GET", f"{repo}/pulls/{number}/reviews")
+    (first,) = gitea.call("GET", f"{repo}/pulls/{number}/reviews/{review['id']}/comments")
+    reply_in_thread(gitea, repo, number, first, "Are you sure?")
+    answered(gitea, repo, number, 2)
+    comment(gitea, repo, number, "Thanks.")
+    answered(gitea, repo, number, 3)
+    rig.settle()
+    assert [one.get("position") for one in gitea.comments(repo, number)] == [422, 422, None]
+    asked, again, _ = (turn.prompt for turn in rig.turns(number))
+    assert f"{NAME}:422: @agent-bot is this right?" in asked and "+line 422\n```" in asked
+    assert all(text in again for text in (f"{NAME}:422: Are you sure?", "is this right?", "agent-bot (you)"))
+    assert [
+        one["content"] for one in gitea.call("GET", f"{repo}/issues/comments/{first['id']}/reactions")
+    ] == ["eyes"]
+
+
+@pytest.mark.parametrize(("by", "private"), [("webhook", True), ("poll", False)])
+def test_a_failed_job_of_actions_comes_with_its_log_and_then_it_needs_a_person(gitea, rig, by, private):
+    repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, private=private)
+    gitea.add_file(repo, ".gitea/workflows/test.yml", WORKFLOW)
+    runner = Runner(gitea, repo)
+    rig.model.script = [Rule(regex="CI failed", replies=[Reply(bash="date >> README.md"), "Tried."]), *SCRIPT]
+    rig.configure(events={"gitea": {"max_check_fixes": 1}})
+    listen(rig, by)
+    answered(gitea, repo, assign(gitea, repo, run("touch fix.py")), 1)
+    (number,) = (pull["number"] for pull in gitea.call("GET", f"{repo}/pulls"))
+    for count in (1, 2):
+        runner.fail_next_job("collecting\nAssertionError: 2 != 3")
+        answered(gitea, repo, number, count)
+    (turn,) = rig.turns(number)
+    assert "unit (pull_request) failed" in turn.prompt and "collecting\nAssertionError: 2 != 3" in turn.prompt
+    assert "This needs a person" in gitea.answers(repo, number)[1]
+
+
+def test_it_reads_a_strangers_steps_and_screenshot_then_labels_closes_and_opens_an_issue(gitea, rig, repo):
+    def ask(text):
+        count = len(gitea.answers(repo, number))
+        comment(gitea, repo, number, f"@agent-bot {text}")
+        answered(gitea, repo, number, count + 1)
+        return rig.model.requests[-1].results[0]
+
+    listen(rig, "webhook")
+    gitea.call("PUT", f"{repo}/collaborators/carol", {"permission": "read"})
+    gitea.call("POST", f"{repo}/labels", {"name": "Kind/Bug", "color": "#ff0000"})
+    number = gitea.call("POST", f"{repo}/issues", {"title": "It crashes"}, "carol")["number"]
+    steps = gitea.call("POST", f"{repo}/issues/{number}/comments", {"body": "Press F5."}, "carol")
+    httpx2.post(
+        f"{gitea.url}/api/v1{repo}/issues/comments/{steps['id']}/assets",
+        files={"attachment": ("shot.png", PNG)},
+        headers={"Authorization": f"token {gitea.tokens['carol']}"},
+        trust_env=False,
+    ).raise_for_status()
+    shown = ask(call("read_issue"))
+    assert "carol (untrusted" in shown and "> Press F5.\nAttachment 1: shot.png" in shown
+    ask(call("read_issue", attachment=1))
+    assert "data:image/png;base64," in str(rig.model.requests[-1].body)
+
+    assert ask(call("open_issue", title="Follow up", body="Later.")) == f"Done. It is #{number + 1}."
+    assert "> Later." in ask(call("read_issue", number=number + 1))
+    for change, labels in (("add_labels", ["Kind/Bug"]), ("remove_labels", [])):
+        assert ask(call("update_issue", state="closed", **{change: ["kind/bug"]})) == "Done."
+        issue = gitea.call("GET", f"{repo}/issues/{number}")
+        assert (issue["state"], [label["name"] for label in issue["labels"]]) == ("closed", labels)
+
+
+def test_one_comment_says_that_it_waits_for_approval_and_goes_with_the_answer(gitea, rig, repo):
+    start(rig, mode="default")
+    number = assign(gitea, repo, call("update_issue", state="closed"))
+    assert "approval" in wait_until(lambda: gitea.comments(repo, number))[0]["body"]
+    assert [one["content"] for one in gitea.call("GET", f"{repo}/issues/{number}/reactions")] == ["eyes"]
+    rig.ctl("approve", rig.ctl("approvals")[0]["id"])
+    rig.settle()
+    assert [one["body"][:10] for one in gitea.comments(repo, number)] == ["Got: Done."]
+
+
+def test_check_finds_a_repository_that_the_account_can_only_read(gitea, rig, repo):
+    name = repo.removeprefix("/repos/")
+    rig.configure(events={"gitea": {"repos": [name]}})
+    assert "can work in 1 of 1" in rig.run("harnessd", "check").stdout
+    gitea.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "read"})
+    assert f"in {name} it cannot push" in rig.run("harnessd", "check").stdout
