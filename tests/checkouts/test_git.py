@@ -126,7 +126,7 @@ def test_a_limit_makes_the_pull_request_a_draft_until_a_turn_finishes_it(rig, hu
 
 def test_work_that_a_limit_cut_short_is_still_a_draft_when_a_later_turn_pushes_it(rig, hub):
     hub.faults[r"POST .*/git-receive-pack"] = (403, b"")
-    number = assign(rig, hub, "ENDLESS date +%N | cat >> one END")
+    number = assign(rig, hub, "ENDLESS echo $RANDOM | tee -a one END")
     hub.faults.clear()
     rig.handle(hub.comment(number, "What is left?"))
     assert hub.pulls_for(number)[0]["draft"]
