@@ -1,7 +1,10 @@
 """Issue to pull request, with a real Gitea."""
 
+import subprocess
+
 import pytest
 
+from harnessd.testing.model import Call, Reply, Rule
 from tests.events.deliveries import SECRET
 from tests.support import wait_until
 from tests.trackers.rig import SOURCE, rigged, run
@@ -172,3 +175,22 @@ def test_an_empty_repository_still_gets_an_answer(gitea, rig):
     number = assign(gitea, repo, "Plan the project.")
     answered(gitea, repo, number, 1)
     assert "worked without it" in gitea.answers(repo, number)[0]
+
+
+def test_a_chat_proposes_the_changes_in_a_persons_clone(gitea, rig, repo, tmp_path):
+    name, clone = repo.removeprefix("/repos/"), tmp_path / "clone"
+    url = f"{gitea.url.replace('://', '://alice:' + gitea.tokens['alice'] + '@')}/{name}.git"
+    subprocess.run(["git", "clone", "-q", url, clone], check=True)
+    (clone / "new.py").write_text("print(1)\n")
+    rig.configure(turn={"dirs": [clone]}, projects={"site": {"dir": clone, "repos": ["alice/widgets*"]}})
+    proposal = Call(name="pull_request", arguments={"title": "Print one", "body": "It prints."})
+    rig.model.script = [Rule(replies=[Reply(calls=[proposal]), "{{result}}"])]
+    start(rig)
+    turn = rig.conductor.call("Say", text="Propose it", participant="alice")["turn"]
+    (prompt,) = wait_until(lambda: rig.ctl("approvals"), "the prompt")
+    assert "+print(1)" in prompt["text"]
+    rig.ctl("approve", prompt["id"])
+    *_, ended = rig.conductor.stream("WatchTurn", turn=turn, participant="alice")
+    (pull,) = gitea.call("GET", f"{repo}/pulls")
+    assert (pull["title"], gitea.file(repo, "new.py", pull["head"]["ref"])) == ("Print one", "print(1)\n")
+    assert pull["html_url"] in ended["answer"]

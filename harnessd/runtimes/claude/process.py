@@ -13,7 +13,7 @@ from harnessd.runtimes.claude.folders import Folders, claude_dir
 from harnessd.runtimes.claude.hooks import Hook
 from harnessd.runtimes.claude.launch import Launch, write_script
 from harnessd.runtimes.claude.tmux import ENTER, ESCAPE, OPEN_EDITOR, Pane
-from harnessd.text import printable
+from harnessd.text import printable, trimmed
 from harnessd.waiting import wait_at_most
 
 _DRAWN_SECONDS = 0.15  # a screen that has been still this long is complete
@@ -194,10 +194,10 @@ class ClaudeProcess:
 
 def as_message(text: str) -> str:
     """Claude acts on a leading / or !, and on a few bare words. Enter completes a last word, such as :smil."""
-    text = printable(text).strip() or "(an empty message)"
-    if _EXIT_WORDS.fullmatch(text):
+    text = trimmed(printable(text)) or "(an empty message)"
+    if _EXIT_WORDS.fullmatch(text.strip()):
         return f'"{text}"'
-    return (" " if not text[0].isalnum() else "") + f"{text} "
+    return ("" if text[0].isalnum() or text[0] == " " else " ") + f"{text} "
 
 
 def _letters(text: str) -> str:

@@ -136,6 +136,8 @@ def _for_claude(call: Call, request: Request) -> Call:
     """Turn a call of one of our tools into a call of Claude Code's, so that one script serves both."""
     if call.name in request.tools:
         return call
+    if (served := f"mcp__harnessd__{call.name}") in request.tools:
+        return Call(served, call.arguments, call.id)
     name, arguments = _CLAUDE_TOOLS.get(call.name, call.name), call.arguments
     if isinstance(arguments, dict) and call.name == "ask_user":
         options = [{"label": label, "description": ""} for label in arguments.get("options", ())]

@@ -47,7 +47,12 @@ def assert_cut_off():
 def use_claude(harness, model, program):
     assert_cut_off()
     settings = {"program": program, "base_url": model.url, "key": f"literal:{KEY}"}
-    harness.configure(llm=None, models=None, turn={"runtime": "claude"}, claude=settings)
+    if "transcription" in harness.settings:
+        harness.configure(transcription={"base_url": model.url})
+    # Tiers stay only where there is a choice between them.
+    has_choice = len(harness.settings.get("models", {}).get("tiers", {})) > 1
+    harness.configure(**({} if has_choice else {"models": None}))
+    harness.configure(llm=None, turn={"runtime": "claude"}, claude=settings)
 
 
 def calling(name, **arguments):
