@@ -61,7 +61,9 @@ def build_parser() -> argparse.ArgumentParser:
             "--project", default="", metavar="NAME", help="with the settings of [projects.NAME]"
         )
 
-    model = command("fake-model", "fake_model:run", "serve a scripted OpenAI-compatible model")
+    model = command(
+        "fake-model", "fake_model:run", "serve a scripted model, in OpenAI's and Anthropic's APIs"
+    )
     model.add_argument("script", metavar="SCRIPT", help="the replies to give")
     model.add_argument("--listen", default="127.0.0.1:4000", metavar="HOST:PORT", help="default: %(default)s")
 

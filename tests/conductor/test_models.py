@@ -200,3 +200,14 @@ def test_check_makes_a_tool_call_for_each_tier(agent, harness):
     assert done.returncode == 4 and "small (tier cheap): it called no tool" in done.stdout
     assert "big answers, calls a tool and takes its result" in done.stdout
     assert agent.model.requests[-1].results == ["lantern"]
+
+
+def test_a_conversations_own_tier_takes_over_its_history(agent, harness):
+    agent.model.script = Script([Rule(replies=[*reading(agent, 1), "Done."])], enforce="gemini")
+    harness.configure(models={"tiers": {"hard": "gemini-next"}})
+    with serving(harness):
+        agent.finished(agent.say("Read"))
+        agent.say("/model hard")
+        assert agent.finished(agent.say("Again"))["tier"] == "hard"
+        assert agent.finished(agent.say("Read", participant="bob"))["tier"] == "standard"
+    assert not any(request.refusal for request in agent.model.requests)

@@ -1,6 +1,7 @@
 """The outbox: posts each reply once, however often the conductor or the service fails on the way."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 
@@ -34,6 +35,7 @@ class Sender:
         self._link = link
         self.woken = asyncio.Event()
         self._calls: dict[str, asyncio.Future[str]] = {}  # the tools that are waiting, by their reply's key
+        self._due: dict[int, float] = {}  # of postponed replies, on a clock that cannot step back
 
     async def carry_out(self, turn: Turn, reply: Reply) -> str:
         """For a tool: put its change in the outbox, and say what came of it. Raises ToolError if it is refused."""
@@ -55,8 +57,10 @@ class Sender:
                 unsent = outbox.soonest(connection, self._link.name, _PATIENCE_SECONDS)
             if unsent is None:
                 return None
-            if (wait := unsent.not_before - time.time()) > 0:
+            wait = min(unsent.not_before - time.time(), self._due.get(unsent.id, math.inf) - time.monotonic())
+            if wait > 0:
                 return wait
+            self._due.pop(unsent.id, None)
             async with self._db.write() as connection:
                 claimed = outbox.claim(connection, unsent, time.time() + _LEASE_SECONDS)
             if claimed and (pause := await self._attempt(unsent)):
@@ -116,6 +120,7 @@ class Sender:
         log.warning(f"a reply will be tried again: {error}", seconds=round(delay), **_fields(unsent))
         async with self._db.write() as connection:
             outbox.postpone(connection, unsent, time.time() + delay, str(error))
+        self._due[unsent.id] = time.monotonic() + delay
 
     async def _close(self, unsent: Unsent, action: str) -> None:
         async with self._db.write() as connection:
