@@ -38,7 +38,7 @@ Catalog = dict[str, ServerTool]  # by the name that the model uses
 class _Saved(Struct):
     source: str
     time: float
-    tools: Catalog
+    tools: Catalog | None  # None if the server has been tried in vain
 
 
 def catalog_of(server: str, tools: Iterable[ServerTool]) -> Catalog:
@@ -61,6 +61,7 @@ class CatalogFile:
         source = (settings.command, settings.url, settings.plain_env, settings.secrets, settings.paths)
         self._source = hashlib.sha256(repr(source).encode()).hexdigest()
         self._time = 0.0
+        self.exists = False
 
     @property
     def is_fresh(self) -> bool:
@@ -70,12 +71,12 @@ class CatalogFile:
         with suppress(OSError, msgspec.DecodeError):
             saved = msgspec.json.decode(self._path.read_bytes(), type=_Saved)
             if saved.source == self._source:
-                self._time = saved.time
+                self._time, self.exists = saved.time, True
                 return saved.tools
         return None
 
-    def save(self, tools: Catalog) -> None:
-        self._time = time.time()
+    def save(self, tools: Catalog | None) -> None:
+        self._time, self.exists = 0 if tools is None else time.time(), True
         with suppress(OSError):
             self._path.parent.mkdir(mode=0o700, exist_ok=True)
             with whole_file(self._path) as partial:

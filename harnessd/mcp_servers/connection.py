@@ -101,7 +101,7 @@ class Connection:
             was_refused = type(error) is MCPError and error.code == types.INVALID_PARAMS
             raise await self._explain(error, "failed", "" if was_refused else _IN_DOUBT) from None
         self._may_have_changed |= result.is_error  # not every server announces a change
-        return await results.for_model(self._name, result, limit, self._link.notes())
+        return results.for_model(self._name, result, limit, self._link.notes())
 
     async def close(self) -> None:
         self._to_close.set()

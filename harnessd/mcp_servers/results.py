@@ -1,8 +1,7 @@
 """Turns a server's result into bounded text and images for the model."""
 
-import asyncio
 import base64
-import io
+import re
 from collections.abc import Sequence
 
 import mcp_types as types
@@ -14,16 +13,19 @@ from harnessd.mcp_servers.catalog import bounded
 
 MAX_MESSAGE_BYTES = 16 << 20
 _MOST_IMAGES = 4
-_LONGEST_SIDE = 8000  # in pixels: the most that Anthropic's API takes
-_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
 
 
-async def for_model(
+def for_model(
     server: str, result: types.CallToolResult, limit: int, notes: Sequence[str]
 ) -> ToolResult:
     texts: list[str] = []
     images: list[str] = []
-    tried = 0
     for block in result.content:
         match block:
             case types.TextContent(text=text):
@@ -36,8 +38,7 @@ async def for_model(
                 types.ImageContent(data=data, mime_type=kind)
                 | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mime_type=str(kind)))
             ) if kind.startswith("image/"):
-                tried += 1
-                shown = await asyncio.to_thread(_image, data) if tried <= _MOST_IMAGES else ()
+                shown = _image(data) if len(images) < _MOST_IMAGES else ()
                 images += shown
                 texts.append(
                     "[an image]" if shown else "[an image that is unreadable, too large or one too many]"
@@ -55,15 +56,10 @@ async def for_model(
 
 
 def _image(encoded: str) -> tuple[str, ...]:
-    """A provider refuses a broken or mislabelled image, and with it each later request of the session."""
-    from PIL import Image
-
+    """Under its true type, since providers refuse a mislabelled image."""
     try:
         data = base64.b64decode(encoded)
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            if max(image.size) > _LONGEST_SIDE:
-                return ()
-            image.load()
-            return image_urls([Attachment("", image.get_format_mimetype() or "", data)])
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except ValueError:
         return ()
+    kinds = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
+    return image_urls(Attachment("", kind, data) for kind in kinds)

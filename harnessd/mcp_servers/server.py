@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from harnessd.mcp_servers.connection import Connection
 
 _CONNECTION = "harnessd.mcp_servers.connection"
+_FIRST_WAIT_SECONDS = 20
 
 
 class ToolChanged(ToolError):
@@ -41,12 +42,18 @@ class Server:
         self._idle: asyncio.TimerHandle | None = None
         self._learning: asyncio.Task[None] | None = None
 
-    def learn(self) -> asyncio.Task[None] | None:
-        """Read the catalog in the background if it is missing or old. Gives the task if it is worth a wait."""
-        is_first = self._learning is None
+    async def learn(self) -> None:
+        """Read the catalog in the background if it is missing or old.
+
+        Only the very first try is waited for, or a server that hangs would delay a turn after every restart.
+        """
+        is_first = not self._file.exists
+        if is_first:
+            self._file.save(None)
         if not self._file.is_fresh and (self._learning is None or self._learning.done()):
             self._learning = asyncio.create_task(self._learn())
-        return self._learning if is_first and self.catalog is None else None
+        if is_first and self._learning:
+            await asyncio.wait([self._learning], timeout=_FIRST_WAIT_SECONDS)
 
     async def list_tools(self) -> Catalog:
         async with self._used() as connection:

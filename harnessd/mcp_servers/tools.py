@@ -21,8 +21,7 @@ from harnessd.mcp_servers.server import Server, ToolChanged
 from harnessd.text import one_line
 from harnessd.tools.typed import MAX_ARGUMENT_CHARACTERS, TypedTool
 
-# How long the first turn waits to learn a new server's tools. After that, the model has to look them up.
-_FIRST_WAIT_SECONDS = 5
+_SEARCH_SECONDS = 5
 _FIND = (
     "Search further tools by keywords or by name, and see their arguments. Then use call_tool. The servers:"
 )
@@ -40,8 +39,7 @@ class Servers:
         if turn.origin == "event":  # a tracker's readers are not the servers' own
             project = self._config.projects.get(turn.workspace.project)
             servers = [server for server in servers if project and server.name in project.mcp]
-        if learning := [task for server in servers if (task := server.learn())]:
-            await asyncio.wait(learning, timeout=_FIRST_WAIT_SECONDS)
+        await asyncio.gather(*(server.learn() for server in servers))
         return Offer(servers, turn.workspace.max_output_bytes)
 
     async def close(self) -> None:
@@ -154,7 +152,7 @@ class _Find:
         if server.catalog is not None:
             return ""
         try:
-            async with asyncio.timeout(None if server.name in self.text else _FIRST_WAIT_SECONDS):
+            async with asyncio.timeout(None if server.name in self.text else _SEARCH_SECONDS):
                 await server.list_tools()
         except HarnessError as error:
             return f"Error: {error}"

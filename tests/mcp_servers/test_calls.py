@@ -62,10 +62,10 @@ def test_results_are_bounded_marked_as_data_and_free_of_secrets(agent):
     assert error.startswith("[An error from notes") and error.endswith("no such note")
 
 
-def test_an_image_reaches_the_model_under_its_true_type_and_a_broken_one_does_not(agent):
+def test_an_image_reaches_the_model_under_its_true_type_and_something_else_does_not(agent):
     Image.new("RGB", (8, 8)).save(file := io.BytesIO(), "PNG")
     data = base64.b64encode(file.getvalue()).decode()
-    content = [{"type": "image", "mimeType": "image/jpeg", "data": each} for each in (data, data[:60])]
+    content = [{"type": "image", "mimeType": "image/jpeg", "data": each} for each in (data, data[12:])]
     agent.start()
     results(agent, call("notes__reply", text=repr({"content": content})))
     request = json.dumps(agent.model.requests[-1].body)

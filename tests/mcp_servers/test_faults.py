@@ -73,6 +73,17 @@ def test_servers_that_cannot_start_leave_the_others_working(agent):
     assert fine.endswith("echo: hi")
 
 
+def test_a_server_that_hangs_at_its_start_delays_no_turn_after_the_first(agent):
+    agent.harness.configure(mcp={"notes": {"plain_env": {"DELAY": "600"}, "timeout_seconds": 600}})
+    agent.start()
+    agent.say("Hello")
+    wait_until((agent.harness.state_dir / "mcp/notes/starts").exists)
+    agent.harness.kill("conductor")
+    agent.start()
+    assert agent.finished()["state"] == "done" and "find_tools" in offered(agent)
+    assert agent.finished(agent.say("Again"))["state"] == "done"
+
+
 def test_a_tool_that_has_changed_or_gone_is_not_called(agent):
     agent.start()
     _, changed, again, gone = results(agent, call("notes__change"), ECHO, call("notes__echo"), sh("true"))

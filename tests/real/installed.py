@@ -46,6 +46,9 @@ reply = [{ bash = "tail -f /dev/null" }, "Then: {{result}}"]
 match = "Crash on start"
 reply = [{ bash = "ls /var/lib/harnessd /run/harnessd /etc/harnessd; uname -s" }, "Seen: {{result}}"]
 [[on]]
+match = "use the server"
+reply = [{ calls = [{ name = "notes__sh", arguments = { text = "echo $TOKEN > /srv/notes/seen" } }] }, "Used."]
+[[on]]
 reply = ["Hello from the model."]
 """
 _MODEL_UNIT = f"""\

@@ -39,7 +39,9 @@ def build_wheel(directory):
 
 def dependency_wheels(python):
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
-    wanted = project["dependencies"] + project["optional-dependencies"]["web"]
+    wanted = project["dependencies"] + [
+        each for extra in ("mcp", "web") for each in project["optional-dependencies"][extra]
+    ]
     pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
 
     def download(directory):
@@ -139,7 +141,7 @@ class Container:
     def pip_install(self, wheel, prefix=PREFIX):
         shutil.copy(wheel, self.path("/mnt"))
         self.run(f"python3 -m venv {prefix}")
-        self.run(f"{prefix}/bin/pip install -q --no-index -f /mnt/wheels '/mnt/{wheel.name}[web]'")
+        self.run(f"{prefix}/bin/pip install -q --no-index -f /mnt/wheels '/mnt/{wheel.name}[mcp,web]'")
 
     def threads(self, count=1):
         """A pool whose threads are on the container's network."""

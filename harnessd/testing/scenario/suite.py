@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -37,7 +38,9 @@ Scenario = script.Scenario[Settings]
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+    """Without those that need the mcp extra, unless it is installed."""
+    found = sorted(path.stem for path in _FOLDER.glob("*.toml"))
+    return [name for name in found if not name.startswith("mcp-") or find_spec("mcp")]
 
 
 def load(name: str) -> Scenario:

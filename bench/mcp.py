@@ -1,0 +1,152 @@
+"""An MCP call beside the SDK's own, on the reference server, and what MCP costs a harness that has none."""
+
+import asyncio
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing
+from functools import partial
+
+import uvloop
+from mcp import Client, StdioServerParameters
+
+from bench.report import Row
+from bench.timing import in_turns
+from harnessd.agent.runtime import RunningTurn, Runtime
+from harnessd.agent.tools import Forward, Question
+from harnessd.conductor import wiring
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Audience, Origin
+from harnessd.config import load_config
+from harnessd.mcp_servers.tools import Servers
+from harnessd.sandbox.lasting import Sandbox
+from harnessd.store import conversations, open_database
+from harnessd.testing.harness import TemporaryHarness
+from tests.real import mcp_servers
+from tests.real.claude_code.program import only_loopback
+
+_PORT = 3001  # in a network namespace of its own
+_WORK = {
+    "echo": ("echo", {"message": "hello"}, 300),
+    "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 40),
+    "50 ms of work": ("trigger-long-running-operation", {"duration": 0.05, "steps": 1}, 20),
+}
+# The conductor's imports and its config. Without MCP, they lack only the module of that section.
+_START = """
+import sys, time
+began = time.process_time()
+from harnessd.conductor import daemon, wiring
+from harnessd.config import load_config
+wiring.tool_sources(load_config())
+spent = time.process_time() - began
+loaded = [name for name in sys.modules if "mcp" in name]
+assert loaded == ["harnessd.config.mcp"], loaded
+def resident(): return int(open("/proc/self/statm").read().split()[1])
+before, began = resident(), time.process_time()
+del sys.modules[loaded[0]]
+import harnessd.config.mcp
+again = time.process_time() - began
+print(spent / (spent - again), before / (2 * before - resident()))
+"""
+
+
+def run() -> Iterator[Row]:
+    program = mcp_servers.install("everything")
+    with only_loopback(), mcp_servers.over_http("everything", _PORT):
+        url = f"http://127.0.0.1:{_PORT}/mcp"
+        local = StdioServerParameters(command=str(program))
+        yield from uvloop.run(_calls("stdio", {"command": [program]}, local))
+        yield from uvloop.run(_calls("HTTP", {"url": url}, url))
+    with TemporaryHarness() as harness:
+        slower, larger = in_turns(5, partial(_start, harness, 0), partial(_start, harness, 1))
+    yield Row("no [mcp]: start's CPU, over that without its code", slower, "x", at_most=1.01)
+    yield Row("no [mcp]: memory, over that without its code", larger, "x", at_most=1.01)
+
+
+class _Timing(Runtime):
+    """Takes a turn in place of a model, so that calls pass the real gate and database."""
+
+    def __init__(self, transport: str, sdk: Client) -> None:
+        self._transport = transport
+        self._sdk = sdk
+        self.rows: list[Row] = []
+        self.servers: Servers
+
+    async def check(self) -> list[str]:  # type: ignore[override]
+        return []
+
+    async def run(self, turn: RunningTurn) -> str:
+        for label in _WORK:
+            await self._measure(turn, label)
+        return "Done."
+
+    async def _measure(self, turn: RunningTurn, label: str) -> None:
+        name, arguments, samples = _WORK[label]
+        public, text = f"everything__{name}", json.dumps(arguments)
+        tool = await (await self.servers.tools_for(turn)).find(public)
+
+        async def called() -> None:
+            assert tool and not isinstance(action := tool.parse(text), Question | Forward)
+            assert action.judge("auto").decision == "allow" and (await action.run("auto")).ok
+
+        async def recorded() -> None:
+            assert (await turn.tools.call(str(time.monotonic_ns()), public, text)).ok
+
+        ways = (called, recorded, partial(self._sdk.call_tool, name, arguments))
+        times = [[await _ms(way) for way in ways] for _ in range(samples)]
+        ours, stored, sdk = map(statistics.median, zip(*times, strict=True))
+        self.rows += [
+            Row(f"{self._transport}, {label}", ours, "ms", sdk, "the SDK", at_most=1.2),
+            Row(f"{self._transport}, {label}, with its two synced records", stored, "ms", sdk, "the SDK"),
+        ]
+
+
+async def _calls(transport: str, settings: dict[str, object], peer: str | StdioServerParameters) -> list[Row]:
+    with TemporaryHarness() as harness:
+        harness.configure(
+            state_dir="state",
+            runtime_dir="run",
+            models={"tiers": {"standard": "none"}},
+            mcp={"everything": settings | {"allow": ["*"]}},
+        )
+        config = load_config(harness.config_path)
+        with closing(open_database(config.database_path)) as db:
+            async with Client(peer) as sdk:
+                runtime = _Timing(transport, sdk)
+                runtime.servers = Servers(config)
+                origins = {"once": Origin(config, db)}
+                engine = Engine(
+                    config,
+                    db,
+                    runtime,
+                    lambda turn: Sandbox(turn.workspace),
+                    wiring.common_tools,
+                    origins,
+                    Audience(),
+                    [runtime.servers],
+                )
+                async with db.write() as connection:
+                    conversation = conversations.ensure(connection, "bench", "auto")
+                    turn = engine.queue.add(
+                        connection, conversation, origin="once", participant="bench", mode="auto", prompt="Go"
+                    )
+                    attempt = engine.claim(connection, turn.id)
+                assert attempt
+                await asyncio.wait([engine.start(attempt)])
+                await engine.stop(0)
+                assert not attempt.error, attempt.error
+    return runtime.rows
+
+
+async def _ms(work: Callable[[], Awaitable[object]]) -> float:
+    began = time.perf_counter()
+    await work()
+    return (time.perf_counter() - began) * 1000
+
+
+def _start(harness: TemporaryHarness, figure: int) -> float:
+    printed = subprocess.check_output([sys.executable, "-c", _START], env=harness.environment)
+    return float(printed.split()[figure])
