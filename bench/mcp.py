@@ -1,13 +1,14 @@
 """An MCP call beside the SDK's own, on the reference server, and what MCP costs a harness that has none."""
 
 import asyncio
+import io
 import json
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing
+from contextlib import closing, redirect_stderr
 from functools import partial
 
 import uvloop
@@ -34,9 +35,9 @@ _WORK = {
     "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 40),
     "50 ms of work": ("trigger-long-running-operation", {"duration": 0.05, "steps": 1}, 20),
 }
-# The conductor's imports and its config. Without MCP, they lack only the module of that section.
+# The conductor's imports and its config. Of all the code for MCP, they must load only that section's module.
 _START = """
-import sys, time
+import resource, sys, time, tracemalloc
 began = time.process_time()
 from harnessd.conductor import daemon, wiring
 from harnessd.config import load_config
@@ -44,12 +45,16 @@ wiring.tool_sources(load_config())
 spent = time.process_time() - began
 loaded = [name for name in sys.modules if "mcp" in name]
 assert loaded == ["harnessd.config.mcp"], loaded
-def resident(): return int(open("/proc/self/statm").read().split()[1])
-before, began = resident(), time.process_time()
-del sys.modules[loaded[0]]
-import harnessd.config.mcp
-again = time.process_time() - began
-print(spent / (spent - again), before / (2 * before - resident()))
+resident = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+def load_again():
+    del sys.modules[loaded[0]]
+    began = time.process_time()
+    import harnessd.config.mcp
+    return time.process_time() - began
+seconds = load_again()
+tracemalloc.start()
+load_again()
+print(100 * seconds / spent, 100 * tracemalloc.get_traced_memory()[1] / resident)
 """
 
 
@@ -62,8 +67,8 @@ def run() -> Iterator[Row]:
         yield from uvloop.run(_calls("HTTP", {"url": url}, url))
     with TemporaryHarness() as harness:
         slower, larger = in_turns(5, partial(_start, harness, 0), partial(_start, harness, 1))
-    yield Row("no [mcp]: start's CPU, over that without its code", slower, "x", at_most=1.01)
-    yield Row("no [mcp]: memory, over that without its code", larger, "x", at_most=1.01)
+    yield Row("no [mcp]: its share of the conductor's imports", slower, "%", at_most=1)
+    yield Row("no [mcp]: its share of their memory", larger, "%", at_most=1)
 
 
 class _Timing(Runtime):
@@ -105,7 +110,7 @@ class _Timing(Runtime):
 
 
 async def _calls(transport: str, settings: dict[str, object], peer: str | StdioServerParameters) -> list[Row]:
-    with TemporaryHarness() as harness:
+    with TemporaryHarness() as harness, redirect_stderr(io.StringIO()):
         harness.configure(
             state_dir="state",
             runtime_dir="run",

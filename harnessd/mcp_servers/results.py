@@ -21,9 +21,7 @@ _SIGNATURES = {
 }
 
 
-def for_model(
-    server: str, result: types.CallToolResult, limit: int, notes: Sequence[str]
-) -> ToolResult:
+def for_model(server: str, result: types.CallToolResult, limit: int, notes: Sequence[str]) -> ToolResult:
     texts: list[str] = []
     images: list[str] = []
     for block in result.content:

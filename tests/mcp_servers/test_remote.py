@@ -71,7 +71,9 @@ def test_a_server_that_has_only_the_protocol_without_a_handshake(agent):
 
 def test_a_forgotten_session_is_begun_anew_but_a_failed_call_is_not_sent_again(agent):
     statuses = []
-    with serving(agent.harness, refusing(lambda sent: b"content-length" in sent and statuses and statuses.pop())):
+    with serving(
+        agent.harness, refusing(lambda sent: b"content-length" in sent and statuses and statuses.pop())
+    ):
         agent.start()
         results(agent, call("sums__add", a=1))
         statuses.append(404)
