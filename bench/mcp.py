@@ -10,6 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, redirect_stderr
 from functools import partial
+from typing import Any, cast
 
 import uvloop
 from mcp import Client, StdioServerParameters
@@ -17,11 +18,12 @@ from mcp import Client, StdioServerParameters
 from bench.report import Row
 from bench.timing import in_turns
 from harnessd.agent.runtime import RunningTurn, Runtime
-from harnessd.agent.tools import Forward, Question
+from harnessd.agent.tools import Action
 from harnessd.conductor import wiring
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import load_config
+from harnessd.errors import HarnessError
 from harnessd.mcp_servers.tools import Servers
 from harnessd.sandbox.lasting import Sandbox
 from harnessd.store import conversations, open_database
@@ -30,7 +32,7 @@ from tests.real import mcp_servers
 from tests.real.claude_code.program import only_loopback
 
 _PORT = 3001  # in a network namespace of its own
-_WORK = {
+_WORK: dict[str, tuple[str, dict[str, Any], int]] = {
     "echo": ("echo", {"message": "hello"}, 300),
     "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 40),
     "50 ms of work": ("trigger-long-running-operation", {"duration": 0.05, "steps": 1}, 20),
@@ -74,14 +76,19 @@ def run() -> Iterator[Row]:
 class _Timing(Runtime):
     """Takes a turn in place of a model, so that calls pass the real gate and database."""
 
+    label = "timing"
+
     def __init__(self, transport: str, sdk: Client) -> None:
         self._transport = transport
         self._sdk = sdk
         self.rows: list[Row] = []
         self.servers: Servers
 
-    async def check(self) -> list[str]:  # type: ignore[override]
+    async def check(self) -> list[str | HarnessError]:
         return []
+
+    async def close(self) -> None:
+        return
 
     async def run(self, turn: RunningTurn) -> str:
         for label in _WORK:
@@ -94,7 +101,8 @@ class _Timing(Runtime):
         tool = await (await self.servers.tools_for(turn)).find(public)
 
         async def called() -> None:
-            assert tool and not isinstance(action := tool.parse(text), Question | Forward)
+            assert tool
+            action = cast("Action", tool.parse(text))
             assert action.judge("auto").decision == "allow" and (await action.run("auto")).ok
 
         async def recorded() -> None:

@@ -1,7 +1,11 @@
 """The SDK's two streams on a process's pipes. Its own stdio transport can only start a process itself."""
 
 import asyncio
+import fcntl
+import io
 import os
+from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import anyio
@@ -13,6 +17,7 @@ from harnessd.config import clean
 from harnessd.mcp_servers.results import MAX_MESSAGE_BYTES
 from harnessd.text import one_line
 
+_PIPE_BYTES = 1 << 18  # so that a long message takes fewer wake-ups
 _KEPT_BYTES = 8192
 _FLOOD_PAUSE_SECONDS = 0.005
 
@@ -36,14 +41,9 @@ class Pipes:
     async def open(self) -> None:
         loop, errors = asyncio.get_running_loop(), asyncio.StreamReader()
         for reader in (self._reader, errors):
-            ours, theirs = os.pipe()
-            self.theirs.append(theirs)
-            protocol = asyncio.StreamReaderProtocol(reader)
-            transport, _ = await loop.connect_read_pipe(lambda: protocol, open(ours, "rb", 0))  # noqa: ASYNC230, B023, SIM115
-            self._transports.append(transport)
-        theirs, ours = os.pipe()
-        self.theirs.append(theirs)
-        self._writer, _ = await loop.connect_write_pipe(asyncio.Protocol, open(ours, "wb", 0))  # noqa: ASYNC230, SIM115
+            protocol = partial(asyncio.StreamReaderProtocol, reader)
+            self._transports.append((await loop.connect_read_pipe(protocol, self._pipe("rb")))[0])
+        self._writer, _ = await loop.connect_write_pipe(asyncio.Protocol, self._pipe("wb"))
         self._transports.append(self._writer)
         self.errors_read = asyncio.create_task(self._read_errors(errors))
 
@@ -97,6 +97,14 @@ class Pipes:
             return await self.receive()
         except anyio.EndOfStream:
             raise StopAsyncIteration from None
+
+    def _pipe(self, mode: str) -> io.FileIO:
+        """Gives our end."""
+        ours, theirs = os.pipe()[:: 1 if mode == "rb" else -1]
+        self.theirs.append(theirs)
+        with suppress(PermissionError):  # the user's quota of large pipes is used up
+            fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        return io.FileIO(ours, mode)
 
     async def _read_line(self) -> bytes:
         try:

@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -107,7 +106,7 @@ class _Call:
         self._name = name
         self._tool = tool
         self._arguments = arguments
-        lines = (json.dumps({key: value}, ensure_ascii=False)[1:-1] for key, value in arguments.items())
+        lines = (f"{_as_json(key)}: {_as_json(value)}" for key, value in arguments.items())
         self.text = self.scope = "{" + ",\n ".join(lines) + "}"
 
     def judge(self, mode: Mode) -> Verdict:
@@ -182,7 +181,12 @@ class _CallTool:
             raise ToolError(
                 "invalid arguments for call_tool", "Send only name, as SERVER__TOOL, and arguments"
             )
-        return Forward(name, inner if isinstance(inner, str) else json.dumps(inner))
+        return Forward(name, inner if isinstance(inner, str) else _as_json(inner))
+
+
+def _as_json(value: object) -> str:
+    encoded = msgspec.json.encode(value)
+    return (encoded if isinstance(value, str) else msgspec.json.format(encoded, indent=0)).decode()
 
 
 def _read_object(tool: str, text: str) -> dict[str, Any]:
