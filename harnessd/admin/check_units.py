@@ -34,7 +34,7 @@ def check_units(config: Config, scope: Scope) -> Iterator[Finding]:
 
 
 def _check_states(scope: Scope) -> Iterator[Finding]:
-    states = manager.states(scope, units.names())
+    states = manager.states(scope, units.without_templates())
     for unit in (unit for unit, state in states.items() if state == "failed"):
         why, again = (
             scope.command(words) for words in (f"journalctl -e -u {unit}", f"systemctl restart {unit}")

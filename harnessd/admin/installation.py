@@ -88,7 +88,8 @@ def remove(scope: Scope, program: Path) -> None:
     installed = [name for name in units.names() if (scope.units / name).exists()]
     if installed and scope.is_managed:
         # The target first, which takes the daemons and their sockets down together.
-        manager.stop(scope, *sorted(installed, key=lambda name: name != TARGET))
+        running = [name for name in units.without_templates() if name in installed]
+        manager.stop(scope, *sorted(running, key=lambda name: name != TARGET))
     enabling = [link for name in units.names() for link in scope.drop_ins.glob(f"*.wants/{name}")]
     generated = [scope.drop_in(name) for name in units.names()]
     links = [scope.programs / name for name in PROGRAMS]

@@ -19,7 +19,7 @@ def stop_unwanted(scope: Scope, names: set[str]) -> None:
 def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
     """Gives the units that were started or restarted. The other running daemons are reloaded."""
     manager.systemctl(scope, "daemon-reload")
-    states = manager.states(scope, units.names())
+    states = manager.states(scope, units.without_templates())
     if failed := [unit for unit, state in states.items() if state == "failed"]:
         manager.systemctl(scope, "reset-failed", *failed)
     running = {unit for unit, state in states.items() if state in ("active", "activating", "reloading")}

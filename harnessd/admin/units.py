@@ -12,6 +12,7 @@ _SYSTEM_ONLY = "# System only"
 _FOR_USERS = {
     "=multi-user.target": "=default.target",
     "HARNESSD_MANAGER=system": "HARNESSD_MANAGER=user HARNESSD_CONFIG=%E/harnessd/harness.toml",
+    " --system ": " --user ",
     "SocketMode=0660": "SocketMode=0600",
     "Wants=network-online.target\nAfter=network-online.target\n": "",
     " network.target": "",
@@ -20,6 +21,11 @@ _FOR_USERS = {
 
 def names() -> list[str]:
     return sorted(path.name for path in (SHIPPED / "systemd").glob("harnessd*"))
+
+
+def without_templates() -> list[str]:
+    """Those that systemctl can be asked about."""
+    return [name for name in names() if "@." not in name]
 
 
 def render(name: str, scope: Scope, program: Path) -> str:

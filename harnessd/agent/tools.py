@@ -68,7 +68,7 @@ class Action(Protocol):
 
     @property
     def scope(self) -> str:
-        """What "always" grants: the later calls of this tool that have the same scope."""
+        """What "always" grants: the later calls of this tool that have the same scope. Empty offers none."""
 
     def judge(self, mode: Mode) -> Verdict: ...
 

@@ -17,6 +17,8 @@ from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
+from harnessd.conductor.schedules.in_chat import InChat
+from harnessd.conductor.schedules.service import Schedules
 from harnessd.conductor.telegram.names import chat_key
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
@@ -107,7 +109,13 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     chats = Chats(config, db, engine, display, transcriber(config))
     trackers = Trackers(config, db, engine.queue, engine.held_because)
     chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
-    origins.update(chats.origins, event=trackers.origin)
+    # Made before its tool is added, since a run must not make schedules.
+    schedules = Schedules(config, db, engine, chats, display)
+    in_chat = InChat(config, db, display, schedules)
+    chats.tools.append(in_chat.tools)
+    chats.commands.add("schedules", "List, pause, run and remove schedules", in_chat.command)
+    chats.buttons["sched"] = in_chat.press
+    origins.update(chats.origins, event=trackers.origin, schedule=schedules.origin)
     engine.prompts.on_close.append(chats.on_prompt_closed)
 
     parts: list[Part] = [trackers]
@@ -117,6 +125,8 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
         from harnessd.conductor.telegram.connector import Connector
 
         parts.append(Connector(config.telegram, db, chats))
-    interface = ConductorInterface(config, db, engine, chats, trackers, parts)
+    # Last, so that it asks for a timer only when no other part keeps the conductor up.
+    parts.append(schedules)
+    interface = ConductorInterface(config, db, engine, chats, trackers, schedules, parts)
     db.on_commit.append(interface.on_commit)
     return Conductor(engine, parts, interface)

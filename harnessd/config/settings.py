@@ -15,6 +15,7 @@ from harnessd.config.fake import TelegramFake
 from harnessd.config.mcp import McpServer, check_names
 from harnessd.config.model import Llm, Models, Transcription, check_providers
 from harnessd.config.projects import Project
+from harnessd.config.schedules import Schedule, check_schedules
 from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
 from harnessd.config.tools import Tools
@@ -44,6 +45,7 @@ class Config(Section, frozen=True, kw_only=True):
     tools: Tools = field(default_factory=Tools)
     projects: dict[str, Project] = {}
     mcp: dict[str, McpServer] = {}
+    schedules: dict[str, Schedule] = {}
     claude: Claude = field(default_factory=Claude)
     transcription: Transcription | None = None
     telegram: Telegram | None = None
@@ -56,6 +58,7 @@ class Config(Section, frozen=True, kw_only=True):
         if self.llm:
             check_providers(self.llm, self.models)
         check_names(self.mcp, {name: project.mcp for name, project in self.projects.items()})
+        check_schedules(self.schedules, self.projects, self.telegram.users if self.telegram else ())
         for name, project in self.projects.items():
             if project.task_class and project.task_class not in self.models.classes:
                 problem = (

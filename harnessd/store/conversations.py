@@ -22,7 +22,7 @@ class Conversation:
     key: str | None  # None once it has ended
     session_id: str  # identifies the model's history; clearing the conversation gives it a new one
     chat_id: int | None
-    slot: int | None
+    slot: int | None  # None for a schedule's, which only speaks in its chat
     mode: Mode
     working_mode: Mode  # the last mode other than `plan`
     directory: str  # empty for the default
@@ -33,6 +33,8 @@ class Conversation:
 
 class ConversationChange(TypedDict, total=False):
     key: None
+    chat_id: int | None
+    folder: str
     session_id: str
     mode: Mode
     working_mode: Mode
@@ -89,7 +91,8 @@ def in_chats(connection: Connection, chat_id: int | None = None) -> list[Convers
     """The live conversations of one chat, or of all, by slot."""
     chat = conversations.c.chat_id
     query = _LIVE.where(chat.is_not(None) if chat_id is None else chat == chat_id)
-    return rows.many(connection, Conversation, query.order_by(chat, conversations.c.slot))
+    slot = conversations.c.slot
+    return rows.many(connection, Conversation, query.where(slot.is_not(None)).order_by(chat, slot))
 
 
 def change(

@@ -8,6 +8,7 @@ from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.part import Part
+from harnessd.conductor.schedules.service import Schedules
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR
@@ -41,6 +42,7 @@ class Methods:
     _engine: Engine
     _chats: Chats
     _trackers: Trackers
+    _schedules: Schedules
     _parts: list[Part]
     _changes: Changes = field(default_factory=Changes)
     _commits: int = 0

@@ -74,8 +74,14 @@ class Display(Audience):
         kind: Kind = "notice",
         **fields: Unpack[EntryFields],
     ) -> None:
-        """Show it now if the conversation is attached, and otherwise once it is."""
+        """Show it now if the conversation is attached, and otherwise once it is.
+
+        A schedule's conversation has no slot, and speaks in whichever is attached.
+        """
         conversation = conversations.get(connection, conversation_id)
+        if conversation.chat_id and conversation.slot is None:
+            listed = conversations.in_chats(connection, conversation.chat_id)
+            conversation = next(each for each in listed if is_attached(connection, each))
         if is_attached(connection, conversation):
             self.feed.post(connection, conversation, kind, **fields)
         elif conversation.chat_id and conversation.key:
@@ -98,6 +104,8 @@ class Display(Audience):
                 self.feed.add(
                     connection, chats.ensure(connection, key).id, "prompt", **_prompt_fields(prompt, turn)
                 )
+        elif conversation.slot is None:
+            self.feed.add(connection, conversation.chat_id, "prompt", **_prompt_fields(prompt, turn))
         elif is_attached(connection, conversation):
             self._withdraw_live(connection, turn)
             self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
@@ -120,7 +128,7 @@ class Display(Audience):
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
-        if self._withdraw_live(connection, turn) or turn.postponements == 1:
+        if self._withdraw_live(connection, turn) or (turn.attended and turn.postponements == 1):
             self.tell(connection, turn.conversation_id, text=wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:

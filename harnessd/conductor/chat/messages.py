@@ -16,7 +16,7 @@ from harnessd.conductor.engine.participants import Actor
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import Connection, Database, conversations, notes, prompts, tasks, turns
+from harnessd.store import Connection, Database, chats, conversations, notes, prompts, tasks, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Draft, Prompt
 from harnessd.store.turns import Turn
@@ -72,7 +72,8 @@ class MessageOrigin(ChatOrigin):
             return None
         self.before_queueing(request, text)
         quoted = quotation("In reply to", _cut(request.quoted, _LONGEST_QUOTATION)) if request.quoted else ""
-        words = "\n\n".join(filter(None, (text, quoted, _task_just_ended(connection, conversation))))
+        unseen = (_task_just_ended(connection, conversation), _schedule_just_said(connection, conversation))
+        words = "\n\n".join(filter(None, (text, quoted, *unseen)))
         return self._queue(connection, conversation, request.actor, words, request.attachments).id
 
     def before_queueing(self, request: Request, text: str) -> None:
@@ -149,6 +150,14 @@ def _task_just_ended(connection: Connection, conversation: Conversation) -> str:
         f"What its {task.phase} phase said last": turn.detail or turn.answer,
     }
     return "\n\n".join(quotation(heading, _cut(text, _LONGEST_RECALLED)) for heading, text in parts.items())
+
+
+def _schedule_just_said(connection: Connection, conversation: Conversation) -> str:
+    """The last reply, if a schedule wrote it. The person may be answering that, and the model has not seen it."""
+    last = chats.last_reply(connection, conversation.chat_id or 0, conversation.id, conversation.created_at)
+    if not last or last.turn_id or last.log_only:
+        return ""
+    return quotation("Before this message, a schedule told the user", _cut(last.text, _LONGEST_RECALLED))
 
 
 def _cut(text: str, length: int) -> str:

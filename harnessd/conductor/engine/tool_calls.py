@@ -71,6 +71,8 @@ class GatedCalls:
                         return earlier
                 self._turn.show(self._turn.progress.text, tool)
                 action = await action.prepare()
+                # Or after a quick one, the chat would show the activity below the prompt that follows.
+                self._turn.show(self._turn.progress.text)
         except StoreUnavailable:
             raise
         except HarnessError as error:
@@ -206,7 +208,7 @@ class GatedCalls:
             action.text,
             tool=tool,
             reason=spelled_out(clean(verdict.reason)),
-            scope=_scope(tool, action),
+            scope=_scope(tool, action) if action.scope else "",
             rules="\n".join(verdict.rules),
             project=verdict.project,
         )

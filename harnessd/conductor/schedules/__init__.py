@@ -1,0 +1,1 @@
+"""Prompts that run at set times. `timing` loads the calendar, so it is imported only where a schedule exists."""

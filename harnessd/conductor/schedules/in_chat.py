@@ -1,0 +1,184 @@
+"""The `schedule` tool and /schedules."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, cast, get_args
+
+from msgspec import Meta, Struct
+
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Action, Deferred, Tool, ToolError, Verdict
+from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.request import Output, Request
+from harnessd.conductor.engine.participants import Actor
+from harnessd.conductor.schedules import wording
+from harnessd.conductor.schedules.service import Change, Schedules, is_running
+from harnessd.config import Config
+from harnessd.config.tools import Mode
+from harnessd.config.values import BadValue
+from harnessd.errors import HarnessError
+from harnessd.store import Connection, Database, conversations, schedules
+from harnessd.store.schedules import Schedule
+from harnessd.store.turns import Turn
+from harnessd.text import one_line
+from harnessd.tools.typed import PlainAction, TypedTool
+
+MOST_IN_A_CHAT = 25  # Telegram allows a message 100 buttons
+_DESCRIPTION = (
+    "Run a prompt later, in a fresh context, and send its answer here. The user confirms it. when: repeating, "
+    'as systemd OnCalendar ("Mon..Fri 08:00", "*:0/15"), or once ("+2h", "tomorrow 09:00", "next Fri 17:00", '
+    '"2030-01-31 09:00"). Append an IANA time zone if the user named one. prompt: complete instructions for '
+    'then, as "Remind the user to call Sam".'
+)
+_ASK = Verdict("ask", "it will run by itself")
+_MODES_BY_RIGHTS = ("plan", "default", "edit", "auto")
+_USAGE = "Send /schedules, /schedules pause|resume|run|remove ID, or /schedules zone Europe/Berlin"
+_DONE = {"pause": "⏸ Paused", "resume": "▶️ Resumed", "run": "⏰ Started", "remove": "🗑 Removed"}
+
+
+class _Schedule(Struct, frozen=True):
+    when: Annotated[str, Meta(max_length=200)]
+    prompt: Annotated[str, Meta(pattern=r"\S", max_length=3000)]
+
+
+class _Confirmed(PlainAction):
+    @property
+    def scope(self) -> str:
+        return ""
+
+
+@dataclass
+class InChat:
+    _config: Config
+    _db: Database
+    _display: Display
+    _schedules: Schedules
+
+    def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
+        propose = partial(self._propose, turn, running)
+        return [TypedTool("schedule", _DESCRIPTION, _Schedule, lambda call: Deferred(partial(propose, call)))]
+
+    def command(self, request: Request, text: str) -> None:
+        verb, *rest = text.split() or ["list"]
+        match verb.lower(), rest:
+            case "list", []:
+                self._list(request)
+            case "zone", [zone]:
+                self._set_zone(request, zone)
+            case what, [label]:
+                self.press(request, f"{what}:{label}")
+            case _:
+                raise HarnessError("that is not how /schedules goes", _USAGE)
+
+    def press(self, request: Request, data: str) -> None:
+        connection, (what, _, label) = request.connection, data.partition(":")
+        if what not in get_args(Change):
+            raise HarnessError("that is not how /schedules goes", _USAGE)
+        schedule = self._schedules.named(connection, label, request.chat_id)
+        schedule = self._schedules.change(connection, schedule, cast(Change, what), request.actor)
+        text = wording.title(schedule)
+        if what == "resume":
+            text = _described(connection, schedule, request.actor.participant)
+        request.notice(f"{_DONE[what]} {text}")
+
+    def _list(self, request: Request) -> None:
+        connection = request.connection
+        if not (listed := schedules.listed(connection, request.chat_id)):
+            request.notice("⏰ No schedules yet. Ask me for one, such as: remind me in two hours.")
+            return
+        lines = (_described(connection, each, request.actor.participant) for each in listed)
+        buttons = [wording.buttons(each) for each in listed[-MOST_IN_A_CHAT:]]
+        request.notice("\n".join(("⏰ Schedules", *lines)), buttons)
+
+    def _set_zone(self, request: Request, zone: str) -> None:
+        from harnessd.config.calendar import is_zone
+
+        if not is_zone(zone):
+            raise HarnessError(f"there is no time zone {one_line(zone, 60)}", "Write it like Europe/Berlin")
+        schedules.set_zone(request.connection, request.actor.participant, zone)
+        now = wording.time_of(int(time.time()) // 60 * 60, zone)
+        request.notice(f"🕰 For you it is {now}. New schedules use this zone; the others keep theirs.")
+
+    async def _propose(self, turn: Turn, running: RunningTurn, call: _Schedule) -> Action:
+        """The proposal is stored, so that "+2h" is the same time after a restart as the user was shown."""
+        prompt = call.prompt.strip()
+        async with self._db.write() as connection:
+            schedules.drop_stale_proposals(connection)
+            own_zone = schedules.zone_of(connection, turn.participant)
+            found = schedules.find(connection, proposed_in=turn.id, asked=call.when, prompt=prompt)
+            if found and found.state != "proposed":
+                raise ToolError(f"you have made that already, as schedule {found.id}")
+            chat_id = conversations.get(connection, turn.conversation_id).chat_id
+            if len(schedules.listed(connection, chat_id or 0)) >= MOST_IN_A_CHAT:
+                mend = "Ask the user to remove one with /schedules"
+                raise ToolError(f"this chat has {MOST_IN_A_CHAT} schedules already", mend)
+            proposal = found or _store_proposal(connection, turn, call.when, prompt, own_zone)
+        directory = running.workspace.directory
+        place = str(directory) if directory in self._config.dirs else ""
+        rights = f"Mode {running.mode}, in {place or 'the folder of this conversation'}"
+        text = "\n".join((*_times(proposal, own_zone), rights, "", prompt))
+        return _Confirmed(text, _ASK, partial(self._confirm, turn, running, proposal, place, running.mode))
+
+    async def _confirm(
+        self, turn: Turn, running: RunningTurn, proposal: Schedule, place: str, mode: Mode
+    ) -> str:
+        async with self._db.write() as connection:
+            maker = conversations.get(connection, turn.conversation_id)
+            # The mode may have been lowered while the user was asked.
+            mode = min(mode, running.mode, key=_MODES_BY_RIGHTS.index)
+            own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=maker.chat_id)
+            conversations.change(connection, own.id, directory=place, tier=maker.tier, folder=maker.folder)
+            schedule = schedules.change(connection, proposal, state="active", conversation_id=own.id)
+            if (zone := _zone_to_learn(schedule)) and not schedules.zone_of(connection, turn.participant):
+                schedules.set_zone(connection, turn.participant, zone)
+            self._schedules.changed(connection, "make", schedule, Actor(turn.participant))
+            text = f"⏰ Scheduled {_described(connection, schedule, turn.participant)}"
+            self._display.interject(connection, turn, Output(text, buttons=[wording.buttons(schedule)]))
+        return f"{text}\nThe user can pause or remove it with /schedules."
+
+
+def _store_proposal(connection: Connection, turn: Turn, when: str, prompt: str, own_zone: str) -> Schedule:
+    from harnessd.conductor.schedules import timing
+    from harnessd.config.calendar import host_zone
+
+    try:
+        plan = timing.plan(when, own_zone, time.time())
+    except BadValue as bad:
+        now = wording.time_of(time.time(), own_zone or host_zone())
+        raise ToolError(bad.problem, f"{bad.mend}. It is now {now}") from None
+    return schedules.add(
+        connection,
+        state="proposed",
+        proposed_in=turn.id,
+        participant=turn.participant,
+        asked=when,
+        prompt=prompt,
+        calendar=plan.calendar,
+        zone=plan.zone,
+        next_run=plan.first,
+        periods=[plan.first],
+    )
+
+
+def _times(proposal: Schedule, own_zone: str) -> list[str]:
+    from harnessd.conductor.schedules import timing
+
+    zone, first = own_zone or proposal.zone, proposal.next_run or 0
+    lines = [f"When: {wording.when(proposal)}", f"Next run: {wording.time_of(first, zone)}"]
+    if second := timing.after(proposal, first):
+        lines.append(f"Then: {wording.time_of(second, zone)}")
+    if not (own_zone or _zone_to_learn(proposal)):
+        lines.append("Not your time zone? Reject this, and tell me yours.")
+    return lines
+
+
+def _zone_to_learn(schedule: Schedule) -> str:
+    """The zone that was named for it. Not UTC, which a model also names when it knows no better."""
+    return schedule.zone if schedule.zone != "UTC" and schedule.zone in schedule.asked.split() else ""
+
+
+def _described(connection: Connection, schedule: Schedule, reader: str) -> str:
+    return wording.described(
+        schedule, schedules.zone_of(connection, reader), is_running(connection, schedule)
+    )

@@ -1,0 +1,111 @@
+"""One run of a schedule: where it works, what it is told, and what its chat sees of it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harnessd.agent.runtime import RunningTurn
+from harnessd.agent.tools import Tool
+from harnessd.agent.workspace import Workspace
+from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.messages import ChatOrigin, ChatTools
+from harnessd.conductor.chat.wording import ending, quotation
+from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.engine.origin import Skipped
+from harnessd.conductor.engine.workspaces import workspace_in
+from harnessd.conductor.schedules import wording
+from harnessd.config import Config
+from harnessd.config.schedules import is_served
+from harnessd.errors import HarnessError
+from harnessd.service import log
+from harnessd.store import Connection, Database, after_commit, audit, conversations, notes, schedules
+from harnessd.store.schedules import Schedule
+from harnessd.store.turns import Turn
+from harnessd.text import trimmed
+
+MOST_FAILURES = 3
+SILENCE = "NOTHING_TO_REPORT"
+# Models put the word in bold or in backticks, or explain themselves on the lines before it.
+_SILENT = re.compile(rf"[\W_]*{SILENCE}[\W_]*")
+_LONGEST_RECALLED = 2000
+_BRIEFING = (
+    "This is a scheduled run, and it is now {now}. Do what is asked now; nobody is watching. Your last message "
+    f"is delivered, so write it for the user. If there is nothing that they need to hear, answer only {SILENCE}."
+)
+
+
+class ScheduleOrigin(ChatOrigin):
+    writes_reports = True
+
+    def __init__(
+        self,
+        config: Config,
+        db: Database,
+        engine: Engine,
+        display: Display,
+        tools: Sequence[ChatTools],
+        on_end: Callable[[], None],
+    ) -> None:
+        super().__init__(config, db, engine, display, tools)
+        self._on_end = on_end
+
+    async def prepare(self, turn: Turn) -> Workspace:
+        config, conversation = self.config, self.conversation_of(turn)
+        with self._db.read() as connection:
+            schedule = schedules.find(connection, conversation_id=conversation.id)
+            kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
+        if not schedule:
+            raise Skipped("its schedule was removed")
+        if config.telegram and not is_served(schedule.participant, config.telegram.users):
+            raise HarnessError(f"{schedule.participant}, who made it, is no longer in [telegram] users")
+        # A chat would fall back to another directory, but that is not where this was approved to work.
+        directory = Path(conversation.directory) if conversation.directory else None
+        if directory and directory not in config.dirs:
+            raise HarnessError(f"its directory {directory} is no longer in the config")
+        briefing = _BRIEFING.format(now=wording.time_of(turn.created_at, schedule.zone))
+        if schedule.last_said:
+            briefing += "\n\n" + quotation("What an earlier run last told them", schedule.last_said)
+        workspace = workspace_in(config, conversation, directory, schedule.project)
+        return replace(workspace, notes=kept, briefing=briefing)
+
+    def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
+        return super().tools(turn, running) if self.conversation_of(turn).chat_id else []
+
+    def finished(self, connection: Connection, turn: Turn) -> None:
+        self.engine.end_session(connection, turn.session_id)
+        after_commit(connection, self._on_end)
+        if not (schedule := schedules.find(connection, conversation_id=turn.conversation_id)):
+            return
+        answer = "" if _is_silent(turn.answer) else trimmed(turn.answer)
+        if answer and turn.state != "cancelled":
+            text = f"{wording.heading(schedule)}\n\n{answer}"
+            self.display.tell(connection, turn.conversation_id, "reply", text=text)
+            schedules.change(connection, schedule, last_said=answer[:_LONGEST_RECALLED])
+        state = "silent" if turn.state == "done" and not answer else turn.state
+        failures = {"done": 0, "cancelled": schedule.failures}.get(turn.state, schedule.failures + 1)
+        schedule = schedules.change(connection, schedule, last_state=state, failures=failures)
+        if turn.state not in ("done", "cancelled"):
+            self._tell_failure(connection, schedule, turn)
+        elif schedule.next_run is None and not schedule.name:
+            discard(connection, schedule)
+
+    def _tell_failure(self, connection: Connection, schedule: Schedule, turn: Turn) -> None:
+        text = f"⏰ {wording.title(schedule)}\n{ending(turn)}"
+        if schedule.failures >= MOST_FAILURES and schedule.state == "active":
+            reason = f"it failed {schedule.failures} times in a row"
+            schedule = schedules.change(connection, schedule, state="paused", reason=reason)
+            audit.record(connection, "schedule.paused", schedule=schedule.label, reason=reason)
+            news = f"schedule {schedule.label} is paused: {reason}"
+            after_commit(connection, lambda: log.warning(news, turn=turn.id))
+            text += f"\n⏸ It is paused, as {reason}."
+        self.display.tell(connection, turn.conversation_id, text=text, buttons=[wording.buttons(schedule)])
+
+
+def discard(connection: Connection, schedule: Schedule) -> None:
+    schedules.remove(connection, schedule)
+    conversations.change(connection, schedule.conversation_id, key=None)
+
+
+def _is_silent(answer: str) -> bool:
+    return bool(_SILENT.fullmatch(answer.strip().rpartition("\n")[2]))

@@ -1,0 +1,79 @@
+"""Reads a time that the model wrote, and decides what a schedule does at a given reading of the clock."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from harnessd.config.calendar import Calendar, host_zone, split_zone
+from harnessd.config.values import BadValue
+from harnessd.store.schedules import Schedule
+
+# A clock that goes back by less is waited for. One that goes back by more was wrong, or is now.
+_LONGEST_WAIT_SECONDS = 86400
+_PERIODS_KEPT = 100
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+}
+_AMOUNT = rf" ?([0-9]{{1,5}}(?:\.[0-9]+)?) ?({'|'.join(_UNITS)})(?![a-z])"
+_SPAN = re.compile(rf"(?:\+|in )?(?:{_AMOUNT}){{1,4}}")
+_DAYS = {"today": 0, "tomorrow": 1}
+
+
+@dataclass(frozen=True)
+class Plan:
+    calendar: str  # empty if it runs once
+    zone: str
+    first: float
+
+
+@dataclass(frozen=True)
+class Step:
+    runs: bool
+    next_run: float | None
+    periods: list[float]
+
+
+def plan(text: str, own_zone: str, now: float) -> Plan:
+    """For a calendar time, or for one run: "+2h", "tomorrow 09:00", "next Fri 09:00". Raises BadValue."""
+    words, zone = split_zone(text)
+    zone = zone or own_zone or host_zone()
+    if _SPAN.fullmatch(span := words.lower()):
+        seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_AMOUNT, span))
+        return Plan("", zone, round(now + seconds))
+    head, _, rest = span.partition(" ")
+    if head in _DAYS:
+        words = f"{datetime.fromtimestamp(now, ZoneInfo(zone)).date() + timedelta(_DAYS[head])} {rest}"
+    calendar = Calendar.read(rest if head == "next" else words, zone)
+    if (first := calendar.after(now)) is None:
+        raise BadValue(f"{text!r} is past, or never comes", "Give a later time")
+    repeats = head != "next" and calendar.after(first) is not None
+    return Plan(calendar.expression if repeats else "", zone, first)
+
+
+def after(schedule: Schedule, moment: float) -> float | None:
+    return Calendar(schedule.calendar, schedule.zone).after(moment) if schedule.calendar else None
+
+
+def step(schedule: Schedule, now: float) -> Step:
+    """All the due times up to now make one run. The caller stores the step and queues that run together."""
+    due, periods = schedule.next_run, schedule.periods
+    unchanged = Step(False, due, periods)
+    if due is None:
+        return unchanged
+    if due <= now:
+        following = after(schedule, now)
+        if following in periods:
+            return replace(unchanged, next_run=following)
+        return Step(True, following, [*periods, following][-_PERIODS_KEPT:] if following else periods)
+    if due - now <= _LONGEST_WAIT_SECONDS or (after(schedule, now + _LONGEST_WAIT_SECONDS) or due) >= due:
+        return unchanged
+    # Follow the clock back, so that a date that was years ahead does not silence the schedule for years.
+    earlier = after(schedule, now)
+    while earlier and earlier < due and (following := after(schedule, earlier)) in periods:
+        earlier = following
+    return replace(unchanged, next_run=earlier)

@@ -1,0 +1,104 @@
+"""Schedules. Each has a conversation of its own, which holds its chat, its mode and its directory."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict, Unpack
+
+from sqlalchemy import Connection, delete, select
+from sqlalchemy.dialects.sqlite import insert
+
+from harnessd.store import rows
+from harnessd.store.schema.conductor import conversations, turns
+from harnessd.store.schema.schedules import schedules, time_zones
+from harnessd.store.turns import UNFINISHED
+
+State = Literal["proposed", "active", "paused"]
+
+_LISTED = select(schedules).where(schedules.c.state != "proposed").order_by(schedules.c.id)
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    id: int
+    name: str  # in the config; empty if it was made in a chat
+    state: State
+    calendar: str  # as OnCalendar=; empty if it runs only at `next_run`
+    zone: str
+    participant: str  # who made it, or whom the config sends it to
+    project: str
+    reason: str  # why it paused by itself
+    last_state: str  # how its last run ended
+    conversation_id: int  # None while it is proposed
+    proposed_in: int | None  # the turn
+    next_run: float | None
+    last_run: float | None
+    last_turn: int | None
+    failures: int  # in a row
+    periods: list[float]  # the latest spans between due times that have had their run, each by its end
+    asked: str  # the time as the model wrote it
+    prompt: str
+    last_said: str
+
+    @property
+    def label(self) -> str:
+        return self.name or str(self.id)
+
+
+class Changes(TypedDict, total=False):
+    name: str
+    state: State
+    calendar: str
+    zone: str
+    participant: str
+    project: str
+    reason: str
+    last_state: str
+    conversation_id: int
+    proposed_in: int
+    next_run: float | None
+    last_run: float
+    last_turn: int
+    failures: int
+    periods: list[float]
+    asked: str
+    prompt: str
+    last_said: str
+
+
+def add(connection: Connection, **values: Unpack[Changes]) -> Schedule:
+    return rows.insert(connection, Schedule, schedules, **values)
+
+
+def change(connection: Connection, schedule: Schedule, **changes: Unpack[Changes]) -> Schedule:
+    return rows.change(connection, Schedule, schedules, schedule.id, **changes)
+
+
+def remove(connection: Connection, schedule: Schedule) -> None:
+    connection.execute(delete(schedules).where(schedules.c.id == schedule.id))
+
+
+def find(connection: Connection, **equal: Unpack[Changes]) -> Schedule | None:
+    return rows.find(connection, Schedule, schedules, **equal)
+
+
+def listed(connection: Connection, chat_id: int | None = None) -> list[Schedule]:
+    """Those of one chat, or all."""
+    query = _LISTED
+    if chat_id is not None:
+        query = query.join(conversations).where(conversations.c.chat_id == chat_id)
+    return rows.many(connection, Schedule, query)
+
+
+def drop_stale_proposals(connection: Connection) -> None:
+    asking = select(turns.c.id).where(turns.c.state.in_(UNFINISHED))
+    connection.execute(
+        delete(schedules).where(schedules.c.state == "proposed", schedules.c.proposed_in.not_in(asking))
+    )
+
+
+def zone_of(connection: Connection, participant: str) -> str:
+    return connection.scalar(select(time_zones.c.zone).where(time_zones.c.participant == participant)) or ""
+
+
+def set_zone(connection: Connection, participant: str, zone: str) -> None:
+    query = insert(time_zones).values(participant=participant, zone=zone)
+    connection.execute(query.on_conflict_do_update(index_elements=["participant"], set_={"zone": zone}))
