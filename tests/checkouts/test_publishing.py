@@ -10,6 +10,7 @@ from harnessd.conductor.checkouts.leftovers import Change, sort_out
 from harnessd.conductor.checkouts.publishing import Publisher, Source, Target
 from harnessd.conductor.checkouts.stores import Stores
 from harnessd.config import load_config
+from harnessd.sources.api.forge import GIT_USER
 from harnessd.sources.api.pulls import PullText
 from harnessd.sources.github.api import GitHubApi
 from tests.trackers.github import TOKEN
@@ -31,7 +32,7 @@ def test_a_persons_own_clone_becomes_a_pull_request_and_is_left_as_it_was(
 
     async def publish():
         api, stores = GitHubApi(config.events.github), Stores(config)
-        store, access = stores.of("chat#1"), Access(hub.repository["clone_url"], "agent-bot", TOKEN)
+        store, access = stores.of("chat#1"), Access(hub.repository["clone_url"], GIT_USER, TOKEN)
         tips = await stores.fetch(store, access, "main", {"base": "refs/heads/main"})
         source = Source(Workspace.of(config, clone), "main", list(tips.values()))
         target = Target(api.pulls, "acme/widgets", access, "main", "harnessd/chat-1", "main")

@@ -210,21 +210,30 @@ class Inside:
 
     def __init__(self, sandbox: Sandbox, hidden: Sequence[str]) -> None:
         self._sandbox = sandbox
+        self._laid_out: Layout | None = None
+        self._unpublished: list[str] = []
         self._hidden = "\n".join(hidden)
 
     @asynccontextmanager
-    async def starting(self) -> AsyncIterator[None]:
-        """Start the sandbox while the block waits for the forge. If that fails, so will the next command."""
-        start = asyncio.ensure_future(self._sandbox.run(":", timeout=COMMAND_SECONDS))
+    async def starting(self, likely: Layout | None) -> AsyncIterator[None]:
+        """While the block waits for the forge, start the sandbox and check out what will `likely` be asked for.
+
+        A failure shows again in the next command.
+        """
+        start = asyncio.ensure_future(self.check_out(likely) if likely else self._ask("", {}))
         try:
             yield
         finally:
             await asyncio.gather(start, return_exceptions=True)
 
-    async def check_out(self, layout: Layout, *, resumes: bool) -> list[str]:
+    async def check_out(self, layout: Layout, *, resumes: bool = False) -> list[str]:
         """Gives the refs that hold unpublished work. A turn that `resumes` keeps its changes where they are."""
-        script = _REPAIR + _SET_ASIDE + _CHECK_OUT + _LIST_UNPUBLISHED
-        return (await self._ask(script, layout.variables | {"RESUMES": "1" if resumes else ""})).split()
+        if layout != self._laid_out:
+            script = _REPAIR + _SET_ASIDE + _CHECK_OUT + _LIST_UNPUBLISHED
+            given = replace(layout, last_turn=layout.turn) if self._laid_out else layout
+            report = await self._ask(script, given.variables | {"RESUMES": "1" if resumes else ""})
+            self._laid_out, self._unpublished = layout, report.split()
+        return self._unpublished
 
     async def shrink(self, layout: Layout) -> bool:
         """Delete all but .git, having committed what was not. Gives whether that holds work of its own."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
-from harnessd.conductor.checkouts.git import Author, GitError
-from harnessd.conductor.checkouts.inside import Inside, inside
+from harnessd.conductor.checkouts.git import Author, GitError, Repository
+from harnessd.conductor.checkouts.inside import Inside, Layout, inside
 from harnessd.conductor.checkouts.job import Job, in_checkout, layout_of, record_pull, with_old_commits
 from harnessd.conductor.checkouts.plan import Plan, Planner
 from harnessd.conductor.checkouts.stores import Stores
@@ -49,7 +49,7 @@ class Preparer:
         """Gives the instruction files and the briefing."""
         store = self._stores.of(job.thread)
         known = await with_old_commits(known, store)
-        async with repository.starting():
+        async with repository.starting(_likely(job, known, store, author)):
             plan = await self._plan(job, known)
         if plan is None:
             await self._save(
@@ -72,8 +72,10 @@ class Preparer:
         )
         checking_out = asyncio.ensure_future(repository.check_out(layout, resumes=resumes))
         try:
-            files = await store.read(plan.forge[plan.upstream], _INSTRUCTION_FILES)
-            briefing = await wording.briefing(plan, store, job.withheld)
+            files, briefing = await asyncio.gather(
+                store.read(plan.forge[plan.upstream], _INSTRUCTION_FILES),
+                wording.briefing(plan, store, job.withheld),
+            )
             briefing += wording.kept_work(await checking_out)
         finally:
             checking_out.cancel()
@@ -112,6 +114,15 @@ class Preparer:
     async def _save(self, checkout: Checkout) -> None:
         async with self._db.write() as connection:
             checkouts.put(connection, checkout)
+
+
+def _likely(job: Job, known: Checkout, store: Repository, author: Author) -> Layout | None:
+    """The layout if nothing has moved since the last turn pushed all its work."""
+    if known.dirty or known.unpushed or known.branch not in known.forge or not store.exists:
+        return None
+    return replace(
+        layout_of(known, store, author), turn=job.turn.id, start=known.forge[known.branch], previous=""
+    )
 
 
 def _begun(job: Job, plan: Plan, known: Checkout, author: Author) -> Checkout:

@@ -135,6 +135,7 @@ class Checkouts:
             )
             tip = await publisher.push(target, pushed) if pushed else checkout.forge[checkout.branch]
             pull, said = await propose(job, checkout, own)
+            checkout = replace(checkout, forge=checkout.forge | {checkout.branch: tip})
             if pull and (conflicts := await publisher.conflicts(target, tip)):
                 said = f"{said} {wording.conflicting(pull.number, checkout.base, conflicts)}".strip()
         remark = f"{said}\n\n{checkout.remark}".strip()
