@@ -36,6 +36,21 @@ def test_a_double_click_approves_one_command(page, rig, name, view):
     assert [path.name for path in rig.directory.glob(f"{word}-*")] == [f"{word}-1"]
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_a_double_tap_approves_one_command(browser, rig, name):
+    with browser.new_context(has_touch=True, is_mobile=True, viewport={"width": 380, "height": 700}) as phone:
+        page = phone.new_page()
+        rig.say("twice tapped", name)
+        open_chat(page, rig, name)
+        calls = sent_calls(page, "Press")
+        place = middle(button(page, "Approve"))
+        for _ in range(2):
+            page.touchscreen.tap(*place)
+        page.locator(".open", has_text="tapped-2").wait_for()
+        settle(page)
+        assert len(calls) == 1
+
+
 # Presses in the very task in which the next prompt appears, so that a slow machine cannot make it late.
 PRESS_WHEN_SHOWN = """(text) => new Promise((done) => new MutationObserver((_, observer) => {
     const prompt = document.querySelector(".prompt.open");
