@@ -10,7 +10,7 @@ import pytest
 
 from harnessd.ctl.client import CONDUCTOR, Client
 from harnessd.store.turns import UNFINISHED
-from harnessd.testing.model import Reply, Rule, ScriptedModel
+from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent
 from tests.downloads.site import Site, new_authority
 from tests.real import programs, registries
@@ -159,6 +159,15 @@ def test_claude_code(authority, packages, claude):  # noqa: F811
         allow(claude.harness, site, authority)
         claude.start()
         work(claude.harness.conductor, claude.model, site, claude.directory, PYTHON + REFUSED[1:])
+
+
+def test_claude_code_may_ask_for_a_longer_timeout_and_is_told_of_its_mode(claude):  # noqa: F811
+    claude.harness.configure(turn={"mode": "auto"}, tools={"bash": {"timeout_seconds": 0.1}})
+    build = Call("Bash", {"command": "sleep 0.5; echo $(echo built)", "timeout": 1_200_000})
+    claude.replies(Reply(calls=[build]), "{{result}}")
+    claude.start()
+    assert claude.answer("Build it.").strip() == "built"
+    assert "$(...) and subshells too" in json.dumps(claude.model.requests[0].body)
 
 
 _CONFIG = """[llm]
