@@ -25,20 +25,17 @@ def button(page, label):
 
 
 def middle(locator):
-    """Once it takes a press."""
-    expect(locator).to_be_enabled()
     place = locator.bounding_box()
     return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
 
 
-def double_click(page, locator, between):
-    """As a hand does it: the second click falls on whatever is in that place once `between()` has returned."""
-    page.mouse.move(*middle(locator))
-    for clicks in (1, 2):
+def double_click(page, first, second):
+    """The worst case: the first click brings up `second`, and the other falls right on that."""
+    expect(first).to_be_enabled()
+    for clicks, target in enumerate((first, second), 1):
+        page.mouse.move(*middle(target))
         page.mouse.down(click_count=clicks)
         page.mouse.up(click_count=clicks)
-        if clicks == 1:
-            between()
 
 
 def sent_calls(page, *methods):

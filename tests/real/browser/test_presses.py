@@ -17,6 +17,10 @@ def states(rig, name):
     return [turn["state"] for turn in rig.turns() if turn["participant"] == name]
 
 
+def approval(page, command):
+    return button(page.locator(".prompt.open", has_text=command), "Approve")
+
+
 def settle(page, label="Approve"):
     """By the time that a new button is ready, whatever a press was going to send has been sent."""
     expect(button(page, label).first).to_be_enabled()
@@ -28,9 +32,7 @@ def test_a_double_click_approves_one_command(page, rig, name, view):
     rig.say(f"twice {word}", name)
     page.goto(f"{rig.link}&participant={name}#{view}")
     calls = sent_calls(page, "Press", "Decide")
-    double_click(
-        page, button(page, "Approve"), lambda: page.locator(".open", has_text=f"{word}-2").wait_for()
-    )
+    double_click(page, button(page, "Approve"), approval(page, f"{word}-2"))
     settle(page)
     assert len(calls) == 1
     assert [path.name for path in rig.directory.glob(f"{word}-*")] == [f"{word}-1"]
@@ -43,10 +45,12 @@ def test_a_double_tap_approves_one_command(browser, rig, name):
         rig.say("twice tapped", name)
         open_chat(page, rig, name)
         calls = sent_calls(page, "Press")
-        place = middle(button(page, "Approve"))
-        for _ in range(2):
-            page.touchscreen.tap(*place)
-        page.locator(".open", has_text="tapped-2").wait_for()
+        settle(page)
+        # The page's clock stands still, so that a slow machine cannot make the second tap late.
+        page.evaluate("{ const now = performance.now(); performance.now = () => now; } 0")
+        for command in ("tapped-1", "tapped-2"):
+            page.touchscreen.tap(*middle(approval(page, command)))
+        page.evaluate("delete performance.now")
         settle(page)
         assert len(calls) == 1
 
@@ -105,7 +109,7 @@ def test_a_double_click_on_switch_leaves_the_held_command_alone(page, rig, name)
     expect(page.locator(".conversation").first).to_contain_text("waiting on you")
     say(page, "/sessions")
     calls = sent_calls(page, "Press")
-    double_click(page, page.locator("button[value='sess:sw:1']"), page.locator(".prompt.open").wait_for)
+    double_click(page, page.locator("button[value='sess:sw:1']"), approval(page, "held"))
     settle(page)
     assert (len(calls), states(rig, name)) == (1, ["waiting"])
 
@@ -115,7 +119,11 @@ def test_a_double_click_on_stop_spares_the_queued_message(page, rig, name):
     say(page, "hold")
     say(page, "make next")
     expect(page.locator(".entry.user")).to_have_count(2)
-    double_click(page, button(page, "Stop the turn"), page.locator(".prompt.open").wait_for)
+    double_click(
+        page,
+        button(page, "Stop the turn"),
+        button(page.locator(".chat", has=page.locator(".prompt.open")), "Stop the turn"),
+    )
     settle(page)
     assert states(rig, name) == ["cancelled", "waiting"]
 
@@ -124,7 +132,9 @@ def test_a_double_click_on_run_again_or_on_new_does_it_once(page, rig, name):
     turn = rig.finished(rig.say("Hello", name))["id"]
     page.goto(f"{rig.link}&participant={name}#turn/{turn}")
     double_click(
-        page, button(page, "Run again"), page.get_by_role("heading", name=f"Turn {turn + 1}").wait_for
+        page,
+        button(page, "Run again"),
+        button(page.locator("header", has_text=f"Turn {turn + 1}"), "Run again"),
     )
     settle(page, "Run again")
     assert states(rig, name) == ["done", "done"]
