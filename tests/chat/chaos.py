@@ -167,7 +167,11 @@ class Chaos:
             assert f"Reply {number} " in words
             assert f"end {number}." in words
         # After a lost answer, the same edit is made again.
-        refused = [call.error for call in self.phone.errors() if "not modified" not in call.error]
+        refused = [
+            f"{call.method} {call.fault}: {call.error}"
+            for call in self.phone.errors()
+            if "not modified" not in call.error
+        ]
         # A killed conductor's delayed poll may land after its successor's. Each then ends the other.
         assert all("terminated by other getUpdates" in error for error in refused), refused
         assert len(refused) <= 2 * self.kills, refused

@@ -79,16 +79,17 @@ class MessageOrigin(ChatOrigin):
     def before_queueing(self, request: Request, text: str) -> None:
         """Refuse the message if the queue is full, close a plan that it revises, and say if it has to wait."""
         connection, conversation = request.connection, request.conversation
-        ahead = len(turns.unfinished(connection, conversation.id))
-        if ahead >= MOST_WAITING:
-            raise HarnessError(f"{ahead} messages are waiting already, so this one was not taken")
+        ahead = turns.unfinished(connection, conversation.id)
+        if len(ahead) >= MOST_WAITING:
+            raise HarnessError(f"{len(ahead)} messages are waiting already, so this one was not taken")
         waiting = prompts.pending(connection, conversation.id)
         for prompt in waiting:
             if prompt.kind == "plan":
                 self.engine.prompts.close(connection, prompt, "answered", request.actor, text)
         if problem := self.engine.runtime.problem:
             self.display.tell(connection, conversation.id, text=f"⏳ Queued, but no turn can run: {problem}.")
-        elif ahead:
+        # A turn that has answered is only closing its sandbox, which is no wait worth a message.
+        elif ahead and not self.engine.has_answered(ahead[-1].id):
             which = ", which is waiting on you" if any(each.kind != "plan" for each in waiting) else ""
             self.display.tell(
                 connection, conversation.id, text=f"⏳ Queued: this follows the turn in progress{which}."

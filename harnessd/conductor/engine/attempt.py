@@ -35,6 +35,7 @@ class Attempt:
         self._equip = equip
         self._origin: Origin = queue.origins[turn.origin]
         self.turn = turn
+        self.has_answered = False
         self.running: StoredTurn | None = None
         self.calls: GatedCalls | None = None
         self.error: HarnessError | None = None  # what ended or postponed it
@@ -103,6 +104,7 @@ class Attempt:
                 )
             try:
                 answer = await self._runtime.run(self.running)
+                self.has_answered = True
             except ModelError as error:
                 if error.is_servers_fault:
                     self.running.check_limits()  # rather than be postponed only to end

@@ -70,6 +70,10 @@ class Engine:
         running = self._attempts[turn_id][0].running if turn_id in self._attempts else None
         return running.progress if running else Progress()
 
+    def has_answered(self, turn_id: int) -> bool:
+        """Whether the runtime is done with a turn that has yet to end."""
+        return turn_id in self._attempts and self._attempts[turn_id][0].has_answered
+
     def held_because(self, connection: Connection, conversation_id: int | None = None) -> str:
         """Why queued turns are not running, or nothing."""
         if problem := self.runtime.problem or daily_limit(self._config.turn, spending.today(connection)):

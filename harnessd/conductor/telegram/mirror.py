@@ -58,7 +58,8 @@ class Mirror:
         self._deliveries: dict[int, Delivery] = {}  # by entry id, for the entries that are not settled
         self._read_revision = binding.revision
         self._saved_drained_at = binding.drained_at
-        self._started_at, self._newest_at_start = time.time(), ids.newest(binding.telegram_id)
+        self._newest_at_start = ids.newest(binding.telegram_id)
+        self._is_first_read = True
         self._stale = True
         self._typing_at = math.inf
         self._woken = asyncio.Event()
@@ -254,7 +255,7 @@ class Mirror:
                 elif entry.kind != "user":
                     self._add_delivery(connection, entry)
         self._read_revision = max([self._read_revision, *(entry.revision for entry in changed)])
-        self._stale = False
+        self._stale = self._is_first_read = False
         self._typing_at = time.monotonic() + _TYPING_AFTER_SECONDS
 
     def _add_delivery(self, connection: Connection, entry: Entry) -> None:
@@ -266,7 +267,7 @@ class Mirror:
                 return
         if any(each.draft for each in posted):
             self._budget.assume_streaming()
-        if entry.time < self._started_at:
+        if self._is_first_read:
             self._expect_duplicates(entry, posted)
         self._deliveries[entry.id] = Delivery(entry, posted)
 
