@@ -5,7 +5,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tests.trackers import rig as rigs
 from tests.trackers.github import GIT_ENVIRONMENT, TOKEN, GitHub
 
 _SAMPLES = 7
+_OPEN_ISSUES = 1500
 _GIT_SETTINGS = (
     "user.name=bench",
     "user.email=bench@example.org",
@@ -40,6 +41,55 @@ def run() -> Iterator[Row]:
         yield Row(
             f"issue to pull request, {files:,} files", ours, "ms", by_hand, "git clone, commit and push"
         )
+    yield _with_many_open_issues()
+
+
+def _with_many_open_issues() -> Row:
+    with redirect_stdout(None), ExitStack() as stack:
+        measures = []
+        for count in (_OPEN_ISSUES, 0):
+            hub = stack.enter_context(GitHub(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+            settings = {"url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}
+            rig = stack.enter_context(rigs.rigged(github=rigs.SOURCE | settings))
+            rig.begin()
+            _issue_to_answer_ms(rig, hub)
+            rig.stop("conductor")
+            _repeat_issue(rig, hub, count)
+            rig.start("conductor")
+            _issue_to_answer_ms(rig, hub)  # which also lets the pass over all checkouts at the start end
+            measures.append(partial(_turn_cpu_ms, rig, hub))
+        many, few = in_turns(_SAMPLES, *measures)
+    return Row(f"a turn's CPU, {_OPEN_ISSUES:,} open issues", many, "ms", few, "with none", at_most=1.5)
+
+
+def _repeat_issue(rig: rigs.Rig, hub: GitHub, count: int) -> None:
+    """As if so many more issues had each had a turn, and still had a checkout and an open pull request."""
+    numbers = f"WITH RECURSIVE n(i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n LIMIT {count})"
+    for table in ("events", "engagements", "checkouts", "own_pulls", "watches", "conversations", "turns"):
+        names = [row[1] for row in rig.change(f"PRAGMA table_info({table})") if row[1] != "id"]
+        values = (
+            f"{name} || i" if name in ("subject", "thread", "key", "session_id", "head") else name
+            for name in names
+        )
+        first = f"(SELECT * FROM {table} LIMIT 1)"
+        rig.change(
+            f"{numbers} INSERT INTO {table} ({', '.join(names)}) SELECT {', '.join(values)} FROM {first}, n"
+        )
+    pull = next(issue for issue in hub.issues.values() if "head" in issue)
+    for number in range(10_000, 10_000 + count):
+        hub.issues[number] = pull | {
+            "number": number,
+            "body": "",
+            "head": pull["head"] | {"ref": f"other-{number}"},
+        }
+
+
+def _turn_cpu_ms(rig: rigs.Rig, hub: GitHub) -> float:
+    """Of the conductor's event loop, without the git commands that it starts."""
+    counter = Path(f"/proc/{rig.daemons['conductor'].pid}/schedstat")
+    before = int(counter.read_text().split()[0])
+    _issue_to_answer_ms(rig, hub)
+    return (int(counter.read_text().split()[0]) - before) / 1e6
 
 
 def _issue_to_answer_ms(rig: rigs.Rig, hub: GitHub) -> float:

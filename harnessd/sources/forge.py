@@ -205,7 +205,9 @@ def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
     event.number = payload.number if issue.number is None else issue.number
     if event.number is None and event.verb != "other":
         raise Unreadable("the issue has no number")
-    people = [*(issue.assignees or (issue.assignee,)), *(issue.requested_reviewers or ())]
+    # Gitea does not say who was assigned, so at an assignment a reviewer must not pass for that person.
+    reviewers = () if event.verb == "assigned" else issue.requested_reviewers or ()
+    people = [*(issue.assignees or (issue.assignee,)), *reviewers]
     event.site = event.site or site_above(issue.html_url, 4)
     event.title = issue.title
     event.description = issue.body or ""

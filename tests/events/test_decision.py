@@ -212,3 +212,17 @@ def test_an_event_that_names_no_actor_starts_nothing_whatever_the_rules_say():
 def test_an_ignored_event_says_whether_a_rule_or_its_kind_is_the_cause():
     assert decide(issue("edited")).reason == "this kind of event starts no turn"
     assert decide(issue("opened"), rules=[{"action": "ignore"}]).reason == "a rule ignores it"
+
+
+@pytest.mark.parametrize("act_on", ["addressed", "everything"])
+def test_a_pull_request_starts_a_turn_only_when_it_is_handed_to_the_agent_itself(act_on):
+    def starts(action, assignees=(), **more):
+        payload = pull_payload(action, assignees=assignees, requested_reviewers=[{"login": "agent-bot"}])
+        return decide(gitea("pull_request", payload | more), AGENT, engaged=True, act_on=act_on).starts_turn
+
+    assert starts("assigned", ["agent-bot"]) and starts(
+        "review_requested", requested_reviewer={"login": "agent-bot"}
+    )
+    assert not starts("assigned", ["bob"])
+    assert not starts("review_requested", requested_reviewer={"login": "bob"})
+    assert not starts("review_requested", requested_team={"name": "owners"})

@@ -75,7 +75,9 @@ class Redmine:
         return [
             journal
             for journal in journals
-            if journal["user"]["id"] == self.ids["agent-bot"] and is_answer(journal["notes"] or "")
+            if journal["user"]["id"] == self.ids["agent-bot"]
+            and journal["notes"]
+            and is_answer(journal["notes"])
         ]
 
     def is_up(self):

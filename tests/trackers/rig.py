@@ -66,7 +66,7 @@ class Rig(TemporaryHarness):
 
     def change(self, statement):
         with closing(sqlite3.connect(self.database_path)) as db, db:
-            db.execute(statement)
+            return db.execute(statement).fetchall()
 
     def read(self, query, *arguments):
         with closing(Database(self.database_path)) as db, db.read() as connection:

@@ -91,6 +91,7 @@ def _same_by_time(event: Event, earlier: Event) -> bool:
         return False
     shown_early = (
         event.verb == "assigned"
+        and earlier.verb not in ("review_requested", "readied")  # which list reviewers among the assignees
         and set(event.assignees) <= set(earlier.assignees)
         and same_moment(event.occurred_at, earlier.occurred_at, _SHOWN_EARLY_SECONDS)
     )
