@@ -63,7 +63,6 @@ class Comment(msgspec.Struct, gc=False):
     body: str | None = None
     user: User | None = None
     created_at: str | None = None
-    html_url: str = ""
     path: str = ""
     line: int | None = None
     original_line: int | None = None
@@ -245,8 +244,6 @@ def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
                 raise Unreadable("no comment")
             event.deed = f"comment:{payload.comment.id}" if payload.comment.id else ""
             event.text, event.comment_id = payload.comment.body or "", payload.comment.id
-            # Gitea sends a reply in a line's thread as a plain comment, and only its address gives it away.
-            event.on_line = bool(payload.comment.path) or "/files#" in payload.comment.html_url
             event.occurred_at = seconds(payload.comment.created_at)
         case "reviewed":
             _describe_review(event, payload)

@@ -137,7 +137,7 @@ def test_it_reads_a_strangers_steps_and_screenshot_then_labels_closes_and_opens_
     httpx2.post(
         f"{gitea.url}/api/v1{repo}/issues/comments/{steps['id']}/assets",
         files={"attachment": ("shot.png", PNG)},
-        headers={"Authorization": f"token {gitea.tokens['carol']}"},
+        headers={"Authorization": f"token {gitea.tokens['alice']}"},
         trust_env=False,
     ).raise_for_status()
     shown = ask(call("read_issue"))

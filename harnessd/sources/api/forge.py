@@ -107,7 +107,7 @@ class ForgeApi(ServiceApi):
         return await super().make_change(reply)
 
     async def complete(self, event: Event) -> Event:
-        return await self.reviews.complete(event) if event.verb == "reviewed" or event.on_line else event
+        return await self.reviews.complete(event) if event.verb == "reviewed" else event
 
     async def pull(self, repo: str, number: int) -> Issue:
         return await self.http.get(f"{repo_path(repo)}/pulls/{number}", Issue)

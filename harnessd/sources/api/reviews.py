@@ -63,7 +63,7 @@ class Reviews(ABC):
             event,
             text="\n\n".join(filter(None, texts)) or event.text,
             threads=tuple(threads.values()),
-            comment_id=own[0].id if own else 0,
+            comment_id=own[0].id if own else event.comment_id,
             on_line=bool(own),
         )
 

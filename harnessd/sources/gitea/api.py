@@ -16,6 +16,7 @@ from harnessd.sources.gitea.pulls import GiteaPulls
 from harnessd.sources.gitea.reviews import GiteaReviews
 from harnessd.sources.gitea.subjects import GiteaSubjects
 from harnessd.sources.gitea.webhooks import GITEA
+from harnessd.store.event import Event
 
 _STATE_CHANGES = {"close": "closed", "merge_pull": "closed", "reopen": "reopened"}
 _REVIEW_NAMES = {"APPROVED": "pull_request_approved", "REQUEST_CHANGES": "pull_request_rejected"}
@@ -49,6 +50,19 @@ class GiteaApi(ForgeApi):
         self.checks = GiteaChecks(self.http)
         self.subjects = GiteaSubjects(self.http, self.reviews)
 
+    async def complete(self, event: Event) -> Event:
+        """Gitea sends a reply in a line's thread as if it were a plain comment."""
+        if event.verb == "commented" and event.is_pull:
+            return await self.reviews.complete(event)
+        return await super().complete(event)
+
+    async def try_repository(self, repo: str) -> str:
+        """Gitea lets any reader begin a push, since it may be one that proposes a pull request."""
+        if problem := await super().try_repository(repo):
+            return problem
+        permissions = await self.http.get(repo_path(repo), dict[str, bool], under="permissions")
+        return "" if permissions.get("push") else "cannot push (the account may only read)"
+
     async def _timeline(self, repo: str, issue: Issue, since: float) -> list[Step]:
         path = f"{repo_path(repo)}/issues/{issue.number}/timeline"
         items = await self.http.pages(path, _Item, {"since": iso(since)}, linked=False)
@@ -62,7 +76,7 @@ class GiteaApi(ForgeApi):
         # The timeline leaves out the replies in a line's thread.
         for one in await self.reviews.line_comments(repo, issue.number or 0, reviews):
             if one.is_later:
-                comment = Comment(one.id, one.text, created_at=one.time, path=one.thread.path)
+                comment = Comment(one.id, one.text, created_at=one.time)
                 timeline.append(
                     Step("created", User(one.login), one.time, name="issue_comment", comment=comment)
                 )
