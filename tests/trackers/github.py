@@ -163,8 +163,9 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
             return (400, b"It takes no token.") if request.headers["Authorization"] else None
         if self.is_about_app(request):
             return self.check_proof(request)
-        basic = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
-        if request.headers["Authorization"] not in (f"Bearer {self.token}", f"Basic {basic}"):
+        users = ["x-access-token", *([] if self.app_key else [self.login])]
+        basics = [f"Basic {base64.b64encode(f'{user}:{self.token}'.encode()).decode()}" for user in users]
+        if request.headers["Authorization"] not in (f"Bearer {self.token}", *basics):
             return 401, {"message": "Bad credentials"}
         if self.app_key and request.path in ("/user", "/user/repos"):
             return 403, {"message": "Resource not accessible by integration"}
