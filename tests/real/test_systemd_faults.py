@@ -131,7 +131,10 @@ def test_a_killed_conductor_leaves_no_command_behind_and_its_turn_resumes(system
     wait_until(lambda: system.attempt("pgrep -x tail").stdout, "the command")
     system.run(f"kill -KILL {system.show('conductor', 'MainPID')}")
     system.ctl("wait --timeout 60 Then:")
-    assert not system.attempt("pgrep -x 'tail|bwrap'").stdout
+    assert not system.attempt("pgrep -x tail").stdout
+    wait_until(
+        lambda: not system.attempt("pgrep -x bwrap").stdout, "the new conductor's trial sandbox to end"
+    )
 
 
 def test_with_the_disk_full_nothing_is_acknowledged_unstored_and_service_resumes_by_itself(system):
