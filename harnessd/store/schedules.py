@@ -14,6 +14,7 @@ from harnessd.store.turns import UNFINISHED
 State = Literal["proposed", "active", "paused"]
 
 _LISTED = select(schedules).where(schedules.c.state != "proposed").order_by(schedules.c.id)
+_RUNNING = select(turns.c.conversation_id).where(turns.c.origin == "schedule", turns.c.state.in_(UNFINISHED))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,11 @@ def listed(connection: Connection, chat_id: int | None = None) -> list[Schedule]
     if chat_id is not None:
         query = query.join(conversations).where(conversations.c.chat_id == chat_id)
     return rows.many(connection, Schedule, query)
+
+
+def running(connection: Connection) -> set[int]:
+    """The conversations of the schedules whose run has not ended."""
+    return set(connection.scalars(_RUNNING))
 
 
 def drop_stale_proposals(connection: Connection) -> None:

@@ -23,6 +23,7 @@ from harnessd.conductor.chat.display import of_turn
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.engine.participants import Actor
+from harnessd.conductor.schedules.in_chat import learn_zone
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, receipts, turns
@@ -81,11 +82,12 @@ class ChatMethods(Methods):
         reply_to: int | None = None,
         conversation: int | None = None,
         message_id: str | None = None,
+        time_zone: str | None = None,
     ) -> Said:
         """A message or a slash command. Gives the turn that will read it, and the entries that it changed.
 
         It goes to `conversation`, by default the attached one. Sent again with the same `message_id`, it does nothing
-        and gets the first answer.
+        and gets the first answer. `time_zone` serves for the participant's schedules, unless they have one.
         """
         actor = acting(participant)
         attachments = [_decoded(file) for file in files or ()]
@@ -104,6 +106,8 @@ class ChatMethods(Methods):
             if receipt := receipts.find(connection, key):
                 return Said(turn=receipt.turn_id, entries=self._as_they_are_now(connection, receipt))
             chat = self._enter(connection, actor, room)
+            if time_zone:
+                learn_zone(connection, actor.participant, time_zone)
             outcome = self._chats.say(
                 connection,
                 chat,

@@ -130,12 +130,21 @@ class InChat:
             own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=maker.chat_id)
             conversations.change(connection, own.id, directory=place, tier=maker.tier, folder=maker.folder)
             schedule = schedules.change(connection, proposal, state="active", conversation_id=own.id)
-            if (zone := _zone_to_learn(schedule)) and not schedules.zone_of(connection, turn.participant):
-                schedules.set_zone(connection, turn.participant, zone)
+            learn_zone(connection, turn.participant, _named_zone(schedule))
             self._schedules.changed(connection, "make", schedule, Actor(turn.participant))
             text = f"⏰ Scheduled {_described(connection, schedule, turn.participant)}"
             self._display.interject(connection, turn, Output(text, buttons=[wording.buttons(schedule)]))
         return f"{text}\nThe user can pause or remove it with /schedules."
+
+
+def learn_zone(connection: Connection, participant: str, zone: str) -> None:
+    """Keep the first that is heard of. Not UTC, which models and browsers also name when they know no better."""
+    if zone in ("", "UTC") or schedules.zone_of(connection, participant):
+        return
+    from harnessd.config.calendar import is_zone
+
+    if is_zone(zone):
+        schedules.set_zone(connection, participant, zone)
 
 
 def _store_proposal(connection: Connection, turn: Turn, when: str, prompt: str, own_zone: str) -> Schedule:
@@ -168,13 +177,12 @@ def _times(proposal: Schedule, own_zone: str) -> list[str]:
     lines = [f"When: {wording.when(proposal)}", f"Next run: {wording.time_of(first, zone)}"]
     if second := timing.after(proposal, first):
         lines.append(f"Then: {wording.time_of(second, zone)}")
-    if not (own_zone or _zone_to_learn(proposal)):
+    if not (own_zone or _named_zone(proposal)):
         lines.append("Not your time zone? Reject this, and tell me yours.")
     return lines
 
 
-def _zone_to_learn(schedule: Schedule) -> str:
-    """The zone that was named for it. Not UTC, which a model also names when it knows no better."""
+def _named_zone(schedule: Schedule) -> str:
     return schedule.zone if schedule.zone != "UTC" and schedule.zone in schedule.asked.split() else ""
 
 

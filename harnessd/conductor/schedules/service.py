@@ -71,12 +71,14 @@ class Schedules:
         with self._db.read() as connection:
             listed = schedules.listed(connection)
             waiting = self._waiting(connection, listed)
-        if any(map(self._has_left_config, listed)) or any(_needs_step(each, now) for each in waiting):
+        moving = {each.id for each in waiting if _needs_step(each, now)}
+        if moving or any(map(self._has_left_config, listed)):
             async with self._db.write() as connection:
                 for schedule in filter(self._has_left_config, schedules.listed(connection)):
                     self._remove(connection, schedule, HARNESS)
                 for schedule in self._waiting(connection, schedules.listed(connection)):
-                    self._step(connection, schedule, now)
+                    if schedule.id in moving:
+                        self._step(connection, schedule, now)
                 listed = schedules.listed(connection)
                 waiting = self._waiting(connection, listed)
         self._next_due = min((each.next_run or 0 for each in waiting), default=None)
@@ -129,15 +131,15 @@ class Schedules:
 
     def _waiting(self, connection: Connection, listed: list[Schedule]) -> list[Schedule]:
         """One that is still running waits for its own end instead."""
-        active = (each for each in listed if each.state == "active" and each.next_run is not None)
-        return [each for each in active if not is_running(connection, each)]
+        active = [each for each in listed if each.state == "active" and each.next_run is not None]
+        running = schedules.running(connection) if active else ()
+        return [each for each in active if each.conversation_id not in running]
 
     def _step(self, connection: Connection, schedule: Schedule, now: float) -> None:
         from harnessd.conductor.schedules import timing
 
         step = timing.step(schedule, now)
-        if step.next_run != schedule.next_run:
-            schedules.change(connection, schedule, next_run=step.next_run, periods=step.periods)
+        schedules.change(connection, schedule, next_run=step.next_run, periods=step.periods)
         if step.runs:
             audit.record(connection, "schedule.due", schedule=schedule.label, due=schedule.next_run)
             self._queue(connection, schedule, now)

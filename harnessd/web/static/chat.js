@@ -45,7 +45,8 @@ export function chatView() {
   /** To the conversation that is shown, even if another tab has just switched away from it. */
   async function send({ text, files, id }) {
     const contents = files.map(({ name, mime_type, data }) => ({ name, mime_type, data }));
-    await call("conductor/Say", { text, files: contents, message_id: id, conversation: attached, ...acting() });
+    const where = { conversation: attached, time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
+    await call("conductor/Say", { text, files: contents, message_id: id, ...where, ...acting() });
     toEnd();
   }
 
