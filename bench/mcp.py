@@ -34,7 +34,7 @@ from tests.real.claude_code.program import only_loopback
 _PORT = 3001  # in a network namespace of its own
 _WORK: dict[str, tuple[str, dict[str, Any], int]] = {
     "echo": ("echo", {"message": "hello"}, 300),
-    "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 40),
+    "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 150),
     "50 ms of work": ("trigger-long-running-operation", {"duration": 0.05, "steps": 1}, 20),
 }
 # The conductor's imports and its config. Of all the code for MCP, they must load only that section's module.
@@ -108,12 +108,18 @@ class _Timing(Runtime):
         async def recorded() -> None:
             assert (await turn.tools.call(str(time.monotonic_ns()), public, text)).ok
 
-        ways = (called, recorded, partial(self._sdk.call_tool, name, arguments))
-        times = [[await _ms(way) for way in ways] for _ in range(samples)]
-        ours, stored, sdk = map(statistics.median, zip(*times, strict=True))
+        async def beside_sdk(way: Callable[[], Awaitable[object]]) -> tuple[float, float]:
+            """In pairs, so that both servers get the same calls and the same rest between them."""
+            peer = partial(self._sdk.call_tool, name, arguments)
+            ours, sdk = zip(*[(await _ms(way), await _ms(peer)) for _ in range(samples)], strict=True)
+            return statistics.median(ours), statistics.median(sdk)
+
+        (ours, sdk), (stored, sdk_then) = await beside_sdk(called), await beside_sdk(recorded)
         self.rows += [
             Row(f"{self._transport}, {label}", ours, "ms", sdk, "the SDK", at_most=1.2),
-            Row(f"{self._transport}, {label}, with its two synced records", stored, "ms", sdk, "the SDK"),
+            Row(
+                f"{self._transport}, {label}, with its two synced records", stored, "ms", sdk_then, "the SDK"
+            ),
         ]
 
 

@@ -169,7 +169,7 @@ class Connection:
 
 async def _list_tools(client: Client) -> list[ServerTool]:
     tools: list[ServerTool] = []
-    cursor = None
+    cursor, size = None, 0
     if not client.server_capabilities.tools:
         return tools
     for _ in range(_MOST_PAGES):
@@ -178,11 +178,14 @@ async def _list_tools(client: Client) -> list[ServerTool]:
             ServerTool(tool.name, clean(tool.description or "").strip(), cleaned(tool.input_schema))
             for tool in page.tools
         )
-        if len(tools) > MOST_TOOLS:
+        size += len(page.model_dump_json())
+        if len(tools) > MOST_TOOLS or size > results.MAX_MESSAGE_BYTES:
             break
         if not (cursor := page.next_cursor):
             return tools
-    raise ToolError(f"it has over {MOST_TOOLS} tools, or over {_MOST_PAGES} pages of them")
+    raise ToolError(
+        f"the list is over {MOST_TOOLS} tools, {_MOST_PAGES} pages or {results.MAX_MESSAGE_BYTES >> 20} MB"
+    )
 
 
 def _first(error: BaseException) -> BaseException:

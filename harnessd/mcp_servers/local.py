@@ -56,9 +56,12 @@ class LocalServer:
             pipes.close_theirs()
             self._exit = asyncio.create_task(instance.result())
             stack.push_async_callback(_end, self._exit)
-            yield pipes, pipes
-            await pipes.aclose()
-            await asyncio.wait([self._exit], timeout=_EXIT_SECONDS)
+            try:
+                yield pipes, pipes
+            finally:
+                # Time for it to save its state and, after a failure, for its exit code to arrive.
+                await pipes.aclose()
+                await asyncio.wait([self._exit], timeout=_EXIT_SECONDS)
 
     async def cause(self) -> str:
         if not (self._pipes and self._exit and self.has_ended):

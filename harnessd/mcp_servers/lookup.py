@@ -14,7 +14,7 @@ from harnessd.text import one_line
 
 # Estimates, which leave room for harnessd's own instructions and tools within 3,000 real tokens.
 _TOKENS_FOR_TOOLS = 1000
-_TOKENS_FOR_INDEX = 250
+_TOKENS_FOR_INDEX = 200
 _MOST_FOUND = 5
 _LONGEST_DESCRIPTION = 4000
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\WA-Za-z_]+")

@@ -129,6 +129,16 @@ def test_once_is_offered_the_servers_and_cannot_ask(agent):
     assert allowed.endswith("echo: hi") and "nobody can be asked" in asking
 
 
+def test_a_schedule_is_offered_the_servers(agent):
+    agent.harness.configure(schedules={"yearly": {"when": "*-06-01 08:00 UTC", "prompt": "Go"}})
+    agent.replies(call("notes__echo", text="hi"), "Done.")
+    agent.start()
+    wait_until(lambda: agent.call("Schedules")["schedules"])
+    agent.call("ChangeSchedule", name="yearly", action="run", participant="alice")
+    assert agent.finished()["state"] == "done"
+    assert agent.model.requests[-1].results[-1].endswith("echo: hi")
+
+
 @pytest.mark.parametrize("listed", [[], ["notes"]])
 def test_a_turn_from_a_tracker_gets_only_the_servers_that_its_project_lists(agent, listed):
     agent.harness.configure(projects={"site": {"sources": ["gitea"], "mcp": listed}})

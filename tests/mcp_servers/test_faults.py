@@ -84,6 +84,24 @@ def test_a_server_that_hangs_at_its_start_delays_no_turn_after_the_first(agent):
     assert agent.finished(agent.say("Again"))["state"] == "done"
 
 
+def test_a_stop_in_one_chats_call_spares_another_chats(agent):
+    runs = agent.harness.state_dir / "mcp/notes/runs"
+    agent.replies(
+        sh("echo {{prompt}} >> runs; until [ -e go ]; do sleep 0.05; done; echo went"), "{{result}}"
+    )
+    agent.start()
+    first = agent.say("one")
+    wait_until(runs.exists)
+    second = agent.say("two", "bob")
+    wait_until(lambda: agent.harness.log("conductor").count("tool started") == 2)
+    agent.call("Stop", turn=first, participant="alice")
+    assert agent.finished(first)["state"] == "cancelled"
+    runs.with_name("go").touch()
+    assert agent.finished(second)["state"] == "done"
+    assert agent.model.requests[-1].results[-1].endswith("sh: went")
+    assert runs.with_name("starts").read_text() == "start\n"
+
+
 def test_a_tool_that_has_changed_or_gone_is_not_called(agent):
     agent.start()
     _, changed, again, gone = results(agent, call("notes__change"), ECHO, call("notes__echo"), sh("true"))
