@@ -4,6 +4,7 @@ import asyncio
 import json
 import statistics
 import time
+import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
@@ -90,7 +91,12 @@ class _Interfaces:
         return rows
 
     async def _send_over_a2a(self, participant: str) -> None:
-        message = {"messageId": "1", "contextId": "own", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
+        message = {
+            "messageId": uuid.uuid4().hex,
+            "contextId": "own",
+            "role": "ROLE_USER",
+            "parts": [{"text": "Hello"}],
+        }
         call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
         response = await self._http.post("/a2a", json=call, headers={"X-Participant-Id": participant})
         assert response.json()["result"]["task"]["status"]["state"] == "TASK_STATE_COMPLETED"
@@ -210,12 +216,14 @@ def _drawer() -> Callable[[Json], object]:
 
 
 def _fill(harness: TemporaryHarness, participant: str, entries: int) -> None:
-    next(harness.conductor.stream("WatchChat", participant=participant))
+    conversation = next(harness.conductor.stream("WatchChat", participant=participant))["conversation"]
     db = open_database(harness.database_path)
     with db.write_blocking() as connection:
         chat = chats.ensure(connection, f"own:{participant}")
         for number in range(entries):
-            chats.add_entry(connection, chat.id, kind="reply", text=_SECTION.format(number))
+            chats.add_entry(
+                connection, chat.id, kind="reply", conversation_id=conversation, text=_SECTION.format(number)
+            )
     db.close()
 
 
