@@ -14,9 +14,9 @@ from tests.support import REPOSITORY
 from tests.trackers.github import EXCHANGES, GitHub
 
 TESTS = [
-    f"tests/trackers/test_{name}.py" for name in ("reviews", "checks", "tools", "github_access", "github")
+    *(f"tests/trackers/test_{name}.py" for name in ("reviews", "checks", "tools", "github_access")),
+    "tests/checkouts/test_git.py::test_a_limit_makes_the_pull_request_a_draft_until_a_turn_finishes_it",
 ]
-TESTS += ["tests/checkouts/test_publishing.py"]
 # Git, GraphQL and the file stores are no part of the REST API.
 UNDESCRIBED = {"serve_git", "set_draft", "get_attachment", "get_log", "redirect_to_log"}
 # Any call may be refused in these ways, though few descriptions say so.
@@ -140,7 +140,9 @@ def test_every_route_of_the_stand_in_is_used_and_is_as_github_describes_it(rest,
     command = [sys.executable, "-m", "pytest", "-q", "-k", "not killed and not _kill_", *TESTS]
     subprocess.run(command, cwd=REPOSITORY, env=os.environ | {EXCHANGES: str(path)}, check=True)
     exchanges = [json.loads(line) for line in set(path.read_text().splitlines())]
-    calls = [one for one in exchanges if "webhook" not in one and one["path"] != "/graphql"]
+    calls = [
+        one for one in exchanges if "webhook" not in one and not re.search(r"^/graphql|\.git/", one["path"])
+    ]
     webhooks = Description("openapi-webhooks", "12.1.0")
     faults = {fault for call in calls for fault in rest.of_call(**call)}
     faults |= {fault for one in exchanges if "webhook" in one for fault in webhooks.of_webhook(**one)}

@@ -123,6 +123,19 @@ def test_a_conductor_killed_while_it_opens_an_issue_opens_one(rig, hub):
     assert (len(opened_by_agent(hub)), len(hub.comments(number))) == (1, 1)
 
 
+def test_a_strangers_copy_of_the_signature_does_not_pass_for_the_answer(rig, hub):
+    number, opened = hub.open_issue("@agent-bot hello")
+
+    def copy_it_and_fail():
+        hub.after.clear()
+        hub.timelines[number][-1]["user"] = {"login": "carol"}
+        return 502, {"message": "Bad gateway"}
+
+    hub.after[r"POST .*/comments"] = copy_it_and_fail
+    rig.handle(opened)
+    assert len(hub.answers(number)) == 1
+
+
 def test_in_plan_mode_it_reads_and_changes_nothing(idle_rig, hub):
     idle_rig.begin(github={"mode": "plan"})
     number, _ = hub.open_issue("Hello.")

@@ -84,7 +84,7 @@ class Link:
     def recall_account(self, db: Database) -> None:
         if self.settings.token:
             with db.read() as connection:
-                self.account = events.account(connection, self.name, self._credential)
+                self._set_account(events.account(connection, self.name, self._credential))
 
     async def learn_account(self, db: Database, learnt: Callable[[], None]) -> None:
         """Ask until the service answers."""
@@ -129,7 +129,12 @@ class Link:
             if account and account != self.account:
                 audit.record(connection, "account.learnt", source=self.name, login=account.login)
             events.set_account(connection, self.name, self.site, self._credential, account)
+        self._set_account(account)
+
+    def _set_account(self, account: Account | None) -> None:
         self.account = account
+        if self.api:
+            self.api.http.account = account
 
 
 def links_of(config: Config) -> dict[str, Link]:

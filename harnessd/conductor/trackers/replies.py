@@ -99,7 +99,7 @@ class Sender:
                 f"[events.{unsent.source}] no longer has a token for that site", permanent=True
             )
         if not self._link.confirmed.is_set():
-            await api.account()
+            api.http.account = await api.account()
         reply = msgspec.structs.replace(
             reply, text=wording.postable(reply.text, unsent.source, api.longest_text)
         )

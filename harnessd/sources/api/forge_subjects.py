@@ -85,7 +85,7 @@ class ForgeSubjects(Subjects):
     async def open(self, reply: Reply, issue: NewIssue) -> int:
         path = f"{repo_path(reply.to.repo)}/issues"
         for earlier in await self.http.pages(path, Text, {"state": "all", "since": iso(issue.since)}):
-            if reply.is_in(earlier.body):
+            if self._carries(earlier, reply):
                 return earlier.number
         response = await self.http.send("POST", path, body={"title": issue.title, "body": signed(reply)})
         return self.http.decode(response, Text).number
@@ -97,7 +97,7 @@ class ForgeSubjects(Subjects):
 
     async def find(self, reply: Reply) -> list[int]:
         comments = await self.http.pages(f"{_issue_path(reply.to)}/comments", Text)
-        return [comment.id for comment in comments if reply.is_in(comment.body)]
+        return [comment.id for comment in comments if self._carries(comment, reply)]
 
     async def edit(self, reply: Reply, comment: int) -> None:
         path = f"{repo_path(reply.to.repo)}/issues/comments/{comment}"
@@ -115,6 +115,9 @@ class ForgeSubjects(Subjects):
     def _comments(self, event: Event) -> str:
         """Where the event's comment lies, below the repository."""
         return "issues/comments"
+
+    def _carries(self, text: Text, reply: Reply) -> bool:
+        return reply.is_in(text.body) and self.http.is_own(_login(text.user))
 
     async def _labels(self, event: Event) -> list[Label]:
         return await self.http.pages(f"{repo_path(event.repo)}/labels", Label)

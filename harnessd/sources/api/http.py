@@ -16,6 +16,7 @@ from harnessd.config import redact
 from harnessd.errors import RemoteError
 from harnessd.service import http
 from harnessd.sources.api.answer_cache import AnswerCache
+from harnessd.store.event import Account
 from harnessd.text import one_line
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Http:
         self.url = url
         self.clock_offset = 0.0  # the service's clock minus ours
         self.headers = httpx2.Headers({"Accept": "application/json", **headers}, encoding="utf-8")
+        self.account: Account | None = None  # whose credential it is, once that is known
         self.signer: Signer | None = None
         self._page_size = page_size
         self._cache = AnswerCache()
@@ -70,6 +72,10 @@ class Http:
     def scarce_seconds(self) -> float:
         """For how long what is left of the quota should be kept for answers."""
         return max(0.0, self._scarce_until - time.monotonic())
+
+    def is_own(self, login: str | None, user_id: int | None = None) -> bool:
+        """A reply's signature can be guessed, so it counts only in a text that the agent wrote."""
+        return not self.account or self.account.is_among((str(user_id) if user_id else login or "",))
 
     def without_address(self, error: ServiceError) -> str:
         """For the agent, whose words may be read by people who should not learn of internal hosts."""

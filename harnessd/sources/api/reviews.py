@@ -136,10 +136,13 @@ class Reviews(ABC):
         )
 
     async def _texts(self, reply: Reply) -> list[str]:
+        """The agent's own, in reviews and on lines."""
         repo, number = reply.to.repo or "", reply.to.number or 0
         reviews = await self.submitted(repo, number)
         comments = await self.line_comments(repo, number, reviews)
-        return [*(review.body or "" for review in reviews), *(comment.text for comment in comments)]
+        texts = [(one.user.login, one.body or "") for one in reviews if one.user]
+        texts += [(one.login, one.text) for one in comments]
+        return [text for login, text in texts if self.http.is_own(login)]
 
     async def _send_review(self, path: str, body: dict[str, object]) -> None:
         await self.http.send("POST", f"{path}/reviews", body=body)

@@ -69,7 +69,7 @@ class Subjects(ABC):
 
     @abstractmethod
     async def find(self, reply: Reply) -> list[int]:
-        """The ids of the comments that carry its signature."""
+        """The ids of the agent's comments that carry its signature."""
 
     @abstractmethod
     async def edit(self, reply: Reply, comment: int) -> None:

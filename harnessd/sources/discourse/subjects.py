@@ -111,7 +111,8 @@ class DiscourseSubjects(Subjects):
 
     async def find(self, reply: Reply) -> list[int]:
         posts = await self._posts(await self._topic(reply.to.number), after=reply.to.comment_id)
-        return [post.id for post in posts if reply.is_in(post.raw or post.cooked) and not post.deleted_at]
+        own = (post for post in posts if self.http.is_own(post.username) and not post.deleted_at)
+        return [post.id for post in own if reply.is_in(post.raw or post.cooked)]
 
     async def edit(self, reply: Reply, comment: int) -> None:
         if reply.text:

@@ -124,8 +124,9 @@ class RedmineSubjects(Subjects):
         )
 
     async def find(self, reply: Reply) -> list[int]:
+        journals = (await self._issue(reply.to.number)).journals
         return [
-            one.id or 0 for one in (await self._issue(reply.to.number)).journals if reply.is_in(one.notes)
+            one.id or 0 for one in journals if reply.is_in(one.notes) and self.http.is_own("", _id(one.user))
         ]
 
     async def edit(self, reply: Reply, comment: int) -> None:
