@@ -137,7 +137,7 @@ def test_an_invented_field_and_a_wrong_request_are_found(rest):
 
 def test_every_route_of_the_stand_in_is_used_and_is_as_github_describes_it(rest, tmp_path):
     path = tmp_path / "exchanges"
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "not killed and not _kill_", *TESTS]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not killed", *TESTS]
     subprocess.run(command, cwd=REPOSITORY, env=os.environ | {EXCHANGES: str(path)}, check=True)
     exchanges = [json.loads(line) for line in set(path.read_text().splitlines())]
     calls = [
