@@ -109,7 +109,7 @@ def test_a_note_that_redmine_drops_is_not_taken_for_posted(redmine, rig):
 def test_intake_reads_every_page_and_the_class_field(redmine, rig):
     take_in(rig, redmine, "project_id=bulk&assigned_to_id=me")
     issues = asyncio.run(intake.list_issues(load_config(rig.config_path)))
-    assert [issue.title for issue in issues] == [f"Bulk {n}" for n in range(1, BULK_ISSUES + 1)]
+    assert [issue.event.title for issue in issues] == [f"Bulk {n}" for n in range(1, BULK_ISSUES + 1)]
     # A run for each would take minutes, so only the first, the first of page two and the last are left.
     left = [issues[0], issues[100], issues[-1]]
     with closing(open_database(rig.database_path)) as db, db.write_blocking() as connection:

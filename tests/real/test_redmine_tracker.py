@@ -37,7 +37,7 @@ def test_it_reads_only_what_the_readers_of_its_answer_could(rig, redmine):
     assert "data:image/png;base64," in str(rig.model.requests[-1].body)
     assert "> A secret." in ask(rig, redmine, number, call("read_issue"), private_notes=True)
 
-    for fields, readable in (({}, True), ({"is_private": True}, False), ({"project": "bulk"}, False)):
+    for fields, readable in (({}, True), ({"is_private": True}, False), ({"project": "limited"}, False)):
         other = redmine.open_issue("Elsewhere", **fields)
         assert ("Elsewhere" in ask(rig, redmine, number, call("read_issue", number=other))) == readable
     ticket, other = (redmine.open_issue("Elsewhere", "desk") for _ in range(2))
