@@ -11,6 +11,7 @@ from tests.support import wait_until
 _GAP_SECONDS = 40
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("user", ["root", "alice"], ids=["system", "user"])
 def test_a_schedule_fires_after_an_idle_exit_and_after_a_reboot(container, user):
     def log_in():
@@ -58,5 +59,6 @@ def test_a_schedule_fires_after_an_idle_exit_and_after_a_reboot(container, user)
         configure(int(time.time()) + 3600)
         harness.systemctl("restart harnessd-conductor.service")
         wait_until(set_timer, "the timer")
+        assert harness.systemctl("show --value -p OnClockChange harnessd-conductor.timer") == "yes"
         harness.systemctl("stop harnessd.target")
         wait_until(lambda: not set_timer(), "the timer to stop with the target")
