@@ -25,6 +25,7 @@ _SETTINGS = {
     "core.attributesFile": os.devnull,
     "core.fsync": "committed",
     "core.quotePath": "false",
+    "init.defaultRefFormat": "files",
     # The agent's repository borrows these objects, so none may ever be pruned.
     "gc.auto": "0",
     "maintenance.auto": "false",
@@ -100,8 +101,8 @@ class Repository:
         await self.git(
             "fetch", "--no-tags", "--no-write-fetch-head", *whole, "--", access.url, *specs, access=access
         )
-        commits = await self.git("rev-parse", *(f"refs/tips/{name}" for name in refs))
-        return dict(zip(refs, commits.split(), strict=True))
+        # Refs are never packed here, so each is a file, which is quicker to read than git is to start.
+        return {name: (self.path / "refs/tips" / name).read_text().strip() for name in refs}
 
     async def push(self, access: Access, commit: str, branch: str) -> None:
         """Never forced."""
