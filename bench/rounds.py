@@ -33,7 +33,8 @@ _WORK = [Reply("Next.", bash=_COMMANDS[number % 4].format(number + 1)) for numbe
 def run() -> list[Row]:
     programs.apt("iproute2")
     alone = ["unshare", "--map-root-user", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
-    peer = programs.cached(_PEER, _install) / "bin/mini"
+    # It takes a config path with "=" in it for a setting.
+    peer = programs.cached(_PEER.replace("==", "-"), _install) / "bin/mini"
     ours, theirs = json.loads(subprocess.check_output([*alone, sys.executable, "-m", "bench.rounds", peer]))
     return [
         Row(f"a round, over {_ROUNDS} commands", ours[0], "ms", theirs[0], "mini-swe-agent", at_most=1 / 2),
@@ -69,9 +70,8 @@ def _theirs(harness: TemporaryHarness, project: Path, model: ScriptedModel) -> N
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it would first try to download its prices
     }
     command = [sys.argv[1], "--agent-class", "default", "-m", "openai/gpt-4o", "-l", "0", "-t", _TASK]
-    subprocess.run(
-        command, cwd=project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True
-    )
+    done = subprocess.run(command, cwd=project, env=environment, input="", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 def _time(agent: Callable[[TemporaryHarness, Path, ScriptedModel], None], last: Reply) -> tuple[float, float]:
