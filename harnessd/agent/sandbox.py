@@ -55,6 +55,9 @@ class Shell(Protocol):
         a file open for writing, the outcome holds only standard error.
         """
 
+    def scratch(self) -> Path:
+        """The folder of the host that holds the sandbox's `tmp` and `output`. It starts no process."""
+
     def timeout_paused(self) -> AbstractContextManager[None]:
         """Time spent in this block does not count towards the running command's timeout."""
 

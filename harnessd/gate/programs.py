@@ -63,6 +63,7 @@ _SETTERS_WITH_V = frozenset(("printf", "test", "["))
 _BASH_ONLY = re.compile(r"\$'|\[\[|(?<!\$)\(\(|&>")
 _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/+[0-9]+)$")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+_NAME_AFTER_FOLDER = re.compile(r"/[\w.+-]+\Z")
 _ANYTHING = Word("...", "fields")
 
 
@@ -73,8 +74,10 @@ def name_of(program: Word) -> str:
 def launched_by(words: list[Word]) -> list[list[Word] | str]:
     """The commands and scripts that this command runs in turn. Raises Unreadable if there is no telling."""
     program, arguments = words[0], words[1:]
-    if not program.known:
-        raise Unreadable(f"the program {program.text} is not known before it runs")
+    if not program.known and not _has_known_name(program):
+        unquoted = program.kind == "fields" and _NAME_AFTER_FOLDER.search(program.text)
+        advice = " (double quotes round it would do)" if unquoted else ""
+        raise Unreadable(f"the program {program.text} is not known before it runs{advice}")
     name = name_of(program)
     if _is_opaque(name, arguments):
         raise Unreadable(f"the gate cannot tell what {name} would run")
@@ -88,6 +91,11 @@ def launched_by(words: list[Word]) -> list[list[Word] | str]:
         arguments = arguments[1:] if arguments[:1] == [Word("--")] else arguments
         return [_script(name, arguments if name == "eval" else arguments[:1])]
     return []
+
+
+def _has_known_name(program: Word) -> bool:
+    """As in "$venv/bin/pytest". Deny rules go by the name, whatever the folder."""
+    return program.kind == "variable" and bool(program.expansions and _NAME_AFTER_FOLDER.search(program.text))
 
 
 def _is_opaque(name: str, arguments: list[Word]) -> bool:

@@ -22,6 +22,9 @@ def files(policy: SandboxPolicy) -> Extras:
     name, email = (_quoted(text) for text in (policy.git.name, policy.git.email))
     # The project may belong to another user, in whose repository git would refuse to work.
     git = f"[user]\nname = {name}\nemail = {email}\n[safe]\ndirectory = *\n"
+    git += (
+        "[core]\neditor = true\n"  # there is no terminal, so `git merge --continue` keeps git's own message
+    )
     generated = {"/etc/passwd": passwd.encode(), "/etc/gitconfig": git.encode(errors="replace")}
     return Extras({"USER": login, "GIT_CONFIG_SYSTEM": "/etc/gitconfig"}, generated)
 

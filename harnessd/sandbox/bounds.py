@@ -79,8 +79,10 @@ def share_with_group(made: int, parent: int) -> None:
 class Bounds:
     """The limits as they stand at one moment. Every path in here has its symlinks resolved."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, scratch: Path | None = None) -> None:
+        """With the `scratch` folder of a turn's sandbox, its /tmp and its kept output are within reach too."""
         policy = workspace.sandbox
+        self.scratch = os.path.realpath(scratch) if scratch else ""
         self.root = os.path.realpath(workspace.directory)
         self.workspace, self.time = workspace, time.time()
         self.toolchains = toolchains.discover(policy)

@@ -1,4 +1,4 @@
-"""Loads and stores files from the conductor, held to the working directory.
+"""Loads and stores files from the conductor, held to the working directory and the turn's own /tmp.
 
 A path is resolved and checked, and then opened without following any symlink, so that a command running
 meanwhile cannot redirect it.
@@ -12,24 +12,37 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
+from harnessd.agent.sandbox import HOME, Shell
 from harnessd.agent.tools import ToolError
 from harnessd.sandbox.bounds import Bounds, open_beneath, share_with_group, within
+from harnessd.sandbox.output import KEPT_OUTPUT
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
+_USE_BASH = "Use bash for it"
 _ACCESS_LIST = "system.posix_acl_access"
+
+
+def scratch_for(name: str, shell: Shell | None) -> Path | None:
+    """What `Bounds` needs to find this file. Most need nothing, and a turn that runs no command has no scratch."""
+    return shell.scratch() if shell and name.startswith(("/tmp/", KEPT_OUTPUT)) else None
 
 
 def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
     """The real path of a file that the agent may read, or write."""
+    if name.startswith("~/"):
+        raise ToolError(f"{name} is outside the working directory {bounds.root}", _USE_BASH)
     try:
         path = os.path.realpath(os.path.join(bounds.root, name))
+        if kept := _in_scratch(bounds, os.path.normpath(name), writing):
+            return kept
     except (ValueError, RecursionError, OSError):
         raise ToolError(f"{name} cannot be resolved") from None
     if is_upload(bounds, path) and not writing:
         return path
     if not within(path, bounds.root):
-        raise ToolError(f"{name} is outside the working directory {bounds.root}", "For /tmp, use bash")
+        raise ToolError(f"{name} is outside the working directory {bounds.root}", _USE_BASH)
     if bounds.hides(path):
         raise ToolError(f"{name} is hidden from the agent")
     if os.path.basename(path).lower() == "config" and path.lower() in map(str.lower, bounds.censored()):
@@ -37,6 +50,31 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
     if writing and bounds.protects(path):
         raise ToolError(f"{name} is protected: programs outside the sandbox act on it")
     return path
+
+
+def _in_scratch(bounds: Bounds, name: str, writing: bool) -> str:
+    """The real path of what commands know by this name, if the scratch folder holds it."""
+    if not bounds.scratch:
+        return ""
+    if within(name, KEPT_OUTPUT) and not writing:
+        shown, folder = KEPT_OUTPUT, f"{bounds.scratch}/output"
+    elif within(name, "/tmp"):
+        shown, folder = "/tmp", f"{bounds.scratch}/tmp"
+    else:
+        return ""
+    path = os.path.realpath(folder + name.removeprefix(shown))
+    # A mount in /tmp hides the whole top folder that it is in, so commands would see another file there.
+    policy = bounds.workspace.sandbox
+    mounted = map(str, (HOME, bounds.root, bounds.workspace.directory, *bounds.read_only, *policy.read_only))
+    covered = (bounds.scratch + str(Path(*Path(mount).parts[:3])) for mount in mounted)
+    return path if within(path, folder) and not any(within(path, top) for top in covered) else ""
+
+
+def _root_of(bounds: Bounds, path: str) -> str:
+    """The folder that a located file is opened from."""
+    if bounds.scratch and within(path, bounds.scratch):
+        return bounds.scratch
+    return os.path.dirname(path) if is_upload(bounds, path) else bounds.root
 
 
 def is_upload(bounds: Bounds, path: str) -> bool:
@@ -49,8 +87,7 @@ def is_upload(bounds: Bounds, path: str) -> bool:
 def load(bounds: Bounds, name: str) -> bytes:
     path = locate(bounds, name, writing=False)
     # Without O_NONBLOCK, opening a FIFO would wait for a writer.
-    root = os.path.dirname(path) if is_upload(bounds, path) else bounds.root
-    descriptor = open_beneath(root, path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    descriptor = open_beneath(_root_of(bounds, path), path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         found = os.fstat(descriptor)
         _require_regular(name, found)
@@ -89,7 +126,7 @@ def store(bounds: Bounds, name: str, path: str, content: bytes) -> None:
     draft = f".harnessd-{secrets.token_hex(8)}"
     with contextlib.ExitStack() as stack:
         directory = open_beneath(
-            bounds.root, parent, os.O_RDONLY | os.O_DIRECTORY, make=0o777 & ~bounds.umask
+            _root_of(bounds, path), parent, os.O_RDONLY | os.O_DIRECTORY, make=0o777 & ~bounds.umask
         )
         stack.callback(os.close, directory)
         stack.callback(_discard, draft, directory)

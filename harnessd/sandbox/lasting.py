@@ -74,6 +74,9 @@ class Sandbox:
             return Outcome(outcome.output, outcome.exit_code, f"{_RESTARTED}; {outcome.note}".rstrip("; "))
         return outcome
 
+    def scratch(self) -> Path:
+        return self._scratch().path
+
     def timeout_paused(self) -> contextlib.AbstractContextManager[None]:
         return self._timeout.paused()
 
@@ -111,16 +114,19 @@ class Sandbox:
             code, note = result or (_KILLED, _ENDED)
             return Outcome(capture.finish(), None if timed_out else code, note)
 
+    def _scratch(self) -> Scratch:
+        if not self._files:
+            scratch = Scratch(self._workspace.sandbox.scratch_dir)
+            self._files = scratch, Logs(scratch.output)
+        return self._files[0]
+
     async def _start(self, writable: bool) -> Instance:
         policy = self._workspace.sandbox
         bounds = Bounds(self._workspace)
         egress = self._egress if writable else None
         port = PROXY_PORT if egress and not policy.network else None
         try:
-            if not self._files:
-                scratch = Scratch(policy.scratch_dir)
-                self._files = scratch, Logs(scratch.output)
-            scratch = self._files[0]
+            scratch = self._scratch()
             extras = accounts.files(policy) | bounds.toolchains.extras()
             extras |= Extras(mounts=[Mount(scratch.output, KEPT_OUTPUT)])
             extras |= await egress.extras(port) if egress else Extras()

@@ -9,21 +9,24 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
+from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Tool, ToolError, ToolResult, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.config import redact
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.sandbox.bounds import Bounds
-from harnessd.sandbox.files import MAX_FILE_BYTES, load, locate, locked, store
+from harnessd.sandbox.bounds import Bounds, within
+from harnessd.sandbox.files import MAX_FILE_BYTES, load, locate, locked, scratch_for, store
 from harnessd.tools.typed import TypedTool
 
 PathText = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00-\x1f]*\Z")]
 _REMEMBERED_FILES = 4096
+_LONGEST_HINT = 2000
 _EDIT_ROUND_IT = "Use edit_file on the text before or after that"
 
 
@@ -71,8 +74,9 @@ class _Sightings:
             self.saw(path)
 
 
-def tools(workspace: Workspace) -> list[Tool]:
-    action = partial(FileAction, workspace, _Sightings())
+def tools(workspace: Workspace, shell: Shell | None) -> list[Tool]:
+    """With a shell, they reach its /tmp too."""
+    action = partial(FileAction, workspace, shell, _Sightings())
 
     def read(call: ReadFile) -> FileAction:
         limit = workspace.max_output_bytes
@@ -98,6 +102,7 @@ def tools(workspace: Workspace) -> list[Tool]:
 @dataclass(frozen=True)
 class FileAction:
     workspace: Workspace
+    shell: Shell | None
     sightings: _Sightings
     scope: str  # the file, as the model named it
     text: str
@@ -107,7 +112,7 @@ class FileAction:
 
     def judge(self, mode: Mode) -> Verdict:
         try:
-            bounds = Bounds(self.workspace)
+            bounds = Bounds(self.workspace, scratch_for(self.scope, self.shell))
             path = locate(bounds, self.scope, writing=self.writing)
         except (HarnessError, OSError) as error:
             return Verdict("deny", str(error))
@@ -117,19 +122,21 @@ class FileAction:
             return Verdict("deny", "plan mode only reads")
         if mode == "default":
             # Not as the model named it, which may be a symlink to another file.
-            return Verdict("ask", f"it changes {os.path.relpath(path, bounds.root)}")
+            in_scratch = bounds.scratch and within(path, bounds.scratch)
+            shown = path.removeprefix(bounds.scratch) if in_scratch else os.path.relpath(path, bounds.root)
+            return Verdict("ask", f"it changes {shown}")
         return Verdict("allow", f"{mode} mode changes files in the working directory")
 
     async def run(self, mode: Mode) -> ToolResult:
         if self.writing and mode == "plan":
             raise ToolError("plan mode only reads")
         try:
-            return ToolResult(await asyncio.to_thread(self._carry_out))
+            return ToolResult(await asyncio.to_thread(self._carry_out, scratch_for(self.scope, self.shell)))
         except OSError as error:
             raise ToolError(f"{self.scope}: {error.strerror}") from None
 
-    def _carry_out(self) -> str:
-        bounds = Bounds(self.workspace)
+    def _carry_out(self, scratch: Path | None) -> str:
+        bounds = Bounds(self.workspace, scratch)
         path = locate(bounds, self.scope, writing=self.writing)
         if not self.writing:
             self.sightings.saw(path)
@@ -190,7 +197,7 @@ def _edit(bounds: Bounds, action: EditFile) -> str:
     if count == 0:
         if unseen := _placeholders(content, action.old):
             raise ToolError(f"{action.path} has {unseen}", _EDIT_ROUND_IT)
-        raise ToolError(f"the old text is not in {action.path}", "Read the file and copy it exactly")
+        raise ToolError(f"the old text is not in {action.path}", _near_miss(content, old))
     if content.find(old) != content.rfind(old) and not action.replace_all:  # they may overlap
         raise ToolError(
             f"the old text is in {action.path} {max(count, 2)} times", "Give more of it, or set replace_all"
@@ -199,6 +206,21 @@ def _edit(bounds: Bounds, action: EditFile) -> str:
         raise ToolError(f"{action.path} would grow past {MAX_FILE_BYTES} bytes")
     store(bounds, action.path, path, content.replace(old, new))
     return f"Replaced {count} occurrence{'s' * (count > 1)} in {action.path}"
+
+
+def _near_miss(content: bytes, old: bytes) -> str:
+    """Wrong indentation is the usual cause, and showing the true text saves the model a round of reading."""
+    lines, wanted = content.splitlines(), old.strip().splitlines()
+    have, want = (b"\n%b\n" % b"\n".join(map(bytes.strip, each)) for each in (lines, wanted))
+    if not wanted or (at := have.find(want)) < 0:
+        return "Read the file and copy it exactly"
+    first = have.count(b"\n", 0, at)
+    true_text = b"\n".join(lines[first : first + len(wanted)])
+    if len(true_text) > _LONGEST_HINT:
+        return f"It differs in white space from what is at line {first + 1}"
+    return (
+        f"It differs in white space from what is at line {first + 1}:\n{true_text.decode(errors='replace')}\n"
+    )
 
 
 def _placeholders(content: bytes, text: str) -> str:

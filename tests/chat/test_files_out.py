@@ -106,3 +106,9 @@ def test_diff_changes_nothing_and_shows_nothing_hidden(agent):
     assert "2 files changed" in shown["text"]
     assert ["-old" in shown["code"], "+***" in shown["code"], "agent" in shown["code"]] == [True, True, False]
     assert dot_git() == before
+
+
+def test_a_file_that_a_command_left_in_tmp_can_be_sent(start):
+    stage = start(on=[{"reply": [{"bash": "echo 1 > /tmp/a.json"}, *sending("/tmp/a.json"), "{{result}}"]}])
+    stage.telegram.send("/auto go")
+    stage.telegram.expect("Sent a.json (2 bytes).")

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from harnessd.agent.tools import Question, ToolError, ToolResult
-from harnessd.runtimes.instructions import directory_instructions
+from harnessd.runtimes.instructions import directory_instructions, workspace_instructions
 from harnessd.sandbox import files as sandbox_files
 from harnessd.tools import files
 from harnessd.tools.bash import Bash
@@ -271,3 +271,54 @@ def test_a_person_is_shown_the_whole_action(site):
 
 def test_the_schemas_stay_short(site):
     assert len(json.dumps([vars(tool.spec) for tool in site.toolbox.tools.values()])) < 600 * 3
+
+
+def test_the_file_tools_and_commands_share_the_turns_tmp_and_kept_output(site):
+    async def turn():
+        async with site.toolbox as box:
+            assert box.judge(WriteFile("/tmp/new/a.sh", ""), "default").reason == "it changes /tmp/new/a.sh"
+            assert (await box.run(WriteFile("/tmp/new/a.sh", "seq 3"), "auto")).ok
+            assert (await box.run(EditFile("/tmp/new/a.sh", "3", "30000"), "auto")).ok
+            assert "/.harnessd/output/1.log" in await box.bash("bash /tmp/new/a.sh; echo made > /tmp/b")
+            assert (await box.run(ReadFile("/tmp/b"), "plan")).text == "made\n"
+            kept = await box.run(ReadFile("/.harnessd/output/1.log", offset=15000, limit=1), "auto")
+            assert kept.text.startswith("15000\n")
+        assert not (await box.run(ReadFile("/tmp/b"), "auto")).ok
+
+    asyncio.run(turn())
+
+
+def test_no_name_in_tmp_leads_to_a_file_of_the_host_or_one_that_commands_do_not_see(site):
+    site.work_in("project")
+    target = site.put("outside", site.secret)
+    names = ("/tmp/link", "/tmp/up/harnessd.db", "/tmp/../output/1.log", "/tmp/home/.cache/a", "~/a")
+
+    async def turn():
+        async with site.toolbox as box:
+            await box.bash(f"ln -s {target} /tmp/link; ln -s ../../.. /tmp/up")
+            for action in (
+                *(a for name in names for a in every_tool(name)),
+                WriteFile("/.harnessd/output/a", ""),
+            ):
+                assert "outside the working directory" in (await box.run(action, "auto")).text
+
+    asyncio.run(turn())
+    assert target.read_text() == site.secret
+
+
+def test_an_edit_with_the_wrong_indentation_is_shown_the_true_text(site):
+    site.put("a.py", "x = 1\nif x:\n\ty = 2\n")
+    assert "line 2:\nif x:\n\ty = 2\n" in site.run(EditFile("a.py", "  if x:\n    y = 2", "")).text
+    assert "copy it exactly" in site.run(EditFile("a.py", "y = 3", "")).text
+
+
+def test_the_model_is_told_if_it_cannot_commit(site):
+    assert "read-only" not in workspace_instructions(site.toolbox.workspace)
+    site.put(".git/HEAD", "")
+    assert ".git is read-only" in workspace_instructions(site.toolbox.workspace)
+
+
+def test_git_needs_no_editor_and_waiting_no_approval(site):
+    amend = "git init -q /tmp/r && cd /tmp/r && git commit -qm a --allow-empty && git commit --amend --allow-empty"
+    assert site.bash(amend).ok
+    assert site.toolbox.judge(Bash("sleep 1; cat log"), "default").decision == "allow"

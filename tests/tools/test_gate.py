@@ -102,6 +102,8 @@ def test_ordinary_commands_pass_in_every_mode(command):
         "command -v rm",
         'env A="$PWD" bash -lc "make; ls"',
         "bash build.sh",
+        '"$PWD/.venv/bin/python" -V',
+        '"${venv}"/bin/pytest -q',
     ],
 )
 def test_what_no_rule_covers_is_asked_about_and_runs_in_auto(command):
@@ -208,6 +210,10 @@ def test_a_substitution_that_could_hide_a_denied_command_is_denied_in_auto_too(c
     "command",
     [
         "x=rm; $x file",
+        '"$folder/$x" file',
+        '"${x:-/bin/rm}" file',
+        "x='rm file '; $x/ls",
+        "echo rm | xargs -I X /bin/X file",
         "{rm,x}",
         "/bin/r? x",
         "git $verb",
@@ -344,3 +350,8 @@ def test_the_gate_command_judges_in_the_configured_mode_unless_told(harness):
     harness.configure(turn={"mode": "auto"})
     assert harness.run("harnessd", "gate", "make").stdout.startswith("allow\n")
     assert harness.run("harnessd", "gate", "--mode", "edit", "make").stdout.startswith("ask\n")
+
+
+@pytest.mark.parametrize("command", ['"$folder/rm" file', '"$folder/env" rm file'])
+def test_a_deny_rule_matches_a_program_in_a_folder_that_a_variable_names(command):
+    assert decisions(command) == DENIED

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -69,12 +70,15 @@ class Files:
         def act(call: _SendFile) -> PlainAction:
             verdict = Verdict("allow", "it sends a file of the working directory to the chat")
             try:
-                files.locate(Bounds(running.workspace), call.path, writing=False)
-            except HarnessError as error:
+                scratch = files.scratch_for(call.path, running.sandbox)
+                files.locate(Bounds(running.workspace, scratch), call.path, writing=False)
+            except (HarnessError, OSError) as error:
                 verdict = Verdict("deny", str(error))
             return PlainAction(call.path, verdict, partial(self._send, turn, running, call), only_reads=True)
 
-        description = "Send the user a file from the working directory. An image is shown as a picture."
+        description = (
+            "Send the user a file from the working directory or /tmp. An image is shown as a picture."
+        )
         return [TypedTool("send_file", description, _SendFile, act)]
 
     async def file(self, conversation: Conversation, path: str) -> Output:
@@ -116,7 +120,8 @@ class Files:
                 self._display.interject(connection, turn, Output(file=_patch_file(patch)))
 
     async def _send(self, turn: Turn, running: RunningTurn, call: _SendFile) -> str:
-        file = await asyncio.to_thread(_load, running.workspace, call.path)
+        scratch = files.scratch_for(call.path, running.sandbox)
+        file = await asyncio.to_thread(_load, running.workspace, call.path, scratch)
         async with self._db.write() as connection:
             self._display.interject(connection, turn, Output(clean(call.caption).strip(), file=file))
         return f"Sent {file.name} ({len(file.data):,} bytes)."
@@ -127,9 +132,9 @@ def _patch_file(patch: bytes) -> Attachment:
     return Attachment("changes.diff", "text/x-diff", redacted)
 
 
-def _load(workspace: Workspace, path: str) -> Attachment:
+def _load(workspace: Workspace, path: str, scratch: Path | None = None) -> Attachment:
     try:
-        data = files.load(Bounds(workspace), path)
+        data = files.load(Bounds(workspace, scratch), path)
     except OSError as error:
         raise ToolError(f"cannot read {one_line(path, 200)}: {error.strerror}") from None
     if not data:
