@@ -32,9 +32,11 @@ class Policy:
         account = account or self.presumed_account()
         if account and account.did(event):
             return Decision("ignore", OWN_ACCOUNT)
+        rule = next((rule for rule in self.rules_for(event) if rule.action), None)
+        if event.head and event.number is None and not rule:
+            return Decision("ignore", "it is news from CI, which at most makes the conductor read the checks")
         if event.actor and not self.trusts(event):
             return Decision("ignore", self._why_untrusted(event))
-        rule = next((rule for rule in self.rules_for(event) if rule.action), None)
         action = rule.action if rule and rule.action else _built_in_action(event)
         if action == "ignore":
             return Decision(action, "a rule ignores it" if rule else "this kind of event starts no turn")

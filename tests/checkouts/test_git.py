@@ -1,5 +1,6 @@
 """The agent's own repository, and what comes out of it, against the stand-in for GitHub."""
 
+from harnessd.conductor.checkouts import wording
 from tests.trackers.rig import run
 from tests.trackers.test_github import assign, files_in
 
@@ -110,6 +111,9 @@ def test_the_agent_words_its_pull_request_and_later_turns_keep_it_true(rig, hub)
     rig.handle(hub.comment(number, run("touch two; echo Also two.")))
     assert "It was bent." in rig.model.requests[-1].prompt
     assert "Also two." in pull["body"]
+    rig.handle(hub.comment(pull["number"], run("touch three; echo Done.")))
+    assert "Done." not in pull["body"] and "in this pull request" in hub.answers(pull["number"])[0]
+    assert "not where your last turn left it" not in rig.model.requests[-1].prompt
     rig.handle(hub.comment(pull["number"], "DRAFT"))
     assert (pull["draft"], pull["body"]) == (True, f"Closes #{number}.\n\nIt was bent.")
 
@@ -144,3 +148,28 @@ def test_commits_that_conflict_with_a_push_during_the_turn_are_kept_for_a_merge(
     rig.handle(hub.comment(number, run(f"git merge origin/{branch}; grep -v '^[<=>]' file | sort -o file")))
     assert f"git merge origin/{branch}`" in rig.model.requests[-1].prompt
     assert hub.git("show", f"{branch}:file") == "ours\ntheirs"
+
+
+def test_the_line_that_closes_the_issue_is_not_doubled():
+    body = "Closes #1.\n\nIt was bent.\nFixes #12\n\nfixes #1"
+    assert wording.linked("Closes #1.", body) == "Closes #1.\n\nIt was bent.\nFixes #12"
+
+
+def test_the_tags_of_its_history_show_and_no_others(rig, hub):
+    hub.git("-c", "user.name=a", "-c", "user.email=a@example.org", "tag", "-am", "One", "v1", "main")
+    hub.commit("other", "private", "")
+    hub.git("tag", "elsewhere", "other")
+    number = assign(rig, hub, run("git describe; git fetch -q --tags; git tag; touch one"))
+    assert "Ran it: v1\nv1\n" in hub.answers(number)[0]
+    hub.git("tag", "v2", "main")
+    rig.handle(hub.comment(number, run("git tag")))
+    assert "Ran it: v1\nv2\n" in hub.answers(number)[1]
+
+
+def test_a_later_turn_is_told_of_a_new_start_and_can_pull_and_reuse_a_work_trees_path(rig, hub):
+    work = run("git worktree add -q /tmp/old main && git pull -q && echo fine")
+    number = assign(rig, hub, work)
+    hub.commit("main", "new", "")
+    rig.handle(hub.comment(number, work))
+    assert ["Ran it: fine" in answer for answer in hub.answers(number)] == [True, True]
+    assert "not where your last turn left it" in rig.model.requests[-1].prompt

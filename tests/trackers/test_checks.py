@@ -35,6 +35,8 @@ def test_one_red_commit_is_one_turn_with_the_names_and_the_ends_of_the_logs(idle
     begun = hub.run_job(number, "unit", None)
     looked(rig, hub, tell, begun, hub.set_status(number, "lint", "error", "3 problems"))
     assert rig.turns(number) == []
+    wait_until(lambda: "checks.awaited" in str(rig.ctl("log")), "the log to say what is awaited")
+    assert all("news from CI" in event.reason for event in rig.events() if event.number is None)
     tell(hub.run_job(number, "docs", "success"), hub.run_job(number, "unit", "failure", LOG))
     answered(hub, number, 1)
     tell(hub.set_status(number, "late", "failure"))

@@ -205,3 +205,10 @@ def test_acknowledging_can_be_switched_off(idle_rig, hub):
     idle_rig.begin(github={"acknowledge": False})
     idle_rig.handle(hub.open_issue("@agent-bot hello")[1])
     assert not hub.reactions
+
+
+def test_the_thread_shows_its_own_answers_without_their_marks(rig, hub):
+    number, _ = hub.open_issue("It crashes.")
+    ask(rig, hub, number, call("read_issue"))
+    shown = ask(rig, hub, number, call("read_issue"))
+    assert "(you)" in shown and "harnessd reply" not in shown

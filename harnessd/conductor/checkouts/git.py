@@ -18,6 +18,7 @@ from harnessd.service.http import git_trust
 from harnessd.text import one_line
 
 COMMAND_SECONDS = 900
+TAGS_FILE = "info/tags"  # among the objects, since the agent's repository sees no other part of a store
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _KEPT_VARIABLES = re.compile(r"PATH|TMPDIR|GIT_SSL_CA(INFO|PATH)|(https?|all|no)_proxy", re.IGNORECASE)
 _SETTINGS = {
@@ -93,16 +94,35 @@ class Repository:
         await self.git("init", "--quiet", "--bare", "--template=")
 
     async def fetch(self, access: Access, refs: Mapping[str, str], *, force: bool = True) -> dict[str, str]:
-        """Fetch each of the forge's refs, with its history, under a name of ours. Gives the commits by name."""
-        for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/tips/*.lock")):
+        """Fetch each of the forge's refs, with its history, under a name of ours. Gives the commits by name.
+
+        The tags within that history come along, as builds take their version from them.
+        """
+        for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
             lock.unlink()  # left by a command that was killed
         whole = ["--unshallow"] if (self.path / "shallow").exists() else []
         specs = [f"{'+' * force}{ref}:refs/tips/{name}" for name, ref in refs.items()]
-        await self.git(
-            "fetch", "--no-tags", "--no-write-fetch-head", *whole, "--", access.url, *specs, access=access
-        )
-        # Refs are never packed here, so each is a file, which is quicker to read than git is to start.
+        await self.git("fetch", "--no-write-fetch-head", *whole, "--", access.url, *specs, access=access)
+        if any(self.path.glob("refs/tags/*")):
+            await self.git("pack-refs")  # without --all, it packs only tags
+        if (packed := self.path / "packed-refs").exists():
+            lines = packed.read_bytes().splitlines(keepends=True)
+            self.list_tags(b"".join(line for line in lines if b" refs/tags/" in line))
+        # Other refs are never packed here, so each is a file, which is quicker to read than git is to start.
         return {name: (self.path / "refs/tips" / name).read_text().strip() for name in refs}
+
+    def tags(self) -> bytes:
+        """In the form of git's packed-refs."""
+        path = self.objects / TAGS_FILE
+        return path.read_bytes() if path.exists() else b""
+
+    def list_tags(self, tags: bytes) -> None:
+        if tags != self.tags():
+            try:
+                (draft := self.objects / f"{TAGS_FILE}.new").write_bytes(tags)
+                draft.replace(self.objects / TAGS_FILE)
+            except OSError as error:
+                raise GitError(f"cannot make a checkout: {error}") from None
 
     async def push(self, access: Access, commit: str, branch: str) -> None:
         """Never forced."""

@@ -5,6 +5,7 @@ whatever they report is the agent's word, and decides nothing that `vetting` doe
 """
 
 import asyncio
+import json
 import os
 import re
 import tempfile
@@ -14,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import IO
 
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.checkouts.git import COMMAND_SECONDS, Author, GitError
+from harnessd.conductor.checkouts.git import COMMAND_SECONDS, TAGS_FILE, Author, GitError
 from harnessd.conductor.checkouts.leftovers import CACHES, Change
 from harnessd.errors import HarnessError
 from harnessd.sandbox.bounds import Bounds
@@ -50,6 +51,12 @@ configure() {
     # A local stand-in for the forge, so that `git fetch` and `git pull` work.
     echo "ref: refs/heads/$BASE" > .git/origin/HEAD
     echo "$FORGE" > .git/origin/packed-refs
+    if [ -s "$TAGS" ]; then
+        cat "$TAGS" >> .git/origin/packed-refs
+        own=$([ ! -f .git/packed-refs ] || grep -v -e '^[#^]' -e ' refs/tags/' .git/packed-refs || :)
+        rm -rf .git/packed-refs
+        { [ -z "$own" ] || echo "$own"; cat "$TAGS"; } > .git/packed-refs
+    fi
 }
 # After a restore, the database may not know of the last turn that worked here.
 [ -f .git/harnessd-turn ] && [ "$(< .git/harnessd-turn)" = "$LAST_TURN" ] || DIRTY=1
@@ -65,6 +72,8 @@ if ! { [ -d .git -a ! -L .git ] && configure && git rev-parse -q --verify 'HEAD^
     echo "ref: refs/heads/$BRANCH" > .git/HEAD
     if [ "$files" ]; then git reset -q "$PREVIOUS"; DIRTY=1; else DIRTY= RESUMES=; fi
 fi
+# A work tree in an earlier turn's /tmp is gone, but would keep its path and its branch from being used.
+[ ! -d .git/worktrees ] || git worktree prune || :
 """
 _SET_ASIDE = r"""
 [ -z "$DROPPED" ] || git update-ref "refs/heads/$ASIDE" "$DROPPED"
@@ -165,15 +174,22 @@ class Layout:
     dirty: bool
     dropped: str = ""  # a commit that it could not push, and that this turn does not build on
     diff: bool = False  # whether to write the diff from the base
+    tags: bytes = b""  # only compared, as the script reads them from the store
 
     @property
     def variables(self) -> dict[str, str]:
         config = '[core]\nlogAllRefUpdates\n[remote "origin"]\nurl = .git/origin\n'
         config += "fetch = +refs/heads/*:refs/remotes/origin/*\n[pull]\nrebase = false\n[gc]\nauto = 0\n"
+        pulled = f"refs/heads/{self.branch if self.branch in self.forge else self.base}"
+        branch, pulled = (
+            json.dumps(name, ensure_ascii=False) for name in (self.branch, pulled)
+        )  # as git quotes
+        config += f"[branch {branch}]\nremote = origin\nmerge = {pulled}\n"
         return self.author.variables | {
             "CONFIG": config,
             "EXCLUDED": "\n".join((f"/{DIFF_FILE}", *CACHES)),
             "OBJECTS": self.objects,
+            "TAGS": f"{self.objects}/{TAGS_FILE}",
             "SHALLOW": self.shallow,
             "FORGE": "\n".join(f"{commit} refs/heads/{name}" for name, commit in self.forge.items()),
             "TRACKING": "\n".join(

@@ -70,11 +70,12 @@ class Preparer:
             dirty=known.dirty,
             dropped="" if plan.carried else known.unpushed and await store.commit_of(known.unpushed),
         )
+        left_at = known.unpushed or known.forge.get(known.branch) or known.start
         checking_out = asyncio.ensure_future(repository.check_out(layout, resumes=resumes))
         try:
             files, briefing = await asyncio.gather(
                 store.read(plan.forge[plan.upstream], _INSTRUCTION_FILES),
-                wording.briefing(plan, store, job.withheld),
+                wording.briefing(plan, store, job.withheld, left_at),
             )
             briefing += wording.kept_work(await checking_out)
         finally:

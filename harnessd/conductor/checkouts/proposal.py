@@ -20,12 +20,15 @@ async def propose(job: Job, checkout: Checkout, own: OwnPull | None) -> tuple[Pu
             # A mere addition repeats the answer, so it is not worth holding that up.
             with nullcontext() if checkout.title or text.draft != pull.draft else suppress(ServiceError):
                 await pulls.edit(job.repo, pull, text)
-        return pull, f"The changes are in {_noun(text.draft)} #{pull.number}." if pushed else ""
+        where = (
+            f"this {_noun(text.draft)}" if _is_asked_on(job, pull) else f"{_noun(text.draft)} #{pull.number}"
+        )
+        return pull, f"The changes are in {where}." if pushed else ""
     if not pushed:
         return None, ""
     limited = job.turn.outcome == "limited"
     body = wording.marked(
-        f"{_link(job)}\n\n{checkout.body if checkout.title else job.turn.answer}", unfinished=limited
+        wording.linked(_link(job), checkout.body if checkout.title else job.turn.answer), unfinished=limited
     )
     title = one_line(checkout.title or job.event.title or f"Changes for #{job.event.number}")
     text = PullText(title, job.postable(body), limited or bool(checkout.draft))
@@ -36,9 +39,11 @@ async def propose(job: Job, checkout: Checkout, own: OwnPull | None) -> tuple[Pu
 def _revised(job: Job, checkout: Checkout, pull: Pull) -> PullText:
     old, limited = (pull.body or "").replace("\r\n", "\n"), job.turn.outcome == "limited"
     if checkout.title:
-        body = f"{wording.link_in(old) or _link(job)}\n\n{checkout.body}"
+        body = wording.linked(wording.link_in(old) or _link(job), checkout.body)
+    elif _is_asked_on(job, pull):
+        body = old  # its readers see the answer below, and a "Done" describes nothing
     else:
-        # The agent has not worded it anew, so the text gains what it said about these changes.
+        # The agent has not worded it anew, and what it said about these changes is posted elsewhere.
         addition = job.postable(f"**Added later:** {job.turn.answer}")
         body = old if addition in old or not job.turn.answer else f"{old}\n\n{addition}"
     # A draft that a person made stays one, unless the agent says otherwise.
@@ -47,6 +52,10 @@ def _revised(job: Job, checkout: Checkout, pull: Pull) -> PullText:
     return PullText(
         one_line(checkout.title or pull.title), job.postable(wording.marked(body, unfinished=limited)), draft
     )
+
+
+def _is_asked_on(job: Job, pull: Pull) -> bool:
+    return job.event.number == pull.number
 
 
 def _link(job: Job) -> str:

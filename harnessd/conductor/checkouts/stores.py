@@ -77,6 +77,9 @@ class Stores:
                 ):  # each index after its pack
                     with suppress(FileExistsError):
                         os.link(pack, store.objects / "pack" / pack.name)
+                store.list_tags(tags := mirror.tags())
+                (draft := store.path / "packed-refs.lock").write_bytes(tags)
+                draft.replace(store.path / "packed-refs")
             except OSError:  # not every file system has links
                 return (await store.fetch(access, {"base": ref}))["base"]
         await store.git("update-ref", "refs/tips/base", tip)

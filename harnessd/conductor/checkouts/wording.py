@@ -22,28 +22,38 @@ _GIT = (
 _PUBLISHED = (
     "Commit your work, with messages that say why. Do not push: when you finish, your commits are pushed for you "
     "and proposed in a pull request to {base}. Pushed commits stay, so add to them instead of amending or "
-    "rebasing. If you change anything, word the pull request with the pull_request tool. "
-    "Keep logs and scratch files in /tmp."
+    "rebasing. Keep logs and scratch files in /tmp."
 )
+_WORD_IT = " If you change anything, word the pull request with the pull_request tool."
+_CHANGED = (
+    "Your branch is not where your last turn left it, so do not rely on what you read in its files then."
+)
+_LINKING = r"(?im)^(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|for):? #{}\.?[ \t\r]*(?:\n+|\Z)"
 _FROM_FORK = (
     "This pull request comes from a stranger's fork, so your changes are shown in your answer and not pushed."
 )
 
 
-async def briefing(plan: Plan, store: Repository, withheld: Sequence[str]) -> str:
+async def briefing(plan: Plan, store: Repository, withheld: Sequence[str], left_at: str) -> str:
+    """`left_at` is the commit at which the subject's last turn ended, if it has had one."""
     parts = [
         _GIT.format(branch=plan.branch)
         + (_FROM_FORK if plan.untrusted else _PUBLISHED.format(base=plan.base))
     ]
+    if not plan.untrusted and not plan.own:
+        parts[0] += _WORD_IT
     if not plan.untrusted and withheld:
         parts[0] += f" Changes to CI definitions, such as {withheld[0]}, are shown to people and not pushed."
+    if left_at and left_at != plan.start:
+        parts.append(_CHANGED)
     if plan.theirs:
         parts.append(f"The pull request's diff from origin/{plan.upstream} is in {DIFF_FILE}.")
     if pull := plan.own:
         text = fenced(f"{pull.title}\n\n{(pull.body or '')[:_LONGEST_BODY]}")
         kind = "draft" if pull.draft else "pull request"
         parts.append(
-            f"Your {kind} #{pull.number} reads as follows. Keep that true if you change more.\n{text}"
+            f"Your {kind} #{pull.number} reads as follows. If your changes make that untrue or incomplete, "
+            f"word it anew with the pull_request tool.\n{text}"
         )
     if plan.carried:
         parts.append(
@@ -110,6 +120,12 @@ def withheld(patch: str, *, from_fork: bool) -> str:
 def link_in(body: str) -> str:
     """The line by which a pull request names the subject that it came from."""
     return found[0] if (found := re.search(r"^(Closes|For) #\d+\.$", body, re.MULTILINE)) else ""
+
+
+def linked(link: str, body: str) -> str:
+    """The body under that line. Models write such a line themselves, or copy it from the text that they see."""
+    rest = re.sub(_LINKING.format(link.partition("#")[2].rstrip(".")), "", body)
+    return f"{link}\n\n{rest.rstrip()}"
 
 
 def is_unfinished(body: str) -> bool:

@@ -21,6 +21,7 @@ from harnessd.store import Connection, Database, audit, checkouts, events, outbo
 from harnessd.store.event import Decision, Event, digest_of, subject_id
 from harnessd.store.turns import Turn
 from harnessd.store.watches import Watch
+from harnessd.text import one_line
 
 _RETRY_SECONDS = 60
 # How long a failure waits for the commit's other checks, so that one turn gets them all.
@@ -96,7 +97,11 @@ class Watcher:
         found = await api.checks.of_commit(watch.repo, head) if head != watch.reported else []
         if not (failed := [check for check in found if check.state == "failed"]):
             return seconds
-        if any(check.state == "running" for check in found):
+        if running := [check.name for check in found if check.state == "running"]:
+            if not watch.failed_at:
+                async with self._db.write() as connection:
+                    awaited = one_line(", ".join(running), 300)
+                    audit.record(connection, "checks.awaited", subject=watch.subject, running=awaited)
             failed_at = watch.failed_at or time.time()
             await self._change(watch, failed_at=failed_at)
             if (wait := failed_at + _PATIENCE_SECONDS - time.time()) > 0:

@@ -26,6 +26,7 @@ _FIX_CHECKS = (
     "Find out why, reproduce it here if you can, and commit a fix. Do not weaken or skip a check to make it pass. "
     "If the cause is not in your change or you cannot mend it, say that it needs a person, and why."
 )
+_RESPOND = "Respond to the last message. If it asks for work, do that first."
 _DEEDS = {"pushed": "pushed to it", "readied": "marked it ready", "review_requested": "asked for a review"}
 _CUT = "\n\n[The rest is cut. The whole answer is in the report.]"
 
@@ -41,7 +42,7 @@ def instruction(event: Event, action: Action, pipeline: Pipeline) -> str:
         return _FIX_CHECKS
     if event.number is None:
         return "Act on this event."
-    return "Respond to the last message." if action == "respond_turn" else f"Work on this {_noun(event)}."
+    return _RESPOND if action == "respond_turn" else f"Work on this {_noun(event)}."
 
 
 def prompt(
