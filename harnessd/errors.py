@@ -50,9 +50,8 @@ class ModelError(RemoteError):
     """The model gave no usable answer."""
 
     exit_code = 4
-    is_servers_fault = (
-        False  # it took the request and failed, so the attempt and the wait count against the turn
-    )
+    # The server took the request and failed, so the attempt and the wait count against the turn.
+    is_servers_fault = False
 
 
 class ContextOverflow(ModelError):

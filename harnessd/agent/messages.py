@@ -1,10 +1,13 @@
 """A conversation with a model, in no provider's format."""
 
 import base64
-from collections.abc import Iterable
-from typing import Literal
+import operator
+from collections.abc import Callable, Iterable
+from itertools import starmap
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
@@ -57,6 +60,7 @@ class Usage(Struct, frozen=True):
     output_tokens: int = 0  # thinking included
     cached_tokens: int = 0  # of the input, read from the provider's cache
     written_tokens: int = 0  # of the input, written to it
+    written_1h_tokens: int = 0  # of those, kept for an hour, which costs more
     cost: float | None = None  # in dollars, if the price is known
 
     @property
@@ -64,19 +68,19 @@ class Usage(Struct, frozen=True):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return self._plus(other, 1)
+        return self._combined(other, operator.add)
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return self._plus(other, -1)
+        return self._combined(other, operator.sub)
 
-    def _plus(self, other: "Usage", sign: int) -> "Usage":
-        return Usage(
-            self.input_tokens + sign * other.input_tokens,
-            self.output_tokens + sign * other.output_tokens,
-            self.cached_tokens + sign * other.cached_tokens,
-            self.written_tokens + sign * other.written_tokens,
-            self.cost if other.cost is None else (self.cost or 0) + sign * other.cost,
-        )
+    def at_least(self, other: "Usage") -> "Usage":
+        """The larger of each figure, for two reports of one running total."""
+        return self._combined(other, max)
+
+    def _combined(self, other: "Usage", combine: Callable[[Any, Any], Any]) -> "Usage":
+        *counts, _ = zip(astuple(self), astuple(other), strict=True)
+        cost = self.cost if other.cost is None else combine(self.cost or 0, other.cost)
+        return replace(Usage(*starmap(combine, counts)), cost=cost)
 
 
 class Completion(Struct, frozen=True):

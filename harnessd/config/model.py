@@ -87,6 +87,10 @@ class Price(Section, frozen=True, kw_only=True):
     written: Annotated[
         Dollars | None, Meta(description="For input written to the cache; by default, as input.")
     ] = None
+    written_1h: Annotated[
+        Dollars | None,
+        Meta(description="For input that Anthropic caches for an hour; by default, twice input."),
+    ] = None
 
 
 class Tier(Section, frozen=True, kw_only=True):

@@ -72,7 +72,7 @@ class SecretRef:
         return value
 
     def _hide(self, value: str) -> None:
-        is_model_key = self.where.startswith(("[llm", "[claude] key"))
+        is_model_key = self.where.startswith(("[llm", "[transcription]", "[claude] key"))
         if not (is_model_key and len(value) <= 32 and _PLACEHOLDER.fullmatch(value)):
             hide(value)
 

@@ -113,6 +113,7 @@ class ModelClient:
                 text, calls = reader.text(), reader.tool_calls()
                 if not (text.strip() or calls or reader.truncated):
                     _check_may_be_empty(reader, request.messages[-1])
+            usage = await self._usage(request, reader)
         except (ModelError, asyncio.CancelledError) as error:
             if meter:
                 await self._count_failure(error, request, exchange.reader, meter)
@@ -120,7 +121,6 @@ class ModelClient:
         # Only a request that worked shows that its quirks were read rightly.
         self._dialect = replace(dialect, quirks=dialect.quirks - {quirks.AFRESH})
         payload = exchange.history.payload(reader.payload(), reader.reasoning_tokens)
-        usage = await self._usage(request, reader)
         return Completion(Message("assistant", text, calls, payload=payload), usage, reader.truncated)
 
     def _api(self, dialect: _Dialect) -> ApiName:
@@ -176,14 +176,21 @@ class ModelClient:
             if response.status_code != 200:
                 complaint = await _read(response, _MAX_ERROR_BYTES)
                 return error_from_response(response.status_code, response.headers, complaint), complaint
-            if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-                await _read_stream(aiter(httpx2.EventSource(response, _MAX_BODY_BYTES)), reader)
-                return None
-            text = (await _read(response, _MAX_BODY_BYTES)).strip()
+            try:
+                await self._read_reply(response, reader)
+            except ModelError as error:
+                if reader.begun:
+                    raise
+                return error, error.message  # a proxy answers 200 before its upstream refuses
+        return None
+
+    async def _read_reply(self, response: httpx2.Response, reader: ReplyReader) -> None:
+        if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            return await _read_stream(aiter(httpx2.EventSource(response, _MAX_BODY_BYTES)), reader)
+        text = (await _read(response, _MAX_BODY_BYTES)).strip()
         if text and not text.startswith("{"):
             raise self._not_a_model_server(response)
-        reader.add(text or "{}")
-        return None
+        return reader.add(text or "{}")
 
     async def _usage(self, request: Request, reader: ReplyReader) -> Usage:
         usage = reader.usage(lambda: estimate_tokens(request.messages) + estimate_tool_tokens(request.tools))

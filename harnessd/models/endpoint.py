@@ -1,7 +1,7 @@
 """From a base URL to the API that it speaks, its URLs and its headers."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from harnessd.config.model import ApiName, Provider
 from harnessd.config.secrets import hide
@@ -18,7 +18,7 @@ _ROOTS = {
     "api.z.ai": "/api/paas/v4",
     "openai.azure.com": "/openai/v1",
 }
-_SECRET_HEADER = re.compile(r"key|token|auth|secret", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|auth|secret|^(code|sig)$", re.IGNORECASE)
 
 
 class Unreachable(ModelError):
@@ -46,6 +46,10 @@ class Endpoint:
             path = f"{path}/v1" if path else _ROOTS.get(self.host, "/v1")
         self.root = f"{parts.scheme}://{parts.netloc}{path}"  # without the query, which may hold a secret
         self._query = parts.query and f"?{parts.query}"
+        for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
+            if _SECRET_NAME.search(name):  # servers quote the URL in their errors
+                hide(value)
+                hide(unquote(value))
         self._is_deployment = "/openai/deployments/" in path
         self.api: ApiName = settings.api or _PATHS.get(named) or self._usual_api()
         self.http = http.Client(
@@ -75,7 +79,7 @@ class Endpoint:
             headers["authorization"] = f"Bearer {self.key}"
         for name, value in (self.settings.headers | extra).items():
             headers[name.lower()] = value
-            if _SECRET_HEADER.search(name):
+            if _SECRET_NAME.search(name):
                 hide(value.removeprefix("Bearer "))
         return headers
 

@@ -35,6 +35,10 @@ _NO_CREDIT_CODE = re.compile(
 _NO_CREDIT = re.compile(
     r"credit balance is too low|insufficient (balance|credits)|budget has been exceeded", re.I
 )
+# A filter objects to what the request holds. OpenRouter says so with 403, which otherwise blames the key.
+_FILTERED = re.compile(
+    r"requires moderation|\bcontent_filter\b|content_policy_violation|ContentPolicyViolation"
+)
 _DAILY_QUOTA = re.compile(r'"quotaId": "[^"]*PerDay')
 # A request that the server cannot use, though it answers 500.
 _UNUSABLE = re.compile(r"json\.exception\.parse_error|image input is not supported|Jinja Exception")
@@ -83,9 +87,8 @@ def error_from_finish(reason: str) -> ModelError | None:
     if reason in ("sensitive", "refusal") or (
         reason.startswith("content_filter") and "MALFORMED" not in reason
     ):
-        return ModelError(
-            f"The model's content filter stopped the reply ({one_line(reason, 80)})", permanent=True
-        )
+        message = f"The model's content filter stopped the reply ({one_line(reason, 80)})"
+        return ModelError(message, status=400, permanent=True)
     if reason == "model_context_window_exceeded":
         return ContextOverflow("The reply ran out of context", permanent=True)
     failures = (
@@ -121,6 +124,8 @@ def _classify(heading: str, status: int, headers: Mapping[str, str], said: objec
         return ModelError(message, _MENDS[402], status=402, permanent=True)
     if _DAILY_QUOTA.search(whole):
         return final("The day's quota is used up: raise it, or ask again when it is renewed")
+    if _FILTERED.search(words):
+        return ModelError(message, status=400, permanent=True)
     if _OVER_THE_RATE.search(words):
         return ContextOverflow(
             message, "Raise the account's rate limit, or lower context_tokens", permanent=True

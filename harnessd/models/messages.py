@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from harnessd.agent.messages import Message, image_parts
 from harnessd.agent.model import OnText
+from harnessd.models.anthropic_usage import AnthropicUsage
 from harnessd.models.api import Api, Draft, Json, mark_for_cache
 from harnessd.models.errors import error_in_reply
 from harnessd.models.history import Outgoing
@@ -71,13 +73,6 @@ def _reply(outgoing: Outgoing) -> Iterator[Json]:
     yield from calls
 
 
-class _Usage(Struct):
-    input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    output_tokens: int | None = None
-
-
 class _Delta(Struct):
     text: str = ""
     thinking: str = ""
@@ -92,7 +87,7 @@ class _Event(Struct):
     message: "_Event | None" = None
     content_block: Json | None = None
     delta: _Delta | None = None
-    usage: _Usage | None = None
+    usage: AnthropicUsage | None = None
     error: Any = None
     # Of a whole message:
     content: list[Json] = []
@@ -111,7 +106,7 @@ class MessagesReader(ReplyReader):
     def __init__(self, on_text: OnText | None) -> None:
         super().__init__(on_text)
         self._blocks: dict[int, _Block] = {}
-        self._usage: dict[str, int] = {}
+        self._usage = AnthropicUsage()
 
     def add(self, data: str) -> None:
         if data == "[DONE]":  # some proxies add it
@@ -165,12 +160,11 @@ class MessagesReader(ReplyReader):
         block.text.write(delta.text + delta.thinking + delta.partial_json)
         block.signature += delta.signature
 
-    def _add_usage(self, usage: _Usage) -> None:
-        known = self._usage = self._usage | {key: n for key, n in msgspec.structs.asdict(usage).items() if n}
-        cached, written = known.get("cache_read_input_tokens", 0), known.get("cache_creation_input_tokens", 0)
-        self._report(
-            known.get("input_tokens", 0) + cached + written, known.get("output_tokens", 0), cached, written
-        )
+    def _add_usage(self, usage: AnthropicUsage) -> None:
+        """A later event may give only some of the figures."""
+        given = {key: figure for key, figure in asdict(usage).items() if figure}
+        self._usage = replace(self._usage, **given)
+        self._report(self._usage.counted())
 
 
 API = Api("/messages", write, MessagesReader)

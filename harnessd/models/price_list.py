@@ -12,6 +12,7 @@ _FIELDS = {
     "output": "output_mtok",
     "cached": "cache_read_mtok",
     "written": "cache_write_mtok",
+    "written_1h": "cache_write_1h_mtok",
 }
 
 

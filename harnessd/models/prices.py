@@ -51,7 +51,9 @@ def at_price(usage: Usage, schedule: Schedule) -> Usage:
     dollars = (
         (usage.input_tokens - usage.cached_tokens - usage.written_tokens) * price.input
         + usage.cached_tokens * (price.input if price.cached is None else price.cached)
-        + usage.written_tokens * (price.input if price.written is None else price.written)
+        + (usage.written_tokens - usage.written_1h_tokens)
+        * (price.input if price.written is None else price.written)
+        + usage.written_1h_tokens * (2 * price.input if price.written_1h is None else price.written_1h)
         + usage.output_tokens * price.output
     )
     return replace(usage, cost=dollars / 1e6)

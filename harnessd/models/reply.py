@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from harnessd.agent.messages import ToolCall, Usage, estimate_text_tokens
 from harnessd.agent.model import OnText
@@ -67,7 +67,8 @@ class ReplyReader(ABC):
             identifier, name, arguments = map(whole_characters, parts)
             if not identifier or identifier in finished:
                 identifier = secrets.token_hex(5)[:9]  # the one form that every server takes
-            finished[identifier] = ToolCall(identifier, name, arguments or ("" if self.truncated else "{}"))
+            # A call that was cut before its arguments began must not pass for one that has none.
+            finished[identifier] = ToolCall(identifier, name, arguments or ("{" if self.truncated else "{}"))
         if len(finished) > MAX_TOOL_CALLS:
             raise _too_many_calls()
         return tuple(finished.values())
@@ -89,15 +90,13 @@ class ReplyReader(ABC):
         except (ValueError, msgspec.ValidationError, RecursionError) as error:
             raise ModelError(f"The model server sent something that is not a reply ({error})") from None
 
-    def _report(
-        self, read: int, output: int, cached: int | None, written: int | None, cost: float | None = None
-    ) -> None:
+    def _report(self, usage: Usage) -> None:
         """Servers repeat a running total, so the largest of each figure counts."""
-        was = self.reported
-        pairs = zip(msgspec.structs.astuple(was), (read, output, cached, written), strict=False)
-        read, output, cached, written = (min(max(old, new or 0), _MAX_TOKENS) for old, new in pairs)
-        cost = cost if cost is not None and 0 <= cost < _MAX_TOKENS else was.cost
-        self.reported = Usage(max(read, cached + written), output, cached, written, cost)
+        *counts, cost = astuple(usage)
+        is_price = isinstance(cost, int | float) and 0 <= cost < _MAX_TOKENS
+        bounded = replace(Usage(*(min(n, _MAX_TOKENS) for n in counts)), cost=cost if is_price else None)
+        total = self.reported.at_least(bounded)
+        self.reported = total.at_least(Usage(total.cached_tokens + total.written_tokens))
 
     def _finish(self, reason: str | None) -> None:
         self.finish_reason = reason or self.finish_reason

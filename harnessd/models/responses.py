@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from harnessd.agent.messages import Message
+from harnessd.agent.messages import Message, Usage
 from harnessd.agent.model import OnText
 from harnessd.models.api import Api, Draft, Json
 from harnessd.models.errors import error_in_reply
@@ -154,9 +154,14 @@ class ResponsesReader(ReplyReader):
     def _end(self, response: _Response) -> None:
         if usage := response.usage:
             details = usage.input_tokens_details or _InputDetails()
-            cost = usage.cost if isinstance(usage.cost, int | float) else None
-            read, output = usage.input_tokens or 0, usage.output_tokens or 0
-            self._report(read, output, details.cached_tokens, details.cache_write_tokens, cost)
+            counts = (
+                usage.input_tokens,
+                usage.output_tokens,
+                details.cached_tokens,
+                details.cache_write_tokens,
+            )
+            read, output, cached, written = (count or 0 for count in counts)
+            self._report(Usage(read, output, cached, written, cost=usage.cost))
         if response.error or response.status == "failed":
             raise error_in_reply(response.error or "the response failed")
         items = [item for _, item in sorted(self._done, key=lambda done: done[0])]

@@ -130,7 +130,9 @@ def with_turns(connection: Connection, subject: str) -> list[Stored]:
 
 def turns_since(connection: Connection, subject: str, moment: float) -> int:
     outcome = event_outcomes.c
-    started = (outcome.subject == subject, outcome.turn_id.is_not(None), outcome.time >= moment)
+    # A time still to come means that the clock has stepped back, and must not cap the subject until then.
+    is_recent = outcome.time.between(moment, time.time())
+    started = (outcome.subject == subject, outcome.turn_id.is_not(None), is_recent)
     return connection.scalar(select(func.count()).where(*started)) or 0
 
 

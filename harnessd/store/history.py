@@ -24,11 +24,10 @@ _ATTACHMENTS = (
     .where(attachments.c.turn_id == bindparam("turn"))
     .order_by(attachments.c.id)
 )
-_LAST_USES = (
+_USES = (
     select(tool_uses)
-    .where(tool_uses.c.turn_id == bindparam("turn"))
-    .order_by(tool_uses.c.id.desc())
-    .limit(bindparam("most"))
+    .where(tool_uses.c.turn_id == bindparam("turn"), tool_uses.c.id > bindparam("after"))
+    .order_by(tool_uses.c.id)
 )
 _END_USES = update(tool_uses).where(tool_uses.c.turn_id == bindparam("turn"), tool_uses.c.state == "started")
 _END_USE = _END_USES.where(tool_uses.c.key == bindparam("use"))
@@ -87,14 +86,8 @@ def tool_use(connection: Connection, turn_id: int, key: str) -> ToolUse | None:
     return rows.find(connection, ToolUse, tool_uses, turn_id=turn_id, key=key)
 
 
-def tool_uses_of(connection: Connection, turn_id: int) -> list[ToolUse]:
-    query = select(tool_uses).where(tool_uses.c.turn_id == turn_id).order_by(tool_uses.c.id)
-    return rows.many(connection, ToolUse, query)
-
-
-def last_tool_uses(connection: Connection, turn_id: int, most: int) -> list[ToolUse]:
-    """Oldest first."""
-    return rows.many(connection, ToolUse, _LAST_USES, turn=turn_id, most=most)[::-1]
+def tool_uses_of(connection: Connection, turn_id: int, after_id: int = 0) -> list[ToolUse]:
+    return rows.many(connection, ToolUse, _USES, turn=turn_id, after=after_id)
 
 
 def add_tool_use(connection: Connection, use: ToolUse) -> None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from harnessd.agent.messages import Usage
 from harnessd.config import Config
 from harnessd.runtimes.claude.folders import Folders
 from harnessd.runtimes.claude.hooks import Call
@@ -37,7 +38,14 @@ def test_the_blocks_of_a_reply_are_counted_once_with_their_cached_tokens(folders
     )
     append(folders, said("b", "API Error", model="<synthetic>"), {"type": "assistant", "message": 7})
     transcript.read_on()
-    assert [(r.text, r.input_tokens, r.output_tokens) for r in transcript.replies] == [("One\n\nTwo", 105, 9)]
+    assert [(r.text, r.usage) for r in transcript.replies] == [("One\n\nTwo", Usage(105, 9, 100))]
+
+
+def test_what_is_cached_for_an_hour_is_counted_apart(folders):
+    Transcript(folders, 1).begin("p")
+    split = {"ephemeral_5m_input_tokens": 10, "ephemeral_1h_input_tokens": 90}
+    append(folders, USER, said("a", "One", cache_creation_input_tokens=100, cache_creation=split))
+    assert Transcript(folders, 1).replies[0].usage == Usage(100, 0, 0, 100, 90)
 
 
 def test_a_line_is_read_only_once_it_is_whole(folders):

@@ -4,8 +4,12 @@ import base64
 import json
 
 import pytest
+from msgspec import Struct
 
+from harnessd.agent.tools import ToolError, ToolResult, ToolSpec, Verdict
 from harnessd.testing.model import Call, Reply, Rule, Script, ScriptedModel
+from harnessd.tools.typed import TypedTool
+from tests.conductor.agent import KEY
 from tests.conductor.in_process import serving
 from tests.model import sdk_types
 from tests.support import wait_until
@@ -211,3 +215,101 @@ def test_a_conversations_own_tier_takes_over_its_history(agent, harness):
         assert agent.finished(agent.say("Again"))["tier"] == "hard"
         assert agent.finished(agent.say("Read", participant="bob"))["tier"] == "standard"
     assert not any(request.refusal for request in agent.model.requests)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Reply("No", finish_reason="content_filter", times=3),
+        Reply(status=403, error="m requires moderation on OpenRouter. Your input was flagged", times=3),
+    ],
+    ids=["in the reply", "as 403"],
+)
+def test_a_history_that_a_filter_objects_to_does_not_end_the_conversation(agent, harness, refusal):
+    agent.model.script = [refusal, "Fine."]
+    with serving(harness):
+        states = [agent.finished(agent.say(text))["state"] for text in ("objectionable", "two")]
+    assert states == ["failed", "done"] and "objectionable" not in sent(agent.model.requests[-1])
+
+
+def overfull(agent):
+    """Two turns, after which the next has to begin with a summary."""
+    agent.model.script = ["Noted."]
+    for name in ("first", "second"):
+        agent.finished(agent.say(f"{name} " * 900 + f"the {name} wish " + "and " * 900))
+
+
+@pytest.mark.parametrize("status", [400, 401, 402, 404])
+def test_a_server_that_refuses_everything_costs_no_history(agent, harness, status):
+    harness.configure(turn={"context_tokens": 8000})
+    with serving(harness):
+        overfull(agent)
+        agent.model.script = [Reply(status=status)]
+        assert agent.finished(agent.say("third " * 900))["state"] == "failed"
+        agent.model.script = [SUMMARISER, "Fine."]
+        agent.model.requests.clear()
+        assert agent.finished(agent.say("again"))["state"] == "done"
+    assert "THE SUMMARY" in sent(agent.model.requests[-1])
+
+
+@pytest.mark.parametrize(("status", "kept"), [(400, "first first"), (413, "THE SUMMARY")])
+def test_a_refused_summary_is_asked_for_with_less_or_becomes_an_excerpt(agent, harness, status, kept):
+    harness.configure(turn={"context_tokens": 8000})
+    with serving(harness):
+        overfull(agent)
+        agent.model.script = [Reply(status=status), *["THE SUMMARY"] * (status == 413), "Fine."]
+        assert [agent.finished(agent.say(text))["state"] for text in ("third " * 900, "again")] == [
+            "done"
+        ] * 2
+    before, last = (request.history[0] for request in agent.model.requests[-2:])
+    assert before == last and last.startswith("[Summary") and kept in last
+
+
+class OwnTool:
+    spec = ToolSpec("own", "Takes a picture.", {"type": "object", "properties": {}})
+    text = scope = "own"
+    runs = 0
+
+    def parse(self, arguments):
+        return self
+
+    def judge(self, mode):
+        return Verdict("allow", "harmless")
+
+    async def run(self, mode):
+        self.runs += 1
+        return ToolResult(f"picture {self.runs}", images=(f"data:image/png;base64,{PIXEL * 9}",) * 3)
+
+
+def test_leaving_images_out_is_not_taken_for_a_server_that_drops_tokens(agent, harness):
+    looking = Reply(calls=[Call("own")], times=2)
+    agent.model.script = Script(
+        replies=[looking, Reply(status=400, error="Bad image"), "Done."], enforce="kimi"
+    )
+    with serving(harness, tools=lambda turn: [OwnTool()]):
+        assert agent.finished(agent.say("a long task " * 2000))["state"] == "done"
+    assert len(agent.model.requests) == 4
+
+
+@pytest.mark.parametrize("step", ["parse", "judge"])
+def test_a_call_that_is_not_run_shows_the_model_no_secret(agent, harness, step):
+    def parse(arguments):
+        raise ToolError(f"{KEY} was refused")
+
+    tool = OwnTool()
+    setattr(tool, step, parse if step == "parse" else lambda mode: Verdict("deny", f"{KEY} was refused"))
+    agent.replies(Reply(calls=[Call("own")]), "Done.")
+    with serving(harness, tools=lambda turn: [tool]):
+        agent.finished(agent.say("go"))
+    assert "*** was refused" in agent.model.requests[-1].results[0]
+
+
+def test_a_call_that_is_cut_before_its_arguments_is_not_run(agent, harness):
+    class Optional(Struct):
+        only: str = ""
+
+    tool = OwnTool()
+    agent.replies(Reply(calls=[Call("own", "")], finish_reason="length"), "Done.")
+    with serving(harness, tools=lambda turn: [TypedTool("own", "All, unless told.", Optional, tool.parse)]):
+        agent.finished(agent.say("go"))
+    assert tool.runs == 0 and "cut at the output limit" in agent.model.requests[-1].results[0]

@@ -1,6 +1,8 @@
 """Limits stop a runaway, and not real work."""
 
+import sqlite3
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -78,10 +80,37 @@ def test_a_model_that_repeats_itself_is_told_and_then_stopped(agent, harness):
     ("calls", "count"), [("aaaa", 4), ("abababab", 4), ("atbtctdt", 1), ("aaab", 1), ("", 0)]
 )
 def test_only_calls_that_bring_nothing_new_are_repeats(calls, count):
-    assert (
-        repeats.count([ToolUse(1, f"{n}.0", "bash", call, "done", "", "") for n, call in enumerate(calls)])
-        == count
-    )
+    uses = [ToolUse(1, f"{n}.0", "bash", call, "done", "", "") for n, call in enumerate(calls)]
+    assert repeats.Repeats().count(uses) == count
+
+
+def test_a_call_that_fills_each_reply_is_a_repeat_too(agent, harness):
+    agent.model.script = [Reply(calls=look("missing").calls * 10, times=9), "Done."]
+    with serving(harness):
+        turn = agent.finished(agent.say("go"))
+    assert (turn["state"], turn["rounds"]) == ("limited", 8)
+
+
+def test_a_question_that_nobody_answers_is_a_repeat_too(agent):
+    agent.model.script = [Reply(calls=[Call("ask_user", {"question": "Which?"})], times=9), "Done."]
+    agent.start(events=True, approval_timeout_seconds=0.01)
+    agent.open_issue()
+    assert (agent.finished()["state"], agent.turn()["rounds"]) == ("limited", 8)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_unfinished"),
+    [
+        ("Read a.\n\n## Left to do\n\n- b", True),
+        ("Read a. **Left to do:** none of the tests pass yet", True),
+        ("Read a.\n\nWhat's left to do: b", True),
+        ("Read both. There is nothing left to do, so I stop.", False),
+        ("Read both.\n\n### Left to do\n- Nothing.", False),
+        ("Read both.\n\n**Left to do:** none", False),
+    ],
+)
+def test_only_a_list_of_work_left_makes_a_last_round_unfinished(answer, is_unfinished):
+    assert budget.lists_work_left(answer) == is_unfinished
 
 
 def test_many_edits_of_one_file_are_no_repeats(agent, harness):
@@ -145,3 +174,15 @@ def test_a_clock_that_steps_back_strands_no_turn(agent, harness):
         db.close()
         agent.call("Wake")
         assert agent.finished(turn)["state"] == "done"
+
+
+def test_a_clock_that_steps_back_caps_no_subject(agent, harness):
+    agent.replies("Fine.")
+    harness.configure(events={"max_turns_per_hour": 1})
+    agent.start(events=True)
+    agent.open_issue()
+    agent.finished(1)
+    with closing(sqlite3.connect(harness.database_path)) as db, db:
+        db.execute("UPDATE event_outcomes SET time = time + 86400")  # as it looks from a day earlier
+    agent.comment("And this too")
+    assert agent.finished(2)["state"] == "done"

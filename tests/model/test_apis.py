@@ -9,6 +9,7 @@ from harnessd.agent.model import Request
 from harnessd.agent.tools import ToolSpec
 from harnessd.config import SecretRef
 from harnessd.config.model import Llm, Price, UrlWithQuery
+from harnessd.errors import ModelError
 from harnessd.models.endpoint import Endpoint
 from harnessd.testing.model import Call, Reply, Script
 from tests.model import sdk_types
@@ -27,9 +28,9 @@ def answered(message):
     return [message, *(Message("tool", "ok", tool_call_id=call.id) for call in message.tool_calls)]
 
 
-def replay(model, *events, **tier):
+def replay(server, *events, **tier):
     body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-    return ask(model, Reply(body=body, headers={"Content-Type": "text/event-stream"}), tools=TOOLS, **tier)
+    return ask(server, Reply(body=body, headers={"Content-Type": "text/event-stream"}), tools=TOOLS, **tier)
 
 
 def test_every_recorded_stream_gives_its_text_calls_and_tokens(model):
@@ -264,3 +265,34 @@ def test_the_official_clients_understand_the_scripted_model(model, provider):
                 "message",
                 "function_call",
             ]
+
+
+@pytest.mark.parametrize(
+    "tier", [{"model": "claude-sonnet-4-5"}, {"price": Price(input=3, written=3.75, output=15)}]
+)
+def test_writing_to_the_cache_for_an_hour_costs_more(model, tier):
+    usage = {"cache_creation_input_tokens": 100_000, "cache_creation": {"ephemeral_1h_input_tokens": 80_000}}
+    got = replay(
+        model,
+        {"type": "message_start", "message": {"usage": usage}},
+        {"type": "content_block_start", "content_block": {"type": "text", "text": "Hi"}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1000}},
+        api="messages",
+        **tier,
+    )
+    assert got.usage.cost == pytest.approx(0.08 * 6 + 0.02 * 3.75 + 0.015)
+
+
+def test_a_refusal_inside_a_200_is_learnt_from_too(model):
+    said = answered(ask(model, Reply(reasoning="first", bash="ls"), tools=TOOLS).message)
+    error = {"code": 400, "message": "property 'reasoning_content' is unsupported"}
+    refusal = Reply(events=[json.dumps({"error": error})])
+    assert ask(model, refusal, "Fine", messages=[*HELLO, *said], tools=TOOLS).message.content == "Fine"
+    assert ["first" in json.dumps(request.body) for request in model.requests[-2:]] == [True, False]
+
+
+def test_a_key_in_the_urls_query_is_not_quoted(model):
+    path = "/v1/chat/completions?api-version=2027-01-01&key=in-the%2Bquery"
+    model.script = [Reply(status=404, error=f"Cannot POST {path}, with in-the+query")]
+    with pytest.raises(ModelError, match=r"2027-01-01&key=\*\*\*, with \*\*\*"):
+        using(model.url + path, lambda client: client.complete(Request(HELLO)))

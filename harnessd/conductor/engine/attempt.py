@@ -110,7 +110,7 @@ class Attempt:
                     self.running.check_limits()  # rather than be postponed only to end
                 raise
         limit = budget.nearly_reached(workspace.limits, self.running.record)
-        if limit and budget.LEFT_TO_DO.lower() in answer.lower():
+        if limit and budget.lists_work_left(answer):
             raise LimitReached(limit.message, summary=answer)
         return answer
 

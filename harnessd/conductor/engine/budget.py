@@ -1,6 +1,7 @@
 """The limits of one turn."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -21,6 +22,10 @@ WRAP_UP = (
     "\n\n[harnessd: this turn is about to reach a limit, so call no more tools in it. Tell the user what is done. "
     f'If anything is unfinished, list it under exactly this English heading: "{LEFT_TO_DO}".]'
 )
+_HEADING = re.compile(
+    rf"(?:^|[.!] )[\W\d_]{{0,12}}(?:what.{{0,3}}s )?{LEFT_TO_DO}", re.IGNORECASE | re.MULTILINE
+)
+_NOTHING = re.compile(r"[\W_]*(?:(?:nothing|none|n/a)\b(?! of)|\Z)", re.IGNORECASE)
 
 
 def reached(limits: Limits, turn: Turn, today: Spent) -> LimitReached | None:
@@ -30,6 +35,11 @@ def reached(limits: Limits, turn: Turn, today: Spent) -> LimitReached | None:
 def nearly_reached(limits: Limits, turn: Turn) -> LimitReached | None:
     """A limit that leaves room for little more than one request."""
     return _reached(limits, turn, 1, _LAST_SHARE)
+
+
+def lists_work_left(answer: str) -> bool:
+    """Models that have finished still write "Left to do: nothing", or use those words in a sentence."""
+    return any(not _NOTHING.match(answer, heading.end()) for heading in _HEADING.finditer(answer))
 
 
 def _reached(limits: Limits, turn: Turn, more_rounds: int, share: float) -> LimitReached | None:

@@ -43,9 +43,7 @@ class StoredTurn:
         self.origin, self.tier, self.model = record.origin, record.tier, record.model
         self.workspace = workspace
         self.progress = Progress()
-        self._advised_repeats: int | None = (
-            None  # counted after the last call, so still true at the next request
-        )
+        self._repeats = repeats.Repeats()
         self.cleanup = AsyncExitStack()
         self.clock = budget.Clock(workspace.limits, record.seconds)
         with db.read() as connection:
@@ -89,8 +87,7 @@ class StoredTurn:
     def before_request(self) -> None:
         self.checkpoint()
         self.check_limits()
-        counted, self._advised_repeats = self._advised_repeats, None
-        repeats.check(self._repeats() if counted is None else counted)
+        repeats.check(self._count_repeats())
 
     def start_over(self) -> None:
         self.show(activity=self.progress.activity)
@@ -122,8 +119,7 @@ class StoredTurn:
             limits, self.record, spending.Spent()
         ):
             return budget.WRAP_UP
-        self._advised_repeats = self._repeats()
-        return repeats.note(self._advised_repeats)
+        return repeats.note(self._count_repeats())
 
     async def remember(
         self, message: Message, *, covers: int | None = None, turn_id: int | None = None
@@ -174,9 +170,9 @@ class StoredTurn:
             if limit := budget.reached(self.workspace.limits, self.record, spending.today(connection)):
                 raise limit
 
-    def _repeats(self) -> int:
+    def _count_repeats(self) -> int:
         with self._db.read() as connection:
-            return repeats.count(history.last_tool_uses(connection, self.id, repeats.USES_LOOKED_AT))
+            return self._repeats.count(history.tool_uses_of(connection, self.id, self._repeats.last_use_id))
 
     def _spend(self, connection: Connection, usage: Usage, **changes: Unpack[turns.Changes]) -> None:
         spending.add(connection, usage)

@@ -83,15 +83,15 @@ class GatedCalls:
                 if asked := prompts.by_key(connection, self._turn.id, key):
                     self._asking.withdraw(connection, asked)
                 self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
-            return ToolResult(f"Error: {error}", ok=False, ran=False)
+            return ToolResult(clean(f"Error: {error}"), ok=False, ran=False)
         if isinstance(action, Forward):
             return await self.call(key, action.tool, action.arguments)
         if isinstance(action, Question):
-            if not self._asking.is_possible:  # recorded, so that asking on and on counts as a repeat
-                async with self._turn.write() as connection:
+            if (answer := await self.ask(key, action)) == _NO_ANSWER:
+                async with self._turn.write() as connection:  # so that asking on and on counts as a repeat
                     if not history.tool_use(connection, self._turn.id, key):
-                        self._record(connection, key, tool, action.text, "done", result=_NO_ANSWER)
-            return ToolResult(await self.ask(key, action))
+                        self._record(connection, key, tool, action.text, "done", result=answer)
+            return ToolResult(answer)
         return await self.perform(key, tool, action)
 
     async def perform(self, key: str, tool: str, action: Action) -> ToolResult:
@@ -169,7 +169,7 @@ class GatedCalls:
             refusal = f"Denied: {verdict.reason}. It was not run."
             self._record(connection, key, tool, action.text, "denied", verdict.reason, refusal)
             turn.change(connection, denials=turn.record.denials + 1)
-            return ToolResult(refusal, ok=False, ran=False)
+            return ToolResult(clean(refusal), ok=False, ran=False)
         self._record(connection, key, tool, action.text, "started", verdict.reason)
         activity = f"{tool}: " + one_line(clean(action.text).partition("\n")[0], 120)
         after_commit(connection, lambda: turn.show(turn.progress.text, activity))

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from harnessd.agent.messages import Usage
 from harnessd.agent.model import OnText
 from harnessd.models.api import Json
 from harnessd.models.errors import error_in_reply
@@ -137,14 +138,11 @@ class ChatReader(ReplyReader):
         cost = usage.cost if isinstance(usage.cost, int | float) else None
         if cost is not None and usage.is_byok and usage.cost_details:
             cost += usage.cost_details.upstream_inference_cost or 0
-        self._report(
-            read,
-            # Gemini counts its thinking only in the total.
-            max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read if read else 0),
-            details.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens,
-            details.cache_write_tokens or usage.cache_creation_input_tokens,
-            cost,
-        )
+        # Gemini counts its thinking only in the total.
+        output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read if read else 0)
+        cached = details.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens or 0
+        written = details.cache_write_tokens or usage.cache_creation_input_tokens or 0
+        self._report(Usage(read, output, cached, written, cost=cost))
 
     def _add_delta(self, delta: _Delta) -> None:
         self._think(str(delta.reasoning_content or delta.reasoning or ""))

@@ -1,13 +1,14 @@
 """Keeps a long history within the model's context."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harnessd.agent.messages import Message, StoredMessage, estimate_text_tokens, estimate_tokens
 from harnessd.agent.model import Model, Request
 from harnessd.agent.runtime import RunningTurn
-from harnessd.errors import ModelError
+from harnessd.errors import ContextOverflow, ModelError
 from harnessd.text import without_middle
 
 _SUMMARISE = (
@@ -18,10 +19,15 @@ _SUMMARISE = (
 _SUMMARY_HEAD = "[Summary of the earlier conversation]"
 
 
+class Compacted(NamedTuple):
+    history: list[StoredMessage]  # its first message stands for the older part, and is not stored yet
+    is_summary: bool  # else only an excerpt, as the request for a summary was refused
+
+
 async def compact(
     model: Model, turn: RunningTurn, history: list[StoredMessage], room: int
-) -> list[StoredMessage] | None:
-    """If the history is over `room` tokens, the history with its older part replaced by a stored summary."""
+) -> Compacted | None:
+    """If the history is over `room` tokens, the history with its older part replaced."""
     if estimate_tokens([stored.message for stored in history]) <= room:
         return None
     sizes = [estimate_tokens([stored.message]) for stored in history]
@@ -31,11 +37,12 @@ async def compact(
     if sum(sizes[:cut]) <= room // 3:
         return None
     turn.show(activity="compacting the history")
-    summary = f"{_SUMMARY_HEAD}\n{await _summarise(model, turn, older, room)}"
+    summary = await _summarise(model, turn, older, room)
+    text = f"{_SUMMARY_HEAD}\n{_clip(summary, room // 8) or excerpt(older, room // 8)}"
     if not any(stored.turn_id == turn.id and stored.message.role == "user" for stored in kept):
-        summary += f"\n\n[The request being worked on]\n{_clip(turn.opening, room // 6)}"
+        text += f"\n\n[The request being worked on]\n{_clip(turn.opening, room // 6)}"
     turn.show()
-    return [await turn.remember(Message("user", summary), covers=older[-1].id), *kept]
+    return Compacted([StoredMessage(older[-1].id, turn.id, Message("user", text)), *kept], bool(summary))
 
 
 def fitted(messages: list[Message], room: int) -> list[Message]:
@@ -80,18 +87,20 @@ def _first_kept(history: Sequence[StoredMessage], sizes: Sequence[int], tokens: 
 
 
 async def _summarise(model: Model, turn: RunningTurn, older: Sequence[StoredMessage], room: int) -> str:
-    transcript = excerpt(older, room * 3 // 4)
-    try:
-        done = await model.complete(
-            Request([Message("system", _SUMMARISE), Message("user", transcript)]), meter=turn
-        )
-    except ModelError as error:
-        if not error.permanent:
-            raise
-        # An excerpt is a poor summary, but the conversation would otherwise be stuck for good.
-        return _clip(transcript, room // 8)
-    await turn.spend(done.usage)
-    return _clip(done.message.content.strip() or transcript, room // 8)
+    """Empty if the model gives none."""
+    for tokens in (room * 3 // 4, room // 3, room // 8):
+        request = Request([Message("system", _SUMMARISE), Message("user", excerpt(older, tokens))])
+        try:
+            done = await model.complete(request, meter=turn)
+        except ContextOverflow:
+            continue
+        except ModelError as error:
+            if not error.permanent:
+                raise
+            break
+        await turn.spend(done.usage)
+        return done.message.content.strip()
+    return ""
 
 
 def _fair_share(sizes: Sequence[int], room: int) -> int:

@@ -29,6 +29,7 @@ class Context:
         self._instructions = workspace_instructions(turn.workspace)
         self._tokens = model.tier.context_tokens or turn.workspace.limits.context_tokens
         self._watch = TruncationWatch(self._spec_tokens)
+        self._is_start_stored = True  # whether the history's first message is in the database
         self._first_image_id = 0  # the images of earlier messages are left out
 
     async def remember(self, message: Message, turn_id: int | None = None) -> None:
@@ -39,9 +40,12 @@ class Context:
         overflows = 0
         while True:
             self._turn.before_request()
-            if shorter := await compaction.compact(self._model, self._turn, self.history, self._room()):
-                self.history = shorter
-                self._watch.forget()
+            if compacted := await compaction.compact(self._model, self._turn, self.history, self._room()):
+                self.history, self._is_start_stored = compacted.history, False
+                # An excerpt is kept only once a request has worked with it. A wrong key, a wrong model's name
+                # or an empty account refuses every request, and must not cost the conversation its past.
+                if compacted.is_summary:
+                    await self._store_start()
                 self._turn.before_request()
             messages = self._messages(self.history)
             try:
@@ -99,11 +103,16 @@ class Context:
             await self._turn.spend(completion.usage)
             log.warning(str(truncated), turn=self._turn.id)
             raise truncated
+        await self._store_start()
         return completion
+
+    async def _store_start(self) -> None:
+        if not self._is_start_stored:
+            await self._turn.remember(self.history[0].message, covers=self.history[0].id)
+            self._is_start_stored = True
 
     def _shrink(self, sent: int, overflow: ContextOverflow) -> None:
         self._tokens = min(self._tokens, sent) * 2 // 3
-        self._watch.forget()
         if isinstance(overflow, Truncated):
             self._tokens = min(self._tokens, overflow.likely_context)
             # Cutting the task itself would only hide the fault again.
@@ -139,5 +148,6 @@ class Context:
             else:
                 log.warning(f"the history was replaced, after: {refusal}", turn=self._turn.id)
                 self.history = [await self._turn.remember(summary, covers=past[-1].id), opening]
+                self._is_start_stored = True
                 return completion
         raise refusal

@@ -30,16 +30,20 @@ class TruncationWatch:
     def __init__(self, tool_tokens: int) -> None:
         # Some servers show tools to the model in a shorter form than JSON.
         self._tool_tokens = tool_tokens // 2
-        self.forget()
+        self._sent: Sequence[Message] = ()
+        self._forget()
 
-    def forget(self) -> None:
-        """Call when the history has lost something."""
+    def _forget(self) -> None:
         self._sizes: dict[str, int] = {}
         self._lead = -math.inf  # the most by which the server's count has been above the least that we expect
         self._written = 0
 
     def check(self, messages: Sequence[Message], usage: Usage) -> Truncated | None:
         """The sign is a count far below ours, or one that has stopped growing with the history."""
+        # Counts can be compared only while the request just grows: not after a summary, or once images are left out.
+        if messages[: len(self._sent)] != self._sent:
+            self._forget()
+        self._sent = messages
         texts = (
             text for each in messages for text in (each.content, *(c.arguments for c in each.tool_calls))
         )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harnessd.agent.messages import Usage
+from harnessd.models.anthropic_usage import AnthropicUsage
 from harnessd.runtimes.claude.folders import Folders
 from harnessd.runtimes.claude.hooks import Call, read_json
 from harnessd.runtimes.claude.launch import write_private
@@ -24,19 +25,12 @@ class _Block(Struct):
     tool_use_id: str = ""
 
 
-class _Usage(Struct):
-    input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    output_tokens: int | None = None
-
-
 class _Message(Struct):
     content: str | list[_Block]
     id: str = ""
     model: str = ""
     stop_reason: str | None = None
-    usage: _Usage | None = None
+    usage: AnthropicUsage | None = None
 
 
 class _Compaction(Struct, rename="camel"):
@@ -152,8 +146,7 @@ class Transcript:
         if message.id != self._last_id or not self.replies:
             self._last_id = message.id
             self.replies.append(Reply())
-        reply, usage = self.replies[-1], message.usage or _Usage()
-        read = (usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens)
+        reply, usage = self.replies[-1], message.usage or AnthropicUsage()
         uses = [block for block in blocks if block.type == "tool_use"]
         calls = (
             *reply.calls,
@@ -164,12 +157,7 @@ class Transcript:
             texts,
             calls,
             is_final=message.stop_reason == "end_turn" and bool(texts) and not calls,
-            usage=Usage(
-                max(reply.usage.input_tokens, sum(filter(None, read))),
-                max(reply.usage.output_tokens, usage.output_tokens or 0),
-                max(reply.usage.cached_tokens, usage.cache_read_input_tokens or 0),
-                max(reply.usage.written_tokens, usage.cache_creation_input_tokens or 0),
-            ),
+            usage=reply.usage.at_least(usage.counted()),
             model=message.model,
         )
 
