@@ -10,7 +10,7 @@ from harnessd.models.endpoint import Endpoint
 
 RESPONSES_ONLY = "takes tools only through the Responses API"
 MAX_COMPLETION_TOKENS = "wants max_completion_tokens"
-REASONING_ON_CALLS = "wants reasoning_content on every message with calls"
+ALWAYS_REASONING = "wants reasoning_content on each of its messages"
 SIGNED_CALLS = "wants a signature on every call"
 CACHE_MARKS = "caches only up to a mark"
 AFRESH = "refuses the reasoning that it wrote"  # holds for one request only
@@ -18,7 +18,7 @@ AFRESH = "refuses the reasoning that it wrote"  # holds for one request only
 _COMPLAINTS = {
     RESPONSES_ONLY: r"(use|only supported in|only available (in|on|via)) (the )?(/?v1/responses|Responses API)",
     MAX_COMPLETION_TOKENS: r"max_completion_tokens\W+instead",
-    REASONING_ON_CALLS: r"reasoning_content.{0,60}(missing|must be passed|required)|missing\W+reasoning_content",
+    ALWAYS_REASONING: r"reasoning_content.{0,60}(missing|must be passed|required)|missing\W+reasoning_content",
     SIGNED_CALLS: r"missing.{0,20}thought.signature|thought.signature.{0,20}(missing|required)",
     "stream_options": "stream_options",
     "cache_control": "cache_control",
@@ -41,7 +41,7 @@ def expected(endpoint: Endpoint, model: str) -> set[str]:
     named = f"{endpoint.host} {model}".lower()
     guesses = {
         MAX_COMPLETION_TOKENS: endpoint.is_openai,
-        REASONING_ON_CALLS: re.search(r"deepseek|moonshot|kimi", named),
+        ALWAYS_REASONING: re.search(r"deepseek|moonshot|kimi", named),
         SIGNED_CALLS: "gemini" in named,
         CACHE_MARKS: re.search(r"claude|anthropic|sonnet|opus|haiku", named),
     }

@@ -296,3 +296,10 @@ def test_a_key_in_the_urls_query_is_not_quoted(model):
     model.script = [Reply(status=404, error=f"Cannot POST {path}, with in-the+query")]
     with pytest.raises(ModelError, match=r"2027-01-01&key=\*\*\*, with \*\*\*"):
         using(model.url + path, lambda client: client.complete(Request(HELLO)))
+
+
+def test_deepseek_gets_reasoning_content_on_the_replies_that_it_did_not_write(model):
+    messages = [*DAMAGED[:-2], Message("tool", "", tool_call_id="functions.bash:0", images=(IMAGE,)), *HELLO]
+    using(model.url, lambda client: client.complete(Request(messages, TOOLS)), {"model": "deepseek-v4"})
+    replies = [each for each in model.requests[0].body["messages"] if each["role"] == "assistant"]
+    assert {each.get("reasoning_content") for each in replies} == {""}

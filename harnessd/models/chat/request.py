@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from harnessd.agent.messages import Message
 from harnessd.models import quirks
 from harnessd.models.api import Draft, Json, mark_for_cache
 from harnessd.models.history import NO_REPLY, Outgoing
@@ -43,7 +44,7 @@ def _messages(draft: Draft) -> Iterator[Json]:
                 yield {"role": "tool", "content": message.content, "tool_call_id": message.tool_call_id}
                 images += message.images
         if images:  # this API has no place for them in a result
-            yield {"role": "assistant", "content": NO_REPLY}
+            yield _assistant(Outgoing(Message("assistant", NO_REPLY)), draft)
             yield _user(TOOL_IMAGES, images)
 
 
@@ -62,7 +63,7 @@ def _assistant(outgoing: Outgoing, draft: Draft) -> Json:
     extras = fields.pop("calls", None) or [{}] * len(message.tool_calls)
     if quirks.SIGNED_CALLS in draft.quirks and not any(extras):
         extras = [{"extra_content": _NO_SIGNATURE}] * len(extras)
-    if quirks.REASONING_ON_CALLS in draft.quirks and message.tool_calls:
+    if quirks.ALWAYS_REASONING in draft.quirks:
         fields.setdefault("reasoning_content", "")
     if not outgoing.is_bound:
         fields.pop("thinking_blocks", None)
