@@ -59,8 +59,7 @@ def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:
         kept = _keep_aside(path) if path.exists() else None
         with closing(sqlite3.connect(partial)) as copy:
             _unpack_reports(copy, reports_dir)
-        for suffix in ("-wal", "-shm"):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        migrate.drop_log(path)
     return kept
 
 

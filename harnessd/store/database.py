@@ -13,12 +13,14 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import OperationalError
 
 from harnessd.errors import StoreUnavailable
+from harnessd.store import wal
 from harnessd.store.migrate import migrate
 
 BUSY_SECONDS = 4.0
 _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.02
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
+_CHECKPOINT_PAGES = 1000
 
 
 class Database:
@@ -40,11 +42,12 @@ class Database:
         return _pool(partial(self.raw, busy_seconds=0))
 
     def raw(self, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
-        """A new driver connection for a hot path. The caller begins, commits and closes."""
+        """A new driver connection for a hot path. The caller begins, commits, calls `checkpoint` and closes."""
         connection = sqlite3.connect(
             self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(wal.NO_AUTOMATIC_CHECKPOINTS)
         connection.execute(f"PRAGMA synchronous = {'FULL' if self._synced else 'NORMAL'}")
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
         connection.execute(f"PRAGMA busy_timeout = {int(busy_seconds * 1000)}")
@@ -78,6 +81,11 @@ class Database:
             _try_to_lock(connection, last_try=True)
             yield connection
 
+    def checkpoint(self, pages: int = _CHECKPOINT_PAGES) -> None:
+        """Call after a commit. Moves the write-ahead log into the database, once it has this many pages."""
+        if wal.holds(self.path, pages):
+            wal.checkpoint(partial(self.raw, busy_seconds=0))
+
     def unavailable(self, cause: BaseException | None) -> StoreUnavailable:
         return StoreUnavailable(f"the database {self.path} cannot be used: {cause}")
 
@@ -91,6 +99,7 @@ class Database:
         with pool.begin() as connection:
             connection.info["after_commit"] = callbacks
             yield connection
+        self.checkpoint()
         for callback in (*callbacks, *self.on_commit):
             callback()
 

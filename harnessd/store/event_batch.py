@@ -104,6 +104,7 @@ class EventBatch:
         try:
             if self._failure or self._connection.in_transaction:
                 self._run("COMMIT", {})
+                self._database.checkpoint()
         finally:
             self._failure = None
 

@@ -22,6 +22,7 @@ RecordRow = tuple[str, str, float | None, bytes]
 
 _PAGE_BYTES = 4 << 20
 _ROWS_AT_ONCE = 16
+# A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
 _CHECKPOINT_PAGES = 8000
 
 
@@ -124,8 +125,6 @@ class FakeStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._connection = database.raw()
-        # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
-        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
 
     def close(self) -> None:
         self._connection.close()
@@ -138,6 +137,7 @@ class FakeStore:
                 yield
         except sqlite3.OperationalError as error:
             raise self._database.unavailable(error) from error
+        self._database.checkpoint(_CHECKPOINT_PAGES)
 
     def record(self, kind: str, key: str) -> bytes | None:
         return self._body(_bodies(records, "kind", "key"), kind=kind, key=key)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, NullPool, create_engine
@@ -15,8 +16,23 @@ from sqlalchemy.exc import DBAPIError
 
 from harnessd.errors import ConfigError, StoreUnavailable
 from harnessd.shipped import SHIPPED
+from harnessd.store import wal
 
 MIGRATIONS = SHIPPED / "migrations"
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
+_RESTORE = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
+
+
+@cache
+def check_sqlite() -> None:
+    mend = "Use a Python whose SQLite is 3.35 or newer and has FTS5, such as Debian 12's or Ubuntu 22.04's"
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise ConfigError(f"this Python's SQLite, {sqlite3.sqlite_version}, is too old", mend)
+    with closing(sqlite3.connect(":memory:")) as trial:
+        try:
+            trial.execute("CREATE VIRTUAL TABLE trial USING fts5(text)")
+        except sqlite3.OperationalError:
+            raise ConfigError("this Python's SQLite was built without FTS5", mend) from None
 
 
 def known_revisions() -> list[str]:
@@ -25,10 +41,15 @@ def known_revisions() -> list[str]:
 
 
 def stored_revision(path: Path) -> str | None:
-    """None for a database that is missing or empty. Writes nothing."""
+    """None for a database that is missing or has no tables. Writes nothing."""
+    check_sqlite()
     with explained(f"cannot open the database {path}"):
-        if not path.exists() or path.stat().st_size == 0:
+        if not path.exists():
             return None
+        if path.stat().st_size == 0:
+            raise ConfigError(
+                f"{path} is empty, so its data is lost", f"{_RESTORE}. To start afresh, delete it"
+            )
         with closing(read_only(path)) as connection:
             if not (tables := table_names(connection)):
                 return None
@@ -55,9 +76,24 @@ def migrate(path: Path, target: str | None = None) -> bool:
                 return False
             if revision:
                 copy_database(path, path.with_name(f"{path.name}.before-{target}"))
-            path.touch(mode=0o600)
-            _upgrade(path, target)
+            (_upgrade if path.exists() else _create)(path, target)
     return True
+
+
+def _create(path: Path, target: str) -> None:
+    """A new database appears whole, so an empty file is never one of our making."""
+    with whole_file(path) as partial:
+        _upgrade(partial, target)
+        # Closing would do this too, but would say nothing of a full disk.
+        with closing(sqlite3.connect(partial)) as alone:
+            alone.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        drop_log(path)
+
+
+def drop_log(path: Path) -> None:
+    """Call before another file takes the database's place, or SQLite would apply the old one's log to it."""
+    for suffix in ("-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 def migrate_elsewhere(path: Path) -> None:
@@ -75,7 +111,7 @@ def explained(problem: str, mend: str = "Check the state directory's owner and f
     except (OSError, sqlite3.Error, DBAPIError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
         if type(cause) is sqlite3.DatabaseError:  # the base class itself means a damaged file
-            mend = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
+            mend = _RESTORE
         raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
 
 
@@ -148,6 +184,7 @@ def _upgrade(path: Path, target: str) -> None:
     )
     with engine.begin() as connection:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql(wal.NO_AUTOMATIC_CHECKPOINTS)
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         settings.attributes["connection"] = connection
         command.upgrade(settings, target)

@@ -6,7 +6,6 @@ events that the next poll may find again, and each event that started a turn, wi
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -52,8 +51,7 @@ def prune(database: Database, before: float, reports_dir: Path) -> dict[str, int
         for name, (table, condition) in _old(before).items()
     }
     _compact_indexes(database)
-    with closing(database.raw()) as raw:
-        raw.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    database.checkpoint(1)
     return counts
 
 
