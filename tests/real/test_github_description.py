@@ -1,22 +1,17 @@
 """Holds the stand-in for GitHub, and what harnessd asks of it, to GitHub's OpenAPI descriptions."""
 
+import asyncio
 import json
-import os
 import re
 import subprocess
-import sys
 import tarfile
 
 import pytest
 
 from tests.real import programs
-from tests.support import REPOSITORY
-from tests.trackers.github import EXCHANGES, GitHub
+from tests.trackers.github import GitHub
+from tests.trackers.github_tour import tour
 
-TESTS = [
-    *(f"tests/trackers/test_{name}.py" for name in ("reviews", "checks", "tools", "github_access")),
-    "tests/checkouts/test_git.py::test_a_limit_makes_the_pull_request_a_draft_until_a_turn_finishes_it",
-]
 # Git, GraphQL and the file stores are no part of the REST API.
 UNDESCRIBED = {"serve_git", "set_draft", "get_attachment", "get_log", "redirect_to_log"}
 # Any call may be refused in these ways, though few descriptions say so.
@@ -136,18 +131,20 @@ def test_an_invented_field_and_a_wrong_request_are_found(rest):
 
 
 def test_every_route_of_the_stand_in_is_used_and_is_as_github_describes_it(rest, tmp_path):
-    path = tmp_path / "exchanges"
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "not killed", *TESTS]
-    subprocess.run(command, cwd=REPOSITORY, env=os.environ | {EXCHANGES: str(path)}, check=True)
-    exchanges = [json.loads(line) for line in set(path.read_text().splitlines())]
-    calls = [
-        one for one in exchanges if "webhook" not in one and not re.search(r"^/graphql|\.git/", one["path"])
-    ]
+    with GitHub(tmp_path / "github") as hub:
+        asyncio.run(tour(hub))
+    calls = [call for call in hub.calls if not re.search(r"^/graphql|\.git/", call[0].path)]
+    faults = {
+        fault
+        for one, status, body in calls
+        for fault in rest.of_call(
+            one.method, one.path, one.query, one.json if one.body else None, status, json.loads(body)
+        )
+    }
     webhooks = Description("openapi-webhooks", "12.1.0")
-    faults = {fault for call in calls for fault in rest.of_call(**call)}
-    faults |= {fault for one in exchanges if "webhook" in one for fault in webhooks.of_webhook(**one)}
+    faults |= {fault for name, body in hub.webhooks for fault in webhooks.of_webhook(name, json.loads(body))}
     assert not faults, "\n".join(sorted(faults))
-    lines = {f"{call['method']} {call['path']}" for call in calls if call["status"] < 300}
+    lines = {f"{one.method} {one.path}" for one, status, _ in calls if status < 300}
     unused = {
         name for pattern, name in GitHub.routes if not any(re.fullmatch(pattern, line) for line in lines)
     }

@@ -18,7 +18,6 @@ from tests.trackers.github_reviews import Reviews
 from tests.trackers.stand_in import StandIn, is_answer, now
 
 TOKEN = "github-token-for-tests"
-EXCHANGES = "HARNESSD_TEST_GITHUB_EXCHANGES"  # names a file, to which all that is asked and answered is added
 GIT_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -42,6 +41,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         self.issues, self.timelines = {}, {}
         self.login, self.token, self.may_push = "agent-bot", TOKEN, True
         self.not_modified = 0
+        self.calls, self.webhooks = [], []  # each as it stood when it was sent
         self._ids = itertools.count(1)
         self._folder, self._bare, self._clone = folder, folder / "acme/widgets.git", folder / "clone"
         self.repository = {"full_name": "acme/widgets", "html_url": f"{self.url}/acme/widgets"}
@@ -141,15 +141,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
     def answer(self, request):
         status, body, *more = super().answer(request)
         if not isinstance(body, bytes) or status == 204:
-            sent = request.json if request.body else None
-            _record(
-                method=request.method,
-                path=request.path,
-                query=request.query,
-                sent=sent,
-                status=status,
-                body=body or None,
-            )
+            self.calls.append((request, status, json.dumps(body or None)))
         if (request.method, status) != ("GET", 200) or isinstance(body, bytes):
             return status, body, *more
         tag = f'W/"{hashlib.sha256(json.dumps(body).encode()).hexdigest()}"'
@@ -262,7 +254,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
 
     def _announce(self, name, by, payload):
         payload = payload | {"repository": self.repository, "sender": {"login": by}}
-        _record(webhook=name, body=payload)
+        self.webhooks.append((name, json.dumps(payload)))
         return deliveries.github(name, payload)
 
     def _delivery(self, number, action, by, name=None, **more):
@@ -278,9 +270,3 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
 
 def _without(item, *keys):
     return {key: value for key, value in item.items() if key not in keys}
-
-
-def _record(**exchange):
-    if path := os.environ.get(EXCHANGES):
-        with open(path, "a") as file:
-            file.write(json.dumps(exchange) + "\n")
