@@ -69,8 +69,13 @@ async def run_once(config: Config, *, demo: bool, project: str) -> tuple[Turn, H
             async with db.write() as connection:
                 attempt = _claim(config, project, engine, connection, work)
             if attempt:
-                await SandboxWatch(config).look()
-                await _run_until_signalled(engine, attempt)
+                trial = asyncio.create_task(
+                    SandboxWatch(config).look()
+                )  # it only logs, so the turn need not wait
+                try:
+                    await _run_until_signalled(engine, attempt)
+                finally:
+                    await trial
                 async with db.write() as connection:
                     turn = turns.get(connection, attempt.turn.id)
                     return _end_demo(engine, connection, turn, attempt.error) if demo else turn, attempt.error
