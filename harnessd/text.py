@@ -1,5 +1,8 @@
 """Makes other people's text safe and short enough for a terminal, a log line or a prompt."""
 
+import io
+import sys
+
 # Controls, line separators and direction overrides.
 _UNSAFE = (
     *range(0x20),
@@ -53,3 +56,9 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
     return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${max(cost, 0.0001):.4f}"
+
+
+def escape_what_cannot_be_printed() -> None:
+    """Under an ASCII locale, an accent is then printed as an escape, and ends no program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

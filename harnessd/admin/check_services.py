@@ -11,7 +11,7 @@ from harnessd.admin.check_mcp import check_mcp
 from harnessd.admin.findings import Finding, failure, note, ok
 from harnessd.conductor import wiring
 from harnessd.conductor.telegram.api import BotApi, TelegramError
-from harnessd.conductor.trackers.check import check_services as check_trackers
+from harnessd.conductor.trackers import check as trackers
 from harnessd.config import Config
 from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, IntakeError
@@ -30,7 +30,9 @@ class _Webhook(msgspec.Struct):
 
 
 async def check_services(config: Config) -> list[Finding]:
-    groups = await asyncio.gather(_model(config), _telegram(config), _trackers(config), check_mcp(config))
+    groups = await asyncio.gather(
+        check_model(config), _telegram(config), check_trackers(config), check_mcp(config)
+    )
     return [*_environment(), *(finding for group in groups for finding in group)]
 
 
@@ -42,7 +44,7 @@ def _environment() -> list[Finding]:
     return []
 
 
-async def _model(config: Config) -> list[Finding]:
+async def check_model(config: Config) -> list[Finding]:
     quick = {"retry_seconds": 0, "timeout_seconds": _MODEL_SECONDS}
     llm = config.llm and replace(
         config.llm,
@@ -71,7 +73,7 @@ async def _telegram(config: Config) -> list[Finding]:
     if not (settings := config.telegram):
         return []
     try:
-        found = ok("telegram", await _bot(settings))
+        found = ok("telegram", await check_bot(settings))
     except HarnessError as error:
         found = failure("telegram", error)
         if type(error) is TelegramError and daemons.talks_to_own_fake(config):
@@ -80,7 +82,7 @@ async def _telegram(config: Config) -> list[Finding]:
     return [found] if settings.users else [found, nobody]
 
 
-async def _bot(settings: Telegram) -> str:
+async def check_bot(settings: Telegram) -> str:
     async with aclosing(BotApi(settings)) as api:
         bot = await api.call("getMe", _Bot, _TELEGRAM_SECONDS)
         if (await api.call("getWebhookInfo", _Webhook, _TELEGRAM_SECONDS)).url:
@@ -89,8 +91,8 @@ async def _bot(settings: Telegram) -> str:
     return f"{settings.api_url} knows the bot as @{bot.username}"
 
 
-async def _trackers(config: Config) -> list[Finding]:
+async def check_trackers(config: Config) -> list[Finding]:
     return [
         ok(section, text) if fine else failure(section, IntakeError(text) if section == "intake" else text)
-        for section, fine, text in await check_trackers(config)
+        for section, fine, text in await trackers.check_services(config)
     ]

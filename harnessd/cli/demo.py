@@ -8,6 +8,7 @@ import http.client
 import json
 import secrets
 import signal
+import subprocess
 import sys
 import textwrap
 import time
@@ -19,14 +20,19 @@ from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.sandbox.lasting import probe
 from harnessd.testing.harness import TemporaryHarness
-from harnessd.testing.model import Reply, Rule, ScriptedModel
+from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 
 _PATIENCE_SECONDS = 60
 _QUESTION = "Please note down that the demo ran."
 _SCRIPT = [
     Rule(
-        match="Which kernel",
-        replies=[Reply(text="I will look.", bash="uname -sr"), Reply(text="The server runs {{result}}")],
+        match="Prices lose",
+        replies=[
+            Reply(text="First a test that shows it.", bash='echo "expect 105 1.05" >> test.sh && sh test.sh'),
+            Reply(calls=[Call("edit_file", {"path": "price.sh", "old": "%d.%d", "new": "%d.%02d"})]),
+            Reply(bash="sh test.sh && git commit -qam 'Pad the cents with a zero'"),
+            Reply(text="The cents were not padded. I added a test, mended it and committed: {{result}}"),
+        ],
     ),
     Rule(
         match=_QUESTION,
@@ -42,19 +48,19 @@ _SCRIPT = [
 ]
 _ISSUE = {
     "action": "opened",
-    "issue": {"number": 1, "title": "Which kernel does the server run?", "body": "Please look it up."},
+    "issue": {"number": 1, "title": "Prices lose a zero", "body": "105 cents are shown as 1.5."},
     "repository": {"full_name": "example/site"},
     "sender": {"login": "you"},
 }
+_PROJECT = {
+    "price.sh": 'printf "%d.%d" $(($1 / 100)) $(($1 % 100))\n',
+    "test.sh": """\
+expect() { got=$(sh price.sh "$1"); echo "$1 cents: $got"; [ "$got" = "$2" ] || exit 1; }
+expect 1250 12.50
+""",
+}
 _REAL_MODEL = """\
-The model was a script, and Telegram was our fake; everything else was real. To try a real model, save this as
-~/.config/harnessd/harness.toml, with the address and a model of any OpenAI-compatible server:
-
-    [llm]
-    base_url = "http://127.0.0.1:11434"    # and key = "env:NAME", if it needs one
-    [models.tiers]
-    standard = "MODEL"
-
+The model was a script, and Telegram was our fake; everything else was real. To try a real model, run: harnessd init
 Then run: harnessd once --demo"""
 
 
@@ -69,6 +75,7 @@ def run(_: argparse.Namespace) -> int:
         harness.configure(
             vertical="demo",
             events={"gitea": {"secret": f"literal:{secret}", "actors": ["you"]}},
+            projects={"site": _project(harness)},
             llm={"base_url": model.url},
             models={"tiers": {"standard": "scripted"}},
             telegram={
@@ -91,6 +98,26 @@ def run(_: argparse.Namespace) -> int:
     return 0
 
 
+def _project(harness: TemporaryHarness) -> dict[str, object]:
+    """With no forge here to hold a checkout, the agent commits in a directory that a project opens to it."""
+    site = harness.root / "site"
+    site.mkdir()
+    for name, text in _PROJECT.items():
+        (site / name).write_text(text)
+    for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "Show prices")):
+        _git(harness, *command)
+    tools = {"sandbox": {"protected": [".git/config", ".git/hooks"]}}
+    return {"repos": ["example/site"], "dir": site, "turn": {"mode": "auto"}, "tools": tools}
+
+
+def _git(harness: TemporaryHarness, *arguments: str) -> str:
+    command = ["git", "-c", "user.name=you", "-c", "user.email=you@example.org", *arguments]
+    try:
+        return subprocess.check_output(command, cwd=harness.root / "site", env=harness.environment, text=True)
+    except FileNotFoundError:
+        raise HarnessError("the demo needs git", "Install the package git") from None
+
+
 def _webhook_to_report(harness: TemporaryHarness, secret: str) -> None:
     _tell(
         "1. Gitea says that an issue was opened. The signed delivery is stored, and its repeat is a duplicate."
@@ -103,11 +130,15 @@ def _webhook_to_report(harness: TemporaryHarness, secret: str) -> None:
             receiver.request("POST", "/hooks/gitea", body, headers)
             answer = receiver.getresponse()
             _show(f"POST /hooks/gitea -> {answer.status} {answer.read().decode().strip()}")
-    _tell("2. The conductor takes a turn. It runs a command in the sandbox, and writes a report.")
+    _tell(
+        "2. The conductor takes a turn. In the sandbox, the agent writes a failing test, mends it, and commits."
+    )
     for _change in harness.conductor.stream("Changes"):
         if any(turn["report"] for turn in harness.conductor.call("Turns")["turns"]):
             break
     _harnessctl(harness, "report")
+    _show(f"$ git show\n{_git(harness, 'show', '--format=%h %s (%an)')}")
+    _show("With a forge's token, that commit would now be a pull request.")
 
 
 def _chat_to_command(harness: TemporaryHarness) -> None:

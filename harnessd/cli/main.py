@@ -17,10 +17,11 @@ from harnessd.errors import HarnessError
 from harnessd.harnessctl.commands import give_up_output
 from harnessd.service import reload
 from harnessd.service.log import error_prefix
-from harnessd.text import printable
+from harnessd.text import escape_what_cannot_be_printed, printable
 
 
 def main(argv: list[str] | None = None) -> int:
+    escape_what_cannot_be_printed()
     args = build_parser().parse_args(argv)
     try:
         code = _run(args)

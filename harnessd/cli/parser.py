@@ -75,6 +75,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     command("js-client", "with_fake:print_js_client", "print the folder of the fake's JavaScript client")
 
+    _init_options(
+        command("init", "init:run", "ask for a model, a bot and a forge, try each, and write a config")
+    )
     install = command(
         "install", "install:run", "install the systemd units, or bring them in line with the config"
     )
@@ -90,6 +93,20 @@ def build_parser() -> argparse.ArgumentParser:
     prune.add_argument("--days", type=_days, required=True, metavar="N", help="keep the last N days")
     prune.add_argument("--dry-run", action="store_true", help="only count what would go")
     return parser
+
+
+def _init_options(init: argparse.ArgumentParser) -> None:
+    secret = "as env:NAME or file:PATH; it is copied to a file beside the config"
+    init.add_argument("--base-url", metavar="URL", help="the model's API. With this, nothing is asked")
+    init.add_argument("--key", metavar="SECRET", help=f"its key, {secret}")
+    init.add_argument("--model", metavar="NAME", help="the model of the standard tier")
+    init.add_argument("--telegram-token", metavar="SECRET", help="a bot's token, given as for --key")
+    init.add_argument("--telegram-user", type=int, metavar="ID", help="your id; else you send the bot a code")
+    init.add_argument("--telegram-api-url", metavar="URL", help="another Bot API server than Telegram's")
+    init.add_argument("--forge", choices=("gitea", "github"), help="a forge to take work from")
+    init.add_argument("--forge-url", metavar="URL", help="its address")
+    init.add_argument("--forge-token", metavar="SECRET", help="the agent's token there, given as for --key")
+    init.add_argument("--actors", metavar="LOGINS", help="who may give it work, with commas between")
 
 
 def _days(text: str) -> int:

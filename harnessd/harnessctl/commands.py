@@ -17,15 +17,34 @@ if TYPE_CHECKING:
     Handler = Callable[[argparse.Namespace], int | None]
     Arguments = Callable[[argparse.ArgumentParser], object]
 
+# The headings of `--help`.
+JOBS = {
+    "watch": "Watching the harness",
+    "steer": "Steering work",
+    "approve": "Approvals",
+    "chat": "Chatting",
+    "write": "Testing a bot: writing to it",
+    "see": "Testing a bot: seeing what it did",
+    "scene": "Testing a bot: setting the scene",
+    "other": "Testing a bot: all else that a user does",
+}
+
 
 class Commands:
     """Collects commands. A parser is built only for the one that was typed, as building all is slow."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, tuple[str, Handler, Arguments | None]] = {}
+        self.job_of: dict[str, str] = {}
+        self._job = ""
+
+    def group(self, job: str) -> None:
+        """The commands that are added next belong to this one of JOBS."""
+        self._job = job
 
     def add(self, name: str, summary: str, handler: Handler, arguments: Arguments | None = None) -> None:
         self.by_name[name] = (summary, handler, arguments)
+        self.job_of[name] = self._job
 
 
 def show(args: argparse.Namespace, rows: Iterable[dict[str, Any]], as_text: Callable[[Any], str]) -> None:

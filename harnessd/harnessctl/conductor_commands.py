@@ -22,18 +22,22 @@ _CLEAR_TERMINAL = "\x1b[H\x1b[2J"
 
 
 def register(commands: Commands) -> None:
+    commands.group("watch")
     commands.add("status", "show health, the queue and the tokens spent", _status)
     commands.add("events", "list stored events, newest last", _events, _listing_arguments)
     commands.add("turns", "list turns, newest last, or show one in detail", _turns, _turns_arguments)
     commands.add("report", "print a turn's report; the latest unless told", _report, _optional_turn)
+    commands.group("steer")
     commands.add("replay", "run an event, or a finished turn, again", _replay, _replay_arguments)
     commands.add("stop", "stop a turn that is queued, running or waiting", _stop, _acts_on)
+    commands.group("approve")
     commands.add("approvals", "list pending approvals and questions, from any source", _approvals)
     commands.add("approve", "approve a pending command or plan", _decide, _approve_arguments)
     commands.add("reject", "reject a pending command, plan or question", _decide, _acts_on)
     commands.add("answer", "answer a pending question", _answer, _answer_arguments)
     commands.add("hosts", "list the hosts that were allowed for a project", _hosts)
     commands.add("revoke", "take back a host that was allowed for a project", _revoke, _acts_on)
+    commands.group("watch")
     commands.add("sessions", "list the conversations of all chats", _sessions)
     commands.add("screen", "show a conversation's Claude Code pane, read-only", _screen, _screen_arguments)
     commands.add("log", "print the audit log", _log, _log_arguments)
@@ -216,7 +220,7 @@ def _approvals(args: argparse.Namespace) -> None:
         lines += [f"(--rule allows: {rule})" for rule in prompt["rules"].splitlines()]
         return "\n       ".join(map(one_line, (head, *lines)))
 
-    show(args, _conductor(args).call("Approvals")["prompts"], as_text)
+    show(args, _conductor(args).call("approve")["prompts"], as_text)
 
 
 def _closed(prompt: Row) -> str:

@@ -89,6 +89,12 @@ class _Action:
             show(args, [value for value in reply.values() if isinstance(value, dict)], fields_text)
 
 
+_GROUPS = {
+    "write": "msg cmd inject tap press edit delete forward react send-file",
+    "scene": "advance bot clear-faults fault game map-webhook register-file reset throttle update user",
+}
+
+
 def register(commands: Commands) -> None:
     with open(TABLE, "rb") as file:
         actions = {name: _Action(row) for name, row in json.load(file).items()}
@@ -100,6 +106,7 @@ def register(commands: Commands) -> None:
         def arguments(parser: argparse.ArgumentParser) -> None:
             taking(*own, *(each for each in action.options() if each[0] not in dict(own)))(parser)
 
+        commands.group(next((job for job, names in _GROUPS.items() if name in names.split()), "other"))
         commands.add(name, summary or action.row["summary"], lambda args: run(action, args), arguments)
 
     for name in actions:

@@ -32,6 +32,7 @@ _WAIT = (
 
 def register(commands: Commands) -> None:
     fake_actions.register(commands)
+    commands.group("see")
     add = commands.add
     add("calls", "the timeline of the bot's calls to the fake", _calls, taking(*_TIMELINE))
     add("watch", "follow the timeline", _watch, taking(_TIMELINE[0], _TIMELINE[3]))

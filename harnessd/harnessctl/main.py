@@ -7,8 +7,8 @@ import sys
 
 from harnessd import __version__
 from harnessd.errors import HarnessError
-from harnessd.harnessctl.commands import Commands, give_up_output
-from harnessd.text import printable
+from harnessd.harnessctl.commands import JOBS, Commands, give_up_output
+from harnessd.text import escape_what_cannot_be_printed, printable
 
 _AREAS = ("conductor_commands", "fake_commands", "schedule_commands", "program_commands")
 
@@ -21,13 +21,20 @@ def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
         if typed in commands.by_name:
             commands.by_name = {typed: commands.by_name[typed]}
             break
-    parser = argparse.ArgumentParser(prog="harnessctl", description="Drives a running harnessd.")
+    parser = argparse.ArgumentParser(
+        prog="harnessctl",
+        description="Drives a running harnessd.",
+        epilog=None if typed in commands.by_name else _by_job(commands),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"harnessctl {__version__}")
     _add_shared_options(parser)
     parser.set_defaults(json=False, config=None)
-    subparsers = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(
+        dest="name", metavar="COMMAND", required=True, help="one of those below"
+    )
     for name, (summary, handler, arguments) in commands.by_name.items():
-        command = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        command = subparsers.add_parser(name, description=f"{summary[0].upper()}{summary[1:]}.")
         command.set_defaults(handler=handler)
         if arguments:
             arguments(command)
@@ -35,7 +42,19 @@ def build_parser(typed: str | None = None) -> argparse.ArgumentParser:
     return parser
 
 
+def _by_job(commands: Commands) -> str:
+    def line(name: str) -> str:
+        return f"  {name:<19}{commands.by_name[name][0].partition('. ')[0]}".replace("%", "%%")
+
+    groups = (
+        "\n".join((f"{title}:", *(line(name) for name, its in commands.job_of.items() if its == job)))
+        for job, title in JOBS.items()
+    )
+    return "\n\n".join((*groups, "harnessctl COMMAND --help says more."))
+
+
 def main(argv: list[str] | None = None) -> int:
+    escape_what_cannot_be_printed()
     argv = sys.argv[1:] if argv is None else argv
     args = build_parser(next((word for word in argv if word != "--json"), None)).parse_args(argv)
     try:

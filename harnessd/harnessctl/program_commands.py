@@ -13,7 +13,9 @@ from harnessd.text import one_line
 
 
 def register(commands: Commands) -> None:
+    commands.group("see")
     commands.add("scenario", "run scripted conversations with assertions", _scenario, _scenario_arguments)
+    commands.group("chat")
     commands.add("tui", "chat in the terminal", _tui, _tui_arguments)
     commands.add("web", "print the link to the web page, with its token", _web, _participant)
 

@@ -19,6 +19,7 @@ _DONE = {"pause": "paused", "resume": "resumed", "run": "queued as turn {last_tu
 
 def register(commands: Commands) -> None:
     summary = "list each schedule with its last and next run, or pause, resume, run or remove one"
+    commands.group("steer")
     commands.add("schedules", summary, _schedules, _arguments)
 
 

@@ -1,0 +1,69 @@
+"""A config that `harnessd init` is putting together. It lives in a private folder until it is whole."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from harnessd.config import Config, load_config
+from harnessd.errors import UsageError
+
+_HEAD = "# Written by harnessd init. Every key is in harness.toml(5).\n"
+
+
+class Draft:
+    def __init__(self, folder: Path, destination: Path) -> None:
+        self._path = folder / destination.name
+        self._destination = destination
+        self._sections: dict[str, Mapping[str, object]] = {}
+        self._secrets: dict[str, str] = {}
+        refuse_existing(destination)
+
+    def secret(self, name: str, value: str) -> str:
+        """Keeps the value in a file of that name, and gives the reference to it. An empty one is left out."""
+        refuse_existing(self._destination.with_name(name))
+        self._secrets.pop(name, None)
+        if value:
+            self._secrets[name] = f"{value}\n"
+            self._path.with_name(name).write_text(self._secrets[name], "utf-8")
+        return value and f"file:{name}"
+
+    def put(self, section: str, **keys: object) -> Config:
+        """Set a section, without its empty keys. Raises ConfigError."""
+        self._sections[section] = {key: value for key, value in keys.items() if value}
+        self._path.write_text(self._text(), "utf-8")
+        return load_config(self._path)
+
+    def drop(self, section: str, *secrets: str) -> None:
+        self._sections.pop(section, None)
+        for name in secrets:
+            self._secrets.pop(name, None)
+
+    def save(self) -> list[Path]:
+        """The config comes last, so that one that exists always has its secrets."""
+        self._destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files = {**self._secrets, self._destination.name: self._text()}
+        for name, text in files.items():
+            path = self._destination.with_name(name)
+            with open(
+                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8"
+            ) as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file)
+        return [self._destination.with_name(name) for name in files]
+
+    def _text(self) -> str:
+        # JSON's strings, numbers and lists are TOML's too.
+        return _HEAD + "".join(
+            f"\n[{name}]\n"
+            + "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items())
+            for name, keys in self._sections.items()
+        )
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise UsageError(
+            f"{path} exists, and init overwrites nothing", "Edit it, or name another with --config"
+        )

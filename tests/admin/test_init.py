@@ -1,0 +1,96 @@
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from harnessd.testing.model import Reply, Rule, ScriptedModel
+from tests.trackers.github import TOKEN, GitHub
+
+KEY, BOT = "model-key-0123456789", "42:bot-secret-0123456789"
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel([Rule(replies=[Reply(bash="true"), "Hello."])], key=KEY) as model:
+        yield model
+
+
+@pytest.fixture
+def target(harness):
+    return harness.root / "new/harness.toml"
+
+
+def init(harness, target, *flags, **environment):
+    command = [sys.executable, "-m", "harnessd", "init", "--config", target, *flags]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE) | {"stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, env=harness.environment | environment, text=True, **pipes)
+
+
+def read_until(process, words):
+    for line in process.stdout:
+        if words in line:
+            return line
+    raise AssertionError(f"init ended without saying: {words}")
+
+
+def test_it_asks_again_until_each_part_works_and_makes_sure_of_the_user(harness, model, target, tmp_path):
+    harness.start("telegram-fake")
+    with GitHub(tmp_path) as hub, init(harness, target, "--telegram-api-url", harness.fake_url) as process:
+        answers = [model.url, "wrong-key", "scripted", f" {model.url} ", KEY, "scripted", BOT, "n", "y"]
+        answers += ["github", hub.url, TOKEN, "alice, bob"]
+        print(*answers, sep="\n", file=process.stdin, flush=True)
+        read_until(process, "Once more")
+        read_until(process, "Now write to the bot")
+        for user in (666, 1000):
+            harness.ctl("msg", "--user", user, "hello")
+        assert process.wait() == 0, process.stdout.read()
+    text = target.read_text()
+    config = tomllib.loads(text)
+    assert config["telegram"]["users"] == [1000] and config["events"]["github"]["actors"] == ["alice", "bob"]
+    assert not any(secret in text for secret in (KEY, BOT, TOKEN))
+    assert target.with_name("model.key").read_text().strip() == KEY
+    assert {path.stat().st_mode & 0o777 for path in target.parent.iterdir()} == {0o600}
+    assert harness.run("harnessd", "--config", target, "once", "--demo").returncode == 0
+
+
+def test_a_script_gives_flags_and_its_user_sends_a_code(harness, model, target):
+    harness.start("telegram-fake")
+    flags = ["--base-url", model.url, "--key", "env:KEY", "--model", "scripted"]
+    flags += ["--telegram-token", f"literal:{BOT}", "--telegram-api-url", harness.fake_url]
+    with init(harness, target, *flags, KEY=KEY) as process:
+        code = read_until(process, "this code").split()[-1]
+        harness.ctl("msg", "--user", 666, "hello")
+        harness.ctl("msg", code)
+        assert process.wait() == 0
+    assert tomllib.loads(target.read_text())["telegram"]["users"] == [1000]
+
+
+def test_it_writes_nothing_after_a_failure_and_overwrites_nothing(harness, model, target):
+    flags = ["init", "--config", target, "--base-url", model.url, "--model", "scripted"]
+    for arguments, said in ((flags, "401"), (flags[:3], "--base-url"), ([*flags, "--key", KEY], "env:NAME")):
+        done = harness.run("harnessd", *arguments)
+        assert (
+            done.returncode and said in done.stderr and KEY not in done.stderr and not target.parent.exists()
+        )
+    target.parent.mkdir()
+    for name in ("model.key", "harness.toml"):
+        target.with_name(name).write_text("mine")
+        assert f"{name} exists" in harness.run("harnessd", *flags, "--key", f"literal:{KEY}").stderr
+        assert target.with_name(name).read_text() == "mine"
+
+
+def test_an_accent_under_an_ascii_locale_ends_no_command(harness):
+    harness.configure(demo={"prompt": "Café"}, models={"tiers": {"standard": "m"}})
+    harness.environment |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert "Caf\\xe9" in harness.run("harnessd", "once", "--demo", "--dry-run").stdout
+
+
+def test_the_help_lists_every_command_once_under_its_job(harness):
+    from harnessd.harnessctl.main import build_parser
+
+    shown = harness.run("harnessctl", "--help").stdout.partition("the harness to talk to\n")[2]
+    commands = build_parser()._subparsers._group_actions[0].choices
+    assert sorted(re.findall(r"^  (\S+)", shown, re.M)) == sorted(commands)
+    assert "Approvals:\n  approvals" in shown
