@@ -125,6 +125,17 @@ def test_work_whose_push_was_refused_outlasts_a_new_commit_on_the_base(site):
     assert "conflicts with `main`" in site.answers(number)[1]
 
 
+def test_a_turn_sees_what_was_pushed_to_either_branch_just_before(site):
+    start(site.rig)
+    number = site.ask(run("touch one"))
+    branch = site.pulls()[0]["head"]["ref"]
+    site.clone.push({"on-base": ""})
+    site.ask(run("git ls-tree --name-only origin/main"), number)
+    site.gitea.add_file(site.repo, "on-branch", "text", branch=branch)
+    site.ask(run("ls"), number)
+    assert ("on-base" in site.answers(number)[1], "on-branch" in site.answers(number)[2]) == (True, True)
+
+
 def test_instructions_come_from_the_base_and_not_from_a_strangers_fork(site):
     gitea = site.gitea
     gitea.call("PATCH", site.repo, {"private": False})

@@ -49,6 +49,9 @@ class Planner:
         finally:
             guessing.cancel()
         self._urls[job.event.source, job.repo] = remote.clone_url
+        store = self._stores.of(job.thread)
+        if job.api.pulls.has_live_tips and store.exists:
+            fetched |= _unmoved(job, known, own or asked)
 
         async def fetch(refs: dict[str, str]) -> dict[str, str]:
             if fetched.keys() >= set(refs.values()):
@@ -56,13 +59,12 @@ class Planner:
             access = await job.access(remote.clone_url)
             return await self._stores.fetch(store, access, remote.default_branch, refs)
 
-        store = self._stores.of(job.thread)
         return await _decide(job, store, known, remote.default_branch, asked, own, fetch)
 
     async def _fetch_as_before(self, job: Job, known: Checkout, recorded: OwnPull | None) -> dict[str, str]:
         """A later turn nearly always needs the same refs, so this need not wait for the API. Gives them by ref."""
         store, url = self._stores.of(job.thread), self._urls.get((job.event.source, job.repo))
-        if not (url and store.exists and known.upstream):
+        if not (url and store.exists and known.upstream) or (recorded and job.api.pulls.has_live_tips):
             return {}
         refs = {"base": f"refs/heads/{known.upstream}"}
         if recorded and recorded.branch == known.branch:
@@ -72,6 +74,12 @@ class Planner:
         except GitError:
             return {}  # a branch may have gone
         return {ref: tips[name] for name, ref in refs.items()}
+
+
+def _unmoved(job: Job, known: Checkout, pull: Pull | None) -> dict[str, str]:
+    """The pull request's branches that are where the last turn left them, and so need no fetch."""
+    ends = (pull.head, pull.base) if pull and pull.is_open and pull.branch_in(job.repo) else ()
+    return {f"refs/heads/{end.ref}": end.sha for end in ends if known.forge.get(end.ref) == end.sha}
 
 
 async def _decide(

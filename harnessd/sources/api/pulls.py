@@ -49,6 +49,7 @@ class Pulls(ABC):
     """Every method may raise ServiceError."""
 
     page_size: tuple[str, int]
+    has_live_tips = False  # whether a pull request names the commits that its branches are at right now
 
     def __init__(self, http: Http) -> None:
         self.http = http

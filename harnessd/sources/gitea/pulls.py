@@ -20,6 +20,7 @@ class _Profile(msgspec.Struct):
 
 class GiteaPulls(Pulls):
     page_size = ("limit", 50)
+    has_live_tips = True
 
     async def remote(self, repo: str) -> Remote:
         # The advertised address is built from ROOT_URL, which need not be reachable from here.
