@@ -28,10 +28,11 @@ TEMPLATE = (
 @contextmanager
 def llama_server(address, log, context_tokens=8192):
     program = conda("llama", "llama.cpp=*=cpu*") / "bin/llama-server"
-    weights = cached("smollm2-135m", convert) / "model.gguf"
+    weights = cached("smollm2-135m-q8", convert) / "model.gguf"
     host, port = address.split(":")
     command = [program, "-m", weights, "--host", host, "--port", port]
     command += ["-c", str(context_tokens), "-t", "1", "-np", "1"]
+    command += ["--device", "none", "--no-warmup"]  # its own 8-bit code is twice as fast as BLAS
     command += ["--temp", "0", "-n", "48", "--jinja", "--chat-template", TEMPLATE]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
@@ -72,8 +73,9 @@ def convert(directory):
             name.split(".")[-2]
         ):  # llama.cpp rotates neighbouring rows, not a head's halves
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-        stored = tensor.astype(numpy.float16) if tensor.ndim > 1 else tensor
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored)
+        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim > 1 else gguf.GGMLQuantizationType.F32
+        stored_name = names.get_name(name, try_suffixes=(".weight",))
+        writer.add_tensor(stored_name, gguf.quantize(tensor, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
