@@ -33,6 +33,7 @@ def llama_server(address, log, context_tokens=8192):
     command = [program, "-m", weights, "--host", host, "--port", port]
     command += ["-c", str(context_tokens), "-t", "1", "-np", "1"]
     command += ["--device", "none", "--no-warmup"]  # its own 8-bit code is twice as fast as BLAS
+    command += ["-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"]
     command += ["--temp", "0", "-n", "48", "--jinja", "--chat-template", TEMPLATE]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
