@@ -41,6 +41,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     tool_call_id: str = ""
     images: tuple[str, ...] = ()  # data: URLs, in a user's message or a tool's result
     payload: Payload | None = None
+    is_ours: bool = False  # harnessd wrote it in the model's place, and only the model is shown it
 
 
 class StoredMessage(Struct, frozen=True):

@@ -15,9 +15,8 @@ OnText = Callable[[str], None]
 class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
-    cache_key: str = (
-        ""  # the same for requests that begin alike, which a provider may then route to one cache
-    )
+    # The same for requests that begin alike, which a provider may then route to one cache.
+    cache_key: str = ""
 
 
 class Meter(Protocol):

@@ -20,9 +20,8 @@ class LimitReached(HarnessError):
     def __init__(self, message: str, *, allows_summary: bool = False, summary: str = "") -> None:
         super().__init__(message)
         self.allows_summary = allows_summary  # whether one more request may ask what is done and what is left
-        self.summary = (
-            summary  # becomes the answer. Without one, the engine gives an account from its records
-        )
+        # Becomes the answer. Without one, the engine gives an account from its records.
+        self.summary = summary
 
     @classmethod
     def at_output_limit(cls, written: str) -> Self:

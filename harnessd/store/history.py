@@ -74,7 +74,8 @@ def texts(connection: Connection, turn_id: int) -> list[str]:
     """All that the model wrote in a turn."""
     query = select(messages.c.body).where(messages.c.turn_id == turn_id).order_by(messages.c.id)
     written = map(_DECODER.decode, connection.scalars(query.where(messages.c.covers.is_(None))).all())
-    return [said.content for said in written if said.role == "assistant" and said.content.strip()]
+    replies = (said for said in written if said.role == "assistant" and not said.is_ours)
+    return [said.content for said in replies if said.content.strip()]
 
 
 def last_text(connection: Connection, turn_id: int) -> str:

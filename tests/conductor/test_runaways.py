@@ -146,7 +146,9 @@ def test_a_limit_gives_an_account_where_the_model_does_not_and_the_turn_can_go_o
     harness.configure(turn={"max_rounds": 2})
     with serving(harness):
         first, second = (agent.finished(agent.say(text)) for text in ("Read all", "go on"))
-        answer = agent.call("TurnDetail", turn=first["id"])["answer"]
+        detail = agent.call("TurnDetail", turn=first["id"])
+        answer = detail["answer"]
+    assert detail["messages"] == []  # what the model was told of the ending is not shown as its words
     assert "Done so far: 2 tool calls" in answer and "Left to do" in answer
     assert second["state"] == "done" and answer in agent.model.requests[-1].body["messages"][-2]["content"]
 
@@ -157,6 +159,8 @@ def test_a_limit_gives_an_account_where_the_model_does_not_and_the_turn_can_go_o
 def test_a_server_that_always_fails_does_not_hold_up_its_subject(agent, harness, retry_seconds, limit, value):
     agent.replies(Reply(status=504))
     harness.configure(llm={"retry_seconds": retry_seconds}, turn={limit: value})
+    # Looking up a list price can take all of the one second on a busy machine.
+    harness.configure(models={"tiers": {"standard": {"model": "m", "price": {"input": 1, "output": 1}}}})
     with serving(harness):
         turn = agent.finished(agent.say("go"))
     assert turn["state"] == "limited" and limit in turn["detail"] and "504" in turn["detail"]

@@ -43,15 +43,14 @@ def lists_work_left(answer: str) -> bool:
 
 
 def _reached(limits: Limits, turn: Turn, more_rounds: int, share: float) -> LimitReached | None:
-    used = {
-        ("round", "max_rounds"): (turn.rounds + turn.failed_requests + more_rounds) * share,
-        ("token", "max_tokens"): counted_tokens(turn.tokens, turn.cached_tokens),
-        ("cost", "max_cost"): turn.cost or 0,
-        ("time", "max_seconds"): turn.seconds,
-    }
-    for (kind, key), amount in used.items():
-        if amount >= getattr(limits, key) * share:
-            return _limit(kind, key, limits)
+    if turn.rounds + turn.failed_requests + more_rounds >= limits.max_rounds:
+        return _limit("round", "max_rounds", limits)
+    if counted_tokens(turn.tokens, turn.cached_tokens) >= limits.max_tokens * share:
+        return _limit("token", "max_tokens", limits)
+    if (turn.cost or 0) >= limits.max_cost * share:
+        return _limit("cost", "max_cost", limits)
+    if turn.seconds >= limits.max_seconds * share:
+        return _limit("time", "max_seconds", limits)
     return None
 
 

@@ -74,7 +74,7 @@ class Loop:
         if last.message.role != "assistant" and (ending := self._turn.ending_of(last.turn_id)):
             shown = "" if reply and reply.message.content.strip() == ending.answer.strip() else ending.answer
             note = f"{shown}\n\n[harnessd: the turn ended here: {ending.reason}]".strip()
-            await self._context.remember(Message("assistant", note), last.turn_id)
+            await self._context.remember(Message("assistant", note, is_ours=True), last.turn_id)
 
     def _last_reply(self) -> tuple[StoredMessage | None, int]:
         """The model's last reply, if only results follow it, and how many do."""
