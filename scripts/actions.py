@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user.actions import Action, all_actions
 from harnessd.telegram_fake.user.seat import Named, Seat
+from harnessd.telegram_fake.wire.multipart import Upload
 
 _ROOT = Path(__file__).parent.parent
 _KIT = _ROOT / "harnessd/testing/kit"
@@ -65,7 +66,7 @@ class Argument:
         self.name, self.hint, self.summary, self.default = parameter.name, hint, summary, parameter.default
         self.is_option = parameter.kind is parameter.KEYWORD_ONLY
         self.is_required = parameter.default is parameter.empty
-        kind = parameter.annotation
+        kind = bytes if parameter.annotation is Upload else parameter.annotation
         kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
         self.choices = [choice for choice in get_args(kind) if choice] if get_origin(kind) is Literal else []
         self.is_list = get_origin(kind) is list

@@ -7,7 +7,17 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, literal_column, select
+from sqlalchemy import (
+    ClauseElement,
+    LargeBinary,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.expression import GenerativeSelect
 
@@ -21,7 +31,7 @@ UpdateRow = tuple[int, int, float, str, bytes]
 RecordRow = tuple[str, str, float | None, bytes]
 
 _PAGE_BYTES = 4 << 20
-_ROWS_AT_ONCE = 16
+_ROWS_AT_ONCE = 32
 # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
 _CHECKPOINT_PAGES = 8000
 
@@ -55,6 +65,11 @@ def _matching(table: Table, *columns: str) -> list[Any]:
 def _put(table: Table, rows: int = 1) -> str:
     single = str(insert(table).prefix_with("OR REPLACE").compile(dialect=sqlite.dialect()))
     return single + f", {single.partition(' VALUES ')[2]}" * (rows - 1)
+
+
+@cache
+def _blob_columns(table: Table) -> list[int]:
+    return [index for index, column in enumerate(table.columns) if isinstance(column.type, LargeBinary)]
 
 
 @cache
@@ -219,9 +234,13 @@ class FakeStore:
 
     def _put(self, table: Table, rows: Sequence[tuple[object, ...]]) -> None:
         """One statement for many rows takes a fifth less time than `executemany`."""
+        width = len(table.columns)
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            self._connection.execute(_put(table, len(some)), [*chain.from_iterable(some)])
+            values: list[Any] = [*chain.from_iterable(rows[start : start + _ROWS_AT_ONCE])]
+            # The driver binds a bytearray at once, but for bytes it first searches for an adapter.
+            for column in _blob_columns(table):
+                values[column::width] = map(bytearray, values[column::width])
+            self._connection.execute(_put(table, len(values) // width), values)
 
     def _body(self, sql: str, **values: object) -> bytes | None:
         rows = self._run(sql, **values).fetchall()

@@ -2,6 +2,7 @@
 
 import gc
 import socket
+from functools import partial
 
 import uvloop
 
@@ -62,11 +63,11 @@ async def _serve(
     http = HttpServer(world, api, state_dir, service.touch)
     interface = TelegramFakeInterface(world, url, _url(control_port[0]) if control_port else None)
     control = ControlServer(interface, on_call=service.touch)
-    routes = ControlRoutes(control, interface, _control_token(settings))
+    routes = ControlRoutes(control, interface)
     status = f"Bot API at {', '.join(map(_bound_url, http_sockets))}"
     status += f"; control calls at {_bound_url(control_port[0])}" if control_port else ""
     await http.start(http_sockets)
-    await http.listen(control_port, ControlConnection, routes.serve)
+    await http.listen(control_port, partial(ControlConnection, _control_token(settings)), routes.serve)
     await control.start(control_sockets)
     service.ready(status)
     webhooks.restart_all()

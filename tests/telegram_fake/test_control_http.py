@@ -53,6 +53,18 @@ def test_a_call_needs_the_token_and_the_health_path_does_not(harness, port):
     assert SECRET not in harness.log("telegram-fake")
 
 
+@pytest.mark.parametrize("path", ["/SendFile", "/health"])
+def test_a_large_body_without_the_token_is_refused_before_it_is_whole(port, path):
+    port.connection.timeout = 10
+    port.connection.request("POST", path, b"x" * 100_000, {"Content-Length": str(50 << 20)})
+    response = port.connection.getresponse()
+    assert (response.status, json.load(response)["error"]) == (401, "Unauthorized")
+
+
+def test_a_large_body_with_the_token_is_read(port):
+    assert port.ask("/SendFile", {"data": "AAAA" * 500_000, "name": "zeros"})[0] == 200
+
+
 def test_a_bad_call_is_told_why(port):
     for path, body, status, words in [
         ("/Nothing", b"", 404, "no control call 'Nothing'"),

@@ -1,6 +1,10 @@
+import base64
+import fcntl
 import io
 import os
 import signal
+import termios
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
@@ -94,6 +98,42 @@ def test_the_decoder_is_a_process_of_its_own_and_is_replaced_when_it_dies(harnes
     os.kill(decoder, signal.SIGKILL)
     wait_until(lambda: Path(f"/proc/{decoder}/stat").read_text().split()[2] == "Z", "the decoder to end")
     assert sides(bot.sendPhoto(chat_id=CHAT, photo=("a.png", png(30, 20)))["photo"][0]) == (30, 20)
+
+
+def test_a_user_sends_a_live_photo(fake, bot):
+    (fake.root / "a.mp4").write_bytes(video(64, 48, 2))
+    (fake.root / "a.png").write_bytes(png(64, 48))
+    fake.ctl("live-photo", "a.mp4", "a.png", "--caption", "Look")
+    (got,) = bot.heard("message")
+    assert (got["live_photo"]["duration"], sides(got["photo"][0]), got["caption"]) == (2, (64, 48), "Look")
+    assert got["live_photo"]["photo"] == got["photo"]
+
+
+def test_calls_are_answered_while_the_decoder_is_busy(harness, start):
+    bot, user = start()
+    sticker = ("a.png", png(512, 300))
+    known = bot.uploadStickerFile(user_id=CHAT, sticker=sticker, sticker_format="static")["file_id"]
+    (decoder,) = children_of(harness.daemons["telegram-fake"].pid)
+    os.kill(decoder, signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            data = base64.b64encode(png(30, 20)).decode()
+            sending = pool.submit(user.SendFile, data=data, name="a.png", kind="photo")
+            wait_until(lambda: unread_bytes(decoder), "the file to reach the decoder")
+            stickers = [{"sticker": known, "format": "static", "emoji_list": ["🍎"]}]
+            name = f"pack_by_fake{bot.id}_bot"
+            bot.createNewStickerSet(user_id=CHAT, name=name, title="Pack", stickers=stickers)
+        finally:
+            os.kill(decoder, signal.SIGCONT)
+        sending.result()
+    (kept,) = bot.getStickerSet(name=name)["stickers"]
+    assert (sides(kept), sides(kept["thumbnail"])) == ((512, 300), (320, 188))
+    assert sides(bot.heard("message")[0]["photo"][0]) == (30, 20)
+
+
+def unread_bytes(pid):
+    with open(f"/proc/{pid}/fd/0", "rb") as pipe:
+        return any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))
 
 
 def children_of(pid):

@@ -155,6 +155,25 @@ def test_pipelined_requests_are_answered_in_order_after_a_half_close(fake, bot):
     assert positions == sorted(positions)
 
 
+def test_requests_with_one_head_are_read_alike_however_they_are_cut(fake, bot, user):
+    head = f"POST {SEND} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 29\r\n\r\n".encode()
+    host, port = fake.fake_address.split(":")
+    cuts = [None, None, 2, len(head) - 2, len(head), len(head) + 5, None]
+    with socket.create_connection((host, int(port))) as connection:
+        for number, cut in enumerate(cuts):
+            request = head + b'{"chat_id":1000,"text":"n%d."}' % number
+            connection.sendall(request[:cut])
+            bot.getMe()  # by its answer, the fake has read the first piece
+            connection.sendall(request[cut or len(request) :])
+            assert b'"n%d."' % number in connection.recv(1 << 16)
+        # What looks like a known request, but is the body of another, is not run.
+        connection.sendall(f"POST {SEND} HTTP/1.1\r\nContent-Length: {len(request)}\r\n\r\n".encode())
+        bot.getMe()
+        connection.sendall(request)
+        assert b"message text is empty" in connection.recv(1 << 16)
+    assert user.texts() == [f"n{number}." for number in range(len(cuts))]
+
+
 def test_an_offer_of_http2_is_declined_and_the_body_still_read(fake, bot):
     head = f"POST {SEND} HTTP/1.1\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n"
     request = f"{head}Content-Type: {FORM}\r\nContent-Length: 20\r\n\r\nchat_id=1000&text=hi"

@@ -35,7 +35,18 @@ def test_a_callback_answer_may_only_open_a_bot(bot, user):
 
 
 @pytest.mark.parametrize(
-    "host", ["localhost:8000", "127.0.0.1", "192.168.1.2", "[::1]", "nas.local", "minio"]
+    "host",
+    [
+        "localhost:8000",
+        "127.0.0.1",
+        "192.168.1.2",
+        "[::1]",
+        "nas.local",
+        "minio",
+        "minio.files.svc",
+        "shop.test",
+        "127.1",
+    ],
 )
 def test_a_file_by_a_url_that_is_not_public_is_refused(bot, user, host):
     url = f"http://{host}/a.jpg"
@@ -133,6 +144,24 @@ def test_a_poll_past_its_time_is_closed_in_an_edits_result(bot, user):
         chat_id=CHAT, message_id=sent["message_id"], reply_markup=keyboard("a")
     )
     assert edited["poll"]["is_closed"]
+
+
+@pytest.mark.parametrize("place", ["reply", "users_reply", "tap", "pinned"])
+def test_a_poll_past_its_time_is_closed_wherever_it_shows(bot, user, place):
+    poll = bot.sendPoll(chat_id=CHAT, open_period=5, reply_markup=keyboard("a"), **POLL)["message_id"]
+    bot.pinChatMessage(chat_id=CHAT, message_id=poll)
+    user.Advance(seconds=6)
+    if place == "reply":
+        shown = bot.say(reply_to_message_id=poll)["reply_to_message"]
+    elif place == "users_reply":
+        user.Send(text="late", reply_to=poll)
+        shown = bot.heard("message")[-1]["reply_to_message"]
+    elif place == "tap":
+        user.Tap(message_id=poll, button="a")
+        shown = bot.heard("callback_query")[0]["message"]
+    else:
+        shown = bot.getChat(chat_id=CHAT)["pinned_message"]
+    assert shown["poll"]["is_closed"]
 
 
 @pytest.mark.parametrize(

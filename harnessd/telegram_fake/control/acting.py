@@ -8,9 +8,20 @@ from typing import Any, Literal, get_args, get_origin
 from asyncvarlink import varlinkmethod
 
 from harnessd.telegram_fake.control.looking import Looking
+from harnessd.telegram_fake.decoding.client import decode
 from harnessd.telegram_fake.errors import ApiError, Impossible
 from harnessd.telegram_fake.user.actions import Action
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
+from harnessd.telegram_fake.wire.multipart import Upload
+
+
+async def _upload(encoded: str) -> Upload:
+    try:
+        upload = Upload("", "", memoryview(base64.b64decode(encoded, validate=True)))
+    except ValueError:
+        raise Impossible("the file's data is not base64") from None
+    await decode(upload)
+    return upload
 
 
 def serve(action: Action) -> Callable[..., Any]:
@@ -21,7 +32,7 @@ def serve(action: Action) -> Callable[..., Any]:
     choices = {
         each.name: get_args(each.annotation) for each in parameters if get_origin(each.annotation) is Literal
     }
-    binary = [each.name for each in parameters if each.annotation is bytes]
+    binary = [each.name for each in parameters if each.annotation is Upload]
 
     async def call(self: Looking, **given: Any) -> Any:
         for name, allowed in choices.items():
@@ -29,10 +40,7 @@ def serve(action: Action) -> Callable[..., Any]:
                 raise Impossible(
                     f"{given[name]!r} is no {name}", f"Choose from: {', '.join(filter(None, allowed))}"
                 )
-        try:
-            given |= {name: base64.b64decode(given[name], validate=True) for name in binary if name in given}
-        except ValueError:
-            raise Impossible("the file's data is not base64") from None
+        given |= {name: await _upload(given[name]) for name in binary if name in given}
         named = Named(*(given.pop(name, None) for name in Named._fields)) if is_seated or is_named else None
         try:
             if named and is_seated:

@@ -3,6 +3,7 @@
 The libraries would add 40 MB to the fake, and a damaged file that crashes one takes only that process down.
 """
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -42,8 +43,7 @@ class _Decoder:
 _DECODER = _Decoder()
 
 
-def facts_of(upload: Upload) -> Facts:
-    """Blocks the first time. The HTTP side calls it in a thread before a handler runs."""
-    if upload.facts is None:
-        upload.facts = _DECODER.decode(upload.data) if container_of(upload.data) else Facts()
-    return upload.facts
+async def decode(upload: Upload) -> None:
+    """Fill in the upload's facts. This comes before a handler runs, since a handler never waits."""
+    if container_of(upload.data):
+        upload.facts = await asyncio.to_thread(_DECODER.decode, upload.data)

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 PICTURE = "picture"
+PHOTO_SIDES = (90, 320, 800, 1280)
 # Each group is named after its FFmpeg demuxer. Naming it keeps FFmpeg from following a playlist to other files.
 _SIGNATURES = re.compile(
     rb"(?P<picture>\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP)|(?P<mp4>....ftyp)|(?P<webm>\x1aE\xdf\xa3)"
@@ -29,7 +30,8 @@ class Facts(msgspec.Struct):
     title: str = ""
     performer: str = ""
     thumbnail: Jpeg | None = None
-    smaller: list[Jpeg] = []  # a picture in each of Telegram's photo sizes below its own, smallest first
+    # A picture, or a video's thumbnail, in each of Telegram's photo sizes below its own, smallest first.
+    smaller: list[Jpeg] = []
     mp4: bytes = b""  # an animated GIF, converted
 
 

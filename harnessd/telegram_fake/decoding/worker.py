@@ -10,12 +10,11 @@ from fractions import Fraction
 import msgspec
 from PIL import Image
 
-from harnessd.telegram_fake.decoding.facts import PICTURE, Facts, Jpeg, container_of
+from harnessd.telegram_fake.decoding.facts import PHOTO_SIDES, PICTURE, Facts, Jpeg, container_of
 
 MAX_SECONDS = 20
 MAX_MEMORY_BYTES = 2 << 30
 MAX_PIXELS = 50_000_000
-PHOTO_SIDES = (90, 320, 800, 1280)
 THUMBNAIL_SIDE = 320
 # With optimised Huffman tables, this gives the very sizes that Telegram's thumbnails have.
 _JPEG_QUALITY = 85
@@ -70,6 +69,7 @@ def _read_stream(data: bytes, container: str | None, facts: Facts) -> None:
             picture = frame.to_image().rotate(frame.rotation, expand=True)  # type: ignore[no-untyped-call]
             facts.width, facts.height = picture.size
             facts.thumbnail = _jpeg(picture, THUMBNAIL_SIDE, facts)
+            facts.smaller = [_jpeg(picture, PHOTO_SIDES[0], facts)]
 
 
 def _convert_gif(data: bytes, facts: Facts) -> None:

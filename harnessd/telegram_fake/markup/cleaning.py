@@ -40,7 +40,8 @@ def is_in_order(parsed: Formatted) -> bool:
         are_apart(entities) and entities[-1].offset + entities[-1].length <= len(parsed.text)
     ):
         return False
-    return not _UNUSUAL.search(parsed.text)
+    text = parsed.text
+    return (text.isascii() and text.replace("\n", "").isprintable()) or not _UNUSUAL.search(text)
 
 
 def is_blank(text: str) -> bool:

@@ -31,7 +31,9 @@ _TAG = re.compile(r"<(/?)([^ \t\r\n\0\v>]*)[ \t\r\n\v]*(>?)")
 # Text, and then a tag. Most elements hold only text and have at most an href, and those are matched whole,
 # which reads them twice as fast as tag by tag.
 _TEXT_THEN_TAG = re.compile(r'([^<]*+)(?:<([a-z]++)(?: href="([^"\0]*+)")?+>([^<]++)</\2>|(?=<))')
-_SIMPLE_TAGS = _TAGS - {"span"}
+# The entity of each such element that depends on neither an attribute nor its neighbours.
+_SIMPLE_TYPES = {name: kind for name, kind in _STYLE_TAGS.items() if name != "span"}
+_SIMPLE_TYPES |= {"code": "code", "pre": "pre", "blockquote": "blockquote"}
 _ATTRIBUTE = re.compile(
     r"""(?P<name>[^ \t\r\n\0\v=>/"']*) [ \t\r\n\v]*
         (?: = [ \t\r\n\v]* (?P<value> "[^"\0]*"? | '[^'\0]*'? | [a-zA-Z0-9.-]* ) [ \t\r\n\v]* )?""",
@@ -71,26 +73,33 @@ class _Parser(msgspec.Struct, gc=False):
     code_language: str = ""  # of the last code entity, in case a <pre> closes round it
 
     def parse(self) -> Formatted:
-        source, pieces, index = self.source, self.pieces, 0
+        source, pieces, entities, index, length = self.source, self.pieces, self.entities, 0, 0
         has_references, is_flat = "&" in source, True
         while found := _TEXT_THEN_TAG.match(source, index):
             before, name, href, inner = found.groups("")
             if has_references:
                 before, href, inner = _unescape(before), _unescape(href), _unescape(inner)
-            offset = self.length + len(before)
-            if name in _SIMPLE_TAGS:
-                pieces += before, inner
-                self.length, index = offset + len(inner), found.end()
-                self._close(name, {"href": href}, offset, -1)
+            offset = length + len(before)
+            if name in _SIMPLE_TYPES:
+                entities.append(Entity(_SIMPLE_TYPES[name], offset, len(inner)))
+                if name == "code":
+                    self.code_language = ""
+            elif name == "a" and href:
+                if link := link_entity(href, offset, len(inner)):
+                    entities.append(link)
             else:
                 pieces.append(before)
-                self.length, is_flat, tag = offset, False, _TAG.match(source, found.end(1))
+                self.length = length = offset
+                is_flat, tag = False, _TAG.match(source, found.end(1))
                 assert tag
                 index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
+                continue
+            pieces += before, inner
+            length, index = offset + len(inner), found.end()
         if self.open_tags:
             raise syntax_error(f'Can\'t find end tag corresponding to start tag "{self.open_tags[-1][0]}"')
-        self.pieces.append(_unescape(source[index:-1]))
-        result = assemble(pieces, self.entities, is_flat)
+        pieces.append(_unescape(source[index:-1]) if has_references else source[index:-1])
+        result = assemble(pieces, entities, is_flat)
         if has_references and not is_unicode(result.text):
             raise syntax_error(
                 "Text contains invalid Unicode characters after decoding HTML entities, "

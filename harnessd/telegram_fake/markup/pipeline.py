@@ -23,6 +23,7 @@ MAX_ENTITY_DATA_BYTES = 9_500
 _BYTES_PER_ENTITY = 12  # its type, offset and length
 
 _PARSERS = {"html": parse_html, "markdownv2": parse_markdown_v2, "markdown": parse_markdown}
+_USUAL_SPELLINGS = {name: name.lower() for name in ("HTML", "MarkdownV2", "Markdown")}
 
 # The Bot API User with this id, if the bot can mention that user.
 FindUser = Callable[[int], dict[str, Any] | None]
@@ -32,11 +33,12 @@ def parse(text: str, parse_mode: str = "", entities: object = None) -> Formatted
     """Read the markup or, without a parse mode, the decoded `entities` argument."""
     if len(text) > MAX_SOURCE_BYTES // 4 and utf8_length(text) > MAX_SOURCE_BYTES:
         raise MarkupError("text is too long")
-    if not text or not parse_mode or (mode := ascii_lower(parse_mode)) == "none":
+    mode = _USUAL_SPELLINGS.get(parse_mode) or (parse_mode and ascii_lower(parse_mode))
+    if not text or not mode or mode == "none":
         return Formatted(text, read_entities(entities) if isinstance(entities, list) else [])
     if mode not in _PARSERS:
         raise MarkupError("unsupported parse_mode")
-    if not is_unicode(text):
+    if not (text.isascii() or is_unicode(text)):
         raise MarkupError("text must be encoded in UTF-8")
     return _PARSERS[mode](text)
 

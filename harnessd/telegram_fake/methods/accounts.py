@@ -3,11 +3,10 @@
 import hashlib
 from typing import TypeVar
 
-from harnessd.telegram_fake.decoding.client import facts_of
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import find_source
-from harnessd.telegram_fake.rules.media import store_profile_photo
+from harnessd.telegram_fake.rules.media import first_frame, store_profile_photo
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.records import Profile
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
@@ -118,8 +117,7 @@ def add_profile_photo(call: Call, owner: int, *, is_shown: bool = True) -> bool:
     if not isinstance(upload, Upload):
         raise BadRequest("photo must be uploaded as a file")
     if kind == "animated":
-        frame = facts_of(upload).thumbnail
-        upload = Upload("frame.jpg", "", memoryview(frame.data if frame else b"placeholder"))
+        upload = first_frame(upload)
     sizes, profile = (
         store_profile_photo(call.world.files, upload),
         call.world.profile(owner),

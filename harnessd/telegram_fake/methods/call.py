@@ -8,7 +8,7 @@ import msgspec
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
 from harnessd.telegram_fake.markup import leading_integer
 from harnessd.telegram_fake.rules.business import business_chat
-from harnessd.telegram_fake.rules.polls import poll_of
+from harnessd.telegram_fake.rules.polls import current_post
 from harnessd.telegram_fake.rules.rights import may, standing
 from harnessd.telegram_fake.state.objects import User
 from harnessd.telegram_fake.state.records import Bot, Business, Chat, Member, Post
@@ -73,10 +73,9 @@ class Call(msgspec.Struct):
 
     def post(self, chat: Chat, purpose: str) -> Post:
         """The message that `message_id` names."""
-        post = self.world.storage.post(chat, self.params.integer("message_id"))
+        post = current_post(self.world, chat, self.params.integer("message_id"))
         if post is None or post.message.receiver_user:
             raise BadRequest(f"{purpose} not found")
-        poll_of(self.world, post)  # closes a poll whose time is up
         return post
 
     def user(self) -> User:

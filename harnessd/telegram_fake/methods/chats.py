@@ -9,6 +9,7 @@ from harnessd.telegram_fake.methods.input_media import find_source
 from harnessd.telegram_fake.methods.members import read_permissions
 from harnessd.telegram_fake.rules.media import store_profile_photo
 from harnessd.telegram_fake.rules.membership import leave
+from harnessd.telegram_fake.rules.polls import current_post
 from harnessd.telegram_fake.rules.posting import pin, publish
 from harnessd.telegram_fake.rules.rights import permissions_json
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, present
@@ -30,7 +31,7 @@ GIFT_TYPES = (
 def get_chat(call: Call) -> JsonObject:
     chat = call.chat("read")
     ref = call.world.ref(chat)
-    pinned = call.world.storage.post(chat, max(chat.pinned, default=0))
+    pinned = current_post(call.world, chat, max(chat.pinned, default=0))
     own_links = (
         url
         for url, link in chat.invite_links.items()

@@ -9,7 +9,7 @@ from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.methods.editing import read_message_ids
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
 from harnessd.telegram_fake.rules.dice import roll
-from harnessd.telegram_fake.rules.polls import start_poll
+from harnessd.telegram_fake.rules.polls import current_post, start_poll
 from harnessd.telegram_fake.rules.posting import forwarded, new_id
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Post
@@ -51,7 +51,7 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
     source = _source_chat(call)
     if message_ids != sorted(set(message_ids)):
         raise BadRequest("message identifiers must be in a strictly increasing order")
-    found = [post for number in message_ids if (post := call.world.storage.post(source, number))]
+    found = [post for number in message_ids if (post := current_post(call.world, source, number))]
     if not found:
         raise BadRequest("there are no messages to forward")
     originals = list(filter(_can_copy if as_copies else _can_forward, found))

@@ -1,7 +1,5 @@
 """Gifts. The catalogue is made up and small, and nothing in it can be upgraded or transferred."""
 
-from functools import partial
-
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import finish
 from harnessd.telegram_fake.methods.accounts import page_of
@@ -72,7 +70,7 @@ method("getBusinessAccountGifts")(lambda call: _owned(call, call.business("can_v
 
 @method("convertGiftToStars")
 def convert_gift_to_stars(call: Call) -> bool:
-    profile, owned = _owned_gift(call, "can_convert_gifts_to_stars")
+    profile, owned = owned_gift(call, "can_convert_gifts_to_stars")
     profile.gifts.remove(owned)
     record_stars(
         call.world, int(profile.key), new_id(), owned["gift"]["star_count"], "source", {"type": "other"}
@@ -95,15 +93,6 @@ def transfer_business_account_stars(call: Call) -> bool:
     partner = {"transaction_type": "business_account_transfer", "user": call.world.user(owner)}
     record_stars(call.world, call.bot.key, new_id(), amount, "source", partner)
     return True
-
-
-def _refuse_for_regular_gift(call: Call, reason: str) -> None:
-    _owned_gift(call, "can_transfer_and_upgrade_gifts")
-    raise BadRequest(reason)
-
-
-method("upgradeGift")(partial(_refuse_for_regular_gift, reason="STARGIFT_UPGRADE_UNAVAILABLE"))
-method("transferGift")(partial(_refuse_for_regular_gift, reason="STARGIFT_NOT_UNIQUE"))
 
 
 def _note(call: Call) -> JsonObject:
@@ -131,7 +120,7 @@ def _owned(call: Call, owner: int) -> JsonObject:
     return {"total_count": len(gifts), "gifts": page} | present(next_offset=end < len(gifts) and str(end))
 
 
-def _owned_gift(call: Call, right: str) -> tuple[Profile, JsonObject]:
+def owned_gift(call: Call, right: str) -> tuple[Profile, JsonObject]:
     profile = call.world.profile(call.business(right).owner)
     for owned in profile.gifts:
         if owned["owned_gift_id"] == call.params.text("owned_gift_id"):

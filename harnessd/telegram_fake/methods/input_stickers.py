@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from harnessd.telegram_fake.decoding.client import facts_of
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods.call import Call
 from harnessd.telegram_fake.methods.input_media import (
@@ -12,7 +11,7 @@ from harnessd.telegram_fake.methods.input_media import (
     known_file,
     placeholder_for,
 )
-from harnessd.telegram_fake.rules.media import store_upload
+from harnessd.telegram_fake.rules.media import store_upload, upload_again
 from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.wire.arguments import Fields, array_of, strings_of
@@ -82,8 +81,7 @@ def store_sticker(call: Call, sticker: InputSticker, use: str) -> File:
     if isinstance(source, Upload):
         upload = source
     elif is_file_id(source):
-        known = known_file(call, source, "sticker")
-        upload = Upload(known.name, "", memoryview(files.path(known).read_bytes()))
+        upload = upload_again(files, known_file(call, source, "sticker"))
     elif sticker.format == "static":
         upload = placeholder_for(source)
     else:
@@ -103,7 +101,7 @@ def store_sticker(call: Call, sticker: InputSticker, use: str) -> File:
 
 def _check_content(upload: Upload, sticker_format: str, use: str) -> None:
     """Bytes that cannot be decoded pass, since tests use them as placeholders."""
-    facts = facts_of(upload)
+    facts = upload.facts
     if not facts.format:
         return
     if sticker_format == "animated":

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from harnessd.telegram_fake.decoding.client import facts_of
 from harnessd.telegram_fake.decoding.facts import container_of
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import Formatted
@@ -102,7 +101,7 @@ def _arrives_as(call: Call, kind: str, upload: Upload) -> str:
     """Telegram looks at an upload's content, and sends some as another kind than was asked for."""
     if kind == "sticker" and container_of(upload.data) == "webm":
         return "document"
-    if kind == "document" and not call.params.flag("disable_content_type_detection") and facts_of(upload).mp4:
+    if kind == "document" and not call.params.flag("disable_content_type_detection") and upload.facts.mp4:
         return "animation"
     return kind
 

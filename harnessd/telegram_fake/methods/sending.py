@@ -10,7 +10,7 @@ from harnessd.telegram_fake.markup import Formatted, utf16_length
 from harnessd.telegram_fake.methods.call import Call
 from harnessd.telegram_fake.methods.contents import read_markup
 from harnessd.telegram_fake.rules.keyboards import check_keyboard, read_keyboard
-from harnessd.telegram_fake.rules.polls import track
+from harnessd.telegram_fake.rules.polls import current_post, track
 from harnessd.telegram_fake.rules.posting import (
     EVERYBODY,
     GENERAL_TOPIC,
@@ -188,7 +188,7 @@ def _read_reply(params: Params) -> _Reply | None:
 
 def _resolve_reply(call: Call, target: Target, reply: _Reply) -> None:
     source = call.find_chat(reply.chat, "read") if reply.chat else target.chat
-    target.replied = call.world.storage.post(source, reply.message_id)
+    target.replied = current_post(call.world, source, reply.message_id)
     if target.replied is None:
         if not (reply.is_optional or target.chat.connection):
             raise BadRequest("message to be replied not found")

@@ -6,6 +6,7 @@ from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods.call import Call, register
+from harnessd.telegram_fake.methods.gifts import owned_gift
 from harnessd.telegram_fake.methods.inline import read_single_result
 from harnessd.telegram_fake.rules.keyboards import checked_reply_button, checked_url
 from harnessd.telegram_fake.rules.posting import new_id
@@ -42,6 +43,11 @@ def _administered_chat(call: Call) -> None:
 def _suggested_post(call: Call) -> None:
     call.post(call.chat(), "suggested post")
     raise BadRequest("suggested post not found")
+
+
+def _regular_gift(complaint: str, call: Call) -> None:
+    owned_gift(call, "can_transfer_and_upgrade_gifts")
+    raise BadRequest(complaint)
 
 
 def _join_verdict(call: Call) -> None:
@@ -97,6 +103,8 @@ THIN: dict[str, tuple[tuple[Check, ...], object]] = {
     "sendChatJoinRequestWebApp": ((_JOIN_QUERY, _web_app_url), True),
     "sendCustomRequest": ((_required("method"),), {}),
     "setPassportDataErrors": ((Call.user, _passport_errors), True),
+    "transferGift": ((partial(_regular_gift, "STARGIFT_NOT_UNIQUE"),), True),
+    "upgradeGift": ((partial(_regular_gift, "STARGIFT_UPGRADE_UNAVAILABLE"),), True),
     "verifyChat": ((_readable_chat, _DESCRIPTION), True),
     "verifyUser": ((Call.user, _DESCRIPTION), True),
 }

@@ -4,10 +4,10 @@ import ipaddress
 import os
 import re
 
-from harnessd.telegram_fake.decoding.client import facts_of
-from harnessd.telegram_fake.decoding.facts import Facts, Jpeg
+from harnessd.telegram_fake.decoding.facts import PHOTO_SIDES, Facts, Jpeg
 from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.markup import InvalidLink, check_link, clean_string, parse_http_url
+from harnessd.telegram_fake.markup.top_level_domains import TOP_LEVEL_DOMAINS
 from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.files import Files, identifiers
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
@@ -19,10 +19,9 @@ MAX_PHOTO_RATIO = 20
 MIN_PROFILE_PHOTO_SIDE = 160
 MAX_PREVIEWED_BYTES = 10 << 20  # Telegram makes no thumbnail of a larger file
 MAX_THUMBNAIL_BYTES = 200 << 10
-_PHOTO_SIDES = (90, 320, 800, 1280)
 _UNKNOWN_DIMENSIONS = (800, 600)
 _MAX_NAME_CHARACTERS = 255
-_LOCAL_DOMAINS = (".local", ".localhost", ".localdomain", ".internal", ".lan", ".home.arpa")
+_UNREACHABLE_DOMAINS = ("arpa", "onion", "ton")
 # SVG, HTML, JSON, PDF, archives, sound and video. Unknown bytes pass, since tests use them as placeholders.
 _NOT_A_PHOTO = re.compile(
     rb'(\xef\xbb\xbf)?\s*(<\?xml|<svg|<!doctype|<html|\{\s*"|%PDF-)|PK\x03\x04|\x1f\x8b\x08|OggS|ID3[\x02-\x04]'
@@ -54,7 +53,7 @@ def store_upload(
     if not data:
         raise BadRequest("file must be non-empty")
     name = clean_string(upload.file_name).replace("\\", "/").rpartition("/")[2][-_MAX_NAME_CHARACTERS:]
-    facts = facts_of(upload)
+    facts = upload.facts
     if kind == "photo":
         return _store_photo(files, data, facts, owner, name)
     details = _measures(kind, facts) | details
@@ -62,18 +61,36 @@ def store_upload(
         details = present(is_animated=name.endswith(".tgs"), is_video=name.endswith(".webm")) | details
     preview = facts.thumbnail if len(data) <= MAX_PREVIEWED_BYTES else None
     if thumbnail and len(thumbnail.data) <= MAX_THUMBNAIL_BYTES and (kind == "audio" or not preview):
-        preview = facts_of(thumbnail).thumbnail or preview
+        preview = thumbnail.facts.thumbnail or preview
     if preview and kind not in ("voice", "live_photo"):
         # Older libraries read the former name.
         details["thumbnail"] = details["thumb"] = store_jpeg(files, preview, "thumbnail", owner)
     if kind == "animation" and facts.mp4:
         data, name = memoryview(facts.mp4), f"{name}.mp4"
-    return files.add(data, kind, owner, name, _mime_type(name, kind), details)
+    file = files.add(data, kind, owner, name, _mime_type(name, kind), details)
+    file.decoded = (facts.format, facts.width, facts.height) if facts.format else None
+    return file
+
+
+def upload_again(files: Files, file: File) -> Upload:
+    """A stored file, with what was found when it was decoded."""
+    facts = Facts(*file.decoded) if file.decoded else Facts()
+    if (size := file.details.get("thumbnail")) and (thumbnail := files.by_id(size["file_id"])):
+        facts.thumbnail = Jpeg(size["width"], size["height"], files.path(thumbnail).read_bytes())
+    return Upload(file.name, "", memoryview(files.path(file).read_bytes()), facts)
+
+
+def first_frame(video: Upload) -> Upload:
+    if (frame := video.facts.thumbnail) is None:
+        return Upload("frame.jpg", "", memoryview(b"placeholder"))
+    smaller = [jpeg for jpeg in video.facts.smaller if jpeg.width < frame.width]
+    facts = Facts("jpeg", frame.width, frame.height, smaller=smaller)
+    return Upload("frame.jpg", "", memoryview(frame.data), facts)
 
 
 def store_profile_photo(files: Files, upload: Upload) -> list[JsonObject]:
     """Of a chat, a bot or a user."""
-    if 0 < min(facts_of(upload).width, facts_of(upload).height) < MIN_PROFILE_PHOTO_SIDE:
+    if 0 < min(upload.facts.width, upload.facts.height) < MIN_PROFILE_PHOTO_SIDE:
         raise BadRequest("PHOTO_CROP_SIZE_SMALL")
     return photo_sizes(store_upload(files, upload, "photo", 0, {}))
 
@@ -103,8 +120,8 @@ def photo_sizes(file: File) -> list[JsonObject]:
     """Smallest first. Each size of a photo that could not be decoded downloads as the original."""
     width, height = file.details["width"], file.details["height"]
     longest = max(width, height)
-    sides = [side for side in _PHOTO_SIDES if side < longest]
-    if longest <= _PHOTO_SIDES[-1]:
+    sides = [side for side in PHOTO_SIDES if side < longest]
+    if longest <= PHOTO_SIDES[-1]:
         sides.append(longest)
     scaled: list[JsonObject] = file.details.get("scaled", [])
     return scaled + [
@@ -124,7 +141,10 @@ def is_public_url(url: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_global
     except ValueError:
-        return "." in host and not host.endswith(_LOCAL_DOMAINS)
+        name, _, ending = host.lower().rpartition(".")
+        # .example is kept for examples, in which it stands for a public name.
+        is_known = ending in TOP_LEVEL_DOMAINS or ending == "example" or ending.startswith("xn--")
+        return bool(name) and is_known and ending not in _UNREACHABLE_DOMAINS
 
 
 def _measures(kind: str, facts: Facts) -> JsonObject:

@@ -15,6 +15,13 @@ def poll_of(world: World, post: Post) -> Poll | None:
     return poll
 
 
+def current_post(world: World, chat: Chat, message_id: int) -> Post | None:
+    """A message that is about to be shown to a bot. Its poll is closed first, if its time is up."""
+    if post := world.storage.post(chat, message_id):
+        poll_of(world, post)
+    return post
+
+
 def track(world: World, chat: Chat, post: Post) -> None:
     """Keep one more message up to date with its poll."""
     if poll := poll_of(world, post):

@@ -8,7 +8,7 @@ import msgspec
 
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.telegram_fake.decoding.client import facts_of
+from harnessd.telegram_fake.decoding.client import decode
 from harnessd.telegram_fake.decoding.facts import container_of
 from harnessd.telegram_fake.errors import ApiError, BadRequest
 from harnessd.telegram_fake.methods import METHODS, Call, Method
@@ -132,7 +132,7 @@ class Api:
         call = pending.call
         try:
             for upload in call.params.uploads.values():
-                await asyncio.to_thread(facts_of, upload)
+                await decode(upload)
             if pending.fault:
                 await self._world.pause(pending.fault.delay_ms / 1000)
             call.bot = self._world.bot(call.bot.key)

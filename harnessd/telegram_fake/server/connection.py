@@ -6,8 +6,6 @@ The faults that drop a connection also need the transport itself.
 """
 
 import asyncio
-import mmap
-import tempfile
 from collections import deque
 from collections.abc import Callable
 from http import HTTPStatus
@@ -16,49 +14,22 @@ from typing import IO, cast
 from urllib.parse import quote_from_bytes
 
 import httptools
-import msgspec
 
 from harnessd.telegram_fake.errors import ApiError, BadRequest, TooLarge
 from harnessd.telegram_fake.server.api import DROPPED, Peer, Reply
-from harnessd.telegram_fake.wire.multipart import Body
-from harnessd.telegram_fake.wire.request import MAX_ARGUMENT_BYTES, MAX_BODY_BYTES
+from harnessd.telegram_fake.server.requests import ArrivingBody, KnownHeads, Request
+from harnessd.telegram_fake.wire.request import MAX_BODY_BYTES
 
 MAX_HEAD_BYTES = 256 * 1024
 _DOWNLOAD_CHUNK_BYTES = 256 * 1024
 _LINGER_SECONDS = 30
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 _HEAD = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\nConnection: %b\r\n%b\r\n"
-
-
-class Request(msgspec.Struct):
-    """`error` is set if it was refused before it was whole."""
-
-    method: bytes = b""
-    target: bytes = b""
-    headers: dict[bytes, bytes] = {}
-    body: Body = b""
-    chunks: list[bytes] = []
-    size: int = 0
-    keep_alive: bool = False
-    error: ApiError | None = None
-    _spool: IO[bytes] | None = None
-
-    def add(self, chunk: bytes, spool_dir: Path) -> None:
-        """Uploads pass through a nameless file, so that many at once do not fill the memory."""
-        self.size += len(chunk)
-        self.chunks.append(chunk)
-        if self.size > MAX_ARGUMENT_BYTES:
-            self._spool = self._spool or tempfile.TemporaryFile(dir=spool_dir)  # noqa: SIM115
-            self._spool.writelines(self.chunks)
-            self._spool.flush()
-            self.chunks.clear()
-
-    def complete(self) -> None:
-        if self._spool is None:
-            self.body = b"".join(self.chunks)
-            return
-        with self._spool:
-            self.body = mmap.mmap(self._spool.fileno(), 0, prot=mmap.PROT_READ)
+_USUAL_ANSWER = (
+    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
+    b"Content-Length: %d\r\nConnection: keep-alive\r\n\r\n%b"
+)
+_KNOWN_HEADS = KnownHeads()
 
 
 class Connection(asyncio.Protocol, Peer):
@@ -71,7 +42,8 @@ class Connection(asyncio.Protocol, Peer):
         self._peers = peers
         self._spool_dir = spool_dir
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
-        self._arriving = Request()
+        self._arriving, self._body = Request(), ArrivingBody()
+        self._is_between_requests = True
         self._queue: deque[Request] = deque()
         self._serving: Request | None = None
         self._download: IO[bytes] | None = None
@@ -101,14 +73,18 @@ class Connection(asyncio.Protocol, Peer):
         self._transport.abort()
 
     def respond(self, reply: Reply) -> None:
-        if self._serving is None or self._transport.is_closing():
+        request, transport, body = self._serving, self._transport, reply.body
+        if request is None or transport.is_closing():
             return
-        if reply.status == DROPPED:
-            self._transport.close()
+        if reply.status == 200 and request.keep_alive and request.method != b"HEAD" and not self._is_retiring:
+            transport.write(_USUAL_ANSWER % (len(body), body))
+        elif reply.status == DROPPED:
+            transport.close()
             return
-        extra = b"Retry-After: %d\r\n" % reply.retry_after if reply.retry_after else b""
-        head = self._head(reply.status, b"application/json", len(reply.body), extra)
-        self._transport.write(head if self._serving.method == b"HEAD" else head + reply.body)
+        else:
+            extra = b"Retry-After: %d\r\n" % reply.retry_after if reply.retry_after else b""
+            head = self._head(reply.status, b"application/json", len(body), extra)
+            transport.write(head if request.method == b"HEAD" else head + body)
         self._finish()
 
     def send_file(self, source: IO[bytes], size: int) -> None:
@@ -145,18 +121,16 @@ class Connection(asyncio.Protocol, Peer):
 
     def data_received(self, data: bytes) -> None:
         self.has_sent_data = self._was_active = True
-        self._bytes_without_progress += len(data)
-        if not (self._arriving.target or data.isascii()):
-            data = _escape_request_line(data)
-        try:
-            self._feed(data)
-        except httptools.HttpParserError:
-            self._refuse(BadRequest("the request is not valid HTTP"))
-        if self._bytes_without_progress > MAX_HEAD_BYTES:
-            self._refuse(ApiError(431, "Request Header Fields Too Large: too big headers"))
+        if self._is_between_requests and (request := _KNOWN_HEADS.recognise(data)):
+            self._queue.append(request)
+        else:
+            self._parse(data)
         self._advance()
 
     # The parser calls these.
+
+    def on_message_begin(self) -> None:
+        self._is_between_requests = False
 
     def on_url(self, target: bytes) -> None:
         self._arriving.target += target
@@ -177,18 +151,31 @@ class Connection(asyncio.Protocol, Peer):
 
     def on_body(self, chunk: bytes) -> None:
         self._bytes_without_progress = 0
-        if self._arriving.size + len(chunk) > MAX_BODY_BYTES:
+        if self._body.size + len(chunk) > MAX_BODY_BYTES:
             self._refuse(TooLarge())
         try:
-            self._arriving.add(chunk, self._spool_dir)
+            self._body.add(chunk, self._spool_dir)
         except OSError:
             self._refuse(ApiError(500, "Internal Server Error: can't create temporary file"))
 
     def on_message_complete(self) -> None:
         if self._parser and not self._parser.should_upgrade():
-            self._arriving.complete()
-            self._queue.append(self._arriving)
-            self._arriving = Request()
+            request = self._arriving
+            request.body, self._is_between_requests = self._body.whole(), request.keep_alive
+            self._queue.append(request)
+            self._arriving, self._body = Request(), ArrivingBody()
+
+    def _parse(self, data: bytes) -> None:
+        began_here, queued = self._is_between_requests, len(self._queue)
+        self._bytes_without_progress += len(data)
+        try:
+            self._feed(data if self._arriving.target or data.isascii() else _escape_request_line(data))
+        except httptools.HttpParserError:
+            self._refuse(BadRequest("the request is not valid HTTP"))
+        if self._bytes_without_progress > MAX_HEAD_BYTES:
+            self._refuse(ApiError(431, "Request Header Fields Too Large: too big headers"))
+        if began_here and self._is_between_requests and len(self._queue) == queued + 1:
+            _KNOWN_HEADS.learn(data, self._queue[-1])
 
     def _feed(self, data: bytes) -> None:
         while parser := self._parser:
@@ -209,7 +196,8 @@ class Connection(asyncio.Protocol, Peer):
             refused = Request()
             refused.target, refused.error = self._arriving.target, error
             self._queue.append(refused)
-        self._parser, self._arriving = None, Request()
+        self._parser, self._is_between_requests = None, False
+        self._arriving, self._body = Request(), ArrivingBody()
 
     def _advance(self) -> None:
         if self._queue and not (self._serving or self._is_congested):

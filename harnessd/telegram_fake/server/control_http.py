@@ -9,13 +9,17 @@ import msgspec
 from asyncvarlink import VarlinkInterface, VarlinkMethodCall, varlinksignature
 
 from harnessd.service.control import ControlServer
+from harnessd.telegram_fake.errors import ApiError
 from harnessd.telegram_fake.server.api import Reply
-from harnessd.telegram_fake.server.connection import Connection, Request
+from harnessd.telegram_fake.server.connection import Connection
+from harnessd.telegram_fake.server.requests import Request
 
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/x-ndjson\r\nConnection: close\r\n\r\n"
 # A client that has stopped sending has usually gone. One that has only half closed gets this long to be answered.
 _HALF_CLOSED_SECONDS = 1.0
 _STATUSES = {"InternalError": 500}
+_UNAUTHORIZED = ApiError(401, "send control_token as a Bearer token")
+_MOST_BYTES_WITHOUT_TOKEN = 64 * 1024
 
 
 class ControlConnection(Connection):
@@ -23,6 +27,21 @@ class ControlConnection(Connection):
 
     call: asyncio.Task[None] | None = None
     _writable: asyncio.Future[None] | None = None
+
+    def __init__(self, token: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._token = token.encode()
+
+    def has_token(self, request: Request) -> bool:
+        scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
+        return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token)
+
+    def on_body(self, chunk: bytes) -> None:
+        """A stranger's body is not kept, or it could fill the state directory."""
+        if self._body.size + len(chunk) > _MOST_BYTES_WITHOUT_TOKEN and not self.has_token(self._arriving):
+            self._refuse(_UNAUTHORIZED)
+        else:
+            super().on_body(chunk)
 
     def eof_received(self) -> bool:
         if self.call and not self.call.done():
@@ -53,10 +72,9 @@ class ControlConnection(Connection):
 class ControlRoutes:
     """`GET /health` is open. `POST /METHOD` needs the token, and takes the call's parameters as its body."""
 
-    def __init__(self, control: ControlServer, interface: VarlinkInterface, token: str) -> None:
+    def __init__(self, control: ControlServer, interface: VarlinkInterface) -> None:
         self._control = control
         self._interface = interface
-        self._token = token.encode()
         self._streams: set[ControlConnection] = set()
 
     def end_streams(self) -> None:
@@ -65,14 +83,13 @@ class ControlRoutes:
 
     def serve(self, request: Request, connection: ControlConnection) -> None:
         name = request.target.partition(b"?")[0].decode(errors="replace").removeprefix("/")
-        scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
         signature = varlinksignature(getattr(self._interface, name, str)) if name[:1].isupper() else None
-        if request.error:
+        if request.error and request.error is not _UNAUTHORIZED:
             connection.respond(_failure(request.error.status, "BadRequest", request.error.description))
-        elif name == "health":
+        elif name == "health" and not request.error:
             connection.respond(Reply(200, b'{"ok":true}'))
-        elif scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self._token):
-            connection.respond(_failure(401, "Unauthorized", "send control_token as a Bearer token"))
+        elif not connection.has_token(request):
+            connection.respond(_failure(401, "Unauthorized", _UNAUTHORIZED.description))
         elif signature is None:
             connection.respond(_failure(404, "MethodNotFound", f"there is no control call {name[:100]!r}"))
         elif request.method != b"POST":

@@ -14,7 +14,8 @@ from harnessd.service.lifecycle import STOP_SECONDS
 from harnessd.telegram_fake.errors import ApiError
 from harnessd.telegram_fake.methods.media import MAX_DOWNLOAD_BYTES
 from harnessd.telegram_fake.server.api import INTERNAL_ERROR, Api, refusal
-from harnessd.telegram_fake.server.connection import Connection, Request
+from harnessd.telegram_fake.server.connection import Connection
+from harnessd.telegram_fake.server.requests import Request
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.request import decompress, read_params
 from harnessd.telegram_fake.wire.tokens import read_token
@@ -57,7 +58,10 @@ class HttpServer:
         self._close_idle_connections()
 
     async def listen(
-        self, listeners: list[socket.socket], kind: type[Connection], serve: Callable[[Request, Any], None]
+        self,
+        listeners: list[socket.socket],
+        kind: Callable[..., Connection],
+        serve: Callable[[Request, Any], None],
     ) -> None:
         loop, connect = asyncio.get_running_loop(), partial(kind, serve, self._connections, self._spool_dir)
         for listener in listeners:

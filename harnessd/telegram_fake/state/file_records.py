@@ -13,6 +13,7 @@ class File(Record):
     name: str
     mime_type: str
     details: JsonObject = {}
+    decoded: tuple[str, int, int] | None = None  # its true format, width and height
 
 
 class StickerSet(Record):

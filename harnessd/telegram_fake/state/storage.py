@@ -1,4 +1,4 @@
-"""The working set in memory, written through to the database once per pass of the event loop.
+"""The working set in memory, written through to the database once in two passes of the event loop.
 
 Handlers change objects in place and `save` them, never awaiting in between; whoever answers
 waits for the commit. If a commit fails, memory is dropped and so returns to what is on disk.
@@ -123,7 +123,8 @@ class Storage:
         self._begin()  # every commit writes the ledger, so starting a batch is enough
 
     def next_serial(self) -> int:
-        self._begin()
+        if self._batch is None:
+            self._begin()
         self.ledger.last_serial += 1
         return self.ledger.last_serial
 
@@ -214,7 +215,8 @@ class Storage:
     def _begin(self) -> Batch:
         if self._batch is None:
             self._batch = Batch()
-            self._loop.call_soon(self.commit)
+            # One pass later, since clients that were just answered are about to call again, and can share the commit.
+            self._loop.call_soon(self._loop.call_soon, self.commit)
         return self._batch
 
     def _load(self, kind: type[R], key: int | str) -> R | None:
@@ -244,12 +246,17 @@ class Storage:
     def _write_posts(self, batch: Batch) -> None:
         ledger = self.ledger
         rows: list[MessageRow] = []
+        added = growth = 0
         for post in batch.posts.values():
-            body = self._posts.weigh(_encode(post))
-            ledger.kept_posts += not post.size
-            ledger.post_bytes += len(body) - post.size
+            body = _encode(post)
+            if len(body) >= _BYTES_PER_PLACE:
+                self._posts.weigh(body)
+            added += not post.size
+            growth += len(body) - post.size
             post.size = len(body)
             rows.append((post.row, post.chat, post.message.message_id, body))
+        ledger.kept_posts += added
+        ledger.post_bytes += growth
         self._store.put_messages(rows)
         for post in batch.removed_posts:
             ledger.kept_posts -= bool(post.size)

@@ -8,7 +8,8 @@ command of `harnessctl`, the method of the test kit and the row of the manual, a
 - On the command line, parameters before `*` are positional, and the others are options.
 - The docstring's first paragraph is the summary. Lines of the form `name: help` or `name (HINT): help`
   follow. HINT is the value's name in the usage line, an option's own `--flag`, or `hidden`.
-- A `bytes` parameter travels as base64, and is a file on the command line. A `dict` is JSON there.
+- An `Upload` parameter travels as base64, is decoded before the action runs, and is a file on the command line.
+  A `dict` is JSON there.
 - With a seat, return the message that was made or its id, the id of a query, or nothing.
 """
 

@@ -5,6 +5,7 @@ import re
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
+from harnessd.telegram_fake.rules.polls import current_post
 from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
 from harnessd.telegram_fake.rules.queries import ask, send_result
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
@@ -38,7 +39,7 @@ def tap(world: World, named: Named, message_id: int, button: str, *, stale: bool
     seat = Seat.take(world, Who.tapping(world, message_id, *named))
     seat.enter()
     if stale:
-        return seat.sent(_call_back(seat, message_id, world.storage.post(seat.chat, message_id), button))
+        return seat.sent(_call_back(seat, message_id, current_post(world, seat.chat, message_id), button))
     return seat.sent(_tap_shown(seat, message_id, button))
 
 

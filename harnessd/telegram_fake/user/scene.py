@@ -26,6 +26,7 @@ from harnessd.telegram_fake.wire.tokens import read_token
 # Keeps dates within 32 bits.
 MAX_CLOCK_OFFSET_SECONDS = 5 * 366 * 86_400
 
+_SOME_BYTES = Upload("", "", memoryview(b"a registered file"))
 _FILE_ID = re.compile(r"[\w-]{1,512}", re.ASCII)
 _DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)*")
 
@@ -142,7 +143,7 @@ def set_user(
 def register_file(
     world: World,
     file_id: str,
-    data: bytes = b"a registered file",
+    data: Upload = _SOME_BYTES,
     *,
     kind: FileKind = "document",
     name: str = "file",
@@ -156,7 +157,7 @@ def register_file(
     """
     if not _FILE_ID.fullmatch(file_id):
         raise Impossible("a file_id has only letters, digits, _ and -")
-    file = store_upload(world.files, Upload(name, "", memoryview(data)), kind, 0, {})
+    file = store_upload(world.files, data.named(name), kind, 0, {})
     world.storage.save(FileAlias(file_id, identifiers(file)["file_id"]))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 from harnessd.telegram_fake.errors import Impossible
+from harnessd.telegram_fake.rules.polls import current_post
 from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND, PERMISSIONS, may, standing
 from harnessd.telegram_fake.state.objects import ChatRef, User
@@ -104,7 +105,7 @@ class Who:
 
     def find_post(self, world: World, message_id: int) -> tuple[Chat, Post]:
         chat = self.find_chat(world)
-        post = world.storage.post(chat, message_id) if chat else None
+        post = current_post(world, chat, message_id) if chat else None
         if not (chat and post):
             raise Impossible(
                 f"chat {self.chat_id} has no message {message_id}", "See them with: harnessctl state"

@@ -79,7 +79,7 @@ def send(
 @action()
 def send_file(
     seat: Seat,
-    data: bytes,
+    data: Upload,
     name: str,
     *,
     kind: FileKind = "document",
@@ -98,12 +98,38 @@ def send_file(
     """
     if caption and kind not in CAPTIONED_KINDS:
         raise Impossible(f"a {kind} has no caption")
-    upload = Upload(name, "", memoryview(data))
-    owner = seat.bot.key if seat.chat.type == "private" else 0
-    message = media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
+    message = _file_message(seat, data.named(name), kind)
     _set_caption(seat, message, caption, "")
     message.media_group_id = album
     return say(seat, kind, message, reply_to, thread)
+
+
+@action("live-photo")
+def send_live_photo(
+    seat: Seat,
+    video: Upload,
+    photo: Upload,
+    *,
+    caption: str = "",
+    reply_to: int | None = None,
+    thread: int | None = None,
+) -> Post:
+    """The user sends a live photo.
+
+    video: the moving part
+    photo: the still
+    caption (TEXT): the caption
+    """
+    message = _file_message(seat, video.named("video.mp4"), "live_photo")
+    message.photo = _file_message(seat, photo.named("photo.jpg"), "photo").photo
+    message.live_photo = (message.live_photo or {}) | {"photo": message.photo}
+    _set_caption(seat, message, caption, "")
+    return say(seat, "live_photo", message, reply_to, thread)
+
+
+def _file_message(seat: Seat, upload: Upload, kind: str) -> ApiMessage:
+    owner = seat.bot.key if seat.chat.type == "private" else 0
+    return media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
 
 
 @action("location")

@@ -24,7 +24,10 @@ class Upload(msgspec.Struct):
     file_name: str
     mime_type: str
     data: memoryview
-    facts: Facts | None = None  # once it has been decoded
+    facts: Facts = msgspec.field(default_factory=Facts)  # empty until it has been decoded
+
+    def named(self, file_name: str) -> "Upload":
+        return msgspec.structs.replace(self, file_name=file_name)
 
 
 class Part(msgspec.Struct, frozen=True):

@@ -19,16 +19,19 @@ from harnessd.text import well_formed
 MAX_ARGUMENT_BYTES = 1 << 20
 MAX_UPLOAD_BYTES = 50 << 20
 MAX_BODY_BYTES = MAX_UPLOAD_BYTES + MAX_ARGUMENT_BYTES
+_JSON = b"application/json"
 _MULTIPART = b"multipart/form-data"
 
 Pairs = Iterable[tuple[str, Any]]
 
 
 def read_params(query: bytes, content_type: bytes, body: Body) -> Params:
+    if content_type == _JSON:
+        return _from_json(query, _limited(body))
     kind = content_type.lower()
     if _MULTIPART in kind:
         return _from_multipart(query, content_type, body)
-    if b"application/json" in kind:
+    if _JSON in kind:
         return _from_json(query, _limited(body))
     if b"application/x-www-form-urlencoded" in kind:
         return _merge(query, _form_pairs(_limited(body)), {})

@@ -54,6 +54,8 @@ export interface Actions {
   leave(): Promise<Json>;
   /** The user makes this supergroup a channel's discussion group, to which its posts are forwarded. */
   linkChannel(channel: number): Promise<Json>;
+  /** The user sends a live photo. */
+  sendLivePhoto(video: Uint8Array, photo: Uint8Array, named?: { caption?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user sends a location. */
   sendLocation(latitude: number, longitude: number): Promise<number>;
   /** Accept webhooks on a real domain, and deliver them by plain HTTP to a local port, until the next reset. */

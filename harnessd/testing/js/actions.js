@@ -26,6 +26,7 @@ module.exports = {
   join: {"method": "Join", "positional": ["link"], "who": ["chat", "user", "bot"], "gives": null},
   leave: {"method": "Leave", "positional": [], "who": ["chat", "user", "bot"], "gives": null},
   linkChannel: {"method": "LinkChannel", "positional": ["channel"], "who": ["chat", "user", "bot"], "gives": null},
+  sendLivePhoto: {"method": "SendLivePhoto", "positional": ["video", "photo"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   sendLocation: {"method": "SendLocation", "positional": ["latitude", "longitude"], "who": ["chat", "user", "bot"], "gives": "message_id"},
   mapWebhook: {"method": "MapWebhook", "positional": ["domain", "address"], "who": [], "gives": null},
   setMember: {"method": "SetMember", "positional": ["status", "member"], "who": ["chat", "user", "bot"], "gives": null},

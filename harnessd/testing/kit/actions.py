@@ -91,6 +91,9 @@ class Actions(Chat):
     def link_channel(self, channel: int) -> Json:
         return self._act("LinkChannel", **given(locals()))
 
+    def send_live_photo(self, video: bytes | Path, photo: bytes | Path, *, caption: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
+        return self._write("SendLivePhoto", **given(locals()))
+
     def send_location(self, latitude: float, longitude: float) -> int:
         return self._write("SendLocation", **given(locals()))
 
