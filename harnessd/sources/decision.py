@@ -127,7 +127,7 @@ class Policy:
             f"{event.title}\n{event.description}", mention
         ):
             return True
-        return bool(account and account.is_among((event.author,))) or is_engaged(event)
+        return bool(account and account.is_among((event.author_id or event.author,))) or is_engaged(event)
 
 
 def hands_over_pull(event: Event) -> bool:

@@ -72,6 +72,7 @@ class Comment(msgspec.Struct, gc=False):
 class Review(msgspec.Struct, gc=False):
     id: Id = 0
     body: str | None = None
+    body_html: str | None = None  # GitHub's, if it is asked for
     content: str | None = None  # Gitea's webhook
     state: str = ""
     user: User | None = None

@@ -59,6 +59,7 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     title: str | None = None
     description: str = ""
     author: str = ""
+    author_id: str = ""  # Redmine only
     labels: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()  # logins; Redmine: user ids
     fields: dict[str, str] = {}  # Redmine's custom fields

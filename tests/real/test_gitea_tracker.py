@@ -31,6 +31,15 @@ def propose(gitea, repo, title="Feature", body=""):
     )["number"]
 
 
+def attach(gitea, repo, to):
+    httpx2.post(
+        f"{gitea.url}/api/v1{repo}/issues/comments/{to['id']}/assets",
+        files={"attachment": ("shot.png", PNG)},
+        headers={"Authorization": f"token {gitea.tokens['alice']}"},
+        trust_env=False,
+    ).raise_for_status()
+
+
 def a_while():
     """Longer than the deliveries of one act may lie apart."""
     for _ in range(3):
@@ -134,12 +143,7 @@ def test_it_reads_a_strangers_steps_and_screenshot_then_labels_closes_and_opens_
     gitea.call("POST", f"{repo}/labels", {"name": "Kind/Bug", "color": "#ff0000"})
     number = gitea.call("POST", f"{repo}/issues", {"title": "It crashes"}, "carol")["number"]
     steps = gitea.call("POST", f"{repo}/issues/{number}/comments", {"body": "Press F5."}, "carol")
-    httpx2.post(
-        f"{gitea.url}/api/v1{repo}/issues/comments/{steps['id']}/assets",
-        files={"attachment": ("shot.png", PNG)},
-        headers={"Authorization": f"token {gitea.tokens['alice']}"},
-        trust_env=False,
-    ).raise_for_status()
+    attach(gitea, repo, steps)
     shown = ask(call("read_issue"))
     assert "carol (untrusted" in shown and "> Press F5.\nAttachment 1: shot.png" in shown
     ask(call("read_issue", attachment=1))
@@ -169,3 +173,16 @@ def test_check_finds_a_repository_that_the_account_can_only_read(gitea, rig, rep
     assert "can work in 1 of 1" in rig.run("harnessd", "check").stdout
     gitea.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "read"})
     assert f"in {name} it cannot push" in rig.run("harnessd", "check").stdout
+
+
+def test_a_screenshot_that_was_pasted_on_a_line_can_be_seen(gitea, rig, repo):
+    listen(rig, "webhook")
+    number = propose(gitea, repo)
+    inline = [{"path": NAME, "new_position": 422, "body": "![shot.png](/attachments/pasted)"}]
+    reviews = f"{repo}/pulls/{number}/reviews"
+    review = gitea.call("POST", reviews, {"event": "COMMENT", "comments": inline})
+    (line,) = gitea.call("GET", f"{reviews}/{review['id']}/comments")
+    attach(gitea, repo, line)
+    comment(gitea, repo, number, f"@agent-bot {call('read_issue', attachment=1)}")
+    answered(gitea, repo, number, 1)
+    assert "data:image/png;base64," in str(rig.model.requests[-1].body)

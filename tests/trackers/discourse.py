@@ -9,6 +9,7 @@ from tests.trackers.stand_in import StandIn, is_answer, now
 
 KEY = "discourse-key-for-tests"
 PUBLIC_NAME = "https://forum.example.org"
+TAGS = {1: "bug", 2: "solved"}
 
 
 class Discourse(StandIn):
@@ -33,7 +34,8 @@ class Discourse(StandIn):
     def __init__(self):
         super().__init__()
         self.posts, self.topics, self.likes, self.uploads = [], {}, [], {}
-        self.may_whisper = True
+        self.may_whisper = self.is_staff = True
+        self.tags_have_ids = True  # since 2026.1
         self._ids = itertools.count(1)
 
     def new_topic(self, **more):
@@ -76,7 +78,8 @@ class Discourse(StandIn):
         return None if known else (403, {"errors": ["The API username or key is invalid."]})
 
     def get_session(self, request):
-        return 200, {"current_user": {"id": 5, "username": "agent-bot", "whisperer": self.may_whisper}}
+        user = {"id": 5, "username": "agent-bot", "whisperer": self.may_whisper, "staff": self.is_staff}
+        return 200, {"current_user": user}
 
     def list_latest(self, request, which):
         archetype, root = (
@@ -94,6 +97,9 @@ class Discourse(StandIn):
             if len(asked["title"]) < 15:
                 return 422, {"errors": ["Title is too short (minimum is 15 characters)"]}
             asked["topic_id"] = self.new_topic(title=asked["title"], category_id=asked["category"])
+        last = [post["username"] for post in self._of(asked["topic_id"])[-3:]]
+        if last == ["agent-bot"] * 3 and not self.is_staff:
+            return 422, {"errors": ["No more than 3 consecutive replies are allowed."]}
         answered = {"reply_to_post_number": asked.get("reply_to_post_number")}
         self.write(asked["topic_id"], asked["raw"], "agent-bot", asked.get("whisper") == "true", **answered)
         return 200, self.posts[-1]
@@ -116,7 +122,11 @@ class Discourse(StandIn):
         return 200, {"post": post}
 
     def delete_post(self, request, post_id):
-        self.posts = [post for post in self.posts if post["id"] != post_id]
+        (post,) = (post for post in self.posts if post["id"] == post_id)
+        if self.is_staff:
+            self.posts = [other for other in self.posts if other is not post]
+        else:
+            post["raw"] = post["cooked"] = "(post deleted by author)"
         return 200, b""
 
     def like(self, request):
@@ -126,12 +136,20 @@ class Discourse(StandIn):
         return 200, {"id": request.json["id"]}
 
     def list_tags(self, request):
-        return 200, {
-            "tags": [{"id": number, "text": name} for number, name in enumerate(("bug", "solved"), 1)]
-        }
+        """As with the setting tags_listed_by_group."""
+        loose, grouped = (
+            {"id": number if self.tags_have_ids else name, "text": name} for number, name in TAGS.items()
+        )
+        return 200, {"tags": [loose], "extras": {"tag_groups": [{"id": 1, "tags": [grouped]}]}}
 
     def update_topic(self, request, topic):
-        self.topics[topic]["tags"] = [{"name": name} for name in request.json["tags"]]
+        """Names in place of objects are deprecated, and due to go."""
+        tags = request.json["tags"]
+        if any(isinstance(tag, dict) != self.tags_have_ids for tag in tags):
+            return 400, {"errors": ["You supplied invalid parameters to the request: tags"]}
+        self.topics[topic]["tags"] = (
+            [{"id": t["id"], "name": TAGS[t["id"]]} for t in tags] if self.tags_have_ids else tags
+        )
         return 200, {"basic_topic": {"id": topic}}
 
     def set_status(self, request, topic):

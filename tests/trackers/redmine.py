@@ -27,12 +27,12 @@ class Redmine(StandIn):
         self.journals[number := next(self._ids)] = []
         return number
 
-    def write(self, number, notes, private=False, assignee=None, details=()):
+    def write(self, number, notes, private=False, assignee=None, details=(), **issue):
         """Gives Redmine 7's delivery, which does not say whether the note is private."""
         journal = {"id": next(self._ids), "notes": notes, "details": list(details)}
         self.journals[number].append(journal | {"private_notes": private, "user": {"id": 5}})
         assigned = {"assigned_to": {"id": assignee}} if assignee else {}
-        return deliveries.redmine(deliveries.redmine_payload(number, journal, **assigned))
+        return deliveries.redmine(deliveries.redmine_payload(number, journal, **assigned, **issue))
 
     def answers(self, number):
         return [

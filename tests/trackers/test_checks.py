@@ -1,5 +1,7 @@
 """Failed checks on the agent's own pull requests, against the stand-in for GitHub."""
 
+import pytest
+
 from harnessd.testing.model import Reply, Rule
 from tests.support import wait_until
 from tests.trackers.rig import SCRIPT, run
@@ -107,3 +109,26 @@ def test_checks_can_be_left_to_people(idle_rig, hub):
     number = own_pull(idle_rig, hub, idle_rig.handle)
     idle_rig.handle(hub.run_job(number, "unit", "failure"), hub.comment(number, "Hello."))
     assert len(idle_rig.turns(number)) == 1 and not hub.count("GET .*/commits/.*")
+
+
+@pytest.mark.parametrize("tries", [3, 1], ids=["its answer", "that it needs a person"])
+def test_after_a_restore_a_red_commit_is_not_commented_on_again(idle_rig, hub, tmp_path, tries):
+    rig, backup = idle_rig, tmp_path / "backup.db"
+    rig.begin(github={"max_check_fixes": tries})
+    number = own_pull(rig, hub, rig.handle)
+    assert rig.run("harnessd", "backup", backup).returncode == 0
+    rig.deliver(hub.run_job(number, "unit", "failure"))
+    answered(hub, number, 1)
+    rig.settle()
+    rig.model.script = SCRIPT
+    rig.deliver(hub.run_job(number, "unit", "failure"))
+    answered(hub, number, 2)
+    rig.settle()
+    for daemon in ("events", "conductor"):
+        rig.stop(daemon)
+    assert rig.run("harnessd", "restore", backup).returncode == 0
+    rig.change("UPDATE watches SET due = 0")  # as a poll would
+    rig.start("events", "conductor")
+    wait_until(lambda: rig.turns(number))
+    rig.settle()
+    assert len(hub.answers(number)) == 2

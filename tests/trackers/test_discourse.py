@@ -2,6 +2,7 @@
 
 import pytest
 
+from harnessd.store import notices
 from tests.support import wait_until
 from tests.trackers.discourse import KEY, Discourse
 from tests.trackers.rig import PNG, SOURCE, call, rigged
@@ -140,7 +141,13 @@ def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpoll
     with rigged(discourse=SOURCE | settings | {"poll_seconds": 0}) as rig:
         rig.begin()
         result_of(rig, forum, topic, call("update_issue", add_labels=["solved"], state="closed"))
-        assert (forum.topics[topic]["tags"], forum.topics[topic]["closed"]) == ([{"name": "solved"}], True)
+        assert (forum.topics[topic]["tags"], forum.topics[topic]["closed"]) == (
+            [{"id": 2, "name": "solved"}],
+            True,
+        )
+        forum.tags_have_ids, forum.topics[topic]["tags"] = False, ["solved"]
+        result_of(rig, forum, topic, call("update_issue", add_labels=["bug"]))
+        assert forum.topics[topic]["tags"] == ["bug", "solved"]
         assert "Title is too short" in result_of(
             rig, forum, topic, call("open_issue", title="Hi", body="There.")
         )
@@ -154,7 +161,7 @@ def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpoll
 
 
 def test_a_post_says_that_it_waits_and_goes_with_the_answer(rig, forum, topic):
-    def notices():
+    def notes():
         return [
             post["raw"]
             for post in forum.posts
@@ -162,7 +169,37 @@ def test_a_post_says_that_it_waits_and_goes_with_the_answer(rig, forum, topic):
         ]
 
     rig.deliver(forum.write(topic, "@agent-bot " + call("update_issue", state="closed")))
-    assert "approval" in wait_until(notices)[0]
+    assert "approval" in wait_until(notes)[0]
     rig.ctl("reject", rig.ctl("approvals")[0]["id"])
     rig.settle()
-    assert (notices(), len(forum.answers(topic)), forum.topics[topic]["closed"]) == ([], 1, False)
+    assert (notes(), len(forum.answers(topic)), forum.topics[topic]["closed"]) == ([], 1, False)
+
+
+def test_an_upload_that_a_file_store_keeps_is_fetched_through_the_forum(rig, forum, topic):
+    forum.uploads["/uploads/short-url/aB3.png"] = PNG
+    cooked = '<img src="https://cdn.example.org/forum/original/3X/a/b/ab12.png" data-base62-sha1="aB3">'
+    forum.write(topic, "![shot|69x42](upload://aB3.png)", by="carol", cooked=cooked)
+    assert "Saved as" in result_of(rig, forum, topic, call("read_issue", attachment=1))
+
+
+def test_notes_on_waits_never_use_up_the_replies_that_an_ordinary_account_may_make_in_a_row(unpolled_forum):
+    forum, topic = unpolled_forum, unpolled_forum.new_topic()
+    forum.is_staff = False
+    settings = {"url": forum.url, "token": f"literal:{KEY}", "username": "agent-bot", "poll_seconds": 0}
+    with rigged(discourse=SOURCE | settings) as rig:
+        rig.begin()
+        rig.deliver(
+            *(forum.write(topic, "@agent-bot " + call("update_issue", state="closed")) for _ in range(2))
+        )
+        for done in (0, 1):
+            wait_until(
+                lambda done=done: len(rig.turns(topic)) == 2 and rig.turns(topic)[done].state == "waiting"
+            )
+            wait_until(
+                lambda done=done: (
+                    rig.read(notices.count) < 2 - done or rig.read(notices.count_shown, "discourse")
+                )
+            )
+            rig.ctl("reject", rig.ctl("approvals")[0]["id"])
+        wait_until(lambda: sum("Got:" in post["raw"] for post in forum.answers(topic)) == 2, "both answers")
+        assert len(forum.answers(topic)) == 2

@@ -121,3 +121,23 @@ async def test_while_one_issue_cannot_be_read_the_others_are_not_read_over_and_o
             with pytest.raises(ServiceError):
                 _ = [found async for found in api.changes(0, ())]
     assert [redmine.count(rf"GET /issues/{number}\.json") for number in ages] == [2, 1, 2]
+
+
+@pytest.mark.parametrize(("author", "is_stranger"), [(5, False), (9, True)])
+def test_a_description_by_somebody_outside_actors_is_marked(redmine, issue, author, is_stranger):
+    redmine.faults[r"GET /users/9\.json"] = (200, {"user": {"id": 9, "login": "carol"}})
+    settings = SETTINGS | {"url": redmine.url, "token": f"literal:{KEY}", "actors": ["alice"]}
+    with rigged(redmine=settings) as rig:
+        rig.begin()
+        rig.handle(redmine.write(issue, "@agent-bot look", author={"id": author}, description="Press F5."))
+        prompt = rig.turns(issue)[0].prompt
+    assert ("Press F5." in prompt, "carol (untrusted" in prompt, "untrusted" in prompt) == (
+        True,
+        is_stranger,
+        is_stranger,
+    )
+
+
+def test_a_note_on_an_issue_that_the_agent_opened_needs_no_mention(rig, redmine, issue):
+    rig.handle(redmine.write(issue, "What did you mean?", author={"id": AGENT_ID}))
+    assert len(redmine.answers(issue)) == 1

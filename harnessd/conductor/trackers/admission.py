@@ -101,7 +101,7 @@ class Admission:
             try:
                 event = await self._link.with_login(event)
                 if self._link.policy.trusts(event):
-                    event = await api.complete(event)
+                    event = await self._link.with_author(await api.complete(event))
             except ServiceError as error:
                 if not (error.permanent or (error.is_local and time.time() - stored.received_at > _HOUR)):
                     raise

@@ -1,6 +1,5 @@
 """Watches CI on the agent's own pull requests, and makes one event of each commit on which it fails."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import msgspec
 
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.work import key_of
 from harnessd.config.sources import Forge
 from harnessd.service import log
 from harnessd.sources import forge
@@ -115,7 +115,8 @@ class Watcher:
         event = forge.event_from(link.kind, "checks", payload)
         event.verb, event.deed, event.site = "checks_failed", f"checks:{watch.head}", link.site
         event.polled, event.occurred_at = True, watch.seen_at + api.http.clock_offset
-        key = hashlib.sha256(f"{watch.subject} {watch.head}".encode()).hexdigest()[:12]
+        # The key of a turn's answer: a restored database may count fewer tries, and start a turn instead.
+        key = key_of(event, link.login)
         gives_up = Reply(event.without_text(), wording.needs_a_person(failed, watch.fixes), key)
         if watch.fixes < _most_fixes(link):
             runs = self._runs(watch)

@@ -52,6 +52,10 @@ class Link:
         """Until it is known, the agent could mistake its own words for a request."""
         return self.settings.token is not None and self.account is None
 
+    @property
+    def login(self) -> str:
+        return self.account.login if self.account else ""
+
     def api_for(self, event: Event) -> ServiceApi | None:
         """None for an event from a site other than the configured one, where its number means something else."""
         return self.api if event.site == self.site and event.number is not None else None
@@ -61,6 +65,8 @@ class Link:
 
     def may_be_answered(self, event: Event) -> bool:
         """Whether it is older than this process. The database may since have been restored to before its answer."""
+        if event.verb == "checks_failed":
+            return True  # it is dated when the conductor finds it, which a restore makes it do again
         offset = self.api.http.clock_offset if self.api else 0
         return (event.occurred_at or 0) < self._started_at + offset
 
@@ -80,6 +86,11 @@ class Link:
         if (api := self.api_for(event)) and self.policy.lacks_login(event):
             return msgspec.structs.replace(event, login=await api.login_of(event.user_id))
         return event
+
+    async def with_author(self, event: Event) -> Event:
+        """Likewise for the subject's author."""
+        theirs = msgspec.structs.replace(event, login=event.author, user_id=event.author_id)
+        return msgspec.structs.replace(event, author=(await self.with_login(theirs)).login)
 
     def recall_account(self, db: Database) -> None:
         if self.settings.token:

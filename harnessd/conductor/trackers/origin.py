@@ -96,7 +96,7 @@ class EventOrigin(Origin):
                 remark = f"But {_UNPUBLISHED}. The cause is in `harnessctl report {turn.id}`."
             text = wording.reply(turn, remark, failed_to_publish=unpublished)
             replies.enqueue(
-                connection, turn, Reply(work.event, text, reply_key(connection, turn, _login(link)))
+                connection, turn, Reply(work.event, text, reply_key(connection, turn, link.login))
             )
 
     async def _skip_if_answered(self, turn: Turn) -> None:
@@ -138,7 +138,7 @@ class EventOrigin(Origin):
         _require_account(link)
         postable = partial(wording.postable, source=link.name, longest=api.longest_text)
         return Job(
-            turn, work.event, work.thread, self._key(turn, link), api, _login(link), link.policy, postable
+            turn, work.event, work.thread, self._key(turn, link), api, link.login, link.policy, postable
         )
 
     def _in_checkout(self, job: Job) -> Workspace:
@@ -147,11 +147,7 @@ class EventOrigin(Origin):
 
     def _key(self, turn: Turn, link: Link) -> str:
         with self._db.read() as connection:
-            return reply_key(connection, turn, _login(link))
-
-
-def _login(link: Link) -> str:
-    return link.account.login if link.account else ""
+            return reply_key(connection, turn, link.login)
 
 
 def work_of(turn: Turn) -> Work:

@@ -60,14 +60,14 @@ def prompt(
         text = _cut(text, _LONGEST_REMARK)
         return f"{speaker(who, name)} wrote earlier:\n{quoted(text) if who == 'stranger' else text}"
 
-    parts = [f"{KINDS[event.source].title} {name_of(event)}" + (f": {event.title}" if event.title else "")]
-    if introduce and (description := _cut(event.description, _LONGEST_REQUEST)):
-        is_foreign = event.author and standing(event.author, "") == "stranger"
-        parts.append(
-            f"{speaker('stranger', event.author)} wrote:\n{quoted(description)}"
-            if is_foreign
-            else description
-        )
+    heading = f"{KINDS[event.source].title} {name_of(event)}"
+    description = _cut(event.description, _LONGEST_REQUEST) if introduce else ""
+    if (event.author or event.author_id) and standing(event.author, event.author_id) == "stranger":
+        who = speaker("stranger", event.author or f"User {event.author_id}")
+        theirs = quoted(f"{event.title or ''}\n\n{description}")
+        parts = [heading, f"{who} wrote:\n{theirs}" if introduce else ""]
+    else:
+        parts = [heading + (f": {event.title}" if event.title else ""), description]
     parts += [earlier(one.actor or "Somebody", standing(one.login, one.user_id), one.text) for one in remarks]
     for thread in event.threads[:_MOST_THREADS]:
         hunk = "\n".join(thread.hunk.splitlines()[-_HUNK_LINES:])[-_LONGEST_REMARK:]

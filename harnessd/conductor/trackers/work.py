@@ -23,7 +23,11 @@ def reply_key(connection: Connection, turn: Turn, login: str) -> str:
     assert turn.work
     act = _act(turn.work.event)
     repeats = sum(_act(work.event) == act for work in trackers.earlier_work(connection, turn))
-    return hashlib.sha256(f"{login} {act} {repeats}".encode()).hexdigest()[:12]
+    return key_of(turn.work.event, login, repeats)
+
+
+def key_of(event: Event, login: str, repeats: int = 0) -> str:
+    return hashlib.sha256(f"{login} {_act(event)} {repeats}".encode()).hexdigest()[:12]
 
 
 def _act(event: Event) -> str:
@@ -73,7 +77,7 @@ def queue_turn(
         work=work,
     )
     if link.answers(event) and link.settings.acknowledge and event.verb != "checks_failed":
-        key = reply_key(connection, turn, link.account.login if link.account else "")
+        key = reply_key(connection, turn, link.login)
         notices.add(connection, turn.id, link.name, key)
     return turn
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from harnessd.sources.api.base import iso
 from harnessd.sources.api.http import Http, unless_refused
 from harnessd.sources.api.pulls import repo_path
-from harnessd.sources.api.reviews import Reviews
+from harnessd.sources.api.reviews import LineComment, Reviews
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels
 from harnessd.sources.api.writes import NewIssue, Reply, Update, signed
 from harnessd.sources.delivery import seconds
@@ -42,15 +42,13 @@ class Text(Struct):
 
 
 class ForgeSubjects(Subjects):
-    media_type = ""  # what to ask for, to learn of attached files
-
     def __init__(self, http: Http, reviews: Reviews) -> None:
         super().__init__(http)
         self._reviews = reviews
 
     async def read(self, event: Event, number: int) -> Subject:
         """The answer's readers can read the repository, and no other is reachable from here."""
-        path, accept = f"{repo_path(event.repo)}/issues/{number}", self.media_type
+        path, accept = f"{repo_path(event.repo)}/issues/{number}", self._reviews.media_type
         issue = self.http.decode(await self.http.send("GET", path, accept=accept), Text)
         remarks = [
             Remark(
@@ -62,7 +60,7 @@ class ForgeSubjects(Subjects):
             for one in (issue, *await self.http.pages(f"{path}/comments", Text, accept=accept))
         ]
         if issue.pull_request:
-            remarks += await self._review_remarks(event.repo or "", number)
+            remarks += await self._review_remarks(event, number)
         remarks[1:] = sorted(remarks[1:], key=lambda remark: seconds(remark.time) or 0)
         state = f"{issue.state} pull request" if issue.pull_request else issue.state
         return Subject(issue.title, state, [label.name for label in issue.labels or ()], remarks)
@@ -112,6 +110,9 @@ class ForgeSubjects(Subjects):
     @abstractmethod
     def _label_in_path(self, label: Label) -> str: ...
 
+    async def _as_text(self, event: Event, comment: LineComment) -> Text:
+        return Text(body=comment.text, body_html=comment.html)
+
     def _comments(self, event: Event) -> str:
         """Where the event's comment lies, below the repository."""
         return "issues/comments"
@@ -122,7 +123,8 @@ class ForgeSubjects(Subjects):
     async def _labels(self, event: Event) -> list[Label]:
         return await self.http.pages(f"{repo_path(event.repo)}/labels", Label)
 
-    async def _review_remarks(self, repo: str, number: int) -> list[Remark]:
+    async def _review_remarks(self, event: Event, number: int) -> list[Remark]:
+        repo = event.repo or ""
         reviews = await self._reviews.submitted(repo, number)
         remarks = [
             Remark(
@@ -130,12 +132,19 @@ class ForgeSubjects(Subjects):
                 time=review.submitted_at or "",
                 text=review.body or "",
                 about=f"review: {verdict}" if verdict else "review",
+                files=self._files(event, Text(body=review.body, body_html=review.body_html)),
             )
             for review in reviews
             if (verdict := VERDICTS.get(review.state.lower())) or review.body
         ]
         return remarks + [
-            Remark(login=one.login, time=one.time, text=one.text, about=f"on {one.thread.place}")
+            Remark(
+                login=one.login,
+                time=one.time,
+                text=one.text,
+                about=f"on {one.thread.place}",
+                files=self._files(event, await self._as_text(event, one)),
+            )
             for one in await self._reviews.line_comments(repo, number, reviews)
         ]
 

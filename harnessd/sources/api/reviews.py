@@ -22,6 +22,7 @@ class LineComment(Struct, frozen=True, kw_only=True):
     login: str
     time: str
     text: str
+    html: str | None = None  # GitHub's
     thread: Thread  # without its earlier comments
     is_later: bool = False  # Gitea files a reply under the review that it answers
 
@@ -29,11 +30,13 @@ class LineComment(Struct, frozen=True, kw_only=True):
 class Reviews(ABC):
     """Every method may raise ServiceError."""
 
+    media_type = ""  # what to ask for, to learn of attached files
+
     def __init__(self, http: Http) -> None:
         self.http = http
 
     async def submitted(self, repo: str, number: int) -> list[Review]:
-        reviews = await self.http.pages(f"{pull_path(repo, number)}/reviews", Review)
+        reviews = await self.http.pages(f"{pull_path(repo, number)}/reviews", Review, accept=self.media_type)
         return [review for review in reviews if review.state not in ("PENDING", "REQUEST_REVIEW")]
 
     @abstractmethod

@@ -4,6 +4,7 @@ import html
 import re
 from urllib.parse import unquote
 
+import msgspec
 from msgspec import Struct
 
 from harnessd.sources.api.http import unless_refused
@@ -15,6 +16,7 @@ from harnessd.store.event import Event
 
 _POSTS_PER_PAGE = 20
 _LIKE = 2
+_SHORT_URL = re.compile(r"upload://(\w+(?:\.\w+)?)")
 _UPLOAD = re.compile(r'(?:src|href)="[^"]*?(/uploads/(?:short-url|[\w-]+/original)/(?:\w+/)*\w+\.\w+)"')
 
 
@@ -47,6 +49,24 @@ class _Topics(Struct):
 
 class _Listed(Struct):
     text: str
+    id: int | str = ""  # its name, until Discourse 2026.1
+
+
+class _Tags(Struct):
+    tags: list[_Listed] = []
+
+
+class _Extras(Struct):
+    tag_groups: list[_Tags] = []
+    categories: list[_Tags] = []
+
+
+class _AllTags(_Tags):
+    extras: _Extras | None = None
+
+
+class _Account(Struct):
+    staff: bool = False
 
 
 class DiscourseSubjects(Subjects):
@@ -77,14 +97,7 @@ class DiscourseSubjects(Subjects):
 
     async def update(self, event: Event, update: Update) -> None:
         if update.add_labels or update.remove_labels:
-            known = [tag.text for tag in await self.http.get("/tags.json", list[_Listed], under="tags")]
-            added, removed = (
-                known_labels(names, known) for names in (update.add_labels, update.remove_labels)
-            )
-            tags = sorted({*tag_names((await self._topic(event.number)).tags), *added} - {*removed})
-            await self.http.send("PUT", f"/t/-/{event.number}.json", body={"tags": tags})
-            if sorted(tag_names((await self._topic(event.number)).tags)) != tags:
-                raise refusal("the agent's account may not set those tags there")
+            await self._tag(event.number, update)
         closed = update.state == "closed"
         if update.state and (await self._topic(event.number)).closed != closed:
             status = {"status": "closed", "enabled": str(closed).lower()}
@@ -109,6 +122,10 @@ class DiscourseSubjects(Subjects):
                 like = {"id": event.comment_id, "post_action_type_id": _LIKE}
                 await self.http.send("POST", "/post_actions.json", body=like)
 
+    async def can_edit(self, event: Event) -> bool:
+        """Anybody else's deleted post stays for a day, and counts among the three replies allowed in a row."""
+        return (await self.http.get("/session/current.json", _Account, under="current_user")).staff
+
     async def find(self, reply: Reply) -> list[int]:
         posts = await self._posts(await self._topic(reply.to.number), after=reply.to.comment_id)
         own = (post for post in posts if self.http.is_own(post.username) and not post.deleted_at)
@@ -119,6 +136,24 @@ class DiscourseSubjects(Subjects):
             await self.http.send("PUT", f"/posts/{comment}.json", body={"post": {"raw": signed(reply)}})
         else:
             await self.http.send("DELETE", f"/posts/{comment}.json")
+
+    async def _tag(self, number: int | None, update: Update) -> None:
+        listed = await self.http.get("/tags.json", _AllTags)
+        extras = listed.extras or _Extras()
+        known: dict[str, str | Tag] = {
+            tag.text: Tag(tag.text, tag.id) if isinstance(tag.id, int) else tag.text
+            for group in (listed, *extras.tag_groups, *extras.categories)
+            for tag in group.tags
+        }
+        had = (await self._topic(number)).tags or []
+        known |= zip(tag_names(had), had, strict=True)
+        added, removed = (known_labels(names, known) for names in (update.add_labels, update.remove_labels))
+        names = sorted({*tag_names(had), *added} - {*removed})
+        # Each in the form in which the forum gave it: a new one wants objects, and an old one names.
+        tags = msgspec.to_builtins([known[name] for name in names])
+        await self.http.send("PUT", f"/t/-/{number}.json", body={"tags": tags})
+        if sorted(tag_names((await self._topic(number)).tags)) != names:
+            raise refusal("the agent's account may not set those tags there")
 
     async def _topic(self, number: int | None) -> _Topic:
         with unless_refused(403, 404):
@@ -135,8 +170,9 @@ class DiscourseSubjects(Subjects):
         return posts
 
     def _files(self, post: Post) -> tuple[File, ...]:
-        """Always fetched from the forum itself, whatever host the link names."""
-        paths = dict.fromkeys(_UPLOAD.findall(html.unescape(post.cooked or "")))
+        """Always fetched from the forum itself, which redirects a short address to wherever it keeps the file."""
+        short = [f"/uploads/short-url/{name}" for name in _SHORT_URL.findall(post.raw or "")]
+        paths = dict.fromkeys(short or _UPLOAD.findall(html.unescape(post.cooked or "")))
         return tuple(File(unquote(path.rpartition("/")[2]), self.http.url + path) for path in paths)
 
 

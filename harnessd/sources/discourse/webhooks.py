@@ -29,8 +29,9 @@ class Post(msgspec.Struct):
     category_slug: str | None = None
 
 
-class Tag(msgspec.Struct):
+class Tag(msgspec.Struct, omit_defaults=True):
     name: str | None = None
+    id: int | None = None
 
 
 class _User(msgspec.Struct):

@@ -2,8 +2,10 @@
 
 from urllib.parse import quote
 
-from harnessd.sources.api.forge_subjects import ForgeSubjects, Label, Text
+from harnessd.sources.api.forge_subjects import Asset, ForgeSubjects, Label, Text
 from harnessd.sources.api.http import unless_refused
+from harnessd.sources.api.pulls import repo_path
+from harnessd.sources.api.reviews import LineComment
 from harnessd.sources.api.subjects import File
 from harnessd.store.event import Event
 
@@ -13,6 +15,14 @@ class GiteaSubjects(ForgeSubjects):
         """Not those that the text links to, which may belong to a repository that its author cannot read."""
         root = self.http.url.removesuffix("/api/v1")
         return tuple(File(one.name, f"{root}/attachments/{quote(one.uuid, '')}") for one in text.assets or ())
+
+    async def _as_text(self, event: Event, comment: LineComment) -> Text:
+        """A line comment comes without its files, and each takes a request, so only one that links to some is asked."""
+        if "attachments/" in comment.text:
+            with unless_refused():
+                path = f"{repo_path(event.repo)}/issues/comments/{comment.id}/assets"
+                return Text(assets=await self.http.get(path, list[Asset]))
+        return Text()
 
     def _label_in_path(self, label: Label) -> str:
         return str(label.id)

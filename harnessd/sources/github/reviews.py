@@ -12,6 +12,7 @@ class _Comment(Struct):
     pull_request_review_id: int | None = None
     in_reply_to_id: int | None = None  # always the thread's first comment
     body: str = ""
+    body_html: str | None = None
     user: User | None = None
     created_at: str = ""
     path: str = ""
@@ -28,6 +29,8 @@ class _File(Struct):
 
 
 class GitHubReviews(Reviews):
+    media_type = "application/vnd.github.full+json"
+
     async def line_comments(self, repo: str, number: int, reviews: list[Review]) -> list[LineComment]:
         """Not from the list of one review's comments, which gives places in the diff in place of lines."""
         return [
@@ -37,6 +40,7 @@ class GitHubReviews(Reviews):
                 login=one.user.login if one.user else "",
                 time=one.created_at,
                 text=one.body,
+                html=one.body_html,
                 thread=Thread(
                     one.in_reply_to_id or one.id,
                     one.path,
@@ -46,7 +50,9 @@ class GitHubReviews(Reviews):
                     one.diff_hunk,
                 ),
             )
-            for one in await self.http.pages(f"{pull_path(repo, number)}/comments", _Comment)
+            for one in await self.http.pages(
+                f"{pull_path(repo, number)}/comments", _Comment, accept=self.media_type
+            )
         ]
 
     async def _answer(self, path: str, thread: Thread, text: str) -> None:

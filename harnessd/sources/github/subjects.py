@@ -14,7 +14,6 @@ _SIGNED = re.compile(rf'src="({_IMAGE_HOSTS}{_REST}\?[^"]+)"')
 
 
 class GitHubSubjects(ForgeSubjects):
-    media_type = "application/vnd.github.full+json"
     # With the token, a link could fetch a file of another repository, which the link's author cannot read.
     files_need_token = False
 

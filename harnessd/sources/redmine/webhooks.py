@@ -160,6 +160,8 @@ def event_from(kind: str, issue: Issue, journal: Journal | None) -> Event:
         restricted=bool(issue.is_private),
         updated_at=seconds(issue.updated_on),
     )
+    if issue.author:
+        event.author, event.author_id = issue.author.login, str(issue.author.id or "")
     if kind in _OPENING:
         event.verb, event.deed, event.occurred_at = "opened", "opened", seconds(issue.created_on)
         _name_actor(event, issue.author)
