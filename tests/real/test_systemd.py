@@ -65,8 +65,8 @@ def test_the_units_verify_and_are_hardened(system):
         "events": 1.5,
         "telegram-fake": 1.5,
         "web": 1.5,
-        "conductor": 3.1,  # of which Delegate= is 0.1
-        "once": 3.1,
+        "conductor": 3.0,
+        "once": 3.0,
     }.items():
         verdict = system.run(f"systemd-analyze security harnessd-{name}.service").splitlines()[-1]
         assert float(re.search(r": (\d+\.\d)", verdict)[1]) <= most, verdict
