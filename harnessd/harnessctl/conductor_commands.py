@@ -220,7 +220,7 @@ def _approvals(args: argparse.Namespace) -> None:
         lines += [f"(--rule allows: {rule})" for rule in prompt["rules"].splitlines()]
         return "\n       ".join(map(one_line, (head, *lines)))
 
-    show(args, _conductor(args).call("approve")["prompts"], as_text)
+    show(args, _conductor(args).call("Approvals")["prompts"], as_text)
 
 
 def _closed(prompt: Row) -> str:
