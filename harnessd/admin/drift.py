@@ -83,6 +83,7 @@ def _facts(config: Config, scope: Scope) -> dict[str, str]:
         used = daemons.secrets_of(name, config)
         facts[f"secrets of {name}"] = sorted({repr(secret) for secret in used if secret.scheme in passed})
     if scope.is_system:
+        facts["[backup] dir"] = filter(None, [config.backup.dir])
         facts["[turn] dirs"] = sorted(config.dirs)
         facts["[tools.sandbox] read_only"] = sorted(config.read_only_paths)
         for name, server in config.mcp.items():

@@ -21,7 +21,7 @@ SOCKETS = {
     "web": ("harnessd-web.socket",),
 }
 # A unit can be kept out of a folder, or given it alone, only if the folder is there when it starts.
-STATE_FOLDERS = ("claude", "git", "mcp", "reports", "scratch", "web", "work")
+STATE_FOLDERS = ("backups", "claude", "git", "mcp", "reports", "scratch", "web", "work")
 # What ProtectHome= and PrivateTmp= take away.
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _UNIT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -40,6 +40,8 @@ def render(config: Config, scope: Scope) -> dict[str, str]:
     for name in daemons.SERVICES:
         paths = _directories(name, config, scope) if scope.is_system else _user_state(config)
         sections[f"harnessd-{name}.service"] = ["[Service]", *paths, *_secrets(name, config, scope)]
+    paths = _for_backups(config) if scope.is_system else _user_state(config)
+    sections["harnessd-backup.service"] = ["[Service]", *paths]
     return {unit: "\n".join((f"{_HEADER} {unit}", *lines, "")) for unit, lines in sections.items()}
 
 
@@ -116,6 +118,14 @@ def _directories(name: str, config: Config, scope: Scope) -> Iterator[str]:
         yield from _binds("BindReadOnlyPaths", filter(is_hidden, _read_by_tools(config, scope)))
     others = {"conductor": (), "once": ("web",)}.get(name, STATE_FOLDERS)
     yield from (f"InaccessiblePaths={quoted(f'-{state / folder}')}" for folder in others)
+
+
+def _for_backups(config: Config) -> Iterator[str]:
+    yield from _binds(
+        "BindPaths",
+        {config.state_dir, config.backup.dir or config.state_dir} - {Path(places.SYSTEM_STATE_DIR)},
+    )
+    yield from _binds("BindReadOnlyPaths", filter(is_hidden, [config.runtime_dir]))
 
 
 def _read_by_tools(config: Config, scope: Scope) -> Iterator[str]:

@@ -35,6 +35,8 @@ def prepare_service_user(scope: Scope, config: Config) -> None:
     user = account.find()
     assert user
     account.make_directory(config.state_dir, user)
+    if config.backup.dir:
+        account.make_directory(config.backup.dir, user)
     with account.acting_as(user), suppress(PermissionError):  # which `harnessd check` explains
         for folder in drop_ins.STATE_FOLDERS:
             (config.state_dir / folder).mkdir(0o700, exist_ok=True)

@@ -23,11 +23,11 @@ def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
     if failed := [unit for unit, state in states.items() if state == "failed"]:
         manager.systemctl(scope, "reset-failed", *failed)
     running = {unit for unit, state in states.items() if state in ("active", "activating", "reloading")}
-    due = (changed & running) - {TARGET, "harnessd-once.service"}
+    due = (changed & running) - {TARGET, "harnessd-once.service", "harnessd-backup.service"}
     if TARGET in running:
         due |= {unit for name in daemons.configured(config) for unit in drop_ins.SOCKETS[name]} - running
         # A conductor that has exited when idle may now have a bot or a poll to serve.
-        due |= {"harnessd-conductor.service"} - running
+        due |= {"harnessd-conductor.service", "harnessd-backup.timer"} - running
     reloaded = []
     for name in daemons.DAEMONS:
         if (service := f"harnessd-{name}.service") in running:

@@ -81,7 +81,7 @@ class Workspace:
             network=settings.network,
             hosts=settings.hosts,
             read_only=(*settings.read_only, *filter(None, shared)),
-            hidden=(*settings.hidden, *config.only_for_servers),
+            hidden=(*settings.hidden, *config.only_for_servers, *filter(None, [config.backup.dir])),
             protected=settings.protected,
             env=settings.env,
             secret_files=tuple(filter(None, (config.path, *(ref.path for ref in config.secret_refs())))),

@@ -85,11 +85,20 @@ def build_parser() -> argparse.ArgumentParser:
     install.add_argument("--uninstall", action="store_true", help="remove them; the config and the data stay")
     command("check", "check:run", "find what is wrong with the set-up, and say how to mend it")
     command("migrate", "upkeep:run_migrate", "create or upgrade the database, after a backup")
-    backup = command("backup", "upkeep:run_backup", "copy the database and the reports, even while in use")
-    backup.add_argument("file", metavar="FILE", help="a new file, or an earlier backup to replace")
-    restore = command("restore", "upkeep:run_restore", "put a backup in place, with the daemons stopped")
+    backup = command("backup", "backup:run_backup", "copy all that cannot be made again, even while in use")
+    backup.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a new file, or an earlier backup to replace; default: a dated one in [backup] dir",
+    )
+    restore = command("restore", "backup:run_restore", "put a backup in place, with the daemons stopped")
     restore.add_argument("file", metavar="FILE", help="made by backup, or left by a migration")
-    prune = command("prune", "upkeep:run_prune", "remove old events, turns, reports, chats and audit entries")
+    prune = command(
+        "prune",
+        "upkeep:run_prune",
+        "remove old events, turns, reports, chats, audit entries and their folders",
+    )
     prune.add_argument("--days", type=_days, required=True, metavar="N", help="keep the last N days")
     prune.add_argument("--dry-run", action="store_true", help="only count what would go")
     return parser

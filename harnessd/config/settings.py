@@ -20,6 +20,7 @@ from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
 from harnessd.config.tools import Tools
 from harnessd.config.turn import Demo, Turn
+from harnessd.config.upkeep import Backup
 from harnessd.config.values import BadValue, Section
 from harnessd.config.web import Web
 from harnessd.errors import ConfigError
@@ -51,6 +52,7 @@ class Config(Section, frozen=True, kw_only=True):
     telegram: Telegram | None = None
     telegram_fake: TelegramFake | None = None
     web: Web | None = None
+    backup: Backup = field(default_factory=Backup)
     demo: Demo = field(default_factory=Demo)
     path: Path | None = field(default=None, name="_path")
 
@@ -78,6 +80,10 @@ class Config(Section, frozen=True, kw_only=True):
     def work_dir(self) -> Path:
         """The parent of the folders that the agent gets when `[turn] dirs` names none."""
         return self.state_dir / "work"
+
+    @property
+    def backups_dir(self) -> Path:
+        return self.backup.dir or self.state_dir / "backups"
 
     @property
     def scratch_dir(self) -> Path:

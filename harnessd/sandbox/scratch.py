@@ -28,7 +28,7 @@ class Scratch:
 
     def remove(self) -> None:
         try:
-            _remove_tree(self.path)
+            remove_tree(self.path)
         finally:
             os.close(self._lock)
         sweep(self.path.parent)
@@ -43,7 +43,7 @@ def sweep(parent: Path) -> None:
             with contextlib.suppress(OSError):
                 left[path] = _lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
     for path, lock in left.items():
-        _remove_tree(path)
+        remove_tree(path)
         os.close(lock)
 
 
@@ -57,7 +57,7 @@ def _lock(path: Path, how: int) -> int:
     return descriptor
 
 
-def _remove_tree(path: Path) -> None:
+def remove_tree(path: Path) -> None:
     """Go's module cache has read-only folders, and a tree may be too deep for shutil.rmtree."""
     script = '/bin/rm -rf -- "$0" || { /bin/chmod -R u+rwX -- "$0"; /bin/rm -rf -- "$0"; }'
     subprocess.run(["/bin/sh", "-c", script, path], env={}, stderr=subprocess.DEVNULL, check=False)

@@ -1,8 +1,10 @@
-"""A backup is a copy of the database, with the reports in a table that SQLite's own tools can unpack."""
+"""A backup is a copy of the database with two more tables: the reports, and an archive of the agent's folders."""
 
+import json
 import os
 import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -11,26 +13,48 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store import migrate
+from harnessd.store import archive, migrate
+from harnessd.store.checkouts import Checkout
 
 _MAGIC = b"SQLite format 3\0"
 # The layout of an SQLite archive. A size equal to the data's length means that it is not compressed.
 _ARCHIVE = "CREATE TABLE sqlar (name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)"
+_PIECES = "CREATE TABLE folders_tgz (id INTEGER PRIMARY KEY, data BLOB)"
 _FOLDER = "reports/"
 _PRIVATE_FILE = 0o100600
+
+
+def no_database(path: Path) -> HarnessError:
+    return HarnessError(f"there is no database at {path}", "For the system's harness, use sudo")
 
 
 def open_snapshot(path: Path) -> sqlite3.Connection:
     """A reader that sees the database as it is now, whatever is written later."""
     if migrate.stored_revision(path) is None:
-        raise HarnessError(f"there is no database at {path}", "For the system's harness, use sudo")
+        raise no_database(path)
     snapshot = migrate.read_only(path)
     snapshot.execute("BEGIN")
     snapshot.execute("SELECT * FROM alembic_version").fetchall()
     return snapshot
 
 
-def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], destination: Path) -> None:
+def published_checkouts(snapshot: sqlite3.Connection) -> list[Checkout]:
+    """Those with nothing left to push, by their branches. None in a database that is yet to be migrated."""
+    if snapshot.execute("SELECT * FROM alembic_version").fetchone()[0] != migrate.known_revisions()[-1]:
+        return []
+    query = "SELECT subject, branch, forge FROM checkouts WHERE NOT (dirty OR shrunk) AND unpushed = ''"
+    return [
+        Checkout(subject, branch=branch, forge=json.loads(forge))
+        for subject, branch, forge in snapshot.execute(query)
+    ]
+
+
+def write(
+    snapshot: sqlite3.Connection,
+    reports: Iterable[tuple[str, bytes]],
+    folders: Iterable[bytes],
+    destination: Path,
+) -> None:
     """Write a backup. The file appears whole and verified or not at all, and may replace only an earlier backup."""
     if destination.exists() and not _is_backup_or_empty(destination):
         raise UsageError(f"{destination} exists, and is not a backup", "Name a new file")
@@ -38,29 +62,46 @@ def write(snapshot: sqlite3.Connection, reports: Iterable[tuple[str, bytes]], de
         with closing(sqlite3.connect(partial)) as copy:
             snapshot.backup(copy)
             snapshot.close()  # an open reader would hold back the daemons' checkpoints
+            copy.execute("PRAGMA journal_mode = OFF")  # or all would be written twice
             copy.execute("DROP TABLE IF EXISTS sqlar")
+            copy.execute("DROP TABLE IF EXISTS folders_tgz")
+            copy.execute(_PIECES)
             copy.execute(_ARCHIVE)
             now = int(time.time())
             rows = ((_FOLDER + name, _PRIVATE_FILE, now, len(data), data) for name, data in reports)
             copy.executemany("INSERT INTO sqlar VALUES (?, ?, ?, ?, ?)", rows)
+            copy.executemany("INSERT INTO folders_tgz (data) VALUES (?)", ((piece,) for piece in folders))
             copy.commit()
+            copy.execute("PRAGMA journal_mode = WAL")
         # SQLite copies pages without reading them, so a damaged database gives a damaged copy and no error.
         migrate.verify(partial, indexes=True)
 
 
-def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Path | None:
-    """Put the backup in the database's place. Returns where the replaced database was saved."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> list[Path]:
+    """Put the backup in the place of the database and the folders beside it. Returns where those were saved."""
+    state_dir, stamp = path.parent, f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
+    old_folders, old_database = state_dir / f"folders.{stamp}", state_dir / f"{path.name}.{stamp}"
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A daemon that starts meanwhile waits for this lock.
-    with migrate.locked(path.parent), migrate.whole_file(path) as partial:
+    with (
+        migrate.locked(state_dir),
+        migrate.whole_file(path) as partial,
+        tempfile.TemporaryDirectory(prefix=".restoring-", dir=state_dir) as unpacked,
+    ):
         with partial.open("wb") as file:
             shutil.copyfileobj(backup, file)
         _verify(partial, backup.name)
-        kept = _keep_aside(path) if path.exists() else None
         with closing(sqlite3.connect(partial)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")
+            has_folders = _unpack_folders(copy, Path(unpacked))
+            if path.exists():
+                _keep_aside(path, old_database)
             _unpack_reports(copy, reports_dir)
+            copy.execute("PRAGMA journal_mode = WAL")
+        if has_folders:
+            archive.swap(state_dir, Path(unpacked), old_folders)
         migrate.drop_log(path)
-    return kept
+    return [kept for kept in (old_folders, old_database) if kept.exists()]
 
 
 def _is_backup_or_empty(path: Path) -> bool:
@@ -85,8 +126,7 @@ def _verify(partial: Path, name: str) -> None:
         raise UsageError(f"{name} cannot be restored: {cause}", "Nothing was changed")
 
 
-def _keep_aside(path: Path) -> Path:
-    kept = path.with_name(f"{path.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
+def _keep_aside(path: Path, kept: Path) -> None:
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as alone:
             alone.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -100,7 +140,16 @@ def _keep_aside(path: Path) -> Path:
         for suffix in ("", "-wal"):
             if os.path.exists(f"{path}{suffix}"):
                 shutil.copy(f"{path}{suffix}", f"{kept}{suffix}")
-    return kept
+
+
+def _unpack_folders(copy: sqlite3.Connection, into: Path) -> bool:
+    """False for a backup of the first release, or the copy made before a migration, which hold none."""
+    if "folders_tgz" not in migrate.table_names(copy):
+        return False
+    archive.unpack((data for (data,) in copy.execute("SELECT data FROM folders_tgz ORDER BY id")), into)
+    copy.execute("DROP TABLE folders_tgz")
+    copy.execute("VACUUM")  # or the database would stay as large as the backup
+    return True
 
 
 def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:

@@ -4,22 +4,26 @@ What is needed to recognise duplicates is kept: the hashes of deliveries, how fa
 events that the next poll may find again, and each event that started a turn, without its text.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import msgspec
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
 
-from harnessd.store import audit, search
+from harnessd.store import audit, checkouts, rows, search
+from harnessd.store.checkouts import Checkout
 from harnessd.store.database import Database, after_commit
 from harnessd.store.event import Event
 from harnessd.store.events import PRUNED
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.conductor import conversations, entries, sent_files, tasks, turns
 from harnessd.store.schema.events import event_outcomes, events, pending_events
+from harnessd.store.schema.schedules import schedules
+from harnessd.store.schema.trackers import checkouts as checkouts_table
 from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
@@ -29,6 +33,39 @@ _POLL_MARGIN_SECONDS = 3600
 
 Condition = ColumnElement[bool]
 Remover = Callable[[Connection, Sequence[int]], object]
+
+
+class Leftovers(NamedTuple):
+    """What the disk holds for the history that is old."""
+
+    folders: set[str]  # of the conversations that go
+    sessions: set[str]
+    wanted: set[str]  # the folders and sessions that stay; a schedule shares the folder of its chat
+    checkouts: list[Checkout]
+    busy_since: float  # when the oldest unfinished turn was queued
+
+
+def leftovers(connection: Connection, before: float) -> Leftovers:
+    goes = _is_old_conversation(before)
+    going = connection.execute(select(conversations.c.folder, conversations.c.session_id).where(goes)).all()
+    staying = select(conversations.c.folder, conversations.c.session_id).where(goes.is_not(True))
+    in_use = select(conversations.c.key).where(conversations.c.key.is_not(None), goes.is_not(True))
+    idle = select(checkouts_table).where(
+        checkouts_table.c.used_at < before, checkouts_table.c.subject.not_in(in_use)
+    )
+    oldest = select(func.min(turns.c.created_at)).where(turns.c.state.in_(UNFINISHED))
+    return Leftovers(
+        {folder for folder, _ in going},
+        {session for _, session in going},
+        {name for row in connection.execute(staying) for name in row},
+        rows.many(connection, Checkout, idle),
+        connection.scalar(oldest) or math.inf,
+    )
+
+
+def forget_checkout(connection: Connection, checkout: Checkout) -> None:
+    checkouts.drop(connection, checkout.subject)
+    audit.record(connection, "checkout.removed", subject=checkout.subject)
 
 
 def count(database: Database, before: float) -> dict[str, int]:
@@ -77,14 +114,22 @@ def _old(before: float) -> dict[str, tuple[Table, Condition]]:
             sent_files,
             (sent_files.c.time < before) & _no_turn_stays(sent_files.c.turn_id, "id", before),
         ),
-        "ended conversations": (
-            conversations,
-            conversations.c.key.is_(None)
-            & (conversations.c.created_at < before)
-            & _no_turn_stays(conversations.c.id, "conversation_id", before),
-        ),
+        "conversations": (conversations, _is_old_conversation(before)),
         "audit entries": (audit_table, audit_table.c.time < before),
     }
+
+
+def _is_old_conversation(before: float) -> Condition:
+    """One that has ended, or that is no chat's and no schedule's. A subject begins a new one when it is next asked."""
+    scheduled = select(schedules.c.conversation_id).where(schedules.c.conversation_id.is_not(None))
+    return (
+        (
+            conversations.c.key.is_(None)
+            | (conversations.c.chat_id.is_(None) & conversations.c.id.not_in(scheduled))
+        )
+        & (conversations.c.created_at < before)
+        & _no_turn_stays(conversations.c.id, "conversation_id", before)
+    )
 
 
 def _is_old_turn(before: float) -> Condition:

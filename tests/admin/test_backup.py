@@ -1,11 +1,14 @@
+import random
 import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from harnessd.store import last_backup
 from harnessd.store.migrate import known_revisions, migrate, stored_revision
 from tests.conductor.conftest import agent  # noqa: F401
 from tests.events.deliveries import forge_payload, gitea, stored
@@ -84,8 +87,8 @@ def test_a_backup_replaces_only_an_earlier_backup(harness):
 def test_a_damaged_database_does_not_replace_the_last_good_backup(harness, damage):
     migrate(harness.database_path)
     with closing(sqlite3.connect(harness.database_path)) as db, db:
-        db.executescript("CREATE TABLE notes (text TEXT UNIQUE); INSERT INTO notes VALUES ('precious')")
-        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes'").fetchone()
+        db.executescript("CREATE TABLE jottings (text TEXT UNIQUE); INSERT INTO jottings VALUES ('precious')")
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'jottings'").fetchone()
         (size,) = db.execute("PRAGMA page_size").fetchone()
     succeeds(harness, "backup", "copy")
     good, data = (harness.root / "copy").read_bytes(), bytearray(harness.database_path.read_bytes())
@@ -116,3 +119,58 @@ def test_migrate_leaves_a_copy_that_can_be_restored(harness):
     assert stored_revision(harness.database_path) == known_revisions()[-1]
     succeeds(harness, "restore", copy)
     assert stored_revision(harness.database_path) == "0001"
+
+
+def fill(harness, *names):
+    for name in names:
+        (harness.state_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (harness.state_dir / name).write_text(name)
+
+
+def test_a_backup_holds_the_folders_that_cannot_be_made_again(harness):
+    migrate(harness.database_path)
+    kept = ("work/1/uploads/1-1-a b.txt", "work/1/-odd\nname", "mcp/notes/db", "telegram-files/1")
+    kept += ("claude/sessions/s/projects/p/s.jsonl", "claude/sessions/s/bookmark")
+    spare = ("caches/a/b", "git/mirror-1/HEAD", "claude/login/token", "claude/sessions/s/box/hook")
+    fill(harness, *kept, *spare)
+    (harness.root / "secret").write_text("not the agent's")
+    (harness.state_dir / "work/1/link").symlink_to(harness.root / "secret")
+    (harness.state_dir / "work/1/large").write_bytes(large := random.Random(1).randbytes(5 << 20))
+    (harness.state_dir / "work/1/large").chmod(0o755)
+    assert harness.run("harnessd", "backup", "copy").stderr == ""
+
+    shutil.rmtree(harness.state_dir)
+    fill(harness, "work/later/file")
+    aside = Path(succeeds(harness, "restore", "copy").split()[-1])
+    assert [(harness.state_dir / name).read_text() for name in kept] == list(kept)
+    assert not any((harness.state_dir / name).exists() for name in (*spare, "work/later"))
+    assert (aside / "work/later/file").exists() and (harness.state_dir / "work/1/link").is_symlink()
+    restored = harness.state_dir / "work/1/large"
+    assert restored.read_bytes() == large and restored.stat().st_mode & 0o777 == 0o755
+    assert harness.database_path.stat().st_size < 1 << 20
+
+    with closing(sqlite3.connect(harness.root / "copy")) as db, db:
+        db.execute("UPDATE folders_tgz SET data = zeroblob(length(data)) WHERE id = 3")
+    restored.write_text("newer")
+    assert "Nothing was changed" in harness.run("harnessd", "restore", "copy").stderr
+    assert restored.read_text() == "newer"
+
+
+def test_dated_backups_keep_several_and_a_failure_removes_none_and_is_remembered(harness):
+    harness.configure(backup={"keep": 2, "dir": "saved"})
+    migrate(harness.database_path)
+    written = [Path(succeeds(harness, "backup").split()[1]) for _ in range(3)]
+    assert sorted((harness.root / "saved").iterdir()) == written[1:]
+    harness.database_path.write_bytes(b"junk" * 5000)
+    assert harness.run("harnessd", "backup").returncode
+    assert sorted((harness.root / "saved").iterdir()) == written[1:]
+    assert "not a database" in last_backup.failure(harness.state_dir)
+    succeeds(harness, "restore", written[-1]), succeeds(harness, "backup")
+    assert last_backup.failure(harness.state_dir) == ""
+
+
+def test_a_backup_that_is_cut_off_has_failed(tmp_path):
+    with pytest.raises(MemoryError), last_backup.recorded(last_backup.open_status(tmp_path)):
+        assert last_backup.failure(tmp_path) == ""
+        raise MemoryError
+    assert last_backup.failure(tmp_path) == "it was cut off"

@@ -1,6 +1,8 @@
+import os
 import sqlite3
 from contextlib import closing
 
+from tests.admin.test_backup import fill
 from tests.conductor.conftest import agent  # noqa: F401
 from tests.events.deliveries import comment_payload, forge_payload, gitea
 from tests.support import wait_until
@@ -33,7 +35,7 @@ def test_old_history_goes_with_its_text_and_a_repeat_is_still_a_duplicate(agent,
     counted = prune(harness, 0, "--dry-run")
     assert "turns: 2, events: 2" in counted and len(agent.reports()) == 1
 
-    assert prune(harness, 0).split(", ")[1:-1] == counted.split(", ")[1:-1]
+    assert prune(harness, 0).split(", ")[1:5] == counted.split(", ")[1:5]
     assert agent.turns() == harness.ctl("events") == list(harness.state_dir.glob("reports/*")) == []
     assert "Old words" not in dump(harness)
     assert [entry["action"] for entry in harness.ctl("log")] == ["history.pruned"]
@@ -92,3 +94,27 @@ def test_what_a_poll_may_find_again_is_kept(tmp_path):
         assert "turns: 1, events: 0" in prune(rig, 0)
         poll()
         assert len(hub.answers(number)) == 1
+
+
+def test_the_folders_of_what_goes_are_freed_and_an_open_chat_keeps_its_own(agent, harness):
+    agent.start(events=True, dirs=[])
+    agent.open_issue(1), agent.finished(1), agent.finished(agent.say("Hello"))
+    with closing(sqlite3.connect(harness.database_path)) as db:
+        subject, chat = db.execute("SELECT folder, session_id FROM conversations ORDER BY id")
+    going = [f"work/{subject[0]}/file", f"claude/sessions/{subject[1]}/bookmark", "caches/stale/file"]
+    staying = [f"work/{chat[0]}/file", f"claude/sessions/{chat[1]}/bookmark", "work/somebodys/file"]
+    fill(harness, *going, *staying, "caches/used/file")
+    os.utime(harness.state_dir / "caches/stale", (0, 0))
+    assert "folders: 0, checkouts: 0, transcripts: 0, package caches: 1" in prune(harness, 1)
+    assert [path.name for path in harness.state_dir.glob("caches/*") if "stale" in path.name] == []
+    assert "folders: 1, checkouts: 0, transcripts: 1" in prune(harness, 0, "--dry-run")
+    assert (harness.state_dir / going[0]).exists()
+    assert "folders: 1, checkouts: 0, transcripts: 1" in prune(harness, 0)
+    left = {
+        str(path.relative_to(harness.state_dir))
+        for path in harness.state_dir.glob("*/**/*")
+        if path.is_file()
+    }
+    assert left == set(staying)
+    agent.comment("Again.", 1)
+    assert agent.finished(3)["state"] == "done"

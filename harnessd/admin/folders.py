@@ -1,0 +1,107 @@
+"""The folders of the state directory: which of them a backup holds, and which `prune` frees."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from harnessd.conductor.checkouts.stores import Stores
+from harnessd.config import Config
+from harnessd.runtimes.claude.folders import Folders, sessions_dir
+from harnessd.sandbox.scratch import remove_tree
+from harnessd.store import Database, archive, prune
+from harnessd.store.checkouts import Checkout
+
+_OWN_FOLDER = re.compile(r"[0-9]+|[0-9a-f]{16}")
+_DOOMED = ".pruned-"
+
+
+def irreplaceable(config: Config, known: Iterable[Checkout]) -> list[Path]:
+    """All but the mirrors, the checkouts that the forge can give again, and what only an open pane needs."""
+    stores = Stores(config)
+    spare = {path for each in known if not holds_work(stores, each) for path in _paths(stores, each)}
+    spare |= set(stores.mirrors())
+    members: list[Path] = []
+    for folder in (config.state_dir / name for name in archive.FOLDERS):
+        for path in sorted(folder.glob("[!.]*")):
+            if folder == sessions_dir(config):
+                session = Folders(config, path.name)
+                members += (session.projects, session.bookmark)
+            elif path not in spare:
+                members.append(path)
+    return members
+
+
+def holds_work(stores: Stores, checkout: Checkout) -> bool:
+    """Whether it may have what the forge lacks: changes, commits, a stash or a branch of the agent's own."""
+    if checkout.dirty or checkout.unpushed or checkout.shrunk:
+        return True
+    git = stores.directory_of(checkout.subject) / ".git"
+    heads = git / "refs/heads"
+    branches = {os.path.relpath(f"{top}/{name}", heads) for top, _, names in os.walk(heads) for name in names}
+    return bool(branches - {checkout.branch, *checkout.forge}) or any(
+        os.path.lexists(git / name) for name in ("refs/stash", "packed-refs")
+    )
+
+
+def count(config: Config, database: Database, before: float) -> dict[str, int]:
+    """What `free` would remove."""
+    with database.read() as connection:
+        spare = _spare(config, prune.leftovers(connection, before), before)
+    return {name: len(paths) for name, paths in spare.items()}
+
+
+def free(config: Config, database: Database, before: float, gone: prune.Leftovers) -> dict[str, int]:
+    """Remove the folders that nothing needs any more. `gone` is what `leftovers` gave before the rows went."""
+    stores = Stores(config)
+    # Renamed under the write lock, so that no turn is queued for one that is half deleted.
+    with database.write_blocking() as connection:
+        left = prune.leftovers(connection, before)
+        left = left._replace(folders=gone.folders, sessions=gone.sessions)
+        spare = _spare(config, left, before)
+        for checkout in left.checkouts:
+            if stores.directory_of(checkout.subject) in spare["checkouts"]:
+                prune.forget_checkout(connection, checkout)
+                _doom(stores.of(checkout.subject).path)
+        for path in set().union(*spare.values()):
+            _doom(path)
+    for name in (*archive.FOLDERS, "caches"):
+        for path in (config.state_dir / name).glob(f"{_DOOMED}*"):
+            remove_tree(path)
+    return {name: len(paths) for name, paths in spare.items()}
+
+
+def _spare(config: Config, left: prune.Leftovers, before: float) -> dict[str, set[Path]]:
+    stores = Stores(config)
+    # An old folder that no conversation names was left by an earlier prune, or by a restore.
+    own = {
+        path
+        for path in config.work_dir.glob("*")
+        if _OWN_FOLDER.fullmatch(path.name)
+        and path.name not in left.wanted
+        and (path.name in left.folders or _used_before(path, before))
+    }
+    caches = (config.state_dir / "caches").glob("[!.]*")
+    sessions = left.sessions - left.wanted
+    return {
+        "folders": own,
+        "checkouts": {
+            stores.directory_of(each.subject) for each in left.checkouts if not holds_work(stores, each)
+        },
+        "transcripts": {path for path in sessions_dir(config).glob("*") if path.name in sessions},
+        "package caches": {path for path in caches if _used_before(path, min(before, left.busy_since))},
+    }
+
+
+def _paths(stores: Stores, checkout: Checkout) -> tuple[Path, Path]:
+    return stores.directory_of(checkout.subject), stores.of(checkout.subject).path
+
+
+def _used_before(path: Path, moment: float) -> bool:
+    return path.lstat().st_mtime < moment
+
+
+def _doom(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        path.rename(path.with_name(f"{_DOOMED}{os.urandom(8).hex()}"))

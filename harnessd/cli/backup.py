@@ -1,0 +1,113 @@
+"""`harnessd backup` and `restore`."""
+
+import argparse
+import os
+import pwd
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harnessd.admin import account, folders
+from harnessd.config import Config, load_config
+from harnessd.ctl.client import CONDUCTOR, Client
+from harnessd.errors import HarnessError, UsageError
+from harnessd.store import archive, backup, last_backup
+from harnessd.store.migrate import explained
+from harnessd.text import printable
+
+_DATED = "harnessd-????????T????????????Z.db"
+_MOST_WARNINGS = 20
+_WAKE_SECONDS = 30
+
+
+def run_backup(args: argparse.Namespace) -> int:
+    config, owner = load_config(args.config), account.owner_for_root(args.config)
+    if not (args.file or config.backup.keep):
+        print("No backup was made, as [backup] keep is 0.")
+        return 0
+    dated = config.backups_dir / f"harnessd-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}.db"
+    destination = Path(os.path.realpath(args.file or dated))
+    if destination == config.database_path.resolve():
+        raise UsageError(f"{args.file} is the database itself", "Name another file")
+    if owner and (not args.file or destination.is_relative_to(config.state_dir.resolve())):
+        account.become(owner)
+        owner = None
+    if not os.path.isdir(config.state_dir) or not os.access(config.state_dir, os.X_OK):
+        raise backup.no_database(config.database_path)
+    problem = f"cannot back up {config.database_path} to {destination}"
+    mend = "Check that folder, and its free space"
+    with explained(problem, mend), account.acting_as(owner):
+        status, failed_before = (
+            last_backup.open_status(config.state_dir),
+            last_backup.failure(config.state_dir),
+        )
+    try:
+        with explained(problem, mend), last_backup.recorded(status), explained(problem, mend):
+            if args.file:
+                _write(config, owner, destination)
+            else:
+                _write_dated(config, destination)
+    finally:
+        if failed_before or last_backup.failure(config.state_dir):
+            with suppress(HarnessError):  # one that is stopped tells of it when it starts
+                Client(CONDUCTOR, config.conductor_socket, _WAKE_SECONDS).call("Wake")
+    size = destination.stat().st_size / 1e6
+    print(f"Wrote {destination} ({size:.1f} MB): the database, the reports and the agent's folders.")
+    return 0
+
+
+def _write_dated(config: Config, destination: Path) -> None:
+    """Older backups go only once the new one is known to be good."""
+    destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for unfinished in destination.parent.glob(f".{_DATED}.*"):
+        unfinished.unlink()
+    _write(config, None, destination)
+    others = sorted(set(destination.parent.glob(_DATED)) - {destination}, reverse=True)
+    for old in others[config.backup.keep - 1 :]:
+        old.unlink()
+
+
+def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -> None:
+    left_out: list[str] = []
+    with account.acting_as(owner):
+        snapshot = backup.open_snapshot(config.database_path)
+    with closing(snapshot):
+        with account.acting_as(owner):
+            members = folders.irreplaceable(config, backup.published_checkouts(snapshot))
+        pieces = archive.pack(config.state_dir, members, owner, left_out)
+        backup.write(snapshot, _reports(config.reports_dir, owner), pieces, destination)
+    for line in left_out[:_MOST_WARNINGS]:
+        print(f"harnessd: left out: {printable(line)}", file=sys.stderr)
+
+
+def _reports(folder: Path, owner: pwd.struct_passwd | None) -> Iterator[tuple[str, bytes]]:
+    """Call after taking the snapshot, so that every report that it names is there."""
+    with account.acting_as(owner):
+        paths = sorted(folder.glob("*.md"))
+    for path in paths:
+        with suppress(FileNotFoundError):  # pruned meanwhile
+            with account.acting_as(owner):
+                data = path.read_bytes()
+            yield path.name, data
+
+
+def run_restore(args: argparse.Namespace) -> int:
+    config, owner = load_config(args.config), account.owner_for_root(args.config)
+    if os.path.exists(wal := f"{args.file}-wal") and os.path.getsize(wal):
+        raise UsageError(f"{args.file} is a database in use, not a backup", "Make one with harnessd backup")
+    with (
+        explained(f"cannot restore {args.file}", "The database was not changed"),
+        open(args.file, "rb") as file,
+    ):
+        if owner:
+            account.make_directory(config.state_dir, owner)
+            account.become(owner)
+        kept = backup.restore(file, config.database_path, config.reports_dir)
+    print(
+        f"Restored {config.database_path}." + (" What it replaces is kept as:" if kept else ""),
+        *kept,
+        sep="\n",
+    )
+    return 0
