@@ -1,5 +1,7 @@
 """The agent's own repository, and what comes out of it, against the stand-in for GitHub."""
 
+import pytest
+
 from harnessd.conductor.checkouts import wording
 from tests.trackers.rig import run
 from tests.trackers.test_github import assign, files_in
@@ -173,3 +175,36 @@ def test_a_later_turn_is_told_of_a_new_start_and_can_pull_and_reuse_a_work_trees
     rig.handle(hub.comment(number, work))
     assert ["Ran it: fine" in answer for answer in hub.answers(number)] == [True, True]
     assert "not where your last turn left it" in rig.model.requests[-1].prompt
+
+
+def test_a_merge_carries_no_edit_into_a_withheld_path_by_a_rename(rig, hub):
+    steps = "".join(f"step {count}\n" for count in range(20))
+    hub.commit("main", "ci.yml", steps)
+    number = assign(rig, hub, run("echo mine >> ci.yml"))
+    (hub._clone / ".github/workflows").mkdir(parents=True)
+    hub.git("rm", "ci.yml", cwd=hub._clone)
+    hub.commit("main", ".github/workflows/ci.yml", steps, start=None)
+    rig.handle(hub.comment(number, run("git merge --no-edit origin/main")))
+    assert hub.git("show", f"{branch_of(hub, number)}:.github/workflows/ci.yml") == steps.strip()
+    assert "+mine" in hub.answers(number)[1]
+
+
+@pytest.mark.parametrize(
+    ("wandering", "left"),
+    [
+        ("git checkout -q HEAD~1", ""),
+        ("git checkout -qb trial origin/main; touch idea; git add idea; git commit -qm Idea", "`idea`"),
+        ("git checkout -q main; echo more >> README.md", "`README.md`"),
+    ],
+)
+def test_a_turn_that_ends_away_from_its_branch_publishes_the_branch_and_says_what_it_left(
+    rig, hub, wandering, left
+):
+    number = assign(rig, hub, run("touch one"))
+    commits = "for name in two three; do touch $name; git add $name; git commit -qm $name; done"
+    rig.handle(hub.comment(number, run(f"{commits}; {wandering}")))
+    assert files_in(hub, hub.pulls_for(number)[0]) == ["README.md", "one", "three", "two"]
+    assert ("switch back" in rig.model.requests[-1].prompt, left in hub.answers(number)[1]) == (
+        bool(left),
+        True,
+    )

@@ -4,46 +4,8 @@ import asyncio
 
 import pytest
 
-from harnessd.agent.workspace import Workspace
-from harnessd.conductor.checkouts.git import Access, Author, GitError, check_version
+from harnessd.conductor.checkouts.git import GitError, check_version
 from harnessd.conductor.checkouts.leftovers import Change, sort_out
-from harnessd.conductor.checkouts.publishing import Publisher, Source, Target
-from harnessd.conductor.checkouts.stores import Stores
-from harnessd.config import load_config
-from harnessd.sources.api.forge import GIT_USER
-from harnessd.sources.api.pulls import PullText
-from harnessd.sources.github.api import GitHubApi
-from tests.trackers.github import TOKEN
-from tests.trackers.test_github import files_in
-
-
-def test_a_persons_own_clone_becomes_a_pull_request_and_is_left_as_it_was(
-    idle_rig, hub, tmp_path, monkeypatch
-):
-    for name, value in idle_rig.environment.items():
-        monkeypatch.setenv(name, value)
-    clone, config = tmp_path / "project", load_config(str(idle_rig.config_path))
-    config.state_dir.mkdir()
-    hub.git("clone", ".", clone)
-    hub.commit("main", "unknown-to-the-clone", "")
-    for name in ("README.md", "new.py", "run.log"):
-        (clone / name).write_text("changed\n")
-    before = hub.git("status", "--porcelain", cwd=clone), hub.git("count-objects", cwd=clone)
-
-    async def publish():
-        api, stores = GitHubApi(config.events.github), Stores(config)
-        store, access = stores.of("chat#1"), Access(hub.repository["clone_url"], GIT_USER, TOKEN)
-        tips = await stores.fetch(store, access, "main", {"base": "refs/heads/main"})
-        source = Source(Workspace.of(config, clone), "main", list(tips.values()))
-        target = Target(api.pulls, "acme/widgets", access, "main", "harnessd/chat-1", "main")
-        publisher = Publisher(store, Author("agent-bot", "bot@example.org"), ())
-        pull, collected = await publisher.publish(source, target, PullText("A change", "Why.", False))
-        await api.http.aclose()
-        return hub.issues[pull.number], list(collected.doubts)
-
-    pull, doubts = asyncio.run(publish())
-    assert (files_in(hub, pull), doubts) == (["README.md", "new.py"], ["run.log"])
-    assert (hub.git("status", "--porcelain", cwd=clone), hub.git("count-objects", cwd=clone)) == before
 
 
 @pytest.mark.parametrize(

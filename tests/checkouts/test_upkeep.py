@@ -34,6 +34,33 @@ def test_idle_checkouts_go_when_over_the_bound_but_unpublished_work_stays(idle_r
     assert hub.pulls_for(left) == []
 
 
+def test_closing_an_issue_deletes_no_commit_that_waits_for_its_push(rig, hub):
+    number, other = (assign(rig, hub, run("touch one")) for _ in range(2))
+    (pull,) = hub.pulls_for(number)
+    hub.faults[r"POST .*/git-receive-pack"] = (403, b"")
+    rig.handle(hub.comment(pull["number"], run("touch refused")))
+    rig.handle(hub.close(number))
+    rig.handle(hub.close(other))
+    wait_until(lambda: not checkouts(rig, other))
+    hub.faults.clear()
+    rig.handle(hub.comment(pull["number"], "Try again."))
+    assert files_in(hub, pull) == ["README.md", "one", "refused"]
+
+
+def test_kept_work_outlasts_a_restore_to_before_its_checkout_was_shrunk(rig, hub, tmp_path):
+    number = assign(rig, hub, run("echo notes > left.log; mkdir venv; head -c 2M /dev/urandom > venv/bulk"))
+    assert rig.run("harnessd", "backup", tmp_path / "backup.db").returncode == 0
+    rig.configure(events={"max_checkout_megabytes": 1})
+    rig.restart("conductor")
+    wait_until(lambda: rig.change("SELECT 1 FROM checkouts WHERE shrunk"))
+    for daemon in ("events", "conductor"):
+        rig.stop(daemon)
+    assert rig.run("harnessd", "restore", tmp_path / "backup.db").returncode == 0
+    rig.start("events", "conductor")
+    rig.handle(hub.comment(number, run("git show unpublished/turn-1:left.log; git branch | grep -c unpub")))
+    assert "Ran it: notes\n1" in hub.answers(number)[1]
+
+
 def old_checkout(rig, hub, number, *, committed):
     """As the first release left one: a shallow repository apart from its files, with a change in them."""
     subject = f"github:{hub.url.removeprefix('http://')}/acme/widgets#{number}"

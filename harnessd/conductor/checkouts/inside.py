@@ -76,9 +76,19 @@ fi
 [ ! -d .git/worktrees ] || git worktree prune || :
 """
 _SET_ASIDE = r"""
-[ -z "$DROPPED" ] || git update-ref "refs/heads/$ASIDE" "$DROPPED"
+# The name may be taken: a restored database numbers its turns anew, and does not know what was set aside.
+keep() {
+    local ref=refs/heads/$ASIDE
+    if git show-ref -q --verify "$ref"; then
+        ! git merge-base --is-ancestor "$1" "$ref" || return 0
+        git merge-base --is-ancestor "$ref" "$1" || ref+=-${1:0:7}
+    fi
+    git update-ref "$ref" "$1"
+}
+[ -z "$DROPPED" ] || keep "$DROPPED"
 if [ "$DIRTY" -a -z "$RESUMES" ]; then
-    git add --all --ignore-errors 2>/dev/null || :
+    # A checkout that was shrunk has no files, and that is no work.
+    if [ "$(ls -A)" = .git ]; then git read-tree HEAD; else git add --all --ignore-errors 2>/dev/null || :; fi
     tree=$(git write-tree) || { rm -f .git/index; git add --all --ignore-errors || :; tree=$(git write-tree); }
     last=$(git rev-parse HEAD)
     # The turn may have ended away from its branch, as in a rebase.
@@ -86,7 +96,7 @@ if [ "$DIRTY" -a -z "$RESUMES" ]; then
     if [ "$other" -o "$tree" != "$(git rev-parse 'HEAD^{tree}')" ]; then
         last=$(git commit-tree "$tree" -p HEAD ${other:+-p "$other"} -m 'Work that was not published')
     fi
-    [ -z "$(git rev-list -1 "$last" --not "$PREVIOUS" "$START" --)" ] || git update-ref "refs/heads/$ASIDE" "$last"
+    [ -z "$(git rev-list -1 "$last" --not "$PREVIOUS" "$START" --)" ] || keep "$last"
     rm -rf .git/{rebase-merge,rebase-apply,sequencer,BISECT_*}
 fi
 """
@@ -115,19 +125,21 @@ head=$(git rev-parse -q --verify 'HEAD^{commit}' 2>/dev/null) || exit 0
 drop_pipes
 rm -f .git/index.lock 2>/dev/null || :
 tip=$(git rev-parse -q --verify "refs/heads/$BRANCH") || tip=$head
-# A turn that only looked at another commit, or broke off a rebase, has its work on its branch.
+changes() { git status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all; }
+# A turn that looked at another commit, tried something on another branch or broke off a rebase has its work on its own.
 if [ "$tip" != "$head" ] && ! git merge-base --is-ancestor "$tip" "$head"; then
-    if [ -d .git/rebase-merge -o -z "$(git rev-list -1 --ignore-missing "$head" --not $KNOWN --)" ]; then
-        printf '%s\0' "$tip" 0 '' away
-        exit
-    fi
+    printf '%s\0' "$tip" 0 '' away
+    git rev-list --ignore-missing "$head" --not "$tip" $KNOWN -- |
+        git diff-tree --stdin --no-commit-id -r -z --name-only | sed -z 's/^/M  /'
+    changes
+    exit
 fi
 printf '%s\0' "$head" "$(git ls-tree -r HEAD | wc -l)"
 if [ -n "$(git ls-files --unmerged)" -o -e .git/MERGE_HEAD ]; then
     { git diff --no-ext-diff --name-only -G'^(<{7}|>{7}) ' HEAD || :; } | head -20
 fi
 printf '\0\0'
-git status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all
+changes
 """
 # Writes nothing to the repository, which may be a person's.
 _EXPORT = r"""
@@ -217,7 +229,7 @@ class Survey:
     tip: str
     files: int  # in that commit
     unresolved: list[str]  # files that still have the markers of a conflict
-    away: bool  # HEAD is not at the tip, so the directory's files were not looked at
+    away: bool  # HEAD does not build on the tip, and the changes are all that was done apart from it
     changes: list[Change]
 
 

@@ -12,7 +12,7 @@ from harnessd.conductor.checkouts.inside import Inside, Survey, inside
 from harnessd.conductor.checkouts.leftovers import Leftovers, sort_out
 from harnessd.conductor.checkouts.vetting import Vetting, take_in
 from harnessd.errors import HarnessError
-from harnessd.sources.api.pulls import Pull, Pulls, PullText
+from harnessd.sources.api.pulls import Pulls
 
 BRANCH_PREFIX = "harnessd/"
 
@@ -41,6 +41,8 @@ class Source:
 
     def leftovers(self, survey: Survey) -> Leftovers:
         refusal = "a merge has conflicts that are not resolved" if survey.unresolved else self.refusal
+        if survey.away:
+            refusal = f"only {self.branch} is published, so switch back to it and bring along what belongs"
         return sort_out(self.workspace.directory, survey.changes, survey.files, self.commands, refusal)
 
 
@@ -58,7 +60,7 @@ class Publisher:
     def __init__(self, store: Repository, author: Author, withheld: Sequence[str]) -> None:
         self._store = store
         self._author = author
-        self._withheld = withheld
+        self._vetting = Vetting(store, author, withheld)
 
     async def collect(self, source: Source, message: str) -> Collected | None:
         """Bring out the commits, and one with `message` for the leftovers. None if the repository is gone."""
@@ -72,7 +74,7 @@ class Publisher:
         whole = not (left.doubts or survey.away)
         if tip in source.known:
             return Collected(doubts=left.doubts, whole=whole)
-        commit = await Vetting(self._store, self._author, self._withheld).vetted(tip, source.known)
+        commit = await self._vetting.vetted(tip, source.known)
         withheld = await self._store.patch(commit, tip) if commit != tip else ""
         is_new = await self._store.git("rev-list", "-1", commit, "--not", *source.known)
         return Collected(commit if is_new else "", withheld, left.doubts, whole and not withheld)
@@ -103,9 +105,9 @@ class Publisher:
             return theirs
         if (merge := await store.merge(commit, theirs)).conflicts:
             raise HarnessError(f"they conflict with commits that were pushed to {branch} meanwhile")
-        commit = await store.commit(
-            merge.tree, [commit, theirs], f"Merge what was added to {branch}", self._author
-        )
+        parents = [commit, theirs]
+        merged = await store.commit(merge.tree, parents, f"Merge what was added to {branch}", self._author)
+        commit = await self._vetting.vetted(merged, parents)
         await store.push(target.access, commit, branch)
         return commit
 
@@ -113,18 +115,6 @@ class Publisher:
         """The files in which the commit conflicts with the base as that is now."""
         base = (await self._store.fetch(target.access, {"target": f"refs/heads/{target.base}"}))["target"]
         return (await self._store.merge(commit, base)).conflicts
-
-    async def publish(self, source: Source, target: Target, text: PullText) -> tuple[Pull | None, Collected]:
-        """All the steps, for a caller that records nothing between them. `text` must be fit to post."""
-        if not (collected := await self.collect(source, text.title)):
-            raise HarnessError(f"{source.workspace.directory} is not a git repository with a commit")
-        if not collected.commit:
-            return None, collected
-        await self.push(target, collected.commit)
-        pull = await target.pulls.open(target.repo, target.branch, target.base, text)
-        if (pull.title, pull.body, pull.draft) != (text.title, text.body, text.draft):
-            await target.pulls.edit(target.repo, pull, text)
-        return pull, collected
 
     async def _bring_out(
         self, repository: Inside, tip: str, left: Leftovers, known: Sequence[str], message: str

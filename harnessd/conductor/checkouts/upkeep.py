@@ -77,7 +77,8 @@ class Upkeep:
             checkout = checkouts.get(connection, subject)
             if not checkout or _is_busy(connection, subject):
                 return None
-            closed = _is_closed(connection, subject)
+            # Its pull request may still be open, and the next turn there takes these commits along.
+            closed = not checkout.unpushed and _is_closed(connection, subject)
         try:
             if closed or is_over_bound:
                 # A turn that is queued from here on waits for this lock.

@@ -94,9 +94,14 @@ class Vetting:
         merge = await self._git.merge(parents[0], parents[1])
         from_merge = await self._guarded_changes(merge.tree, tree)
         from_other = await self._guarded_changes(parents[1], tree)
-        clean = {path: entry for path, entry in from_merge.items() if path not in merge.conflicts}
+        # Git also carries an edit along when the other side has moved the file, here to a guarded path.
+        ours, theirs = [await self._guarded_changes(parent, merge.tree) for parent in parents[:2]]
+        moved = {path for path in ours.keys() & theirs.keys() if _NOTHING in (ours[path], theirs[path])}
+        unsettled = {*merge.conflicts, *moved}
+        clean = {path: entry for path, entry in from_merge.items() if path not in unsettled}
         return clean | {
-            path: undone[path] for path in merge.conflicts if path in undone and path in from_other
+            path: from_other[path] if undone[path] == _NOTHING else undone[path]
+            for path in unsettled & undone.keys() & from_other.keys()
         }
 
     async def _guarded_changes(self, before: str, after: str) -> dict[str, str]:

@@ -92,7 +92,7 @@ def closing_note(doubts: Mapping[str, str]) -> str:
     ]
     more = [f"- and {len(doubts) - _MOST_LISTED} more"] if len(doubts) > _MOST_LISTED else []
     return "\n".join([
-        "Before you finish: these changes are not committed, and will be left out of the pull request.",
+        "Before you finish: these changes are not committed on your branch, and will be left out of the pull request.",
         *lines,
         *more,
         "Commit any that belong to what was asked, and leave the rest. Your answer above is posted as it stands, "
@@ -101,7 +101,7 @@ def closing_note(doubts: Mapping[str, str]) -> str:
 
 
 def left_out(doubts: Mapping[str, str]) -> str:
-    return f"I left out my uncommitted changes to {_listed(list(doubts))}." if doubts else ""
+    return f"I left out my changes to {_listed(list(doubts))}." if doubts else ""
 
 
 def conflicting(number: int, base: str, conflicts: Sequence[str]) -> str:
