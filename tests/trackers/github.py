@@ -178,7 +178,8 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
 
     def list_pulls(self, request):
         pulls = [self._current(number) for number, one in list(self.issues.items()) if "head" in one]
-        return page(request, [_without(pull, "merged") for pull in pulls if pull["state"] == "open"])
+        state = request.query.get("state", "open")
+        return page(request, [_without(pull, "merged") for pull in pulls if state in (pull["state"], "all")])
 
     def create_pull(self, request):
         asked = request.json

@@ -1,9 +1,14 @@
 """A chat proposes the changes in a person's clone."""
 
+from contextlib import closing
+
 import pytest
 
+from harnessd.store import open_database, prompts, turns
+from harnessd.store.prompts import Draft
 from harnessd.testing.model import Call, Reply
 from tests.conductor.agent import Agent
+from tests.support import wait_until
 from tests.trackers.github import TOKEN, GitHub
 from tests.trackers.rig import SOURCE, rigged
 
@@ -122,3 +127,45 @@ def test_nothing_is_pushed_unapproved_or_changed_since_it_was_shown(chat):
     chat.harness.start("conductor")
     assert "pull request #" in chat.answer(turn)
     assert len(chat.branches()) == 1
+
+
+def test_a_crash_between_the_push_and_the_pull_request_leaves_one_of_each(chat):
+    hub = chat.hub
+    (chat.directory / "new.py").write_text("print(1)\n")
+    killed = []
+    hub.after["POST .*/git-receive-pack"] = lambda: killed.append(chat.harness.kill("conductor"))
+    turn = chat.propose()
+    chat.call("Decide", prompt=chat.prompt()["id"], approve=True, participant="alice")
+    wait_until(lambda: killed, "the crash")
+    hub.after.clear()
+    chat.harness.start("conductor")
+    chat.finished(turn)
+    assert "Interrupted" in chat.call("TurnDetail", turn=turn)["answer"]
+    assert not hub.issues
+
+    assert "pull request #1" in chat.answer(chat.propose())
+    (branch,) = chat.branches()
+    assert hub.git("log", "--format=%s", f"main..{branch}") == "Mend it"
+
+    # A closed one's branch is not used again.
+    hub.close(1)
+    assert "pull request #" in chat.answer(chat.propose())
+    assert len(chat.branches()) == 2
+
+
+def test_a_long_diff_is_shown_once_and_also_while_another_prompt_is_open(chat):
+    (chat.directory / "long.py").write_text("print(1)\n" * 2000)
+    chat.replies(Reply(text="{{hold}}", calls=PROPOSE.calls), "{{result}}")
+    turn = chat.say("propose")
+    chat.model.wait_for_hold()
+    with closing(open_database(chat.harness.database_path)) as db, db.write_blocking() as connection:
+        prompts.add(connection, turns.get(connection, turn), "other", Draft("approval", "example.org"), None)
+    chat.model.release()
+    wait_until(lambda: len(chat.call("Approvals")["prompts"]) == 2, "the proposal")
+    chat.harness.kill("conductor")
+    chat.harness.start("conductor")
+    for prompt in chat.call("Approvals")["prompts"]:
+        chat.call("Decide", prompt=prompt["id"], approve=True, participant="alice")
+    chat.finished(turn)
+    (update,) = chat.harness.conductor.stream("WatchTurn", turn=turn, participant="alice")
+    assert [each["file"]["name"] for each in update["notices"]] == ["changes.diff"]

@@ -16,14 +16,15 @@ from harnessd.agent.messages import Attachment
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.tools import Tool, ToolError, Verdict
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.chat.display import Display
+from harnessd.conductor.chat.display import Display, of_turn
 from harnessd.conductor.chat.request import Output
 from harnessd.config import clean, redact
 from harnessd.errors import HarnessError
 from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds
 from harnessd.sandbox.lasting import Sandbox
-from harnessd.store import Database, prompts
+from harnessd.store import Database, conversations
+from harnessd.store import files as sent_files
 from harnessd.store.conversations import Conversation
 from harnessd.store.turns import Turn
 from harnessd.text import one_line, spelled_out
@@ -114,10 +115,13 @@ class Files:
         return Output(summary, file=_patch_file(patch))
 
     async def show_patch(self, turn: Turn, patch: bytes) -> None:
-        """Before a prompt that is about it. A turn that resumes with its prompt open has shown it already."""
+        """Before a prompt that is about it, unless it is the turn's last file already, as after a restart."""
+        file = _patch_file(patch)
         async with self._db.write() as connection:
-            if not prompts.pending(connection, turn.conversation_id):
-                self._display.interject(connection, turn, Output(file=_patch_file(patch)))
+            conversation = conversations.get(connection, turn.conversation_id)
+            shown = [each.file for each in of_turn(connection, conversation, turn, "notice") if each.file]
+            if not (shown and sent_files.content(connection, shown[-1].id) == file.data):
+                self._display.interject(connection, turn, Output(file=file))
 
     async def _send(self, turn: Turn, running: RunningTurn, call: _SendFile) -> str:
         scratch = files.scratch_for(call.path, running.sandbox)

@@ -144,8 +144,10 @@ class ChatPulls:
         listed = await store.git("ls-remote", "--", access.url, f"refs/heads/{stem}*", access=access)
         last = max(map(int, re.findall(rf"{stem}(\d+)$", listed, re.MULTILINE)), default=0)
         pull = await pulls.find(forge.repo, f"{stem}{last}") if last else None
-        branch = f"{stem}{last if pull else last + 1}"
-        if pull:
+        # A branch that never had one was pushed by a call that was cut off before it could open it.
+        continues = last and (pull or not await pulls.find(forge.repo, f"{stem}{last}", "closed"))
+        branch = f"{stem}{last if continues else last + 1}"
+        if continues:
             tips |= await store.fetch(access, {"own": f"refs/heads/{branch}"})
         return Target(pulls, forge.repo, access, base, branch, base), pull, tips
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import count
+from typing import Literal
 
 import msgspec
 
@@ -60,9 +61,9 @@ class Pulls(ABC):
     async def get(self, repo: str, number: int) -> Pull:
         return self._read(await self.http.get(f"{repo_path(repo)}/pulls/{number}", Pull))
 
-    async def find(self, repo: str, branch: str) -> Pull | None:
-        """The open pull request from a branch of the repository itself. On Gitea this reads them all."""
-        query = dict([self.page_size], state="open", head=f"{repo.partition('/')[0]}:{branch}")
+    async def find(self, repo: str, branch: str, state: Literal["open", "closed"] = "open") -> Pull | None:
+        """A pull request from a branch of the repository itself. On Gitea this reads all in that state."""
+        query = dict([self.page_size], state=state, head=f"{repo.partition('/')[0]}:{branch}")
         for page in count(1):
             response = await self.http.send("GET", f"{repo_path(repo)}/pulls", query | {"page": page})
             for pull in self.http.decode(response, list[Pull]):

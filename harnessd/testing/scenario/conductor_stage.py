@@ -14,6 +14,7 @@ from harnessd.errors import HarnessError
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.kit import ExpectationFailed, Message
 from harnessd.testing.model import ScriptedModel
+from harnessd.testing.scenario.forge import Forge
 from harnessd.testing.scenario.stage import Stage, Step, UserStep
 
 _LOG_CHARACTERS = 4000
@@ -25,6 +26,7 @@ class ConductorStage(Stage):
     harness: TemporaryHarness
     model: ScriptedModel
     work: Path  # holds the directories that the agent may work in
+    forge: Forge | None = None
 
     def report(self) -> str:
         return f"{super().report()}\nThe conductor's log:\n{self.harness.log('conductor')[-_LOG_CHARACTERS:]}"
@@ -136,6 +138,16 @@ class ExpectFile(Step, frozen=True, kw_only=True):
         lines = path.read_text().splitlines() if path.exists() else []
         if lines != self.lines:
             raise ExpectationFailed(f"expected the lines {self.lines}, but they are {lines}")
+
+
+class ExpectPulls(Step, frozen=True, kw_only=True):
+    expect_pulls: Annotated[list[list[str]], Meta(description="Give each pull request's changed files.")]
+
+    def run(self, stage: Stage) -> None:
+        if not (forge := _own(stage).forge):
+            raise HarnessError("this step needs a forge", "Set forge = true")
+        if (found := forge.changed_files()) != self.expect_pulls:
+            raise ExpectationFailed(f"expected pull requests of {self.expect_pulls}, but they are of {found}")
 
 
 class ExpectSessions(Step, frozen=True, kw_only=True):

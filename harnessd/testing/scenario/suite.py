@@ -15,7 +15,7 @@ from harnessd.errors import HarnessError
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.kit.fakes import FakeFactory
 from harnessd.testing.model import ScriptedModel
-from harnessd.testing.scenario import conductor_stage, runner, script
+from harnessd.testing.scenario import conductor_stage, forge, runner, script
 from harnessd.testing.scenario.conductor_stage import ConductorStage
 from harnessd.testing.scenario.stage import Seconds
 
@@ -31,6 +31,7 @@ class Settings(script.Settings, frozen=True, kw_only=True):
     timeout: Seconds = 45
     on: Annotated[list[dict[str, Any]], Meta(description="The rules of the model's script.")] = []
     dirs: Annotated[tuple[str, ...], Meta(description="Directories to make for the agent.")] = ("site",)
+    forge: Annotated[bool, Meta(description="Make the first directory a clone from a small forge.")] = False
     config: Annotated[dict[str, Any], Meta(description="Further settings for harness.toml.")] = {}
 
 
@@ -124,9 +125,19 @@ class Suite:
                 "messages_per_second": 1 if self._throttle else 50,
             },
         )
+        hub = None
+        if settings.forge and dirs:
+            hub = stack.enter_context(forge.serving(harness.root / "forge", dirs[0]))
+            source = {"url": hub.url, "token": "literal:forge-token", "secret": "literal:forge-secret"}
+            harness.configure(
+                events={"github": source | {"actors": ["owner"], "poll_seconds": 0}},
+                projects={"site": {"dir": dirs[0], "repos": [forge.REPO]}},
+            )
         harness.configure(**settings.config)
         if self._arrange:
             self._arrange(harness, model)
         harness.start("conductor")
         telegram.wait_for_bot(settings.timeout)
-        return ConductorStage(telegram, _USERS[0], settings.chat, harness=harness, model=model, work=work)
+        return ConductorStage(
+            telegram, _USERS[0], settings.chat, harness=harness, model=model, work=work, forge=hub
+        )
