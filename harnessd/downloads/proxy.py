@@ -8,7 +8,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 import h11
-import httpx2
+import httpcore2
 
 from harnessd.agent.workspace import SandboxPolicy
 from harnessd.config.hosts import Host
@@ -133,7 +133,7 @@ class _Proxy:
         except DownloadRefused as refusal:
             self._guard.note(str(refusal))
             raise
-        except (RemoteError, httpx2.InvalidURL) as error:
+        except RemoteError as error:
             self._guard.note(f"A download failed: {error}")
             await peer.fail(HTTPStatus.BAD_GATEWAY, str(error))
             return False
@@ -163,14 +163,13 @@ class _Peer:
             self._http.receive_data(await self._reader.read(_READ_BYTES))
         return event
 
-    async def relay(self, response: httpx2.Response) -> None:
-        headers = [pair for pair in response.headers.raw if pair[0].lower() not in _DROPPED_FROM_RESPONSES]
-        reason = response.reason_phrase.encode()
-        await self._send(h11.Response(status_code=response.status_code, headers=headers, reason=reason))
-        # TLS delivers small records. Passing on many at once is far cheaper, where no reader waits for each.
-        size = _READ_BYTES * 4 if "content-length" in response.headers else None
-        async for piece in response.aiter_raw(size):
-            await self._send(h11.Data(piece))
+    async def relay(self, response: httpcore2.Response) -> None:
+        headers = [pair for pair in response.headers if pair[0].lower() not in _DROPPED_FROM_RESPONSES]
+        reason = response.extensions["reason_phrase"]
+        await self._send(h11.Response(status_code=response.status, headers=headers, reason=reason))
+        async with aclosing(response.aiter_stream()) as pieces:
+            async for piece in pieces:
+                await self._send(h11.Data(piece))
         await self._send(h11.EndOfMessage())
 
     async def fail(self, status: HTTPStatus, text: str) -> None:
@@ -221,7 +220,8 @@ async def _any_request(peer: _Peer, request: h11.Request, scheme: str, host: Hos
 
 async def _download(peer: _Peer, request: h11.Request, scheme: str, host: Host, target: str) -> Download:
     method, url = request.method.decode(), urlsplit(f"//host{target}")
-    fetches = method == "POST" and url.path.endswith("/git-upload-pack") and not url.query
+    is_gits = (b"content-type", b"application/x-git-upload-pack-request") in list(request.headers)
+    fetches = method == "POST" and is_gits and target.endswith("/git-upload-pack") and target == url.path
     if (method not in ("GET", "HEAD") and not fetches) or "service=git-receive-pack" in url.query:
         raise DownloadRefused(
             f"{method} {host}{url.path[:80]} was refused: commands may only download (GET, HEAD, git fetch)."
