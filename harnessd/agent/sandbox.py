@@ -12,11 +12,11 @@ HOME = "/tmp/home"
 
 @dataclass(frozen=True)
 class Mount:
-    """A folder or file of the host, shown at `target`. What is written to a `throwaway` one is not kept."""
+    """A folder or file of the host, shown at `target`."""
 
     source: Path
     target: str
-    access: Literal["read", "write", "throwaway"] = "read"
+    access: Literal["read", "write"] = "read"
 
 
 @dataclass(frozen=True)

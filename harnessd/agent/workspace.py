@@ -1,7 +1,5 @@
 """Where a turn works and what holds there. It is resolved once, so tools never read the config."""
 
-import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +37,10 @@ class SandboxPolicy:
     git: GitPolicy = GitPolicy()
     writable: tuple[Path, ...] = ()  # those of `read_only` that may be changed after all
 
+    @property
+    def caches_dir(self) -> Path:
+        return self.state_dir / "caches"
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -51,18 +53,13 @@ class Workspace:
     place: str  # the repository or the directory, which stays the same from one turn to the next
     setup: str  # a command to run before the model starts
     uploads: Path  # outside the directory if other conversations work there too
-    trusted: bool = True  # false for a stranger's code, which must leave nothing for later turns
+    cache_key: str = ""  # turns with the same key share package caches; without one, none are kept
+    trusted: bool = True  # false for a stranger's code, which must not instruct the model
     # AGENTS.md and its like, by name, where the directory's own cannot be trusted.
     instruction_files: Mapping[str, bytes] | None = None
     skills_dir: Path | None = None  # the operator's skills
     notes: tuple[str, ...] = ()  # what the model was asked to remember
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
-
-    @property
-    def cache(self) -> Path | None:
-        """Holds the package caches. They are shared by the turns that share the place, and so have its readers."""
-        name = hashlib.sha256(os.fsencode(self.place)).hexdigest()[:16]
-        return self.sandbox.state_dir / "caches" / name if self.trusted else None
 
     @classmethod
     def of(
@@ -102,5 +99,6 @@ class Workspace:
             place or str(directory),
             config.projects[project].setup if project else "",
             uploads,
+            cache_key=place or str(directory),
             skills_dir=skills,
         )

@@ -12,12 +12,13 @@ from harnessd.agent.tools import DOWNLOAD, ToolResult, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.config.hosts import Host
 from harnessd.config.tools import Mode
-from harnessd.downloads import environment
+from harnessd.downloads import caches, environment
 from harnessd.downloads.authority import authority
 from harnessd.errors import DownloadRefused
+from harnessd.sandbox.output import readable
 
 # Bounds on what a runaway command can make a person read, and the database store.
-_MOST_UNLISTED_HOSTS = 10
+_MOST_REFUSALS = 10
 _MOST_HOSTS = 200
 _MOST_NOTES = 5
 
@@ -28,30 +29,40 @@ class Downloads:
     def __init__(self, turn: RunningTurn) -> None:
         self._turn = turn
         self._workspace = turn.workspace
-        self._decisions: dict[Host, asyncio.Task[str]] = {}  # why the host is refused, or nothing
+        # For each host, why it is refused, or nothing.
+        self._decisions: dict[str, asyncio.Task[str]] = {}
         self._attempt = secrets.token_hex(4)  # a turn that resumes judges its hosts anew
-        self._unlisted = 0
+        self._refusals = 0
+        self._cache: caches.Cache | None = None
         self._asking = asyncio.Lock()
         self._command_runs = asyncio.Event()
         self._shell: Shell | None = None
         self._notes: dict[str, None] = {}
 
     async def extras(self, proxy_port: int | None) -> Extras:
-        cache = self._workspace.cache
-        extras = environment.with_caches(cache) if cache else Extras()
+        if self._workspace.cache_key and not self._cache:
+            self._cache = caches.Cache(self._workspace.sandbox.caches_dir, self._workspace.cache_key)
+        extras = Extras(mounts=self._cache.mounts() if self._cache else ())
         if proxy_port is None:
             return extras
         return extras | environment.through_proxy(proxy_port, authority(self._workspace.sandbox.state_dir))
 
     async def serve(self, listener: socket.socket, shell: Shell) -> None:
         self._shell = shell
-        await _readable(listener)
+        await readable(listener.fileno())
         # Most turns download nothing, and need not load this.
         from harnessd.downloads.proxy import serve
 
         await serve(listener, self._workspace.sandbox, self)
 
     async def close(self) -> None:
+        if cache := self._cache:
+            self._cache = None
+            cache.release()
+            # Not awaited, so that the answer does not wait for it.
+            asyncio.get_running_loop().run_in_executor(
+                None, caches.trim_if_due, self._workspace.sandbox.caches_dir
+            )
         for decision in self._decisions.values():
             decision.cancel()
         await asyncio.gather(*self._decisions.values(), return_exceptions=True)
@@ -72,14 +83,15 @@ class Downloads:
         self._notes.clear()
 
     async def admit(self, host: Host) -> None:
-        if host not in self._decisions:
-            listed = any(pattern.allows(host) for pattern in self._workspace.sandbox.hosts)
-            self._unlisted += not listed
-            if len(self._decisions) >= _MOST_HOSTS or (not listed and self._unlisted > _MOST_UNLISTED_HOSTS):
-                raise DownloadRefused(f"This turn has asked for too many hosts. {self.line_for(host)}")
-            self._decisions[host] = asyncio.create_task(self._decide(host, listed))
+        listed = any(pattern.allows(host) for pattern in self._workspace.sandbox.hosts)
+        # Ports 80 and 443 get one decision, unless the list names just one of them.
+        key = f"{host}:{'listed' if listed else 'unlisted'}"
+        if key not in self._decisions:
+            if len(self._decisions) >= _MOST_HOSTS:
+                raise DownloadRefused(self._too_many(host))
+            self._decisions[key] = asyncio.create_task(self._decide(key, host, listed))
         # Shielded, since other connections wait for the same answer.
-        if refusal := await asyncio.shield(self._decisions[host]):
+        if refusal := await asyncio.shield(self._decisions[key]):
             raise DownloadRefused(refusal)
 
     def note(self, problem: str) -> None:
@@ -91,22 +103,29 @@ class Downloads:
         section = f"projects.{project}.tools.sandbox" if project else "tools.sandbox"
         return f'The operator can allow it in [{section}], with hosts = ["{host}"]'
 
-    async def _decide(self, host: Host, listed: bool) -> str:
+    def _too_many(self, host: Host) -> str:
+        return f"This turn has asked for too many hosts. {self.line_for(host)}"
+
+    async def _decide(self, key: str, host: Host, listed: bool) -> str:
+        download = _Download(host, listed, self._workspace)
         if listed:
-            return await self._perform(_Download(host, listed, self._workspace))
+            return await self._perform(key, download)
         await self._command_runs.wait()  # a background process asks when the model next runs a command
         assert self._shell
         with self._shell.timeout_paused():
             async with self._asking:
-                return await self._perform(_Download(host, listed, self._workspace))
+                if self._refusals >= _MOST_REFUSALS:
+                    return self._too_many(host)
+                return await self._perform(key, download)
 
-    async def _perform(self, download: "_Download") -> str:
+    async def _perform(self, key: str, download: "_Download") -> str:
         """Recorded like any call, so that it is in the audit log and the report."""
         turn, activity = self._turn, self._turn.progress.activity
-        result = await turn.tools.perform(f"{DOWNLOAD}:{self._attempt}:{download.text}", DOWNLOAD, download)
+        result = await turn.tools.perform(f"{DOWNLOAD}:{self._attempt}:{key}", DOWNLOAD, download)
         turn.show(turn.progress.text, activity if self._command_runs.is_set() else "")
         if result.ok:
             return ""
+        self._refusals += 1
         reason = result.text.removeprefix("Denied: ").removesuffix(". It was not run.")
         refusal = f"Downloads from {download.text} are refused: {reason}. {self.line_for(download.host)}"
         self.note(refusal)
@@ -127,12 +146,3 @@ class _Download:
 
     async def run(self, mode: Mode) -> ToolResult:
         return ToolResult("Allowed for this turn")
-
-
-async def _readable(listener: socket.socket) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(descriptor := listener.fileno(), ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)

@@ -1,8 +1,6 @@
-"""What makes package managers use the proxy, and keep their caches."""
+"""What makes package managers use the proxy."""
 
-from pathlib import Path
-
-from harnessd.agent.sandbox import HOME, Extras, Mount
+from harnessd.agent.sandbox import HOME, Extras
 from harnessd.downloads.authority import Authority
 
 _CERTIFICATE = "/.harnessd/downloads.pem"
@@ -24,11 +22,6 @@ _NO_SIDE_REQUESTS = {
     "npm_config_update_notifier": "false",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 }
-# Folders of the home that hold only what was downloaded or built, and no settings.
-_CACHES = (
-    *(".cache", ".npm", ".yarn/berry/cache", ".local/share/pnpm/store", ".cargo/registry", ".cargo/git"),
-    *("go/pkg/mod", ".m2/repository", ".gradle/caches", ".gradle/wrapper"),
-)
 
 
 def through_proxy(port: int, authority: Authority) -> Extras:
@@ -55,18 +48,6 @@ def through_proxy(port: int, authority: Authority) -> Extras:
         f"{HOME}/.m2/settings.xml": _maven_settings(port).encode(),
     }
     return Extras(env, files)
-
-
-def with_caches(folder: Path) -> Extras:
-    folder.parent.mkdir(mode=0o700, exist_ok=True)
-    # Side by side, so that a command cannot replace one with a link for the next sandbox to follow.
-    mounts = [
-        Mount(folder / name.lstrip(".").replace("/", "-"), f"{HOME}/{name}", "write") for name in _CACHES
-    ]
-    for mount in mounts:
-        mount.source.mkdir(parents=True, exist_ok=True)
-    folder.touch()  # its time says when it was last used
-    return Extras(mounts=mounts)
 
 
 def _maven_settings(port: int) -> str:

@@ -41,7 +41,6 @@ class Sandbox:
         self._files: tuple[Scratch, Logs] | None = None
         self._instances: dict[bool, Instance] = {}  # by whether it is writable
         self._proxy: asyncio.Task[None] | None = None
-        self._overlays = True
         self._timeout = _Timeout()
 
     async def __aenter__(self) -> Self:
@@ -130,19 +129,12 @@ class Sandbox:
             extras = accounts.files(policy) | bounds.toolchains.extras()
             extras |= Extras(mounts=[Mount(scratch.output, KEPT_OUTPUT)])
             extras |= await egress.extras(port) if egress else Extras()
-            view = View(bounds, writable, policy.network and writable, extras, scratch.path, self._overlays)
+            view = View(bounds, writable, policy.network and writable, extras, scratch.path)
             instance = self._instances[writable] = Instance(view)
             await instance.set_up(port)
         except OSError as error:
             mend = "Check the state directory's owner and free space"
             raise SandboxUnavailable(f"cannot set up the sandbox: {error}", mend) from None
-        except SandboxUnavailable as error:
-            if not self._overlays or "overlay" not in error.message:
-                raise
-            # Overlays need bubblewrap 0.11 and a file system that can hold one.
-            self._overlays = False
-            await self._stop(writable)
-            return await self._start(writable)
         if egress and instance.listener:
             self._proxy = asyncio.create_task(egress.serve(instance.listener, self))
         return instance

@@ -4,13 +4,12 @@ import functools
 import glob
 import os
 import stat
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from harnessd.agent.sandbox import HOME, Extras, Mount
+from harnessd.agent.sandbox import HOME, Extras
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open_beneath, within
 
 OWN_FILES = "/.harnessd"
@@ -35,7 +34,6 @@ class View:
     network: bool
     extras: Extras = field(default_factory=Extras)
     scratch: Path | None = None  # a `Scratch` folder. Without one, /tmp is in memory
-    overlays: bool = True  # without them, a throwaway mount starts empty
 
 
 def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
@@ -43,7 +41,8 @@ def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     bounds, censored = view.bounds, view.bounds.censored()
     layout = _layout(bounds, view.writable, censored)
     links = _links(bounds)
-    in_memory = ["--size", str(bounds.workspace.sandbox.memory_bytes // 2), "--tmpfs"]
+    # The kernel frees no memory in files by killing their writer, so a small machine gets a smaller bound.
+    in_memory = ["--size", str(min(bounds.workspace.sandbox.memory_bytes // 2, _ram_bytes() // 4)), "--tmpfs"]
     arguments = [*system_mounts(view.network), "--proc", "/proc", "--dev", "/dev", *in_memory, "/dev/shm"]
     arguments += (
         ["--bind", f"{view.scratch}/tmp", "/tmp"] if view.scratch else [*in_memory, "/tmp", "--dir", HOME]
@@ -55,7 +54,8 @@ def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
         if str(top) not in (*dict(layout), *links, "/tmp") and not within(str(top), bounds.root):
             arguments += [*in_memory, _unredirected(view, str(top))]
     for mount in view.extras.mounts:
-        arguments += _extra_mount(view, mount)
+        option = "--bind" if mount.access == "write" else "--ro-bind"
+        arguments += [option, str(mount.source), _unredirected(view, mount.target)]
     for path, access in layout:
         if access == "none" and os.path.isdir(path):
             arguments += ["--tmpfs", path]
@@ -79,6 +79,10 @@ def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     return arguments
 
 
+def _ram_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def _links(bounds: Bounds) -> dict[str, str]:
     """Paths are mounted with their symlinks resolved. These make the names by which they were given work too."""
     shown = [bounds.root, *bounds.read_only, *SYSTEM_PATHS, "/etc"]
@@ -88,18 +92,6 @@ def _links(bounds: Bounds) -> dict[str, str]:
         if not is_above and not any(within(path, other) for other in (*shown, *links)):
             links[path] = os.path.realpath(path)
     return links
-
-
-def _extra_mount(view: View, mount: Mount) -> list[str]:
-    target = _unredirected(view, mount.target)
-    if mount.access != "throwaway":
-        return ["--bind" if mount.access == "write" else "--ro-bind", str(mount.source), target]
-    if not view.scratch:
-        return ["--dir", target]
-    changes, work = (tempfile.mkdtemp(dir=view.scratch) for _ in range(2))
-    if view.overlays:
-        return ["--overlay-src", str(mount.source), "--overlay", changes, work, target]
-    return ["--bind", changes, target]
 
 
 def _unredirected(view: View, target: str) -> str:

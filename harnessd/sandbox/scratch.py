@@ -16,10 +16,10 @@ class Scratch:
     def __init__(self, parent: Path) -> None:
         parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         parent.mkdir(mode=0o700, exist_ok=True)
-        guard = _lock(parent, fcntl.LOCK_SH)  # keeps a sweep from taking the folder before it is locked
+        guard = lock(parent, fcntl.LOCK_SH)  # keeps a sweep from taking the folder before it is locked
         try:
             self.path = Path(tempfile.mkdtemp(dir=parent, prefix=""))
-            self._lock = _lock(self.path, fcntl.LOCK_EX)
+            self._lock = lock(self.path, fcntl.LOCK_EX)
         finally:
             os.close(guard)
         self.tmp, self.output = self.path / "tmp", self.path / "output"
@@ -38,16 +38,16 @@ def sweep(parent: Path) -> None:
     """Remove the folders of sandboxes whose conductor died."""
     left: dict[Path, int] = {}
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-        stack.callback(os.close, _lock(parent, fcntl.LOCK_EX))
+        stack.callback(os.close, lock(parent, fcntl.LOCK_EX))
         for path in parent.iterdir():
             with contextlib.suppress(OSError):
-                left[path] = _lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    for path, lock in left.items():
+                left[path] = lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    for path, descriptor in left.items():
         remove_tree(path)
-        os.close(lock)
+        os.close(descriptor)
 
 
-def _lock(path: Path, how: int) -> int:
+def lock(path: Path, how: int) -> int:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, how)

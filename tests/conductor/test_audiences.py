@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from harnessd.testing.model import Call, Reply, Rule
 from tests.support import wait_until
 from tests.trackers.discourse import KEY, Discourse
 from tests.trackers.rig import SOURCE, rigged, run
@@ -81,3 +82,40 @@ def test_after_a_restore_no_conversation_is_handed_the_folder_of_a_forgotten_one
     assert rig.run("harnessd", "restore", rig.root / "backup").returncode == 0
     rig.start("events", "conductor")
     assert posted(rig, forum, "ls").startswith("Ran it: [no output]")
+
+
+def test_a_link_in_place_of_the_uploads_shows_no_other_conversations_folder(rig):
+    rig.configure(turn={"dirs": None}, projects={"site": {"dir": "site"}})
+    rig.start("conductor")
+    chat(rig, run("echo PRIVATE-note > note"))
+    (folder,) = rig.state_dir.glob("work/*")
+    chat(rig, run(f"ln -s {folder} uploads"), "bob")
+    rig.conductor.call("Say", text="/dir site", participant="bob")
+    seen = chat(rig, run(SEARCH.format(root=rig.root)), "bob")
+    assert "PRIVATE-setting" in seen and "PRIVATE-note" not in seen
+
+
+def test_a_private_message_stays_out_of_a_folder_inside_a_directory_that_is_open(rig, forum):
+    (rig.root / "site/inner").mkdir()
+    rig.configure(
+        turn={"dirs": ["site/inner"]},
+        events={"discourse": {"token": None}},
+        projects={"site": {"dir": "site", "sources": ["redmine"]}},
+    )
+    rig.start("events", "conductor")
+    rig.handle(forum.write(forum.new_topic(), f"@agent-bot {run('touch note')}", message=True))
+    assert list(rig.state_dir.glob("work/*/note")) and not list(rig.root.glob("site/**/note"))
+
+
+def test_read_file_reaches_an_upload_outside_the_shared_directory_for_its_conversation_alone(rig):
+    rig.start("conductor")
+    chat(rig, "Keep this", upload=b"PRIVATE-upload")
+    path = rig.model.requests[-1].prompt.rpartition("Attached file: ")[2]
+    assert path.startswith(str(rig.state_dir))
+    calls = [Call("read_file", {"path": path}), Call("write_file", {"path": path, "content": "changed"})]
+    rig.model.script = [Rule(replies=[Reply(calls=calls), "Done."])]
+    chat(rig, "Read it")
+    read, written = rig.model.requests[-1].results[-2:]
+    assert "PRIVATE-upload" in read and "outside the working directory" in written
+    chat(rig, "Read it", "bob")
+    assert "outside the working directory" in rig.model.requests[-1].results[-2]

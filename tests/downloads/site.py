@@ -28,7 +28,7 @@ def new_authority(folder, names="IP:127.0.0.2,IP:127.0.0.3,DNS:*.example.org"):
 
 
 class Handler(SimpleHTTPRequestHandler):
-    """Serves files. /to/URL redirects, /cut breaks off, and every write succeeds."""
+    """Serves files. /to/URL redirects, /cut breaks off, /cookie sets one and hangs up, and every write succeeds."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -43,6 +43,9 @@ class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         if self.path.startswith("/to/"):
             self.answer(302, Location=self.path.removeprefix("/to/"))
+        elif self.path == "/cookie":
+            self.answer(200, b"set", Set_Cookie="session=1; Path=/")
+            self.close_connection = True
         elif self.path == "/cut":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
             self.close_connection = True

@@ -110,12 +110,20 @@ def test_setup_runs_before_the_model_once_in_a_turn_and_may_download(agent, outs
     assert "setup command failed" in agent.model.requests[-1].prompt and agent.lines("runs") == ["ran"] * 2
 
 
-def test_a_package_cache_lasts_for_its_place_alone(agent, harness):
-    (harness.root / "shop").mkdir()
-    harness.configure(turn={"dirs": ["site", "shop"]})
+def test_only_refusals_count_towards_the_most_hosts_that_a_turn_may_ask_for(agent, outside, harness):
     agent.start()
-    agent.run("mkdir -p ~/.cache/pip; echo kept > ~/.cache/pip/a; echo kept > ~/.npm/a; echo gone > ~/.npmrc")
-    look = "cat ~/.cache/pip/a ~/.npm/a ~/.npmrc 2>/dev/null; true"
-    assert agent.results(agent.begin(look, participant="bob")) == ["kept\nkept\n"]
-    agent.say("/dir shop", "carol")
-    assert agent.results(agent.begin(look, participant="carol")) == ["[no output]"]
+    for allowed, asked in ((True, 11), (False, 10)):
+        turn = agent.begin("curl -sS 'http://host[1-11].example.org/file'")
+        for _ in range(asked):
+            agent.call("Decide", prompt=agent.prompt()["id"], approve=allowed, participant="alice")
+        assert ("too many hosts" in agent.results(turn)[-1]) != allowed
+    assert len(outside.seen) == 11
+
+
+def test_http_and_https_at_once_are_one_decision(agent, outside, harness):
+    harness.environment["https_proxy"] = outside.url
+    agent.allow("*.example.org")
+    agent.start()
+    urls = "'http://host[1-9].example.org/file' 'http://host[1-9].example.org:443/file'"
+    (result,) = agent.run(f"curl -sS -Z --parallel-immediate {urls}")
+    assert "refused" not in result and len(outside.seen) == 18

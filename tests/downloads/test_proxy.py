@@ -3,13 +3,15 @@
 import hashlib
 import ipaddress
 import random
+import selectors
+import socket
 import subprocess
 
 import pytest
 
 from harnessd.config.hosts import Host, HostPattern
 from harnessd.downloads.upstream import is_public
-from tests.downloads.site import GitHandler, Site
+from tests.downloads.site import GitHandler, Handler, Site
 
 CURL = "curl -sS"
 
@@ -33,6 +35,13 @@ def test_a_listed_host_is_downloaded_from_and_gets_no_credential(agent, site, ha
     assert [(entry["action"], entry["text"]) for entry in reached] == [("tool.started", site.host)]
 
 
+def test_a_servers_cookie_is_never_sent_back_and_a_connection_that_it_closed_is_replaced(agent, site):
+    agent.allow(site.host)
+    agent.start()
+    assert agent.run(f"{CURL} {site.url}/cookie", f"{CURL} {site.url}/file") == ["set", "content"]
+    assert "cookie" not in site.seen[1].headers
+
+
 def test_nothing_but_a_download_reaches_even_a_listed_host(agent, site):
     agent.allow(site.host)
     agent.start()
@@ -43,7 +52,8 @@ def test_nothing_but_a_download_reaches_even_a_listed_host(agent, site):
         f"-X GET -d data {site.url}/file",
         f"-X GET -H 'Transfer-Encoding: chunked' -d data {site.url}/file",
         f"-d data {site.url}/a.git/git-receive-pack",
-        f"-d data '{site.url}/publish?x=/git-upload-pack'",
+        f"-d data {site.url}/publish/git-upload-pack",
+        f"-d data -H 'Content-Type: application/x-git-upload-pack-request' '{site.url}/publish?x=/git-upload-pack'",
         f"'{site.url}/a.git/info/refs?service=git-receive-pack'",
         f"-H 'Host: other.example.org' {site.url}/file",
         f"--request-target https://other.example.org/file {site.url}",
@@ -91,6 +101,26 @@ def test_a_download_that_breaks_off_or_is_not_trusted_fails_in_the_command(agent
     assert "SSL_CERT_FILE" in agent.run(f"{CURL} -f {site.url}/file")[-1]
 
 
+@pytest.mark.parametrize("tls", [False, True])
+def test_https_goes_through_the_conductors_own_proxy_which_alone_gets_its_login(agent, site, authority, tls):
+    class Tunnel(Handler):
+        def do_CONNECT(self):  # noqa: N802
+            with socket.create_connection(site.server_address) as far, selectors.DefaultSelector() as ends:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                ends.register(far, selectors.EVENT_READ, self.connection)
+                ends.register(self.connection, selectors.EVENT_READ, far)
+                while data := (end := ends.select()[0][0]).fileobj.recv(1 << 16):
+                    end.data.sendall(data)
+
+    with Site(site.directory, authority if tls else None, "127.0.0.3", handler=Tunnel) as own:
+        agent.harness.environment |= {"https_proxy": own.url.replace("//", "//me:word@"), "no_proxy": "none"}
+        agent.allow(site.host)
+        agent.start()
+        assert agent.run(f"{CURL} {site.url}/file") == ["content"]
+        assert own.seen[0].path == site.host and "proxy-authorization" in own.seen[0].headers
+        assert "proxy-authorization" not in site.seen[0].headers
+
+
 def test_git_clones_and_cannot_push(agent, authority, tmp_path):
     commit = "git -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m first"
     subprocess.run(f"git init -q . && {commit}", shell=True, cwd=tmp_path, check=True)
@@ -125,6 +155,6 @@ def test_an_entry_allows_only_what_it_names(pattern, host, allowed):
 def test_no_spelling_of_a_private_address_counts_as_public():
     """Only the addresses are judged here. Nothing is sent to them."""
     private = "10.0.0.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 :: ::1 fd00::1 fe80::1 fec0::1"
-    carried = "::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::1"
+    carried = "::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::1 64:ff9b:1::a00:1"
     assert not [text for text in f"{private} {carried}".split() if is_public(ipaddress.ip_address(text))]
     assert is_public(ipaddress.ip_address("1.2.3.4"))

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harnessd.agent.sandbox import HOME, Extras, Mount
+from harnessd.agent.sandbox import Extras
 from harnessd.agent.workspace import GitPolicy
 from harnessd.sandbox import output
 from harnessd.sandbox.scratch import sweep
@@ -144,11 +144,8 @@ async def test_what_a_killed_conductor_left_is_swept_and_what_is_in_use_is_not(s
 class Greeter:
     """An egress that greets each caller."""
 
-    def __init__(self, *mounts):
-        self.mounts = mounts
-
     async def extras(self, proxy_port):
-        return Extras({"PORT": str(proxy_port)}, {"/etc/greeting": b"generated\n"}, self.mounts)
+        return Extras({"PORT": str(proxy_port)}, {"/etc/greeting": b"generated\n"})
 
     async def serve(self, listener, shell):
         while True:
@@ -162,14 +159,6 @@ async def test_an_egress_serves_a_port_that_only_the_sandbox_has(site):
         assert said.startswith("generated\ngreeted\n")
         socket.create_server(("127.0.0.1", int(said.split()[-1]))).close()
         assert "No such file" in await turn.bash("cat /etc/greeting", "plan")
-
-
-async def test_a_throwaway_mount_shows_its_source_and_leaves_it_as_it_was(site):
-    kept, lent = site.put("state/kept/a", "a").parent, site.put("state/lent/b", "b").parent
-    egress = Greeter(Mount(kept, f"{HOME}/.cache/kept", "write"), Mount(lent, f"{HOME}/lent", "throwaway"))
-    async with Toolbox(site.config, site.root, egress) as turn:
-        assert await turn.bash("echo 1 >> ~/.cache/kept/a; echo 2 >> ~/lent/b; cat ~/lent/b") == "b2\n"
-    assert ((kept / "a").read_text(), (lent / "b").read_text()) == ("a1\n", "b")
 
 
 async def test_a_checkout_commits_on_borrowed_objects_and_the_conductor_takes_a_pack(site, tmp_path):

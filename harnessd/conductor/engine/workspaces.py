@@ -1,5 +1,6 @@
 """Chooses a turn's directory. Turns share one only where the config says that their readers may."""
 
+import secrets
 from pathlib import Path
 
 from harnessd.agent.workspace import Workspace
@@ -33,8 +34,16 @@ def workspace_in(
     if directory and not directory.is_dir():
         raise ConfigError(f"the configured {directory} is not a directory", "Create it, or correct the path")
     own = own_folder(config, conversation)
-    for folder in (config.work_dir, own, *([own / "uploads"] if directory else [])):
+    for folder in (config.work_dir, own):
         folder.mkdir(mode=0o700, exist_ok=True)
-    return Workspace.of(
-        config, directory or own, project or config.project_in(directory), uploads=own / "uploads"
-    )
+    uploads = own / "uploads"
+    if directory:
+        _make_real_folder(uploads)
+    return Workspace.of(config, directory or own, project or config.project_in(directory), uploads=uploads)
+
+
+def _make_real_folder(path: Path) -> None:
+    """The sandbox will show it, so it must not be a link that the agent left while it worked in its own folder."""
+    if path.is_symlink() or (path.exists() and not path.is_dir()):
+        path.rename(path.with_name(f"{path.name}-{secrets.token_hex(4)}"))
+    path.mkdir(mode=0o700, exist_ok=True)

@@ -16,18 +16,37 @@ def in_checkout(config: Config, link: Link, event: Event, directory: Path) -> Wo
     workspace = Workspace.of(config, directory, link.policy.project(event), place=repository)
     is_own = bool(link.account and link.account.is_among((event.author,)))
     by_stranger = event.is_pull and not is_own and not link.policy.names(event, event.author)
-    return replace(workspace, trusted=not by_stranger)
+    if by_stranger:
+        return replace(workspace, trusted=False, cache_key="")
+    # Where anyone is an actor, anyone can dictate a subject's code, so its caches are its own.
+    return replace(workspace, cache_key=event.subject) if link.policy.names(event, "*") else workspace
 
 
 def without_checkout(config: Config, link: Link, work: Work, conversation: Conversation) -> Workspace:
-    event, name = work.event, link.policy.project(work.event)
-    project = config.projects.get(name)
-    directory = project.dir if project and project.dir else chosen_directory(config)
-    is_posted = link.answers(event) and not work.unchecked
-    if is_posted and not (project and project.dir and event.source in project.sources):
-        directory = None
-    # What a private turn leaves there, a public one could read.
-    is_public = any(each.sources and each.dir == directory for each in config.projects.values())
-    if is_public and (event.private or event.restricted or work.unchecked):
-        directory = None
-    return workspace_in(config, conversation, directory, name)
+    name = link.policy.project(work.event)
+    directory = _shared_directory(config, link, work, name)
+    workspace = workspace_in(config, conversation, directory, name)
+    # A setup command is written for the project's directory, and would only fail in an empty folder.
+    return replace(workspace, setup="") if name and config.projects[name].dir and not directory else workspace
+
+
+def _shared_directory(config: Config, link: Link, work: Work, name: str) -> Path | None:
+    """The configured directory that the turn may work in, if any. `name` is its project's."""
+    event, project = work.event, config.projects.get(name)
+    if link.answers(event) and not work.unchecked:  # its answer is posted
+        directory = project.dir if project and event.source in project.sources else None
+    elif project and project.dir:
+        directory = project.dir
+    else:
+        directory = chosen_directory(config)
+        if project and config.project_in(directory):
+            return None  # it is another project's, whose `hidden` and `deny` would not hold for this turn
+    is_private = event.private or event.restricted or work.unchecked
+    return None if directory and is_private and _is_open(config, directory) else directory
+
+
+def _is_open(config: Config, directory: Path) -> bool:
+    """Whether a service's public turns could read any of what a turn leaves there."""
+    ours = directory.resolve()
+    opened = (each.dir.resolve() for each in config.projects.values() if each.sources and each.dir)
+    return any(ours.is_relative_to(theirs) or theirs.is_relative_to(ours) for theirs in opened)
