@@ -83,6 +83,10 @@ class RunningTurn(Meter, Protocol):
     cleanup: AsyncExitStack  # closed when the runtime returns, before the origin publishes anything
 
     @property
+    def lost_its_sandbox(self) -> bool:
+        """Whether it ran commands in an earlier attempt, before a restart or a wait for the model's server."""
+
+    @property
     def mode(self) -> Mode:
         """A person may change it while the turn runs."""
 

@@ -62,6 +62,8 @@ _SETTERS = frozenset(("declare", "export", "let", "local", "read", "readonly", "
 _SETTERS_WITH_V = frozenset(("printf", "test", "["))
 _BASH_ONLY = re.compile(r"\$'|\[\[|(?<!\$)\(\(|&>")
 _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/+[0-9]+)$")
+# Through a reference to an array, a quoted variable gives several words.
+_MAKES_A_REFERENCE = re.compile(r"-\w*n")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_AFTER_FOLDER = re.compile(r"/[\w.+-]+\Z")
 _ANYTHING = Word("...", "fields")
@@ -100,6 +102,8 @@ def _has_known_name(program: Word) -> bool:
 
 def _is_opaque(name: str, arguments: list[Word]) -> bool:
     texts = [word.text for word in arguments]
+    if name in ("declare", "local", "typeset") and any(map(_MAKES_A_REFERENCE.match, texts)):
+        return True
     if name in _SETTERS or (name in _SETTERS_WITH_V and any(text.startswith("-v") for text in texts)):
         return any(hides_code(word) or hides_code(Word(f"={word.text}")) for word in arguments)
     if name in _OPAQUE_OPTION:

@@ -10,12 +10,13 @@ _PLAIN = re.compile(r"-m|[\w./:@+][\w./:@+-]{0,59}", re.ASCII)
 _LEADS_ON = re.compile(
     r"python[\d.]*|node|ruby|perl|php|java|(ba|da|z)?sh|git|npm|npx|pnpm|yarn|bun|bunx|deno|cargo|go|pip[\d.]*"
     r"|uvx?|pipx|poetry|pdm|hatch|bundle|composer|dotnet|mvn|gradlew?|mix|docker|kubectl"
-    r"|-m|run|exec|dlx|tool|stash"
+    r"|pypy[\d.]*|ipython3?|nodejs|tsx|ts-node|lua|Rscript|pipenv|conda|(micro)?mamba|pixi|mise|rustup"
+    r"|-m|run|exec|x|dlx|tool|stash|bisect|submodule|foreach"
 )
 # What these do depends wholly on their arguments, and often cannot be undone.
 _NO_RULE = re.compile(
     r"env|sudo|nohup|nice|time|eval|command|rm|rmdir|mv|cp|ln|dd|shred|truncate|tee|chmod|chown|p?kill|killall|find|sed|[gm]?awk|source|\."
-    r"|reset|clean|checkout|restore|config|rebase"
+    r"|reset|clean|checkout|restore|config|rebase|rsync"
 )
 
 

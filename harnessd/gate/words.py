@@ -140,7 +140,9 @@ class _Reader:
         text = source[start : self._position]
         if "@P" in text:
             raise Unreadable("a prompt expansion, which runs what the variable holds")
-        self._mark_unknown("variable" if self._quoted and "@" not in text else "fields")
+        # Even in quotes, a whole array gives several words, and ${!name} may stand for one.
+        is_one_word = self._quoted and "@" not in text and "${!" not in text
+        self._mark_unknown("variable" if is_one_word else "fields")
         self._parts.append(text)
         self._expansions.append(text)
 

@@ -110,6 +110,14 @@ def test_setup_runs_before_the_model_once_in_a_turn_and_may_download(agent, outs
     assert "setup command failed" in agent.model.requests[-1].prompt and agent.lines("runs") == ["ran"] * 2
 
 
+def test_a_turn_that_waited_for_the_models_server_is_told_once_that_its_sandbox_is_new(agent):
+    first, second, third = (Reply(bash=f"touch /tmp/{name}; ls /tmp/?") for name in "abc")
+    agent.replies(first, Reply(status=503, times=1), second, third, "Done.")
+    agent.start()
+    _, after, later = agent.results(agent.say("Go"))
+    assert after.startswith("/tmp/b\n[the turn had to pause") and later == "/tmp/b\n/tmp/c\n"
+
+
 def test_only_refusals_count_towards_the_most_hosts_that_a_turn_may_ask_for(agent, outside, harness):
     agent.start()
     for allowed, asked in ((True, 11), (False, 10)):

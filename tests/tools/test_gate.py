@@ -150,6 +150,24 @@ def test_no_spelling_or_wrapper_gets_round_a_deny_rule(command):
     assert decisions(command) == DENIED
 
 
+@pytest.mark.parametrize("rest", ['p="a[@]"; "${!p}/ls"', 'declare -n r="a[@]"; "$r/ls"'])
+def test_a_quoted_variable_that_stands_for_an_array_cannot_hide_a_denied_command(rest):
+    assert judge_command(f"a=(rm x); {rest}", POLICY, "auto").decision == "deny"
+
+
+@pytest.mark.parametrize(
+    ("command", "rules"),
+    [
+        ("nodejs -e 1", ()),
+        ("conda run python -c 1", ()),
+        ("npm x eslint .", ("npm x eslint *",)),
+        ("git bisect run make", ("git bisect run make *",)),
+    ],
+)
+def test_an_offered_rule_names_what_is_run_and_not_just_what_runs_it(command, rules):
+    assert judge_command(command, Bash(), "default").rules == rules
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -48,6 +48,8 @@ class StoredTurn:
         self.clock = budget.Clock(workspace.limits, record.seconds)
         with db.read() as connection:
             self.attachments: Sequence[Attachment] = history.attachments_of(connection, record.id)
+            uses = history.tool_uses_of(connection, record.id)
+        self.lost_its_sandbox = any(use.tool in ("bash", "setup") and use.state != "denied" for use in uses)
 
     @property
     def mode(self) -> Mode:
