@@ -63,6 +63,7 @@ class _ClaudesOwn:
 class Calls:
     def __init__(self, turn: RunningTurn, folders: Folders) -> None:
         self._tools = turn.tools
+        self._workspace = turn.workspace
         self._folders = folders
         self._unfinished: list[str] = []
 
@@ -74,10 +75,13 @@ class Calls:
                 if not result.ran:
                     raise Refused(result.text)
                 return self._printing(call, result.text)
-            case "Read" | "Write" | "Edit":
-                result = await (
-                    self._copy_in(call) if call.tool == "Read" else self._tools.call(call.id, *_ours(call))
-                )
+            case "Read":
+                result = await self._copy_in(call)
+                if not result.ok:
+                    raise Refused(result.text)
+                return {**call.arguments, "file_path": self._in_pane(call.arguments["file_path"])}
+            case "Write" | "Edit":
+                result = await self._tools.call(call.id, *_ours(call))
                 if not result.ok:
                     raise Refused(result.text)
             case "AskUserQuestion":
@@ -144,9 +148,7 @@ class Calls:
         content = redact(files.load(bounds, name).decode(errors="surrogateescape")).encode(
             errors="surrogateescape"
         )
-        if files.is_upload(bounds, os.path.realpath(name)):  # the pane sees those where they are
-            return f"Read {len(content)} bytes"
-        root = str(self._folders.copies)
+        root, name = str(self._folders.copies), self._in_pane(name)
         path = os.path.normpath(
             os.path.join(root, os.path.relpath(os.path.join(bounds.root, name), bounds.root))
         )
@@ -159,6 +161,13 @@ class Calls:
                 copy.truncate()
                 copy.write(content)
         return f"Read {len(content)} bytes"
+
+    def _in_pane(self, name: str) -> str:
+        """Claude reads only under the working directory, so an upload that is kept elsewhere is copied there."""
+        directory, uploads = self._workspace.directory, self._workspace.uploads
+        if uploads.parent == directory or os.path.dirname(name) != str(uploads):
+            return name
+        return os.path.join(os.path.realpath(directory), ".harnessd-uploads", os.path.basename(name))
 
     async def _answers(self, call: Call) -> dict[str, str]:
         try:

@@ -66,7 +66,7 @@ _INSTRUCTIONS = f"""\
 You are run by harnessd, and the user reads your replies in a chat or a report, not in this terminal.
 {SANDBOX}
 A gate judges every tool call. A denial is final: find another way that respects it, or say what you could not do.
-Read, Write and Edit reach only the working directory: use Bash for /tmp and every other path.
+Read, Write and Edit reach only the working directory, and Read also attached files: use Bash for /tmp and every other path.
 Use Read on a file before you use Edit on it. Whether the directory is a git repository, only git can tell you."""
 
 
@@ -148,8 +148,6 @@ def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path
         if os.path.exists(path) and any(within(path, shown) for shown in SYSTEM_PATHS):
             arguments += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
     arguments += ["--bind", str(folders.copies), bounds.root, "--chdir", bounds.root]
-    if (uploads := bounds.workspace.uploads).parent != bounds.workspace.directory:
-        arguments += ["--ro-bind", str(uploads), str(uploads)]
     python = (
         os.path.realpath(sys.executable),
         *{f"{sys.base_prefix}/{lib}" for lib in ("lib", sys.platlibdir)},

@@ -67,10 +67,7 @@ def test_the_pane_sees_its_own_hook_and_nothing_else_of_the_harness(claude):
     claude.answer("Hello")
     (pid,) = (pid for pid in claude.processes() if os.readlink(f"/proc/{pid}/exe").endswith("/claude"))
     root = f"/proc/{pid}/root"
-    seen = Path(f"{root}{claude.harness.root}")
-    (own,) = (path.name for path in claude.harness.state_dir.glob("work/*"))
-    way_to_uploads = ["state", "state/work", f"state/work/{own}", f"state/work/{own}/uploads"]
-    assert sorted(str(path.relative_to(seen)) for path in seen.rglob("*")) == ["site", *way_to_uploads]
+    assert os.listdir(f"{root}{claude.harness.root}") == ["site"]
     assert os.listdir(f"{root}{claude.directory}") == []
     assert os.statvfs(f"{root}/run/pane").f_flag & os.ST_RDONLY
     assert all(KEY not in Path(f"/proc/{pid}/cmdline").read_text() for pid in claude.processes())
