@@ -42,7 +42,7 @@ class Downloads:
     async def extras(self, proxy_port: int | None) -> Extras:
         if self._workspace.cache_key and not self._cache:
             self._cache = caches.Cache(self._workspace.sandbox.caches_dir, self._workspace.cache_key)
-        extras = Extras(mounts=self._cache.mounts() if self._cache else ())
+        extras = self._cache.extras() if self._cache else Extras()
         if proxy_port is None:
             return extras
         return extras | environment.through_proxy(proxy_port, authority(self._workspace.sandbox.state_dir))

@@ -10,7 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harnessd.agent.sandbox import HOME, Mount
+from harnessd.agent.sandbox import HOME, Extras, Mount
 from harnessd.sandbox.scratch import lock, remove_tree
 
 # Folders of the home that hold only what was downloaded or built, and no settings.
@@ -18,6 +18,8 @@ _FOLDERS = (
     *(".cache", ".npm", ".yarn/berry/cache", ".local/share/pnpm/store", ".cargo/registry", ".cargo/git"),
     *("go/pkg/mod", ".m2/repository", ".gradle/caches", ".gradle/wrapper"),
 )
+# No hard link leads from one mount to another. So pnpm would keep its store in the project, and uv would warn.
+_WITHOUT_HARD_LINKS = {"pnpm_config_store_dir": f"{HOME}/.local/share/pnpm/store", "UV_LINK_MODE": "copy"}
 _MOST_BYTES = 20 << 30
 _UNUSED_SECONDS = 30 * 24 * 3600
 _TRIM_EVERY_SECONDS = 600
@@ -39,12 +41,13 @@ class Cache:
         finally:
             os.close(guard)
 
-    def mounts(self) -> list[Mount]:
+    def extras(self) -> Extras:
         # Side by side, so that a command cannot replace one with a link for the next sandbox to follow.
         sources = {name: self._folder / name.lstrip(".").replace("/", "-") for name in _FOLDERS}
         for source in sources.values():
             source.mkdir(parents=True, exist_ok=True)
-        return [Mount(source, f"{HOME}/{name}", "write") for name, source in sources.items()]
+        mounts = [Mount(source, f"{HOME}/{name}", "write") for name, source in sources.items()]
+        return Extras(_WITHOUT_HARD_LINKS, mounts=mounts)
 
     def release(self) -> None:
         os.close(self._lock)

@@ -47,7 +47,7 @@ def test_a_stranger_leaves_nothing_in_the_cache_of_another_subject(tmp_path, act
 
 def filled(parent, key, kilobytes, days_ago):
     cache = Cache(parent, key)
-    file = cache.mounts()[0].source / "file"
+    file = cache.extras().mounts[0].source / "file"
     file.write_bytes(os.urandom(kilobytes * 1024))
     file.parent.chmod(0o500)  # as Go leaves its modules
     os.utime(file.parent.parent, (time.time() - days_ago * DAY,) * 2)
