@@ -66,7 +66,7 @@ _INSTRUCTIONS = f"""\
 You are run by harnessd, and the user reads your replies in a chat or a report, not in this terminal.
 {SANDBOX}
 A gate judges every tool call. A denial is final: find another way that respects it, or say what you could not do.
-Read, Write and Edit reach only the working directory, and Read also attached files: use Bash for /tmp and every other path.
+Read, Write and Edit reach only the working directory and attached files: use Bash for /tmp and every other path.
 Use Read on a file before you use Edit on it. Whether the directory is a git repository, only git can tell you."""
 
 
