@@ -31,6 +31,10 @@ class Branch(msgspec.Struct, gc=False):
     def is_in(self, repo: str) -> bool:
         return self.repo is None or (self.repo.full_name or "").lower() == repo.lower()
 
+    def fork_owner(self, repo: str) -> str:
+        """Who decides what is on this branch, if it lies in another repository. Anybody may propose it."""
+        return "" if self.is_in(repo) or not self.repo else (self.repo.full_name or "").partition("/")[0]
+
 
 class PullMark(msgspec.Struct, gc=False):
     """Present on an issue that is a pull request."""
@@ -154,7 +158,7 @@ VERDICTS = {
     ),
 }
 _KNOWN_NAMES = {kind.partition(".")[0] for kind in _VERBS}
-_DRAFT_TITLE = re.compile(r"WIP:|\[WIP\]", re.IGNORECASE)  # Gitea's default WORK_IN_PROGRESS_PREFIXES
+DRAFT_TITLE = re.compile(r"^(?:WIP:|\[WIP\])\s*", re.IGNORECASE)  # Gitea's default WORK_IN_PROGRESS_PREFIXES
 _decoder = msgspec.json.Decoder(Payload)
 
 
@@ -198,7 +202,7 @@ def event_from(source: SourceKind, name: str, payload: Payload) -> Event:
 
 
 def is_draft_title(title: str) -> bool:
-    return bool(_DRAFT_TITLE.match(title))
+    return bool(DRAFT_TITLE.match(title))
 
 
 def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:

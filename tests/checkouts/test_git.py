@@ -4,6 +4,7 @@ import pytest
 
 from harnessd.conductor.checkouts import wording
 from tests.trackers.rig import run
+from tests.trackers.stand_in import now
 from tests.trackers.test_github import assign, files_in
 
 
@@ -208,3 +209,16 @@ def test_a_turn_that_ends_away_from_its_branch_publishes_the_branch_and_says_wha
         bool(left),
         True,
     )
+
+
+def test_a_strangers_fork_stays_a_strangers_when_an_actor_proposes_it(idle_rig, hub):
+    rig, number = idle_rig, hub.open_pull_from_fork("alice", owner="carol")
+    rig.begin(github={"poll_seconds": 0.1})
+    rig.handle(hub.comment(number, "@agent-bot " + run("touch ours.txt")))
+    assert hub.git("branch") == "* main" and "pushed nothing" in hub.answers(number)[-1]
+    turns = len(rig.turns(number))
+    hub.issues[number]["head"]["sha"] = hub.git("rev-parse", "main")
+    hub.timelines[number].append({"event": "committed", "committer": {"date": now(5)}})
+    hub.issues[number]["updated_at"] = now(5)
+    rig.wait_for_poll(hub)
+    assert (rig.events(number)[-1].actor, len(rig.turns(number))) == ("carol", turns)

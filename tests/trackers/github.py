@@ -76,11 +76,11 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         base = {"ref": base, "repo": self.repository}
         return self.open_issue(body, by, head=head, base=base, merged=False, requested_reviewers=[], **more)
 
-    def open_pull_from_fork(self, by):
-        """Its commit is in the repository only under refs/pull."""
+    def open_pull_from_fork(self, by, owner=None):
+        """Its commit is in the repository only under refs/pull. Anybody may propose a branch of another's fork."""
         self.commit("fork", "from-fork.txt", "")
         number, _ = self.open_pull("From a fork.", "fork", by=by)
-        self.issues[number]["head"] |= {"ref": "main", "repo": {"full_name": f"{by}/widgets"}}
+        self.issues[number]["head"] |= {"ref": "main", "repo": {"full_name": f"{owner or by}/widgets"}}
         self.git("update-ref", f"refs/pull/{number}/head", "fork")
         self.git("branch", "-D", "fork")
         return number

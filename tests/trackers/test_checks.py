@@ -132,3 +132,23 @@ def test_after_a_restore_a_red_commit_is_not_commented_on_again(idle_rig, hub, t
     wait_until(lambda: rig.turns(number))
     rig.settle()
     assert len(hub.answers(number)) == 2
+
+
+def test_a_comment_by_a_bot_renews_no_tries(idle_rig, hub):
+    idle_rig.begin(github={"max_check_fixes": 1, "actors": ["*"]})
+    number = own_pull(idle_rig, hub, idle_rig.handle)
+    idle_rig.deliver(hub.run_job(number, "unit", "failure"))
+    answered(hub, number, 1)
+    idle_rig.handle(hub.comment(number, "Coverage fell.", by="coverage[bot]"))
+    idle_rig.deliver(hub.run_job(number, "unit", "failure"))
+    answered(hub, number, 3)
+    assert "needs a person" in hub.answers(number)[2]
+
+
+def test_a_red_commit_past_the_subjects_hourly_cap_needs_a_person(idle_rig, hub):
+    idle_rig.begin(max_turns_per_hour=1)
+    number = own_pull(idle_rig, hub, idle_rig.handle)
+    for count in (1, 2):
+        idle_rig.deliver(hub.run_job(number, "unit", "failure"))
+        answered(hub, number, count)
+    assert "needs a person" in hub.answers(number)[1]

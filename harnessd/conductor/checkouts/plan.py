@@ -119,7 +119,10 @@ async def _decide(
         plan.base = theirs.branch_in(job.repo) or upstream
         # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
         by = theirs.user.login if theirs.user else ""
-        plan.untrusted = not theirs.branch_in(job.repo) and not job.policy.names(job.event, by)
+        are_actors = all(
+            job.policy.names(job.event, one) for one in (by, theirs.head.fork_owner(job.repo) or by)
+        )
+        plan.untrusted = not theirs.branch_in(job.repo) and not are_actors
 
     async def is_current(commit: str) -> bool:
         """If its author has pushed since, the turn is about their pull request and not our old proposal."""

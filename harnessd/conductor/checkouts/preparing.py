@@ -41,7 +41,8 @@ class Preparer:
                     briefing = known.briefing
                 else:
                     files, briefing = await self._bring_up_to_date(job, repository, known, author)
-        return replace(workspace, instruction_files=files, briefing=briefing)
+        trusted = workspace.trusted and not (await self._known(job)).untrusted
+        return replace(workspace, instruction_files=files, briefing=briefing, trusted=trusted)
 
     async def _bring_up_to_date(
         self, job: Job, repository: Inside, known: Checkout, author: Author

@@ -1,6 +1,7 @@
 """Watches CI on the agent's own pull requests, and makes one event of each commit on which it fails."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,6 +31,7 @@ _PATIENCE_SECONDS = 600
 _PAUSE_PER_AGE = 0.1
 _POLLED_SECONDS = 24 * 3600
 _MOST_LOGS = 5
+_BOT = re.compile(r".*\[bot\]|(gitea|forgejo)-actions")
 
 
 def watch(connection: Connection, link: Link, turn: Turn) -> None:
@@ -40,7 +42,9 @@ def watch(connection: Connection, link: Link, turn: Turn) -> None:
         known = watches.get(connection, pull.subject) or Watch(
             pull.subject, link.name, event.repo, pull.number
         )
-        fixes = known.fixes if event.verb == "checks_failed" else 0
+        # With actors = ["*"], a bot that comments on each push would renew them for ever.
+        by_person = event.login and not _BOT.fullmatch(event.login)
+        fixes = 0 if by_person else known.fixes
         watches.put(connection, replace(known, turn_id=turn.id, fixes=fixes, due=0))
 
 
@@ -52,8 +56,9 @@ def heed(connection: Connection, event: Event) -> bool:
 
 
 class Watcher:
-    def __init__(self, db: Database, link: Link, wake: Callable[[], None]) -> None:
+    def __init__(self, db: Database, link: Link, turns_per_hour: int, wake: Callable[[], None]) -> None:
         self._db = db
+        self._turns_per_hour = turns_per_hour
         self._link = link
         self._wake = wake
 
@@ -118,7 +123,11 @@ class Watcher:
         # The key of a turn's answer: a restored database may count fewer tries, and start a turn instead.
         key = key_of(event, link.login)
         gives_up = Reply(event.without_text(), wording.needs_a_person(failed, watch.fixes), key)
-        if watch.fixes < _most_fixes(link):
+        with self._db.read() as connection:
+            is_capped = (
+                events.turns_since(connection, watch.subject, time.time() - 3600) >= self._turns_per_hour
+            )
+        if watch.fixes < _most_fixes(link) and not is_capped:
             runs = self._runs(watch)
             logs = [
                 await api.checks.log(watch.repo, watch.head, check, runs) for check in failed[:_MOST_LOGS]
@@ -132,7 +141,7 @@ class Watcher:
                 decision = Decision("respond_turn")
                 event_id = events.append(connection, event, decision, pending=True)
                 audit.record(connection, "event.polled", **events.shown(event_id, event, decision))
-            elif watch.fixes == _most_fixes(link):
+            elif watch.fixes <= _most_fixes(link):
                 outbox.add(connection, watch.turn_id, None, gives_up.to, msgspec.json.encode(gives_up))
         self._wake()
 

@@ -96,8 +96,11 @@ class Trackers:
         senders = {name: replies.Sender(db, link) for name, link in self._links.items()}
         self._sending = [_Loop(sender.run, sender.woken) for sender in senders.values()]
         answering = [link for link in self._links.values() if link.settings.token]
+        cap = config.events.max_turns_per_hour
         self._watching = [
-            _Loop(partial(link.attempt, "checks cannot be read", Watcher(db, link, self._wake_all).run, 60))
+            _Loop(
+                partial(link.attempt, "checks cannot be read", Watcher(db, link, cap, self._wake_all).run, 60)
+            )
             for link in answering
         ]
         self._noticing = [_Loop(Notices(db, link, is_held).run) for link in answering]

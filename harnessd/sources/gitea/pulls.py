@@ -1,6 +1,5 @@
 """Pull requests on Gitea and Forgejo, where a draft is one whose title has a certain prefix."""
 
-import re
 from contextlib import aclosing
 from urllib.parse import quote, urlsplit
 
@@ -9,8 +8,7 @@ from msgspec.structs import replace
 
 from harnessd.sources.api.http import Http, ServiceError
 from harnessd.sources.api.pulls import Pull, Pulls, PullText, Remote
-
-_DRAFT = re.compile(r"^(?:WIP:|\[WIP\])\s*", re.IGNORECASE)  # Gitea's default WORK_IN_PROGRESS_PREFIXES
+from harnessd.sources.forge import DRAFT_TITLE
 
 
 class _Profile(msgspec.Struct):
@@ -41,7 +39,7 @@ class GiteaPulls(Pulls):
         return f"{login.lower()}@noreply.{urlsplit(page).hostname}"
 
     def _read(self, pull: Pull) -> Pull:
-        title, marks = _DRAFT.subn("", pull.title)
+        title, marks = DRAFT_TITLE.subn("", pull.title)
         return replace(pull, title=title, draft=bool(marks))
 
     def _fields(self, text: PullText) -> dict[str, object]:

@@ -87,10 +87,10 @@ class GitHubApi(ForgeApi):
 
     async def _timeline(self, repo: str, issue: Issue, since: float) -> list[Step]:
         path = f"{repo_path(repo)}/issues/{issue.number}/timeline"
-        return [step for item in await self.http.pages(path, _Item) if (step := _step(item, issue))]
+        return [step for item in await self.http.pages(path, _Item) if (step := _step(item, repo, issue))]
 
 
-def _step(item: _Item, issue: Issue) -> Step | None:
+def _step(item: _Item, repo: str, issue: Issue) -> Step | None:
     by = (
         item.assigner or item.review_requester or item.user or item.actor,
         item.submitted_at or item.created_at,
@@ -116,6 +116,9 @@ def _step(item: _Item, issue: Issue) -> Step | None:
         case "head_ref_force_pushed" if issue.head:
             return Step("synchronize", *by, head=issue.head.sha)
         case "committed" if issue.head and item.committer:
-            # The timeline does not say who pushed, or when. The pull request's author answers for its branch.
-            return Step("synchronize", issue.user, item.committer.date, head=issue.head.sha)
+            # The timeline does not say who pushed, or when. The fork's owner, or else the author, answers for it.
+            owner = issue.head.fork_owner(repo)
+            return Step(
+                "synchronize", User(owner) if owner else issue.user, item.committer.date, head=issue.head.sha
+            )
     return None

@@ -1,0 +1,140 @@
+"""The shell that `inside` runs in the agent's repository. Its variables come from there."""
+
+COMMON = r"""
+set -eo pipefail
+export GIT_DIR=$PWD/.git GIT_WORK_TREE=$PWD GIT_LITERAL_PATHSPECS=1 GIT_CONFIG_GLOBAL=/dev/null
+export GIT_CONFIG_PARAMETERS="'safe.directory=*' 'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'gc.auto=0'"
+# Git would wait for ever on a pipe that is named .gitignore.
+drop_pipes() {
+    find . \( -name .git -o -name node_modules -o -name .venv \) -prune \
+        -o -name '.git*' -type p -exec rm -f {} + 2>/dev/null || :
+}
+"""
+# Makes .git sound, whatever it was. A directory that has none keeps its files, as changes to $PREVIOUS.
+REPAIR = r"""
+configure() {
+    mkdir -p .git/{objects/info,refs,info,origin/objects/info,origin/refs}
+    rm -rf .git/{config,shallow,info/{attributes,exclude,sparse-checkout},origin/{HEAD,packed-refs,refs/*}}
+    printf %s "$CONFIG" > .git/config
+    # Files are checked out and committed byte for byte, or one with CRLF could count as changed for ever.
+    echo '* -text -filter -ident -working-tree-encoding' > .git/info/attributes
+    echo "$EXCLUDED" > .git/info/exclude
+    echo "$OBJECTS" | tee .git/origin/objects/info/alternates > .git/objects/info/alternates
+    [ -z "$SHALLOW" ] || echo "$SHALLOW" > .git/shallow
+    # A local stand-in for the forge, so that `git fetch` and `git pull` work.
+    echo "ref: refs/heads/$BASE" > .git/origin/HEAD
+    echo "$FORGE" > .git/origin/packed-refs
+    if [ -s "$TAGS" ]; then
+        cat "$TAGS" >> .git/origin/packed-refs
+        own=$([ ! -f .git/packed-refs ] || grep -v -e '^[#^]' -e ' refs/tags/' .git/packed-refs || :)
+        rm -rf .git/packed-refs
+        { [ -z "$own" ] || echo "$own"; cat "$TAGS"; } > .git/packed-refs
+    fi
+}
+# After a restore, the database may not know of the last turn that worked here.
+[ -f .git/harnessd-turn ] && [ "$(< .git/harnessd-turn)" = "$LAST_TURN" ] || DIRTY=1
+if [ "$DIRTY" ]; then
+    chmod -R u+rwX . 2>/dev/null || :
+    drop_pipes
+    find .git -name '*.lock' -delete 2>/dev/null || :
+fi
+if ! { [ -d .git -a ! -L .git ] && configure && git rev-parse -q --verify 'HEAD^{commit}' > /dev/null; }; then
+    rm -rf .git
+    files=$(ls -A)
+    configure
+    echo "ref: refs/heads/$BRANCH" > .git/HEAD
+    if [ "$files" ]; then git reset -q "$PREVIOUS"; DIRTY=1; else DIRTY= RESUMES=; fi
+fi
+# A work tree in an earlier turn's /tmp is gone, but would keep its path and its branch from being used.
+[ ! -d .git/worktrees ] || git worktree prune || :
+"""
+SET_ASIDE = r"""
+# The name may be taken: a restored database numbers its turns anew, and does not know what was set aside.
+keep() {
+    local ref=refs/heads/$ASIDE
+    if git show-ref -q --verify "$ref"; then
+        ! git merge-base --is-ancestor "$1" "$ref" || return 0
+        git merge-base --is-ancestor "$ref" "$1" || ref+=-${1:0:7}
+    fi
+    git update-ref "$ref" "$1"
+}
+[ -z "$DROPPED" ] || keep "$DROPPED"
+if [ "$DIRTY" -a -z "$RESUMES" ]; then
+    # A checkout that was shrunk has no files, and that is no work.
+    if [ "$(ls -A)" = .git ]; then git read-tree HEAD; else git add --all --ignore-errors 2>/dev/null || :; fi
+    tree=$(git write-tree) || { rm -f .git/index; git add --all --ignore-errors || :; tree=$(git write-tree); }
+    last=$(git rev-parse HEAD)
+    # The turn may have ended away from its branch, as in a rebase.
+    other=$(git rev-list -1 --ignore-missing "refs/heads/$OLD_BRANCH" --not HEAD "$PREVIOUS" --)
+    if [ "$other" -o "$tree" != "$(git rev-parse 'HEAD^{tree}')" ]; then
+        last=$(git commit-tree "$tree" -p HEAD ${other:+-p "$other"} -m 'Work that was not published')
+    fi
+    [ -z "$(git rev-list -1 "$last" --not "$PREVIOUS" "$START" --)" ] || keep "$last"
+    rm -rf .git/{rebase-merge,rebase-apply,sequencer,BISECT_*}
+fi
+"""
+LIST_UNPUBLISHED = r"""
+git for-each-ref --sort=-committerdate --format='%(refname:short)' refs/heads/unpublished refs/stash
+"""
+CHECK_OUT = r"""
+if [ -z "$RESUMES" ]; then
+    check_out() { git -c checkout.workers=0 checkout -q --force --no-track -B "$BRANCH" "$START" && git clean -qfd; }
+    check_out || { chmod -R u+rwX .; rm -f .git/{index,*.lock}; check_out; }
+    rm -rf "$DIFF_FILE"
+    [ -z "$COMPARED" ] || git diff --no-ext-diff "$COMPARED...$START" > "$DIFF_FILE" || :
+    git update-ref "refs/heads/$BASE" "$BASE_COMMIT" || :
+fi
+rm -rf .git/harnessd-turn; echo "$TURN" > .git/harnessd-turn
+git update-ref --stdin <<< "$TRACKING" || { rm -rf .git/{refs/remotes,*.lock}; git update-ref --stdin <<< "$TRACKING"; }
+"""
+SHRINK = r"""
+git rev-list -1 --exclude="$BRANCH" --branches --glob='refs/stas[h]' --not "$START" --remotes --
+find . -mindepth 1 -maxdepth 1 ! -name .git -exec rm -rf {} +
+rm -rf .git/{index,harnessd-turn}
+echo "$TURN" > .git/harnessd-turn
+"""
+SURVEY = r"""
+head=$(git rev-parse -q --verify 'HEAD^{commit}' 2>/dev/null) || exit 0
+drop_pipes
+rm -f .git/index.lock 2>/dev/null || :
+tip=$(git rev-parse -q --verify "refs/heads/$BRANCH") || tip=$head
+changes() { git status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all; }
+# A turn that looked at another commit, tried something on another branch or broke off a rebase has its work on its own.
+if [ "$tip" != "$head" ] && ! git merge-base --is-ancestor "$tip" "$head"; then
+    printf '%s\0' "$tip" 0 '' away
+    git rev-list --ignore-missing "$head" --not "$tip" $KNOWN -- |
+        git diff-tree --stdin --no-commit-id -r -z --name-only | sed -z 's/^/M  /'
+    changes
+    exit
+fi
+printf '%s\0' "$head" "$(git ls-tree -r HEAD | wc -l)"
+if [ -n "$(git ls-files --unmerged)" -o -e .git/MERGE_HEAD ]; then
+    { git diff --no-ext-diff --name-only -G'^(<{7}|>{7}) ' HEAD || :; } | head -20
+fi
+printf '\0\0'
+changes
+"""
+# Writes nothing to the repository, which may be a person's.
+EXPORT = r"""
+if [ "$TRACKED$NEW" ]; then
+    export GIT_INDEX_FILE=/tmp/index GIT_OBJECT_DIRECTORY=/tmp/objects GIT_ALTERNATE_OBJECT_DIRECTORIES=$GIT_DIR/objects
+    mkdir -p /tmp/objects
+    if [ "$TRACKED" ]; then
+        cp -p .git/index /tmp/index
+        # The sandbox has put something else in the place of a hidden file.
+        printf %s "$HIDDEN" | xargs -rd '\n' git ls-files -z -- | git update-index -z --assume-unchanged --stdin
+        git add --update
+    else
+        git read-tree "$TIP"
+    fi
+    [ -z "$NEW" ] || git add --force --pathspec-from-file=- <<< "$NEW"
+    git reset -q "$TIP" -- "$DIFF_FILE"
+    tree=$(git write-tree)
+    merged=$([ -z "$TRACKED" ] || git rev-parse -q --verify MERGE_HEAD || :)
+    if [ "$merged" -o "$tree" != "$(git rev-parse "$TIP^{tree}")" ]; then
+        TIP=$(git commit-tree "$tree" -p "$TIP" ${merged:+-p "$merged"} -m "$MESSAGE")
+    fi
+fi
+echo "$TIP"
+git rev-list --objects --ignore-missing "$TIP" --not $KNOWN -- | git pack-objects -q --stdout | head -c "$MOST"
+"""
