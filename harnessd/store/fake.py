@@ -1,10 +1,13 @@
 """The Telegram fake's queries: compiled once, and run on one driver connection."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
+from pathlib import Path
+from threading import Thread
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -21,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.expression import GenerativeSelect
 
+from harnessd.store import wal
 from harnessd.store.database import Database, compiled
 from harnessd.store.schema.fake import calls, messages, records, updates
 
@@ -34,6 +38,7 @@ _PAGE_BYTES = 4 << 20
 _ROWS_AT_ONCE = 32
 # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
 _CHECKPOINT_PAGES = 8000
+_FLUSH_PAGES = 1000
 
 
 class CallFilter(NamedTuple):
@@ -136,10 +141,17 @@ def _timeline(by_bot: bool, with_strays: bool, by_chat: bool, refused: bool, new
     return _page(query.order_by(calls.c.seq.desc() if newest else calls.c.seq))
 
 
+def _flush_log(database: Path) -> None:
+    with suppress(OSError), open(f"{database}-wal", "rb") as log:  # the checkpoint syncs it again anyway
+        os.fdatasync(log)
+
+
 class FakeStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._connection = database.raw()
+        self._flushed_pages = 0
+        self._flusher = Thread()
 
     def close(self) -> None:
         self._connection.close()
@@ -152,7 +164,8 @@ class FakeStore:
                 yield
         except sqlite3.OperationalError as error:
             raise self._database.unavailable(error) from error
-        self._database.checkpoint(_CHECKPOINT_PAGES)
+        if wal.holds(self._database.path, self._flushed_pages + _FLUSH_PAGES):
+            self._tend_log()
 
     def record(self, kind: str, key: str) -> bytes | None:
         return self._body(_bodies(records, "kind", "key"), kind=kind, key=key)
@@ -219,6 +232,17 @@ class FakeStore:
 
     def drop_oldest_messages(self, excess: Dropped) -> Dropped:
         return self._drop_oldest(messages, "id", excess)
+
+    def _tend_log(self) -> None:
+        """A checkpoint holds up every call while it syncs the log, so a thread syncs most of that beforehand."""
+        if wal.holds(self._database.path, _CHECKPOINT_PAGES):
+            self._database.checkpoint(_CHECKPOINT_PAGES)
+            self._flushed_pages = 0
+            return
+        self._flushed_pages += _FLUSH_PAGES
+        if not self._flusher.is_alive():
+            self._flusher = Thread(target=_flush_log, args=(self._database.path,), daemon=True)
+            self._flusher.start()
 
     def _drop_oldest(self, table: Table, column: str, excess: Dropped) -> Dropped:
         """Drop at least this many rows and this many bytes."""

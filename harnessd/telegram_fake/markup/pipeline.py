@@ -51,7 +51,7 @@ def finish(
         check_arguments(parsed.entities)
     result = parsed if cleaning.is_in_order(parsed) else _cleaned(parsed)
     stripped = result.text.strip(" \n")
-    if not allow_empty and cleaning.is_blank(stripped):
+    if not (allow_empty or stripped[:1].isalnum()) and cleaning.is_blank(stripped):
         raise MarkupError("text must be non-empty")
     if not stripped:
         return Formatted("", [])
@@ -86,15 +86,14 @@ def _cleaned(parsed: Formatted) -> Formatted:
 
 def _as_stored(entities: list[Entity], find_user: FindUser | None) -> list[Entity]:
     """Apply the limits of Telegram's own servers, which also drop mentions of strangers."""
-    kept, size = [], 0
+    kept, size = entities[:MAX_ENTITIES], 0
     for entity in entities[:MAX_ENTITIES]:
-        if entity.user and find_user:
+        if data := entity.url or entity.language:
+            size += len(data) if data.isascii() else utf8_length(data)
+        elif entity.user and find_user:
             entity.user = find_user(entity.user["id"])
             if entity.user is None:
-                continue
-        if data := entity.url or entity.language:
-            size += utf8_length(data)
-        kept.append(entity)
+                kept.remove(entity)
     if size + _BYTES_PER_ENTITY * len(kept) > MAX_ENTITY_DATA_BYTES:
         raise MarkupError("ENTITIES_TOO_LONG")
     return kept

@@ -1,7 +1,7 @@
 """One call in progress, and the table of methods."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -35,9 +35,7 @@ class Call(msgspec.Struct):
 
     def conversation(self, access: Access = "write") -> Chat:
         """As `chat`, for the methods that also work in a business account's chats."""
-        if "business_connection_id" not in self.params.values or not self.params.has(
-            "business_connection_id"
-        ):
+        if self.params.values.get("business_connection_id", "") == "":
             return self.chat(access)
         if not self.params.has("chat_id"):
             raise BadRequest("chat identifier is empty")
@@ -54,20 +52,22 @@ class Call(msgspec.Struct):
         return business
 
     def find_chat(self, name: int | str, access: Access) -> Chat:
-        if name == "":
-            raise BadRequest("chat_id is empty")
-        if isinstance(name, str) and name.startswith("@"):
-            chat = self.world.public_chat(name)
-        else:
-            chat_id = name if isinstance(name, int) else leading_integer(name)
-            chat = self.world.chat(self.bot, chat_id)
-            if chat is None and chat_id > 0 and access == "write" and self.world.user(chat_id):
+        world = self.world
+        if isinstance(name, int):
+            chat = world.private_chat(self.bot, name) if name > 0 else world.chat(self.bot, name)
+            if chat is None and name > 0 and access == "write" and world.user(name):
                 raise Forbidden("the bot can't send messages to the bot")
+        elif not name:
+            raise BadRequest("chat_id is empty")
+        elif name.startswith("@"):
+            chat = world.public_chat(name)
+        else:
+            return self.find_chat(leading_integer(name), access)
         if chat is None or chat.connection:
             raise BadRequest("chat not found")
         if chat.type != "private":
             self._check_membership(chat, access)
-        elif access != "read" and (person := self.world.person(chat.id)) and person.deactivated:
+        elif access != "read" and (person := world.person(chat.id)) and person.deactivated:
             raise Forbidden("user is deactivated")
         return chat
 
@@ -132,7 +132,7 @@ Handler = Callable[[Call], Any]
 H = TypeVar("H", bound=Handler)
 
 
-class Method(NamedTuple):
+class Method(msgspec.Struct, frozen=True):
     name: str
     handler: Handler
 

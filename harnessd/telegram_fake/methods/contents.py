@@ -29,9 +29,11 @@ def read_markup(
 
 
 def read_text(arguments: Arguments, name: str = "text") -> Formatted:
-    if not arguments.text(name):
+    if not (text := arguments.text(name)):
         raise BadRequest("message text is empty")
-    return read_markup(arguments, name)
+    if "entities" in arguments.values:
+        return read_markup(arguments, name)
+    return parse(text, arguments.text("parse_mode"))
 
 
 def read_caption(arguments: Arguments) -> Formatted:
@@ -54,6 +56,8 @@ def link_preview(text: Formatted, asked: JsonObject) -> JsonObject | None:
     url = asked.get("url") or _first_web_link(text)
     if not url:
         return None
+    if not asked:
+        return {"url": url}
     if asked.get("is_disabled"):
         return {"is_disabled": True}
     if "url" in asked:  # the size can be chosen only along with the URL

@@ -29,6 +29,7 @@ MAX_QUOTE_CHARACTERS = 1024
 EPHEMERAL_ANSWER_SECONDS = 15
 _REPLY_ARGUMENTS = frozenset({"reply_parameters", "reply_to_message_id"})
 _RARE_ARGUMENTS = frozenset({"ephemeral_message_parameters", "receiver_user_id", "suggested_post_parameters"})
+_RARE_ARGUMENTS |= {"protect_content", "message_effect_id"}
 
 
 class _Reply(NamedTuple):
@@ -101,10 +102,11 @@ def deliver(call: Call, target: Target, kind: str, message: ApiMessage) -> Post:
         _attach_reply(call, target, message)
     if keyboard and keyboard.kind == "inline":
         message.reply_markup = {"inline_keyboard": keyboard.rows} | keyboard.options
-    message.receiver_user = target.receiver
-    message.has_protected_content = call.params.flag("protect_content")
-    if "message_effect_id" in call.params.values and chat.type == "private":
-        message.effect_id = str(call.params.integer("message_effect_id", 64) or "")
+    if not _RARE_ARGUMENTS.isdisjoint(call.params.values):
+        message.receiver_user = target.receiver
+        message.has_protected_content = call.params.flag("protect_content")
+        if chat.type == "private":
+            message.effect_id = str(call.params.integer("message_effect_id", 64) or "")
     post = publish(world, chat, call.bot.user, kind, message)
     if keyboard and keyboard.kind != "inline":
         show_keyboard(world, chat, post, keyboard)

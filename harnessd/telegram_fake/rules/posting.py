@@ -38,9 +38,11 @@ def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessa
     world.storage.save_post(post)
     is_content = kind in CONTENT_KINDS
     if author.is_bot and is_content:
-        _note_bot_spoke(world, chat, author.id, message.message_thread_id)
-    if not (author.is_bot and is_content and chat.type == "private"):
-        _announce(world, chat, post, "channel_post" if chat.type == "channel" else "message")
+        if chat.action or chat.draft or chat.last_bot != author.id:
+            _note_bot_spoke(world, chat, author.id, message.message_thread_id)
+        if chat.type == "private":
+            return post
+    _announce(world, chat, post, "channel_post" if chat.type == "channel" else "message")
     if chat.linked_chat and chat.type == "channel" and is_content:
         _copy_to_discussion(world, chat, post)
     return post
@@ -161,7 +163,7 @@ def _next_message_id(world: World, chat: Chat) -> int:
     """Supergroups and channels count for themselves. Elsewhere each account has one counter for all its chats."""
     if chat.type == "private":
         business = world.storage.get(Business, chat.connection) if chat.connection else None
-        account = business or world.bots_in(chat)[0]
+        account = business or world.bot(chat.box or world.storage.ledger.first_bot)
         account.last_message_id += 1
         world.storage.save(account)
         return account.last_message_id
@@ -175,11 +177,10 @@ def _next_message_id(world: World, chat: Chat) -> int:
 
 
 def _note_bot_spoke(world: World, chat: Chat, bot_id: int, topic: int) -> None:
-    if chat.action or chat.draft or chat.last_bot != bot_id:
-        chat.action, chat.last_bot = "", bot_id
-        if chat.draft and chat.draft.message_thread_id == topic:
-            chat.draft = None
-        world.storage.save(chat)
+    chat.action, chat.last_bot = "", bot_id
+    if chat.draft and chat.draft.message_thread_id == topic:
+        chat.draft = None
+    world.storage.save(chat)
 
 
 def _mark_as_business(world: World, chat: Chat, author: User, message: ApiMessage) -> None:

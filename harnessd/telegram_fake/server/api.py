@@ -1,7 +1,6 @@
 """Runs one Bot API call: finds its bot and its method, applies any fault, and answers once it is committed."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -36,6 +35,9 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
     retry_after: int = 0
 
 
+_NO_REPLY = Reply(DROPPED, b"")
+
+
 class Peer:
     """Whoever made a call. This base class discards the reply, as for a method in a webhook's response."""
 
@@ -46,12 +48,20 @@ class Peer:
         return False
 
 
-class PendingCall(msgspec.Struct):
+class PendingCall(msgspec.Struct, gc=False):
     call: Call
     name: str
     method: Method | None
     peer: Peer
     fault: Fault | None
+    reply: Reply = _NO_REPLY
+
+    def respond(self, failure: StoreUnavailable | None) -> None:
+        """Called once the call's effects are committed, or lost."""
+        if failure is not None:
+            self.peer.respond(refusal(_UNAVAILABLE))
+        else:
+            self.peer.respond(_NO_REPLY if self.fault and self.fault.drop else self.reply)
 
 
 def refusal(error: ApiError) -> Reply:
@@ -105,19 +115,19 @@ class Api:
         known = METHODS.get(name.lower())
         name = known.name if known else "?"
         if token:
-            self._timeline.record(Call(self._world, self._world.bot(token.bot_id), _NO_PARAMS), name, error)
+            call = Call(self._world, self._world.bot(token.bot_id), _NO_PARAMS)
+            self._timeline.record_refusal(call, name, error)
             self._storage.ledger.last_caller = token.bot_id
         else:
             self._timeline.record_stray(name, error)
-        self._storage.after_commit(partial(_respond, peer, refusal(error)))
+        self._storage.after_commit(lambda failure: peer.respond(refusal(_UNAVAILABLE if failure else error)))
 
     def _start(self, bot: Bot, name: str, params: Params, peer: Peer) -> None:
         method, call = METHODS.get(name.lower()), Call(self._world, bot, params)
         name = method.name if method else name[:_LONGEST_METHOD_NAME]
         fault = faults.take_fault(call, name) if self._storage.ledger.faults else None
         pending = PendingCall(call, name, method, peer, fault)
-        has_media = params.uploads and any(container_of(upload.data) for upload in params.uploads.values())
-        if method is _POLL or has_media or (fault and fault.delay_ms):
+        if method is _POLL or (params.uploads and _has_media(params)) or (fault and fault.delay_ms):
             task = asyncio.create_task(self._run_slowly(pending))
             self._slow_calls.add(task)
             task.add_done_callback(self._slow_calls.discard)
@@ -143,47 +153,48 @@ class Api:
             self._fail(pending, error)
 
     def _succeed(self, pending: PendingCall, result: object) -> None:
-        if type(result) is ApiMessage and result.receiver_user:
-            result = result.for_bots()
+        if type(result) is ApiMessage:
+            result = result.for_bots() if result.receiver_user else result
+            message_id = result.message_id
+        else:
+            message_id = message_id_in(result)
         call, encoded = pending.call, _encode(result)
         if pending.method is not _POLL:
-            self._timeline.record(call, pending.name, encoded, message_id_in(result), pending.fault)
+            self._timeline.record(call, pending.name, encoded, message_id, pending.fault)
         if call.description:
             encoded += b',"description":' + _encode(call.description)
-        self._reply(pending, Reply(200, b'{"ok":true,"result":%b}' % encoded))
+        pending.reply = Reply(200, b'{"ok":true,"result":%b}' % encoded)
+        self._storage.after_commit(pending.respond)
 
     def _fail(self, pending: PendingCall, raised: Exception) -> None:
         error = _as_api_error(raised, pending)
         # A restarted bot's new poll ends its old one, whose connection is closed. That 409 is no error.
         if not (pending.method is _POLL and error.status == 409 and pending.peer.has_gone()):
-            self._timeline.record(pending.call, pending.name, error, fault=pending.fault)
-        self._reply(pending, refusal(error))
-
-    def _reply(self, pending: PendingCall, reply: Reply) -> None:
-        if pending.fault and pending.fault.drop:
-            reply = Reply(DROPPED, b"")
-        self._storage.after_commit(partial(_respond, pending.peer, reply))
+            self._timeline.record_refusal(pending.call, pending.name, error, pending.fault)
+        pending.reply = refusal(error)
+        self._storage.after_commit(pending.respond)
 
 
-def _respond(peer: Peer, reply: Reply, failure: StoreUnavailable | None) -> None:
-    peer.respond(refusal(_UNAVAILABLE) if failure else reply)
+def _has_media(params: Params) -> bool:
+    return any(container_of(upload.data) for upload in params.uploads.values())
 
 
 def _invoke(pending: PendingCall) -> Any:
-    method, fault = pending.method, pending.fault
-    if fault and fault.drop == "before":
-        raise ApiError(DROPPED, "connection dropped before the call took effect")
-    if fault and fault.status:
-        raise faults.failure(fault)
-    if fault and fault.result:
-        return msgspec.Raw(fault.result)
+    call, method, fault = pending.call, pending.method, pending.fault
+    if fault is not None:
+        if fault.drop == "before":
+            raise ApiError(DROPPED, "connection dropped before the call took effect")
+        if fault.status:
+            raise faults.failure(fault)
+        if fault.result:
+            return msgspec.Raw(fault.result)
     if method is None:
         raise ApiError(404, "Not Found: method not found")
-    if (until := pending.call.bot.logged_out_until) and pending.call.world.now() < until:
+    if call.bot.logged_out_until and call.world.now() < call.bot.logged_out_until:
         raise ApiError(400, "Logged out")
-    if not pending.call.params.is_utf8:
+    if not call.params.is_utf8:
         raise BadRequest("strings must be encoded in UTF-8")
-    return method.handler(pending.call)
+    return method.handler(call)
 
 
 def _as_api_error(error: Exception, pending: PendingCall) -> ApiError:

@@ -78,6 +78,9 @@ class Connection(asyncio.Protocol, Peer):
             return
         if reply.status == 200 and request.keep_alive and request.method != b"HEAD" and not self._is_retiring:
             transport.write(_USUAL_ANSWER % (len(body), body))
+            if not (self._queue or self._has_gone) and transport.is_reading():
+                self._serving = None  # there is nothing else to finish
+                return
         elif reply.status == DROPPED:
             transport.close()
             return
@@ -122,6 +125,10 @@ class Connection(asyncio.Protocol, Peer):
     def data_received(self, data: bytes) -> None:
         self.has_sent_data = self._was_active = True
         if self._is_between_requests and (request := _KNOWN_HEADS.recognise(data)):
+            if not (self._serving or self._queue or self._is_congested):
+                self._serving = request
+                self._serve(request, self)
+                return
             self._queue.append(request)
         else:
             self._parse(data)

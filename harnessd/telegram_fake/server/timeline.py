@@ -26,29 +26,31 @@ class Timeline:
         self,
         call: Call,
         name: str,
-        outcome: bytes | ApiError,
-        message_id: int = 0,
-        fault: Fault | None = None,
+        outcome: bytes,
+        message_id: int,
+        fault: Fault | None,
+        status: int = 200,
     ) -> None:
-        bot, params, ledger = call.bot, call.params, self._storage.ledger
-        status, sent = 200, params.recorded
-        if isinstance(outcome, ApiError):
-            status, outcome = outcome.status, msgspec.json.encode(outcome.description)
-            bot.errors += 1
+        bot, params, storage = call.bot, call.params, self._storage
+        sent = params.recorded
         if not _SECRET_ARGUMENTS.isdisjoint(params.values):
             hidden = dict.fromkeys(filter(params.has, _SECRET_ARGUMENTS), HIDDEN)
             sent = msgspec.json.encode(msgspec.json.decode(sent) | hidden)
         if token := self.tokens.get(bot.key):
-            sent, outcome = token.hide_in(sent), token.hide_in(outcome)
-            name = name if status == 200 else token.hide_in(name.encode()).decode()
+            sent, outcome = sent.replace(token.secret, token.mask), outcome.replace(token.secret, token.mask)
         chat_id = call.chat_id or params.integer("chat_id", 64)
         message_id = message_id or params.integer("message_id")
         bot.calls += name != _POLL
-        ledger.last_seq += 1
-        self._storage.save(bot)
-        seq, injected = ledger.last_seq, label(fault) if fault else ""
-        row = (seq, time.time(), bot.key, name, chat_id, message_id, status, injected, sent, outcome)
-        self._storage.add_call(row)
+        seq = storage.ledger.last_seq = storage.ledger.last_seq + 1
+        storage.save(bot)
+        hit = label(fault) if fault else ""
+        storage.add_call((seq, time.time(), bot.key, name, chat_id, message_id, status, hit, sent, outcome))
+
+    def record_refusal(self, call: Call, name: str, error: ApiError, fault: Fault | None = None) -> None:
+        call.bot.errors += 1
+        if token := self.tokens.get(call.bot.key):
+            name = name.encode().replace(token.secret, token.mask).decode()
+        self.record(call, name, msgspec.json.encode(error.description), 0, fault, error.status)
 
     def record_stray(self, name: str, error: ApiError) -> None:
         """A call whose token names no bot."""

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 MAX_DEPTH = 100
+_decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -28,8 +29,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_first_counts, parse_constant=_ref
 def decode_ordinary(source: bytes) -> tuple[Any, bytes] | None:
     """The value and its compact form, at speed. None if the source needs the lenient reader."""
     try:
-        value = msgspec.json.decode(source)
-        compact = msgspec.json.encode(value)
+        value = _decode(source)
+        compact = _encode(value)
     except (ValueError, RecursionError):
         return None
     # msgspec keeps the last of two equal keys. Dropping one shows as fewer colons in the compact form.

@@ -26,8 +26,8 @@ Pairs = Iterable[tuple[str, Any]]
 
 
 def read_params(query: bytes, content_type: bytes, body: Body) -> Params:
-    if content_type == _JSON:
-        return _from_json(query, _limited(body))
+    if content_type == _JSON and type(body) is bytes and len(body) <= MAX_ARGUMENT_BYTES:
+        return _from_json(query, body)
     kind = content_type.lower()
     if _MULTIPART in kind:
         return _from_multipart(query, content_type, body)

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -18,7 +17,7 @@ _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DISTINCTIVE_SECRET = re.compile(r"(?![0-9]+$)(?![a-z_]+$)[\w-]{12,}", re.ASCII)
 
 
-class Token(NamedTuple):
+class Token(msgspec.Struct, frozen=True):
     bot_id: int
     digest: str
     app_key: bytes  # signs Mini App data
@@ -27,9 +26,6 @@ class Token(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Token({self.bot_id})"
-
-    def hide_in(self, json: bytes) -> bytes:
-        return json.replace(self.secret, self.mask)
 
 
 @lru_cache(maxsize=4096)
