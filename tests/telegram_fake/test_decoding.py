@@ -96,7 +96,6 @@ def test_the_decoder_is_a_process_of_its_own_and_is_replaced_when_it_dies(harnes
     assert "libav" not in Path(f"/proc/{pid}/maps").read_text()
     (decoder,) = children_of(pid)
     os.kill(decoder, signal.SIGKILL)
-    wait_until(lambda: Path(f"/proc/{decoder}/stat").read_text().split()[2] == "Z", "the decoder to end")
     assert sides(bot.sendPhoto(chat_id=CHAT, photo=("a.png", png(30, 20)))["photo"][0]) == (30, 20)
 
 

@@ -35,12 +35,11 @@ def clean_string(text: str) -> str:
 
 def is_in_order(parsed: Formatted) -> bool:
     """True if the text is clean, and its entities lie apart and within it. Most messages are so."""
-    entities = parsed.entities
+    text, entities = parsed.text, parsed.entities
     if entities and not (
-        are_apart(entities) and entities[-1].offset + entities[-1].length <= len(parsed.text)
+        parsed.is_tidy or (are_apart(entities) and entities[-1].offset + entities[-1].length <= len(text))
     ):
         return False
-    text = parsed.text
     return (text.isascii() and text.replace("\n", "").isprintable()) or not _UNUSUAL.search(text)
 
 

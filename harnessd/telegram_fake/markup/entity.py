@@ -40,6 +40,8 @@ class Entity(msgspec.Struct, omit_defaults=True, gc=False):
 class Formatted(msgspec.Struct, gc=False):
     text: str
     entities: list[Entity]
+    # The parser has already found that the entities lie apart, and that their arguments need no change.
+    is_tidy: bool = False
 
 
 def position(entity: Entity) -> tuple[int, int, int, bool]:

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from .entity import Entity, Formatted
+from .links import is_normal_link
 from .parsing import MAX_SELF_LINK_DEPTH, assemble, byte_offset, link_entity, syntax_error
 from .scalars import ascii_lower, date_format, exact_integer, is_unicode, leading_integer
 
@@ -74,19 +75,18 @@ class _Parser(msgspec.Struct, gc=False):
 
     def parse(self) -> Formatted:
         source, pieces, entities, index, length = self.source, self.pieces, self.entities, 0, 0
-        has_references, is_flat = "&" in source, True
-        while found := _TEXT_THEN_TAG.match(source, index):
+        has_references, is_flat, is_tidy, match = "&" in source, True, True, _TEXT_THEN_TAG.match
+        while found := match(source, index):
             before, name, href, inner = found.groups("")
             if has_references:
                 before, href, inner = _unescape(before), _unescape(href), _unescape(inner)
-            offset = length + len(before)
+            offset, size = length + len(before), len(inner)
             if name in _SIMPLE_TYPES:
-                entities.append(Entity(_SIMPLE_TYPES[name], offset, len(inner)))
-                if name == "code":
+                entities.append(Entity(_SIMPLE_TYPES[name], offset, size))
+                if not is_flat and name == "code":
                     self.code_language = ""
-            elif name == "a" and href:
-                if link := link_entity(href, offset, len(inner)):
-                    entities.append(link)
+            elif name == "a" and is_normal_link(href):
+                entities.append(Entity("text_link", offset, size, href))
             else:
                 pieces.append(before)
                 self.length = length = offset
@@ -94,12 +94,15 @@ class _Parser(msgspec.Struct, gc=False):
                 assert tag
                 index = self._end_tag(tag) if tag[1] else self._start_tag(tag)
                 continue
+            if not before and index:
+                is_tidy = False  # it touches the last element
             pieces += before, inner
-            length, index = offset + len(inner), found.end()
+            length, index = offset + size, found.end()
         if self.open_tags:
             raise syntax_error(f'Can\'t find end tag corresponding to start tag "{self.open_tags[-1][0]}"')
         pieces.append(_unescape(source[index:-1]) if has_references else source[index:-1])
         result = assemble(pieces, entities, is_flat)
+        result.is_tidy = is_flat and is_tidy
         if has_references and not is_unicode(result.text):
             raise syntax_error(
                 "Text contains invalid Unicode characters after decoding HTML entities, "

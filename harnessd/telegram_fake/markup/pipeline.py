@@ -47,7 +47,7 @@ def finish(
     parsed: Formatted, *, allow_empty: bool = False, trim: bool = True, find_user: FindUser | None = None
 ) -> Formatted:
     """Normalise, clean, trim and detect. This uses up `parsed`, whose entities change in place."""
-    if parsed.entities:
+    if parsed.entities and not parsed.is_tidy:
         check_arguments(parsed.entities)
     result = parsed if cleaning.is_in_order(parsed) else _cleaned(parsed)
     stripped = result.text.strip(" \n")
@@ -58,7 +58,7 @@ def finish(
     if trim and len(stripped) < len(result.text):
         result = cleaning.trim(result)
     if detected := detect_on_server(result.text):
-        result.entities = add_detected(result.entities, detected)
+        result = Formatted(result.text, add_detected(result.entities, detected))
     if result.entities:
         result.entities = _as_stored(result.entities, find_user)
     return result
