@@ -31,7 +31,9 @@ _HEADER = "# Written by harnessd install, from the config. Put your own changes 
 
 def render(config: Config, scope: Scope) -> dict[str, str]:
     """The text of each unit's drop-in."""
-    wanted = (unit for name in daemons.configured(config) for unit in SOCKETS[name])
+    wanted = [unit for name in daemons.configured(config) for unit in SOCKETS[name]]
+    if config.telegram_fake and config.telegram_fake.control_listen:
+        wanted.append("harnessd-telegram-fake.service")  # it binds that port itself
     sections = {TARGET: ["[Unit]", f"Wants={' '.join(wanted)}", "", *drift.record(config, scope)]}
     for name, address in drift.addresses(config).items():
         sections[SOCKETS[name][0]] = ["[Socket]", "ListenStream=", *_port(name, address)]

@@ -83,7 +83,8 @@ def test_a_reference_to_half_a_surrogate_pair_is_refused():
 
 def answer(function, case):
     try:
-        return msgspec.to_builtins(function(case["input"], case["parse_mode"]))
+        result = function(case["input"], case["parse_mode"])
+        return {"text": result.text, "entities": msgspec.to_builtins(result.entities)}
     except MarkupError as error:
         return {"error": error.description}
 

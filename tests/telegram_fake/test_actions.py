@@ -19,7 +19,7 @@ def test_every_action_is_a_call_a_command_and_a_method():
     calls, commands = TelegramFakeInterface.render_interface_description(), build_parser().format_help()
     for action in all_actions():
         assert f"method {action.method}(" in calls
-        assert f"\n    {action.command}" in commands
+        assert f"\n  {action.command} " in commands
         assert callable(getattr(FakeTelegram, action.function.__name__))
 
 

@@ -149,3 +149,11 @@ def test_an_idle_fake_stays_for_a_pending_webhook(harness, activated):
         activated.wait(1.5)
     bot.deleteWebhook()
     assert activated.wait(60) == 0
+
+
+def test_the_log_of_a_busy_fake_is_reused(harness, start):
+    bot, user = start()
+    for _ in range(80):
+        bot.getMe(padding="x" * 900_000)
+    assert user.State(limit=0)["calls"] == 80
+    assert harness.database_path.with_name("harnessd.db-wal").stat().st_size < 40 << 20
