@@ -120,7 +120,9 @@ def test_a_command_is_shown_whole_with_nothing_hidden(seed):
     chance = random.Random(seed)
     for size in (5, 200, 4000):
         command = "echo " + "".join(chance.choices(DEBRIS, k=size))
-        prompt = Prompt(1, 1, 1, "", "approval", "bash", command, "", "", [], "pending", "", "", 0, None)
+        prompt = Prompt(
+            1, 1, 1, "", "approval", "bash", command, "", "", "", "", [], "pending", "", "", 0, None
+        )
         entry = replace(
             ENTRY, kind="prompt", text="Allow?", code=prompt_code(prompt), buttons=[[Button("Yes", "y")]]
         )
