@@ -23,8 +23,8 @@ _WITHOUT_HARD_LINKS = {"pnpm_config_store_dir": f"{HOME}/.local/share/pnpm/store
 _MOST_BYTES = 20 << 30
 _UNUSED_SECONDS = 30 * 24 * 3600
 _TRIM_EVERY_SECONDS = 600
-_TRIMMED = "trimmed"
-_DISCARDED = "discarded-"
+_TRIMMED = ".trimmed"
+_DISCARDED = ".discarded-"
 
 
 class Cache:
