@@ -129,9 +129,8 @@ def test_only_refusals_count_towards_the_most_hosts_that_a_turn_may_ask_for(agen
 
 
 def test_http_and_https_at_once_are_one_decision(agent, outside, harness):
-    harness.environment["https_proxy"] = outside.url
     agent.allow("*.example.org")
     agent.start()
-    urls = "'http://host[1-9].example.org/file' 'http://host[1-9].example.org:443/file'"
+    urls = "'http://host[1-9].example.org:{80,443}/file'"
     (result,) = agent.run(f"curl -sS -Z --parallel-immediate {urls}")
     assert "refused" not in result and len(outside.seen) == 18
