@@ -161,3 +161,10 @@ def test_the_group_of_a_shared_project_can_edit_what_the_agent_creates(site, mod
     for name in ("made", "made/a", "written", "written/b"):
         found = (site.directory / name).stat()
         assert (found.st_gid, bool(found.st_mode & stat.S_IWGRP)) == (4321, True), name
+
+
+@pytest.mark.asyncio
+async def test_files_in_memory_get_a_quarter_of_a_machine_that_is_smaller_than_the_limit(site):
+    site.harness.configure(tools={"sandbox": {"memory_megabytes": 2**24}})
+    size = int((await site.toolbox.bash("df -B1 --output=size /dev/shm")).split()[-1])
+    assert size <= os.sysconf("SC_PAGE_SIZE") * (os.sysconf("SC_PHYS_PAGES") // 4 + 1)
