@@ -33,6 +33,7 @@ def secrets_of(service: str, config: Config) -> list[SecretRef]:
         "conductor": (
             *dict.fromkeys((*for_turns, *config.transcription_secrets())),
             bot,
+            config.alerts.webhook,
             _polling_key(config),
             *(source.token for source in sources),
         ),

@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 import uvloop
 
 from harnessd.conductor import wiring
+from harnessd.conductor.health import webhook
 from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
@@ -25,6 +26,8 @@ def prepare(config: Config) -> None:
     supervisor.prepare(config)
     if config.telegram:
         config.telegram.resolve_token()
+    if config.alerts.webhook:
+        webhook.site_of(config.alerts.webhook)
 
 
 def run(service: Service) -> None:

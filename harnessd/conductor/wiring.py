@@ -15,6 +15,8 @@ from harnessd.conductor.chat.preparing import Transcribe
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
+from harnessd.conductor.health.alerts import Alerts, Channel
+from harnessd.conductor.health.problems import Health
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.schedules.in_chat import InChat
@@ -123,12 +125,16 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     parts: list[Part] = [trackers]
     if not engine.runtime.problem:
         parts.append(SandboxWatch(config))
+    channels: list[Channel] = []
     if config.telegram:
         from harnessd.conductor.telegram.connector import Connector
 
-        parts.append(Connector(config.telegram, db, chats))
+        parts.append(connector := Connector(config.telegram, db, chats))
+        channels = [display.tell_operators, connector.send_to_users]
+    health = Health(config, db, engine, [*parts, schedules])
+    parts.append(alerts := Alerts(config, health, channels))
     # Last, so that it asks for a timer only when no other part keeps the conductor up.
     parts.append(schedules)
-    interface = ConductorInterface(config, db, engine, chats, trackers, schedules, parts)
+    interface = ConductorInterface(config, db, engine, chats, trackers, schedules, health, alerts)
     db.on_commit.append(interface.on_commit)
     return Conductor(engine, parts, interface)

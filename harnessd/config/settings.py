@@ -20,7 +20,7 @@ from harnessd.config.secrets import SecretRef
 from harnessd.config.sources import Events, Intake
 from harnessd.config.tools import Tools
 from harnessd.config.turn import Demo, Turn
-from harnessd.config.upkeep import Backup
+from harnessd.config.upkeep import Alerts, Backup
 from harnessd.config.values import BadValue, Section
 from harnessd.config.web import Web
 from harnessd.errors import ConfigError
@@ -52,6 +52,7 @@ class Config(Section, frozen=True, kw_only=True):
     telegram: Telegram | None = None
     telegram_fake: TelegramFake | None = None
     web: Web | None = None
+    alerts: Alerts = field(default_factory=Alerts)
     backup: Backup = field(default_factory=Backup)
     demo: Demo = field(default_factory=Demo)
     path: Path | None = field(default=None, name="_path")

@@ -148,7 +148,9 @@ def _status(args: argparse.Namespace) -> None:
         ]
         return "\n".join(lines + [f"! {one_line(problem)}" for problem in status["problems"]])
 
-    show(args, [_conductor(args).call("Status")], as_text)
+    conductor = _conductor(args)
+    conductor.call("Problems")  # which reads the database for damage
+    show(args, [conductor.call("Status")], as_text)
 
 
 def _wanted(args: argparse.Namespace) -> Row:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from sqlalchemy import ClauseElement, Connection, Engine, QueuePool, create_engine
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError, OperationalError
 
 from harnessd.errors import StoreUnavailable
 from harnessd.store import wal
-from harnessd.store.migrate import migrate
+from harnessd.store.migrate import RESTORE, migrate
 
 BUSY_SECONDS = 4.0
 _FIRST_PAUSE_SECONDS = 0.001
@@ -29,6 +29,7 @@ class Database:
     def __init__(self, path: Path, *, synced: bool = True) -> None:
         self.path = path
         self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
+        self.damage = ""  # set once a query has met a damaged page
         self._synced = synced
         self._waiting_writers = asyncio.Lock()
 
@@ -109,6 +110,12 @@ class Database:
             yield
         except OperationalError as error:
             raise self.unavailable(error.orig) from error
+        except DatabaseError as error:
+            if type(error.orig) is not sqlite3.DatabaseError:  # the base class itself means a damaged file
+                raise
+            damaged = StoreUnavailable(f"the database {self.path} cannot be used: {error.orig}", RESTORE)
+            self.damage = str(damaged)
+            raise damaged from error
 
 
 def _pool(connect: Callable[[], sqlite3.Connection]) -> Engine:

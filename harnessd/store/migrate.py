@@ -20,7 +20,7 @@ from harnessd.store import wal
 
 MIGRATIONS = SHIPPED / "migrations"
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
-_RESTORE = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
+RESTORE = "Stop the daemons, and bring back a backup of the database with: harnessd restore FILE"
 
 
 @cache
@@ -48,7 +48,7 @@ def stored_revision(path: Path) -> str | None:
             return None
         if path.stat().st_size == 0:
             raise ConfigError(
-                f"{path} is empty, so its data is lost", f"{_RESTORE}. To start afresh, delete it"
+                f"{path} is empty, so its data is lost", f"{RESTORE}. To start afresh, delete it"
             )
         with closing(read_only(path)) as connection:
             if not (tables := table_names(connection)):
@@ -111,7 +111,7 @@ def explained(problem: str, mend: str = "Check the state directory's owner and f
     except (OSError, sqlite3.Error, DBAPIError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
         if type(cause) is sqlite3.DatabaseError:  # the base class itself means a damaged file
-            mend = _RESTORE
+            mend = RESTORE
         raise StoreUnavailable(f"{problem}: {getattr(cause, 'strerror', None) or cause}", mend) from error
 
 

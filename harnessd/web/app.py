@@ -14,6 +14,7 @@ from harnessd.web.a2a.card import Card
 from harnessd.web.a2a.endpoint import Endpoint
 from harnessd.web.access import Access
 from harnessd.web.api import Api, failure
+from harnessd.web.metrics import Metrics
 from harnessd.web.requests import send_json
 
 
@@ -24,6 +25,7 @@ def build_app(config: Config, token: str) -> App[Request, Response]:
     for path in page.FILES:
         app.add_route(path, page.Files())
     app.add_route("/api/{daemon}/{method}", Api(conductor, AsyncClient(FAKE, config.fake_socket)))
+    app.add_route("/metrics", Metrics(conductor))
     app.add_route("/a2a", Endpoint(conductor))
     app.add_route("/.well-known/agent-card.json", Card(settings.url))
     for kind in (Exception, HTTPError):

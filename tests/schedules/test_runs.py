@@ -124,9 +124,9 @@ def test_one_without_a_chat_that_keeps_failing_shows_in_the_status(agent):
     agent.start()
     for _ in range(3):
         agent.finished(act(agent, "run", "job")["last_turn"])
-    assert "job is paused" in wait_until(lambda: agent.call("Status")["problems"], "the problem")[0]
+    wait_until(lambda: "job is paused" in str(agent.call("Status")["problems"]), "the problem")
     act(agent, "resume", "job")
-    wait_until(lambda: agent.call("Status")["healthy"], "health")
+    wait_until(lambda: "job is paused" not in str(agent.call("Status")["problems"]), "its end")
 
 
 def test_harnessctl_lists_pauses_runs_and_removes_and_the_config_is_followed(agent):

@@ -7,7 +7,8 @@ from asyncvarlink import TypedVarlinkErrorReply
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
-from harnessd.conductor.part import Part
+from harnessd.conductor.health.alerts import Alerts
+from harnessd.conductor.health.problems import Health
 from harnessd.conductor.schedules.service import Schedules
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.config import Config
@@ -43,12 +44,14 @@ class Methods:
     _chats: Chats
     _trackers: Trackers
     _schedules: Schedules
-    _parts: list[Part]
+    _health: Health
+    _alerts: Alerts
     _changes: Changes = field(default_factory=Changes)
     _commits: int = 0
 
     def on_commit(self) -> None:
         self._commits += 1
+        self._alerts.wake()
         self._changes.notify()
 
 

@@ -52,6 +52,7 @@ class OperatorMethods(Methods):
         """Something was stored by another process."""
         self._trackers.wake()
         self._engine.wake()
+        self._alerts.wake()
         self._changes.notify()
 
     @varlinkmethod(delay_generator=False)
@@ -65,10 +66,9 @@ class OperatorMethods(Methods):
     def Status(self) -> Health:
         with self._db.read() as connection:
             counts = turns.count_unfinished(connection)
-            problems = [self._engine.held_because(connection)]
             approvals = len(prompts.pending(connection))
             today, by_day = spending.today(connection), spending.by_day(connection, _DAYS_OF_SPEND)
-        problems = [*filter(None, problems), *(line for part in self._parts for line in part.status())]
+        problems = [problem.text for problem in self._health.shown()]
         return Health(
             version=__version__,
             runtime=self._config.turn.runtime,

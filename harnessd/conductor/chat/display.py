@@ -16,6 +16,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, audit, chats, conversations, history, prompts, tasks, turns
 from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
+from harnessd.store.migrate import explained
 from harnessd.store.prompts import Prompt
 from harnessd.store.turns import Turn
 from harnessd.text import trimmed
@@ -88,6 +89,12 @@ class Display(Audience):
             fields |= {"conversation_id": conversation_id, "slot": conversation.slot}
             chats.hold_entry(connection, conversation.chat_id, kind, **fields)
             self.feed.touch(connection, conversation.chat_id)
+
+    async def tell_operators(self, text: str) -> None:
+        with explained("cannot store a notice"):
+            async with self._db.write() as connection:
+                for key in self._operator_chats:
+                    self.feed.notice(connection, chats.ensure(connection, key).id, text)
 
     def interject(self, connection: Connection, turn: Turn, output: Output) -> None:
         """Show what a tool has for the person. The turn's next text comes after it."""

@@ -73,6 +73,14 @@ class Connector:
             lines.append("Telegram: [telegram] users is empty, so nobody is served")
         return lines + list(filter(None, (mirror.status() for mirror in self._mirrors.values())))[:3]
 
+    async def send_to_users(self, text: str) -> None:
+        """One try, past the chats' entries, for when the database cannot take one."""
+        for user in self._settings.users:
+            try:
+                await self._api.call("sendMessage", object, chat_id=user, text=text)
+            except TelegramError as error:
+                log.warning(f"cannot send an alert: {error}")
+
     async def run(self) -> None:
         self._service.feed.listeners.append(self._changed)
         try:

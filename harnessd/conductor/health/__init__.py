@@ -1,0 +1,1 @@
+"""What needs attention, the alerts that tell of it, and the metrics."""

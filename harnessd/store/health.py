@@ -1,0 +1,140 @@
+"""The queries behind `health` and `metrics`."""
+
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from harnessd.errors import HarnessError
+from harnessd.store import migrate
+from harnessd.store.event import Event
+from harnessd.store.schema.conductor import spend
+from harnessd.store.schema.conductor import turns as table
+from harnessd.store.schema.events import event_outcomes, events
+from harnessd.store.schema.trackers import outbox
+from harnessd.store.spending import Spent
+
+_LATEST_TURNS = 50
+_LATEST_EVENTS = 2000
+_STEPS_BETWEEN_LOOKS = 100_000
+
+
+class Failure(NamedTuple):
+    turn: int
+    model: str
+    detail: str
+    time: float
+    is_over: bool  # a turn on the same model has succeeded since
+
+
+class Arrival(NamedTuple):
+    time: float
+    polled: bool
+    started_turn: bool
+
+
+def damage(path: Path, stop: threading.Event) -> str:
+    """Reads the whole database, and says what is wrong with it."""
+    try:
+        if not migrate.stored_revision(path):
+            return f"the database {path} is gone"
+        with migrate.explained(f"cannot read {path}"), closing(migrate.read_only(path)) as connection:
+            connection.set_progress_handler(stop.is_set, _STEPS_BETWEEN_LOOKS)
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("it is damaged")
+    except HarnessError as error:
+        return str(error)
+    return ""
+
+
+def failures(connection: Connection, since: float) -> list[Failure]:
+    """The latest turns that failed, or that a failing model kept waiting until a limit. Newest first."""
+    found = []
+    columns = (table.c.id, table.c.model, table.c.detail, table.c.finished_at)
+    # One query for each run of the index, so that none has to sort.
+    for state in ("failed", "set_aside", "limited"):
+        for attended in (True, False):
+            query = select(*columns).filter_by(state=state, attended=attended).order_by(table.c.id.desc())
+            found += [
+                row
+                for row in connection.execute(query.limit(_LATEST_TURNS))
+                if row.finished_at > since and (state != "limited" or "server failed" in row.detail)
+            ]
+    if not found:
+        return []
+    later = select(table.c.model, func.max(table.c.finished_at)).where(
+        table.c.state == "done",
+        table.c.attended.in_((True, False)),
+        table.c.id > min(row.id for row in found) - _LATEST_TURNS,
+    )
+    succeeded = {model: time or 0 for model, time in connection.execute(later.group_by(table.c.model))}
+    latest = max(succeeded.values(), default=0)
+    return [
+        Failure(
+            row.id,
+            row.model,
+            row.detail,
+            row.finished_at,
+            row.finished_at < succeeded.get(row.model, 0 if row.model else latest),
+        )
+        for row in sorted(found, key=lambda row: -row.finished_at)
+    ]
+
+
+def retried_turn(connection: Connection) -> tuple[int, str] | None:
+    """A turn that had to wait and has got no further, and why. It counts during its next try too."""
+    query = select(table.c.id, table.c.detail).where(
+        table.c.state.in_(("queued", "running")), table.c.postponements > 0
+    )
+    row = connection.execute(query.limit(1)).first()
+    return (row.id, row.detail) if row else None
+
+
+def arrivals(connection: Connection, source: str) -> Iterator[Arrival]:
+    """The latest events of a source, newest first."""
+    newest = connection.scalar(select(func.max(events.c.id))) or 0
+    query = (
+        select(events.c.received_at, events.c.detail, event_outcomes.c.turn_id)
+        .outerjoin(event_outcomes)
+        .where(events.c.source == source, events.c.id > newest - _LATEST_EVENTS)
+    )
+    for time, detail, turn in connection.execute(
+        query.order_by(events.c.id.desc()).limit(_LATEST_TURNS)
+    ).all():
+        yield Arrival(time, msgspec.json.decode(detail, type=Event).polled, turn is not None)
+
+
+def turns_by_state(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(select(table.c.state, func.count()).group_by(table.c.state)).all())
+
+
+def oldest_queued(connection: Connection) -> float | None:
+    query = select(func.min(table.c.created_at)).where(table.c.state == "queued")
+    oldest: float | None = connection.scalar(query)
+    return oldest
+
+
+def oldest_unsent(connection: Connection) -> float | None:
+    oldest: float | None = connection.scalar(select(func.min(outbox.c.created_at)))
+    return oldest
+
+
+def all_spending(connection: Connection) -> Spent:
+    summed = (spend.c.tokens, spend.c.cached_tokens, spend.c.priced_tokens, spend.c.dollars)
+    return Spent(*connection.execute(select(*(func.coalesce(func.sum(each), 0) for each in summed))).one())
+
+
+def events_after(connection: Connection, event_id: int) -> tuple[Counter[tuple[str, str]], int]:
+    """Counted by source and action, and the newest id."""
+    query = select(events.c.source, events.c.action, func.count(), func.max(events.c.id))
+    rows = connection.execute(
+        query.where(events.c.id > event_id).group_by(events.c.source, events.c.action)
+    ).all()
+    counts = Counter({(source, action): count for source, action, count, _ in rows})
+    return counts, max((row[-1] for row in rows), default=event_id)

@@ -1,0 +1,186 @@
+"""The operator is told of each cause once, and again when it clears."""
+
+import json
+import sqlite3
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from harnessd.errors import HarnessError
+from harnessd.testing.model import Reply
+from tests.conductor.conftest import agent  # noqa: F401
+from tests.events.deliveries import forge_payload, gitea
+from tests.support import wait_until
+from tests.trackers.github import TOKEN, GitHub
+from tests.trackers.rig import SOURCE, rigged
+from tests.web.rig import running
+
+# ruff: noqa: F811
+
+QUICK = {"after_seconds": 0.05, "least_free_megabytes": 0}
+
+
+@pytest.fixture
+def told(agent, harness):
+    """Gives the alerts in the operator's Telegram chat, once there are that many."""
+    bot = {
+        "api_url": harness.fake_url,
+        "token": "literal:1:test",
+        "users": [1000],
+        "messages_per_second": 100,
+    }
+    harness.configure(telegram=bot, alerts=QUICK)
+    harness.start("telegram-fake")
+
+    def texts():
+        return [message["text"] for message in harness.fake.call("State")["messages"]]
+
+    return lambda count: wait_until(lambda: len(found := texts()) >= count and found, f"{count} alerts")
+
+
+def logged(harness, state):
+    return [line for line in harness.log("conductor").splitlines() if line.endswith(f"alert={state}")]
+
+
+def damage(harness, *names):
+    with closing(sqlite3.connect(harness.database_path)) as db:
+        pages = dict(db.execute("SELECT name, rootpage FROM sqlite_master"))
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    with harness.database_path.open("r+b") as file:
+        for name in names:
+            file.seek((pages[name] - 1) * 4096)
+            file.write(b"\xff" * 4096)
+
+
+def test_a_conductor_that_meets_a_damaged_page_stays_up_to_tell_of_it(agent, harness, told):
+    agent.start()
+    harness.stop("conductor")
+    damage(harness, "audit")
+    harness.start("conductor")
+    with pytest.raises(HarnessError, match="harnessd restore"):
+        agent.say("Hello")
+    assert not agent.call("Status")["healthy"]
+    assert "harnessd restore" in told(1)[0]
+
+
+def test_a_wrong_key_is_told_once_over_many_turns_and_a_restart_and_then_its_end(agent, harness, told):
+    agent.replies(Reply(status=401, error="Incorrect API key"))
+    agent.start()
+    assert harness.run("harnessctl", "health").returncode == 0
+    agent.finished(agent.say("One"))
+    assert "turn 1 failed" in told(1)[0] and "401" in told(1)[0]
+    harness.restart("conductor")
+    agent.finished(agent.say("Two"))
+    done = harness.run("harnessctl", "health")
+    assert done.returncode == 1 and "turn 2 failed, like 1 before it" in done.stdout
+    assert not agent.call("Status")["healthy"]
+
+    agent.replies("Fine.")
+    agent.finished(agent.say("Three"))
+    assert agent.call("Status")["healthy"]
+    assert [text.partition(":")[0] for text in told(2)] == ["⚠️ Needs attention", "✅ Cleared"]
+
+
+def test_an_outage_and_a_budget_near_its_end_are_told(agent, harness, told):
+    agent.replies(Reply(status=503, error="overloaded"))
+    agent.start(max_tokens_per_day=10_000)
+    turn = agent.say("One")
+    assert "turn 1 will be tried again" in told(1)[0]
+    agent.replies(Reply(text="Fine.", input_tokens=8000, output_tokens=500))
+    agent.finished(turn)
+    budget, cleared = sorted(told(3)[1:])
+    assert "near its end: 8,500 of 10,000 tokens" in budget and "Cleared: turn 1 will be" in cleared
+
+
+def test_a_failed_backup_and_a_database_that_takes_no_notice_are_told(agent, harness, told):
+    agent.start()
+    assert harness.run("harnessd", "backup", "absent/copy").returncode
+    assert "the last backup failed" in told(1)[0]
+    assert harness.run("harnessd", "backup").returncode == 0
+    assert "Cleared" in told(2)[1]
+
+    harness.stop("conductor")
+    with closing(sqlite3.connect(harness.database_path)) as db:
+        db.execute("CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(ABORT, 'no room'); END")
+    harness.configure(alerts={"least_free_megabytes": 10**12})
+    harness.start("conductor")
+    assert "MB free" in told(3)[2] and not agent.call("Status")["healthy"]
+
+
+def test_damage_in_a_page_that_nothing_reads_is_found_and_goes_to_the_journal_and_the_webhook(agent, harness):
+    posted = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            self.send_response(503 if len(posted) == 1 else 204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            hook = f"literal:http://127.0.0.1:{server.server_port}/hook-secret"
+            harness.configure(alerts=QUICK | {"webhook": hook})
+            agent.start()
+            harness.stop("conductor")
+            damage(harness, "time_zones")
+            harness.start("conductor")
+            status = harness.run("harnessctl", "status").stdout
+            assert "needs attention" in status and "harnessd restore" in status
+            wait_until(lambda: len(posted) == 2, "the second try")
+        finally:
+            server.shutdown()
+    assert posted[0] == posted[1] and posted[0][0] == "/hook-secret"
+    assert (posted[0][1]["cause"], posted[0][1]["state"]) == ("database", "raised")
+    assert len(logged(harness, "raised")) == 1 and "hook-secret" not in harness.log("conductor")
+
+
+def test_a_bad_signature_rings_only_once_a_poll_finds_work_and_a_stuck_reply_is_told(tmp_path):
+    with (
+        GitHub(tmp_path) as hub,
+        rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{TOKEN}"}) as rig,
+    ):
+        rig.configure(alerts=QUICK)
+        rig.begin(github={"poll_seconds": 0.2})
+        rig.wait_for_poll(hub)
+        _, forged = hub.open_issue("Nothing for the agent.")
+        forged.headers["X-Hub-Signature-256"] = "sha256=" + "0" * 64
+        assert forged.to(rig).status == 401
+        wait_until(lambda: "refused for their signature" in rig.problems(), "the refusal")
+        rig.conductor.call("Wake")
+        rig.wait_for_poll(hub)
+        assert logged(rig, "raised") == []
+
+        hub.faults[r"POST .*/comments"] = (503, b"")
+        number, _ = hub.open_issue("For the agent.", assignees=["agent-bot"])
+        for words in ("refused for their signature", "is stuck"):
+            wait_until(lambda words=words: words in str(logged(rig, "raised")), words)
+        hub.faults.clear()
+        rig.handle(hub.comment(number, "Thanks."))
+        for words in ("refused for their signature", "is stuck"):
+            wait_until(lambda words=words: words in str(logged(rig, "cleared")), words)
+
+        hub.faults[r"GET /user/repos"] = (503, b"")
+        wait_until(lambda: "attention: github: poll" in str(logged(rig, "raised")), "the outage")
+
+
+def test_metrics_are_the_same_by_command_and_behind_the_web_token():
+    def figures(text):
+        samples = (each for family in text_string_to_metric_families(text) for each in family.samples)
+        return {(each.name.removeprefix("harnessd_"), *each.labels.values()): each.value for each in samples}
+
+    with running("conductor", "web") as rig:
+        rig.harness.start("events")
+        rig.finished(rig.say("Hello")), rig.finished(rig.say("break"))
+        for count in (1, 2):
+            gitea("issues", forge_payload("opened", count, by="stranger")).to(rig.harness)
+            scraped = figures(rig.http.get("/metrics").text)
+            assert sum(value for key, value in scraped.items() if key[0] == "deliveries_total") == count
+        assert (scraped["turns", "done"], scraped["turns", "failed"], scraped["problems",]) == (1, 1, 1)
+        assert scraped["tokens_total",] == rig.call("Status")["tokens_today"] > 0
+        assert scraped["outbox",] == scraped["queue_age_seconds",] == 0
+        assert figures(rig.harness.run("harnessctl", "metrics").stdout).keys() == scraped.keys()
+        assert rig.http.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401
