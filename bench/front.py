@@ -1,6 +1,7 @@
 """Each way into a chat, on a new chat and on a long one, with an instant model."""
 
 import asyncio
+import gc
 import json
 import statistics
 import time
@@ -106,9 +107,9 @@ class _Interfaces:
         readers: dict[str, Connection | _Page] = {"socket": local, "page": _Page(self._http, "long")}
         firsts = {name: partial(_timed, partial(_first_update, each)) for name, each in readers.items()}
         socket_ms, page_ms = (await _medians_ms(firsts)).values()
-        screens = {each: partial(_timed, partial(self._open_tui, each)) for each in ("short", "long")}
-        screens["widgets"] = partial(_timed, _open_markdown_widgets)
-        short_ms, long_ms, widgets_ms = (await _medians_ms(screens, 5)).values()
+        screens = {each: partial(_timed_afresh, partial(self._open_tui, each)) for each in ("short", "long")}
+        screens["widgets"] = partial(_timed_afresh, _open_markdown_widgets)
+        short_ms, long_ms, widgets_ms = (await _medians_ms(screens, 11)).values()
         return [
             Row(f"open {_LONG_CHAT:,} entries, page", page_ms, "ms", socket_ms, "the control socket"),
             Row(
@@ -231,6 +232,12 @@ async def _timed(work: Callable[[], Awaitable[object]]) -> float:
     began = time.perf_counter()
     await work()
     return (time.perf_counter() - began) * 1000
+
+
+async def _timed_afresh(work: Callable[[], Awaitable[object]]) -> float:
+    """Collecting the last app costs as much as opening one, and would always fall to the same measure."""
+    gc.collect()
+    return await _timed(work)
 
 
 async def _medians_ms(

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from harnessd.store import rows
 from harnessd.store.files import SentFile
-from harnessd.store.schema.conductor import chats, entries, members
+from harnessd.store.schema.conductor import chats, entries, members, prompts
 
 Kind = Literal["user", "reply", "notice", "prompt"]
 State = Literal["live", "final", "withdrawn"]
@@ -32,13 +32,16 @@ _OF_TURN = _SHOWN.where(entries.c.turn_id == bindparam("turn"), entries.c.kind =
 _OF_CONVERSATION = (
     _SHOWN.where(
         _IN_CHAT,
-        entries.c.conversation_id.is_not_distinct_from(bindparam("conversation")),
+        entries.c.conversation_id == bindparam("conversation"),
         ~entries.c.log_only,
     )
     .order_by(entries.c.id.desc())
     .limit(bindparam("most"))
 )
 _OF_PROMPT = _SHOWN.where(entries.c.prompt_id == bindparam("prompt"))
+_OF_OPEN_PROMPTS = _SHOWN.where(
+    entries.c.prompt_id.in_(select(prompts.c.id).where(prompts.c.state == "pending"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,8 +192,9 @@ def history(connection: Connection, chat_id: int, conversation_id: int, limit: i
     own = rows.many(
         connection, _entry, _OF_CONVERSATION, chat=chat_id, conversation=conversation_id, most=limit
     )
-    others = rows.many(connection, _entry, _OF_CONVERSATION, chat=chat_id, conversation=None, most=limit)
-    return sorted(own + [entry for entry in others if entry.buttons], key=lambda entry: entry.id)
+    asked = rows.many(connection, _entry, _OF_OPEN_PROMPTS)
+    others = [entry for entry in asked if entry.chat_id == chat_id and entry.conversation_id is None]
+    return sorted(own + others, key=lambda entry: entry.id)
 
 
 def of_turn(connection: Connection, turn_id: int, kind: Kind = "reply") -> list[Entry]:

@@ -22,7 +22,7 @@ from harnessd.tui import files
 from harnessd.tui.connection import Connection
 from harnessd.tui.drawing import DARK, LIGHT, Palette
 from harnessd.tui.transcript import Transcript
-from harnessd.tui.widgets import Choices, Composer, Conversations, Guard, Pressed, standing, summary
+from harnessd.tui.widgets import Choices, Composer, Conversations, Guard, Pressed, decides, standing, summary
 
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
@@ -65,9 +65,8 @@ class ChatApp(App[None]):
         self._composer = Composer()
         self._stop_guard = Guard()
         self._attached: Json = {}  # the conversation that is shown
-        self._unconfirmed: dict[
-            str, str
-        ] = {}  # by text, the id of each message that may or may not have arrived
+        # By text, the id of a message that may or may not have arrived.
+        self._unconfirmed: dict[str, str] = {}
         self.register_theme(_theme("dark", DARK, "#15161b", "#e6e8ee"))
         self.register_theme(_theme("light", LIGHT, "#ffffff", "#1b1e26"))
         self.theme = "dark"
@@ -92,13 +91,15 @@ class ChatApp(App[None]):
         elif name == "/save":
             self._save(rest.strip())
         else:
-            message_id = self._unconfirmed.pop(event.text, None) or str(uuid.uuid4())
+            message_id = self._unconfirmed.get(event.text) or str(uuid.uuid4())
+            # The writer has moved on, so the same words are a new message from now on.
+            self._unconfirmed.clear()
             call = self._say(event.text, message_id, self._attached.get("conversation"))
             self._send(call, event.text, message_id)
 
     def on_pressed(self, event: Pressed) -> None:
-        if event.data.startswith("ask:") and not self._transcript.is_following:
-            # The prompt came while the reader was further up, so this press only brings it into view.
+        if event.entry and decides(event.data) and not self._transcript.is_following:
+            # The entry came while the reader was further up, so this press only brings it into view.
             self._transcript.to_end()
         else:
             self._send(self._connection.press(event.data, event.entry))

@@ -166,7 +166,7 @@ class Choices(OptionList):
 
     @property
     def _decides(self) -> bool:
-        return any(button["data"].startswith(("ask:", "sess:kk:")) for button in self._buttons)
+        return any(decides(button["data"]) for button in self._buttons)
 
     @property
     def _buttons(self) -> list[Json]:
@@ -188,6 +188,11 @@ class Conversations(OptionList, can_focus=False):
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.post_message(Pressed(event.option_id or ""))
+
+
+def decides(data: str) -> bool:
+    """Whether a button does more than move between conversations."""
+    return not data.startswith(("sess:new", "sess:list", "sess:sw:", "sess:k:"))
 
 
 def summary(conversation: Json) -> str:

@@ -1,5 +1,6 @@
 """Messages that Telegram refuses, or takes without saying so."""
 
+import json
 from urllib.request import urlopen
 
 from tests.support import wait_until
@@ -41,3 +42,40 @@ def test_the_search_for_a_doubled_message_spares_another_programs(start):
     for _ in range(2):
         phone.expect_call("editMessageReplyMarkup")
     assert [(each.kind, each.buttons) for each in phone.messages()[1:]] == [("location", []), ("text", [])]
+
+
+def test_a_reply_that_was_held_over_a_restart_starts_no_search_for_a_doubled_message(start):
+    stage = start(on=[{"match": "one", "reply": ["{{hold}}The answer."]}])
+    phone = stage.telegram
+
+    def another_programs_message():
+        with urlopen(
+            f"{phone.url}/bot{phone.token}/sendLocation?chat_id=1000&latitude=1&longitude=2"
+        ) as sent:
+            return json.load(sent)["result"]["message_id"]
+
+    phone.send("one")
+    stage.model.wait_for_hold()
+    phone.send("/session new")
+    phone.expect("#2")
+    stage.model.release()
+    phone.expect("#1 replied")
+    stage.harness.restart("conductor")
+    phone.send("/help")  # whatever the restart itself calls for is searched up to here
+    phone.expect("/session")
+    spared = another_programs_message()
+    phone.send("/session 1")
+    phone.expect("The answer.")
+
+    # A later search that has a cause shows that the time for an earlier one has passed.
+    phone.fault("sendMessage", status=502)
+    phone.send("/status")
+    phone.expect_call("sendMessage", status=502)
+    searched = another_programs_message()
+    phone.clear_faults()
+
+    def probed():
+        return {int(call.params["message_id"]) for call in phone.calls("editMessageReplyMarkup")}
+
+    wait_until(lambda: searched in probed(), "the search")
+    assert spared not in probed()

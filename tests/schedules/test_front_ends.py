@@ -2,7 +2,9 @@ import re
 
 import pytest
 
-from tests.schedules.test_runs import LATER, script
+from harnessd.testing.model import Call, Reply, Rule
+from tests.schedules.test_runs import LATER, act, chat, listed, make, scheduling, script
+from tests.tui.terminal import TAB, ctrl
 from tests.tui.test_screen import opened
 from tests.web.test_a2a import answer_of, send
 
@@ -32,3 +34,36 @@ def test_the_tui_confirms_a_reminder_and_shows_it(rig, who, path):
         terminal.shows("Time for tea.")
         terminal.say("/schedules")
         terminal.shows("No schedules yet")
+
+
+def test_a_second_key_meant_for_the_prompt_does_not_reach_the_new_schedules_buttons(rig, who):
+    rig.model.script = [Rule(regex="^plan it", replies=[scheduling(LATER), "{{hold}}"])]
+    with opened(rig, who) as terminal:
+        terminal.shows("#1 idle")
+        terminal.say("plan it")
+        terminal.shows("Allow schedule?", "Ctrl+Y approve")
+        terminal.type(ctrl("y"))
+        terminal.shows("2 Run", "Read this first")
+        terminal.type(TAB + "2")
+        terminal.shows("Press a number")
+        assert [each["last_turn"] for each in listed(rig) if each["to"] == who] == [None]
+
+
+def test_a_runs_prompts_are_answered_from_a_chat_that_has_no_replies(agent):
+    question = Reply(calls=[Call(name="ask_user", arguments={"question": "Which site?"})])
+    script(agent, LATER, Reply(bash="touch made"), question, "It is {{result}}.")
+    agent.start()
+    make(agent)
+    turn = act(agent, "run")["last_turn"]
+    approval = agent.prompt()["id"]
+    said = agent.call("Say", text="yes", participant="alice")
+    assert not said.get("turn") and "decides nothing" in said["entries"][-1]["text"]
+    agent.call("Decide", prompt=approval, approve=True, participant="alice")
+
+    number = agent.prompt()["id"]
+    assert f"/answer {number} " in chat(agent)["entries"][-1]["text"]
+    refused = agent.call("Say", text=f"/answer {number} bob's", participant="bob")
+    assert "no such open question" in refused["entries"][-1]["text"]
+    agent.call("Say", text=f"/answer {number} the shop", participant="alice")
+    agent.finished(turn)
+    assert chat(agent)["entries"][-1]["text"].endswith("It is the shop.")

@@ -82,7 +82,8 @@ def test_a_prompt_that_is_out_of_view_is_shown_before_it_can_be_approved(rig, wh
         assert pending(rig) == ["touch unseen"]
 
 
-def test_a_message_whose_answer_was_lost_runs_once_when_sent_again(rig, who, tmp_path):
+@pytest.mark.parametrize("is_sent_again", [True, False])
+def test_a_message_whose_answer_was_lost_runs_once_when_sent_again(rig, who, tmp_path, is_sent_again):
     lost = []
 
     def pipe(source, target):
@@ -113,8 +114,16 @@ def test_a_message_whose_answer_was_lost_runs_once_when_sent_again(rig, who, tmp
             terminal.shows("#1 idle")
             terminal.say("only once")
             terminal.shows("Not sent", "Heard: only once")
-            terminal.say("")
+            if is_sent_again:
+                terminal.say("")
+            else:
+                terminal.type(ctrl("c"))
             terminal.say("then this")
             terminal.shows("Heard: then this")
+            # By now, the same words are a new message.
+            terminal.say("only once")
+            terminal.say("the end")
+            terminal.shows("Heard: the end")
         listener.shutdown(socket.SHUT_RDWR)
-    assert [turn["title"] for turn in rig.turns() if turn["participant"] == who] == ["only once", "then this"]
+    titles = [turn["title"] for turn in rig.turns() if turn["participant"] == who]
+    assert titles == ["only once", "then this", "only once", "the end"]

@@ -18,7 +18,7 @@ from harnessd.conductor.engine.workspaces import settings_for
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import audit, conversations, spending, tasks, turns
+from harnessd.store import audit, chats, conversations, prompts, spending, tasks, turns
 from harnessd.store.chats import Button
 from harnessd.store.conversations import Conversation
 from harnessd.text import dollars
@@ -71,12 +71,14 @@ class Commands:
             "stop": ("Stop the turn in progress", self._stop),
             "clear": ("Start this conversation afresh", self._clear),
             "status": ("Mode, model and tokens spent", self._status),
+            "answer": ("Answer a schedule's or an event's question: /answer ID TEXT", self._answer),
             "help": ("List these commands", self._help),
         }
         self.slow: dict[str, SlowCommand] = {}
         # Without `[turn] dirs`, a conversation's own folder is one of the choices.
         self._has_choice_of_directory = len(config.dirs) > bool(config.turn.dirs)
-        useful = {"dir": self._has_choice_of_directory, "screen": engine.runtime.has_screen}
+        # A question that needs /answer says so itself.
+        useful = {"dir": self._has_choice_of_directory, "screen": engine.runtime.has_screen, "answer": False}
         self._useless = {name for name, is_useful in useful.items() if not is_useful}
 
     def add(self, name: str, description: str, handler: Handler, *, offered: bool = True) -> None:
@@ -229,6 +231,16 @@ class Commands:
         if not waiting:
             raise HarnessError("nothing is running")
         self._engine.cancel(request.connection, waiting[0], request.actor)
+
+    def _answer(self, request: Request, text: str) -> None:
+        words = text.split(maxsplit=1)
+        if len(words) < 2:
+            raise HarnessError("that is not how /answer goes", "Send /answer ID TEXT")
+        asked = [each.id for each in prompts.pending(request.connection) if str(each.id) == words[0]]
+        shown = chats.entries_of_prompt(request.connection, asked[0]) if asked else []
+        if all(entry.chat_id != request.chat_id for entry in shown):
+            raise HarnessError("this chat has no such open question")
+        self._engine.prompts.answer(request.connection, asked[0], request.actor, words[1])
 
     def _clear(self, request: Request, _: str) -> None:
         self._conversations.clear(request, request.conversation)

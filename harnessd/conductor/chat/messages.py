@@ -67,7 +67,7 @@ class MessageOrigin(ChatOrigin):
         waiting = [] if request.attachments else waiting + prompts.pending(connection, conversation.id)
         if question := next((prompt for prompt in waiting if prompt.kind == "question"), None):
             return self.engine.prompts.answer(connection, question.id, request.actor, text).turn_id
-        if waiting and (hint := typed_decision(text)):
+        if (hint := typed_decision(text)) and (waiting or _follows_an_approval(request)):
             request.notice(hint)
             return None
         self.before_queueing(request, text)
@@ -135,6 +135,14 @@ class MessageOrigin(ChatOrigin):
             attended=True,
             title=one_line(text.strip().partition("\n")[0], 80),
         )
+
+
+def _follows_an_approval(request: Request) -> bool:
+    """Whether the entry before this message is the open approval of a schedule or an event."""
+    before = chats.latest_entries(request.connection, request.chat_id, 2)[:1]
+    asked = [prompts.find(request.connection, entry.prompt_id) for entry in before if entry.prompt_id]
+    is_open = any(each and (each.kind, each.state) == ("approval", "pending") for each in asked)
+    return is_open and not request.attachments
 
 
 def _task_just_ended(connection: Connection, conversation: Conversation) -> str:

@@ -83,7 +83,7 @@ def prompt_text(prompt: Prompt, turn: Turn) -> str:
         return f"{asker}🔐 Allow {one_line(prompt.tool, 60)}? ({one_line(prompt.reason, 200)})"
     if prompt.kind == "plan":
         return "📋 Carry out this plan? To revise it, send what should change."
-    how = "type your answer" if turn.attended else "reply to this message"
+    how = "type your answer" if turn.attended else f"send /answer {prompt.id} and your answer"
     # A button shows only so much.
     cut = any(len(option) > _WIDEST_LABEL for option in prompt.options)
     listed = "".join(f"\n• {option}" for option in prompt.options) if cut else ""

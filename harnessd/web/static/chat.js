@@ -2,7 +2,7 @@
 
 import { call, watcher } from "./api.js";
 import { Composer } from "./composer.js";
-import { facts, followEnd, h, iconButton, showList } from "./dom.js";
+import { facts, followEnd, h, iconButton, noteJump, showList } from "./dom.js";
 import { plain, reply } from "./entries.js";
 import { recordButton } from "./files.js";
 import { action } from "./notices.js";
@@ -35,10 +35,11 @@ export function chatView() {
 
   composer.takeDropsOn(element);
   composer.input.addEventListener("keydown", (event) => {
-    const choice = log.querySelector(".prompt .choices button");
+    const choice = [...log.querySelectorAll(".prompt .choices")].at(-1)?.querySelector("button");
     if (event.key === "Tab" && !event.shiftKey && !event.defaultPrevented && choice) {
       event.preventDefault();
       choice.focus();
+      noteJump(scroller); // if that brought the prompt into view, it has yet to be read
     }
   });
 

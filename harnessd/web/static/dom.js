@@ -37,13 +37,18 @@ export function iconButton(name, label, attributes = {}) {
   return h(`button.icon.${name}`, { type: "button", title: label, "aria-label": label, ...attributes }, icon);
 }
 
+/** Tells guard.js that it was not the reader who scrolled. */
+export function noteJump(scroller) {
+  scroller.jumps = (scroller.jumps ?? 0) + 1;
+}
+
 /** Keeps `scroller` at its end as it or `content` changes size, unless the reader has scrolled up. */
 export function followEnd(scroller, content) {
   let [following, lastTop] = [true, 0];
   function follow() {
     if (!following) return;
     lastTop = scroller.scrollTop = scroller.scrollHeight - scroller.clientHeight;
-    scroller.jumps = (scroller.jumps ?? 0) + 1; // tells guard.js that it was not the reader who scrolled
+    noteJump(scroller);
   }
   scroller.addEventListener("scroll", () => {
     const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PIXELS;

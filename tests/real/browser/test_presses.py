@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from harnessd.testing.model import Reply
 from tests.real.browser.pages import box, button, double_click, middle, open_chat, say, sent_calls
+from tests.schedules.test_runs import make, script
 from tests.support import wait_until
 from tests.web.rig import TOKEN
 
@@ -77,6 +78,32 @@ def test_a_prompt_that_has_just_appeared_takes_no_click_and_no_key(page, rig, na
     assert calls == []
     button(page, "Reject").click()
     expect(page.locator(".prompt.open")).to_have_count(0)
+
+
+def test_tab_and_y_answer_the_newest_prompt_and_only_once_it_has_been_in_view(page, rig, name):
+    rig.finished(rig.say("repeat " + "line\n\n" * 60, name))
+    rules = rig.model.script
+    script(rig, "+1s", Reply(bash="touch older"), "Ran.")
+    make(rig, name)
+    older = rig.prompt()["id"]
+    rig.model.script = rules
+    rig.say("make newer", name)
+    open_chat(page, rig, name)
+    expect(approval(page, "newer")).to_be_enabled()
+    page.evaluate("document.querySelector('.scroller').scrollTop = 0")
+    expect(approval(page, "newer")).not_to_be_in_viewport()
+    expect(approval(page, "newer")).to_be_enabled()
+    calls = sent_calls(page, "Press")
+    page.evaluate("{ const now = performance.now(); performance.now = () => now; } 0")
+    box(page).press("Tab")
+    page.keyboard.press("y")
+    page.evaluate("delete performance.now")
+    expect(approval(page, "newer")).to_be_focused()
+    expect(approval(page, "newer")).to_be_enabled()
+    assert calls == []
+    page.keyboard.press("y")
+    expect(page.locator(".prompt.open")).to_have_count(1)
+    assert rig.prompt()["id"] == older
 
 
 def test_a_card_that_slides_under_the_pointer_takes_no_click(page, rig, name):
