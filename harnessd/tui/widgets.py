@@ -106,10 +106,11 @@ class Choices(OptionList):
         self._guard = Guard()
 
     def show(self, entries: Sequence[Json]) -> None:
-        """Those of the last entry, else those of the last open prompt."""
-        last = [each for each in entries if each["state"] != "live"][-1:]
-        prompts = [each for each in entries if each["kind"] == "prompt"]
-        entry = next((each for each in reversed(prompts + last) if each["buttons"]), None)
+        """Those of the last open prompt, unless the person has just asked for others; else the last entry's."""
+        final = [each for each in entries if each["state"] != "live"]
+        last, prompts = final[-1:], [each for each in final if each["kind"] == "prompt"]
+        ranked = prompts + last if _was_asked_for(final[-2:]) else last + prompts
+        entry = next((each for each in reversed(ranked) if each["buttons"]), None)
         # Later entries may have pushed it out of view.
         about = (entry["code"] or entry["text"]) if entry and entry not in last else ""
         if about != self._about:
@@ -188,6 +189,13 @@ class Conversations(OptionList, can_focus=False):
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.post_message(Pressed(event.option_id or ""))
+
+
+def _was_asked_for(last_two: Sequence[Json]) -> bool:
+    """Whether the last entry answers a command or a button of the list of conversations."""
+    buttons = [button for each in last_two[-1:] for row in each["buttons"] for button in row]
+    follows_a_command = any(each["kind"] == "user" for each in last_two[:-1])
+    return follows_a_command or any(button["data"].startswith("sess:") for button in buttons)
 
 
 def decides(data: str) -> bool:

@@ -67,3 +67,16 @@ def test_a_runs_prompts_are_answered_from_a_chat_that_has_no_replies(agent):
     agent.call("Say", text=f"/answer {number} the shop", participant="alice")
     agent.finished(turn)
     assert chat(agent)["entries"][-1]["text"].endswith("It is the shop.")
+
+
+def test_what_a_run_posts_does_not_take_the_keys_from_an_open_prompt(rig, who):
+    script(rig, LATER, Reply(status=400, error="it is unwell"))
+    make(rig, who)
+    (name,) = (each["name"] for each in listed(rig) if each["to"] == who)
+    turn = rig.say("write", who)
+    with opened(rig, who) as terminal:
+        terminal.shows("echo kept", "Ctrl+Y approve")
+        act(rig, "run", name)
+        terminal.shows("it is unwell", "Ctrl+Y approve")
+        terminal.type(ctrl("y"))
+        rig.finished(turn)

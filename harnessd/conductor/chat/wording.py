@@ -83,13 +83,12 @@ def prompt_text(prompt: Prompt, turn: Turn) -> str:
         return f"{asker}🔐 Allow {one_line(prompt.tool, 60)}? ({one_line(prompt.reason, 200)})"
     if prompt.kind == "plan":
         return "📋 Carry out this plan? To revise it, send what should change."
-    how = "type your answer" if turn.attended else f"send /answer {prompt.id} and your answer"
+    how = "type your answer" if turn.attended else f"send /answer {prompt.id} TEXT, or reply in Telegram"
+    how = f"Choose, or {how}" if prompt.options else how[0].upper() + how[1:]
     # A button shows only so much.
     cut = any(len(option) > _WIDEST_LABEL for option in prompt.options)
     listed = "".join(f"\n• {option}" for option in prompt.options) if cut else ""
-    return (
-        f"{asker}❓ {prompt.text}{listed}\n({'Choose, or ' + how if prompt.options else how.capitalize()}.)"
-    )
+    return f"{asker}❓ {prompt.text}{listed}\n({how}.)"
 
 
 def prompt_code(prompt: Prompt) -> str:
