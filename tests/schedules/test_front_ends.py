@@ -77,6 +77,6 @@ def test_what_a_run_posts_does_not_take_the_keys_from_an_open_prompt(rig, who):
     with opened(rig, who) as terminal:
         terminal.shows("echo kept", "Ctrl+Y approve")
         act(rig, "run", name)
-        terminal.shows("it is unwell", "Ctrl+Y approve")
+        terminal.shows(f"{name}: Do the job", "Ctrl+Y approve")
         terminal.type(ctrl("y"))
         rig.finished(turn)
