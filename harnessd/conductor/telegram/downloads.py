@@ -4,13 +4,14 @@ Later messages of that chat wait their turn. Taps, and other chats, do not.
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 import msgspec
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.service import MAX_ATTACHED_BYTES, Chats
+from harnessd.conductor.chat.wording import quotation
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.inbox import Inbox
 from harnessd.conductor.telegram.updates import File, Incoming
@@ -68,6 +69,8 @@ class Downloads:
             with self._db.read() as connection:
                 conversation = conversations.get(connection, batch[0].conversation_id)
             prepared = await self._service.preparer.prepare(conversation, words, files)
+            if prepared.transcript and messages[0].forward_origin:
+                prepared = replace(prepared, transcript=quotation("Forwarded", prepared.transcript))
             async with self._db.write() as connection:
                 telegram.release(connection, batch)
                 self._inbox.say(connection, binding, messages[0], words, files, conversation.id, prepared)
