@@ -19,7 +19,7 @@ from bench.report import Row
 from bench.timing import in_turns
 from harnessd.agent.runtime import RunningTurn, Runtime
 from harnessd.agent.tools import Action
-from harnessd.conductor import wiring
+from harnessd.conductor import turn_wiring
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import load_config
@@ -41,9 +41,9 @@ _WORK: dict[str, tuple[str, dict[str, Any], int]] = {
 _START = """
 import resource, sys, time, tracemalloc
 began = time.process_time()
-from harnessd.conductor import daemon, wiring
+from harnessd.conductor import daemon, turn_wiring
 from harnessd.config import load_config
-wiring.tool_sources(load_config())
+turn_wiring.tool_sources(load_config())
 spent = time.process_time() - began
 loaded = [name for name in sys.modules if "mcp" in name]
 assert loaded == ["harnessd.config.mcp"], loaded
@@ -142,7 +142,7 @@ async def _calls(transport: str, settings: dict[str, object], peer: str | StdioS
                     db,
                     runtime,
                     lambda turn: Sandbox(turn.workspace),
-                    wiring.common_tools,
+                    turn_wiring.common_tools,
                     origins,
                     Audience(),
                     [runtime.servers],

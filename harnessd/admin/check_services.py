@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from harnessd.admin import daemons
 from harnessd.admin.check_mcp import check_mcp
 from harnessd.admin.findings import Finding, failure, note, ok
-from harnessd.conductor import wiring
+from harnessd.conductor import turn_wiring
 from harnessd.conductor.telegram.api import BotApi, TelegramError
 from harnessd.conductor.trackers import check as trackers
 from harnessd.config import Config
@@ -52,7 +52,7 @@ async def check_model(config: Config) -> list[Finding]:
         providers={name: replace(each, **quick) for name, each in config.llm.providers.items()},
     )
     try:
-        runtime = wiring.runtime(replace(config, llm=llm))
+        runtime = turn_wiring.runtime(replace(config, llm=llm))
     except HarnessError as error:
         return [failure("model", error)]
     if problem := runtime.problem:

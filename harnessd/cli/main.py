@@ -50,7 +50,7 @@ def _run(args: argparse.Namespace) -> int:
     serves = args.name in (*DAEMONS, "up")
     if serves or args.name in ("once", "migrate", "prune"):
         as_service.become_service(args, with_sockets=serves)
-    if args.name in DAEMONS:
-        gc.disable()  # until `Service.ready`
+    if args.name in (*DAEMONS, "once"):
+        gc.disable()  # until `Service.ready`, or until `once` has what it needs
     module, _, function = args.handler.partition(":")
     return int(getattr(importlib.import_module(module), function)(args))

@@ -1,10 +1,12 @@
 """`harnessd once`: intake, routing, one bounded turn, report, exit."""
 
 import argparse
-import asyncio
+import gc
 from contextlib import closing
 
-from harnessd.conductor import once, wiring
+import uvloop
+
+from harnessd.conductor import once, turn_wiring
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.workspaces import chosen_directory
 from harnessd.config import Config, load_config, redact
@@ -20,8 +22,11 @@ _NOTHING = "Nothing to do: no issue in scope is new or changed."
 def run(args: argparse.Namespace) -> int:
     log.configure("harnessd-once", quiet=True)
     config = load_config(args.config)
-    if not (args.dry_run and config.models.tiers) and (problem := wiring.runtime(config).problem):
+    if not (args.dry_run and config.models.tiers) and (problem := turn_wiring.runtime(config).problem):
         raise problem
+    # What is loaded by now lasts, so no collection need look through it, not even the one at exit.
+    gc.freeze()
+    gc.enable()
     if not args.demo and config.intake is None:
         raise ConfigError("the config has no [intake] section", "Add one, or try: harnessd once --demo")
     project = args.project or config.project_in(chosen_directory(config))
@@ -34,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 def _perform(config: Config, demo: bool, project: str) -> str:
     for secret in config.runtime_secrets():
         secret.resolve()
-    result = asyncio.run(once.run_once(config, demo=demo, project=project))
+    result = uvloop.run(once.run_once(config, demo=demo, project=project))
     if result is None:
         return _NOTHING
     turn, error = result
@@ -51,7 +56,7 @@ def _perform(config: Config, demo: bool, project: str) -> str:
 
 
 def _dry_run(config: Config, demo: bool, project: str) -> str:
-    work = asyncio.run(_next_work(config, demo))
+    work = uvloop.run(_next_work(config, demo))
     if work is None:
         return _NOTHING
     config, own = config.within(project), config.projects.get(project)

@@ -6,7 +6,7 @@ import signal
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
-from harnessd.conductor import wiring
+from harnessd.conductor import turn_wiring
 from harnessd.conductor.engine.attempt import Attempt
 from harnessd.conductor.engine.budget import daily_limit
 from harnessd.conductor.engine.engine import Engine
@@ -61,7 +61,7 @@ async def find_work(config: Config, db: Database | None, *, demo: bool) -> Async
 async def run_once(config: Config, *, demo: bool, project: str) -> tuple[Turn, HarnessError | None] | None:
     """Give the turn that was run and what went wrong in it, or None if there was nothing to do."""
     db = open_database(config.database_path)
-    engine = wiring.engine_for_once(config, db)
+    engine = turn_wiring.engine_for_once(config, db)
     try:
         await engine.runtime.start(engine.is_session_wanted)
         await engine.recover()

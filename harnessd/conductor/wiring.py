@@ -1,20 +1,18 @@
-"""The one place that names implementations. A new runtime, model API, tool, origin or connector is a line here.
+"""Names the conductor's parts. A new origin or connector is a line here; `turn_wiring` has the rest.
 
 What only some configs need is imported when it is used, to keep the others quick to start and small.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harnessd.agent.model import Model
-from harnessd.agent.runtime import RunningTurn, Runtime, ToolFactory, ToolSource
-from harnessd.agent.tools import Tool
+from harnessd.agent.runtime import ToolFactory
 from harnessd.conductor.api import ConductorInterface
 from harnessd.conductor.chat.display import Display
 from harnessd.conductor.chat.preparing import Transcribe
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.engine.engine import Engine
-from harnessd.conductor.engine.origin import Audience, Origin
+from harnessd.conductor.engine.origin import Origin
 from harnessd.conductor.health.alerts import Alerts, Channel
 from harnessd.conductor.health.problems import Health
 from harnessd.conductor.part import Part
@@ -23,11 +21,10 @@ from harnessd.conductor.schedules.in_chat import InChat
 from harnessd.conductor.schedules.service import Schedules
 from harnessd.conductor.telegram.names import chat_key
 from harnessd.conductor.trackers.supervisor import Trackers
+from harnessd.conductor.turn_wiring import common_tools, runtime, tool_sources
 from harnessd.config import Config
-from harnessd.config.model import Llm, Tier
 from harnessd.downloads.shell import SandboxWithDownloads
 from harnessd.store import Database
-from harnessd.tools import ask, bash, files, skills
 
 
 @dataclass(frozen=True)
@@ -37,70 +34,12 @@ class Conductor:
     interface: ConductorInterface
 
 
-def common_tools(turn: RunningTurn) -> list[Tool]:
-    """What every turn is offered. Its origin may add more."""
-    # Claude repeats each file call on a copy in its pane, which can hold only the working directory's files.
-    reaches_tmp = turn.workspace.limits.runtime != "claude"
-    return [
-        bash.tool(turn.workspace, turn.sandbox),
-        *files.tools(turn.workspace, turn.sandbox if reaches_tmp else None),
-        ask.TOOL,
-        *skills.tools(turn.workspace),
-    ]
-
-
-def tool_sources(config: Config) -> list[ToolSource]:
-    if not config.mcp:
-        return []
-    from harnessd.mcp_servers.tools import Servers
-
-    return [Servers(config)]
-
-
-def runtime(config: Config) -> Runtime:
-    if config.turn.runtime == "claude":
-        from harnessd.runtimes.claude.runtime import ClaudeRuntime
-
-        return ClaudeRuntime(config)
-    from harnessd.runtimes.builtin.runtime import BuiltinRuntime
-
-    return BuiltinRuntime(config.models, models(config.llm, config.models.tiers) if config.llm else None)
-
-
-def models(llm: Llm, tiers: Mapping[str, Tier]) -> dict[str, Model]:
-    from harnessd.models import chat, client, endpoint, messages, prices, responses
-
-    endpoints = {
-        name: endpoint.Endpoint(each, f"llm.providers.{name}") for name, each in llm.providers.items()
-    }
-    if llm.base_url:
-        endpoints[""] = endpoint.Endpoint(llm)
-    apis: client.Apis = {"chat": chat.API, "messages": messages.API, "responses": responses.API}
-    listed = prices.Prices()
-    return {
-        name: client.ModelClient(tier, endpoints[tier.provider], apis, listed) for name, tier in tiers.items()
-    }
-
-
 def transcriber(config: Config) -> Transcribe | None:
     if not config.transcription:
         return None
     from harnessd.models.transcription import Transcriber
 
     return Transcriber(config.transcription, config.transcription.provider(config.llm))
-
-
-def engine_for_once(config: Config, db: Database) -> Engine:
-    return Engine(
-        config,
-        db,
-        runtime(config),
-        SandboxWithDownloads,
-        common_tools,
-        {"once": Origin(config, db)},
-        Audience(),
-        tool_sources(config),
-    )
 
 
 def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -> Conductor:

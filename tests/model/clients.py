@@ -6,7 +6,7 @@ import pytest
 
 from harnessd.agent.messages import Message
 from harnessd.agent.model import Request
-from harnessd.conductor import wiring
+from harnessd.conductor import turn_wiring
 from harnessd.config.model import Llm, Tier, UrlWithQuery
 from harnessd.errors import ModelError
 
@@ -17,7 +17,7 @@ APIS = ("chat", "messages", "responses")
 def using(url, work, tier=None, **settings):
     async def main():
         llm = Llm(base_url=UrlWithQuery(url), **{"retry_seconds": 0, **settings})
-        client = wiring.models(llm, {"only": Tier(**{"model": "m", **(tier or {})})})["only"]
+        client = turn_wiring.models(llm, {"only": Tier(**{"model": "m", **(tier or {})})})["only"]
         try:
             return await work(client)
         finally:

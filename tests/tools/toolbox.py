@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from harnessd.agent.tools import ToolResult
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.wiring import common_tools
+from harnessd.conductor.turn_wiring import common_tools
 from harnessd.config import clean
 from harnessd.errors import HarnessError
 from harnessd.sandbox.lasting import Sandbox
