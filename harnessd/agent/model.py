@@ -1,8 +1,8 @@
 """What a runtime needs from a model's API."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from harnessd.agent.messages import Completion, Message, Usage, estimate_text_tokens
 from harnessd.agent.tools import ToolSpec
@@ -17,6 +17,8 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     # The same for requests that begin alike, which a provider may then route to one cache.
     cache_key: str = ""
+    # The same object for requests that each add to the last. The model's client keeps its work on them in it.
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 class Meter(Protocol):

@@ -129,7 +129,10 @@ class ModelClient:
     def _prepare(self, request: Request, dialect: _Dialect, on_text: OnText | None) -> _Exchange:
         tier, api = self.tier, self._api(dialect)
         source = _digest(f"{api} {self._endpoint.root} {tier.model}")
-        history = History(request.messages, request.tools, source, quirks.AFRESH in dialect.quirks)
+        wanted = request.messages, request.tools, source, quirks.AFRESH in dialect.quirks
+        history = request.memo.get("history")
+        if not (history and history.grow_to(*wanted)):
+            history = request.memo["history"] = History(*wanted)
         draft = Draft(
             tier.model,
             history.system,

@@ -22,7 +22,9 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 class Outgoing(NamedTuple):
     message: Message
-    payload: Any = None  # what this same model needs back with its message
+    payload: Any = (
+        None  # what this same model needs back with its message; later requests share it, so only read it
+    )
     is_bound: bool = False  # whether all before it is as the model saw it, which signed reasoning demands
 
 
@@ -33,12 +35,35 @@ class History:
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], source: str, afresh: bool
     ) -> None:
         self._source, self._afresh = source, afresh
+        self._messages, self._tools = list(messages), list(tools)
         self.system = well_formed("\n\n".join(each.content for each in messages if each.role == "system"))
         self._digest = hashlib.sha256(msgspec.json.encode([self.system, tools]))
-        mended = list(_alternating(_paired(messages, source)))
+        self._calls = 0
+        mended = list(_alternating(_paired(messages, source, 0), ""))
         restarts = [index for index, each in enumerate(mended) if each.payload and each.payload.afresh]
         first_kept = len(mended) if afresh else max(restarts, default=0)
         self.outgoing = [self._add(each, index >= first_kept) for index, each in enumerate(mended)]
+
+    def grow_to(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], source: str, afresh: bool
+    ) -> bool:
+        """Become the history of a request that only adds to this one's. False, and unchanged, for any other."""
+        known = len(self._messages)
+        added = messages[known:]
+        if (
+            afresh
+            or self._afresh
+            or (source, list(tools), list(messages[:known])) != (self._source, self._tools, self._messages)
+            # Each of these would change what is written already.
+            or (added and added[0].role == "tool")
+            or any(each.role == "system" or (each.payload and each.payload.afresh) for each in added)
+        ):
+            return False
+        previous = self.outgoing[-1].message.role if self.outgoing else ""
+        mended = _alternating(_paired(added, source, self._calls), previous)
+        self.outgoing += [self._add(each, True) for each in mended]
+        self._messages += added
+        return True
 
     def payload(self, data: Any, tokens: int) -> Payload:
         """The payload of the reply to this history."""
@@ -50,13 +75,13 @@ class History:
         data = json.loads(payload.data) if payload and payload.data else None
         is_bound = bool(payload and data and self._digest.hexdigest().startswith(payload.prefix))
         self._digest.update(msgspec.json.encode([replace(message, payload=None), bool(data), is_bound]))
+        self._calls += len(message.tool_calls)
         return Outgoing(message, data, is_bound)
 
 
-def _paired(messages: Sequence[Message], source: str) -> Iterator[Message]:
+def _paired(messages: Sequence[Message], source: str, calls_so_far: int) -> Iterator[Message]:
     """Each call followed by one result, and no message that is empty or that holds another model's payload."""
     unanswered: dict[str, str] = {}  # the id that is sent, by the id that is stored
-    calls_so_far = 0
     for message in messages:
         text = well_formed(message.content)
         if message.role == "tool":
@@ -80,9 +105,8 @@ def _paired(messages: Sequence[Message], source: str) -> Iterator[Message]:
     yield from (Message("tool", INTERRUPTED, tool_call_id=sent) for sent in unanswered.values())
 
 
-def _alternating(messages: Iterator[Message]) -> Iterator[Message]:
+def _alternating(messages: Iterator[Message], previous: str) -> Iterator[Message]:
     """A user's message first, and later ones only after the model's. Many chat templates take nothing else."""
-    previous = ""
     for message in messages:
         if message.role == "user" and previous in ("user", "tool"):
             yield Message("assistant", NO_REPLY)

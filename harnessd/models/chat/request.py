@@ -59,7 +59,7 @@ def _user(text: str, images: Sequence[str]) -> Json:
 
 
 def _assistant(outgoing: Outgoing, draft: Draft) -> Json:
-    message, fields = outgoing.message, outgoing.payload or {}
+    message, fields = outgoing.message, dict(outgoing.payload or {})
     extras = fields.pop("calls", None) or [{}] * len(message.tool_calls)
     if quirks.SIGNED_CALLS in draft.quirks and not any(extras):
         extras = [{"extra_content": _NO_SIGNATURE}] * len(extras)
@@ -71,7 +71,7 @@ def _assistant(outgoing: Outgoing, draft: Draft) -> Json:
             del fields["reasoning_details"]
 
     def accepted(further: Json) -> Json:
-        return {name: value for name, value in further.items() if name not in draft.quirks}
+        return further and {name: value for name, value in further.items() if name not in draft.quirks}
 
     written = {"role": "assistant", "content": message.content or None, **accepted(fields)}
     if message.tool_calls:

@@ -1,6 +1,7 @@
 """The history as the model gets it: fitted to its context, and mended when its server refuses it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ class Context:
         self._instructions = workspace_instructions(turn.workspace)
         self._tokens = model.tier.context_tokens or turn.workspace.limits.context_tokens
         self._watch = TruncationWatch(self._spec_tokens)
+        self._memo: dict[str, Any] = {}
         self._is_start_stored = True  # whether the history's first message is in the database
         self._first_image_id = 0  # the images of earlier messages are left out
 
@@ -90,7 +92,7 @@ class Context:
     async def _send(self, messages: Sequence[Message], shown: bool = True) -> Completion:
         turn = self._turn
         try:
-            request = Request(messages, self._specs, cache_key=turn.session_id)
+            request = Request(messages, self._specs, cache_key=turn.session_id, memo=self._memo)
             return await self._model.complete(request, turn.stream if shown else None, turn)
         except ModelError:
             turn.show()

@@ -1,0 +1,38 @@
+import random
+
+from harnessd.agent.messages import Message, Payload, ToolCall
+from harnessd.agent.tools import ToolSpec
+from harnessd.models.history import History
+
+TOOLS = [ToolSpec("bash", "Runs a command.", {"type": "object"})]
+
+
+def any_message(chance, before):
+    role = chance.choices(["user", "assistant", "tool", "system"], [3, 6, 6, 1])[0]
+    text = chance.choice(["", " ", "words"])
+    if role != "assistant":
+        return Message(role, text, tool_call_id=chance.choice("ab") if role == "tool" else "")
+    calls = tuple(ToolCall(name, "bash", chance.choice(["{}", "{"])) for name in "ab"[: chance.randrange(3)])
+    signed = History(before, TOOLS, "ours", chance.random() < 0.1).payload({"thought": text}, 1)
+    return Message(role, text, calls, payload=chance.choice([None, signed, Payload("theirs", "0", "{}")]))
+
+
+def test_a_history_that_grows_is_the_one_that_would_be_made_anew():
+    chance, grown = random.Random(1), 0
+    for _ in range(200):
+        messages, history = [], History([], TOOLS, "ours", False)
+        for _ in range(8):
+            if messages and chance.random() < 0.1:
+                messages[chance.randrange(len(messages))] = Message("user", "a summary")
+            for _ in range(chance.randrange(4)):
+                messages.append(any_message(chance, messages))
+            tools = TOOLS if chance.random() < 0.95 else []
+            wanted = messages, tools, "ours" if chance.random() < 0.95 else "theirs", chance.random() < 0.05
+            anew = History(*wanted)
+            if history.grow_to(*wanted):
+                grown += 1
+                assert (history.system, history.outgoing) == (anew.system, anew.outgoing)
+                assert history.payload("x", 0) == anew.payload("x", 0)
+            else:
+                history = anew
+    assert grown > 400
