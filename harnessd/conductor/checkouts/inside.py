@@ -96,13 +96,13 @@ class Survey:
 
 
 class Inside:
-    """Use it through `inside`."""
+    """Get one from `inside`, or from `TurnSandboxes`."""
 
-    def __init__(self, sandbox: Sandbox, hidden: Sequence[str]) -> None:
+    def __init__(self, sandbox: Sandbox, workspace: Workspace) -> None:
         self._sandbox = sandbox
         self._laid_out: Layout | None = None
         self._unpublished: list[str] = []
-        self._hidden = "\n".join(hidden)
+        self._hidden = "\n".join(Bounds(workspace).hidden_inside())
 
     @asynccontextmanager
     async def starting(self, likely: Layout | None) -> AsyncIterator[None]:
@@ -189,8 +189,28 @@ class Inside:
 
 @asynccontextmanager
 async def inside(workspace: Workspace) -> AsyncIterator[Inside]:
-    async with Sandbox(replace(workspace, sandbox=replace(workspace.sandbox, network=False))) as sandbox:
-        yield Inside(sandbox, Bounds(workspace).hidden_inside())
+    async with _offline(workspace) as sandbox:
+        yield Inside(sandbox, workspace)
+
+
+class TurnSandboxes:
+    """One sandbox for all of a turn's visits, as starting one costs more than most of these commands."""
+
+    def __init__(self) -> None:
+        self._open: dict[int, Sandbox] = {}
+
+    def inside(self, turn_id: int, workspace: Workspace) -> Inside:
+        if turn_id not in self._open:
+            self._open[turn_id] = _offline(workspace)
+        return Inside(self._open[turn_id], workspace)
+
+    async def close(self, turn_id: int) -> None:
+        if sandbox := self._open.pop(turn_id, None):
+            await sandbox.close()
+
+
+def _offline(workspace: Workspace) -> Sandbox:
+    return Sandbox(replace(workspace, sandbox=replace(workspace.sandbox, network=False)))
 
 
 def _commit(text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
 from harnessd.conductor.checkouts.git import Author, GitError, Repository
-from harnessd.conductor.checkouts.inside import Inside, Layout, inside
+from harnessd.conductor.checkouts.inside import Inside, Layout, TurnSandboxes
 from harnessd.conductor.checkouts.job import Job, in_checkout, layout_of, record_pull, with_old_commits
 from harnessd.conductor.checkouts.plan import Plan, Planner
 from harnessd.conductor.checkouts.stores import Stores
@@ -20,7 +20,8 @@ _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
 class Preparer:
-    def __init__(self, db: Database, stores: Stores) -> None:
+    def __init__(self, db: Database, stores: Stores, sandboxes: TurnSandboxes) -> None:
+        self._sandboxes = sandboxes
         self._db = db
         self._stores = stores
         self._planner = Planner(stores)
@@ -33,14 +34,14 @@ class Preparer:
             self._stores.make_directories(job.thread)
             author = Author(job.login, await self._address(job))
             workspace = in_checkout(workspace, store, author)
-            async with inside(workspace) as repository:
-                if known.turn_id == job.turn.id and known.email and known.start and store.exists:
-                    # The turn resumes, among its own changes.
-                    await repository.check_out(layout_of(known, store, author), resumes=True)
-                    files = await store.read(known.forge[known.upstream], _INSTRUCTION_FILES)
-                    briefing = known.briefing
-                else:
-                    files, briefing = await self._bring_up_to_date(job, repository, known, author)
+            repository = self._sandboxes.inside(job.turn.id, workspace)
+            if known.turn_id == job.turn.id and known.email and known.start and store.exists:
+                # The turn resumes, among its own changes.
+                await repository.check_out(layout_of(known, store, author), resumes=True)
+                files = await store.read(known.forge[known.upstream], _INSTRUCTION_FILES)
+                briefing = known.briefing
+            else:
+                files, briefing = await self._bring_up_to_date(job, repository, known, author)
         trusted = workspace.trusted and not (await self._known(job)).untrusted
         return replace(workspace, instruction_files=files, briefing=briefing, trusted=trusted)
 

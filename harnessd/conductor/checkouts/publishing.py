@@ -67,10 +67,14 @@ class Publisher:
         if not source.workspace.directory.is_dir():
             return None
         async with inside(source.workspace) as repository:
-            if not (survey := await repository.survey(source.branch, source.known)):
-                return None
-            left = source.leftovers(survey)
-            tip = await self._bring_out(repository, survey.tip, left, source.known, message)
+            return await self.collect_from(repository, source, message)
+
+    async def collect_from(self, repository: Inside, source: Source, message: str) -> Collected | None:
+        """As `collect`, in a sandbox that the caller has."""
+        if not (survey := await repository.survey(source.branch, source.known)):
+            return None
+        left = source.leftovers(survey)
+        tip = await self._bring_out(repository, survey.tip, left, source.known, message)
         whole = not (left.doubts or survey.away)
         if tip in source.known:
             return Collected(doubts=left.doubts, whole=whole)

@@ -8,7 +8,7 @@ from harnessd.agent.tools import Tool, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
 from harnessd.conductor.checkouts.git import Author
-from harnessd.conductor.checkouts.inside import inside
+from harnessd.conductor.checkouts.inside import TurnSandboxes
 from harnessd.conductor.checkouts.job import Job, in_checkout, record_pull
 from harnessd.conductor.checkouts.plan import new_branch
 from harnessd.conductor.checkouts.preparing import Preparer
@@ -32,7 +32,8 @@ class Checkouts:
     def __init__(self, config: Config, db: Database) -> None:
         self._db = db
         self.stores = self._stores = Stores(config)
-        self._preparer = Preparer(db, self._stores)
+        self.sandboxes = TurnSandboxes()
+        self._preparer = Preparer(db, self._stores, self.sandboxes)
         self.upkeep = Upkeep(config, db, self._stores)
 
     def directory_of(self, job: Job) -> Path:
@@ -50,8 +51,7 @@ class Checkouts:
         if not (checkout.start and workspace.directory.is_dir() and self._tool_uses(job)):
             return ""
         source = self._source(job, workspace, checkout)
-        async with inside(workspace) as repository:
-            survey = await repository.survey(source.branch, source.known)
+        survey = await self.sandboxes.inside(job.turn.id, workspace).survey(source.branch, source.known)
         doubts = source.leftovers(survey).doubts if survey else {}
         return wording.closing_note(doubts) if doubts else ""
 
@@ -98,7 +98,11 @@ class Checkouts:
         if not (checkout.unpushed or self._tool_uses(job)):
             return replace(checkout, stage="collected", dirty=False)
         source = self._source(job, workspace, checkout)
-        found = await publisher.collect(source, message) if store.exists else None
+        found = None
+        if store.exists and workspace.directory.is_dir():
+            found = await publisher.collect_from(
+                self.sandboxes.inside(job.turn.id, workspace), source, message
+            )
         if found is None:
             return replace(checkout, stage="published", remark=wording.GONE)
         if commit := found.commit:

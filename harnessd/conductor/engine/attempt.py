@@ -57,6 +57,8 @@ class Attempt:
             self.error = HarnessError(f"the turn crashed: {error!r}")
             async with self._db.write() as connection:
                 self._queue.crashed(connection, turns.get(connection, self.turn.id))
+        finally:
+            await self._origin.attempt_ended(self.turn)
 
     async def _postpone(self, error: Postponed | ModelError) -> None:
         async with self._db.write() as connection:

@@ -51,6 +51,9 @@ class Origin:
         """Outside effects of `turn.outcome`, and a line on them for the report. Runs again after a crash."""
         return ""
 
+    async def attempt_ended(self, turn: Turn) -> None:
+        """Give up what was held since `prepare`. Called however an attempt ends."""
+
     def finished(self, connection: Connection, turn: Turn) -> None:
         """Called exactly once, in the transaction that ends the turn."""
 

@@ -80,6 +80,9 @@ class EventOrigin(Origin):
         except HarnessError as error:
             raise HarnessError(f"{_UNPUBLISHED}: {error}") from None
 
+    async def attempt_ended(self, turn: Turn) -> None:
+        await self._checkouts.sandboxes.close(turn.id)
+
     def finished(self, connection: Connection, turn: Turn) -> None:
         work = work_of(turn)
         link = self._links[work.event.source]
