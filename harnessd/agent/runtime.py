@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from harnessd.agent.messages import Attachment, Message, StoredMessage, Usage
+from harnessd.agent.messages import Attachment, Message, StoredMessage, ToolCall, Usage
 from harnessd.agent.model import Meter
 from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Action, Question, Tool, ToolResult, Toolset
@@ -52,6 +52,18 @@ class ToolCalls(Protocol):
 
     async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
         """Carry out one of the model's calls. One that has begun before is never repeated."""
+
+    async def begin_round(self, key: str, reply: Message, usage: Usage) -> StoredMessage:
+        """As `commit_round`, for a reply whose first call is `answer`ed next, under `key`.
+
+        If that call needs no approval, its start is stored in the same commit.
+        """
+
+    async def answer(self, key: str, call: ToolCall, *, is_last: bool, if_not_run: str) -> StoredMessage:
+        """As `call`, and one commit stores the result and adds it to the history.
+
+        The last result of a reply gets the turn's `advice`, after `if_not_run` if that applies.
+        """
 
     async def perform(self, key: str, tool: str, action: Action) -> ToolResult:
         """As `call`, for an action that the runtime has made itself."""

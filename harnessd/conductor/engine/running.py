@@ -14,7 +14,7 @@ from harnessd.conductor.engine import budget, repeats, uploads
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import clean
 from harnessd.config.tools import Mode
-from harnessd.store import Connection, Database, history, spending, turns
+from harnessd.store import Connection, Database, after_commit, history, spending, turns
 from harnessd.store.turns import Turn
 
 
@@ -88,8 +88,9 @@ class StoredTurn:
 
     def before_request(self) -> None:
         self.checkpoint()
-        self.check_limits()
-        repeats.check(self._count_repeats())
+        with self._db.read() as connection:
+            self._check_limits(connection)
+            repeats.check(self._count_repeats(connection))
 
     def start_over(self) -> None:
         self.show(activity=self.progress.activity)
@@ -116,12 +117,16 @@ class StoredTurn:
         return Ending(reason, turn.answer, turn.outcome == "failed")
 
     def advice(self) -> str:
+        with self._db.read() as connection:
+            return self.advice_in(connection)
+
+    def advice_in(self, connection: Connection) -> str:
         limits = self.workspace.limits
         if budget.nearly_reached(limits, self.record) and not budget.reached(
             limits, self.record, spending.Spent()
         ):
             return budget.WRAP_UP
-        return repeats.note(self._count_repeats())
+        return repeats.note(self._count_repeats(connection))
 
     async def remember(
         self, message: Message, *, covers: int | None = None, turn_id: int | None = None
@@ -131,11 +136,14 @@ class StoredTurn:
 
     async def commit_round(self, reply: Message, usage: Usage) -> StoredMessage:
         async with self.write() as connection:
-            stored = history.add_message(connection, self.session_id, self.id, reply)
-            self._spend(connection, usage, rounds=self.rounds + 1, crashes=0, postponements=0, detail="")
-            if reply.content.strip():
-                self._audience.wrote(connection, self.record, clean(reply.content))
-        self.progress.text = ""
+            return self.add_round(connection, reply, usage)
+
+    def add_round(self, connection: Connection, reply: Message, usage: Usage) -> StoredMessage:
+        stored = history.add_message(connection, self.session_id, self.id, reply)
+        self._spend(connection, usage, rounds=self.rounds + 1, crashes=0, postponements=0, detail="")
+        if reply.content.strip():
+            self._audience.wrote(connection, self.record, clean(reply.content))
+        after_commit(connection, lambda: setattr(self.progress, "text", ""))
         return stored
 
     async def closing_note(self, answer: str) -> str:
@@ -169,12 +177,14 @@ class StoredTurn:
 
     def check_limits(self) -> None:
         with self._db.read() as connection:
-            if limit := budget.reached(self.workspace.limits, self.record, spending.today(connection)):
-                raise limit
+            self._check_limits(connection)
 
-    def _count_repeats(self) -> int:
-        with self._db.read() as connection:
-            return self._repeats.count(history.tool_uses_of(connection, self.id, self._repeats.last_use_id))
+    def _check_limits(self, connection: Connection) -> None:
+        if limit := budget.reached(self.workspace.limits, self.record, spending.today(connection)):
+            raise limit
+
+    def _count_repeats(self, connection: Connection) -> int:
+        return self._repeats.count(history.tool_uses_of(connection, self.id, self._repeats.last_use_id))
 
     def _spend(self, connection: Connection, usage: Usage, **changes: Unpack[turns.Changes]) -> None:
         spending.add(connection, usage)

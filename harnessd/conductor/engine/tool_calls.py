@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from harnessd.agent.messages import Message, StoredMessage, ToolCall, Usage
 from harnessd.agent.runtime import ToolSource
 from harnessd.agent.tools import (
     INTERRUPTED,
@@ -55,6 +57,7 @@ class GatedCalls:
         self.running = 0
         self._sources = sources
         self._toolsets: list[Toolset] = []
+        self._begun: dict[str, Action] = {}  # by key: stored as started with its round, and not run yet
 
     async def discover(self) -> None:
         """Add the sources' tools to those offered."""
@@ -62,7 +65,32 @@ class GatedCalls:
         found = {tool.spec.name: tool for toolset in self._toolsets for tool in toolset.listed}
         self.offered = {**self.offered, **found}
 
+    async def begin_round(self, key: str, reply: Message, usage: Usage) -> StoredMessage:
+        turn, call = self._turn, reply.tool_calls[0]
+        async with turn.write() as connection:
+            stored = turn.add_round(connection, reply, usage)
+            if not turn.is_stopping and (allowed := self._allowed_at_once(connection, key, call)):
+                self._begin(connection, key, call.name, *allowed)
+                after_commit(connection, lambda: self._begun.update({key: allowed[0]}))
+        return stored
+
+    async def answer(self, key: str, call: ToolCall, *, is_last: bool, if_not_run: str) -> StoredMessage:
+        turn = self._turn
+        step = self._begun.pop(key, None) or await self._start(key, call.name, call.arguments)
+        result = step if isinstance(step, ToolResult) else await self._run(step)
+        async with turn.write() as connection:
+            text = (result if result is step else self._end(connection, key, result)).text
+            if is_last:
+                text += ("" if result.ran else if_not_run) + turn.advice_in(connection)
+            message = Message("tool", text, tool_call_id=call.id, images=result.images)
+            return history.add_message(connection, turn.session_id, turn.id, message)
+
     async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
+        step = await self._start(key, tool, arguments)
+        return step if isinstance(step, ToolResult) else await self.finish(key, await self._run(step))
+
+    async def _start(self, key: str, tool: str, arguments: str) -> Action | ToolResult:
+        """The action, stored as started, or the result of a call that has nothing to run."""
         try:
             action = (self.offered.get(tool) or await self._find(tool)).parse(arguments)
             if isinstance(action, Deferred):
@@ -85,28 +113,28 @@ class GatedCalls:
                 self._record(connection, key, tool, arguments, "failed", result=f"Error: {error}")
             return ToolResult(clean(f"Error: {error}"), ok=False, ran=False)
         if isinstance(action, Forward):
-            return await self.call(key, action.tool, action.arguments)
+            return await self._start(key, action.tool, action.arguments)
         if isinstance(action, Question):
             if (answer := await self.ask(key, action)) == _NO_ANSWER:
                 async with self._turn.write() as connection:  # so that asking on and on counts as a repeat
                     if not history.tool_use(connection, self._turn.id, key):
                         self._record(connection, key, tool, action.text, "done", result=answer)
             return ToolResult(answer)
-        return await self.perform(key, tool, action)
+        return await self.authorize(key, tool, action) or action
 
     async def perform(self, key: str, tool: str, action: Action) -> ToolResult:
-        if settled := await self.authorize(key, tool, action):
-            return settled
+        return await self.authorize(key, tool, action) or await self.finish(key, await self._run(action))
+
+    async def _run(self, action: Action) -> ToolResult:
         self.running += 1
         try:
-            result = await action.run(self._turn.mode)
+            return await action.run(self._turn.mode)
         except StoreUnavailable:
             raise
         except HarnessError as error:
-            result = ToolResult(f"Error: {error}", ok=False)
+            return ToolResult(f"Error: {error}", ok=False)
         finally:
             self.running -= 1
-        return await self.finish(key, result)
 
     async def authorize(self, key: str, tool: str, action: Action) -> ToolResult | None:
         turn = self._turn
@@ -126,12 +154,8 @@ class GatedCalls:
             return self._begin(connection, key, tool, action, verdict)
 
     async def finish(self, key: str, result: ToolResult) -> ToolResult:
-        turn, text = self._turn, clean(result.text)
-        async with turn.write() as connection:
-            history.end_tool_uses(connection, turn.id, key, "done" if result.ok else "failed", text)
-            turn.change(connection)
-        turn.show(turn.progress.text)
-        return replace(result, text=text)
+        async with self._turn.write() as connection:
+            return self._end(connection, key, result)
 
     async def ask(self, key: str, question: Question) -> str:
         if not self._asking.is_possible:
@@ -173,6 +197,26 @@ class GatedCalls:
         self._record(connection, key, tool, action.text, "started", verdict.reason)
         activity = f"{tool}: " + one_line(clean(action.text).partition("\n")[0], 120)
         after_commit(connection, lambda: turn.show(turn.progress.text, activity))
+        return None
+
+    def _end(self, connection: Connection, key: str, result: ToolResult) -> ToolResult:
+        turn, text = self._turn, clean(result.text)
+        history.end_tool_uses(connection, turn.id, key, "done" if result.ok else "failed", text)
+        turn.change(connection)
+        after_commit(connection, lambda: turn.show(turn.progress.text))
+        return replace(result, text=text)
+
+    def _allowed_at_once(
+        self, connection: Connection, key: str, call: ToolCall
+    ) -> tuple[Action, Verdict] | None:
+        """For a call that needs nothing but its start to be stored."""
+        # A failure here must not cost the round. It comes again when the call is taken the long way.
+        with suppress(Exception):
+            action = self.offered[call.name].parse(call.arguments)
+            if not isinstance(action, Deferred | Forward | Question):
+                verdict = self._judge(connection, key, call.name, action)
+                if verdict.decision == "allow" and not history.tool_use(connection, self._turn.id, key):
+                    return action, verdict
         return None
 
     def _judge(self, connection: Connection, key: str, tool: str, action: Action) -> Verdict:

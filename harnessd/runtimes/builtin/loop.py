@@ -3,7 +3,7 @@
 from contextlib import suppress
 from itertools import takewhile
 
-from harnessd.agent.messages import Message, StoredMessage, image_urls
+from harnessd.agent.messages import Completion, Message, StoredMessage, image_urls
 from harnessd.agent.model import Model
 from harnessd.agent.runtime import LimitReached, RunningTurn
 from harnessd.agent.tools import INTERRUPTED
@@ -44,19 +44,25 @@ class Loop:
                     return reply.message.content
                 await context.remember(Message("user", note))
             completion = await context.complete()
-            context.history.append(await turn.commit_round(completion.message, completion.usage))
+            context.history.append(await self._commit(completion))
             was_cut = completion.truncated
             if was_cut and not completion.message.tool_calls:
                 raise LimitReached.at_output_limit(completion.message.content)
 
+    async def _commit(self, completion: Completion) -> StoredMessage:
+        turn, reply = self._turn, completion.message
+        if reply.tool_calls:
+            return await turn.tools.begin_round(f"{turn.rounds + 1}.0", reply, completion.usage)
+        return await turn.commit_round(reply, completion.usage)
+
     async def _run_calls(self, reply: Message, answered: int, was_cut: bool) -> None:
         turn = self._turn
         for index, call in list(enumerate(reply.tool_calls))[answered:]:
-            result = await turn.tools.call(f"{turn.rounds}.{index}", call.name, call.arguments)
-            text = result.text
-            if index == len(reply.tool_calls) - 1:
-                text += (_CUT_CALL if was_cut and not result.ran else "") + turn.advice()
-            await self._context.remember(Message("tool", text, tool_call_id=call.id, images=result.images))
+            is_last = index == len(reply.tool_calls) - 1
+            stored = await turn.tools.answer(
+                f"{turn.rounds}.{index}", call, is_last=is_last, if_not_run=_CUT_CALL if was_cut else ""
+            )
+            self._context.history.append(stored)
 
     async def _open(self) -> None:
         turn, context = self._turn, self._context
