@@ -137,6 +137,28 @@ def test_an_inline_answer_is_checked(bot, user, params, reason):
     assert bot.refused("answerInlineQuery", inline_query_id=query, **params).endswith(reason)
 
 
+def test_a_single_result_has_the_same_limit_on_its_id(bot):
+    result = {"type": "article", "id": "x" * 65, "title": "t", "message_text": "m"}
+    refusal = bot.refused("savePreparedInlineMessage", user_id=CHAT, result=result, allow_user_chats=True)
+    assert refusal == "Bad Request: RESULT_ID_INVALID"
+
+
+def test_a_quiz_is_copied_only_by_a_bot_that_knows_its_solution(bot, user, new_chat):
+    group = new_chat()
+    private, public = (user.SendPoll(chat=chat, correct=0, **POLL)["message_id"] for chat in (CHAT, group))
+    assert bot.copyMessage(chat_id=CHAT, from_chat_id=CHAT, message_id=private)
+    refusal = bot.refused("copyMessage", chat_id=CHAT, from_chat_id=group, message_id=public)
+    assert refusal == "Bad Request: the message can't be copied"
+
+
+def test_an_ephemeral_message_is_not_forwarded_among_several(bot, new_chat):
+    chat = new_chat()
+    sent = bot.say(chat_id=chat, ephemeral_message_parameters={"receiver_user_id": CHAT})
+    ids = [sent["ephemeral_message_id"]]
+    refusal = bot.refused("forwardMessages", chat_id=CHAT, from_chat_id=chat, message_ids=ids)
+    assert refusal == "Bad Request: there are no messages to forward"
+
+
 def test_a_poll_past_its_time_is_closed_in_an_edits_result(bot, user):
     sent = bot.sendPoll(chat_id=CHAT, open_period=5, **POLL)
     user.Advance(seconds=6)

@@ -61,6 +61,15 @@ def test_an_anonymous_owner_is_listed_so_and_replies_to_them_pass_privacy_mode_a
     assert bot.heard("message")[-1]["reply_to_message"]["sender_chat"]["id"] == chat
 
 
+def test_an_anonymous_administrator_votes_as_the_group(bot, user, new_chat):
+    chat = new_chat()
+    user.StayAnonymous(chat=chat)
+    poll = bot.sendPoll(chat_id=chat, question="?", options=["a", "b"], is_anonymous=False)
+    user.Vote(chat=chat, message_id=poll["message_id"], options=[1])
+    (answer,) = bot.heard("poll_answer")
+    assert (answer["voter_chat"]["id"], answer["user"]["username"]) == (chat, "Channel_Bot")
+
+
 def test_a_tap_on_a_message_of_over_two_days_comes_without_its_content(bot, user):
     sent = bot.say(reply_markup=keyboard("a"))
     for seconds in (2 * DAY - 60, 120):

@@ -51,7 +51,8 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
     source = _source_chat(call)
     if message_ids != sorted(set(message_ids)):
         raise BadRequest("message identifiers must be in a strictly increasing order")
-    found = [post for number in message_ids if (post := current_post(call.world, source, number))]
+    posts = (current_post(call.world, source, number) for number in message_ids)
+    found = [post for post in posts if post and not post.message.receiver_user]
     if not found:
         raise BadRequest("there are no messages to forward")
     originals = list(filter(_can_copy if as_copies else _can_forward, found))
@@ -90,6 +91,9 @@ def _can_forward(post: Post) -> bool:
 
 
 def _can_copy(post: Post) -> bool:
+    poll = post.message.poll
+    if poll and poll["type"] == "quiz" and "correct_option_ids" not in poll:
+        return False
     return post.kind in CONTENT_KINDS and post.kind not in ("invoice", "paid_media", "checklist")
 
 

@@ -53,8 +53,6 @@ def answer_inline_query(call: Call) -> bool:
         shaped = [_check_shape(value) for value in listed]
     query = open_query(call.world, call.bot, "inline", params.text("inline_query_id"))
     ids = [fields.text("id") for fields in shaped]
-    if not all(0 < len(result_id.encode()) <= MAX_ID_BYTES for result_id in ids):
-        raise BadRequest("RESULT_ID_INVALID")
     if len(set(ids)) < len(ids):
         raise BadRequest("RESULT_ID_DUPLICATE")
     if len(params.text("next_offset").encode()) > MAX_ID_BYTES:
@@ -162,6 +160,8 @@ def _file_reference(result: Fields, prefix: str) -> str:
 
 
 def _read_result(call: Call, result: Fields) -> InlineResult:
+    if not 0 < len(result.text("id").encode()) <= MAX_ID_BYTES:
+        raise BadRequest("RESULT_ID_INVALID")
     if result.text("type").lower() == "article" and not result.text("title"):
         raise BadRequest("ARTICLE_TITLE_EMPTY")
     _check_files(result)

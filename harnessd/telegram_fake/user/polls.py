@@ -4,9 +4,11 @@ from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
 from harnessd.telegram_fake.methods.polls import MAX_OPTION_CHARACTERS, MAX_OPTIONS, MAX_QUESTION_CHARACTERS
 from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll, track
+from harnessd.telegram_fake.rules.posting import is_anonymous
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Poll, Post
 from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.channels import CHANNEL_BOT
 from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import say
 
@@ -86,7 +88,9 @@ def vote(seat: Seat, message_id: int, options: list[int]) -> None:
     poll.votes = {user: votes for user, votes in (poll.votes | {seat.user.id: chosen}).items() if votes}
     recount(seat.world, poll)
     if poll.bot and not fields["is_anonymous"]:
-        answer = {"poll_id": poll.key, "user": seat.user, "option_ids": chosen}
+        answer: JsonObject = {"poll_id": poll.key, "user": seat.user, "option_ids": chosen}
+        if is_anonymous(seat.chat, seat.user):
+            answer |= {"voter_chat": seat.world.ref(seat.chat), "user": CHANNEL_BOT}
         answer["option_persistent_ids"] = [fields["options"][option]["persistent_id"] for option in chosen]
         seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
 
