@@ -35,7 +35,7 @@ UpdateRow = tuple[int, int, float, str, bytes]
 RecordRow = tuple[str, str, float | None, bytes]
 
 _PAGE_BYTES = 4 << 20
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE = 16
 # A checkpoint syncs, and a busy fake fills the default thousand pages many times a second.
 _CHECKPOINT_PAGES = 8000
 _FLUSH_PAGES = 1000

@@ -12,7 +12,7 @@ from harnessd.telegram_fake.wire.multipart import Body
 from harnessd.telegram_fake.wire.request import MAX_ARGUMENT_BYTES
 
 _END_OF_HEAD = b"\r\n\r\n"
-_MOST_HEADS = 1024
+_MOST_HEADS = 512
 _LONGEST_HEAD_BYTES = 512
 
 
