@@ -9,14 +9,13 @@ from harnessd.conductor.checkouts import wording
 from harnessd.conductor.checkouts.git import Author, GitError, Repository
 from harnessd.conductor.checkouts.inside import Inside, Layout, TurnSandboxes
 from harnessd.conductor.checkouts.job import Job, in_checkout, layout_of, record_pull, with_old_commits
+from harnessd.conductor.checkouts.lookups import Lookups
 from harnessd.conductor.checkouts.plan import Plan, Planner
 from harnessd.conductor.checkouts.stores import Stores
 from harnessd.service import log
 from harnessd.sources.api.http import ServiceError
 from harnessd.store import Database, checkouts
 from harnessd.store.checkouts import Checkout
-
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
 class Preparer:
@@ -38,7 +37,7 @@ class Preparer:
             if known.turn_id == job.turn.id and known.email and known.start and store.exists:
                 # The turn resumes, among its own changes.
                 await repository.check_out(layout_of(known, store, author), resumes=True)
-                files = await store.read(known.forge[known.upstream], _INSTRUCTION_FILES)
+                files = await Lookups(store).instruction_files(known.forge[known.upstream])
                 briefing = known.briefing
             else:
                 files, briefing = await self._bring_up_to_date(job, repository, known, author)
@@ -51,7 +50,8 @@ class Preparer:
         """Gives the instruction files and the briefing."""
         store = self._stores.of(job.thread)
         known = await with_old_commits(known, store)
-        async with repository.starting(_likely(job, known, store, author)):
+        likely, lookups = _likely(job, known, store, author), Lookups(store)
+        async with repository.starting(likely), lookups.ahead(likely):
             plan = await self._plan(job, known)
         if plan is None:
             await self._save(
@@ -76,8 +76,8 @@ class Preparer:
         checking_out = asyncio.ensure_future(repository.check_out(layout, resumes=resumes))
         try:
             files, briefing = await asyncio.gather(
-                store.read(plan.forge[plan.upstream], _INSTRUCTION_FILES),
-                wording.briefing(plan, store, job.withheld, left_at),
+                lookups.instruction_files(plan.forge[plan.upstream]),
+                wording.briefing(plan, store, lookups, job.withheld, left_at),
             )
             briefing += wording.kept_work(await checking_out)
         finally:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from harnessd.conductor.checkouts.git import Repository
 from harnessd.conductor.checkouts.inside import DIFF_FILE
+from harnessd.conductor.checkouts.lookups import Lookups
 from harnessd.conductor.checkouts.plan import Plan
 from harnessd.conductor.engine.embeds import fenced
 from harnessd.text import one_line, well_formed
@@ -34,7 +35,9 @@ _FROM_FORK = (
 )
 
 
-async def briefing(plan: Plan, store: Repository, withheld: Sequence[str], left_at: str) -> str:
+async def briefing(
+    plan: Plan, store: Repository, lookups: Lookups, withheld: Sequence[str], left_at: str
+) -> str:
     """`left_at` is the commit at which the subject's last turn ended, if it has had one."""
     parts = [
         _GIT.format(branch=plan.branch)
@@ -60,7 +63,7 @@ async def briefing(plan: Plan, store: Repository, withheld: Sequence[str], left_
             "Your last commits could not be pushed. They are still on your branch, and go with this turn."
         )
     for name in dict.fromkeys((plan.branch, plan.upstream)):
-        if name in plan.forge and (behind := await store.lacking(plan.start, plan.forge[name])):
+        if name in plan.forge and (behind := await lookups.lacking(plan.start, plan.forge[name])):
             conflicts = (await store.merge(plan.start, plan.forge[name])).conflicts
             parts.append(_moved(name, behind, conflicts))
     return "\n\n".join(parts)
