@@ -174,3 +174,12 @@ def test_a_backup_that_is_cut_off_has_failed(tmp_path):
         assert last_backup.failure(tmp_path) == ""
         raise MemoryError
     assert last_backup.failure(tmp_path) == "it was cut off"
+
+
+def test_backups_in_the_agents_directory_are_hidden_from_it(agent, harness):  # noqa: F811
+    harness.configure(backup={"dir": agent.directory / "saved"})
+    agent.replies({"bash": "cat saved/* | wc -c > size"}, "Done.")
+    agent.start(mode="auto")
+    succeeds(harness, "backup")
+    agent.finished(agent.say("Read them"))
+    assert agent.lines("size") == ["0"]
