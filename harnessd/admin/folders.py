@@ -14,7 +14,7 @@ from harnessd.store import Database, archive, prune
 from harnessd.store.checkouts import Checkout
 
 _OWN_FOLDER = re.compile(r"[0-9]+|[0-9a-f]{16}")
-_DOOMED = ".pruned-"
+_DOOMED = ".pruned"
 
 
 def irreplaceable(config: Config, known: Iterable[Checkout]) -> list[Path]:
@@ -67,8 +67,7 @@ def free(config: Config, database: Database, before: float, gone: prune.Leftover
         for path in set().union(*spare.values()):
             _doom(path)
     for name in (*archive.FOLDERS, "caches"):
-        for path in (config.state_dir / name).glob(f"{_DOOMED}*"):
-            remove_tree(path)
+        remove_tree(config.state_dir / name / _DOOMED)
     return {name: len(paths) for name, paths in spare.items()}
 
 
@@ -104,4 +103,6 @@ def _used_before(path: Path, moment: float) -> bool:
 
 def _doom(path: Path) -> None:
     with suppress(FileNotFoundError):
-        path.rename(path.with_name(f"{_DOOMED}{os.urandom(8).hex()}"))
+        path.chmod(0o700)  # a folder that the agent has locked cannot be moved
+        path.with_name(_DOOMED).mkdir(mode=0o700, exist_ok=True)
+        path.rename(path.with_name(_DOOMED) / os.urandom(8).hex())
