@@ -7,7 +7,8 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -20,12 +21,15 @@ NO_REPLY = "[no reply]"
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-class Outgoing(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Outgoing:
     message: Message
     payload: Any = (
         None  # what this same model needs back with its message; later requests share it, so only read it
     )
     is_bound: bool = False  # whether all before it is as the model saw it, which signed reasoning demands
+    # A writer may keep the message here in its API's words, by the quirks that shaped them.
+    written: dict[frozenset[str], Any] = field(default_factory=dict, compare=False)
 
 
 class History:

@@ -3,6 +3,7 @@
 import pytest
 
 from harnessd.conductor.checkouts import wording
+from tests.support import wait_until
 from tests.trackers.rig import run
 from tests.trackers.stand_in import now
 from tests.trackers.test_github import assign, files_in
@@ -222,3 +223,15 @@ def test_a_strangers_fork_stays_a_strangers_when_an_actor_proposes_it(idle_rig, 
     hub.issues[number]["updated_at"] = now(5)
     rig.wait_for_poll(hub)
     assert (rig.events(number)[-1].actor, len(rig.turns(number))) == ("carol", turns)
+
+
+def test_the_conductors_own_sandbox_lasts_through_a_turn_and_no_longer(rig, hub):
+    scratch = rig.state_dir / "scratch"
+    number, opened = hub.open_issue("PAUSE touch file END", assignees=["agent-bot"])
+    rig.deliver(opened)
+    rig.model.wait_for_hold()
+    assert len(list(scratch.iterdir())) == 2  # with the agent's
+    rig.model.release()
+    rig.settle()
+    assert "file" in files_in(hub, hub.pulls_for(number)[-1])
+    wait_until(lambda: not any(scratch.iterdir()))

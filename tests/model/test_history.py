@@ -2,6 +2,8 @@ import random
 
 from harnessd.agent.messages import Message, Payload, ToolCall
 from harnessd.agent.tools import ToolSpec
+from harnessd.models import chat, quirks
+from harnessd.models.api import Draft
 from harnessd.models.history import History
 
 TOOLS = [ToolSpec("bash", "Runs a command.", {"type": "object"})]
@@ -36,3 +38,20 @@ def test_a_history_that_grows_is_the_one_that_would_be_made_anew():
             else:
                 history = anew
     assert grown > 400
+
+
+def test_writing_a_request_leaves_nothing_behind_for_the_next():
+    call, thought = ToolCall("a", "bash", "{}"), {"reasoning_content": "hm", "calls": [{"extra_content": 1}]}
+    messages = [Message("user", "go")]
+    payload = History(messages, TOOLS, "ours", False).payload(thought, 1)
+    messages += [
+        Message("assistant", "", (call,), payload=payload),
+        Message("tool", "done", tool_call_id="a"),
+    ]
+
+    def written(history, *known):
+        return chat.API.write(Draft("m", "", history.outgoing, TOOLS, None, "", "", set(known)))
+
+    used = History(messages, TOOLS, "ours", False)
+    for known in ([quirks.CACHE_MARKS], ["reasoning_content"], [], [], [quirks.CACHE_MARKS]):
+        assert written(used, *known) == written(History(messages, TOOLS, "ours", False), *known)

@@ -32,12 +32,15 @@ def write(draft: Draft) -> Json:
 
 
 def _messages(draft: Draft) -> Iterator[Json]:
+    shape = frozenset(draft.quirks)
     for role, group in groupby(draft.history, lambda each: each.message.role):
         images: list[str] = []
         for each in group:
             message = each.message
             if role == "assistant":
-                yield _assistant(each, draft)
+                if shape not in each.written:
+                    each.written[shape] = _assistant(each, draft)
+                yield each.written[shape]
             elif role == "user":
                 yield _user(message.content, message.images)
             else:
