@@ -1,3 +1,3 @@
 """A systemd-native agent harness, and a faithful fake of the Telegram Bot API."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
