@@ -5,9 +5,10 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -109,6 +110,10 @@ def running_redmine(address):
     redmine = Redmine(f"http://{address}", json.loads((directory / "users.json").read_text()))
     with tempfile.TemporaryDirectory(prefix="redmine-") as folder:
         database = shutil.copy(directory / "seed.sqlite3", folder)
+        # Ruby holds its global lock while it waits for SQLite's, so two requests at once can hang the server.
+        (directory / "config/additional_environment.rb").write_text("config.allow_concurrency = false\n")
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
         host, port = address.split(":")
         command = [*RAILS, "server", "-u", "webrick", "-b", host, "-p", port, "-P", Path(folder, "pid")]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

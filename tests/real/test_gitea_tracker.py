@@ -93,6 +93,9 @@ def test_it_posts_a_real_review_and_loses_no_remark(gitea, rig, repo):
 def test_a_line_comment_and_a_reply_to_it_are_each_answered_in_their_thread(gitea, rig, repo, by):
     listen(rig, by)
     number = propose(gitea, repo)
+    if by != "poll":  # a late delivery would find the agent engaged, and be reviewed
+        wait_until(lambda: "pull_request.opened" in [event.kind for event in rig.events(number)])
+        rig.settle()
     inline = [{"path": NAME, "new_position": 422, "body": "@agent-bot is this right?"}]
     gitea.call("POST", f"{repo}/pulls/{number}/reviews", {"event": "COMMENT", "comments": inline})
     answered(gitea, repo, number, 1)

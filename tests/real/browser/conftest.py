@@ -45,7 +45,8 @@ def page(browser):
         )
         page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
         yield page
-        assert problems == []
+        # Firefox reports it as a script error when the daemon keeps an answer from another site.
+        assert [each for each in problems if "Cross-Origin-Resource-Policy" not in each] == []
 
 
 @pytest.fixture(scope="package")

@@ -1,5 +1,7 @@
 """What a person does on the page."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><h1>big</h1>"
@@ -32,10 +34,19 @@ def middle(locator):
 def double_click(page, first, second):
     """The worst case: the first click brings up `second`, and the other falls right on that."""
     expect(first).to_be_enabled()
-    for clicks, target in enumerate((first, second), 1):
-        page.mouse.move(*middle(target))
-        page.mouse.down(click_count=clicks)
-        page.mouse.up(click_count=clicks)
+    with clock_stopped(page):
+        for clicks, target in enumerate((first, second), 1):
+            page.mouse.move(*middle(target))
+            page.mouse.down(click_count=clicks)
+            page.mouse.up(click_count=clicks)
+
+
+@contextmanager
+def clock_stopped(page):
+    """So that a slow machine cannot make a second press late."""
+    page.evaluate("{ const now = performance.now(); performance.now = () => now; } 0")
+    yield
+    page.evaluate("delete performance.now")
 
 
 def sent_calls(page, *methods):

@@ -8,7 +8,16 @@ import pytest
 from playwright.sync_api import expect
 
 from harnessd.testing.model import Reply
-from tests.real.browser.pages import box, button, double_click, middle, open_chat, say, sent_calls
+from tests.real.browser.pages import (
+    box,
+    button,
+    clock_stopped,
+    double_click,
+    middle,
+    open_chat,
+    say,
+    sent_calls,
+)
 from tests.schedules.test_runs import make, script
 from tests.support import wait_until
 from tests.web.rig import TOKEN
@@ -47,11 +56,9 @@ def test_a_double_tap_approves_one_command(browser, rig, name):
         open_chat(page, rig, name)
         calls = sent_calls(page, "Press")
         settle(page)
-        # The page's clock stands still, so that a slow machine cannot make the second tap late.
-        page.evaluate("{ const now = performance.now(); performance.now = () => now; } 0")
-        for command in ("tapped-1", "tapped-2"):
-            page.touchscreen.tap(*middle(approval(page, command)))
-        page.evaluate("delete performance.now")
+        with clock_stopped(page):
+            for command in ("tapped-1", "tapped-2"):
+                page.touchscreen.tap(*middle(approval(page, command)))
         settle(page)
         assert len(calls) == 1
 
