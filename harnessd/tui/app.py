@@ -98,10 +98,8 @@ class ChatApp(App[None]):
             self._send(call, event.text, message_id)
 
     def on_pressed(self, event: Pressed) -> None:
-        if event.entry and decides(event.data) and not self._transcript.is_following:
-            # The entry came while the reader was further up, so this press only brings it into view.
-            self._transcript.to_end()
-        else:
+        # An entry that is unseen, or too tall to have shown its beginning, is first brought into view.
+        if not (event.entry and decides(event.data) and self._transcript.bring_into_view(event.entry)):
             self._send(self._connection.press(event.data, event.entry))
 
     def on_transcript_wants_more(self) -> None:

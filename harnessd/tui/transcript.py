@@ -31,6 +31,8 @@ class Transcript(ScrollView, can_focus=False):
         self._canvas = Canvas(0, DARK)
         self._lines: list[Strip] = []
         self._first_drawn: int | None = None  # an entry's id
+        self._starts: dict[int, int] = {}  # the id of the entry that begins on a line
+        self._seen: set[int] = set()  # entries whose beginning has been on the screen
         self._is_drawing = False
         self.is_following = True
 
@@ -73,6 +75,18 @@ class Transcript(ScrollView, can_focus=False):
         self.is_following = True
         self._draw()
 
+    def bring_into_view(self, entry_id: int) -> bool:
+        """Scrolls to an entry whose beginning the reader has not been shown. False if they have."""
+        if entry_id in self._seen:
+            return False
+        self.is_following = False
+        self._first_drawn = min(entry_id, self._first_drawn or entry_id)
+        self._draw()
+        if (line := next((y for y, each in self._starts.items() if each == entry_id), None)) is not None:
+            self.scroll_to(y=line, animate=False, immediate=True, force=True)
+        self.is_following = self.scroll_y >= self.max_scroll_y
+        return True
+
     def _draw(self) -> None:
         width, height = self.scrollable_content_region.width - 1, self.size.height
         if width <= 0:
@@ -83,19 +97,22 @@ class Transcript(ScrollView, can_focus=False):
             self._canvas = Canvas(width, palette)
         if following:
             self._first_drawn = None
-        parts: list[list[Strip]] = []
+        parts: dict[int, list[Strip]] = {}
         added, first = 0, self._first_drawn
         for entry_id, view in reversed(self._views.items()):
             is_new = first is None or entry_id < first
             if is_new and added + (0 if following else self.scroll_y) >= height * _PAGES_AHEAD:
                 break
-            parts.append(view.lines(self._canvas))
-            added += len(parts[-1]) * is_new
+            parts[entry_id] = view.lines(self._canvas)
+            added += len(parts[entry_id]) * is_new
             self._first_drawn = entry_id
         if not following and len(parts) == len(self._views) >= self.history:
             self.history = 2 * len(self._views)
             self.post_message(self.WantsMore())
-        self._lines = [line for part in reversed(parts) for line in part]
+        self._lines, self._starts = [], {}
+        for entry_id, part in reversed(parts.items()):
+            self._starts[len(self._lines)] = entry_id
+            self._lines += part
         self._lines = self._lines or self._canvas.lines(Text("Nothing here yet.", palette.muted))
         self._is_drawing = True
         position = self.scroll_y + added
@@ -111,6 +128,8 @@ class Transcript(ScrollView, can_focus=False):
         width, style = self.size.width, self.rich_style
         if y >= len(self._lines):
             return Strip.blank(width, style)
+        if y in self._starts:
+            self._seen.add(self._starts[y])
         line = self._lines[y].apply_style(style)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             start = cell_len(line.text[: span[0]])

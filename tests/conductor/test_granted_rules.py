@@ -35,7 +35,7 @@ def test_a_granted_rule_holds_for_its_conversation_alone(agent, harness):
     agent.say("Go")
     agent.prompt()
     assert "(--rule allows: touch *)" in harness.run("harnessctl", "approvals").stdout
-    assert agent.call("Asks")["asks"][0]["grants"]["rule"] == "Allow touch * from now on"
+    assert agent.call("Asks")["asks"][0]["grants"]["rule"] == "Allow touch * in this conversation"
     harness.ctl("approve", "--rule", agent.prompt()["id"])
     third = agent.prompt()
     assert third["text"] == "touch c && mkdir d" and (agent.directory / "b").exists()

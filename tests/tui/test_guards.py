@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from harnessd.testing.model import Reply
+from tests.support import wait_until
 from tests.tui.terminal import ESCAPE, PAGE_UP, Terminal, ctrl, pasted
 from tests.tui.test_screen import opened
 
@@ -80,6 +81,21 @@ def test_a_prompt_that_is_out_of_view_is_shown_before_it_can_be_approved(rig, wh
         terminal.shows("touch unseen")
         terminal.shows("Ctrl+Y approve")
         assert pending(rig) == ["touch unseen"]
+
+
+def test_a_prompt_that_is_taller_than_the_screen_shows_its_beginning_before_it_is_approved(rig, who):
+    command = "touch hidden-start\n" + "echo harmless\n" * 60
+    rig.replies(Reply(bash=command), "Ran it.")
+    with opened(rig, who) as terminal:
+        terminal.shows("#1 idle")
+        terminal.say("go")
+        terminal.shows("echo harmless", "Ctrl+Y approve")
+        assert "hidden-start" not in terminal.text
+        terminal.type(ctrl("y"))
+        terminal.shows("hidden-start", "Ctrl+Y approve")
+        assert pending(rig) == [command]
+        terminal.type(ctrl("y"))
+        wait_until(lambda: not pending(rig))
 
 
 @pytest.mark.parametrize("is_sent_again", [True, False])

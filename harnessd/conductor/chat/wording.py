@@ -113,7 +113,7 @@ def grant_labels(prompt: Prompt) -> dict[str, str]:
     if prompt.project:
         return {"always": "Always for this project"}
     labels = {"always": "Allow for this conversation"} if prompt.scope else {}
-    return labels | {"rule": f"Allow {_rules(prompt)} from now on"} if prompt.rules else labels
+    return labels | {"rule": f"Allow {_rules(prompt)} in this conversation"} if prompt.rules else labels
 
 
 def _rules(prompt: Prompt) -> str:
