@@ -94,7 +94,7 @@ def test_a_line_comment_and_a_reply_to_it_are_each_answered_in_their_thread(gite
     listen(rig, by)
     number = propose(gitea, repo)
     if by != "poll":  # a late delivery would find the agent engaged, and be reviewed
-        wait_until(lambda: "pull_request.opened" in [event.kind for event in rig.events(number)])
+        wait_until(lambda: "kind=pull_request.opened" in rig.log("events"))
         rig.settle()
     inline = [{"path": NAME, "new_position": 422, "body": "@agent-bot is this right?"}]
     gitea.call("POST", f"{repo}/pulls/{number}/reviews", {"event": "COMMENT", "comments": inline})

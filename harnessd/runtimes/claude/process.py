@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from harnessd.config import Config, redact
 from harnessd.errors import HarnessError
-from harnessd.runtimes.claude import hooks, screen
+from harnessd.runtimes.claude import hooks, screen, tool_server
 from harnessd.runtimes.claude.folders import Folders, claude_dir
 from harnessd.runtimes.claude.hooks import Hook
 from harnessd.runtimes.claude.launch import Launch, write_script
@@ -41,6 +41,7 @@ class ClaudeProcess:
         self._on_text: Callable[[Hook], None] | None = None
         self._woken = asyncio.Event()
         self._ended = asyncio.Event()
+        self._knows_tools = asyncio.Event()
         self._output_at = 0.0
         self._dialog_since: float | None = None
 
@@ -57,6 +58,11 @@ class ClaudeProcess:
         try:
             await self.pane.open(script)
             await self._get_through_start()
+            if self.launch.tools:
+                # Claude takes a message before it has connected to the tools' server, and then offers none.
+                await wait_at_most(self._knows_tools, self._config.claude.start_timeout_seconds)
+                if not self._knows_tools.is_set():
+                    raise self.failure("Claude Code did not load the turn's tools in time")
         finally:
             script.unlink(missing_ok=True)
 
@@ -152,7 +158,10 @@ class ClaudeProcess:
         await self.pane.close()
 
     def _receive(self, hook: Hook) -> None:
-        if hook.event == "MessageDisplay":
+        if hook.event == tool_server.LISTED:
+            hook.write()
+            self._knows_tools.set()
+        elif hook.event == "MessageDisplay":
             hook.write()
             if self._on_text and hook.prompt_id == self._prompt_id:
                 self._on_text(hook)

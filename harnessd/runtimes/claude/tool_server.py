@@ -5,11 +5,13 @@ call's arguments, from which this server hands it back.
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 NAME = "harnessd"
+LISTED = "ToolsListed"
 RESULT = "harnessd_result"
 
 
@@ -26,11 +28,17 @@ def _result(method: str, parameters: dict[str, Any]) -> object:
 
 def main() -> None:
     for request in map(json.loads, sys.stdin.buffer):
-        if "id" in request:
+        if "method" not in request:
+            # Claude has answered the ping, and so has read the list that went before it.
+            news = json.dumps({"hook_event_name": LISTED}).encode()
+            subprocess.run([Path(__file__).with_name("hook")], input=news, stdout=subprocess.DEVNULL)
+        elif "id" in request:
             result = _result(request["method"], request.get("params") or {})
             unknown = {"error": {"code": -32601, "message": "Method not found"}}
             answer = unknown if result is None else {"result": result}
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+            if request["method"] == "tools/list":
+                print(json.dumps({"jsonrpc": "2.0", "id": LISTED, "method": "ping"}), flush=True)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,13 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from harnessd.runtimes.claude import tool_server
 from harnessd.testing.model import Reply, Rule
+from tests.conductor.in_process import serving
 from tests.real.claude_code.program import ECHO, KEY, LOGGED_IN
 from tests.support import wait_until
 
@@ -207,3 +210,12 @@ def test_trouble_at_the_start_is_reported_with_the_screen(claude, script, said):
     claude.start()
     assert said in claude.failure("Hello")
     wait_until(lambda: not claude.processes())
+
+
+def test_the_first_request_has_the_tools_of_a_server_that_is_slow_to_start(claude, monkeypatch, tmp_path):
+    slow = tmp_path / "tool_server.py"
+    slow.write_text(f"import time; time.sleep(3)\n{Path(tool_server.__file__).read_text()}")
+    monkeypatch.setattr(tool_server, "__file__", str(slow))
+    with serving(claude.harness):
+        claude.answer("Hello")
+    assert "mcp__harnessd__remember" in claude.model.requests[0].tools
