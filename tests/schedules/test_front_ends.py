@@ -36,16 +36,17 @@ def test_the_tui_confirms_a_reminder_and_shows_it(rig, who, path):
         terminal.shows("No schedules yet")
 
 
-def test_a_second_key_meant_for_the_prompt_does_not_reach_the_new_schedules_buttons(rig, who):
+def test_a_second_key_meant_for_the_prompt_does_not_reach_the_new_schedules_buttons(rig, who, tmp_path):
     rig.model.script = [Rule(regex="^plan it", replies=[scheduling(LATER), "{{hold}}"])]
-    with opened(rig, who) as terminal:
+    with opened(rig, who, clock=tmp_path / "clock") as terminal:
         terminal.shows("#1 idle")
         terminal.say("plan it")
         terminal.shows("Allow schedule?", "Ctrl+Y approve")
-        terminal.type(ctrl("y"))
-        terminal.shows("2 Run", "Read this first")
-        terminal.type(TAB + "2")
-        terminal.shows("Press a number")
+        with terminal.clock_stopped():
+            terminal.type(ctrl("y"))
+            terminal.shows("2 Run", "Read this first")
+            terminal.type(TAB + "2" + TAB)
+        terminal.shows("Tab to choose")
         assert [each["last_turn"] for each in listed(rig) if each["to"] == who] == [None]
 
 

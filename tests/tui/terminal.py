@@ -9,10 +9,14 @@ import subprocess
 import sys
 import termios
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import pyte
 
 ENTER, TAB, ESCAPE, PAGE_UP, UP = "\r", "\t", "\x1b", "\x1b[5~", "\x1b[A"
+# As the kitty protocol spells it, which keys that follow at once cannot turn into Alt.
+WHOLE_ESCAPE = "\x1b[27u"
 
 
 def ctrl(letter):
@@ -24,14 +28,19 @@ def pasted(text):
 
 
 class Terminal:
-    def __init__(self, environment, *arguments, size=(100, 36)):
+    def __init__(self, environment, *arguments, size=(100, 36), clock=None):
+        """`clock` is a free path, for a test that uses `clock_stopped`."""
+        self._clock = clock
+        program = (
+            [Path(__file__).with_name("stoppable.py"), clock] if clock else ["-m", "harnessd.harnessctl"]
+        )
         self.screen = pyte.Screen(*size)
         self.output = b""
         self._stream = pyte.ByteStream(self.screen)
         self._ours, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "harnessd.harnessctl", "tui", *arguments],
+            [sys.executable, "-P", *program, "tui", *arguments],
             env=environment | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
             stdin=theirs,
             stdout=theirs,
@@ -55,6 +64,23 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._ours, keys.encode())
+
+    @contextmanager
+    def clock_stopped(self):
+        """All that is typed inside counts as typed in one instant, however slow the machine is."""
+        written = self._clock.with_suffix(".new")
+        written.write_text(str(time.monotonic()))
+        written.rename(self._clock)
+        yield
+        self.take_keys()
+        self._clock.unlink()
+
+    def take_keys(self):
+        """Waits until all keys so far have been acted on, and the screen shows it. The box needs the focus."""
+        self.type("§")
+        self.shows("§")
+        self.type("\x7f")
+        self.hides("§")
 
     def resize(self, columns, lines):
         self.screen.resize(lines, columns)

@@ -8,7 +8,7 @@ import pytest
 
 from harnessd.testing.model import Reply
 from tests.support import wait_until
-from tests.tui.terminal import ESCAPE, PAGE_UP, Terminal, ctrl, pasted
+from tests.tui.terminal import PAGE_UP, WHOLE_ESCAPE, Terminal, ctrl, pasted
 from tests.tui.test_screen import opened
 
 
@@ -16,38 +16,41 @@ def pending(rig):
     return [prompt["text"] for prompt in rig.call("Approvals")["prompts"]]
 
 
-def test_ctrl_y_twice_approves_one_command(rig, who):
-    with opened(rig, who) as terminal:
+def test_ctrl_y_twice_approves_one_command(rig, who, tmp_path):
+    with opened(rig, who, clock=tmp_path / "clock") as terminal:
         terminal.shows("#1 idle")
         terminal.say("twice key")
         terminal.shows("touch key-1", "Ctrl+Y approve")
-        terminal.type(ctrl("y"))
-        terminal.shows("touch key-2", "Read this first")
-        terminal.type(ctrl("y"))
+        with terminal.clock_stopped():
+            terminal.type(ctrl("y"))
+            terminal.shows("touch key-2", "Read this first")
+            terminal.type(ctrl("y"))
         terminal.shows("Ctrl+Y approve")
         assert pending(rig) == ["touch key-2"]
 
         # Nor does a key answer the prompt that a switch has just brought up.
         terminal.type(ctrl("t"))
         terminal.shows("#2 · default", "🔔 #1 waiting on you")
-        terminal.type(ctrl("o"))
-        terminal.shows("touch key-2", "Read this first")
-        terminal.type(ctrl("y"))
+        with terminal.clock_stopped():
+            terminal.type(ctrl("o"))
+            terminal.shows("touch key-2", "Read this first")
+            terminal.type(ctrl("y"))
         terminal.shows("Ctrl+Y approve")
         assert pending(rig) == ["touch key-2"]
         terminal.type(ctrl("y"))
         terminal.shows("Both tried.")
 
 
-def test_escape_twice_spares_the_queued_message(rig, who):
+def test_escape_twice_spares_the_queued_message(rig, who, tmp_path):
     rig.say("hold", who)
     second = rig.say("make queued", who)
-    with opened(rig, who) as terminal:
+    with opened(rig, who, clock=tmp_path / "clock") as terminal:
         terminal.shows("First half.")
-        terminal.type(ESCAPE)
-        terminal.shows("Stopped.")
-        terminal.type(ESCAPE)
-        terminal.shows("touch queued", "Ctrl+Y approve")
+        with terminal.clock_stopped():
+            terminal.type(WHOLE_ESCAPE)
+            terminal.shows("Stopped.", "touch queued")
+            terminal.type(WHOLE_ESCAPE)
+        terminal.shows("Ctrl+Y approve")
         assert rig.turn(second)["state"] == "waiting"
 
 
@@ -79,6 +82,7 @@ def test_a_prompt_that_is_out_of_view_is_shown_before_it_can_be_approved(rig, wh
         terminal.shows("Ctrl+Y approve")
         terminal.type(ctrl("y"))
         terminal.shows("touch unseen")
+        terminal.take_keys()
         terminal.shows("Ctrl+Y approve")
         assert pending(rig) == ["touch unseen"]
 
@@ -92,7 +96,9 @@ def test_a_prompt_that_is_taller_than_the_screen_shows_its_beginning_before_it_i
         terminal.shows("echo harmless", "Ctrl+Y approve")
         assert "hidden-start" not in terminal.text
         terminal.type(ctrl("y"))
-        terminal.shows("hidden-start", "Ctrl+Y approve")
+        terminal.shows("hidden-start")
+        terminal.take_keys()
+        terminal.shows("Ctrl+Y approve")
         assert pending(rig) == [command]
         terminal.type(ctrl("y"))
         wait_until(lambda: not pending(rig))
