@@ -22,7 +22,7 @@ async def _check(config: Config, name: str) -> list[Finding]:
     # In a folder of its own, since the conductor may be running the same server.
     with tempfile.TemporaryDirectory(prefix="harnessd-check-", ignore_cleanup_errors=True) as folder:
         try:
-            async with aclosing(Server(config, name, Path(folder))) as server:
+            async with aclosing(Server(config, name, Path(folder), "check")) as server:
                 names = [tool.name for tool in (await server.list_tools()).values()]
         except HarnessError as error:
             return [failure(subject, error)]

@@ -57,7 +57,8 @@ class Workspace:
     trusted: bool = True  # false for a stranger's code, which must not instruct the model
     # AGENTS.md and its like, by name, where the directory's own cannot be trusted.
     instruction_files: Mapping[str, bytes] | None = None
-    skills_dir: Path | None = None  # the operator's skills
+    readers: str = ""  # the same for turns whose answers the same people read
+    skills: tuple[Path, ...] = ()  # the folders of those of the operator's that it may use
     notes: tuple[str, ...] = ()  # what the model was asked to remember
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
 
@@ -72,12 +73,12 @@ class Workspace:
         uploads: Path | None = None,
     ) -> Self:
         config, uploads = config.within(project), uploads or directory / "uploads"
-        settings, skills = config.tools.sandbox, config.skills_dir
-        shared = (None if uploads.parent == directory else uploads, skills)
+        settings = config.tools.sandbox
+        shared = () if uploads.parent == directory else (uploads,)
         sandbox = SandboxPolicy(
             network=settings.network,
             hosts=settings.hosts,
-            read_only=(*settings.read_only, *filter(None, shared)),
+            read_only=(*settings.read_only, *shared),
             hidden=(*settings.hidden, *config.only_for_servers, *filter(None, [config.backup.dir])),
             protected=settings.protected,
             env=settings.env,
@@ -100,5 +101,4 @@ class Workspace:
             config.projects[project].setup if project else "",
             uploads,
             cache_key=place or str(directory),
-            skills_dir=skills,
         )

@@ -38,6 +38,10 @@ class McpServer(Section, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description='Its tools that run unasked, such as "read_*". Any other asks, in every mode.'),
     ] = ()
+    shared: Annotated[
+        bool,
+        Meta(description="All chats and projects use one process or session, and so see each other's data."),
+    ] = False
     token: Annotated[SecretRef | None, Meta(description="Sent to url as a Bearer token.")] = None
     headers: Annotated[dict[str, SecretRef], Meta(description="Further secret headers for url.")] = {}
     env: Annotated[dict[str, SecretRef], Meta(description="The command's secret variables.")] = {}

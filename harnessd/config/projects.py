@@ -37,6 +37,12 @@ class Project(Section, frozen=True, kw_only=True):
     mcp: Annotated[
         tuple[str, ...], Meta(description="The MCP servers that its turns from a tracker are offered.")
     ] = ()
+    skills: Annotated[
+        tuple[str, ...],
+        Meta(
+            description='The folders in skills/ beside the config that its turns from a tracker get; "*" is all.'
+        ),
+    ] = ()
     turn: Turn = field(default_factory=Turn)
     tools: Tools = field(default_factory=Tools)
     mode: Mode | None = field(default=None, name="_mode")  # set only if its own [turn] names one

@@ -67,6 +67,9 @@ class CatalogFile:
     def is_fresh(self) -> bool:
         return 0 <= time.time() - self._time < _FRESH_SECONDS
 
+    def expire(self) -> None:
+        self._time = 0
+
     def load(self) -> Catalog | None:
         with suppress(OSError, msgspec.DecodeError):
             saved = msgspec.json.decode(self._path.read_bytes(), type=_Saved)

@@ -13,16 +13,16 @@ from harnessd.errors import ConfigError
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds
 
 
-def prepare(config: Config, name: str, state_dir: Path) -> tuple[Workspace, list[str]]:
-    """Makes the server's folder. Gives the workspace for its sandbox, and the command to run there."""
+def prepare(config: Config, name: str, state_dir: Path, instance: str) -> tuple[Workspace, list[str]]:
+    """Makes the instance's folder. Gives the workspace for its sandbox, and the command to run there."""
     settings = config.mcp[name]
     for path in settings.paths:
         if not path.exists():
             raise ConfigError(f"{path} does not exist", f"Create it, or take it out of [mcp.{name}]")
     command = _command(config, name, None)
     _refuse_changeable_program(config, name, command)
-    folder = state_dir / "mcp" / name
-    for each in (folder.parent, folder):
+    folder = state_dir / "mcp" / name / instance
+    for each in (folder.parent.parent, folder.parent, folder):
         each.mkdir(mode=0o700, exist_ok=True)
     workspace = Workspace.of(config, folder)
     tools = (config.tools, *(project.tools for project in config.projects.values()))

@@ -51,11 +51,13 @@ class Link(Protocol):
 class Connection:
     """A task of its own holds the session, since the SDK's must end in the task that began it."""
 
-    def __init__(self, config: Config, name: str, state_dir: Path) -> None:
+    def __init__(self, config: Config, name: str, state_dir: Path, folder: str) -> None:
         self._name = name
         settings = config.mcp[name]
         self._seconds = settings.timeout_seconds
-        self._link: Link = RemoteServer(settings) if settings.url else LocalServer(config, name, state_dir)
+        self._link: Link = (
+            RemoteServer(settings) if settings.url else LocalServer(config, name, state_dir, folder)
+        )
         self._client: Client | None = None
         self._failure: HarnessError = ToolError(f"the server {name} was stopped")
         self._started, self._to_close = asyncio.Event(), asyncio.Event()

@@ -30,11 +30,12 @@ _NOT_FOUND = 127
 class LocalServer:
     """Implements `Link`, and the proxy's `Guard`."""
 
-    def __init__(self, config: Config, name: str, state_dir: Path) -> None:
+    def __init__(self, config: Config, name: str, state_dir: Path, folder: str) -> None:
         self._config = config
         self._name = name
         self._settings = config.mcp[name]
         self._state_dir = state_dir
+        self._folder = folder
         self._pipes: Pipes | None = None
         self._exit: asyncio.Task[tuple[int, str] | None] | None = None
         self._notes: dict[str, None] = {}
@@ -46,7 +47,7 @@ class LocalServer:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Pipes, Pipes]]:
         secrets = {os.fsencode(name): ref.resolve().encode() for name, ref in self._settings.env.items()}
-        workspace, command = confinement.prepare(self._config, self._name, self._state_dir)
+        workspace, command = confinement.prepare(self._config, self._name, self._state_dir, self._folder)
         async with AsyncExitStack() as stack:
             self._pipes = pipes = Pipes()
             stack.callback(pipes.close)

@@ -16,6 +16,7 @@ from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
 from harnessd.mcp_servers import lookup
 from harnessd.mcp_servers.catalog import SEPARATOR, ServerTool, bounded
+from harnessd.mcp_servers.instances import Instances
 from harnessd.mcp_servers.server import Server, ToolChanged
 from harnessd.text import one_line
 from harnessd.tools.typed import MAX_ARGUMENT_CHARACTERS, TypedTool
@@ -31,14 +32,14 @@ class Servers:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._servers = {name: Server(config, name, config.state_dir) for name in config.mcp}
+        self._servers = {name: Instances(config, name, config.state_dir) for name in config.mcp}
 
     async def tools_for(self, turn: RunningTurn) -> "Offer":
-        servers = list(self._servers.values())
+        names = list(self._servers)
         if turn.origin == "event":  # a tracker's readers are not the servers' own
             project = self._config.projects.get(turn.workspace.project)
-            servers = [server for server in servers if project and server.name in project.mcp]
-        await asyncio.gather(*(server.learn() for server in servers))
+            names = [name for name in names if project and name in project.mcp]
+        servers = await asyncio.gather(*(self._servers[name].of(turn.workspace.readers) for name in names))
         return Offer(servers, turn.workspace.max_output_bytes)
 
     async def close(self) -> None:

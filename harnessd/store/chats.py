@@ -125,6 +125,10 @@ def add_member(connection: Connection, chat_id: int, participant: str) -> None:
     connection.execute(members.insert(), {"chat_id": chat_id, "participant": participant})
 
 
+def first_member(connection: Connection, chat_id: int) -> str | None:
+    return connection.scalar(select(members.c.participant).where(members.c.chat_id == chat_id).limit(1))
+
+
 def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
     return rows.find(connection, dict, members, chat_id=chat_id, participant=participant) is not None
 

@@ -87,8 +87,7 @@ def _files(workspace: Workspace) -> Iterator[tuple[Path, Callable[[], bytes]]]:
         with suppress(HarnessError):
             bounds = Bounds(workspace)
             yield from ((path, partial(load, bounds, str(path))) for path in paths)
-    if workspace.skills_dir:
-        yield from ((path, path.read_bytes) for path in _listed(workspace.skills_dir))
+    yield from ((path, path.read_bytes) for path in (each / "SKILL.md" for each in workspace.skills))
 
 
 def _listed(folder: Path) -> list[Path]:

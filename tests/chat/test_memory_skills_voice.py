@@ -92,6 +92,29 @@ def test_only_names_and_descriptions_of_skills_are_in_the_prompt(agent):
     assert all(text in last for text in ("Run go.sh.", "shipped", "Read-only"))
 
 
+def test_a_turn_from_a_tracker_has_only_the_operators_skills_that_its_project_lists(agent):
+    skills = agent.harness.root / "skills"
+    for name in ("docs-style", "payroll"):
+        (skills / name).mkdir(parents=True)
+        (skills / name / "SKILL.md").write_text(f"---\ndescription: About {name}\n---\nSteps of {name}")
+    agent.harness.configure(
+        projects={"site": {"repos": ["acme/listed"], "skills": ["docs-*"]}},
+        tools={"sandbox": {"read_only": [skills]}},
+    )
+    agent.replies(Reply(bash=f"cat {skills}/*/SKILL.md", calls=[call("skill", name="payroll")]), "Done.")
+    agent.start(events=True, mode="auto")
+    agent.open_issue()
+    agent.finished(1)
+    assert not any(text in json.dumps(agent.model.requests[-1].body) for text in ("About docs", "About pay"))
+    agent.harness.configure(projects={"site": {"repos": [], "sources": ["gitea"]}})
+    agent.harness.restart("conductor")
+    agent.open_issue(2)
+    agent.finished(2)
+    asked = json.dumps(agent.model.requests[-1].body)
+    assert "- docs-style: About" in asked and "Steps of docs-style" in asked
+    assert "About payroll" not in asked and "Steps of payroll" not in asked
+
+
 def test_a_voice_note_is_a_message_but_never_a_command(agent):
     agent.harness.configure(transcription={"model": "ears"})
     agent.replies(Reply(calls=[call("ask_user", question="Which?")]), "Chose {{result}}")

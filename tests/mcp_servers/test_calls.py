@@ -10,7 +10,7 @@ from PIL import Image
 from harnessd.agent.messages import estimate_text_tokens
 from harnessd.mcp_servers.catalog import ServerTool, portable_spec
 from harnessd.testing.model import Call, Reply
-from tests.mcp_servers.using import NOTES, call, offered, results, sh
+from tests.mcp_servers.using import NOTES, call, home, offered, processes, results, sh
 from tests.support import wait_until
 
 
@@ -31,7 +31,7 @@ def test_a_tool_asks_in_every_mode_with_all_its_arguments_unless_it_is_allowed(a
 
 @pytest.mark.parametrize("server_survives", [True, False])
 def test_a_call_is_not_repeated_after_a_crash(agent, server_survives):
-    runs = agent.harness.state_dir / "mcp/notes/runs"
+    runs = home(agent.harness) / "runs"
     agent.replies(sh("echo ran >> runs; sleep 60"), "{{result}}")
     agent.start()
     agent.say("Go")
@@ -148,3 +148,22 @@ def test_a_turn_from_a_tracker_gets_only_the_servers_that_its_project_lists(agen
     agent.finished()
     assert ("notes__echo" in offered(agent)) == bool(listed)
     assert ("echo: hi" if listed else "unknown tool") in agent.model.requests[-1].results[-1]
+
+
+def test_each_audience_has_its_own_process_and_folder_and_few_stay_running(agent):
+    def run(command, who, **more):
+        agent.replies(sh(command), "Done.")
+        agent.finished(agent.say("Go", who, **more))
+        return agent.model.requests[-1].results[-1].rpartition("sh: ")[2]
+
+    agent.harness.configure(projects={"site": {"sources": ["gitea"], "mcp": ["notes"]}})
+    agent.start(events=True)
+    look = "cat ../*/diary 2> /dev/null; echo ."
+    run("echo dear > diary", "alice")
+    assert run(look, "alice", room="another context") == "dear\n."
+    assert {run(look, who) for who in ("bob", "c", "d", "e", "f")} == {"."}
+    wait_until(lambda: not processes(agent.harness, home(agent.harness)), "the oldest to end")
+    assert run(look, "alice") == "dear\n."
+    agent.open_issue()
+    agent.finished(9)
+    assert agent.model.requests[-1].results[-1].endswith("sh: .")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.mcp_servers.using import NOTES, call, offered, processes, results, sh
+from tests.mcp_servers.using import NOTES, call, home, offered, processes, results, sh
 from tests.support import wait_until
 
 ECHO = call("notes__echo", text="hi")
@@ -10,7 +10,7 @@ ECHO = call("notes__echo", text="hi")
 
 def test_a_server_starts_on_first_use_ends_when_idle_and_dies_with_the_conductor(agent):
     harness = agent.harness
-    starts = harness.state_dir / "mcp/notes/starts"
+    starts = home(harness) / "starts"
     harness.configure(mcp={"notes": {"idle_seconds": 1}})
     agent.start()
     assert not starts.exists()
@@ -77,7 +77,7 @@ def test_a_server_that_hangs_at_its_start_delays_no_turn_after_the_first(agent):
     agent.harness.configure(mcp={"notes": {"plain_env": {"DELAY": "600"}, "timeout_seconds": 600}})
     agent.start()
     agent.say("Hello")
-    wait_until((agent.harness.state_dir / "mcp/notes/starts").exists)
+    wait_until((agent.harness.state_dir / "mcp/notes/catalog/starts").exists)
     agent.harness.kill("conductor")
     agent.start()
     assert agent.finished()["state"] == "done" and "find_tools" in offered(agent)
@@ -85,7 +85,8 @@ def test_a_server_that_hangs_at_its_start_delays_no_turn_after_the_first(agent):
 
 
 def test_a_stop_in_one_chats_call_spares_another_chats(agent):
-    runs = agent.harness.state_dir / "mcp/notes/runs"
+    agent.harness.configure(mcp={"notes": {"shared": True}})
+    runs = agent.harness.state_dir / "mcp/notes/shared/runs"
     agent.replies(
         sh("echo {{prompt}} >> runs; until [ -e go ]; do sleep 0.05; done; echo went"), "{{result}}"
     )
@@ -110,6 +111,8 @@ def test_a_tool_that_has_changed_or_gone_is_not_called(agent):
     assert "no longer has the tool notes__sh" in gone
     results(agent, ECHO)
     assert "notes__sh" not in offered(agent)
+    agent.finished(agent.say("Go", "bob"))
+    assert "notes__sh" in offered(agent)
 
 
 def test_check_lists_each_servers_tools(harness):

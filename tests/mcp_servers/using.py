@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from harnessd.mcp_servers.instances import folder_name
 from harnessd.testing.model import Call, Reply
 
 NOTES = ["/usr/bin/python3", str(Path(__file__).with_name("notes_server.py"))]
@@ -28,11 +29,15 @@ def offered(agent):
     return {tool["function"]["name"]: tool["function"] for tool in agent.model.requests[-1].body["tools"]}
 
 
-def processes(harness):
+def home(harness, who="alice"):
+    return harness.state_dir / "mcp/notes" / folder_name(f"own:{who}")
+
+
+def processes(harness, folder=None):
     """Those that work in a server's folder."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if (process / "cwd").readlink().is_relative_to(harness.state_dir / "mcp"):
+            if (process / "cwd").readlink().is_relative_to(folder or harness.state_dir / "mcp"):
                 found.append(int(process.name))
     return found

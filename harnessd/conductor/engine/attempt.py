@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harnessd.agent.runtime import LimitReached, Runtime
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.engine import budget
+from harnessd.conductor.engine import budget, readers
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
@@ -96,7 +96,9 @@ class Attempt:
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
             )
             self._queue.note(connection, "started", self.turn, model=chosen.model)
+            read_by = readers.of_conversation(connection, conversation) if self._config.mcp else ""
         workspace = await self._origin.prepare(self.turn)
+        workspace = readers.equipped(self._config, self.turn, conversation, read_by, workspace)
         self.running, self.calls = self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
             await self.calls.discover()

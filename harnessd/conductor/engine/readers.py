@@ -1,0 +1,45 @@
+"""Who reads a turn's answer, and so which of the operator's skills it has and whose MCP data it shares."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from harnessd.agent.workspace import Workspace
+from harnessd.config import Config
+from harnessd.store import Connection, chats
+from harnessd.store.conversations import Conversation
+from harnessd.store.turns import Turn
+
+
+def of_conversation(connection: Connection, conversation: Conversation) -> str:
+    """One name for all the chats that have the same readers. Without a chat, only the operator reads."""
+    if not conversation.chat_id:
+        return "reports"
+    chat = chats.get(connection, conversation.chat_id)
+    if chat.parent_id:
+        chat = chats.get(connection, chat.parent_id)
+    if chat.key.startswith("room:"):  # it has one participant, who may open a new one for each message
+        return f"own:{chats.first_member(connection, chat.id)}"
+    # A group's key changes when Telegram makes it a supergroup.
+    return chat.key if chat.key.startswith("own:") else f"group:{chat.id}"
+
+
+def equipped(
+    config: Config, turn: Turn, conversation: Conversation, readers: str, workspace: Workspace
+) -> Workspace:
+    """`readers` is from `of_conversation`. A tracker's are others, and get only what their project lists."""
+    folder = config.skills_dir
+    skills = sorted(path.parent for path in folder.glob("*/SKILL.md")) if folder else []
+    shown, hidden = [folder] if folder else [], list[Path]()
+    if turn.origin == "event":
+        readers = f"tracker:{workspace.cache_key or conversation.folder}"
+        project = config.projects.get(workspace.project)
+        listed = project.skills if project else ()
+        skills = [each for each in skills if any(fnmatchcase(each.name, pattern) for pattern in listed)]
+        shown, hidden = skills, shown
+    sandbox = replace(
+        workspace.sandbox,
+        read_only=(*workspace.sandbox.read_only, *shown),
+        hidden=(*workspace.sandbox.hidden, *hidden),
+    )
+    return replace(workspace, readers=readers, skills=tuple(skills), sandbox=sandbox)
