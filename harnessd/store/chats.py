@@ -126,7 +126,7 @@ def add_member(connection: Connection, chat_id: int, participant: str) -> None:
 
 
 def first_member(connection: Connection, chat_id: int) -> str | None:
-    return connection.scalar(select(members.c.participant).where(members.c.chat_id == chat_id).limit(1))
+    return connection.scalars(select(members.c.participant).where(members.c.chat_id == chat_id)).first()
 
 
 def is_member(connection: Connection, chat_id: int, participant: str) -> bool:
