@@ -27,7 +27,7 @@ def apply(scope: Scope, config: Config, changed: set[str]) -> list[str]:
     if TARGET in running:
         due |= {unit for name in daemons.configured(config) for unit in drop_ins.SOCKETS[name]} - running
         # A conductor that has exited when idle may now have a bot or a poll to serve.
-        due |= {"harnessd-conductor.service", "harnessd-backup.timer"} - running
+        due |= {"harnessd-conductor.service", "harnessd-backup.timer", "harnessd-watch.timer"} - running
     reloaded = []
     for name in daemons.DAEMONS:
         if (service := f"harnessd-{name}.service") in running:

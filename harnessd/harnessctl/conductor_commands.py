@@ -146,7 +146,8 @@ def _status(args: argparse.Namespace) -> None:
                 else ""
             ),
         ]
-        return "\n".join(lines + [f"! {one_line(problem)}" for problem in status["problems"]])
+        lines += [f"! {one_line(problem)}" for problem in status["problems"]]
+        return "\n".join(lines + [f"? {one_line(remark)}" for remark in status.get("remarks", ())])
 
     conductor = _conductor(args)
     conductor.call("Problems")  # which reads the database for damage

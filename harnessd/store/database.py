@@ -21,6 +21,7 @@ _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.02
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 _CHECKPOINT_PAGES = 1000
+_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
 class Database:
@@ -30,6 +31,7 @@ class Database:
         self.path = path
         self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
         self.damage = ""  # set once a query has met a damaged page
+        self.write_failure = ""  # set once the disk has refused a write
         self._synced = synced
         self._waiting_writers = asyncio.Lock()
 
@@ -109,6 +111,8 @@ class Database:
         try:
             yield
         except OperationalError as error:
+            if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
+                self.write_failure = str(self.unavailable(error.orig))
             raise self.unavailable(error.orig) from error
         except DatabaseError as error:
             if type(error.orig) is not sqlite3.DatabaseError:  # the base class itself means a damaged file

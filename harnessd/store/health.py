@@ -53,6 +53,11 @@ def damage(path: Path, stop: threading.Event) -> str:
     return ""
 
 
+def touch(connection: Connection) -> None:
+    """Writes one page, and changes nothing."""
+    connection.exec_driver_sql("PRAGMA user_version = 0")
+
+
 def failures(connection: Connection, since: float) -> list[Failure]:
     """The latest turns that failed, or that a failing model kept waiting until a limit. Newest first."""
     found = []

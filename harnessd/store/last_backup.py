@@ -10,6 +10,7 @@ from harnessd.errors import HarnessError, UsageError
 
 _NAME = "backup.status"
 _RUNNING, _CUT_OFF = b"running", b"it was cut off"
+_NO_ROOM = b"\0"  # a hole, which a new file can have even on a full disk
 _LONGEST_BYTES = 2000
 
 
@@ -22,12 +23,15 @@ def recorded(status: int) -> Iterator[None]:
     """Around a backup; only one runs at a time. An earlier failure stands until this one has ended."""
 
     def write(text: bytes) -> None:
-        os.pwrite(status, text, 0)
-        os.ftruncate(status, len(text))
+        try:
+            # The file never shrinks, so that it has its block when the disk is full.
+            os.pwrite(status, text[:_LONGEST_BYTES].ljust(_LONGEST_BYTES), 0)
+        except OSError:
+            os.ftruncate(status, 0 if text in (b"", _RUNNING) else len(_NO_ROOM))
 
     try:
         fcntl.flock(status, fcntl.LOCK_EX)
-        if (earlier := os.pread(status, _LONGEST_BYTES, 0)) == _RUNNING:
+        if (earlier := _read(status)) == _RUNNING:
             earlier = _CUT_OFF
         write(earlier or _RUNNING)
         try:
@@ -47,9 +51,13 @@ def failure(state_dir: Path) -> str:
     """Why the latest backup failed, or nothing."""
     try:
         with (state_dir / _NAME).open("rb") as file:
-            if (text := file.read(_LONGEST_BYTES)) == _RUNNING:
+            if (text := _read(file.fileno())) == _RUNNING:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                text = os.pread(file.fileno(), _LONGEST_BYTES, 0).replace(_RUNNING, _CUT_OFF)
+                text = _read(file.fileno()).replace(_RUNNING, _CUT_OFF)
     except (FileNotFoundError, BlockingIOError):
         return ""
     return text.decode(errors="replace")
+
+
+def _read(status: int) -> bytes:
+    return os.pread(status, _LONGEST_BYTES, 0).replace(_NO_ROOM, b"the disk was full").rstrip()

@@ -149,7 +149,9 @@ def test_a_bad_signature_rings_only_once_a_poll_finds_work_and_a_stuck_reply_is_
         _, forged = hub.open_issue("Nothing for the agent.")
         forged.headers["X-Hub-Signature-256"] = "sha256=" + "0" * 64
         assert forged.to(rig).status == 401
-        wait_until(lambda: "refused for their signature" in rig.problems(), "the refusal")
+        wait_until(lambda: rig.conductor.call("Status")["remarks"], "the refusal")
+        status = rig.run("harnessctl", "status").stdout
+        assert ": healthy" in status and "? github: deliveries are refused" in status
         rig.conductor.call("Wake")
         rig.wait_for_poll(hub)
         assert logged(rig, "raised") == []
@@ -165,6 +167,44 @@ def test_a_bad_signature_rings_only_once_a_poll_finds_work_and_a_stuck_reply_is_
 
         hub.faults[r"GET /user/repos"] = (503, b"")
         wait_until(lambda: "attention: github: poll" in str(logged(rig, "raised")), "the outage")
+
+
+def test_without_polling_the_service_is_asked_whose_deliveries_were_refused(tmp_path):
+    source = SOURCE | {"token": f"literal:{TOKEN}", "poll_seconds": 0}
+    with GitHub(tmp_path) as hub, rigged(github=source | {"url": hub.url}) as rig:
+        rig.configure(alerts=QUICK)
+        rig.begin()
+        wrong = {"X-Hub-Signature-256": "sha256=" + "0" * 64}
+        _, forged = hub.open_issue("Nothing for the agent.")
+
+        def is_asked_again():
+            assert forged.with_headers(wrong).to(rig).status == 401
+            return hub.count("GET /user/repos") > 1
+
+        wait_until(is_asked_again, "two looks at the service")
+        assert rig.problems() == "" and logged(rig, "raised") == []
+
+        number, _ = hub.open_issue("For the agent.", assignees=["agent-bot"])
+        wait_until(lambda: is_asked_again() and logged(rig, "raised"), "the alert")
+        assert "refused for their signature" in rig.problems() and rig.events() == []
+        rig.handle(hub.comment(number, "Thanks."))
+        wait_until(lambda: logged(rig, "cleared"), "its end")
+
+
+def test_an_alert_that_a_kill_cut_short_is_sent_once(agent, harness, told):
+    harness.configure(alerts={"least_free_megabytes": 10**12})
+    agent.start()
+    told(1)
+    harness.stop("conductor")
+    path = harness.state_dir / "alerts.json"
+    # As a kill leaves it just before, and then just after, the notice is stored.
+    waiting = [{"text": "Trouble", "cause": "disk", "state": "raised", "id": "1"}]
+    for more in ([], [waiting[0] | {"text": "More trouble", "id": "2"}]):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"unsent": waiting + more}))
+        harness.start("conductor")
+        texts = told(2 + len(more))
+        harness.stop("conductor")
+    assert texts[1:] == ["Trouble", "More trouble"]
 
 
 def test_metrics_are_the_same_by_command_and_behind_the_web_token():

@@ -22,6 +22,7 @@ class HealthMethods(Methods):
     async def Problems(self) -> list[Trouble]:
         """What needs attention. Unlike Status, this first reads the database for damage."""
         await self._health.integrity.look(_INTEGRITY_SECONDS)
+        await self._health.try_writing()
         self._alerts.wake()
         return [Trouble(cause=problem.cause, text=problem.text) for problem in self._health.shown()]
 

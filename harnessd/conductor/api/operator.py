@@ -29,6 +29,7 @@ class Health(TypedDict):
     runtime: str
     healthy: bool
     problems: list[str]
+    remarks: list[str]  # what may be a problem, but a stranger could have caused
     queued: int
     running: int
     waiting: int
@@ -74,6 +75,7 @@ class OperatorMethods(Methods):
             runtime=self._config.turn.runtime,
             healthy=not problems,
             problems=problems,
+            remarks=self._health.remarks(),
             queued=counts["queued"],
             running=counts["running"],
             waiting=counts["waiting"],

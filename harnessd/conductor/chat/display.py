@@ -13,7 +13,18 @@ from harnessd.conductor.chat.feed import Feed
 from harnessd.conductor.chat.request import Output
 from harnessd.conductor.engine.origin import Audience
 from harnessd.errors import StoreUnavailable
-from harnessd.store import Connection, Database, audit, chats, conversations, history, prompts, tasks, turns
+from harnessd.store import (
+    Connection,
+    Database,
+    audit,
+    chats,
+    conversations,
+    history,
+    prompts,
+    receipts,
+    tasks,
+    turns,
+)
 from harnessd.store.chats import Entry, EntryFields, Kind
 from harnessd.store.conversations import Conversation
 from harnessd.store.migrate import explained
@@ -90,9 +101,13 @@ class Display(Audience):
             chats.hold_entry(connection, conversation.chat_id, kind, **fields)
             self.feed.touch(connection, conversation.chat_id)
 
-    async def tell_operators(self, text: str) -> None:
+    async def tell_operators(self, text: str, alert_id: str) -> None:
+        """Once for each id."""
         with explained("cannot store a notice"):
             async with self._db.write() as connection:
+                if receipts.find(connection, receipt := receipts.key_of(alert_id, "alert")):
+                    return
+                receipts.add(connection, receipt, None)
                 for key in self._operator_chats:
                     self.feed.notice(connection, chats.ensure(connection, key).id, text)
 

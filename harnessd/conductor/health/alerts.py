@@ -3,17 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-
-import msgspec
 
 from harnessd.conductor.health import webhook
 from harnessd.conductor.health.problems import DATABASE, Health
+from harnessd.conductor.health.told import Raised, Told
 from harnessd.conductor.health.webhook import Alert
 from harnessd.config import Config, clean
 from harnessd.errors import HarnessError
 from harnessd.service import log
-from harnessd.store.migrate import whole_file
 from harnessd.text import one_line
 from harnessd.waiting import wait_at_most
 
@@ -22,17 +19,13 @@ _REST_SECONDS = 2
 _INTEGRITY_SECONDS = 6 * 3600
 # What comes back within this time must then stay away as long to count as cleared, or it would ring all night.
 _FLAPPING_SECONDS = 1800
-_MOST_UNPOSTED = 100
+# What a conductor learns only by trying, such as that a tracker is down, may take it this long after a start.
+_RELEARNING_SECONDS = 90
+_MOST_WAITING = 100
 _LONGEST_TEXT = 500
 
-Channel = Callable[[str], Awaitable[object]]
-
-
-class _Told(msgspec.Struct):
-    """Kept in a file, since a damaged database is among the things to tell. Without a disk, it is kept in memory."""
-
-    raised: dict[str, str] = {}  # the text by cause
-    unposted: list[Alert] = []
+Channel = Callable[[str, str], Awaitable[object]]  # takes a text, and an id by which to know a repeat
+Deliver = Callable[[Alert], Awaitable[None]]
 
 
 class Alerts:
@@ -42,14 +35,12 @@ class Alerts:
         self._health = health
         self._channels = channels
         self._path = config.state_dir / "alerts.json"
-        self._told = _Told()
-        with suppress(OSError, ValueError):
-            self._told = msgspec.json.decode(self._path.read_bytes(), type=_Told)
-        self._saved = msgspec.json.encode(self._told)
+        self._told = Told.load(self._path)
+        self._unconfirmed = {cause for cause, each in self._told.raised.items() if each.is_relearnt}
         self._changing: dict[str, float] = {}  # by cause, since when it differs from what was told
         self._cleared_at: dict[str, float] = {}
         self._flapping: set[str] = set()
-        self._post_at = 0.0
+        self._retry_at: dict[Deliver, float] = {}
         self._woken = asyncio.Event()
         self._woken.set()
 
@@ -57,13 +48,14 @@ class Alerts:
         self._woken.set()
 
     def busy(self) -> bool:
-        return bool(self._changing.keys() - self._flapping) or self._woken.is_set()
+        return bool(self._changing.keys() - self._flapping) or self._woken.is_set() or self._health.is_asking
 
     def status(self) -> list[str]:
         return [f"alerts: {len(self._told.raised)}; see: harnessctl health"] if self._told.raised else []
 
     async def run(self) -> None:
         integrity, began = self._health.integrity, time.monotonic()
+        self._told.save(self._path)  # while there is room for the file
         if DATABASE in self._told.raised:
             await integrity.look()
         while True:
@@ -71,16 +63,18 @@ class Alerts:
             now = time.monotonic()
             if now > max(began + _LOOK_SECONDS, integrity.checked_at + _INTEGRITY_SECONDS):
                 await integrity.look(_REST_SECONDS)
+            await self._health.try_writing()
             await self.look(now)
             rest = min(_REST_SECONDS, self._settings.after_seconds)
             await asyncio.sleep(rest)
             await wait_at_most(self._woken, min(_LOOK_SECONDS, self._settings.after_seconds) - rest)
 
     async def look(self, now: float) -> None:
-        present: dict[str, str] = {}
+        present: dict[str, Raised] = {}
         for problem in self._health.problems():
-            if problem.rings:
-                present.setdefault(problem.cause, one_line(clean(problem.text), _LONGEST_TEXT))
+            text = one_line(clean(problem.text), _LONGEST_TEXT)
+            present.setdefault(problem.cause, Raised(text, problem.is_relearnt))
+        self._unconfirmed -= present.keys()
         raised = self._told.raised
         # While the database cannot be read, the absence of another problem says nothing.
         gone = set() if DATABASE in present else raised.keys() - present.keys()
@@ -90,51 +84,54 @@ class Alerts:
             cause: at for cause, at in self._cleared_at.items() if at > now - _FLAPPING_SECONDS
         }
         for cause in differing:
-            hold = _FLAPPING_SECONDS if cause in self._flapping else self._settings.after_seconds
-            if now - self._changing[cause] >= hold:
-                await self._tell(cause, present.get(cause), now)
-        if self._told.unposted and now >= self._post_at:
-            await self._post(now)
-        await self._save()
+            if now - self._changing[cause] >= self._hold_seconds(cause):
+                self._tell(cause, present.get(cause), now)
+        await self._deliver(self._told.unsent, self._send, now)
+        await self._deliver(self._told.unposted, self._post, now)
 
-    async def _tell(self, cause: str, problem: str | None, now: float) -> None:
+    def _hold_seconds(self, cause: str) -> float:
+        if cause in self._flapping:
+            return _FLAPPING_SECONDS
+        return max(self._settings.after_seconds, _RELEARNING_SECONDS * (cause in self._unconfirmed))
+
+    def _tell(self, cause: str, problem: Raised | None, now: float) -> None:
+        told = self._told
         if problem:
-            self._told.raised[cause] = problem
+            told.raised[cause] = problem
             if cause in self._cleared_at:
                 self._flapping.add(cause)
-            alert = Alert(f"⚠️ Needs attention: {problem}", cause, "raised")
+            alert = Alert(f"⚠️ Needs attention: {problem.text}", cause, "raised")
         else:
             self._cleared_at[cause] = now
             self._flapping.discard(cause)
-            alert = Alert(f"✅ Cleared: {self._told.raised.pop(cause)}", cause, "cleared")
+            alert = Alert(f"✅ Cleared: {told.raised.pop(cause).text}", cause, "cleared")
         del self._changing[cause]
-        (log.error if problem else log.info)(alert.text, alert=alert.state)
+        if self._channels:
+            told.unsent = [*told.unsent, alert][-_MOST_WAITING:]
         if self._settings.webhook:
-            self._told.unposted = [*self._told.unposted, alert][-_MOST_UNPOSTED:]
+            told.unposted = [*told.unposted, alert][-_MOST_WAITING:]
+        (log.error if problem else log.info)(alert.text, alert=alert.state)
+        told.save(self._path)
+
+    async def _deliver(self, waiting: list[Alert], deliver: Deliver, now: float) -> None:
+        try:
+            while waiting and now >= self._retry_at.get(deliver, 0):
+                await deliver(waiting[0])
+                del waiting[0]
+                self._told.save(self._path)
+        except HarnessError as error:
+            log.warning(f"cannot send an alert, and will try again: {error}")
+            self._retry_at[deliver] = now + min(_LOOK_SECONDS, 2 * self._settings.after_seconds)
+
+    async def _send(self, alert: Alert) -> None:
         for channel in self._channels:
             try:
-                await channel(alert.text)
-                break
-            except HarnessError as error:
-                log.warning(f"cannot send an alert: {error}")
+                await channel(alert.text, alert.id)
+                return
+            except HarnessError:
+                if channel is self._channels[-1]:
+                    raise
 
-    async def _post(self, now: float) -> None:
-        unposted = self._told.unposted
-        try:
-            while unposted:
-                if self._settings.webhook:
-                    await webhook.post(self._settings.webhook, unposted[0])
-                del unposted[0]
-        except HarnessError as error:
-            log.warning(f"cannot post an alert, and will try again: {error}")
-            self._post_at = now + min(_LOOK_SECONDS, 2 * self._settings.after_seconds)
-
-    async def _save(self) -> None:
-        def write() -> None:
-            with whole_file(self._path) as partial:
-                partial.write_bytes(data)
-
-        if (data := msgspec.json.encode(self._told)) != self._saved:
-            with suppress(OSError):
-                await asyncio.to_thread(write)
-                self._saved = data
+    async def _post(self, alert: Alert) -> None:
+        if self._settings.webhook:
+            await webhook.post(self._settings.webhook, alert)

@@ -1,5 +1,6 @@
 """Everything that needs attention, each with a name for its cause that stays while the details change."""
 
+import errno
 import os
 import re
 import time
@@ -10,17 +11,19 @@ from typing import NamedTuple
 from harnessd.conductor.engine.budget import daily_limit
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.health.integrity import Integrity
+from harnessd.conductor.health.signatures import Signatures
 from harnessd.conductor.part import Part
 from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
-from harnessd.store import Connection, Database, health, last_backup, refusals, spending
+from harnessd.store import Connection, Database, health, last_backup, spending
 from harnessd.text import dollars, one_line
 
 DATABASE = "database"
-_DAY_SECONDS, _HOUR_SECONDS = 86_400, 3600
+_DISK = "disk"
+_DAY_SECONDS = 86_400
 _NEAR_SHARE = 0.8
 _MOST_KINDS_OF_FAILURE = 5
-_UNAUTHORIZED = 401
+_NO_ROOM = re.compile(f"disk is full|disk I/O error|readonly database|{os.strerror(errno.ENOSPC)}")
 _CHANGING = re.compile(r"\S*\d\S*")
 
 
@@ -28,7 +31,7 @@ class Problem(NamedTuple):
     cause: str
     text: str
     is_shown: bool = True  # by `status` and `health`
-    rings: bool = True
+    is_relearnt: bool = False  # a new conductor knows of it only once it has tried
 
 
 class Health:
@@ -38,6 +41,25 @@ class Health:
         self._db = db
         self._engine = engine
         self._parts = parts
+        self._signatures = Signatures(config, db)
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._signatures.asking)
+
+    async def try_writing(self) -> None:
+        """Nothing else may be written for hours, and only a write shows that the database takes them again."""
+        if self._db.write_failure:
+            with suppress(StoreUnavailable):
+                async with self._db.write() as connection:
+                    health.touch(connection)
+                self._db.write_failure = ""
+
+    def remarks(self) -> list[str]:
+        """What may be a problem, but a stranger could have caused."""
+        with suppress(StoreUnavailable), self._db.read() as connection:
+            return [each.text for each in self._signatures.suspicions(connection) if not each.is_proven]
+        return []
 
     def shown(self) -> list[Problem]:
         return [problem for problem in self.problems() if problem.is_shown]
@@ -47,16 +69,19 @@ class Health:
         damage = self.integrity.problem or self._db.damage
         try:
             with self._db.read() as connection:
-                found += self._of_queue(connection)
+                found += map(_put_down_to_disk, self._of_queue(connection))
                 found += self._of_budget(connection)
                 found += self._of_turns(connection)
                 found += self._of_signatures(connection)
                 # A part's line begins with what it is about, such as a tracker's name.
                 lines = (line for part in self._parts for line in part.status())
-                found += (Problem(re.split("[:,]", line)[0], line) for line in lines)
+                for line in lines:
+                    found.append(
+                        _put_down_to_disk(Problem(re.split("[:,]", line)[0], line, is_relearnt=True))
+                    )
         except StoreUnavailable as error:
             damage = damage or str(error)
-        return [*([Problem(DATABASE, damage)] if damage else []), *found, *self._of_host()]
+        return [*([Problem(DATABASE, damage)] if damage else []), *self._of_host(), *found]
 
     def _of_queue(self, connection: Connection) -> Iterator[Problem]:
         if problem := self._engine.runtime.problem:
@@ -90,24 +115,9 @@ class Health:
             yield Problem(f"failed turns: {kind}", text, is_shown=not latest.is_over)
 
     def _of_signatures(self, connection: Connection) -> Iterator[Problem]:
-        """Anybody can send a bad signature. It rings only once a poll has found work that no webhook brought."""
-        sources = self._config.events.sources()
-        for refusal in refusals.recent(connection):
-            source = sources.get(refusal.source)
-            if refusal.status != _UNAUTHORIZED or not (source and source.secret):
-                continue
-            signed_at, missed = 0.0, False
-            for arrival in health.arrivals(connection, refusal.source):
-                if not arrival.polled:
-                    signed_at = arrival.time
-                    break
-                missed |= arrival.started_turn and arrival.time > refusal.time - _HOUR_SECONDS
-            if signed_at < refusal.time and (missed or refusal.time > time.time() - _HOUR_SECONDS):
-                text = (
-                    f"{refusal.source}: deliveries are refused for their signature, and none has been accepted "
-                    f"since. Compare the webhook's secret with [events.{refusal.source}] secret"
-                )
-                yield Problem(f"{refusal.source} signatures", text, rings=missed)
+        for each in self._signatures.suspicions(connection):
+            if each.is_proven:
+                yield Problem(f"{each.source} signatures", each.text, is_relearnt=True)
 
     def _of_host(self) -> Iterator[Problem]:
         state_dir = self._config.state_dir
@@ -116,8 +126,17 @@ class Health:
             free = disk.f_bavail * disk.f_frsize >> 20
             mend = "Make room on it, perhaps with: harnessd prune --days 90"
             if free < self._config.alerts.least_free_megabytes:
-                yield Problem("disk", f"the disk of {state_dir} has {free:,} MB free. {mend}")
+                yield Problem(_DISK, f"the disk of {state_dir} has {free:,} MB free. {mend}")
             elif disk.f_files and not disk.f_favail:
-                yield Problem("disk", f"the disk of {state_dir} has no inode left. {mend}")
+                yield Problem(_DISK, f"the disk of {state_dir} has no inode left. {mend}")
+            elif disk.f_flag & os.ST_RDONLY:
+                yield Problem(_DISK, f"the disk of {state_dir} is mounted read-only")
+            elif self._db.write_failure:
+                yield Problem(_DISK, self._db.write_failure, is_relearnt=True)
             if cause := last_backup.failure(state_dir):
                 yield Problem("backup", f"the last backup failed: {cause}")
+
+
+def _put_down_to_disk(problem: Problem) -> Problem:
+    """A full disk holds up every kind of work, and is still one cause."""
+    return problem._replace(cause=_DISK) if _NO_ROOM.search(problem.text) else problem

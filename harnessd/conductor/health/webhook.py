@@ -1,5 +1,6 @@
 """Posts alerts to `[alerts] webhook`."""
 
+import secrets
 import socket
 from contextlib import aclosing
 from typing import Literal
@@ -18,6 +19,7 @@ class Alert(msgspec.Struct, frozen=True):
     cause: str
     state: Literal["raised", "cleared"]
     host: str = msgspec.field(default_factory=socket.gethostname)
+    id: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
 
 
 def site_of(address: SecretRef) -> str:

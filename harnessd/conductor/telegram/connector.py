@@ -53,6 +53,7 @@ class Connector:
         self._budgets: dict[
             int, ChatBudget
         ] = {}  # by Telegram's chat id, as a chat's topics share its limits
+        self._last_alert: dict[int, str] = {}  # by user, of those sent past the entries
         self._named = asyncio.Event()
         self._fetching: dict[int, asyncio.Task[None]] = {}
         # Before the event loop runs, so that no prompt reaches a user's chat before that chat is mirrored.
@@ -73,13 +74,17 @@ class Connector:
             lines.append("Telegram: [telegram] users is empty, so nobody is served")
         return lines + list(filter(None, (mirror.status() for mirror in self._mirrors.values())))[:3]
 
-    async def send_to_users(self, text: str) -> None:
-        """One try, past the chats' entries, for when the database cannot take one."""
+    async def send_to_users(self, text: str, alert_id: str) -> None:
+        """Past the chats' entries, for when the database cannot take one. Raises if it is worth another try."""
         for user in self._settings.users:
-            try:
-                await self._api.call("sendMessage", object, chat_id=user, text=text)
-            except TelegramError as error:
-                log.warning(f"cannot send an alert: {error}")
+            if self._last_alert.get(user) != alert_id:
+                try:
+                    await self._api.call("sendMessage", object, chat_id=user, text=text)
+                except TelegramError as error:
+                    if not error.permanent:
+                        raise
+                    log.warning(f"cannot send an alert: {error}")
+                self._last_alert[user] = alert_id
 
     async def run(self) -> None:
         self._service.feed.listeners.append(self._changed)
