@@ -19,8 +19,8 @@ RULES = [
     {"regex": r"^run (\d+)", "reply": [{"text": "I will run {{1}}.", "bash": "echo {{1}} >> log"}, _ANSWER]},
     {"regex": r"^ask (\d+)", "reply": [{"calls": [_QUESTION]}, _ANSWER]},
 ]
-_METHODS = ["sendMessage", "editMessageText", "deleteMessage", "getUpdates", "answerCallbackQuery"]
-_FAULTS = [
+METHODS = ["sendMessage", "editMessageText", "deleteMessage", "getUpdates", "answerCallbackQuery"]
+FAULTS = [
     {"status": 500},
     {"status": 502},
     {"status": 409},
@@ -81,7 +81,7 @@ class Chaos:
         self.phone.control("Tap", message_id=message.id, button=data, stale=True)
 
     def _sabotage(self):
-        method, fault = self.random.choice(_METHODS), self.random.choice(_FAULTS)
+        method, fault = self.random.choice(METHODS), self.random.choice(FAULTS)
         self.phone.fault(method, **fault, times=self.random.randint(1, 2))
 
     def _kill(self):

@@ -88,7 +88,7 @@ class Rig(TemporaryHarness):
         ids = {event.id for event in self.events(number)}
         return [turn for turn in self.read(turns.latest, 10_000) if turn.event_id in ids]
 
-    def settle(self):
+    def settle(self, timeout=60):
         """Until every stored event has been dealt with, every turn has ended and every reply is out."""
 
         def is_quiet(connection):
@@ -96,7 +96,7 @@ class Rig(TemporaryHarness):
             waiting = events.count_pending(connection) + outbox.count(connection) + notices.count(connection)
             return not waiting and not any(unfinished[state] for state in turns.UNFINISHED)
 
-        wait_until(lambda: self.read(is_quiet), "the conductor to settle")
+        wait_until(lambda: self.read(is_quiet), "the conductor to settle", timeout)
 
     def handle(self, *deliveries):
         """Deliver, settle, and give the last event as it then stands."""
