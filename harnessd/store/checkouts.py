@@ -24,6 +24,7 @@ class Checkout:
     forge: dict[str, str] = field(default_factory=dict)  # the commit of each branch under origin/
     email: str = ""  # of its commits; empty if the directory has no .git yet
     untrusted: bool = False  # it holds a stranger's commits, from a fork
+    by_stranger: bool = False  # somebody who is not named in `actors` has had a hand in its commits
     reviews: bool = False  # the turn is a review that nobody gave a text
     briefing: str = ""
     title: str = ""  # this and the next two are from the pull_request tool

@@ -21,7 +21,8 @@ class Watch:
     seen_at: float = 0  # when that became the newest commit
     failed_at: float | None = None  # when a check of it was first seen to have failed
     reported: str = ""  # the last commit whose failure was dealt with
-    fixes: int = 0  # failed commits since a person last started a turn
+    conflicted: str = ""  # the last commit whose conflict with the base was dealt with
+    fixes: int = 0  # failed or conflicting commits since a person last started a turn
 
 
 def get(connection: Connection, subject: str) -> Watch | None:

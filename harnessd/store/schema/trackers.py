@@ -51,6 +51,7 @@ checkouts = Table(
     Column("used_at", Float, server_default="0", nullable=False),
     Column("kilobytes", Integer, server_default="0", nullable=False),
     Column("draft", Boolean),
+    Column("by_stranger", Boolean, server_default="0", nullable=False),
 )
 
 # The agent's own pull requests. Each shares the history and the checkout of the subject that it came from.
@@ -96,6 +97,7 @@ watches = Table(
     Column("failed_at", Float),
     Column("reported", Text, nullable=False),
     Column("fixes", Integer, nullable=False),
+    Column("conflicted", Text, server_default="", nullable=False),
     Index("watches_by_due", "source", "due"),
     Index("watches_by_head", "head"),
 )
