@@ -43,6 +43,12 @@ def directories(config_path: str | None, state_dir: str | None, runtime_dir: str
     return os.path.abspath(state), os.path.abspath(runtime)
 
 
+def local_zone() -> str:
+    """The name of this process's time zone, unchecked."""
+    named = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    return os.path.realpath(named).rpartition("/zoneinfo/")[2] if named.startswith("/") else named
+
+
 def beside_config(config_path: str | None, path: str) -> str:
     """Resolve a path as the config file means it."""
     return os.path.abspath(os.path.join(os.path.dirname(config_path or ""), os.path.expanduser(path)))

@@ -15,6 +15,7 @@ from harnessd.conductor.trackers import check as trackers
 from harnessd.config import Config
 from harnessd.config.chat import Telegram
 from harnessd.errors import HarnessError, IntakeError
+from harnessd.models.transcription import Transcriber
 from harnessd.service.http import check_environment
 
 _MODEL_SECONDS = 60
@@ -31,7 +32,11 @@ class _Webhook(msgspec.Struct):
 
 async def check_services(config: Config) -> list[Finding]:
     groups = await asyncio.gather(
-        check_model(config), _telegram(config), check_trackers(config), check_mcp(config)
+        check_model(config),
+        _transcription(config),
+        _telegram(config),
+        check_trackers(config),
+        check_mcp(config),
     )
     return [*_environment(), *(finding for group in groups for finding in group)]
 
@@ -67,6 +72,15 @@ async def check_model(config: Config) -> list[Finding]:
     return [
         ok(runtime.label, each) if isinstance(each, str) else failure(runtime.label, each) for each in found
     ]
+
+
+async def _transcription(config: Config) -> list[Finding]:
+    if not (settings := config.transcription):
+        return []
+    try:
+        return [ok("transcription", await Transcriber(settings, settings.provider(config.llm)).check())]
+    except HarnessError as error:
+        return [failure("transcription", error)]
 
 
 async def _telegram(config: Config) -> list[Finding]:

@@ -60,6 +60,7 @@ class Workspace:
     readers: str = ""  # the same for turns whose answers the same people read
     skills: tuple[Path, ...] = ()  # the folders of those of the operator's that it may use
     notes: tuple[str, ...] = ()  # what the model was asked to remember
+    situation: str = ""  # the day and the directory, for the instructions
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
 
     @classmethod

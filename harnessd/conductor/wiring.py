@@ -19,6 +19,7 @@ from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
 from harnessd.conductor.schedules.in_chat import InChat
 from harnessd.conductor.schedules.service import Schedules
+from harnessd.conductor.schedules.zones import Zones
 from harnessd.conductor.telegram.names import chat_key
 from harnessd.conductor.trackers.supervisor import Trackers
 from harnessd.conductor.turn_wiring import common_tools, runtime, tool_sources
@@ -58,6 +59,9 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     chats.tools.append(in_chat.tools)
     chats.commands.add("schedules", "List, pause, run and remove schedules", in_chat.command)
     chats.buttons["sched"] = in_chat.press
+    zones = Zones(engine.prompts)
+    chats.commands.add("timezone", "Set your time zone: /timezone CITY or COUNTRY", zones.command)
+    chats.buttons["zone"] = zones.press
     origins.update(chats.origins, event=trackers.origin, schedule=schedules.origin)
     engine.prompts.on_close.append(chats.on_prompt_closed)
 

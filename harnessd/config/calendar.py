@@ -1,6 +1,5 @@
 """When a schedule is due. Only a harness that has a schedule loads this."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -8,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from oncalendar import BaseIterator, OnCalendarError, is_imaginary
 
+from harnessd import places
 from harnessd.config.values import BadValue
 
 _LONGEST = 200
@@ -66,8 +66,7 @@ def is_zone(name: str) -> bool:
 
 
 def host_zone() -> str:
-    named = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
-    name = os.path.realpath(named).rpartition("/zoneinfo/")[2] if named.startswith("/") else named
+    name = places.local_zone()
     return name if is_zone(name) and name != "Etc/UTC" else "UTC"
 
 

@@ -1,6 +1,7 @@
 """What a local server's sandbox shows: its program, a folder of its own, and the paths that it is given."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,7 +36,7 @@ def prepare(config: Config, name: str, state_dir: Path, instance: str) -> tuple[
         writable=settings.writable,
         hidden=(*hidden, config.state_dir),
         protected=(),
-        env=settings.plain_env,
+        env={key: _at_home(value, folder) for key, value in settings.plain_env.items()},
         state_dir=state_dir,
     )
     workspace = replace(workspace, sandbox=policy)
@@ -45,7 +46,12 @@ def prepare(config: Config, name: str, state_dir: Path, instance: str) -> tuple[
             if _under(Path(secret), [path]) and os.path.lexists(secret):
                 problem = f"{path} holds {secret}, which no server may see"
                 raise ConfigError(problem, f"Name a folder further down in [mcp.{name}] writable")
-    return workspace, command
+    return workspace, [command[0], *(_at_home(word, folder) for word in command[1:])]
+
+
+def _at_home(text: str, folder: Path) -> str:
+    """The config cannot name an instance's folder otherwise, as each audience has another."""
+    return re.sub(r"(?:^|(?<==))~(?=/|$)", lambda _: str(folder), text)
 
 
 def read_paths(config: Config, search_path: str) -> Iterator[Path]:

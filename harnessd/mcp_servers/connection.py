@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import re
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +28,7 @@ from harnessd.text import one_line
 MOST_TOOLS = 2000
 _MOST_PAGES = 200
 _CLOSING_SECONDS = 3
+_READ_ONLY = re.compile("EROFS|read-?only (file system|database)", re.IGNORECASE)
 _IN_DOUBT = "The call may have run in full, in part or not at all. Check its effects before you repeat it"
 
 # The SDK logs what servers send, secrets included.
@@ -103,7 +106,8 @@ class Connection:
             was_refused = type(error) is MCPError and error.code == types.INVALID_PARAMS
             raise await self._explain(error, "failed", "" if was_refused else _IN_DOUBT) from None
         self._may_have_changed |= result.is_error  # not every server announces a change
-        return results.for_model(self._name, result, limit, self._link.notes())
+        shown = results.for_model(self._name, result, limit, self._link.notes())
+        return shown if shown.ok else replace(shown, text=shown.text + self._hint(shown.text))
 
     async def close(self) -> None:
         self._to_close.set()
@@ -166,7 +170,15 @@ class Connection:
         if cause := await self._link.cause():
             self.is_suspect = True
         text = "; ".join(filter(None, (one_line(clean(said), 1000), cause, *self._link.notes())))
-        return ToolError(f"the server {self._name} {what}: {clean(text)}", mend)
+        return ToolError(f"the server {self._name} {what}: {clean(text)}{self._hint(text)}", mend)
+
+    def _hint(self, error: str) -> str:
+        if not (isinstance(self._link, LocalServer) and _READ_ONLY.search(error)):
+            return ""
+        return (
+            "\n[harnessd: The server can write only in its own folder and in its writable paths. The operator can "
+            f'point it at that folder in [mcp.{self._name}], as in plain_env = {{ ITS_VARIABLE = "~/data" }}]'
+        )
 
 
 async def _list_tools(client: Client) -> list[ServerTool]:

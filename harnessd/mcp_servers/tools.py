@@ -65,7 +65,7 @@ class Offer:
             find = TypedTool(
                 "find_tools", f"{_FIND}\n{index}", _Search, lambda given: _Find(self, given.query)
             )
-            self.listed += [find, _CallTool()]
+            self.listed += [find, _CallTool(self)]
 
     async def find(self, name: str) -> Tool | None:
         if not (server := self.server_of(name)):
@@ -162,6 +162,9 @@ class _Find:
 
 
 class _CallTool:
+    def __init__(self, offer: Offer) -> None:
+        self._offer = offer
+
     spec = ToolSpec(
         "call_tool",
         "Call a tool that find_tools has shown.",
@@ -178,6 +181,9 @@ class _CallTool:
     def parse(self, arguments: str) -> Forward:
         given = _read_object("call_tool", arguments)
         name, inner = given.pop("name", None), given.pop("arguments", None) or ""
+        # The index names a server's tools without its prefix.
+        if len(meant := [full for full in self._offer.shown if full.partition(SEPARATOR)[2] == name]) == 1:
+            name = meant[0]
         if not isinstance(name, str) or SEPARATOR not in name or given:
             raise ToolError(
                 "invalid arguments for call_tool", "Send only name, as SERVER__TOOL, and arguments"

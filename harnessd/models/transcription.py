@@ -1,6 +1,8 @@
 """Speech to text, over OpenAI's transcription API."""
 
+import io
 import mimetypes
+import wave
 from pathlib import PurePath
 
 import msgspec
@@ -32,6 +34,17 @@ class Transcriber:
     async def __call__(self, audio: Attachment) -> str:
         """Raises ModelError."""
         return await retry(lambda: self._ask(audio), tries=_TRIES, seconds=20)
+
+    async def check(self) -> str:
+        """Sends a second of silence, once. Raises ModelError."""
+        with wave.open(sound := io.BytesIO(), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes(bytes(32_000))
+        try:
+            await self._ask(Attachment("voice.wav", "audio/wav", sound.getvalue()))
+        finally:
+            await self._endpoint.http.aclose()
+        return f"{self._settings.model} at {self._endpoint.root} takes a recording"
 
     async def _ask(self, audio: Attachment) -> str:
         endpoint, settings = self._endpoint, self._settings

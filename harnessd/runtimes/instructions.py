@@ -57,7 +57,14 @@ def workspace_instructions(workspace: Workspace, files: Sequence[str] = ("AGENTS
     parts = [*(directory_instructions(workspace, name) for name in files), skills.listing(workspace)]
     parts.append(_READ_ONLY_GIT if _git_is_read_only(workspace) else "")
     return "\n\n".join(
-        filter(None, (*parts, notes and f"Your notes from earlier conversations in this chat:{notes}"))
+        filter(
+            None,
+            (
+                *parts,
+                workspace.situation,
+                notes and f"Your notes from earlier conversations in this chat:{notes}",
+            ),
+        )
     )
 
 

@@ -39,7 +39,7 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
             return kept
     except (ValueError, RecursionError, OSError):
         raise ToolError(f"{name} cannot be resolved") from None
-    if is_upload(bounds, path) and not writing:
+    if not writing and (is_upload(bounds, path) or _skill_of(bounds, path)):
         return path
     if not within(path, bounds.root):
         raise ToolError(f"{name} is outside the working directory {bounds.root}", _USE_BASH)
@@ -74,7 +74,16 @@ def _root_of(bounds: Bounds, path: str) -> str:
     """The folder that a located file is opened from."""
     if bounds.scratch and within(path, bounds.scratch):
         return bounds.scratch
-    return os.path.dirname(path) if is_upload(bounds, path) else bounds.root
+    return os.path.dirname(path) if is_upload(bounds, path) else _skill_of(bounds, path) or bounds.root
+
+
+def _skill_of(bounds: Bounds, path: str) -> str:
+    """The folder of the operator's skill that holds this real path, if the turn has that skill."""
+    folders = () if within(path, bounds.root) else map(os.path.realpath, bounds.workspace.skills)
+    folder = next((each for each in folders if within(path, each)), "")
+    return (
+        "" if any(within(path, each) and within(each, folder or path) for each in bounds.hidden) else folder
+    )
 
 
 def is_upload(bounds: Bounds, path: str) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
@@ -14,6 +14,7 @@ from harnessd.store.turns import UNFINISHED
 State = Literal["proposed", "active", "paused"]
 
 _LISTED = select(schedules).where(schedules.c.state != "proposed").order_by(schedules.c.id)
+_ZONE = select(time_zones.c.zone).where(time_zones.c.participant == bindparam("participant"))
 _RUNNING = select(turns.c.conversation_id).where(turns.c.origin == "schedule", turns.c.state.in_(UNFINISHED))
 
 
@@ -89,9 +90,22 @@ def listed(connection: Connection, chat_id: int | None = None) -> list[Schedule]
     return rows.many(connection, Schedule, query)
 
 
+def of_participant(connection: Connection, participant: str) -> list[Schedule]:
+    """With their proposals."""
+    return rows.many(connection, Schedule, select(schedules).where(schedules.c.participant == participant))
+
+
 def running(connection: Connection) -> set[int]:
     """The conversations of the schedules whose run has not ended."""
     return set(connection.scalars(_RUNNING))
+
+
+def run_before(connection: Connection, conversation_id: int, turn_id: int) -> float | None:
+    """When the last run that did its job was queued."""
+    query = select(turns.c.created_at).where(
+        turns.c.conversation_id == conversation_id, turns.c.id < turn_id, turns.c.state == "done"
+    )
+    return connection.scalars(query.order_by(turns.c.id.desc()).limit(1)).first()
 
 
 def drop_stale_proposals(connection: Connection) -> None:
@@ -102,9 +116,12 @@ def drop_stale_proposals(connection: Connection) -> None:
 
 
 def zone_of(connection: Connection, participant: str) -> str:
-    return connection.scalar(select(time_zones.c.zone).where(time_zones.c.participant == participant)) or ""
+    return connection.scalar(_ZONE, {"participant": participant}) or ""
 
 
-def set_zone(connection: Connection, participant: str, zone: str) -> None:
-    query = insert(time_zones).values(participant=participant, zone=zone)
-    connection.execute(query.on_conflict_do_update(index_elements=["participant"], set_={"zone": zone}))
+def set_zone(connection: Connection, participant: str, zone: str, *, is_chosen: bool) -> None:
+    """Only a chosen zone replaces a chosen one."""
+    values = {"zone": zone, "is_chosen": is_chosen}
+    query = insert(time_zones).values(participant=participant, **values)
+    where = None if is_chosen else ~time_zones.c.is_chosen
+    connection.execute(query.on_conflict_do_update(index_elements=["participant"], set_=values, where=where))

@@ -9,6 +9,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Protocol
 
+from harnessd import places
 from harnessd.config import Config
 from harnessd.ctl.async_client import AsyncClient
 from harnessd.ctl.client import CONDUCTOR
@@ -64,6 +65,8 @@ class Local:
             message_id=message_id,
             conversation=conversation,
             files=list(files),
+            # Without TZ it is the host's, which says nothing of a person who has logged in from afar.
+            time_zone=places.local_zone() if os.environ.get("TZ") else None,
             participant=self.participant,
         )
 

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 import msgspec
 
+from harnessd import places
 from harnessd.config.values import BadValue, Url
 from harnessd.ctl.client import Unreachable
 from harnessd.errors import HarnessError, UsageError
@@ -76,9 +77,8 @@ class Remote:
         parts = [
             {"raw": file["data"], "filename": file["name"], "mediaType": file["mime_type"]} for file in files
         ]
-        await self._send(
-            [{"text": text}, *parts], message_id, {"conversation": conversation} if conversation else {}
-        )
+        where = {"conversation": conversation} if conversation else {}
+        await self._send([{"text": text}, *parts], message_id, where | {"time_zone": places.local_zone()})
 
     async def fetch(self, file: int) -> bytes:
         async with self._post(extension.FILE_METHOD, self._addressed() | {"id": str(file)}) as response:

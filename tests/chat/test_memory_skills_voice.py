@@ -85,11 +85,12 @@ def test_only_names_and_descriptions_of_skills_are_in_the_prompt(agent):
 
     agent.replies(
         Reply(calls=[call("skill", name="deploy")]),
+        Reply(calls=[call("read_file", path=f"{shared}/deploy/go.sh")]),
         Reply(bash=f"sh {shared}/deploy/go.sh; touch {shared}/x"),
         "{{result}}",
     )
     last = request_of(agent, "ship")
-    assert all(text in last for text in ("Run go.sh.", "shipped", "Read-only"))
+    assert all(text in last for text in ("Run go.sh.", "echo shipped", "Read-only"))
 
 
 def test_a_turn_from_a_tracker_has_only_the_operators_skills_that_its_project_lists(agent):
@@ -132,3 +133,11 @@ def test_a_voice_note_is_a_message_but_never_a_command(agent):
             agent.say("", files=recording(sound))
     agent.replies("{{prompt}}")
     assert "Attached file" in request_of(agent, "convert this", files=recording(b"\xff", "song.ogg"))
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_check_tries_the_transcription(agent, is_up):
+    elsewhere = {} if is_up else {"base_url": f"http://{agent.harness.reserve_address()}/v1"}
+    agent.harness.configure(transcription={"model": "ears", **elsewhere})
+    lines = agent.harness.run("harnessd", "check").stdout.splitlines()
+    assert [line.split()[0] for line in lines if "transcription" in line][:1] == ["ok" if is_up else "FAIL"]

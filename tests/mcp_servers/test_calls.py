@@ -75,6 +75,7 @@ def test_an_image_reaches_the_model_under_its_true_type_and_something_else_does_
 
 def test_bad_calls_are_told_what_is_wrong(agent):
     agent.start()
+    assert "only in its own folder" in results(agent, call("notes__reply", text="open('/usr/data', 'w')"))[0]
     typo, broken, nulls = results(
         agent, call("notes__ecoh"), Reply(calls=[Call("notes__echo", "[1")]), call("notes__echo", text=None)
     )
@@ -97,7 +98,7 @@ def test_200_tools_are_looked_up_and_called_under_their_own_names(agent, servers
     agent.harness.configure(mcp=dict.fromkeys(["notes", "b", "c", "d", "e"][:servers], settings))
     agent.replies(
         call("find_tools", query="notes tool 33"),
-        call("call_tool", name="notes__tool_33", arguments='{"text": "hi"}'),
+        call("call_tool", name="notes__tool_33" if servers > 1 else "tool_33", arguments='{"text": "hi"}'),
         "{{result}}",
     )
     agent.start()
@@ -157,9 +158,10 @@ def test_each_audience_has_its_own_process_and_folder_and_few_stay_running(agent
         return agent.model.requests[-1].results[-1].rpartition("sh: ")[2]
 
     agent.harness.configure(projects={"site": {"sources": ["gitea"], "mcp": ["notes"]}})
+    agent.harness.configure(mcp={"notes": {"plain_env": {"DIARY": "~/diary"}}})
     agent.start(events=True)
     look = "cat ../*/diary 2> /dev/null; echo ."
-    run("echo dear > diary", "alice")
+    run('cd /; echo dear > "$DIARY"', "alice")
     assert run(look, "alice", room="another context") == "dear\n."
     assert {run(look, who) for who in ("bob", "c", "d", "e", "f")} == {"."}
     wait_until(lambda: not processes(agent.harness, home(agent.harness)), "the oldest to end")

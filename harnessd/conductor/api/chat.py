@@ -23,7 +23,7 @@ from harnessd.conductor.chat.display import of_turn
 from harnessd.conductor.chat.service import own_chat
 from harnessd.conductor.chat.wording import ending
 from harnessd.conductor.engine.participants import Actor
-from harnessd.conductor.schedules.in_chat import learn_zone
+from harnessd.conductor.schedules.zones import learn_zone
 from harnessd.errors import HarnessError
 from harnessd.frontend.frames import HISTORY
 from harnessd.store import Connection, chats, conversations, prompts, receipts, turns
@@ -87,7 +87,7 @@ class ChatMethods(Methods):
         """A message or a slash command. Gives the turn that will read it, and the entries that it changed.
 
         It goes to `conversation`, by default the attached one. Sent again with the same `message_id`, it does nothing
-        and gets the first answer. `time_zone` serves for the participant's schedules, unless they have one.
+        and gets the first answer. `time_zone` becomes the participant's, unless they have chosen one.
         """
         actor = acting(participant)
         attachments = [_decoded(file) for file in files or ()]

@@ -9,6 +9,7 @@ from harnessd.agent.tools import Tool
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.chat.display import Display, is_attached, news
 from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.situation import situation
 from harnessd.conductor.chat.wording import quotation, typed_decision
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin
@@ -16,7 +17,7 @@ from harnessd.conductor.engine.participants import Actor
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
-from harnessd.store import Connection, Database, chats, conversations, notes, prompts, tasks, turns
+from harnessd.store import Connection, Database, chats, conversations, notes, prompts, schedules, tasks, turns
 from harnessd.store.conversations import Conversation
 from harnessd.store.prompts import Draft, Prompt
 from harnessd.store.turns import Turn
@@ -46,7 +47,10 @@ class ChatOrigin(Origin):
         conversation = self.conversation_of(turn)
         with self._db.read() as connection:
             kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
-        return replace(await super().prepare(turn), notes=kept)
+            zone = schedules.zone_of(connection, turn.participant)
+        workspace = await super().prepare(turn)
+        now = situation(self.config, workspace.directory, turn.created_at, zone)
+        return replace(workspace, notes=kept, situation=now)
 
     def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
         return [tool for make in self._tools for tool in make(turn, running)]

@@ -259,7 +259,7 @@ class GatedCalls:
         prompt = await self._asking.ask(key, draft)
         if prompt.state == "approved":
             return Verdict("allow", f"approved by {prompt.answered_by}")
-        return Verdict("deny", _REFUSALS[prompt.state])
+        return Verdict("deny", prompt.answer or _REFUSALS[prompt.state])
 
     def _record(
         self,

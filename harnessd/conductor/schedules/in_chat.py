@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, cast, get_args
+from typing import Annotated, cast
 
 from msgspec import Meta, Struct
 
@@ -12,7 +12,7 @@ from harnessd.agent.tools import Action, Deferred, Tool, ToolError, Verdict
 from harnessd.conductor.chat.display import Display
 from harnessd.conductor.chat.request import Output, Request
 from harnessd.conductor.engine.participants import Actor
-from harnessd.conductor.schedules import wording
+from harnessd.conductor.schedules import wording, zones
 from harnessd.conductor.schedules.service import Change, Schedules, is_running
 from harnessd.config import Config
 from harnessd.config.tools import Mode
@@ -21,7 +21,6 @@ from harnessd.errors import HarnessError
 from harnessd.store import Connection, Database, conversations, schedules
 from harnessd.store.schedules import Schedule
 from harnessd.store.turns import Turn
-from harnessd.text import one_line
 from harnessd.tools.typed import PlainAction, TypedTool
 
 MOST_IN_A_CHAT = 25  # Telegram allows a message 100 buttons
@@ -33,8 +32,14 @@ _DESCRIPTION = (
 )
 _ASK = Verdict("ask", "it will run by itself")
 _MODES_BY_RIGHTS = ("plan", "default", "edit", "auto")
-_USAGE = "Send /schedules, /schedules pause|resume|run|remove ID, or /schedules zone Europe/Berlin"
-_DONE = {"pause": "⏸ Paused", "resume": "▶️ Resumed", "run": "⏰ Started", "remove": "🗑 Removed"}
+_USAGE = "Send /schedules, or /schedules pause|resume|run|remove ID"
+_DONE = {
+    "pause": "⏸ Paused",
+    "resume": "▶️ Resumed",
+    "run": "⏰ Started",
+    "remove": "🗑 Removed",
+    "move": "🕰 Moved",
+}
 
 
 class _Schedule(Struct, frozen=True):
@@ -64,8 +69,6 @@ class InChat:
         match verb.lower(), rest:
             case "list", []:
                 self._list(request)
-            case "zone", [zone]:
-                self._set_zone(request, zone)
             case what, [label]:
                 self.press(request, f"{what}:{label}")
             case _:
@@ -73,12 +76,16 @@ class InChat:
 
     def press(self, request: Request, data: str) -> None:
         connection, (what, _, label) = request.connection, data.partition(":")
-        if what not in get_args(Change):
+        if what not in _DONE:
             raise HarnessError("that is not how /schedules goes", _USAGE)
         schedule = self._schedules.named(connection, label, request.chat_id)
-        schedule = self._schedules.change(connection, schedule, cast(Change, what), request.actor)
+        if what == "move":
+            schedule = zones.moved(connection, schedule, request.actor.participant)
+            self._schedules.changed(connection, what, schedule, request.actor)
+        else:
+            schedule = self._schedules.change(connection, schedule, cast(Change, what), request.actor)
         text = wording.title(schedule)
-        if what == "resume":
+        if what in ("resume", "move"):
             text = _described(connection, schedule, request.actor.participant)
         request.notice(f"{_DONE[what]} {text}")
 
@@ -90,15 +97,6 @@ class InChat:
         lines = (_described(connection, each, request.actor.participant) for each in listed)
         buttons = [wording.buttons(each) for each in listed[-MOST_IN_A_CHAT:]]
         request.notice("\n".join(("⏰ Schedules", *lines)), buttons)
-
-    def _set_zone(self, request: Request, zone: str) -> None:
-        from harnessd.config.calendar import is_zone
-
-        if not is_zone(zone):
-            raise HarnessError(f"there is no time zone {one_line(zone, 60)}", "Write it like Europe/Berlin")
-        schedules.set_zone(request.connection, request.actor.participant, zone)
-        now = wording.time_of(int(time.time()) // 60 * 60, zone)
-        request.notice(f"🕰 For you it is {now}. New schedules use this zone; the others keep theirs.")
 
     async def _propose(self, turn: Turn, running: RunningTurn, call: _Schedule) -> Action:
         """The proposal is stored, so that "+2h" is the same time after a restart as the user was shown."""
@@ -130,21 +128,12 @@ class InChat:
             own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=maker.chat_id)
             conversations.change(connection, own.id, directory=place, tier=maker.tier, folder=maker.folder)
             schedule = schedules.change(connection, proposal, state="active", conversation_id=own.id)
-            learn_zone(connection, turn.participant, _named_zone(schedule))
+            if not schedules.zone_of(connection, turn.participant):
+                zones.learn_zone(connection, turn.participant, zones.named_zone(schedule))
             self._schedules.changed(connection, "make", schedule, Actor(turn.participant))
             text = f"⏰ Scheduled {_described(connection, schedule, turn.participant)}"
             self._display.interject(connection, turn, Output(text, buttons=[wording.buttons(schedule)]))
         return f"{text}\nThe user can pause or remove it with /schedules."
-
-
-def learn_zone(connection: Connection, participant: str, zone: str) -> None:
-    """Keep the first that is heard of. Not UTC, which models and browsers also name when they know no better."""
-    if zone in ("", "UTC") or schedules.zone_of(connection, participant):
-        return
-    from harnessd.config.calendar import is_zone
-
-    if is_zone(zone):
-        schedules.set_zone(connection, participant, zone)
 
 
 def _store_proposal(connection: Connection, turn: Turn, when: str, prompt: str, own_zone: str) -> Schedule:
@@ -177,13 +166,9 @@ def _times(proposal: Schedule, own_zone: str) -> list[str]:
     lines = [f"When: {wording.when(proposal)}", f"Next run: {wording.time_of(first, zone)}"]
     if second := timing.after(proposal, first):
         lines.append(f"Then: {wording.time_of(second, zone)}")
-    if not (own_zone or _named_zone(proposal)):
-        lines.append("Not your time zone? Reject this, and tell me yours.")
+    if not (own_zone or zones.named_zone(proposal) or timing.is_span(proposal.asked)):
+        lines.append(f"⚠️ I do not know your time zone. If it is not {zone}, send {zones.HOW_TO_SET}.")
     return lines
-
-
-def _named_zone(schedule: Schedule) -> str:
-    return schedule.zone if schedule.zone != "UTC" and schedule.zone in schedule.asked.split() else ""
 
 
 def _described(connection: Connection, schedule: Schedule, reader: str) -> str:

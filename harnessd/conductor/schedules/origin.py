@@ -55,6 +55,7 @@ class ScheduleOrigin(ChatOrigin):
         with self._db.read() as connection:
             schedule = schedules.find(connection, conversation_id=conversation.id)
             kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
+            before = schedules.run_before(connection, conversation.id, turn.id)
         if not schedule:
             raise Skipped("its schedule was removed")
         if config.telegram and not is_served(schedule.participant, config.telegram.users):
@@ -64,6 +65,8 @@ class ScheduleOrigin(ChatOrigin):
         if directory and directory not in config.dirs:
             raise HarnessError(f"its directory {directory} is no longer in the config")
         briefing = _BRIEFING.format(now=wording.time_of(turn.created_at, schedule.zone))
+        if before:
+            briefing += f" The last run that succeeded was at {wording.time_of(before, schedule.zone)}."
         if schedule.last_said:
             briefing += "\n\n" + quotation("What an earlier run last told them", schedule.last_said)
         workspace = workspace_in(config, conversation, directory, schedule.project)

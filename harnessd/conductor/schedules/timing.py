@@ -55,6 +55,16 @@ def plan(text: str, own_zone: str, now: float) -> Plan:
     return Plan(calendar.expression if repeats else "", zone, first)
 
 
+def is_span(text: str) -> bool:
+    return bool(_SPAN.fullmatch(split_zone(text)[0].lower()))
+
+
+def in_zone(schedule: Schedule, zone: str, now: float) -> float | None:
+    """Its next due time, if it went by that zone's clock."""
+    wall = datetime.fromtimestamp(schedule.next_run or 0, ZoneInfo(schedule.zone))
+    return Calendar(schedule.calendar or f"{wall:%Y-%m-%d %H:%M:%S}", zone).after(now)
+
+
 def after(schedule: Schedule, moment: float) -> float | None:
     return Calendar(schedule.calendar, schedule.zone).after(moment) if schedule.calendar else None
 

@@ -163,8 +163,12 @@ class Calls:
         return f"Read {len(content)} bytes"
 
     def _in_pane(self, name: str) -> str:
-        """Claude reads only under the working directory, so an upload that is kept elsewhere is copied there."""
+        """Claude reads only under the working directory, so an upload or a skill's file is copied there."""
         directory, uploads = self._workspace.directory, self._workspace.uploads
+        for skill in self._workspace.skills:
+            if within(path := os.path.normpath(name), str(skill)):
+                inside = os.path.relpath(path, skill.parent)
+                return os.path.join(os.path.realpath(directory), ".harnessd-skills", inside)
         if uploads.parent == directory or os.path.dirname(name) != str(uploads):
             return name
         return os.path.join(os.path.realpath(directory), ".harnessd-uploads", os.path.basename(name))

@@ -1,6 +1,6 @@
 """Schedules, and the time zones of those who make them."""
 
-from sqlalchemy import JSON, Column, Float, ForeignKey, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, Table, Text
 
 from harnessd.store.schema import metadata
 
@@ -28,4 +28,5 @@ time_zones = Table(
     metadata,
     Column("participant", Text, primary_key=True),
     Column("zone", Text, nullable=False),
+    Column("is_chosen", Boolean, nullable=False, server_default="0"),
 )

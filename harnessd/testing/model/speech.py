@@ -1,4 +1,4 @@
-"""OpenAI's transcription API, for a "recording" that holds its own words as UTF-8."""
+"""OpenAI's transcription API, for a "recording" that holds its own words as UTF-8. A WAV file is silent."""
 
 from email import message_from_bytes, policy
 
@@ -15,6 +15,8 @@ def transcript(content_type: str, body: bytes) -> str:
     if (parts["file"].get_filename() or "").rpartition(".")[2] not in _FORMATS:
         raise Refusal(f"Invalid file format. Supported formats: {_FORMATS}")
     data = parts["file"].get_payload(decode=True)
+    if isinstance(data, bytes) and data.startswith(b"RIFF"):
+        return ""
     try:
         return data.decode() if isinstance(data, bytes) else ""
     except UnicodeDecodeError:

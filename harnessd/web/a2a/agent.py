@@ -116,6 +116,7 @@ class Agent:
             files=content.files,
             room=_room(context),
             conversation=content.conversation,
+            time_zone=content.time_zone,
             message_id=content.id,
         )
         return said.get("turn") or tasks.message(

@@ -39,7 +39,9 @@ class Content:
         self.fingerprint = (
             self.id and hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
         )
-        self.conversation = _conversation(MessageToDict(message.metadata).get("conversation"))
+        metadata = MessageToDict(message.metadata)
+        self.conversation = _conversation(metadata.get("conversation"))
+        self.time_zone = zone if isinstance(zone := metadata.get("time_zone"), str) else None
         self.data = _Data()
         self.files: list[Json] = []
         texts = []
