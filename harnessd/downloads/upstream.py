@@ -1,27 +1,22 @@
 """The proxy's side towards the outside: finds a host's address, checks it, and asks that very address."""
 
-import asyncio
 import ipaddress
-import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from urllib.request import getproxies_environment, proxy_bypass
-
-import httpcore2
-import httpx2
-from socksio import SOCKSError
+from functools import cache, lru_cache, partial
+from typing import Any
 
 from harnessd.config.hosts import Host, HostPattern, IpAddress
-from harnessd.downloads.network import Network
+from harnessd.downloads.own_proxy import OwnProxy, own_proxy
 from harnessd.errors import RemoteError
+from harnessd.service.http1.pool import Pool, Response
+from harnessd.service.http1.reader import Headers
+from harnessd.service.http1.wire import Wire, connect, resolve
 from harnessd.text import one_line
 
-_SECONDS = {"connect": 8, "read": 120, "write": 120}
-_MOST_ADDRESSES = 4
-_FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.ProxyError, SOCKSError)
+_CONNECT_SECONDS = 16
+_SILENCE_SECONDS = 120
 # IPv6 ranges whose last four bytes are an IPv4 address that the traffic ends up at.
 _CARRYING_IPV4 = [ipaddress.ip_network(text) for text in ("::/96", "::ffff:0:0/96", "64:ff9b::/96")]
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -34,14 +29,33 @@ class PrivateAddress(Exception):
         self.address = address
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Download:
     scheme: str
     host: Host
     method: str
     target: bytes
-    headers: list[tuple[bytes, bytes]]
+    headers: Headers
     body: bytes
+
+    def failure(self, error: OSError) -> RemoteError:
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        mend = "For a private CA, name its certificate in SSL_CERT_FILE" if untrusted else ""
+        return RemoteError(f"{self.scheme}://{self.host}: {one_line(str(error), 200)}", mend)
+
+
+class Answer:
+    """A server's response. Its failures are RemoteErrors, which tells them from those of the command's side."""
+
+    def __init__(self, download: Download, response: Response) -> None:
+        self._download, self._response = download, response
+        self.head, self.has_body, self.close = response.head, response.has_body, response.close
+
+    async def piece(self) -> bytes:
+        try:
+            return await self._response.piece()
+        except OSError as error:
+            raise self._download.failure(error) from None
 
 
 class Upstream:
@@ -49,73 +63,75 @@ class Upstream:
 
     def __init__(self, listed: Sequence[HostPattern]) -> None:
         self._listed = listed
-        self._pools: dict[tuple[str, Host], httpcore2.AsyncConnectionPool] = {}
+        self._routes: dict[tuple[str, Host], tuple[Pool, OwnProxy | None]] = {}
 
     def check_address(self, host: Host) -> None:
-        is_private = (address := host.address) and not is_public(address)
-        if is_private and not any(pattern.allows(host) for pattern in self._listed):
+        if _is_private(host) and not any(pattern.allows(host) for pattern in self._listed):
             raise PrivateAddress(host)
 
-    @asynccontextmanager
-    async def fetch(self, download: Download) -> AsyncIterator[httpcore2.Response]:
+    async def fetch(self, download: Download) -> Answer:
         """Raises PrivateAddress or RemoteError."""
-        scheme, host = download.scheme, download.host
-        if (scheme, host) not in self._pools:
-            self._pools.setdefault((scheme, host), await self._new_pool(scheme, host))
-        headers = [(b"Host", host.authority(443 if scheme == "https" else 80).encode()), *download.headers]
+        scheme, host, target = download.scheme, download.host, download.target
+        if (scheme, host) not in self._routes:
+            self._routes.setdefault((scheme, host), await self._new_route(scheme, host))
+        pool, proxy = self._routes[scheme, host]
+        authority = host.authority(443 if scheme == "https" else 80).encode()
+        headers = [(b"Host", authority), *download.headers]
         if download.body or download.method in ("POST", "PUT", "PATCH"):
             headers.append((b"Content-Length", b"%d" % len(download.body)))
-        request = httpcore2.Request(
-            download.method,
-            httpcore2.URL(scheme=scheme, host=host.name, port=host.port, target=download.target),
-            headers=headers,
-            content=download.body,
-            extensions={"timeout": _SECONDS},
-        )
+        if proxy and scheme == "http" and not proxy.is_socks:
+            target, headers = b"http://" + authority + target, headers + proxy.headers
         try:
-            async with aclosing(await self._pools[scheme, host].handle_async_request(request)) as response:
-                yield response
-        except _FAILURES as error:
-            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-            mend = "For a private CA, name its certificate in SSL_CERT_FILE" if untrusted else ""
-            raise RemoteError(f"{scheme}://{host}: {one_line(str(error), 200)}", mend) from None
+            response = await pool.send(download.method, target, headers, download.body, _SILENCE_SECONDS)
+        except OSError as error:
+            raise download.failure(error) from None
+        return Answer(download, response)
 
-    async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
+    def close(self) -> None:
+        for pool, _ in self._routes.values():
+            pool.close()
 
-    async def _new_pool(self, scheme: str, host: Host) -> httpcore2.AsyncConnectionPool:
+    async def _new_route(self, scheme: str, host: Host) -> tuple[Pool, OwnProxy | None]:
         """The name is resolved once, so that it cannot lead elsewhere after it has been checked."""
-        proxy = _own_proxy(scheme, host)
+        proxy = own_proxy(scheme, host)
         addresses = await self._addresses(host, behind_proxy=bool(proxy))
-        return httpcore2.AsyncConnectionPool(
-            _trust() if scheme == "https" else None,
-            proxy,
-            max_connections=None,
-            max_keepalive_connections=32,
-            keepalive_expiry=30,
-            network_backend=Network([proxy.url.host.decode()] if proxy else addresses),
-        )
+        return Pool(partial(_connect, scheme == "https", host, addresses, proxy), _CONNECT_SECONDS), proxy
 
-    async def _addresses(self, host: Host, behind_proxy: bool) -> list[str]:
+    async def _addresses(self, host: Host, behind_proxy: bool) -> list[Any]:
         try:
-            found = await asyncio.get_running_loop().getaddrinfo(
-                host.name, host.port, type=socket.SOCK_STREAM
-            )
+            found = await resolve(host.name, host.port)
         except OSError as error:
             if behind_proxy:  # where outside names often resolve only at the proxy
                 return []
             raise RemoteError(f"cannot find {host.name}: {error.strerror}") from None
         allowed, refusals = [], []
-        for address in dict.fromkeys(str(each[4][0]) for each in found):
+        for address in found:
             try:
-                self.check_address(Host(address, host.port))
+                self.check_address(Host(str(address[4][0]), host.port))
                 allowed.append(address)
             except PrivateAddress as refusal:
                 refusals.append(refusal)
         if refusals and (behind_proxy or not allowed):  # a proxy might choose any of them
             raise refusals[0]
-        return allowed[:_MOST_ADDRESSES]
+        return allowed
+
+
+async def _connect(secure: bool, host: Host, addresses: list[Any], proxy: OwnProxy | None) -> Wire:
+    wire = await connect(await resolve(proxy.host.name, proxy.host.port) if proxy else addresses)
+    try:
+        if proxy:
+            await proxy.lead_to(wire, host, secure, _trust())
+        if secure:
+            await wire.start_tls(_trust(), host.name)
+    except BaseException:
+        wire.abort()
+        raise
+    return wire
+
+
+@lru_cache(maxsize=64)
+def _is_private(host: Host) -> bool:
+    return bool((address := host.address) and not is_public(address))
 
 
 def is_public(address: IpAddress) -> bool:
@@ -125,19 +141,6 @@ def is_public(address: IpAddress) -> bool:
         if address.sixtofour or address not in _GLOBAL_UNICAST:
             return False
     return address.is_global and not address.is_multicast
-
-
-def _own_proxy(scheme: str, host: Host) -> httpcore2.Proxy | None:
-    """The one that the conductor's environment names for this host."""
-    proxies = getproxies_environment()
-    if not (url := proxies.get(scheme) or proxies.get("all")) or proxy_bypass(host.authority()):
-        return None
-    try:
-        parsed = httpx2.Proxy(url if "://" in url else f"http://{url}")
-    except (ValueError, httpx2.InvalidURL):  # its message would quote the proxy's password
-        raise RemoteError("the proxy that the conductor's environment names cannot be used") from None
-    trust = _trust() if parsed.url.scheme == "https" else None
-    return httpcore2.Proxy(str(parsed.url), parsed.raw_auth, ssl_context=trust)
 
 
 @cache

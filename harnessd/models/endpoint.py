@@ -58,6 +58,7 @@ class Endpoint:
             Unanswered,
             connect_seconds=settings.connect_timeout_seconds,
             silence_seconds=settings.timeout_seconds,
+            quick=True,
         )
 
     @property

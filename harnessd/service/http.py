@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache, cached_property
 from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 from socksio import SOCKSError
@@ -29,7 +30,7 @@ class Client:
 
     A request that cannot be sent raises `failure`. One that is sent and not answered raises `unanswered`,
     with `in_doubt` set. Their messages name only the site, as a request's URL may hold a token.
-    `options` are those of httpx's client.
+    `quick` suits a client that sends only bodies held in memory. `options` are those of httpx's client.
     """
 
     def __init__(
@@ -40,8 +41,10 @@ class Client:
         *,
         connect_seconds: float = 8,
         silence_seconds: float | None = None,
+        quick: bool = False,
         **options: Any,
     ) -> None:
+        self._quick = quick
         self.site = site
         self._failure = failure
         self._unanswered = unanswered or failure
@@ -55,7 +58,7 @@ class Client:
     def _client(self) -> httpx2.AsyncClient:
         """Made on first use, as loading the certificates would slow a daemon's start."""
         try:
-            return new_client(self.site.lower().startswith("http:"), self._options)
+            return new_client(self.site.lower().startswith("http:"), self._options, self._quick)
         except ConfigError as error:
             raise self._failure(error.message, error.mend) from None
 
@@ -129,7 +132,7 @@ async def read_at_most(response: httpx2.Response, limit: int) -> bytes:
     return bytes(body[:limit])
 
 
-def new_client(plain: bool, options: Mapping[str, Any]) -> httpx2.AsyncClient:
+def new_client(plain: bool, options: Mapping[str, Any], quick: bool = False) -> httpx2.AsyncClient:
     # Plain HTTP needs no certificates, so it gets a context that is quick to make and trusts nobody.
     trust = options.get("verify") or (
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -137,6 +140,10 @@ def new_client(plain: bool, options: Mapping[str, Any]) -> httpx2.AsyncClient:
         else _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     )
     headers = httpx2.Headers({"User-Agent": f"harnessd/{__version__}", **options.get("headers", {})}, "utf-8")
+    if quick and not getproxies().keys() & {"http", "https", "all"}:
+        from harnessd.service.http1.transport import Transport
+
+        options = {**options, "transport": Transport(trust)}
     try:
         return httpx2.AsyncClient(**{**options, "verify": trust, "headers": headers})
     except (ValueError, httpx2.InvalidURL):  # its message would quote the proxy's password
@@ -148,6 +155,9 @@ def new_client(plain: bool, options: Mapping[str, Any]) -> httpx2.AsyncClient:
 def _trust(file: str | None, directory: str | None) -> ssl.SSLContext:
     if directory and not file and not any(map(os.path.isdir, directory.split(":"))):
         raise ConfigError(f"SSL_CERT_DIR names {directory}, which is no directory", "Correct or unset it")
+    # httpx's own context reads the system's certificates again for each connection, but looks in more places.
+    if not (file or directory) and (system := ssl.create_default_context()).cert_store_stats()["x509_ca"]:
+        return system
     try:
         return httpx2.create_ssl_context()
     except OSError as error:

@@ -20,7 +20,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 # Each daemon's own package is loaded whole. These it would otherwise import in every fork, on first use.
-_ALSO_LOADED = {"conductor": ("harnessd.runtimes.builtin", "harnessd.models", "httpcore2")}
+_ALSO_LOADED = {
+    "conductor": ("harnessd.runtimes.builtin", "harnessd.models", "harnessd.service.http1", "httpcore2")
+}
 _LONGEST_REQUEST = 1 << 18
 
 

@@ -5,12 +5,15 @@ import ipaddress
 import random
 import selectors
 import socket
+import socketserver
 import subprocess
+import threading
 
 import pytest
 
 from harnessd.config.hosts import Host, HostPattern
 from harnessd.downloads.upstream import is_public
+from harnessd.sandbox.lasting import PROXY_PORT
 from tests.downloads.site import GitHandler, Handler, Site
 
 CURL = "curl -sS"
@@ -101,16 +104,72 @@ def test_a_download_that_breaks_off_or_is_not_trusted_fails_in_the_command(agent
     assert "SSL_CERT_FILE" in agent.run(f"{CURL} -f {site.url}/file")[-1]
 
 
+def pass_on(near, address):
+    with socket.create_connection(address) as far, selectors.DefaultSelector() as ends:
+        ends.register(far, selectors.EVENT_READ, near)
+        ends.register(near, selectors.EVENT_READ, far)
+        while data := (end := ends.select()[0][0]).fileobj.recv(1 << 16):
+            end.data.sendall(data)
+
+
+def test_downloads_go_through_the_conductors_socks_proxy(agent, site):
+    asked = []
+
+    class Socks(socketserver.StreamRequestHandler):
+        """RFC 1928, with the login of RFC 1929. It leads only to the two sites."""
+
+        def handle(self):
+            read, write = self.rfile.read, self.wfile.write
+            assert read(1) == b"\5" and 2 in read(read(1)[0])
+            write(b"\5\2")
+            assert (read(1), read(read(1)[0]), read(read(1)[0])) == (b"\1", b"me", b"word")
+            write(b"\1\0")
+            assert read(4) == b"\5\1\0\1"
+            asked.append(address := (socket.inet_ntoa(read(4)), int.from_bytes(read(2))))
+            is_known = address in (site.server_address, plain.server_address)
+            write(b"\5%c\0\1\0\0\0\0\0\0" % (0 if is_known else 2))
+            if is_known:
+                pass_on(self.connection, address)
+
+    with Site(site.directory) as plain, socketserver.ThreadingTCPServer(("127.0.0.3", 0), Socks) as own:
+        own.daemon_threads = True
+        threading.Thread(target=own.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"socks5://me:word@127.0.0.3:{own.server_address[1]}"
+        agent.harness.environment |= {"all_proxy": url, "no_proxy": "127.0.0.1"}
+        agent.allow(site.host, plain.host, "127.0.0.2:9")
+        agent.start()
+        *fetched, refused = agent.run(
+            *(f"{CURL} {url}/file" for url in (site.url, plain.url, "https://127.0.0.2:9"))
+        )
+        own.shutdown()
+    assert fetched == ["content"] * 2 and "not allowed by ruleset" in refused
+    assert asked == [site.server_address, plain.server_address, ("127.0.0.2", 9)]
+
+
+def test_clients_of_every_habit_are_served(agent, site):
+    """apt sends its requests without waiting, Java offers HTTP/2, and some clients speak HTTP/1.0."""
+    with Site(site.directory) as plain:
+        request = f"GET {plain.url}/file HTTP/1.1\\r\\nHost: {plain.host}\\r\\n"
+        both = f"{request}\\r\\n{request}Connection: close\\r\\n\\r\\n"
+        agent.allow(plain.host)
+        agent.start()
+        pipelined, offered, old, nonsense = agent.run(
+            f"exec 3<>/dev/tcp/127.0.0.1/{PROXY_PORT}; printf '{both}' >&3; cat <&3",
+            f"{CURL} -H 'Connection: Upgrade' -H 'Upgrade: h2c' {plain.url}/file {plain.url}/file",
+            f"{CURL} --http1.0 {plain.url}/file",
+            f"{CURL} -X 'NO SUCH' {plain.url}/file",
+        )
+    assert pipelined.count("\r\n\r\ncontent") == 2
+    assert (offered, old) == ("contentcontent", "content") and "not HTTP" in nonsense
+    assert len(plain.seen) == 5
+
+
 @pytest.mark.parametrize("tls", [False, True])
 def test_https_goes_through_the_conductors_own_proxy_which_alone_gets_its_login(agent, site, authority, tls):
     class Tunnel(Handler):
         def do_CONNECT(self):  # noqa: N802
-            with socket.create_connection(site.server_address) as far, selectors.DefaultSelector() as ends:
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                ends.register(far, selectors.EVENT_READ, self.connection)
-                ends.register(self.connection, selectors.EVENT_READ, far)
-                while data := (end := ends.select()[0][0]).fileobj.recv(1 << 16):
-                    end.data.sendall(data)
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            pass_on(self.connection, site.server_address)
 
     with Site(site.directory, authority if tls else None, "127.0.0.3", handler=Tunnel) as own:
         agent.harness.environment |= {"https_proxy": own.url.replace("//", "//me:word@"), "no_proxy": "none"}
