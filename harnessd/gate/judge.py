@@ -28,6 +28,7 @@ _Level = Literal["denied", "unknown", "unlisted", "listed"]
 _Finding = tuple[_Level, str]
 
 
+@functools.lru_cache(maxsize=16)  # a command is judged when it is stored, and again when it runs
 def judge_command(command: str, settings: Bash, mode: Mode) -> Verdict:
     try:
         findings = list(_gate(settings, mode == "auto").script(command, None, 0))

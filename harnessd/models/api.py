@@ -1,8 +1,8 @@
 """What differs between the model APIs: where a request goes, how it is written, and how its reply is read."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from harnessd.agent.model import OnText
 from harnessd.agent.tools import ToolSpec
@@ -10,6 +10,7 @@ from harnessd.models.history import Outgoing
 from harnessd.models.reply import ReplyReader
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,14 @@ class Draft:
     max_output_tokens: int | None
     effort: str
     cache_key: str
-    quirks: Set[str]  # see quirks.py
+    quirks: frozenset[str]  # see quirks.py
+
+    def written(self, write: Callable[[Outgoing], T]) -> list[T]:
+        """Each message in an API's words. They are kept for later requests, so only read them."""
+        shape = self.quirks
+        return [
+            each.written.get(shape) or each.written.setdefault(shape, write(each)) for each in self.history
+        ]
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,16 @@ class Api:
     reader: Callable[[OnText | None], ReplyReader]
 
 
-def mark_for_cache(messages: Sequence[Json]) -> None:
+def mark_for_cache(messages: list[Json]) -> None:
     """Ask Claude's cache to keep the request up to its end, and up to the end of the one before.
 
     The second mark is there because the cache looks for an earlier entry only about 20 blocks back.
     """
-    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-    for index in (-1, *(reply - 1 for reply in replies[-1:])):
-        messages[index]["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    backwards = range(len(messages) - 1, 0, -1)
+    before_reply = next((index - 1 for index in backwards if messages[index]["role"] == "assistant"), -1)
+    for index in (-1, before_reply):
+        messages[index] = {**messages[index], "content": marked(messages[index]["content"])}
+
+
+def marked(blocks: Sequence[Json]) -> list[Json]:
+    return [*blocks[:-1], {**blocks[-1], "cache_control": {"type": "ephemeral"}}]

@@ -28,7 +28,7 @@ class Outgoing:
         None  # what this same model needs back with its message; later requests share it, so only read it
     )
     is_bound: bool = False  # whether all before it is as the model saw it, which signed reasoning demands
-    # A writer may keep the message here in its API's words, by the quirks that shaped them.
+    # The message in its API's words, by the quirks that shaped them.
     written: dict[frozenset[str], Any] = field(default_factory=dict, compare=False)
 
 

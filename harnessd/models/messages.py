@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from msgspec.structs import asdict, replace
 from harnessd.agent.messages import Message, image_parts
 from harnessd.agent.model import OnText
 from harnessd.models.anthropic_usage import AnthropicUsage
-from harnessd.models.api import Api, Draft, Json, mark_for_cache
+from harnessd.models.api import Api, Draft, Json, mark_for_cache, marked
 from harnessd.models.errors import error_in_reply
 from harnessd.models.history import Outgoing
 from harnessd.models.reply import ReplyReader, arguments_text
@@ -23,10 +22,12 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 def write(draft: Draft) -> Json:
-    messages = []
-    for is_reply, group in groupby(draft.history, lambda each: each.message.role == "assistant"):
-        blocks = [block for each in group for block in (_reply(each) if is_reply else _input(each.message))]
-        messages.append({"role": "assistant" if is_reply else "user", "content": blocks})
+    messages: list[Json] = []
+    for message in draft.written(_message):
+        if messages and messages[-1]["role"] == message["role"]:  # the results of one reply
+            messages[-1] = {**message, "content": messages[-1]["content"] + message["content"]}
+        else:
+            messages.append(message)
     limit = draft.max_output_tokens or _MAX_OUTPUT_TOKENS
     body: Json = {"model": draft.model, "max_tokens": limit, "messages": messages, "stream": True}
     if draft.system:
@@ -34,7 +35,7 @@ def write(draft: Draft) -> Json:
     if "cache_control" not in draft.quirks:
         mark_for_cache(messages)
         if draft.system:  # other conversations begin with the same tools and instructions
-            mark_for_cache([{"role": "system", "content": body["system"]}])
+            body["system"] = marked(body["system"])
     if draft.tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -45,6 +46,12 @@ def write(draft: Draft) -> Json:
     elif draft.effort:
         body |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": draft.effort}}
     return body
+
+
+def _message(outgoing: Outgoing) -> Json:
+    if outgoing.message.role == "assistant":
+        return {"role": "assistant", "content": list(_reply(outgoing))}
+    return {"role": "user", "content": _input(outgoing.message)}
 
 
 def _input(message: Message) -> list[Json]:

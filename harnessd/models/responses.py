@@ -1,6 +1,7 @@
 """OpenAI's Responses API. The provider is asked to store nothing, so each request holds the whole history."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -20,8 +21,7 @@ def write(draft: Draft) -> Json:
     items: list[Json] = (
         [{"type": "message", "role": "system", "content": draft.system}] if draft.system else []
     )
-    for each in draft.history:
-        items += _reply(each) if each.message.role == "assistant" else [_input(each.message)]
+    items += chain.from_iterable(draft.written(_items))
     body: Json = {"model": draft.model, "input": items, "stream": True, "store": False}
     optional = {
         "tools": [{"type": "function", **vars(tool), "strict": False} for tool in draft.tools],
@@ -31,6 +31,10 @@ def write(draft: Draft) -> Json:
         "prompt_cache_key": "prompt_cache_key" not in draft.quirks and draft.cache_key,
     }
     return body | {name: value for name, value in optional.items() if value}
+
+
+def _items(outgoing: Outgoing) -> list[Json]:
+    return list(_reply(outgoing)) if outgoing.message.role == "assistant" else [_input(outgoing.message)]
 
 
 def _input(message: Message) -> Json:

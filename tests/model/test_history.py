@@ -2,7 +2,8 @@ import random
 
 from harnessd.agent.messages import Message, Payload, ToolCall
 from harnessd.agent.tools import ToolSpec
-from harnessd.models import chat, quirks
+from harnessd.models import chat, quirks, responses
+from harnessd.models import messages as anthropic
 from harnessd.models.api import Draft
 from harnessd.models.history import History
 
@@ -50,8 +51,26 @@ def test_writing_a_request_leaves_nothing_behind_for_the_next():
     ]
 
     def written(history, *known):
-        return chat.API.write(Draft("m", "", history.outgoing, TOOLS, None, "", "", set(known)))
+        return chat.API.write(Draft("m", "", history.outgoing, TOOLS, None, "", "", frozenset(known)))
 
     used = History(messages, TOOLS, "ours", False)
     for known in ([quirks.CACHE_MARKS], ["reasoning_content"], [], [], [quirks.CACHE_MARKS]):
         assert written(used, *known) == written(History(messages, TOOLS, "ours", False), *known)
+
+
+def test_a_grown_history_is_written_as_a_new_one_in_every_api():
+    for api in (chat.API, anthropic.API, responses.API):
+        messages = [Message("system", "rules"), Message("user", "go")]
+        grown = History(messages, TOOLS, "ours", False)
+        for number in range(4):
+            calls = tuple(ToolCall(f"{number}.{index}", "bash", "{}") for index in range(number % 2 + 1))
+            messages += [Message("assistant", "", calls)]
+            messages += [Message("tool", "done", tool_call_id=call.id) for call in calls]
+            assert grown.grow_to(messages, TOOLS, "ours", False)
+            kept, new = (
+                api.write(
+                    Draft("m", "rules", each.outgoing, TOOLS, 9, "", "", frozenset([quirks.CACHE_MARKS]))
+                )
+                for each in (grown, History(messages, TOOLS, "ours", False))
+            )
+            assert kept == new

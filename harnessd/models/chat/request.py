@@ -1,11 +1,11 @@
 """Writes a Chat Completions request."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from functools import partial
 
 from harnessd.agent.messages import Message
 from harnessd.models import quirks
-from harnessd.models.api import Draft, Json, mark_for_cache
+from harnessd.models.api import Draft, Json, mark_for_cache, marked
 from harnessd.models.history import NO_REPLY, Outgoing
 
 TOOL_IMAGES = "[The images in the tool results above]"
@@ -14,10 +14,11 @@ _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validat
 
 
 def write(draft: Draft) -> Json:
-    messages = [{"role": "system", "content": draft.system}] if draft.system else []
+    messages = [_for_marks({"role": "system", "content": draft.system}, draft)] if draft.system else []
     messages += _messages(draft)
-    if quirks.CACHE_MARKS in draft.quirks and "cache_control" not in draft.quirks:
-        _mark(messages)
+    if _has_marks(draft):
+        messages[0] = {**messages[0], "content": marked(messages[0]["content"])}
+        mark_for_cache(messages)
     body: Json = {"model": draft.model, "messages": messages, "stream": True}
     if "stream_options" not in draft.quirks:
         body["stream_options"] = {"include_usage": True}
@@ -31,24 +32,31 @@ def write(draft: Draft) -> Json:
     return body
 
 
-def _messages(draft: Draft) -> Iterator[Json]:
-    shape = frozenset(draft.quirks)
-    for role, group in groupby(draft.history, lambda each: each.message.role):
-        images: list[str] = []
-        for each in group:
-            message = each.message
-            if role == "assistant":
-                if shape not in each.written:
-                    each.written[shape] = _assistant(each, draft)
-                yield each.written[shape]
-            elif role == "user":
-                yield _user(message.content, message.images)
-            else:
-                yield {"role": "tool", "content": message.content, "tool_call_id": message.tool_call_id}
-                images += message.images
-        if images:  # this API has no place for them in a result
-            yield _assistant(Outgoing(Message("assistant", NO_REPLY)), draft)
-            yield _user(TOOL_IMAGES, images)
+def _messages(draft: Draft) -> list[Json]:
+    written = draft.written(partial(_message, draft))
+    if not any(each.message.images for each in draft.history):
+        return written
+    messages: list[Json] = []
+    images: list[str] = []
+    for each, message, following in zip(draft.history, written, [*written[1:], {}], strict=True):
+        messages.append(message)
+        images += each.message.images if each.message.role == "tool" else ()
+        if images and following.get("role") != "tool":  # this API has no place for them in a result
+            between = (Message("assistant", NO_REPLY), Message("user", TOOL_IMAGES, images=tuple(images)))
+            messages += (_message(draft, Outgoing(added)) for added in between)
+            images = []
+    return messages
+
+
+def _message(draft: Draft, outgoing: Outgoing) -> Json:
+    message = outgoing.message
+    if message.role == "assistant":
+        return _assistant(outgoing, draft)
+    if message.role == "user":
+        return _for_marks(_user(message.content, message.images), draft)
+    return _for_marks(
+        {"role": "tool", "content": message.content, "tool_call_id": message.tool_call_id}, draft
+    )
 
 
 def _user(text: str, images: Sequence[str]) -> Json:
@@ -91,11 +99,12 @@ def _is_claudes(detail: Json) -> bool:
     return kind.startswith("anthropic") or (kind == "unknown" and bool(detail.get("signature")))
 
 
-def _mark(messages: list[Json]) -> None:
-    # A mark stands on a part. All of these get parts, so that a message keeps its form when the marks move on.
-    for message in messages:
-        if message["role"] != "assistant" and isinstance(message["content"], str):
-            text = message["content"]
-            message["content"] = [{"type": "text", "text": text if text.strip() else "[empty]"}]
-    mark_for_cache(messages[:1])
-    mark_for_cache(messages)
+def _has_marks(draft: Draft) -> bool:
+    return quirks.CACHE_MARKS in draft.quirks and "cache_control" not in draft.quirks
+
+
+def _for_marks(message: Json, draft: Draft) -> Json:
+    """A mark stands on a part. Each message gets parts, so that it keeps its form when the marks move on."""
+    if _has_marks(draft) and isinstance(text := message["content"], str):
+        message["content"] = [{"type": "text", "text": text if text.strip() else "[empty]"}]
+    return message

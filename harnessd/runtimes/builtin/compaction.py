@@ -27,9 +27,7 @@ class Compacted(NamedTuple):
 async def compact(
     model: Model, turn: RunningTurn, history: list[StoredMessage], room: int
 ) -> Compacted | None:
-    """If the history is over `room` tokens, the history with its older part replaced."""
-    if estimate_tokens([stored.message for stored in history]) <= room:
-        return None
+    """For a history of over `room` tokens: the same with its older part replaced, if that gains anything."""
     sizes = [estimate_tokens([stored.message]) for stored in history]
     cut = _first_kept(history, sizes, room // 3)
     older, kept = history[:cut], history[cut:]

@@ -32,6 +32,7 @@ class Context:
         self._watch = TruncationWatch(self._spec_tokens)
         self._memo: dict[str, Any] = {}
         self._is_start_stored = True  # whether the history's first message is in the database
+        self._counted = (self.history, 0, 0)  # a history, how many of its messages, and their tokens
         self._first_image_id = 0  # the images of earlier messages are left out
 
     async def remember(self, message: Message, turn_id: int | None = None) -> None:
@@ -42,7 +43,9 @@ class Context:
         overflows = 0
         while True:
             self._turn.before_request()
-            if compacted := await compaction.compact(self._model, self._turn, self.history, self._room()):
+            if not self._fits(self.history) and (
+                compacted := await compaction.compact(self._model, self._turn, self.history, self._room())
+            ):
                 self.history, self._is_start_stored = compacted.history, False
                 # An excerpt is kept only once a request has worked with it. A wrong key, a wrong model's name
                 # or an empty account refuses every request, and must not cost the conversation its past.
@@ -80,7 +83,16 @@ class Context:
             _SMALLEST_ROOM, self._tokens - kept - estimate_tokens([self._system()]) - self._spec_tokens
         )
 
-    def _messages(self, history: Sequence[StoredMessage]) -> list[Message]:
+    def _fits(self, history: list[StoredMessage]) -> bool:
+        """A history only grows, so each message is counted once."""
+        _, count, tokens = self._counted if self._counted[0] is history else (history, 0, 0)
+        tokens += estimate_tokens([stored.message for stored in history[count:]])
+        self._counted = history, len(history), tokens
+        return tokens <= self._room()
+
+    def _messages(self, history: list[StoredMessage]) -> list[Message]:
+        if not self._first_image_id and self._fits(history):
+            return [self._system(), *[stored.message for stored in history]]
         messages = [
             replace(stored.message, content=stored.message.content + _NO_IMAGE, images=())
             if stored.message.images and stored.id < self._first_image_id

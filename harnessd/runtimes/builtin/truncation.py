@@ -30,35 +30,32 @@ class TruncationWatch:
     def __init__(self, tool_tokens: int) -> None:
         # Some servers show tools to the model in a shorter form than JSON.
         self._tool_tokens = tool_tokens // 2
-        self._sent: Sequence[Message] = ()
         self._forget()
 
     def _forget(self) -> None:
-        self._sizes: dict[str, int] = {}
+        self._sent: list[Message] = []
+        self._sent_tokens, self._payload_tokens = self._tool_tokens, 0
         self._lead = -math.inf  # the most by which the server's count has been above the least that we expect
         self._written = 0
 
     def check(self, messages: Sequence[Message], usage: Usage) -> Truncated | None:
         """The sign is a count far below ours, or one that has stopped growing with the history."""
         # Counts can be compared only while the request just grows: not after a summary, or once images are left out.
-        if messages[: len(self._sent)] != self._sent:
+        if list(messages[: len(self._sent)]) != self._sent:
             self._forget()
-        self._sent = messages
-        texts = (
-            text for each in messages for text in (each.content, *(c.arguments for c in each.tool_calls))
-        )
-        sent, read = self._tool_tokens + sum(map(self._size, texts)), usage.input_tokens
+        for message in messages[len(self._sent) :]:
+            self._sent.append(message)
+            self._sent_tokens += _size(message.content) + sum(_size(c.arguments) for c in message.tool_calls)
+            self._payload_tokens += message.payload.tokens if message.payload else 0
+        sent, read = self._sent_tokens, usage.input_tokens
         # A server may rightly leave out reasoning, so all that the model has written is allowed for.
-        allowed = (
-            _NOISE_TOKENS + self._written + sum(each.payload.tokens for each in messages if each.payload)
-        )
+        allowed = _NOISE_TOKENS + self._written + self._payload_tokens
         lead = read - _LEAST_SHARE * sent
         has_stalled = lead + allowed < self._lead and read < 1.5 * sent
         self._lead, self._written = max(self._lead, lead), self._written + usage.output_tokens
         return Truncated(read) if sent >= _FEWEST_JUDGED_TOKENS and (lead < 0 or has_stalled) else None
 
-    def _size(self, text: str) -> int:
-        """A low estimate, in any script: a false alarm would throw a good reply away."""
-        if text not in self._sizes:
-            self._sizes[text] = len(_RUN.sub(r"\1", text)) // 4
-        return self._sizes[text]
+
+def _size(text: str) -> int:
+    """A low estimate, in any script: a false alarm would throw a good reply away."""
+    return len(_RUN.sub(r"\1", text)) // 4
