@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import random
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,3 +88,19 @@ def made_up(source: str, text: str = "It stops on start.") -> Template:
         subject[f"field_{len(body)}"] = "some value"
     others = {f"X-Other-{n}": str(uuid.uuid4()) for n in range(14 if source == "gitea" else 6)}
     return Template(source, event, body, {"Content-Type": "application/json"} | others)
+
+
+def varied_log(size: int) -> str:
+    """A server's log, in which times, ids and figures differ from line to line."""
+    chance, text = random.Random(0), ""
+    while len(text) < size:
+        moment, path = (
+            len(text) / 700,
+            chance.choice(("orders", "users", "search", "static/app.js", "health")),
+        )
+        text += (
+            f"2025-03-01T10:{moment // 60:02.0f}:{moment % 60:06.3f}Z {chance.choice(('INFO', 'WARN'))} "
+            f"[worker-{chance.randrange(8)}] request {chance.getrandbits(32):08x} GET /api/{path} "
+            f"status={chance.choice((200, 200, 404, 500))} took {chance.randrange(900)} ms\n"
+        )
+    return text

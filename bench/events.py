@@ -1,7 +1,9 @@
 """The receiver beside Debian's `webhook`: wrk, 32 connections, distinct signed bodies."""
 
+import base64
 import json
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -26,8 +28,8 @@ from tests.support import wait_until
 
 _SECONDS = 6  # long enough for the receiver to index its log of keys
 _ROUNDS = 6
-_REQUESTS = 90_000  # more than either server answers in one round
-_LARGE_REQUESTS = 6_000
+_REQUESTS = 120_000  # more than either server answers in one round
+_LARGE_REQUESTS = 9_000
 _STORED = 1_000_000
 
 
@@ -56,8 +58,8 @@ def _targets() -> Iterator[Row]:
             on_empty, on_full = measured[empty], measured[full]
             rounds.append((peer, on_empty.rate, on_full.rate, max(on_empty.megabytes, on_full.megabytes)))
     peer, ours, million, resident = map(statistics.median, zip(*rounds, strict=True))
-    yield Row("webhooks of 5 KB, each synced before its 200", ours, "req/s", peer, "webhook", at_least=2)
-    yield Row("the same, with a million events stored", million, "req/s", ours, "empty", at_least=0.8)
+    yield Row("webhooks of 5 KB, each synced before its 200", ours, "req/s", peer, "webhook", at_least=4)
+    yield Row("the same, with a million events stored", million, "req/s", ours, "empty", at_least=0.9)
     yield Row("receiver's peak resident memory", resident, "MB", at_most=70)
 
 
@@ -65,11 +67,16 @@ def _variants() -> Iterator[Row]:
     for source in ("github", "redmine", "discourse"):
         with _loaded(deliveries.made_up(source), range(1, _REQUESTS)) as (harness, requests):
             yield Row(f"webhooks of 5 KB from {source}", _ours(harness, requests).rate, "req/s")
-    large = deliveries.made_up("gitea", "A line of a pasted log, fifty characters in length\n" * 10_000)
-    with _loaded(large, range(1, _LARGE_REQUESTS)) as (harness, requests):
-        peer, ours = _peer(harness, requests), _ours(harness, requests)
-    yield Row("webhooks with 500 KB of text, all of it stored", ours.rate, "req/s", peer, "webhook")
-    yield Row("receiver's peak resident memory with those", ours.megabytes, "MB", at_most=70)
+    for name, text, target in (
+        ("text", "A line of a pasted log, fifty characters in length\n" * 10_000, 1.5),
+        # Large events are stored compressed, which one repeated line flatters.
+        ("a log whose lines differ", deliveries.varied_log(500_000), 1.5),
+        ("random text", base64.b64encode(random.Random(0).randbytes(375_000)).decode(), None),
+    ):
+        with _loaded(deliveries.made_up("gitea", text), range(1, _LARGE_REQUESTS)) as (harness, requests):
+            peer, ours = _peer(harness, requests), _ours(harness, requests)
+        yield Row(f"webhooks with 500 KB of {name}", ours.rate, "req/s", peer, "webhook", at_least=target)
+        yield Row("receiver's peak resident memory with those", ours.megabytes, "MB", at_most=70)
 
 
 @contextmanager
@@ -140,7 +147,7 @@ def _fill(harness: TemporaryHarness, template: Template) -> None:
             event.digest, event.delivery = f"{event.number:064x}", f"{event.number:036x}"
             event_id = batch.append(event, decision, keys_of(event), pending=False)
             batch.record("event.stored", events.shown(event_id, event, decision))
-            if event_id % 50_000 == 0:
+            if event_id % 1000 == 0:
                 batch.commit()
         batch.commit()
 

@@ -1,5 +1,6 @@
 """Starts and stops the receiver."""
 
+import gc
 import os
 from contextlib import closing
 from pathlib import Path
@@ -45,6 +46,7 @@ def run(service: Service) -> None:
         server = Server(
             create_app(config.events, secrets, inbox), inbox, sockets, config.events.max_body_bytes
         )
+        gc.freeze()  # or each full collection would walk all that is imported
         service.ready(f"receiving {', '.join(secrets)} on port {sockets[0].getsockname()[1]}")
         server.serve(service)
 

@@ -8,7 +8,9 @@ Each override of waitress's internals is here because of a test in tests/events,
 - `add_task` and `write_soon` make the group commit: the bench's ratio, and the tests of a locked database.
 - `handle_accept` lets senders that connect for each delivery share a commit. Without it they cost a
   quarter more CPU, or worse.
-- `pull_trigger` and `_LastTask`: the test of a request in flight at a stop.
+- `handle_read` takes in all of a large body that has arrived, which then needs no temporary file: the bench's 500 KB.
+- `Task`, and `release` sending by itself, save a fifth of a small delivery's time.
+- `pull_trigger` and `LastTask`: the test of a request in flight at a stop.
 - `Parser` and its `Body`: the tests of the size cap and of malformed headers.
 """
 
@@ -16,6 +18,7 @@ import socket
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -27,6 +30,7 @@ from waitress.server import TcpWSGIServer
 from harnessd.events.app import UNAVAILABLE
 from harnessd.events.inbox import Inbox
 from harnessd.events.request import Parser
+from harnessd.events.task import LastTask, Task
 from harnessd.service.lifecycle import STOP_SECONDS, Service
 
 MOST_CONNECTIONS = 400
@@ -36,6 +40,7 @@ _REQUEST_SECONDS = 60.0
 # While stopping: how long a silent connection may be about to send its request.
 _QUIET_SECONDS = 0.5
 _DISCARDED_BYTES = 64 * 1024 * 1024
+_READ_BYTES = 1024 * 1024
 _BODY_503 = msgspec.json.encode({"error": UNAVAILABLE})
 _ANSWER_503 = (
     b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n"
@@ -45,6 +50,7 @@ _ANSWER_503 = (
 
 class _Channel(HTTPChannel):  # type: ignore[misc]
     parser_class = Parser
+    task_class = Task
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -52,6 +58,19 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
         self.needs_commit = False  # whether the held answer depends on the commit
         self._answered = False
         self._held: list[bytes] = []
+
+    def handle_read(self) -> None:
+        super().handle_read()
+        request = self.request
+        with suppress(OSError):  # nothing more has come yet, or the next pass meets the error again
+            while request and not request.completed and (missing := request.missing_bytes()):
+                if not self.received(self.socket.recv(min(missing, _READ_BYTES))):
+                    break
+        if self.request:
+            self.request.set_aside()
+        # A large body must not stay in memory. Small ones are served in a row, which suits the processor's caches.
+        if any(map(Parser.is_large, self.requests)):
+            self.server.task_dispatcher.run_tasks()
 
     def write_soon(self, data: bytes) -> int:
         self._held.append(data)
@@ -64,7 +83,10 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
         self._held.clear()
         self.needs_commit, self._answered = False, True
         self.waiting_since = time.monotonic()
-        if self.connected:
+        if self.connected and not self.total_outbufs_len:
+            with suppress(OSError):  # waitress tries again, and deals with the error
+                answer = answer[self.socket.send(answer) :]
+        if self.connected and answer:
             super().write_soon(answer)
 
     def in_flight(self) -> bool:
@@ -104,6 +126,7 @@ class Server:
         self._inbox = inbox
         self._map: dict[int, Any] = {}
         self._ready: deque[_Channel] = deque()
+        self._served: dict[_Channel, None] = {}
         adjustments = Adjustments(
             ident="harnessd",
             connection_limit=sys.maxsize,  # at its limit waitress stops accepting; `_drop_stalled` makes room
@@ -132,6 +155,14 @@ class Server:
         """Waitress calls this, as it would a thread pool, when a request is complete."""
         self._ready.append(channel)
 
+    def run_tasks(self) -> None:
+        while self._ready:
+            channel = self._ready.popleft()
+            before = self._inbox.uncommitted_answers
+            channel.service()
+            channel.needs_commit |= self._inbox.uncommitted_answers != before
+            self._served[channel] = None
+
     def serve(self, service: Service) -> None:
         _Signals(service.wake_fd, self._map)
         next_sweep = 0.0
@@ -145,13 +176,8 @@ class Server:
 
     def _pass(self, timeout: float) -> bool:
         wasyncore.poll2(timeout, self._map)
-        served: dict[_Channel, None] = {}
-        while self._ready:
-            channel = self._ready.popleft()
-            before = self._inbox.uncommitted_answers
-            channel.service()
-            channel.needs_commit |= self._inbox.uncommitted_answers != before
-            served[channel] = None
+        self.run_tasks()
+        served, self._served = self._served, {}
         committed = self._inbox.commit()
         for channel in served:
             channel.release(committed)
@@ -178,18 +204,10 @@ class Server:
         deadline = time.monotonic() + STOP_SECONDS / 2
         while self._channels() and time.monotonic() < deadline:
             for channel in self._channels():
-                channel.task_class = _LastTask
+                channel.task_class = LastTask
             self._pass(_QUIET_SECONDS / 10)
             service.tick(True)
             for channel in self._channels():
                 if not channel.in_flight() and time.monotonic() - channel.waiting_since > _QUIET_SECONDS:
                     channel.handle_close()
         wasyncore.close_all(self._map)
-
-
-class _LastTask(HTTPChannel.task_class):  # type: ignore[misc]
-    """Answers with `Connection: close`, so that the sender's next request goes to the next process."""
-
-    def start(self) -> None:
-        super().start()
-        self.request.headers["CONNECTION"] = "close"

@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from functools import lru_cache
 
 from logging_journald import JournaldTransport, check_journal_stream
 
@@ -59,14 +60,15 @@ def exception(message: str, **fields: object) -> None:
 def _emit(priority: int, message: str, fields: dict[str, object], trace: str = "") -> None:
     if priority > _least_priority:
         return
-    # Redacted before it is cut, or half a secret would get through.
-    shown = {
-        name: one_line(redact(str(value)), _LONGEST_FIELD)
-        for name, value in fields.items()
-        if value is not None
-    }
-    pairs = (f"{name}={value!r}" if " " in value else f"{name}={value}" for name, value in shown.items())
-    line = " ".join((one_line(redact(message)), *pairs))
+    shown = {name: str(value) for name, value in fields.items() if value is not None}
+    # Most lines need no cleaning, and one look at the whole finds that out.
+    whole = "".join([message, *shown.values()])
+    if len(whole) > _LONGEST_FIELD or not whole.isprintable() or redact(whole) != whole:
+        # Redacted before it is cut, or half a secret would get through.
+        shown = {name: one_line(redact(value), _LONGEST_FIELD) for name, value in shown.items()}
+        message = one_line(redact(message))
+    pairs = [f"{name}={value!r}" if " " in value else f"{name}={value}" for name, value in shown.items()]
+    line = " ".join([message, *pairs])
     if trace:
         line += "\n  " + printable(redact(trace)).rstrip().replace("\n", "\n  ")
     # A full disk or a closed pipe must not fail the work that is being logged.
@@ -77,8 +79,13 @@ def _emit(priority: int, message: str, fields: dict[str, object], trace: str = "
                 (("MESSAGE", line), ("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier), *extra)
             )
         else:
-            stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            stamp = _stamp(int(time.time()))
             os.write(sys.stderr.fileno(), f"{stamp} {_identifier}: {_LABELS[priority]}{line}\n".encode())
+
+
+@lru_cache(maxsize=1)
+def _stamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 class _LibraryHandler(logging.Handler):

@@ -1,6 +1,7 @@
 """The audit log: who did what, written in the transaction that did it."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -19,15 +20,14 @@ class AuditRecord(msgspec.Struct, frozen=True):
     fields: dict[str, Any]
 
 
-def row(action: str, **fields: object) -> dict[str, object]:
-    """A record's column values, for a writer that inserts many at once."""
+def encoded(fields: Mapping[str, object]) -> str:
     given = {name: value for name, value in fields.items() if value is not None}
-    return {"time": time.time(), "action": action, "fields": redact(msgspec.json.encode(given).decode())}
+    return redact(msgspec.json.encode(given).decode())
 
 
 def record(connection: Connection, action: str, **fields: object) -> None:
     """Add a record. Actions read `noun.verb`, such as `turn.finished`."""
-    connection.execute(_INSERT, row(action, **fields))
+    connection.execute(_INSERT, {"time": time.time(), "action": action, "fields": encoded(fields)})
 
 
 def after(connection: Connection, record_id: int, limit: int) -> list[AuditRecord]:

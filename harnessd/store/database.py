@@ -139,9 +139,9 @@ def _try_to_lock(connection: Connection, *, last_try: bool) -> bool:
     return True
 
 
-def compiled(statement: ClauseElement) -> str:
-    """SQL with named parameters, for a `raw` connection."""
-    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
+def compiled(statement: ClauseElement, *, by_position: bool = False) -> str:
+    """SQL for a `raw` connection. Its parameters are named, or else in the order of the table's columns."""
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="qmark" if by_position else "named")))
 
 
 def after_commit(connection: Connection, callback: Callable[[], object]) -> None:

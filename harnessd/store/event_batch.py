@@ -2,29 +2,33 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from sqlalchemy import bindparam, insert, select
 from sqlalchemy.dialects import sqlite
 
 from harnessd.errors import StoreUnavailable
-from harnessd.store import audit
+from harnessd.store import audit, event_detail
 from harnessd.store.database import Database, compiled
 from harnessd.store.event import Account, Decision, Event
 from harnessd.store.event_keys import Keys
-from harnessd.store.events import audience, columns
+from harnessd.store.events import audience, values
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.events import accounts, engagements, events, pending_events, refusals, site_aliases
 
 # A delivery may wait for the lock twice, behind another batch and in its own. Gitea gives up after 5 s.
 _BUSY_MILLISECONDS = 2000
 
-_ADD_EVENT, _ADD_AUDIT = (
-    compiled(insert(table).values({c: bindparam(c.name) for c in table.c if c.name != "id"}))
-    for table in (events, audit_table)
+# Rows are held back and inserted together, which is quicker. This bounds the memory that they take.
+_MOST_HELD = 64
+
+_ADD_EVENT, _ADD_PENDING, _ADD_AUDIT = (
+    compiled(insert(table), by_position=True) for table in (events, pending_events, audit_table)
 )
-_ADD_PENDING = compiled(insert(pending_events))
+# As AUTOINCREMENT would choose it.
+_LAST_ID = """SELECT max(coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0),
+    coalesce((SELECT max(id) FROM events), 0))"""
 _ADD_ALIAS = compiled(insert(site_aliases))
 _ENGAGE = compiled(sqlite.insert(engagements).on_conflict_do_nothing())
 _refused = sqlite.insert(refusals)
@@ -56,54 +60,63 @@ class EventBatch:
         self._connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
         self._cursor = self._connection.cursor()
         self._failure: StoreUnavailable | None = None
-        self._keys = Keys(self._run)
+        self._last_id = 0
+        self._forget()
 
     def find(self, keys: list[bytes]) -> tuple[int, str] | None:
         """The id and the action of the event that this one repeats."""
-        if not self._connection.in_transaction:
-            self._run("SELECT 1", {})  # brings the keys up to date
+        self._begin()
         if (event_id := self._keys.find(keys)) is None:
             return None
-        row = self._run(_FIND_ACTION, {"id": event_id}).fetchone()
+        self._insert_held()
+        row = self.run(_FIND_ACTION, {"id": event_id}).fetchone()
         return event_id, row[0] if row else "ignore"  # it may have been pruned
 
     def append(self, event: Event, decision: Decision, keys: list[bytes], *, pending: bool) -> int:
-        event_id = self._run(_ADD_EVENT, columns(event, decision)).lastrowid or 0
+        self._begin()
+        detail = event_detail.pack(event)
+        event_id = self._last_id = self._last_id + 1
+        self._held[_ADD_EVENT].append(values(event_id, event, decision, detail))
         self._keys.add(keys, event_id)
         if pending:
-            self._run(_ADD_PENDING, {"event_id": event_id, "source": event.source})
+            self._held[_ADD_PENDING].append((event_id, event.source))
+        if len(self._held[_ADD_EVENT]) >= _MOST_HELD or event_detail.is_compressed(detail):
+            self._insert_held()
         return event_id
 
     def record(self, name: str, fields: Mapping[str, object]) -> None:
-        self._run(_ADD_AUDIT, audit.row(name, **fields))
+        self._begin()
+        self._held[_ADD_AUDIT].append((None, time.time(), name, audit.encoded(fields)))
 
     def count_refusals(self, source: str, status: int, cause: str, deliveries: int) -> None:
-        values = {"source": source, "status": status, "cause": cause, "deliveries": deliveries}
-        self._run(_COUNT_REFUSALS, values | {"time": time.time()})
+        counted = {"source": source, "status": status, "cause": cause, "deliveries": deliveries}
+        self.run(_COUNT_REFUSALS, counted | {"time": time.time()})
 
     def account(self, source: str, site: str) -> Account | None:
-        row = self._run(_FIND_ACCOUNT, {"source": source, "site": site}).fetchone()
+        row = self.run(_FIND_ACCOUNT, {"source": source, "site": site}).fetchone()
         return Account(*row) if row else None
 
     def alias(self, source: str, site: str, offered: str) -> str:
         """The name that a site goes by in webhooks. The first one seen is kept for good."""
-        if row := self._run(_FIND_ALIAS, {"source": source, "site": site}).fetchone():
+        if row := self.run(_FIND_ALIAS, {"source": source, "site": site}).fetchone():
             return str(row[0])
-        self._run(_ADD_ALIAS, {"source": source, "site": site, "alias": offered})
+        self.run(_ADD_ALIAS, {"source": source, "site": site, "alias": offered})
         return offered
 
     def is_engaged(self, event: Event) -> bool:
-        audiences = self._run(_FIND_AUDIENCES, {"subject": event.subject}).fetchall()
+        audiences = self.run(_FIND_AUDIENCES, {"subject": event.subject}).fetchall()
         return ("public",) in audiences or (audience(event),) in audiences
 
     def engage(self, event: Event, event_id: int) -> None:
-        self._run(_ENGAGE, {"subject": event.subject, "audience": audience(event), "since": event_id})
+        self.run(_ENGAGE, {"subject": event.subject, "audience": audience(event), "since": event_id})
 
     def commit(self) -> None:
         """Returns once everything is on disk. Raises StoreUnavailable if nothing is."""
         try:
             if self._failure or self._connection.in_transaction:
-                self._run("COMMIT", {})
+                self._insert_held()
+                self._keys.flush()
+                self.run("COMMIT", {})
                 self._database.checkpoint()
         finally:
             self._failure = None
@@ -115,17 +128,45 @@ class EventBatch:
                 self.commit()
         self._connection.close()
 
-    def _run(self, statement: str, values: Mapping[str, object]) -> sqlite3.Cursor:
+    def run(self, statement: str, parameters: Mapping[str, object]) -> sqlite3.Cursor:
+        self._begin()
+        try:
+            return self._cursor.execute(statement, parameters)
+        except sqlite3.Error as error:
+            raise self._fail(error) from error
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self._begin()
+        try:
+            self._cursor.executemany(statement, rows)
+        except (sqlite3.Error, OverflowError) as error:
+            raise self._fail(error) from error
+
+    def _begin(self) -> None:
         if self._failure:
             raise StoreUnavailable(self._failure.message)
-        try:
-            if not self._connection.in_transaction:
+        if not self._connection.in_transaction:
+            try:
                 self._cursor.execute("BEGIN IMMEDIATE")
+                (self._last_id,) = self._cursor.execute(_LAST_ID).fetchone()
                 self._keys.catch_up()
-            return self._cursor.execute(statement, values)
-        except sqlite3.Error as error:
-            self._failure = self._database.unavailable(error)
-            self._keys = Keys(self._run)
-            with suppress(sqlite3.Error):
-                self._connection.rollback()
-            raise self._failure from error
+            except sqlite3.Error as error:
+                raise self._fail(error) from error
+
+    def _insert_held(self) -> None:
+        for statement, rows in self._held.items():
+            if rows:
+                self.run_many(statement, rows)
+                rows.clear()
+
+    def _fail(self, error: Exception) -> StoreUnavailable:
+        self._failure = self._database.unavailable(error)
+        self._forget()
+        with suppress(sqlite3.Error):
+            self._connection.rollback()
+        return self._failure
+
+    def _forget(self) -> None:
+        """Drop all that is only in memory. The next transaction reads what it needs."""
+        self._keys = Keys(self)
+        self._held: dict[str, list[Sequence[object]]] = {_ADD_EVENT: [], _ADD_PENDING: [], _ADD_AUDIT: []}

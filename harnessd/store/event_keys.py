@@ -1,82 +1,154 @@
 """What makes a delivery a duplicate.
 
-Keys are hashes, so in a large index each new one would rewrite a page of its own at every commit. New keys
-are therefore appended to a log and looked up in memory. Once there are many, they go to the index in order.
+Keys are hashes, so in a large index each new one would cost a page read to look it up, and a page written to add
+it. Two things keep the receiver as fast with a million events stored as with none (`make bench K=events`):
+- New keys are appended to a log and looked up in memory. Once there are many, they go to the index in order.
+- A Bloom filter says of nearly every new key that the index does not have it. The filter has a fixed size, so past
+  a few million events it spares fewer and fewer reads.
 
-The row of `make bench K=events` with a million events stored is why: at that size a plain index takes four
-times as long to write, which is about a tenth of a delivery's whole time.
+Both are cut into buckets by a key's first bits, so that a bucket is one stretch of the index.
 """
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Mapping
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.dialects import sqlite
 
 from harnessd.store.database import compiled
 from harnessd.store.event import Event
-from harnessd.store.schema.events import event_keys, new_event_keys
+from harnessd.store.schema.events import event_key_filters, event_keys, new_event_keys
 
-MOST_IN_MEMORY = 32_768
-_KEY_BYTES = 12
+# A move rewrites most pages of the index, so the larger that is, the more keys wait: between these numbers.
+FEWEST_MOVED, MOST_MOVED = 32_768, 163_840
+_EVENTS_PER_WAITING_KEY = 4
+MOST_LOG_ROWS = 16_384  # the log is read at each start, and a quiet receiver writes a row for each event
 # Keys moved to the index with each new event. An event adds two at most, so the move always finishes.
 _MOVED_PER_EVENT = 3
+_KEY_BYTES = 12
+_ENTRY = struct.Struct(f">{_KEY_BYTES}sQ")  # a key and its event
+_BUCKETS = 1024
+_FILTER_BYTES = 2000  # two to a page
+_FILTER_BITS = 8 * _FILTER_BYTES
+_EMPTY_FILTER = bytes(_FILTER_BYTES)
+_BIT_PLACES = struct.Struct(">6x3H")
 
 _LOG = compiled(insert(new_event_keys))
 _READ_LOG = compiled(
     select(new_event_keys).where(new_event_keys.c.event_id > bindparam("after")).order_by("event_id")
 )
-_CUT_LOG = compiled(delete(new_event_keys).where(new_event_keys.c.event_id <= bindparam("last")))
-_INDEX = compiled(sqlite.insert(event_keys).on_conflict_do_nothing())
+# The newest row stays, as it tells another receiver that the filters may have changed.
+_CUT_LOG = compiled(delete(new_event_keys).where(new_event_keys.c.event_id < bindparam("last")))
+_INDEX = compiled(sqlite.insert(event_keys).on_conflict_do_nothing(), by_position=True)
 _FIND = compiled(select(event_keys.c.event_id).where(event_keys.c.key == bindparam("key")))
+_INDEXED = compiled(
+    select(event_keys.c.key).where(event_keys.c.key.between(bindparam("low"), bindparam("high")))
+)
+_READ_FILTER = compiled(select(event_key_filters.c.bits).filter_by(bucket=bindparam("bucket")))
+_WRITE_FILTER = compiled(insert(event_key_filters).prefix_with("OR REPLACE"))
+
+
+class Statements(Protocol):
+    def run(self, statement: str, parameters: Mapping[str, object]) -> sqlite3.Cursor: ...
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None: ...
 
 
 class Keys:
     """The log's keys, in memory. Make a new one after a rollback, which this copy would not reflect."""
 
-    def __init__(self, run: Callable[[str, Mapping[str, object]], sqlite3.Cursor]) -> None:
-        self._run = run
-        self._new: dict[bytes, int] = {}
-        self._last = 0  # the newest event in `_new`
-        self._moving: list[bytes] = []  # on their way to the index
+    def __init__(self, statements: Statements) -> None:
+        self._sql = statements
+        self._buckets = [bytearray() for _ in range(_BUCKETS)]
+        self._filters: dict[int, bytes] = {}
+        self._unlogged = bytearray()
+        self._last = 0  # the newest event in the buckets
+        self._waiting = self._log_rows = 0  # keys and rows, since the last move began
+        self._to_move = range(0)  # the buckets that the move in hand has yet to reach
         self._moving_last = 0
+        self._owed = 0  # keys that the move is behind
 
     def catch_up(self) -> None:
         """Call at the start of each transaction, as another receiver may have added to the log."""
-        for event_id, joined in self._run(_READ_LOG, {"after": self._last}):
-            self._last = event_id
-            for start in range(0, len(joined), _KEY_BYTES):
-                self._new[joined[start : start + _KEY_BYTES]] = event_id
+        for last, entries in self._sql.run(_READ_LOG, {"after": self._last}):
+            for start in range(0, len(entries), _ENTRY.size):
+                entry = entries[start : start + _ENTRY.size]
+                self._buckets[_bucket_of(entry)] += entry
+            self._waiting += len(entries) // _ENTRY.size
+            self._log_rows += 1
+            self._last = last
+            self._filters.clear()
 
     def find(self, keys: list[bytes]) -> int | None:
         for key in keys:
-            if key in self._new:
-                return self._new[key]
-            if row := self._run(_FIND, {"key": key}).fetchone():
+            bucket = _bucket_of(key)
+            if (start := self._buckets[bucket].find(key)) >= 0:
+                return int(_ENTRY.unpack_from(self._buckets[bucket], start)[1])
+            may_be_indexed = _may_hold(self._filters.get(bucket) or self._read_filter(bucket), key)
+            if may_be_indexed and (row := self._sql.run(_FIND, {"key": key}).fetchone()):
                 return int(row[0])
         return None
 
     def add(self, keys: list[bytes], event_id: int) -> None:
-        self._run(_LOG, {"event_id": event_id, "hashes": b"".join(keys)})
-        self._new |= dict.fromkeys(keys, event_id)
+        """Nothing is written before `flush`."""
+        for key in keys:
+            entry = _ENTRY.pack(key, event_id)
+            self._buckets[_bucket_of(key)] += entry
+            self._unlogged += entry
         self._last = event_id
-        if self._moving:
-            self._index_some()
-        elif len(self._new) >= MOST_IN_MEMORY:
-            self._moving, self._moving_last = sorted(self._new), event_id
+        self._owed += _MOVED_PER_EVENT
+
+    def flush(self) -> None:
+        if not self._unlogged:
+            return
+        self._sql.run(_LOG, {"event_id": self._last, "hashes": self._unlogged})
+        self._waiting += len(self._unlogged) // _ENTRY.size
+        self._log_rows += 1
+        self._unlogged = bytearray()
+        while self._to_move and self._owed > 0:
+            self._move_bucket()
+        enough = min(max(self._last // _EVENTS_PER_WAITING_KEY, FEWEST_MOVED), MOST_MOVED)
+        if not self._to_move and (self._waiting >= enough or self._log_rows >= MOST_LOG_ROWS):
+            self._to_move, self._moving_last = range(_BUCKETS), self._last
+            self._waiting = self._log_rows = self._owed = 0
 
     def finish_moving(self) -> None:
         """Call before stopping. Otherwise a receiver that often exits when idle might never finish a move."""
-        while self._moving:
-            self._index_some()
+        if self._to_move:
+            self._sql.run("SELECT 1", {})  # begins the transaction, which brings the buckets up to date
+        while self._to_move:
+            self._move_bucket()
 
-    def _index_some(self) -> None:
-        for key in self._moving[-_MOVED_PER_EVENT:]:
-            self._run(_INDEX, {"key": key, "event_id": self._new.pop(key)})
-        del self._moving[-_MOVED_PER_EVENT:]
-        if not self._moving:
-            self._run(_CUT_LOG, {"last": self._moving_last})
+    def _move_bucket(self) -> None:
+        bucket, self._to_move = self._to_move[0], self._to_move[1:]
+        if entries := sorted(_ENTRY.iter_unpack(self._buckets[bucket])):
+            self._write_filter(bucket, self._read_filter(bucket), (key for key, _ in entries))
+            self._sql.run_many(_INDEX, entries)
+            self._buckets[bucket] = bytearray()
+            self._owed -= len(entries)
+        if not self._to_move:
+            self._sql.run(_CUT_LOG, {"last": self._moving_last})
+
+    def _read_filter(self, bucket: int) -> bytes:
+        """One that is not stored is made from the index."""
+        row = self._sql.run(_READ_FILTER, {"bucket": bucket}).fetchone()
+        self._filters[bucket] = row[0] if row else _EMPTY_FILTER
+        if not row:
+            low, high = (bucket << 6).to_bytes(2), (bucket << 6 | 63).to_bytes(2).ljust(_KEY_BYTES, b"\xff")
+            if indexed := self._sql.run(_INDEXED, {"low": low, "high": high}).fetchall():
+                self._write_filter(bucket, _EMPTY_FILTER, (key for (key,) in indexed))
+        return self._filters[bucket]
+
+    def _write_filter(self, bucket: int, before: bytes, keys: Iterable[bytes]) -> None:
+        bits = bytearray(before)
+        for key in keys:
+            for place in _BIT_PLACES.unpack(key):
+                bits[place % _FILTER_BITS >> 3] |= 1 << (place & 7)
+        self._filters[bucket] = bytes(bits)
+        self._sql.run(_WRITE_FILTER, {"bucket": bucket, "bits": bits})
 
 
 def keys_of(event: Event) -> list[bytes]:
@@ -85,3 +157,15 @@ def keys_of(event: Event) -> list[bytes]:
     if event.delivery:
         names.append(f"{event.source} delivery {event.delivery}")
     return [hashlib.blake2s(name.encode(), digest_size=_KEY_BYTES).digest() for name in names]
+
+
+def _bucket_of(key: bytes) -> int:
+    """Its first ten bits."""
+    return key[0] << 2 | key[1] >> 6
+
+
+def _may_hold(bits: bytes, key: bytes) -> bool:
+    for place in _BIT_PLACES.unpack(key):  # noqa: SIM110 - a generator would double the cost
+        if not bits[place % _FILTER_BITS >> 3] & 1 << (place & 7):
+            return False
+    return True

@@ -7,14 +7,13 @@ import msgspec
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from harnessd.store import rows, search
+from harnessd.store import event_detail, rows, search
 from harnessd.store.event import Account, Decision, Event
 from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
 
 # How many of a subject's events are searched for one that reports the same change.
 _RECENT = 200
 PRUNED = "pruned"  # the `reason` of an event whose text has been pruned
-_decoder = msgspec.json.Decoder(Event)
 
 
 class Listed(msgspec.Struct, frozen=True):
@@ -43,16 +42,24 @@ class Stored(msgspec.Struct, frozen=True):
     turn_id: int | None
 
 
-def columns(event: Event, decision: Decision) -> dict[str, object]:
-    copied = ("source", "kind", "subject", "actor", "title", "repo", "number", "digest", "verb")
-    values = {name: getattr(event, name) for name in copied} | decision._asdict()
-    return values | {"received_at": time.time(), "detail": msgspec.json.encode(event)}
+def values(event_id: int | None, event: Event, decision: Decision, detail: bytes) -> tuple[object, ...]:
+    """In the order of the table's columns."""
+    about = (event.source, event.kind, event.subject, event.actor, event.title, event.repo, event.number)
+    return (event_id, time.time(), *about, event.digest, *decision, event.verb, detail)
 
 
 def shown(event_id: int, event: Event, decision: Decision) -> dict[str, object]:
     """The fields that the audit log and the journal carry."""
-    named = {name: getattr(event, name) for name in ("source", "kind", "subject", "actor", "digest")}
-    return {"event": event_id, **named, "decision": decision.action, "reason": decision.reason or None}
+    return {
+        "event": event_id,
+        "source": event.source,
+        "kind": event.kind,
+        "subject": event.subject,
+        "actor": event.actor,
+        "digest": event.digest,
+        "decision": decision.action,
+        "reason": decision.reason or None,
+    }
 
 
 def audience(event: Event) -> str:
@@ -61,7 +68,8 @@ def audience(event: Event) -> str:
 
 def append(connection: Connection, event: Event, decision: Decision, *, pending: bool) -> int:
     """Store an event that did not come by webhook."""
-    added = insert(events).values(columns(event, decision)).returning(events.c.id)
+    row = values(None, event, decision, event_detail.pack(event))
+    added = insert(events).values(row).returning(events.c.id)
     event_id: int = connection.execute(added).scalar_one()
     if pending:
         connection.execute(insert(pending_events).values(event_id=event_id, source=event.source))
@@ -187,7 +195,7 @@ def _stored() -> Select[int, float, bytes, str, int | None, str | None, str | No
 
 def _from_row(row: Row[int, float, bytes, str, int | None, str | None, str | None, bool | None]) -> Stored:
     event_id, received_at, detail, reason, turn_id, deed, login, private = row
-    event = _decoder.decode(detail)
+    event = event_detail.unpack(detail)
     event.deed, event.login = deed or event.deed, login or event.login
     if event.private is None:
         event.private = private

@@ -8,12 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from sqlalchemy import Connection, func, select
 
 from harnessd.errors import HarnessError
-from harnessd.store import migrate
-from harnessd.store.event import Event
+from harnessd.store import event_detail, migrate
 from harnessd.store.schema.conductor import spend
 from harnessd.store.schema.conductor import turns as table
 from harnessd.store.schema.events import event_outcomes, events
@@ -112,7 +110,7 @@ def arrivals(connection: Connection, source: str) -> Iterator[Arrival]:
     for time, detail, turn in connection.execute(
         query.order_by(events.c.id.desc()).limit(_LATEST_TURNS)
     ).all():
-        yield Arrival(time, msgspec.json.decode(detail, type=Event).polled, turn is not None)
+        yield Arrival(time, event_detail.unpack(detail).polled, turn is not None)
 
 
 def turns_by_state(connection: Connection) -> dict[str, int]:

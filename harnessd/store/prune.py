@@ -14,10 +14,9 @@ from typing import NamedTuple, get_args
 import msgspec
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
 
-from harnessd.store import audit, checkouts, rows, search
+from harnessd.store import audit, checkouts, event_detail, rows, search
 from harnessd.store.checkouts import Checkout
 from harnessd.store.database import Database, after_commit
-from harnessd.store.event import Event
 from harnessd.store.events import PRUNED
 from harnessd.store.schema.audit import audit as audit_table
 from harnessd.store.schema.conductor import conversations, entries, sent_files, tasks, turns
@@ -197,9 +196,9 @@ def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
         answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
     ).all()
     for event_id, detail in traced:
-        event = msgspec.json.decode(detail, type=Event)
+        event = event_detail.unpack(detail)
         # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
         trace = msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)
-        blank = {"title": None, "actor": None, "reason": PRUNED, "detail": msgspec.json.encode(trace)}
+        blank = {"title": None, "actor": None, "reason": PRUNED, "detail": event_detail.pack(trace)}
         connection.execute(update(events).where(events.c.id == event_id).values(blank))
     _remove(events, connection, list(set(ids) - {event_id for event_id, _ in traced}))

@@ -10,11 +10,12 @@ from harnessd.errors import StoreUnavailable
 from harnessd.store import event_keys, open_database
 from harnessd.store.event import Decision, Event
 from harnessd.store.event_batch import EventBatch
+from harnessd.store.migrate import migrate
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_two_receivers_that_restart_and_fail_at_random_agree_on_what_is_stored(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(event_keys, "MOST_IN_MEMORY", 60)
+    monkeypatch.setattr(event_keys, "MOST_MOVED", 60)
     chance, database = random.Random(seed), open_database(tmp_path / "db", synced=False)
     receivers, committed = [EventBatch(database), EventBatch(database)], {}
     for _ in range(400):
@@ -36,8 +37,7 @@ def test_two_receivers_that_restart_and_fail_at_random_agree_on_what_is_stored(t
                 batch.commit()
                 committed = known
             case "fail":
-                with pytest.raises(StoreUnavailable):
-                    batch.append(Event(source="gitea", kind=None), Decision("ignore"), keys, pending=False)
+                batch.append(Event(source="gitea", kind=None), Decision("ignore"), keys, pending=False)
                 with pytest.raises(StoreUnavailable):
                     batch.commit()
             case "die":
@@ -46,11 +46,11 @@ def test_two_receivers_that_restart_and_fail_at_random_agree_on_what_is_stored(t
     for batch in receivers:
         batch.close()
     with closing(sqlite3.connect(database.path)) as raw:
-        assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] < 200 < len(committed)
+        assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] < 50
 
 
 def test_the_log_stays_short_when_each_run_stores_one_event(tmp_path, monkeypatch):
-    monkeypatch.setattr(event_keys, "MOST_IN_MEMORY", 20)
+    monkeypatch.setattr(event_keys, "MOST_LOG_ROWS", 20)
     database = open_database(tmp_path / "db", synced=False)
     for number in range(50):
         event = Event(source="gitea", kind="push", digest=str(number))
@@ -58,4 +58,52 @@ def test_the_log_stays_short_when_each_run_stores_one_event(tmp_path, monkeypatc
             batch.append(event, Decision("ignore"), event_keys.keys_of(event), pending=False)
             batch.commit()
     with closing(sqlite3.connect(database.path)) as raw:
-        assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] < 20
+        assert raw.execute("SELECT count(*) FROM new_event_keys").fetchone()[0] <= 20
+
+
+def keys_numbered(number):
+    return event_keys.keys_of(Event(source="gitea", kind="push", digest=str(number), delivery=str(number)))
+
+
+def store(batch, numbers):
+    for number in numbers:
+        batch.append(
+            Event(source="gitea", kind="push"), Decision("ignore"), keys_numbered(number), pending=False
+        )
+        batch.commit()
+
+
+def test_a_receiver_that_slept_while_another_indexed_the_log_knows_every_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_keys, "MOST_LOG_ROWS", 10)
+    database = open_database(tmp_path / "db", synced=False)
+    with closing(EventBatch(database)) as sleeper:
+        assert [sleeper.find(keys_numbered(number)) for number in range(1, 11)] == [None] * 10
+        sleeper.commit()
+        with closing(EventBatch(database)) as other:
+            store(other, range(1, 11))
+        assert [sleeper.find(keys_numbered(number))[0] for number in range(1, 11)] == [*range(1, 11)]
+
+
+def test_keys_from_the_log_and_the_index_of_an_older_schema_are_still_found(tmp_path):
+    migrate(path := tmp_path / "db", "0006")
+    with closing(sqlite3.connect(path)) as raw, raw:
+        indexed = [(key, number) for number in range(1, 2000) for key in keys_numbered(number)]
+        edges = [(bytes(12), 1), (b"\0\x3f" + b"\xff" * 10, 2), (b"\0\x40" + bytes(10), 3), (b"\xff" * 12, 4)]
+        raw.executemany("INSERT INTO event_keys VALUES (?, ?)", indexed + edges)
+        logged = [(number, b"".join(keys_numbered(number))) for number in range(1990, 2100)]
+        raw.executemany("INSERT INTO new_event_keys VALUES (?, ?)", logged)
+    with closing(EventBatch(open_database(path, synced=False))) as batch:
+        known = [(key, number) for number in range(1, 2100) for key in keys_numbered(number)]
+        for key, number in edges + known:
+            assert batch.find([key])[0] == number
+        assert not any(batch.find(keys_numbered(number)) for number in range(2100, 4000))
+
+
+def test_the_id_of_a_pruned_event_is_not_used_again(tmp_path):
+    database = open_database(tmp_path / "db", synced=False)
+    with closing(EventBatch(database)) as batch, closing(sqlite3.connect(database.path)) as raw:
+        store(batch, [1, 2])
+        with raw:
+            raw.execute("DELETE FROM events")
+        store(batch, [3])
+        assert raw.execute("SELECT id FROM events").fetchall() == [(3,)]

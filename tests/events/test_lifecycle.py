@@ -1,6 +1,7 @@
 """Starting, stopping, dying and running out of room."""
 
 import http.client
+import os
 import random
 import resource
 import signal
@@ -104,7 +105,7 @@ def test_when_files_cannot_grow_nothing_is_acknowledged_that_was_not_stored(runn
             enumerate(pool.map(lambda number: fresh(number).to(running).status, range(1, 301)), 1)
         )
     assert set(statuses.values()) == {200, 503}
-    assert gitea("issues", forge_payload("opened", body="x" * 500_000)).to(running).status == 503
+    assert gitea("issues", forge_payload("opened", body=os.urandom(250_000).hex())).to(running).status == 503
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     assert {event.number for event in stored(running)} == {
         n for n, status in statuses.items() if status == 200

@@ -20,7 +20,7 @@ events = Table(
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("verb", Text, nullable=False),
-    Column("detail", LargeBinary, nullable=False),  # the whole normalised event, as JSON
+    Column("detail", LargeBinary, nullable=False),  # the whole normalised event; see `event_detail`
     Index("events_by_subject", "subject"),
     sqlite_autoincrement=True,
 )
@@ -34,12 +34,20 @@ event_keys = Table(
     sqlite_with_rowid=False,
 )
 
-# Keys that have not been moved to event_keys yet.
+# Keys that have not been moved to event_keys yet, each followed by its event's id. A row goes by its last event.
 new_event_keys = Table(
     "new_event_keys",
     metadata,
     Column("event_id", Integer, primary_key=True),
     Column("hashes", LargeBinary, nullable=False),
+)
+
+# Bloom filters of event_keys. Whatever adds a key there must add it to its bucket's filter, or delete that.
+event_key_filters = Table(
+    "event_key_filters",
+    metadata,
+    Column("bucket", Integer, primary_key=True),
+    Column("bits", LargeBinary, nullable=False),
 )
 
 # Events that the conductor has yet to look at.

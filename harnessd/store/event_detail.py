@@ -1,0 +1,34 @@
+"""An event as it is stored: JSON, which is wrapped in an LZ4 frame if it is large.
+
+SQLite writes each byte twice, to its log and to the database. What makes an event large is pasted text, and
+compressing that takes less time than writing what it saves.
+"""
+
+import msgspec
+
+from harnessd.store.event import Event
+
+_LARGE_BYTES = 16 * 1024
+_decoder = msgspec.json.Decoder(Event)
+
+
+def pack(event: Event) -> bytes:
+    detail = msgspec.json.encode(event)
+    if len(detail) >= _LARGE_BYTES:
+        import lz4.frame
+
+        detail = lz4.frame.compress(detail)
+    return detail
+
+
+def unpack(detail: bytes) -> Event:
+    if is_compressed(detail):
+        import lz4.frame
+
+        detail = lz4.frame.decompress(detail)
+    return _decoder.decode(detail)
+
+
+def is_compressed(detail: bytes) -> bool:
+    """Plain JSON is read at any size."""
+    return not detail.startswith(b"{")
