@@ -4,7 +4,7 @@ import pytest
 
 from harnessd.testing.model import Call, Reply, Rule
 from tests.schedules.test_runs import LATER, act, chat, listed, make, scheduling, script
-from tests.tui.terminal import TAB, ctrl
+from tests.tui.terminal import ctrl
 from tests.tui.test_screen import opened
 from tests.web.test_a2a import answer_of, send
 
@@ -45,8 +45,12 @@ def test_a_second_key_meant_for_the_prompt_does_not_reach_the_new_schedules_butt
         with terminal.clock_stopped():
             terminal.type(ctrl("y"))
             terminal.shows("2 Run", "Read this first")
-            terminal.type(TAB + "2" + TAB)
-        terminal.shows("Tab to choose")
+            terminal.move_focus()
+            terminal.type("2")
+            terminal.move_focus()
+        # The TUI sends in order, so a press would have been acted on by the time that this is.
+        terminal.say("/nonsense")
+        terminal.shows("There is no command /nonsense")
         assert [each["last_turn"] for each in listed(rig) if each["to"] == who] == [None]
 
 

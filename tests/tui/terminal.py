@@ -82,6 +82,19 @@ class Terminal:
         self.type("\x7f")
         self.hides("§")
 
+    def move_focus(self):
+        """Tab, to the buttons or back. The colour of the box's frame tells when the focus has moved."""
+
+        def colour():
+            y, row = next(
+                (y, row) for y, row in reversed(list(enumerate(self.text.split("\n")))) if "╰" in row
+            )
+            return self.screen.buffer[y][row.index("╰")].fg
+
+        before = colour()
+        self.type(TAB)
+        self.wait(lambda: colour() != before, "the focus to move")
+
     def resize(self, columns, lines):
         self.screen.resize(lines, columns)
         self.screen.reset()
