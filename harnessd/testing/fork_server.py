@@ -1,4 +1,4 @@
-"""Loads a daemon's code once, and forks a process that runs `harnessd DAEMON` for each request.
+"""Loads the code of a `harnessd` command once, and forks a process that runs it for each request.
 
 Standard input is a Unix socket, which `forks.ForkServer` writes to. Each request on it is JSON, and brings a
 socket for its answer. The one argument is a scratch folder, which is removed at the end.
@@ -21,7 +21,13 @@ from typing import Any, NoReturn
 
 # Each daemon's own package is loaded whole. These it would otherwise import in every fork, on first use.
 _ALSO_LOADED = {
-    "conductor": ("harnessd.runtimes.builtin", "harnessd.models", "harnessd.service.http1", "httpcore2")
+    "conductor": (
+        "harnessd.runtimes.builtin",
+        "harnessd.models",
+        "harnessd.service.http1",
+        "httpcore2",
+        "anyio._backends._asyncio",
+    )
 }
 _LONGEST_REQUEST = 1 << 18
 
@@ -29,14 +35,14 @@ _LONGEST_REQUEST = 1 << 18
 def main(scratch: Path) -> None:
     requests = socket.socket(fileno=sys.stdin.fileno())
     while True:
-        data, descriptors, _, _ = socket.recv_fds(requests, _LONGEST_REQUEST, 2)
+        data, descriptors, _, _ = socket.recv_fds(requests, _LONGEST_REQUEST, 3)
         if not data:
             break
         request = json.loads(data)
         if "reap" in request:
             answer = os.waitstatus_to_exitcode(os.waitpid(request["reap"], 0)[1])
-        elif "daemon" in request:
-            _load(request["daemon"], scratch)
+        elif "words" in request:
+            _load(request["words"][0] if request["is_daemon"] else "cli", scratch)
             answer = os.fork() or _run(request, *descriptors)
         else:
             from harnessd.store.migrate import (
@@ -73,19 +79,19 @@ def _load(daemon: str, scratch: Path) -> None:
     gc.freeze()
 
 
-def _run(request: dict[str, Any], answer: int, output: int) -> NoReturn:
+def _run(request: dict[str, Any], answer: int, output: int, errors: int) -> NoReturn:
     code = 1
     try:
         os.setsid()
         nothing = os.open(os.devnull, os.O_RDONLY)
-        for number, descriptor in enumerate((nothing, output, output)):
+        for number, descriptor in enumerate((nothing, output, errors)):
             os.dup2(descriptor, number)
-        for descriptor in (nothing, output, answer):
+        for descriptor in (nothing, output, errors, answer):
             os.close(descriptor)
         os.chdir(request["directory"])
         os.environ.clear()
         os.environ.update(request["environment"])
-        sys.argv = ["harnessd", request["daemon"]]
+        sys.argv = ["harnessd", *request["words"]]
         sys.orig_argv = [sys.executable, "-P", "-m", *sys.argv]  # what a reload executes
         runpy.run_module("harnessd", run_name="__main__")
     except SystemExit as end:

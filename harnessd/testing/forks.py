@@ -1,21 +1,22 @@
-"""Starts daemons by forking a process that has loaded their code, which is most of the cost of a start."""
+"""Starts daemons and commands by forking a process that has loaded their code, which is most of the cost of a start."""
 
 import json
 import os
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from harnessd.errors import HarnessError
-from harnessd.service.process import DaemonProcess, Spawned
+from harnessd.service.process import DaemonProcess, Spawned, readable
 
 # Meant for the service that the tests themselves may be running in, or for a real harness.
 _NOT_OURS = ("HARNESSD_", "NOTIFY_SOCKET", "WATCHDOG_USEC", "JOURNAL_STREAM")
@@ -33,7 +34,7 @@ class ForkServer:
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith(_NOT_OURS)
         }
-        self._network = _network_namespace()
+        self._namespaces = _namespaces()
         self._log_path = self.scratch / "server.log"
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, self._log_path.open("ab") as log:
@@ -69,19 +70,43 @@ class ForkServer:
         self._ask({"migrate": str(path)})
         return path
 
-    def launch(self, name: str, environment: Mapping[str, str], log_path: Path) -> DaemonProcess:
-        """Where a fork would differ from what is asked for, the daemon is an ordinary process instead."""
+    def suits(self, environment: Mapping[str, str]) -> bool:
+        """Whether a fork would be the same as an ordinary process with this environment."""
         same_start = all(environment.get(key) == self.environment.get(key) for key in _START_VARIABLES)
-        if not same_start or _network_namespace() != self._network:
-            return DaemonProcess(name, environment, log_path)
-        return DaemonProcess(name, environment, log_path, spawn=self._fork)
+        return same_start and _namespaces() == self._namespaces
 
-    def _fork(self, name: str, environment: Mapping[str, str], output: int | None) -> Spawned:
+    def launch(self, name: str, environment: Mapping[str, str], log_path: Path) -> DaemonProcess:
+        if not self.suits(environment):
+            return DaemonProcess(name, environment, log_path)
+        return DaemonProcess(name, environment, log_path, spawn=self._fork_daemon)
+
+    def run(
+        self, words: Sequence[str], environment: Mapping[str, str], directory: Path, seconds: float
+    ) -> subprocess.CompletedProcess[str]:
+        """As `subprocess.run` of `harnessd` with these words, with no input and its output captured."""
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            request = {"words": words, "directory": str(directory), "is_daemon": False}
+            pid, reap = self._fork(request, environment, output.fileno(), errors.fileno())
+            ended = os.pidfd_open(pid)
+            try:
+                if not readable([ended], seconds):
+                    raise subprocess.TimeoutExpired(["harnessd", *words], seconds)
+            finally:
+                os.close(ended)
+                os.kill(pid, signal.SIGKILL)  # until it is reaped, its pid cannot be another's
+                code = reap()
+            output.seek(0)
+            errors.seek(0)
+            return subprocess.CompletedProcess(["harnessd", *words], code, output.read(), errors.read())
+
+    def _fork_daemon(self, name: str, environment: Mapping[str, str], output: int | None) -> Spawned:
         assert output is not None
+        request = {"words": [name], "directory": os.getcwd(), "is_daemon": True}
+        return self._fork(request, environment, output, output)
+
+    def _fork(self, request: Mapping[str, object], environment: Mapping[str, str], *outputs: int) -> Spawned:
         # A folder of certificates is read as they are needed, and a file of them whole at every start.
-        environment = {"SSL_CERT_DIR": _CERTIFICATES, **environment}
-        request = {"daemon": name, "environment": environment, "directory": os.getcwd()}
-        pid = self._ask(request, output)
+        pid = self._ask({**request, "environment": {"SSL_CERT_DIR": _CERTIFICATES, **environment}}, *outputs)
         return pid, lambda: self._ask({"reap": pid})
 
     def _ask(self, request: Mapping[str, object], *descriptors: int) -> int:
@@ -96,5 +121,5 @@ class ForkServer:
         raise HarnessError(f"the process that forks daemons has ended: {last_words or 'it said nothing'}")
 
 
-def _network_namespace() -> str:
-    return os.readlink("/proc/thread-self/ns/net")
+def _namespaces() -> list[str]:
+    return [os.readlink(f"/proc/thread-self/ns/{kind}") for kind in ("net", "mnt")]

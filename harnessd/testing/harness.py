@@ -23,7 +23,7 @@ _COMMAND_SECONDS = 120
 class TemporaryHarness:
     """Use as a context manager: `configure`, then `start` the daemons that are needed."""
 
-    # Set on the class by a test suite, whose daemons then start in a fraction of the time. Set it to None on
+    # Set on the class by a test suite, whose daemons and commands then start in a fraction of the time. Set it to None on
     # one harness to have ordinary processes, as a test of memory or of /proc/PID/environ needs.
     forks: ForkServer | None = None
 
@@ -101,9 +101,12 @@ class TemporaryHarness:
 
     def run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         """Run `harnessd` or `harnessctl` against this harness."""
+        words = [str(each) for each in arguments]
+        if program == "harnessd" and self.forks and self.forks.suits(self.environment):
+            return self.forks.run(words, self.environment, self.root, _COMMAND_SECONDS)
         module = {"harnessd": "harnessd", "harnessctl": "harnessd.harnessctl"}[program]
         return subprocess.run(
-            [sys.executable, "-P", "-m", module, *map(str, arguments)],
+            [sys.executable, "-P", "-m", module, *words],
             env=self.environment,
             cwd=self.root,
             stdin=subprocess.DEVNULL,

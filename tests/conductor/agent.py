@@ -17,7 +17,8 @@ class Agent:
         harness.configure(
             events={"gitea": {"secret": f"literal:{SECRET}", "actors": ["alice"]}},
             llm={"base_url": model.url, "key": f"literal:{KEY}", "retry_seconds": 0},
-            models={"tiers": {"standard": "model-one"}},
+            # One word on loopback has no list price, so no process starts to look for one.
+            models={"tiers": {"standard": "modelone"}},
             turn={"dirs": [self.directory]},
         )
 

@@ -48,7 +48,7 @@ def redmine(agent, harness):
     with Redmine() as redmine:
         harness.configure(
             intake={"url": redmine.url, "key": f"literal:{KEY}", "class_field": "Task class"},
-            models={"classes": {"general": "standard", "triage": "cheap"}, "tiers": {"cheap": "model-two"}},
+            models={"classes": {"general": "standard", "triage": "cheap"}, "tiers": {"cheap": "modeltwo"}},
         )
         yield redmine
 
@@ -57,10 +57,10 @@ def test_each_issue_runs_once_with_its_class_until_it_changes(agent, redmine):
     redmine.add(1)
     redmine.add(2, "triage")
     assert once(agent).returncode == 0
-    assert "model-two" in once(agent, "--dry-run").stdout
+    assert "modeltwo" in once(agent, "--dry-run").stdout
     assert once(agent).returncode == 0
     assert "Nothing to do" in once(agent).stdout
-    assert [request.model for request in agent.model.requests] == ["model-one", "model-two"]
+    assert [request.model for request in agent.model.requests] == ["modelone", "modeltwo"]
     redmine.add(1, age=0)
     once(agent)
     assert "Job 1" in agent.model.requests[2].prompt and len(agent.reports()) == 3

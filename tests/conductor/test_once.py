@@ -25,7 +25,7 @@ def test_a_dry_run_shows_the_task_the_model_and_the_bounds_and_does_nothing(agen
     done = once(agent, "--dry-run", "--demo")
     assert done.returncode == 0
     assert all(
-        fact in done.stdout for fact in ("Count the files.", "model-one", "wc *", "rm *", "max_rounds 250")
+        fact in done.stdout for fact in ("Count the files.", "modelone", "wc *", "rm *", "max_rounds 250")
     )
     assert not agent.model.requests and not harness.state_dir.exists()
 

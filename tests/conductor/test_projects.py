@@ -5,7 +5,7 @@ from harnessd.errors import ConfigError
 from harnessd.testing.model import Reply
 from tests.events.deliveries import forge_payload, gitea
 
-TIERS = {"classes": {"general": "standard", "code": "strong"}, "tiers": {"strong": "model-two"}}
+TIERS = {"classes": {"general": "standard", "code": "strong"}, "tiers": {"strong": "modeltwo"}}
 
 
 def opened(agent, number, repository, login="alice"):
@@ -28,10 +28,10 @@ def test_a_project_sets_the_actors_class_mode_and_limits_of_its_repositories(age
     assert "[events.gitea] actors" in opened(agent, 2, "acme/site", "dana")["reason"]
     opened(agent, 3, "acme/docs-api", "dana")
     turn = agent.finished(1)
-    assert (turn["model"], turn["state"], turn["rounds"], turn["denials"]) == ("model-two", "limited", 2, 0)
+    assert (turn["model"], turn["state"], turn["rounds"], turn["denials"]) == ("modeltwo", "limited", 2, 0)
     opened(agent, 4, "acme/site")
     turn = agent.finished(2)
-    assert (turn["model"], turn["state"], turn["denials"]) == ("model-one", "done", 2)
+    assert (turn["model"], turn["state"], turn["denials"]) == ("modelone", "done", 2)
 
 
 def test_a_chat_takes_the_settings_of_the_directory_that_it_chooses(agent):
@@ -47,7 +47,7 @@ def test_a_chat_takes_the_settings_of_the_directory_that_it_chooses(agent):
     agent.start()
     agent.say("/dir shop")
     turn = agent.finished(agent.say("Go"))
-    assert (turn["model"], turn["denials"]) == ("model-two", 2)
+    assert (turn["model"], turn["denials"]) == ("modeltwo", 2)
     assert (agent.harness.root / "shop/made").exists()
 
 

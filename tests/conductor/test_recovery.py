@@ -4,8 +4,11 @@ import signal
 import sqlite3
 from contextlib import closing, suppress
 
+import pytest
+
 from harnessd.conductor.engine.queue import MOST_CRASHES
 from harnessd.ctl.client import Unreachable
+from harnessd.testing.forks import ForkServer
 from harnessd.testing.model import Reply, Rule
 from tests.support import wait_until
 
@@ -35,14 +38,23 @@ Database.write = dying
 """
 
 
-def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_twice(agent, harness):
+@pytest.fixture
+def fused(harness, monkeypatch):
+    """The harness's daemons have the killer loaded."""
+    (harness.root / "sitecustomize.py").write_text(KILLER)
+    monkeypatch.setenv("PYTHONPATH", str(harness.root))
+    harness.environment["PYTHONPATH"] = str(harness.root)
+    with ForkServer() as harness.forks:
+        yield
+        for name in list(harness.daemons):
+            harness.stop(name)
+
+
+def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_twice(agent, harness, fused):
     first, second = (Reply(bash=f"echo {word} >> ran-{{{{1}}}}") for word in ("first", "second"))
     agent.model.script = [Rule(regex=r"job (\d+)", replies=[first, second, "Finished job {{1}}."])]
-    (harness.root / "sitecustomize.py").write_text(KILLER)
     harness.configure(turn={"mode": "auto"})
-    harness.start("events")
-    harness.environment["PYTHONPATH"] = str(harness.root)
-    harness.start("conductor")
+    harness.start("events", "conductor")
 
     def reported():
         with closing(sqlite3.connect(harness.database_path)) as connection:

@@ -25,7 +25,7 @@ def test_a_delivery_becomes_a_turn_that_runs_a_command_and_leaves_a_report(agent
     (turn,) = harness.ctl("turns")
     assert [turn[key] for key in ("state", "model", "rounds", "denials", "tokens")] == [
         "done",
-        "model-one",
+        "modelone",
         2,
         0,
         115,
@@ -36,14 +36,14 @@ def test_a_delivery_becomes_a_turn_that_runs_a_command_and_leaves_a_report(agent
     assert harness.run("harnessctl", "report").stdout == report.read_text() == agent.latest_report()
     for fact in (
         "I saw seen.txt",
-        "Model: model-one",
+        "Model: modelone",
         "Tier: standard",
         "Tokens: 115",
         "Rounds: 2",
         "Denials: 0",
     ):
         assert fact in report.read_text()
-    assert {request.model for request in agent.model.requests} == {"model-one"}
+    assert {request.model for request in agent.model.requests} == {"modelone"}
     assert "seen.txt" in harness.run("harnessctl", "turns", 1).stdout
     assert "What is there?" in harness.run("harnessctl", "events").stdout
     assert "tokens today: 115" in harness.run("harnessctl", "status").stdout
