@@ -24,6 +24,7 @@ _ALSO_LOADED = {
     "conductor": (
         "harnessd.runtimes.builtin",
         "harnessd.models",
+        "harnessd.downloads",
         "harnessd.service.http1",
         "httpcore2",
         "anyio._backends._asyncio",

@@ -23,8 +23,8 @@ _COMMAND_SECONDS = 120
 class TemporaryHarness:
     """Use as a context manager: `configure`, then `start` the daemons that are needed."""
 
-    # Set on the class by a test suite, whose daemons and commands then start in a fraction of the time. Set it to None on
-    # one harness to have ordinary processes, as a test of memory or of /proc/PID/environ needs.
+    # Set on the class by a test suite, whose daemons and commands then start in a fraction of the time. Set it
+    # to None on one harness to have ordinary processes, as a test of memory or of /proc/PID/environ needs.
     forks: ForkServer | None = None
 
     def __init__(self) -> None:

@@ -8,7 +8,8 @@ import pytest
 from tests.real.installed import Installed
 from tests.support import wait_until
 
-_GAP_SECONDS = 40
+_GAP_SECONDS = (22, 45, 90)
+_WAKES_EARLY = 10
 
 
 @pytest.mark.timeout(600)
@@ -30,31 +31,41 @@ def test_a_schedule_fires_after_an_idle_exit_and_after_a_reboot(container, user)
     def set_timer():
         return harness.systemctl("show --value -p NextElapseUSecRealtime harnessd-conductor.timer")
 
+    def is_asleep():
+        return set_timer() and has_exited()
+
     def configure(due):
         when = f"{datetime.fromtimestamp(due, UTC):%F %T} UTC"
         harness.write_config("idle_exit_seconds = 1", f'[schedules.tick]\nwhen = "{when}"\nprompt = "Hi"\n')
 
-    def fires_on_time(due, count):
-        wait_until(lambda: set_timer() and has_exited(), "the idle exit")
-        assert time.time() < due and reports() == count - 1
-        time.sleep(max(0, due - time.time()))
-        wait_until(lambda: reports() == count, "the report")
+    def sleeps_until_due(start, meanwhile=lambda: None):
+        """Tries again with more time to spare, on a machine too slow to be ready by then."""
+        for gap in _GAP_SECONDS:
+            configure(due := int(time.time()) + gap)
+            harness.systemctl(start)
+            wait_until(lambda due=due: is_asleep() or time.time() > due - _WAKES_EARLY, "the exit", gap)
+            if is_asleep():
+                meanwhile()
+                if time.time() < due - _WAKES_EARLY:
+                    return due
+            start = "restart harnessd-conductor.service"
+        raise AssertionError("the idle conductor did not exit")
+
+    def fires_on_time(due):
+        before = reports()
+        wait_until(lambda: reports() == before + 1, "the report", due - time.time() + 60)
         (listed,) = harness.ctl("schedules")
         assert 0 <= listed["last_run"] - due < 5
+
+    def reboot():
+        container.reboot()
+        log_in()
 
     log_in()
     with Installed(container, user) as harness:
         harness.set_up(more="", start=False)
-        configure(due := int(time.time()) + _GAP_SECONDS)
-        harness.systemctl("enable --now harnessd.target")
-        fires_on_time(due, 1)
-
-        configure(due := int(time.time()) + _GAP_SECONDS + 20)
-        harness.systemctl("restart harnessd-conductor.service")
-        wait_until(lambda: set_timer() and has_exited(), "the idle exit")
-        container.reboot()
-        log_in()
-        fires_on_time(due, 2)
+        fires_on_time(sleeps_until_due("enable --now harnessd.target"))
+        fires_on_time(sleeps_until_due("restart harnessd-conductor.service", meanwhile=reboot))
 
         configure(int(time.time()) + 3600)
         harness.systemctl("restart harnessd-conductor.service")
