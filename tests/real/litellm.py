@@ -3,11 +3,9 @@
 import json
 import subprocess
 import sys
-import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from tests.real.programs import cached
-from tests.support import wait_until
+from tests.real.programs import cached, serving
 
 VERSION = "1.108.22"
 KEY = "sk-made-up-0123456789"
@@ -41,20 +39,6 @@ def litellm_proxy(address, folder, models):
     environment |= dict.fromkeys(
         ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"), "True"
     )
-    log = folder / "litellm.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as proxy,
-    ):
-        try:
-            wait_until(lambda: proxy.poll() is not None or is_ready(address), "LiteLLM", timeout=240)
-            assert proxy.poll() is None, log.read_text()
-            yield f"http://{address}"
-        finally:
-            proxy.kill()
-
-
-def is_ready(address):
-    with suppress(OSError), urllib.request.urlopen(f"http://{address}/health/liveliness"):
-        return True
-    return False
+    health = f"http://{address}/health/liveliness"
+    with serving(command, health, folder / "litellm.log", cwd=folder, env=environment):
+        yield f"http://{address}"

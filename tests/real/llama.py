@@ -1,17 +1,14 @@
 """llama.cpp from conda-forge, serving a small real model."""
 
 import json
-import subprocess
-import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import gguf
 import numpy
 from huggingface_hub import snapshot_download
 
-from tests.real.programs import cached, conda
-from tests.support import wait_until
+from tests.real.programs import cached, conda, serving
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The model's own template drops tools and calls. This is ChatML with calls in the form that llama.cpp parses.
@@ -35,19 +32,8 @@ def llama_server(address, log, context_tokens=8192):
     command += ["--device", "none", "--no-warmup"]  # its own 8-bit code is twice as fast as BLAS
     command += ["-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"]
     command += ["--temp", "0", "-n", "48", "--jinja", "--chat-template", TEMPLATE]
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            wait_until(lambda: server.poll() is not None or is_ready(address), "llama.cpp", timeout=180)
-            assert server.poll() is None, log.read_text()
-            yield f"http://{address}"
-        finally:
-            server.kill()
-
-
-def is_ready(address):
-    with suppress(OSError), urllib.request.urlopen(f"http://{address}/health"):
-        return True
-    return False
+    with serving(command, f"http://{address}/health", log):
+        yield f"http://{address}"
 
 
 def convert(directory):

@@ -4,9 +4,13 @@ import fcntl
 import os
 import shutil
 import subprocess
+import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from tests.support import wait_until
 
 # Not under a home directory: some of the programs run as another user.
 CACHE = Path(os.environ.get("HARNESSD_TEST_CACHE", "/var/tmp/harnessd-test-programs"))
@@ -70,3 +74,24 @@ def npm(name: str, *specs: str) -> Path:
         subprocess.run(["npm", "install", *options, *specs], check=True)
 
     return cached(name, install)
+
+
+@contextmanager
+def serving(command: list[object], health_url: str, log: Path, **options: Any) -> Iterator[None]:
+    """Runs a server, from when it answers at `health_url` until the end of the block."""
+
+    def answers() -> bool:
+        with suppress(OSError), urllib.request.urlopen(health_url):
+            return True
+        return False
+
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, **options) as server,
+    ):
+        try:
+            wait_until(lambda: server.poll() is not None or answers(), health_url, timeout=240)
+            assert server.poll() is None, log.read_text()
+            yield
+        finally:
+            server.kill()
