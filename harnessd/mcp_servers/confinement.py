@@ -54,6 +54,18 @@ def _at_home(text: str, folder: Path) -> str:
     return re.sub(r"(?:^|(?<==))~(?=/|$)", lambda _: str(folder), text)
 
 
+def unseen_folders(config: Config, name: str) -> list[str]:
+    """A warning for each folder that the command names and that the server is not given."""
+    settings = config.mcp[name]
+    named = (Path(word.rpartition("=")[2]) for word in settings.command[1:])
+    shown = (*settings.paths, *map(Path, SYSTEM_PATHS))
+    return [
+        f"its sandbox does not show {path}. Name it in [mcp.{name}] read_only or writable"
+        for path in named
+        if path.is_absolute() and path != path.parent and os.path.isdir(path) and not _under(path, shown)
+    ]
+
+
 def read_paths(config: Config, search_path: str) -> Iterator[Path]:
     """All that the local servers read, if their programs are looked for on that PATH."""
     for name, settings in config.mcp.items():

@@ -100,4 +100,7 @@ def _compact(value: object) -> str:
 
 def _cut(text: str, tokens: int) -> str:
     size = estimate_text_tokens(text)
-    return text if size <= tokens else text[: len(text) * tokens // size - 1] + "…"
+    if size <= tokens:
+        return text
+    start = text[: len(text) * tokens // size - 2]
+    return f"{start.rpartition(' ')[0] or start} …"  # half of a name would be taken for a name

@@ -120,10 +120,13 @@ def test_check_lists_each_servers_tools(harness):
         mcp={
             "notes": {"command": NOTES, "allow": ["echo", "serach"]},
             "absent": {"command": ["no-such-server"]},
+            "files": {"command": ["ls", harness.root / "papers"]},
         }
     )
+    (harness.root / "papers").mkdir()
     done = harness.run("harnessd", "check")
     assert "5 tools. Run unasked: echo. Ask first: sh, reply, change, files.read" in done.stdout
     assert "allow has 'serach', which matches none" in done.stdout
+    assert "papers. Name it in [mcp.files] read_only or writable" in done.stdout
     assert "FAIL  mcp.absent" in done.stdout and done.returncode
     assert not (harness.state_dir / "mcp").exists()

@@ -169,3 +169,16 @@ def test_a_long_diff_is_shown_once_and_also_while_another_prompt_is_open(chat):
     chat.finished(turn)
     (update,) = chat.harness.conductor.stream("WatchTurn", turn=turn, participant="alice")
     assert [each["file"]["name"] for each in update["notices"]] == ["changes.diff"]
+
+
+def test_what_the_forge_has_already_is_not_proposed_again_and_a_conflict_is_named(chat):
+    for name in ("merged", "new"):
+        (chat.directory / name).write_text("words")
+    chat.hub.commit("main", "merged", "words")
+    turn = chat.propose()
+    assert "b/new" in chat.prompt()["text"] and "merged" not in chat.prompt()["text"]
+    chat.answer(turn)
+    assert chat.hub.git("diff", "--name-only", f"main...{chat.branches()[0]}") == "new"
+    (chat.directory / "merged").write_text("other words")
+    chat.propose()
+    assert "It conflicts in merged" in chat.prompt()["text"]

@@ -31,7 +31,8 @@ _SILENT = re.compile(rf"[\W_]*{SILENCE}[\W_]*")
 _LONGEST_RECALLED = 2000
 _BRIEFING = (
     "This is a scheduled run, and it is now {now}. Do what is asked now; nobody is watching. Your last message "
-    f"is delivered, so write it for the user. If there is nothing that they need to hear, answer only {SILENCE}."
+    "is delivered, so write it for the user. A reminder is always given. If you were asked to check something, and "
+    f"there is nothing that they need to hear, answer only {SILENCE}."
 )
 
 

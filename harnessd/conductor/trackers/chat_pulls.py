@@ -88,22 +88,22 @@ class ChatPulls:
         )
         title = one_line(clean(said.title).strip())
         collected = await self._collect(turn, running.workspace, publisher, store, tips["base"], title)
-        start = await store.git("merge-base", tips["base"], collected.commit)
-        patch = await store.raw("diff", "--no-ext-diff", "--no-textconv", start, collected.commit, "--")
+        start, changed, conflict = await _on_the_tip(store, collected.commit, tips["base"], author)
+        patch = await store.raw("diff", "--no-ext-diff", "--no-textconv", start, changed, "--")
         if not patch:
             raise ToolError(f"there is nothing to propose{_left_out(collected)}")
         if redact(whole := patch.decode(errors="replace")) != whole:
             raise ToolError("the changes hold one of the harness's secrets")
         if len(patch) > _LONGEST_INLINE_BYTES:
             await self._show_patch(turn, patch)
-            stat = await store.git("diff", f"--stat=100,70,{_MOST_LISTED}", start, collected.commit, "--")
+            stat = await store.git("diff", f"--stat=100,70,{_MOST_LISTED}", start, changed, "--")
             whole = f"{stat}\nAll of it is in changes.diff above, with the SHA-256 {hashlib.sha256(patch).hexdigest()}."
-        commit = await _commit(store, collected.commit, start, tips.get("own"), title, author)
+        commit = await _commit(store, changed, start, tips.get("own"), title, author)
         draft = bool(pull and pull.draft) if said.draft is None else said.draft
         text = PullText(title, postable(clean(said.body), forge.link.name, forge.api.longest_text), draft)
         what = f"Update #{pull.number}" if pull else "Open a pull request"
         head = f"{what} in {forge.repo} on {forge.link.site}, into {target.base}{', as a draft' * draft}"
-        shown = "\n\n".join((head + _left_out(collected), title, text.body, whole.rstrip("\n")))
+        shown = "\n\n".join((head + _left_out(collected) + conflict, title, text.body, whole.rstrip("\n")))
         publish = partial(self._publish, turn, forge, publisher, target, commit, text)
         return PlainAction(clean(shown), _ASK, publish)
 
@@ -177,6 +177,24 @@ class ChatPulls:
         return f"The changes are in pull request #{pull.number} of {target.repo}: {pull.html_url}".rstrip(
             ": "
         )
+
+
+async def _on_the_tip(store: Repository, changed: str, tip: str, author: Author) -> tuple[str, str, str]:
+    """The commits to compare, and a warning if there is one.
+
+    The directory keeps its edits after they are merged on the forge. Put on the forge's tip, those drop out.
+    """
+    start = await store.git("merge-base", tip, changed)
+    if start == tip:
+        return start, changed, ""
+    if not (merge := await store.merge(tip, changed)).conflicts:
+        return tip, await store.commit(merge.tree, [tip], "The directory's changes", author), ""
+    paths = one_line(", ".join(merge.conflicts), 300)
+    return (
+        start,
+        changed,
+        f"\nIt conflicts in {paths}, as the directory is behind. To mend that, reject and pull.",
+    )
 
 
 async def _commit(
