@@ -26,6 +26,10 @@ class BadRequest(ApiError):
         self.reason = reason
 
 
+class LateRefusal(BadRequest):
+    """Telegram decides it after all arguments are parsed, so it does not name the object at fault."""
+
+
 class Forbidden(ApiError):
     def __init__(self, reason: str) -> None:
         super().__init__(403, f"Forbidden: {reason}")
@@ -50,7 +54,17 @@ def parsing(what: str) -> Iterator[None]:
     """Name the nested object in which a bad field was found."""
     try:
         yield
+    except LateRefusal:
+        raise
     except BadRequest as error:
         raise BadRequest(
             f"Can't parse {what}: {error.reason.replace(_CANNOT, _CANNOT.capitalize(), 1)}"
         ) from None
+
+
+@contextmanager
+def after_parsing() -> Iterator[None]:
+    try:
+        yield
+    except BadRequest as error:
+        raise LateRefusal(error.reason) from None

@@ -1,7 +1,11 @@
+import base64
 import random
 
 import pytest
+from markdown_it import helpers
 
+from harnessd.errors import HarnessError
+from harnessd.telegram_fake.rich.markdown import to_html
 from tests.telegram_fake.driver import CHAT, NOT_MODIFIED
 from tests.telegram_fake.newer_tours import RICH
 from tests.telegram_fake.samples import png
@@ -156,6 +160,80 @@ def test_a_users_rich_message_has_no_text(bot, user):
     user.SendRich(markdown="**a**")
     (message,) = bot.heard("message")
     assert "text" not in message and message["rich_message"] == {"blocks": [paragraph(styled("bold", "a"))]}
+
+
+def test_a_user_embeds_a_file_and_a_web_picture_where_they_may(bot, user, new_chat):
+    user.RegisterFile(file_id="plot", data=base64.b64encode(png(600, 300)).decode(), kind="photo")
+    markdown = '![](tg://photo?id=plot "Sales")\n\n![](https://example.org/a.mp4)'
+    user.SendRich(markdown=markdown)
+    photo, video = bot.heard("message")[0]["rich_message"]["blocks"]
+    assert (photo["photo"][-1]["width"], photo["caption"], video["type"]) == (600, {"text": "Sales"}, "video")
+    assert bot.getFile(file_id=photo["photo"][-1]["file_id"])["file_size"] == len(png(600, 300))
+    with pytest.raises(HarnessError, match="neither a public address nor a file"):
+        user.SendRich(markdown="![](plot.png)")
+    bot.setChatPermissions(chat_id=(group := new_chat()), permissions={"can_send_messages": True})
+    with pytest.raises(HarnessError, match="lacks can_send_"):
+        user.SendRich(markdown=markdown, chat=group, user=2000)
+
+
+def table(cell):
+    return {"type": "table", "cells": [[cell]]}
+
+
+@pytest.mark.parametrize(
+    ("block", "reason"),
+    [
+        ("text", "Object expected as InputRichMessageBlock"),
+        (paragraph(5), "Invalid rich text specified"),
+        (paragraph(styled("strong", "a")), "Unsupported rich text type"),
+        (paragraph({"type": "custom_emoji", "custom_emoji_id": "1"}), 'Can\'t find field "alternative_text"'),
+        (
+            paragraph({"type": "date_time", "unix_time": 1, "date_time_format": "%Y"}),
+            "Invalid date-time format specified",
+        ),
+        (
+            table({"align": "justify"}),
+            "Can't parse PageBlockTableCell: Invalid horizontal alignment specified",
+        ),
+        (table({"valign": "center"}), "Can't parse PageBlockTableCell: Invalid vertical alignment specified"),
+        ({"type": "collage", "caption": "a"}, "RichBlockCaption must be an object"),
+        ({"type": "details", "blocks": {}}, "Expected an Array of InputRichBlock"),
+        ({"type": "blockquote", "blocks": [{}]}, "Can't parse InputRichBlock: Can't find field \"type\""),
+        ({"type": "photo", "photo": {"type": "video"}}, 'Unexpected media type "video" for block "photo"'),
+    ],
+)
+def test_a_malformed_block_is_refused_in_the_servers_words(bot, block, reason):
+    refusal = bot.refused("sendRichMessage", chat_id=CHAT, rich_message={"blocks": [block]})
+    assert refusal == f"Bad Request: can't parse InputRichBlock: {reason}"
+
+
+def test_what_the_server_lets_a_bot_leave_out_has_its_default(bot):
+    given = [
+        table({"text": "a", "is_header": True}),
+        {"type": "list", "items": [{"is_checked": True}]},
+        paragraph([None, {"type": "hashtag", "text": "#tea"}]),
+    ]
+    assert blocks(bot, blocks=given, markdown="ignored") == [
+        table(cell("a", "center", is_header=True)),
+        {"type": "list", "items": [{"label": "•", "blocks": [paragraph("")]}]},
+        paragraph({"type": "hashtag", "text": "#tea", "hashtag": "tea"}),
+    ]
+
+
+def test_sources_that_would_multiply_are_refused(bot):
+    repeated = f"[a]: https://example.org/{'x' * 15_000}\n\n" + "[a] " * 4000
+    for source, reason in ((repeated, "TEXT_TOO_LONG"), ("<tg-button>" * 50 + "a", "DEPTH_INVALID")):
+        assert bot.refused("sendRichMessage", chat_id=CHAT, rich_message={"markdown": source}).endswith(
+            reason
+        )
+
+
+@pytest.mark.parametrize("piece", ["[", "![", "[[a]", "[^"])
+def test_brackets_that_open_no_link_are_not_searched_through(piece, monkeypatch):
+    searches, search = [], helpers.parseLinkLabel
+    monkeypatch.setattr(helpers, "parseLinkLabel", lambda *given: searches.append(1) or search(*given))
+    assert to_html(piece * 2000 + " [a `]` [b]](x)").endswith('<a href="x">a <code>]</code> [b]</a></p>\n')
+    assert len(searches) == 1
 
 
 def test_damaged_sources_are_taken_or_refused(bot):

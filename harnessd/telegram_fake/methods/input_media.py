@@ -114,9 +114,7 @@ def take_file(
 
 
 def known_file(call: Call, file_id: str, kind: str) -> File:
-    file = call.world.files.by_id(file_id)
-    if file and "original" in file.details:  # the id of any size stands for the whole photo
-        file = call.world.storage.get(File, file.details["original"])
+    file = call.world.files.original(file_id)
     if file is None:
         raise BadRequest("wrong remote file identifier specified: can't unserialize it")
     if file.owner not in (0, call.bot.key):

@@ -2,23 +2,22 @@
 
 import re
 
-from harnessd.telegram_fake.errors import BadRequest, parsing
+from harnessd.telegram_fake.errors import BadRequest, LateRefusal, after_parsing
 from harnessd.telegram_fake.markup import Formatted, finish
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.contents import MAX_TEXT_CHARACTERS, read_markup
-from harnessd.telegram_fake.methods.input_media import is_file_id, read_input_media
+from harnessd.telegram_fake.methods.input_media import VISUAL_KINDS, InputMedia, is_file_id, read_input_media
 from harnessd.telegram_fake.methods.sending import find_target, find_topic, send
-from harnessd.telegram_fake.rich.blocks import MEDIA_BLOCKS, read_rich_message
-from harnessd.telegram_fake.rich.showing import objects_in, plain_text
+from harnessd.telegram_fake.rich.blocks import MEDIA_BLOCKS, needed_permissions, read_rich_message
+from harnessd.telegram_fake.rich.showing import plain_text
 from harnessd.telegram_fake.rules.media import is_public_url
-from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.records import Chat, Draft
-from harnessd.telegram_fake.wire.arguments import Arguments, Fields
+from harnessd.telegram_fake.wire.arguments import Arguments, Fields, each_of
 
 DRAFT_SECONDS = 30
 _MEDIA_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
-_MEDIA_LINK = re.compile(r"tg://(?:photo|video|audio|document)\?id=(.*)")
+MEDIA_LINK = re.compile(r"tg://(?:photo|video|audio|document)\?id=(.*)")
 
 
 @method("sendRichMessage")
@@ -51,36 +50,48 @@ def read_rich(arguments: Arguments) -> Fields:
 
 def rich_content(call: Call, given: Fields, chat: Chat | None, *, is_draft: bool = False) -> ApiMessage:
     """Without a chat it is for an inline message. That, like a draft, takes only files that Telegram has."""
-    with parsing("InputRichMessageMedia"):
-        named = {each.required("id"): each.nested("media") for each in map(Fields, given.array("media"))}
+    listed = None if given.has("blocks") else given.values.get("media")
+    named = dict(each_of(listed, "InputRichMessageMedia", lambda value: _named_media(call, value)))
     if not all(map(_MEDIA_ID.fullmatch, named)):
         raise BadRequest("invalid rich message file identifier specified")
 
     def load_media(fields: Fields) -> JsonObject:
-        reference, has_spoiler = fields.text("media"), fields.flag("has_spoiler")
-        missing = BadRequest(f"RICH_MESSAGE_{fields.text('type').upper()}_NO_MEDIA_FOUND")
-        if link := _MEDIA_LINK.fullmatch(reference):
-            if link[1] not in named:
-                raise missing
-            fields = named[link[1]]
-        elif not (is_public_url(reference) and "://" in reference) and (
-            not given.has("blocks") or "." in reference
+        reference = fields.text("media")
+        if link := MEDIA_LINK.fullmatch(reference):
+            media = named.get(link[1])
+        elif is_web_file(reference) or (
+            given.has("blocks") and (reference.startswith("attach://") or is_file_id(reference))
         ):
-            raise missing
-        media = read_input_media(call, fields.values, MEDIA_BLOCKS)
+            media = read_input_media(call, fields.values, MEDIA_BLOCKS)
+        else:
+            media = None
+        if media is None:
+            raise LateRefusal(f"RICH_MESSAGE_{fields.text('type').upper()}_NO_MEDIA_FOUND")
         if (is_draft or chat is None) and not is_file_id(media.source):
-            raise BadRequest("EXTERNAL_MEDIA_NOT_SUPPORTED")
-        content, kind = media.content(call, chat), fields.text("type")
-        return {"type": kind, kind: getattr(content, media.kind)} | present(
-            has_spoiler=has_spoiler or content.has_media_spoiler
-        )
+            raise LateRefusal("EXTERNAL_MEDIA_NOT_SUPPORTED")
+        with after_parsing():
+            return media_block(media.kind, media.content(call, chat), fields)
 
     rich = read_rich_message(call.world, given, chat.type if chat else "group", load_media, is_draft=is_draft)
-    for block in objects_in(rich) if chat and chat.type not in ("private", "channel") else ():
-        if chat and block.get("type") in MEDIA_BLOCKS:
-            permission = NEEDED_TO_SEND[block["type"].removesuffix("_note")][0]
+    if chat and chat.type in ("group", "supergroup"):
+        for permission in needed_permissions(rich):
             call.need(chat, permission, "not enough rights to send the rich message to the chat")
     return ApiMessage(rich_message=rich)
+
+
+def is_web_file(reference: str) -> bool:
+    return "://" in reference and is_public_url(reference)
+
+
+def media_block(kind: str, content: ApiMessage, given: Fields) -> JsonObject:
+    name = kind.replace("voice", "voice_note")
+    is_hidden = kind in VISUAL_KINDS and (given.flag("has_spoiler") or content.has_media_spoiler)
+    return {"type": name, name: getattr(content, kind)} | present(has_spoiler=is_hidden)
+
+
+def _named_media(call: Call, value: object) -> tuple[str, InputMedia]:
+    given = Fields(value)
+    return given.required("id"), read_input_media(call, given.nested("media").values, MEDIA_BLOCKS)
 
 
 def _show_draft(call: Call, chat: Chat, shown: Formatted, rich: JsonObject | None) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from harnessd.telegram_fake.markup import leading_integer, linked_user_id
+from harnessd.telegram_fake.rich.blocks import ALIGNMENTS
 from harnessd.telegram_fake.rich.showing import joined
 from harnessd.telegram_fake.rich.tree import Node, parse_tree
 from harnessd.telegram_fake.state.objects import JsonObject, present
@@ -26,32 +27,15 @@ _TEXT_BLOCKS = {"footer": "footer", "tg-thinking": "thinking", "aside": "pullquo
 _MEDIA = {"img": "photo", "video": "video", "audio": "audio", "tg-document": "document"}
 _MEDIA_BY_EXTENSION = {".mp4": "video", ".gif": "animation", ".mp3": "audio", ".ogg": "voice_note"}
 _BLOCKS = {
-    *_HEADINGS,
-    *_TEXT_BLOCKS,
-    *_MEDIA,
-    "p",
-    "pre",
-    "hr",
-    "ul",
-    "ol",
-    "blockquote",
-    "table",
-    "details",
-} | {*("figure", "tg-map", "tg-collage", "tg-slideshow", "tg-math-block", "tg-button-row")}
+    *(*_HEADINGS, *_TEXT_BLOCKS, *_MEDIA),
+    *("p", "pre", "hr", "ul", "ol", "blockquote", "table", "details", "figure"),
+    *("tg-map", "tg-collage", "tg-slideshow", "tg-math-block", "tg-button-row"),
+}
 _KNOWN = {
-    *_BLOCKS,
-    *_STYLES,
-    "a",
-    "br",
-    "li",
-    "input",
-    "cite",
-    "summary",
-    "caption",
-    "figcaption",
-    "tr",
-    "td",
-} | {*("th", "tg-reference", "tg-emoji", "tg-time", "tg-math", "tg-button")}
+    *(*_BLOCKS, *_STYLES),
+    *("a", "br", "li", "input", "cite", "summary", "caption", "figcaption", "tr", "td", "th"),
+    *("tg-reference", "tg-emoji", "tg-time", "tg-math", "tg-button"),
+}
 _INLINE_IMAGES = ("tg://emoji?", "tg://time?")
 
 
@@ -71,13 +55,9 @@ def _blocks(parent: Node) -> list[JsonObject]:
     for is_block, run in groupby(parent.children, _is_block):
         if is_block:
             for node in (child for child in run if isinstance(child, Node)):
-                blocks += (
-                    _blocks(node)
-                    if node.tag == "p"
-                    else _figure(node)
-                    if node.tag == "figure"
-                    else [_block(node)]
-                )
+                caption = _caption(node) if node.tag == "figure" else {}
+                inner = _blocks(node) if node.tag in ("p", "figure") else [_block(node)]
+                blocks += (block | caption for block in inner)
         elif text := _trimmed(Node("", {}, list(run))):
             is_anchor = len(text) == 1 and isinstance(text[0], dict) and text[0]["type"] == "anchor"
             blocks.append(text[0] if is_anchor else {"type": "paragraph", "text": text})
@@ -130,13 +110,8 @@ def _block(node: Node) -> JsonObject:
             return {"type": tag[3:]} | _caption(node) | {"blocks": _blocks(node)}
         case "tg-button-row":
             buttons = [_button(button) for button in node.all("tg-button")]
-            return {"type": "buttons", "buttons": buttons, "align": given.get("align", "")}
+            return {"type": "buttons", "buttons": buttons, "align": _alignment(node, "align")}
     return {"type": "divider"}
-
-
-def _figure(node: Node) -> list[JsonObject]:
-    caption = _caption(node)
-    return [block | caption for block in _blocks(node)]
 
 
 def _caption(node: Node) -> JsonObject:
@@ -175,15 +150,16 @@ def _items(node: Node) -> list[JsonObject]:
 
 
 def _cell(node: Node) -> JsonObject:
-    given = node.attributes
-    align = given.get("align") or given.get("style", "").partition("text-align:")[2].strip("; ")
-    spans = {name: leading_integer(given.get(name, "")) for name in ("colspan", "rowspan")}
-    return {
-        "text": _trimmed(node),
-        "is_header": node.tag == "th",
-        "align": align,
-        "valign": given.get("valign", ""),
-    } | spans
+    spans = {name: leading_integer(node.attributes.get(name, "")) for name in ("colspan", "rowspan")}
+    alignments = {"align": _alignment(node, "align") or "left", "valign": _alignment(node, "valign")}
+    return {"text": _trimmed(node), "is_header": node.tag == "th"} | alignments | spans
+
+
+def _alignment(node: Node, name: str) -> str:
+    """As in a browser, an unknown value is ignored. Markdown's tables give theirs as a style."""
+    styled = node.attributes.get("style", "").partition(f"text-{name}:")[2].strip("; ")
+    value = node.attributes.get(name, styled).lower()
+    return value if value in ALIGNMENTS[name] else ""
 
 
 def _button(node: Node) -> JsonObject:
@@ -221,6 +197,8 @@ def _pieces(node: Node) -> list[Any]:
 
 
 def _inline(node: Node) -> list[Any]:
+    if node.tag == "tg-button":
+        return [{"type": "button", "button": _button(node)}]
     given, text = node.attributes, _pieces(node)
     if node.tag in _STYLES:
         return [{"type": _STYLES[node.tag], "text": text}]
@@ -235,8 +213,6 @@ def _inline(node: Node) -> list[Any]:
             return [{"type": "reference", "text": text, "name": given.get("name", "")}]
         case "tg-math":
             return [{"type": "mathematical_expression", "expression": node.text()}]
-        case "tg-button":
-            return [{"type": "button", "button": _button(node)}]
         case "tg-emoji":
             return [
                 {

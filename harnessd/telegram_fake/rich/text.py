@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.markup import InvalidLink, check_link, detect_on_server
+from harnessd.telegram_fake.errors import BadRequest, LateRefusal, after_parsing
+from harnessd.telegram_fake.markup import InvalidLink, check_link, date_format, detect_on_server
 from harnessd.telegram_fake.rich.showing import joined, plain_text
-from harnessd.telegram_fake.rules.keyboards import checked_inline_button
+from harnessd.telegram_fake.rules.keyboards import check_inline_button, inline_button
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import Fields
@@ -15,20 +15,24 @@ MAX_DEPTH = 16
 MAX_STRING_BYTES = 35_000  # Telegram cuts a longer source or string without a word
 _STYLES = ("bold", "italic", "underline", "strikethrough", "spoiler", "subscript", "superscript", "marked")
 # For each type that wraps text: the string that goes with it.
-_VALUES = {
+_GIVEN_VALUES = {
     "url": "url",
     "email_address": "email_address",
     "phone_number": "phone_number",
+    "anchor_link": "anchor_name",
+    "reference": "name",
+    "reference_link": "reference_name",
+}
+# The same for the types whose string comes from their text, whatever the bot gives.
+_OWN_VALUES = {
     "bank_card_number": "bank_card_number",
     "mention": "username",
     "hashtag": "hashtag",
     "cashtag": "cashtag",
     "bot_command": "bot_command",
-    "anchor_link": "anchor_name",
-    "reference": "name",
-    "reference_link": "reference_name",
 }
-_BUTTON_STYLES = ("", "danger", "success", "primary", "link")
+_VALUES = _GIVEN_VALUES | _OWN_VALUES
+_SIGNS = {"mention": "@", "hashtag": "#", "cashtag": "$", "bot_command": "/"}
 
 
 def cut(text: str) -> str:
@@ -37,7 +41,7 @@ def cut(text: str) -> str:
 
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise BadRequest("RICH_MESSAGE_DEPTH_INVALID")
+        raise LateRefusal("RICH_MESSAGE_DEPTH_INVALID")
 
 
 class TextReader:
@@ -56,32 +60,32 @@ class TextReader:
         text = cut(text)
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
-            raise BadRequest("RICH_MESSAGE_TEXT_TOO_LONG")
+            raise LateRefusal("RICH_MESSAGE_TEXT_TOO_LONG")
         return text
 
     def button(self, value: object, depth: int) -> JsonObject:
-        fields = Fields(value)
-        text, style = (
-            self.read(fields.need("text").values["text"], depth, is_verbatim=True),
-            fields.text("style"),
-        )
-        button = checked_inline_button(
-            fields.values | {"text": plain_text(text), "style": ""}, self._chat_type
-        )
-        if style not in _BUTTON_STYLES or (style == "link" and "callback_data" not in button):
-            raise BadRequest("invalid button style specified")
-        return button | {"text": text} | present(style=style)
+        fields = Fields(value, "InlineButton must be an Object")
+        text = self.read(fields.values.get("text"), depth, is_verbatim=True)
+        is_link = fields.text("style").lower() == "link"  # a style that only these buttons have
+        button = inline_button(fields.values | {"text": ""} | ({"style": ""} if is_link else {}))
+        if "login_url" in button and fields.nested("login_url").text("bot_username"):
+            raise BadRequest("Bot username must be empty for login_url buttons in rich messages")
+        with after_parsing():
+            check_inline_button(button, self._chat_type)
+            if is_link and "callback_data" not in button:
+                raise BadRequest("invalid button style specified")
+        return button | {"text": text} | present(style=is_link and "link")
 
     def _pieces(self, value: object, depth: int, is_verbatim: bool) -> list[Any]:
+        if value is None:
+            return []
         if isinstance(value, str):
             text = self.count(value)
             return list(filter(None, _with_entities(text) if self._detects and not is_verbatim else [text]))
         if isinstance(value, list):
             return [piece for item in value for piece in self._pieces(item, depth, is_verbatim)]
         check_depth(depth + 1)
-        piece = self._object(
-            Fields(value, "RichText must be a String, an Array or an Object"), depth + 1, is_verbatim
-        )
+        piece = self._object(Fields(value, "Invalid rich text specified"), depth + 1, is_verbatim)
         return piece if isinstance(piece, list) else [piece]
 
     def _object(self, fields: Fields, depth: int, is_verbatim: bool) -> Any:
@@ -93,33 +97,41 @@ class TextReader:
             case "mathematical_expression":
                 return piece | {"expression": self.count(fields.required("expression"))}
             case "button":
-                return piece | {"button": self.button(fields.nested("button").values, depth)}
+                return piece | {"button": self.button(fields.values.get("button"), depth)}
             case "custom_emoji":
-                emoji_id = str(fields.need("custom_emoji_id").integer("custom_emoji_id", 64))
-                return piece | {
-                    "custom_emoji_id": emoji_id,
-                    "alternative_text": self.count(fields.text("alternative_text")),
-                }
+                emoji_id = fields.need("custom_emoji_id").integer("custom_emoji_id", 64)
+                alternative = self.count(fields.required("alternative_text"))
+                if not emoji_id:
+                    raise LateRefusal("invalid custom emoji identifier specified")
+                return piece | {"custom_emoji_id": str(emoji_id), "alternative_text": alternative}
         if kind not in (*_STYLES, *_VALUES, "code", "date_time", "text_mention"):
-            raise BadRequest(f'type "{kind}" is unsupported')
+            raise BadRequest("Unsupported rich text type")
         is_verbatim = is_verbatim or kind not in (*_STYLES, "reference")
-        piece["text"] = self.read(fields.need("text").values["text"], depth, is_verbatim=is_verbatim)
+        piece["text"] = self.read(fields.values.get("text"), depth, is_verbatim=is_verbatim)
         if kind == "date_time":
             time = fields.need("unix_time").integer("unix_time")
-            return piece | {"unix_time": time, "date_time_format": fields.text("date_time_format")}
+            if (letters := date_format(fields.text("date_time_format"), last_wins=True)) is None:
+                raise BadRequest("Invalid date-time format specified")
+            return piece | {"unix_time": time, "date_time_format": letters}
         if kind == "text_mention":
             user = self._world.mentioned(fields.nested("user").need("id").integer("id", 64))
             return piece | {"user": user} if user else piece["text"]
         if kind == "url":
             url = _checked_url(fields.required("url"))
             return piece | {"url": url} if url else piece["text"]
+        if kind in _OWN_VALUES:
+            return piece | _value_in(kind, plain_text(piece["text"]))
         return piece | {_VALUES[kind]: fields.required(_VALUES[kind])} if kind in _VALUES else piece
+
+
+def _value_in(kind: str, words: str) -> JsonObject:
+    return {_VALUES[kind]: words.removeprefix(_SIGNS.get(kind, ""))}
 
 
 def _checked_url(url: str) -> str:
     """A path or a foreign scheme fails the message. A bad web address only loses its link."""
     if not url.lower().startswith(("http://", "https://", "tg:")):
-        raise BadRequest("RICH_MESSAGE_URL_INVALID")
+        raise LateRefusal("RICH_MESSAGE_URL_INVALID")
     try:
         return check_link(url)
     except InvalidLink:
@@ -134,10 +146,9 @@ def _with_entities(text: str) -> list[Any]:
     for entity in entities:
         start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
         kind, words = entity.type.replace("email", "email_address"), units[start:end].decode("utf-16-le")
-        value = words[1:] if kind in ("mention", "hashtag", "cashtag", "bot_command") else words
         pieces += (
             units[position:start].decode("utf-16-le"),
-            {"type": kind, "text": words, _VALUES[kind]: value},
+            {"type": kind, "text": words} | _value_in(kind, words),
         )
         position = end
     return [*pieces, units[position:].decode("utf-16-le")]

@@ -44,7 +44,7 @@ def parse_keyboard(value: object) -> Keyboard | None:
     markup = Fields(value, "Object expected as reply markup")
     rows = _rows(markup, "keyboard", "", "keyboard button", _reply_button)
     inline_rows = _rows(
-        markup, "inline_keyboard", " of the InlineKeyboardMarkup", "inline keyboard button", _inline_button
+        markup, "inline_keyboard", " of the InlineKeyboardMarkup", "inline keyboard button", inline_button
     )
     options = present(
         selective=markup.flag("selective"), input_field_placeholder=markup.text("input_field_placeholder")
@@ -73,9 +73,7 @@ def check_keyboard(keyboard: Keyboard, chat_type: str, kind: str = "") -> Keyboa
         if keyboard.kind == "reply":
             _check_reply_button(button, chat_type)
         else:
-            _check_inline_button(
-                button, chat_type, _FIRST_BUTTONS.get(kind) if button is buttons[0] else None
-            )
+            check_inline_button(button, chat_type, _FIRST_BUTTONS.get(kind) if button is buttons[0] else None)
     if kind == "game" and not (buttons and "callback_game" in buttons[0]):
         raise BadRequest("REPLY_MARKUP_GAME_EMPTY")
     if sum(map(_size, buttons)) > MAX_MARKUP_BYTES:
@@ -97,12 +95,6 @@ def shown_buttons(message: ApiMessage) -> list[list[JsonObject]]:
     """Users see fewer inline buttons than the Bot API accepts."""
     rows = _cut(message.button_rows(), SHOWN_ROW_BUTTONS, SHOWN_BUTTONS)
     return button_rows(message.rich_message) + rows if message.rich_message else rows
-
-
-def checked_inline_button(value: object, chat_type: str) -> JsonObject:
-    button = _inline_button(value)
-    _check_inline_button(button, chat_type)
-    return button
 
 
 def checked_reply_button(value: object) -> JsonObject:
@@ -163,7 +155,7 @@ def _reply_request(button: Fields) -> JsonObject:
     return {}
 
 
-def _inline_button(value: object) -> JsonObject:
+def inline_button(value: object) -> JsonObject:
     button = Fields(value, "InlineKeyboardButton must be an Object")
     return _face(button) | _inline_action(button)
 
@@ -210,7 +202,7 @@ def _check_reply_button(button: JsonObject, chat_type: str) -> None:
         app["url"] = checked_url(app["url"], "keyboard button Web App", https_only=True)
 
 
-def _check_inline_button(button: JsonObject, chat_type: str, allowed: str | None = None) -> None:
+def check_inline_button(button: JsonObject, chat_type: str, allowed: str | None = None) -> None:
     if data := button.get("callback_data"):
         if len(data.encode()) > MAX_CALLBACK_BYTES:
             raise BadRequest("BUTTON_DATA_INVALID")

@@ -72,6 +72,11 @@ class Files:
         file = self._get(int(found["number"], 16), bot_id) if found else None
         return file if found and file and file.salt == found["salt"] else None
 
+    def original(self, file_id: str) -> File | None:
+        """As `by_id`, but the id of any size of a photo stands for the whole photo."""
+        file = self.by_id(file_id)
+        return self._get(file.details["original"], None) if file and "original" in file.details else file
+
     def by_path(self, path: str, bot_id: int) -> File | None:
         found = _FILE_PATH.fullmatch(path)
         file = self._get(int(found[1]), bot_id) if found else None

@@ -2,11 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
-from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.markup import leading_integer
 from harnessd.telegram_fake.state.objects import JsonObject
 from harnessd.telegram_fake.wire.lenient_json import decode_json, spellings
@@ -14,6 +15,8 @@ from harnessd.telegram_fake.wire.multipart import Upload
 
 _DECIMAL_PREFIX = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 INT32_MAX = 2**31 - 1
+
+T = TypeVar("T")
 
 
 def _leading_decimal(text: str) -> float:
@@ -188,6 +191,13 @@ def array_of(value: object, what: str) -> list[Any]:
     if isinstance(value, list):
         return value
     raise BadRequest(f"Expected an Array of {what}")
+
+
+def each_of(value: object, what: str, read: Callable[[Any], T]) -> list[T]:
+    """Reads each item of an array. Null counts as an empty one."""
+    items = [] if value is None else array_of(value, what)
+    with parsing(what):
+        return list(map(read, items))
 
 
 def strings_of(value: object) -> list[str]:
