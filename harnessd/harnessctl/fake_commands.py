@@ -42,6 +42,7 @@ def register(commands: Commands) -> None:
     add("wait", "block until a bot message shows TEXT", _wait, taking(*_WAIT))
     add("bots", "the bots that the fake knows", _bots, taking())
     add("chats", "the bot's chats", _chats, taking())
+    add("profile", "a user's bio, gifts, music and stories", _profile, taking())
     add("download", "print a file's bytes", _download, taking(option("file_id", "the file")))
 
 
@@ -93,6 +94,10 @@ def _bots(args: argparse.Namespace) -> None:
 
 def _chats(args: argparse.Namespace) -> None:
     show(args, client(args).call("Chats", bot=args.bot)["chats"], fake_text.fields_text)
+
+
+def _profile(args: argparse.Namespace) -> None:
+    show(args, [client(args).call("Profile", user=args.user)["profile"]], fake_text.fields_text)
 
 
 def _download(args: argparse.Namespace) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 CURSOR = "▌"
 _TEXT_WIDTH = 60
-_EXTRAS = frozenset({"reply_to", "edit_date", "pinned", "reactions", "media", "button_rows"})
+_EXTRAS = frozenset({"reply_to", "edit_date", "pinned", "reactions", "media", "button_rows", "silent"})
 _TELLING_FIELDS = ("file_name", "question", "title", "value", "phone_number", "latitude", "longitude")
 
 
@@ -52,8 +52,7 @@ def message_text(message: Row, with_sender: bool = False) -> str:
     lines = f"{label}{message['text']}".rstrip().split("\n")
     if not _EXTRAS.isdisjoint(message):
         lines[-1] += _marks(message)
-        options = message.get("media", {}).get("options", ())
-        lines += (f"{n}: {option['text']} ({option['voter_count']})" for n, option in enumerate(options))
+        lines += _options(message)
         lines += map(_row, message.get("button_rows", ()))
     lead = f"#{message['message_id']:<4} {message['from']:<4}  "
     return lead + f"\n{' ' * len(lead)}".join(map(one_line, lines))
@@ -69,10 +68,8 @@ def state_text(state: Row) -> str:
         lines.append("(older messages are left out; see --limit)")
     is_shared = chat["type"] in ("group", "supergroup")
     lines += (message_text(message, with_sender=is_shared) for message in state["messages"])
-    if state["draft"]:
-        lines.append(f"draft: {one_line(state['draft']['text'])}")
-    if state["action"]:
-        lines.append(f"action: {state['action']}")
+    lines += (f"draft{_thread(each)}: {one_line(each['text'])}" for each in state["drafts"])
+    lines += (f"action{_thread(each)}: {each['action']}" for each in state["actions"])
     if state["keyboard"]:
         lines += (f"keyboard: {one_line(_row(row))}" for row in state["keyboard"]["rows"])
     if state["blocked"]:
@@ -101,9 +98,25 @@ def fields_text(fields: Row) -> str:
 
 def _marks(message: Row) -> str:
     marks = [f"reply to #{message['reply_to']}"] if "reply_to" in message else []
-    marks += [word for key, word in (("edit_date", "edited"), ("pinned", "pinned")) if key in message]
+    marks += [
+        word
+        for key, word in (("edit_date", "edited"), ("pinned", "pinned"), ("silent", "silent"))
+        if key in message
+    ]
     marks += [f"{reaction['emoji']}{reaction['count']}" for reaction in message.get("reactions", ())]
     return f"  ({', '.join(marks)})" if marks else ""
+
+
+def _options(message: Row) -> list[str]:
+    lines = [
+        f"{number}: {option['text']}" + ("" if "results_hidden" in message else f" ({option['voter_count']})")
+        for number, option in enumerate(message.get("media", {}).get("options", ()))
+    ]
+    return [lines[number] for number in message.get("option_order", range(len(lines)))]
+
+
+def _thread(shown: Row) -> str:
+    return f" in thread {shown['message_thread_id']}" if "message_thread_id" in shown else ""
 
 
 def _row(buttons: list[Row]) -> str:

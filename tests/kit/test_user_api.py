@@ -227,3 +227,51 @@ async def test_an_async_wait_leaves_the_loop_to_the_bot(telegram, api):
 @pytest.mark.asyncio
 async def test_a_blocking_wait_in_an_async_test_names_the_mistake(telegram):
     assert ".aio" in failure(telegram.expect)
+
+
+def test_expect_finds_a_rich_messages_buttons_its_thread_and_its_silence(telegram, api):
+    telegram.set_bot(topics=True)
+    topic = telegram.create_topic("Plans")
+    rich = {"html": '<tg-button type="callback_data" data="ok">Agree</tg-button>'}
+    api.sendRichMessage(chat_id=1000, rich_message=rich, message_thread_id=topic, disable_notification=True)
+    message = telegram.expect(buttons=["Agree"])
+    assert (message.thread, message.silent) == (topic, True)
+    assert telegram.messages()[-1] == message
+    telegram.send_file(b"notes", reply_to=message)
+    assert (telegram.messages()[-1].thread, telegram.messages()[-1].silent) == (topic, False)
+
+
+def test_a_business_chat_is_not_taken_for_the_customers_own(telegram, api):
+    telegram.connect_business()
+    customer = telegram.user(2000, telegram.business_chat(2000)["chat_id"])
+    customer.send("Hello")
+    link = api.getUpdates()[0]["business_connection"]["id"]
+    api.say("Welcome", chat_id=2000, business_connection_id=link)
+    assert customer.expect().text == "Welcome"
+    telegram.user(2000).expect_silence(0)
+    assert "bot: Welcome" in telegram.report()
+
+
+def test_only_its_receiver_expects_an_ephemeral_message_and_its_edit(telegram, api):
+    group = telegram.group(bot_status="administrator")
+    there, other = {"chat_id": group.chat_id, "receiver_user_id": 1000}, telegram.user(2000, group.chat_id)
+    sent = api.say("Secret", "Go", **there)
+    api.editEphemeralMessageText(ephemeral_message_id=sent["ephemeral_message_id"], text="Gone", **there)
+    other.expect_silence(0)
+    assert [group.expect(text).id for text in ("Secret", "Gone")] == [sent["ephemeral_message_id"]] * 2
+
+
+def test_an_inline_results_button_is_tapped_and_its_edit_expected(telegram):
+    def answer(api, update):
+        if query := update.get("inline_query"):
+            markup = {"inline_keyboard": [[{"text": "More", "callback_data": "more"}]]}
+            result = {"type": "article", "id": query["offset"], "title": "t", "message_text": "Short"}
+            api.answerInlineQuery(inline_query_id=query["id"], results=[result | {"reply_markup": markup}])
+        elif tap := update.get("callback_query"):
+            api.editMessageText(inline_message_id=tap["inline_message_id"], text="Long")
+
+    with polling_bot(telegram.url, answer):
+        telegram.wait_for_bot()
+        telegram.choose(telegram.inline_query("q", offset="page2")[0]["id"])
+        telegram.tap("More")
+        assert telegram.expect().text == "Long"

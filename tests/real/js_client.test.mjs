@@ -15,6 +15,11 @@ async function start(t) {
   bot.on("inline_query", (ctx) =>
     ctx.answerInlineQuery([{ type: "article", id: "a", title: "A", input_message_content: { message_text: "chosen" } }]),
   );
+  bot.command("secret", async (ctx) => {
+    const there = { chat_id: ctx.chatId, receiver_user_id: ctx.from.id };
+    const sent = await ctx.api.raw.sendMessage({ ...there, text: "Psst", disable_notification: true });
+    await ctx.api.raw.editEphemeralMessageText({ ...there, ephemeral_message_id: sent.ephemeral_message_id, text: "Gone" });
+  });
   bot.on(":contact", (ctx) => ctx.reply(ctx.msg.contact.phone_number));
   bot.on(":document", (ctx) => ctx.copyMessage(ctx.chatId, { caption: `${ctx.msg.document.file_size} bytes` }));
   bot.on(":text", (ctx) => ctx.reply(`${ctx.from.id}${ctx.from.is_premium ? "*" : ""}: ${ctx.msg.text}`));
@@ -58,4 +63,10 @@ test("other users and groups", async (t) => {
   const id = await guest.send("hi");
   await group.react(await group.expect("2000*: hi"), "👍");
   assert.equal((await group.messages()).find((message) => message.id === id).fromBot, false);
+  await guest.send("/secret");
+  await telegram.expectCall("editEphemeralMessageText");
+  await assert.rejects(group.expect("Psst", { timeout: 0 }), ExpectationFailed);
+  assert.equal((await guest.expect("Psst")).silent, true);
+  await guest.expect("Gone");
+  assert.equal((await guest.profile()).user.is_premium, true);
 });

@@ -7,11 +7,8 @@ from aiogram.exceptions import TelegramBadRequest
 from tests.telegram_fake import samples
 from tests.telegram_fake.touring import OTHER, USER, keyboard, newest, upload
 
-# What they act on does not exist in the fake; or, for the two custom ones, aiogram lacks them.
-NEVER_SUCCEED = {"approveSuggestedPost", "declineSuggestedPost", "upgradeGift", "transferGift"} | {
-    "answerCustomQuery",
-    "sendCustomRequest",
-}
+# aiogram lacks them.
+NEVER_SUCCEED = {"answerCustomQuery", "sendCustomRequest"}
 MONTH = 30 * 86_400
 ARTICLE = {"type": "article", "id": "1", "title": "t", "input_message_content": {"message_text": "m"}}
 RICH = """# Title
@@ -143,18 +140,34 @@ async def business(bot, fake):
     await bot.edit_story(link, story.id, content)
     await bot.repost_story(link, USER, story.id, 86_400)
     await bot.delete_story(link, story.id)
-    await bot.send_gift((await bot.get_available_gifts()).gifts[0].id, USER, text="For you")
+    for gift in (await bot.get_available_gifts()).gifts:
+        await bot.send_gift(gift.id, USER, text="For you", pay_for_upgrade=bool(gift.upgrade_star_count))
     await bot.gift_premium_subscription(USER, 3, 1000)
-    await bot.get_user_gifts(USER)
     await bot.get_chat_gifts(USER)
-    owned = (await bot.get_business_account_gifts(link)).gifts[0].owned_gift_id
-    for refused in (bot.upgrade_gift(link, owned), bot.transfer_gift(link, owned, OTHER)):
-        with pytest.raises(TelegramBadRequest):
-            await refused
-    await bot.convert_gift_to_stars(link, owned)
+    upgradable, *others = (
+        owned.owned_gift_id for owned in (await bot.get_business_account_gifts(link)).gifts
+    )
+    for owned in others:
+        await bot.convert_gift_to_stars(link, owned)
+    await bot.upgrade_gift(link, upgradable, keep_original_details=True)
+    await bot.transfer_gift(link, upgradable, OTHER, 25)
+    await bot.get_user_gifts(OTHER)
+    fake.add_profile_audio(b"music")
     await bot.transfer_business_account_stars(
         link, (await bot.get_business_account_star_balance(link)).amount
     )
+
+
+async def direct_messages(bot, fake):
+    chat = fake.group(kind="channel").direct_chat()["chat_id"]
+    reader = fake.user(OTHER, chat)
+    await bot.approve_suggested_post(chat, reader.suggest_post("Buy tea", stars=10))
+    await bot.decline_suggested_post(chat, reader.suggest_post("Buy coffee"), "No")
+    terms = types.SuggestedPostParameters(price={"currency": "XTR", "amount": 20})
+    await bot.send_message(chat, "Or this?", direct_messages_topic_id=OTHER, suggested_post_parameters=terms)
+    await bot.get_chat(chat)
+    poll = await bot.send_poll(USER, "Which?", ["a"], is_anonymous=False, allow_adding_options=True)
+    fake.add_option(poll.message_id, "b")
 
 
 async def subscriptions(bot, fake):
@@ -271,4 +284,15 @@ async def the_rest(bot, fake):
     fake.advance(600)
 
 
-TOURS = (rich, decoded, stickers, business, subscriptions, groups, other_branches, games_and_apps, the_rest)
+TOURS = (
+    rich,
+    decoded,
+    stickers,
+    business,
+    direct_messages,
+    subscriptions,
+    groups,
+    other_branches,
+    games_and_apps,
+    the_rest,
+)

@@ -1,12 +1,16 @@
 """Compares the fake's methods, and the arguments that they read, with the Bot API's as aiogram lists them."""
 
+import json
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from aiogram import Bot, methods
 
 from harnessd.telegram_fake.methods import METHODS
+from harnessd.telegram_fake.state.objects import FILE_KINDS
 from harnessd.testing.kit import FakeTelegram
 from tests.kit.test_result_types import TOURS
 from tests.support import REPOSITORY, wait_until
@@ -17,38 +21,25 @@ REFERENCE = {
     for kind in map(vars(methods).get, methods.__all__)
     if isinstance(getattr(kind, "__api_method__", None), str)
 }
-# Telegram takes any value for these, and they change nothing that the fake has.
-WITHOUT_EFFECT = {
-    "every method": "disable_notification cache_time is_personal is_big revoke_messages supports_streaming",
-    "sendChatAction": "message_thread_id",
-    "sendPoll": "shuffle_options hide_results_until_closes",
-    "sendInvoice createInvoiceLink": "photo_size photo_width photo_height",
-    "createInvoiceLink sendInvoice": "send_email_to_provider send_phone_number_to_provider",
-    "setBusinessAccountGiftSettings": "show_gift_button",
-    "postStory repostStory": "post_to_chat_page protect_content",
-    "getUserProfileAudios": "offset limit",
-    "getUserGifts getChatGifts getBusinessAccountGifts": (
-        "exclude_from_blockchain exclude_limited exclude_limited_non_upgradable "
-        "exclude_limited_upgradable exclude_unique exclude_unsaved"
-    ),
-    # These three are always refused.
-    "approveSuggestedPost transferGift upgradeGift": "send_date new_owner_chat_id star_count keep_original_details",
-}
-# The first is read only under the throttle. Telegram reads the second only in a channel's direct messages.
-# The third is an upload, which is not traced.
-UNREAD_ON_TOUR = "allow_paid_broadcast direct_messages_topic_id certificate"
-
-
-def excused(method):
-    rows = (
-        names for group, names in WITHOUT_EFFECT.items() if group == "every method" or method in group.split()
-    )
-    return {name for names in (*rows, UNREAD_ON_TOUR) for name in names.split()}
 
 
 def test_every_method_is_answered():
     assert len(REFERENCE) >= 185
     assert REFERENCE.keys() - {method.name for method in METHODS.values()} == set()
+
+
+def try_direct_messages(fake):
+    """A topic of a channel's direct messages is read only there, so each method that takes one is aimed at them."""
+    chat = fake.group(kind="channel").direct_chat()["chat_id"]
+    calls = {call.method: call.params for call in fake.calls() if call.status == 200}
+    for method in (method for method, names in REFERENCE.items() if "direct_messages_topic_id" in names):
+        again = {name: value for name, value in calls[method].items() if name != "business_connection_id"}
+        files = {name: "https://example.org/a.png" for name in FILE_KINDS if name in REFERENCE[method]}
+        album = {"media": [{"type": "photo", "media": "https://example.org/a.png"}]}
+        body = json.dumps(again | files | (album if "Media" in method else {}) | {"chat_id": chat})
+        with closing(HTTPConnection(fake.url.removeprefix("http://"))) as bot:
+            bot.request("POST", f"/bot{fake.token}/{method}", body, {"Content-Type": "application/json"})
+            assert b"direct messages topic must be specified" in bot.getresponse().read(), method
 
 
 @pytest.mark.asyncio
@@ -63,8 +54,9 @@ async def test_every_argument_is_read(harness):
                 for tour in TOURS:
                     await tour(bot, fake)
                     await newest(bot, "")
+                try_direct_messages(fake)
         finally:
             daemon.terminate()
     read = set(log.read_text().splitlines())
-    wanted = {f"{method} {name}" for method, names in REFERENCE.items() for name in names - excused(method)}
+    wanted = {f"{method} {name}" for method, names in REFERENCE.items() for name in names}
     assert sorted(wanted - read) == []

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from harnessd.cli.main import main
 from harnessd.telegram_fake.methods import METHODS, Method
+from harnessd.telegram_fake.state.flood import FloodControl
+from harnessd.telegram_fake.state.world import World
 
 
 class Traced(dict):
@@ -27,7 +29,7 @@ class Traced(dict):
 def traced(name, handler):
     def run(call):
         values = call.params.values
-        call.params.values = Traced(values, name)
+        call.params.values, call.params.uploads = Traced(values, name), Traced(call.params.uploads, name)
         try:
             return handler(call)
         finally:
@@ -40,5 +42,7 @@ def traced(name, handler):
 if __name__ == "__main__":
     LOG, NAMES = Path(sys.argv[1]).open("w"), sys.argv[2:]  # noqa: SIM115
     METHODS.update({key: Method(each.name, traced(each.name, each.handler)) for key, each in METHODS.items()})
+    # The throttle's own arguments are read, but it refuses nothing.
+    World.throttled, FloodControl.admit_message = True, lambda *_, **__: None
     sys.argv[1:] = ["telegram-fake"]
     sys.exit(main())

@@ -72,6 +72,11 @@ class Looking:
         self.world.person(DEFAULT_USER)
         return [person.user for person in self.world.storage.every(Person) if not person.deactivated]
 
+    @varlinkmethod(return_parameter="profile", allow_foreign=True)
+    def Profile(self, user: int | None = None) -> Any:
+        """What a user's profile shows: bio, gifts, music and stories."""
+        return views.profile_view(self.world, Who.of(None, user, None).user_id)
+
     @varlinkmethod(return_parameter="seq", delay_generator=False)
     async def Changes(self) -> AsyncIterator[int]:
         """The timeline's last sequence number now, and again after any change to the fake."""
@@ -106,14 +111,18 @@ class Looking:
     def Message(
         self, message_id: int, chat: int | None = None, user: int | None = None, bot: int | None = None
     ) -> MessageReply:
-        found, post = Who.of(chat, user, bot).find_post(self.world, message_id)
-        return {"message": views.message_view(found, post), "raw": post.message}
+        who = Who.of(chat, user, bot)
+        found, post = who.find_post(self.world, message_id)
+        return {"message": views.message_view(self.world, found, post, who.user_id), "raw": post.message}
 
     @varlinkmethod(return_parameter="buttons", allow_foreign=True)
     def Buttons(
         self, message_id: int, chat: int | None = None, user: int | None = None, bot: int | None = None
     ) -> list[Any]:
-        return list(views.message_view(*Who.of(chat, user, bot).find_post(self.world, message_id))["buttons"])
+        who = Who.of(chat, user, bot)
+        return list(
+            views.message_view(self.world, *who.find_post(self.world, message_id), who.user_id)["buttons"]
+        )
 
     @varlinkmethod(return_parameter="message", allow_foreign=True)
     async def Wait(
@@ -131,17 +140,17 @@ class Looking:
         def shows(post: Post) -> bool:
             message = post.message
             is_wanted = post.by_bot and who.named_bot in (None, post.author) and message.message_id > after
-            return is_wanted and text in message.words()
+            return is_wanted and post.is_shown_to(who.user_id) and text in message.words()
 
         def note(batch: Batch) -> bool:
             if batch.posts and (there := who.find_chat(world)):
                 fresh = (post for post in batch.posts.values() if post.chat == there.serial and shows(post))
-                seen.extend(views.message_view(there, post) for post in fresh)
+                seen.extend(views.message_view(world, there, post, who.user_id) for post in fresh)
             return bool(seen)
 
         if there := who.find_chat(world):
             for post in filter(shows, islice(world.storage.history(there, 100), PAGE)):
-                return views.message_view(there, post)
+                return views.message_view(world, there, post, who.user_id)
         seen: list[JsonObject] = []
         await self._until(note, lambda: bool(seen), timeout)
         return seen[0] if seen else None

@@ -22,7 +22,9 @@ class StateReply(TypedDict):
     keyboard: Any
     force_reply: bool
     action: str | None
+    actions: list[Any]
     draft: Any
+    drafts: list[Any]
     commands: list[Any]
     blocked: bool
     pending_updates: int

@@ -5,7 +5,7 @@ from .detection import detect_entities, detect_on_server
 from .entity import Entity, Formatted, MarkupError, utf16_length
 from .links import HttpUrl, InvalidLink, check_link, linked_user_id, parse_http_url
 from .pipeline import finish, format_text, parse
-from .scalars import date_format, leading_integer
+from .scalars import date_format, exact_integer, leading_integer
 
 __all__ = [
     "Entity",
@@ -18,6 +18,7 @@ __all__ = [
     "date_format",
     "detect_entities",
     "detect_on_server",
+    "exact_integer",
     "finish",
     "format_text",
     "is_blank",

@@ -1,4 +1,4 @@
-"""Profile photos, emoji statuses, logging out, and the bots that a bot manages."""
+"""Profile photos and music, emoji statuses, logging out, and the bots that a bot manages."""
 
 import hashlib
 from typing import TypeVar
@@ -7,8 +7,8 @@ from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.input_media import find_source
 from harnessd.telegram_fake.rules.media import first_frame, store_profile_photo
+from harnessd.telegram_fake.state.account_records import Profile
 from harnessd.telegram_fake.state.objects import JsonObject, present
-from harnessd.telegram_fake.state.records import Profile
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 from harnessd.telegram_fake.wire.multipart import Upload
 from harnessd.telegram_fake.wire.tokens import read_token
@@ -23,6 +23,12 @@ T = TypeVar("T")
 def get_user_profile_photos(call: Call) -> JsonObject:
     photos = call.world.profile(call.user().id).photos
     return {"total_count": len(photos), "photos": page_of(call, photos)}
+
+
+@method("getUserProfileAudios")
+def get_user_profile_audios(call: Call) -> JsonObject:
+    audios = call.world.profile(call.user().id).audios
+    return {"total_count": len(audios), "audios": page_of(call, audios)}
 
 
 @method("setMyProfilePhoto")

@@ -1,7 +1,6 @@
 """What a bot does for a business account, besides sending and editing."""
 
 import re
-from functools import partial
 
 import msgspec
 
@@ -10,20 +9,15 @@ from harnessd.telegram_fake.markup import clean_string
 from harnessd.telegram_fake.methods.accounts import add_profile_photo, remove_profile_photo, show_in_chat
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.chats import GIFT_TYPES
-from harnessd.telegram_fake.methods.contents import read_caption
 from harnessd.telegram_fake.methods.editing import read_message_ids
-from harnessd.telegram_fake.methods.input_media import find_source
-from harnessd.telegram_fake.rules.business import business_chat, connection_json
+from harnessd.telegram_fake.rules.business import connection_json
 from harnessd.telegram_fake.rules.posting import retract
 from harnessd.telegram_fake.state.objects import JsonObject
 from harnessd.telegram_fake.state.records import Chat
-from harnessd.telegram_fake.wire.arguments import Fields, array_of
-from harnessd.telegram_fake.wire.multipart import Upload
+from harnessd.telegram_fake.wire.arguments import Fields
 
 MAX_NAME_CHARACTERS = 64
 MAX_BIO_CHARACTERS = 140
-MAX_STORY_CAPTION_CHARACTERS = 2048
-_STORY_SECONDS = (6 * 3600, 12 * 3600, 86_400, 2 * 86_400)
 _USERNAME = re.compile(r"([A-Za-z][A-Za-z0-9_]{4,31})?")
 
 
@@ -34,10 +28,9 @@ def get_business_connection(call: Call) -> JsonObject:
 
 @method("readBusinessMessage")
 def read_business_message(call: Call) -> bool:
-    business = call.business("can_read_messages")
-    call.post(
-        business_chat(call.world, business, call.params.integer("chat_id", 64), is_reply=False), "message"
-    )
+    chat = call.customers_chat("can_read_messages")
+    chat.read_up_to = max(chat.read_up_to, call.post(chat, "message").message.message_id)
+    call.world.storage.save(chat)
     return True
 
 
@@ -59,6 +52,7 @@ def delete_business_messages(call: Call) -> bool:
 
 @method("setBusinessAccountName")
 def set_business_account_name(call: Call) -> bool:
+    call.params.required("first_name")
     first, last = (clean_string(call.params.text(name)).strip() for name in ("first_name", "last_name"))
     if not 0 < len(first) <= MAX_NAME_CHARACTERS:
         raise BadRequest("FIRSTNAME_INVALID")
@@ -89,8 +83,13 @@ def set_business_account_gift_settings(call: Call) -> bool:
         call.params.json("accepted_gift_types", "accepted gift types"),
         "Object expected as accepted gift types",
     )
-    accepted = {name: given.flag(name) for name in GIFT_TYPES}
-    return show_in_chat(call, call.business("can_change_gift_settings").owner, accepted_gift_types=accepted)
+    given.values = {"gifts_from_channels": True} | given.values  # the only one that may be left out
+    accepted = {name: given.need(name).flag(name) for name in GIFT_TYPES}
+    profile = call.world.profile(call.business("can_change_gift_settings").owner)
+    profile.show_gift_button = call.params.flag("show_gift_button")
+    profile.shown["accepted_gift_types"] = accepted
+    call.world.storage.save(profile)
+    return True
 
 
 @method("setBusinessAccountProfilePhoto")
@@ -106,69 +105,8 @@ def remove_business_account_profile_photo(call: Call) -> bool:
     return call.params.flag("is_public") or remove_profile_photo(call, owner)
 
 
-def _post_story(call: Call, is_repost: bool) -> JsonObject:
-    params, owner = call.params, call.business("can_manage_stories").owner
-    if not is_repost:
-        _check_story(call)
-    elif (
-        params.integer("from_story_id") not in call.world.profile(params.integer("from_chat_id", 64)).stories
-    ):
-        raise BadRequest("STORY_ID_INVALID")
-    if params.integer("active_period") not in _STORY_SECONDS:
-        raise BadRequest("invalid story active period specified")
-    profile = call.world.profile(owner)
-    profile.stories.add(story_id := call.world.storage.next_serial())
-    call.world.storage.save(profile)
-    return _story_json(call, owner, story_id)
-
-
-method("postStory")(partial(_post_story, is_repost=False))
-method("repostStory")(partial(_post_story, is_repost=True))
-
-
-@method("editStory")
-def edit_story(call: Call) -> JsonObject:
-    _check_story(call)
-    return _story_json(call, *_own_story(call))
-
-
-@method("deleteStory")
-def delete_story(call: Call) -> bool:
-    owner, story_id = _own_story(call)
-    profile = call.world.profile(owner)
-    profile.stories.remove(story_id)
-    call.world.storage.save(profile)
-    return True
-
-
 def _rename(call: Call, right: str, **names: str) -> bool:
     if person := call.world.person(call.business(right).owner):
         person.user = msgspec.structs.replace(person.user, **names)
         call.world.storage.save(person)
     return True
-
-
-def _check_story(call: Call) -> None:
-    params = call.params
-    if not params.has("content"):
-        raise BadRequest("story content isn't specified")
-    content = Fields(params.json("content", "story content"), "Object expected as story content")
-    if (kind := content.required("type")) not in ("photo", "video"):
-        raise BadRequest("invalid story content type specified")
-    if not isinstance(find_source(call, content.required(kind)), Upload):
-        raise BadRequest(f"story {kind} must be uploaded as a file")
-    if len(read_caption(params).text) > MAX_STORY_CAPTION_CHARACTERS:
-        raise BadRequest("MEDIA_CAPTION_TOO_LONG")
-    for area in array_of(params.json_or([], "areas", "story areas"), "InputStoryArea"):
-        Fields(area).need("position").nested("type").need("type")
-
-
-def _own_story(call: Call) -> tuple[int, int]:
-    owner, story_id = call.business("can_manage_stories").owner, call.params.integer("story_id")
-    if story_id not in call.world.profile(owner).stories:
-        raise BadRequest("STORY_ID_INVALID")
-    return owner, story_id
-
-
-def _story_json(call: Call, owner: int, story_id: int) -> JsonObject:
-    return {"chat": call.world.ref(call.find_chat(owner, "read")), "id": story_id}

@@ -6,12 +6,13 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from harnessd.telegram_fake.errors import BadRequest, Forbidden
-from harnessd.telegram_fake.markup import leading_integer
+from harnessd.telegram_fake.markup import exact_integer, leading_integer
 from harnessd.telegram_fake.rules.business import business_chat
 from harnessd.telegram_fake.rules.polls import current_post
 from harnessd.telegram_fake.rules.rights import may, standing
+from harnessd.telegram_fake.state.account_records import Business
 from harnessd.telegram_fake.state.objects import User
-from harnessd.telegram_fake.state.records import Bot, Business, Chat, Member, Post
+from harnessd.telegram_fake.state.records import Bot, Chat, Member, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.wire.arguments import Params
 
@@ -23,6 +24,7 @@ class Call(msgspec.Struct):
     bot: Bot
     params: Params
     chat_id: int = 0  # for the timeline
+    message_id: int = 0  # likewise, if neither the arguments nor the result has it
     description: str = ""  # given beside a successful result
     is_ephemeral: bool = False  # whether it edits an ephemeral message
 
@@ -37,10 +39,21 @@ class Call(msgspec.Struct):
         """As `chat`, for the methods that also work in a business account's chats."""
         if self.params.values.get("business_connection_id", "") == "":
             return self.chat(access)
-        if not self.params.has("chat_id"):
+        return self.customers_chat(is_reply=access == "write")
+
+    def customers_chat(self, right: str = "", *, is_reply: bool = False) -> Chat:
+        customer = self.plain_chat_id("chat_id")
+        chat = business_chat(self.world, self.business(right), customer, is_reply=is_reply)
+        self.chat_id = chat.handle
+        return chat
+
+    def plain_chat_id(self, name: str) -> int:
+        """For a business account, a chat has no username."""
+        if not self.params.has(name):
             raise BadRequest("chat identifier is empty")
-        business, self.chat_id = self.business(), self.params.integer("chat_id", 64)
-        return business_chat(self.world, business, self.chat_id, is_reply=access == "write")
+        if (chat_id := exact_integer(self.params.text(name), 64)) is None:
+            raise BadRequest("chat identifier must be a valid Integer")
+        return chat_id
 
     def business(self, right: str = "") -> Business:
         """The connection that `business_connection_id` names."""

@@ -40,12 +40,14 @@ def get_chat(call: Call) -> JsonObject:
     info: JsonObject = msgspec.to_builtins(ref) | {
         "accent_color_id": abs(chat.id) % _ACCENT_COLORS,
         "max_reaction_count": 11,
-        "accepted_gift_types": dict.fromkeys(GIFT_TYPES, False),
+        "accepted_gift_types": dict.fromkeys(GIFT_TYPES, chat.type == "private"),
     }
     if chat.type == "private":
         profile = call.world.profile(chat.id)
         info |= present(**profile.shown, photo=profile.photos and _chat_photo(profile.photos[0]))
+    parent = call.world.storage.get(Chat, chat.parent) if chat.parent else None
     return info | present(
+        parent_chat=parent and parent.ref,
         linked_chat_id=chat.linked_chat,
         sticker_set_name=chat.sticker_set,
         active_usernames=ref.username and [ref.username],
@@ -134,7 +136,7 @@ def pin_chat_message(call: Call) -> bool:
     if post.kind not in CONTENT_KINDS:
         raise BadRequest("service messages can't be pinned")
     call.check_reachable(chat)
-    pin(call.world, chat, call.bot.user, post)
+    pin(call.world, chat, call.bot.user, post, is_silent=call.params.flag("disable_notification"))
     return True
 
 

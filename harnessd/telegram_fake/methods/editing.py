@@ -210,7 +210,7 @@ def inline_message(call: Call) -> tuple[Chat, Post]:
     found = call.world.locate(known.place) if known and known.bot == call.bot.key else None
     if found is None:
         raise BadRequest("MESSAGE_ID_INVALID")
-    call.chat_id = found[0].id
+    call.chat_id, call.message_id = found[0].handle, found[1].message.message_id
     return found
 
 
@@ -220,6 +220,7 @@ def _ephemeral_message(call: Call) -> tuple[Chat, Post]:
     receiver = post.message.receiver_user if post and post.author == call.bot.key else None
     if not (post and receiver and receiver.id == call.params.integer("receiver_user_id", 64)):
         raise BadRequest("MESSAGE_ID_INVALID")
+    call.message_id = post.message.message_id
     return chat, post
 
 

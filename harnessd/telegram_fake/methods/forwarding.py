@@ -9,7 +9,7 @@ from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.methods.editing import read_message_ids
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
 from harnessd.telegram_fake.rules.dice import roll
-from harnessd.telegram_fake.rules.polls import current_post, start_poll
+from harnessd.telegram_fake.rules.polls import current_post, poll_of, start_poll
 from harnessd.telegram_fake.rules.posting import forwarded, new_id
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, CONTENT_KINDS, ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Chat, Post
@@ -101,6 +101,6 @@ def _copied(call: Call, original: Post) -> ApiMessage:
     content = original.message.content()
     if content.dice:
         content.dice = roll(content.dice["emoji"])
-    if content.poll:
-        content.poll = start_poll(call.world, call.bot.key, content.poll)
+    if poll := poll_of(call.world, original):
+        content.poll = start_poll(call.world, call.bot.key, poll.fields, poll.settings)
     return content

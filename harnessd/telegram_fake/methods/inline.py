@@ -13,7 +13,7 @@ from harnessd.telegram_fake.rules.games import find_game, game_content, play_but
 from harnessd.telegram_fake.rules.keyboards import checked_url, inline_markup, parse_keyboard
 from harnessd.telegram_fake.rules.media import is_public_url
 from harnessd.telegram_fake.rules.posting import new_id, publish
-from harnessd.telegram_fake.rules.queries import open_query, send_result, settle
+from harnessd.telegram_fake.rules.queries import cache_answer, open_query, send_result, settle
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.query_records import InlineResult, PreparedMessage
@@ -22,6 +22,7 @@ from harnessd.telegram_fake.wire.arguments import Fields, Params, array_of
 
 MAX_RESULTS = 50
 MAX_ID_BYTES = 64
+USUAL_CACHE_SECONDS = 300
 # For each type of result that is a file: the kind of message, and the prefix of its _url and _file_id.
 _FILE_TYPES = {
     "audio": ("audio", "audio"),
@@ -64,6 +65,8 @@ def answer_inline_query(call: Call) -> bool:
         "next_offset": params.text("next_offset"),
     }
     settle(call.world, query, answer | present(button=button))
+    seconds = params.clamped("cache_time", USUAL_CACHE_SECONDS, 0, DAY_SECONDS)
+    cache_answer(call.world, query, seconds, is_personal=params.flag("is_personal"))
     return True
 
 
@@ -75,7 +78,7 @@ def answer_web_app_query(call: Call) -> JsonObject:
     assert chat and user
     post = send_result(world, chat, call.bot, result, partial(publish, world, chat, user, result.kind))
     settle(world, query, {"message_id": post.message.message_id})
-    call.chat_id = chat.id
+    call.chat_id = chat.handle
     return present(inline_message_id=post.inline_id)
 
 

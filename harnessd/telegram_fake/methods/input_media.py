@@ -73,7 +73,10 @@ class InputMedia:
         # A thumbnail can only be uploaded: an id or a URL is ignored.
         given = (find_source(call, arguments.text(name), name) for name in ("thumbnail", "thumb"))
         thumbnail = next((each for each in given if isinstance(each, Upload)), None)
-        return take_file(call, self.source, self.kind, owner, present(**measures, **labels), thumbnail)
+        file = take_file(call, self.source, self.kind, owner, present(**measures, **labels), thumbnail)
+        if self.kind == "video" and arguments.flag("supports_streaming") and not is_file_id(self.source):
+            file.supports_streaming = True
+        return file
 
     def _picture(self, call: Call, name: str, owner: int) -> list[JsonObject] | None:
         source = find_source(call, self.arguments.text(name), name)

@@ -67,6 +67,9 @@ def ban_chat_member(call: Call) -> bool:
     if chat.type == "private":
         raise BadRequest("can't ban members in private chats")
     _check_may_restrict(call, chat, user)
+    if call.standing(chat, user).is_present:
+        keeps_history = not call.params.flag("revoke_messages") and chat.type == "group"
+        chat.removed[user.id] = chat.last_message_id if keeps_history else 0
     # A basic group keeps no list of the banned.
     return _change(
         call, chat, user, Member("left") if chat.type == "group" else Member("kicked", until=_until(call))

@@ -1,4 +1,4 @@
-"""Sending text and simple content; chat actions and drafts; reactions and callback answers."""
+"""Sending text and simple content; chat actions; reactions and callback answers."""
 
 import re
 from itertools import islice
@@ -9,15 +9,16 @@ from harnessd.telegram_fake.methods import contents
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import find_target, send
 from harnessd.telegram_fake.rules.dice import roll
-from harnessd.telegram_fake.rules.queries import open_query, settle
+from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
+from harnessd.telegram_fake.rules.queries import cache_answer, open_query, settle
 from harnessd.telegram_fake.rules.reactions import emoji_reaction
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.records import Chat
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
+from harnessd.telegram_fake.state.records import Chat, ChatAction
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 ACTION_SECONDS = 5
 MAX_ANSWER_CHARACTERS = 200
-SHOWN_ANSWERS = 20
+MAX_CACHE_SECONDS = 30 * 86_400
 _RECENT_MESSAGES = 10_000
 _START_LINK = re.compile(
     r"((https?://)?(t|telegram)\.me/\w+bot/?\?|tg://resolve\?domain=\w+bot&)start(group|app)?\b.*",
@@ -70,8 +71,17 @@ def send_chat_action(call: Call) -> bool:
     if not _ACTION.fullmatch(action := _FORMER_ACTIONS.get(action, action)):
         raise BadRequest("wrong parameter action in request")
     chat = call.conversation()
+    # Unlike a message's thread, this one is not looked up, and may be the General topic.
+    thread = 0 if chat.connection else max(0, call.params.integer("message_thread_id"))
+    if thread and (chat.type in ("group", "channel") or chat.parent):
+        raise BadRequest("chat is not a forum")
+    if chat.parent:
+        raise BadRequest("chat actions can't be sent to channel direct messages chats")
     call.check_reachable(chat)
-    chat.action, chat.action_until = action.replace("cancel", ""), call.world.now() + ACTION_SECONDS
+    thread, now = 0 if thread == GENERAL_TOPIC and chat.type != "private" else thread, call.world.now()
+    chat.actions = {key: each for key, each in chat.actions.items() if key != thread and each.until > now}
+    if action != "cancel":
+        chat.actions[thread] = ChatAction(action, now + ACTION_SECONDS, thread)
     call.world.storage.save(chat)
     return True
 
@@ -88,13 +98,10 @@ def answer_callback_query(call: Call) -> bool:
         raise BadRequest("URL_INVALID")
     if query.is_answered:
         return True
-    answer = {"text": text, "show_alert": params.flag("show_alert"), "url": url}
-    settle(call.world, query, answer)
+    settle(call.world, query, {"text": text, "show_alert": params.flag("show_alert"), "url": url})
+    cache_answer(call.world, query, params.clamped("cache_time", 0, 0, MAX_CACHE_SECONDS), is_personal=True)
     if chat := storage.get(Chat, query.place.chat):
-        call.chat_id = chat.id
-        shown = {"query_id": query.key, "message_id": query.place.message_id} | answer
-        chat.answers = [*chat.answers, shown][-SHOWN_ANSWERS:]
-        storage.save(chat)
+        call.chat_id = chat.handle
     return True
 
 
@@ -112,7 +119,8 @@ def set_message_reaction(call: Call) -> bool:
     if len(reactions) > 1:
         raise BadRequest("REACTIONS_TOO_MANY")
     call.check_reachable(chat)
-    post.reactions[call.bot.key] = reactions
+    size = present(is_big=call.params.flag("is_big"))
+    post.reactions[call.bot.key] = [reaction | size for reaction in reactions]
     call.world.storage.save_post(post)
     return True
 

@@ -3,14 +3,15 @@
 import re
 import secrets
 
-from harnessd.telegram_fake.errors import BadRequest, parsing
-from harnessd.telegram_fake.markup import clean_string
+from harnessd.telegram_fake.errors import BadRequest, LateRefusal, parsing
+from harnessd.telegram_fake.markup import clean_string, exact_integer
+from harnessd.telegram_fake.methods.accounts import page_of
 from harnessd.telegram_fake.methods.call import Call, method
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.media import is_public_url
 from harnessd.telegram_fake.rules.queries import open_query
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.query_records import Charge, InvoiceLink
 from harnessd.telegram_fake.state.records import Invoice, Keyboard
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, array_of
@@ -23,6 +24,7 @@ MAX_SUBSCRIPTION_PRICE = 10_000
 # An invoice must be worth about a US dollar. The rates move, so these stay below any likely one.
 _LEAST_AMOUNTS = {"USD": 100, "EUR": 70, "GBP": 60, "RUB": 5000, "UAH": 2500, "INR": 6000, "UZS": 800_000}
 _CURRENCY = re.compile(r"[A-Z]{3}")
+_PHOTO_LIMITS = {"size": 10**9, "width": 10_000, "height": 10_000}
 _ORDER_FIELDS = ("name", "phone_number", "email", "shipping_address")
 
 
@@ -36,6 +38,8 @@ def send_invoice(call: Call) -> ApiMessage:
         raise BadRequest("inline keyboard expected")
     if not any("pay" in button for row in target.keyboard.rows for button in row):
         raise BadRequest("REPLY_MARKUP_BUY_EMPTY")
+    if call.params.integer("subscription_period") > 0:
+        raise BadRequest("SUBSCRIPTION_EXPORT_MISSING")
     admit(call, target, "invoice")
     post = deliver(call, target, "invoice", content)
     post.invoice = invoice
@@ -45,7 +49,7 @@ def send_invoice(call: Call) -> ApiMessage:
 @method("createInvoiceLink")
 def create_invoice_link(call: Call) -> str:
     invoice, _ = read_invoice(call, call.params)
-    invoice.subscription_period = call.params.integer("subscription_period")
+    invoice.subscription_period = max(0, call.params.integer("subscription_period"))
     is_for_business = call.params.has("business_connection_id") and call.business()
     if (invoice.subscription_period or is_for_business) and invoice.currency != checkout.STARS:
         raise BadRequest("CURRENCY_INVALID")
@@ -102,8 +106,7 @@ def edit_user_star_subscription(call: Call) -> bool:
 
 @method("getStarTransactions")
 def get_star_transactions(call: Call) -> JsonObject:
-    later = call.world.profile(call.bot.key).star_transactions[max(0, call.params.integer("offset")) :]
-    return {"transactions": later[: call.params.clamped("limit", 100, 1, 100)]}
+    return {"transactions": page_of(call, call.world.profile(call.bot.key).star_transactions)}
 
 
 @method("getMyStarBalance")
@@ -118,14 +121,13 @@ def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]
     if not arguments.has("prices"):
         arguments.required("prices")
     amounts = _read_prices(arguments.json("prices", "prices"))
-    invoice = Invoice(call.bot.key, payload, currency, sum(amounts), arguments.integer("max_tip_amount", 64))
+    if not 0 < sum(amounts) <= MAX_AMOUNT:
+        raise BadRequest("total price must be positive" if sum(amounts) <= 0 else "total price is too big")
+    invoice = Invoice(call.bot.key, payload, currency, sum(amounts), photo=_read_photo(arguments))
     if currency != checkout.STARS:
-        invoice.needs = frozenset(name for name in _ORDER_FIELDS if arguments.flag(f"need_{name}"))
-        invoice.is_flexible = arguments.flag("is_flexible")
-    if arguments.has("photo_url") and not is_public_url(arguments.text("photo_url")):
-        raise BadRequest("WEBDOCUMENT_URL_INVALID")
+        _read_needs(invoice, arguments)
     _check_provider_data(arguments.text("provider_data"))
-    _check_tips(invoice, arguments)
+    invoice.max_tip_amount = _read_tips(arguments)
     _check_terms(invoice, len(amounts), arguments.text("provider_token"))
     shown = {"title": clean_string(title), "description": clean_string(description)}
     terms = {"start_parameter": arguments.text("start_parameter"), "currency": currency}
@@ -157,7 +159,26 @@ def _read_prices(value: object) -> list[int]:
             amounts.append(price.need("amount").integer("amount", 64))
     if not amounts:
         raise BadRequest("There must be at least one price")
+    if any(abs(amount) > MAX_AMOUNT for amount in amounts):
+        raise LateRefusal("too big amount of the currency specified")
     return amounts
+
+
+def _read_photo(arguments: Arguments) -> JsonObject | None:
+    measures = {name: arguments.clamped(f"photo_{name}", 0, 0, most) for name, most in _PHOTO_LIMITS.items()}
+    if (url := arguments.text("photo_url")) and not is_public_url(url):
+        raise BadRequest("WEBDOCUMENT_URL_INVALID")
+    return {"url": url} | present(**measures) if url else None
+
+
+def _read_needs(invoice: Invoice, arguments: Arguments) -> None:
+    """What goes to the provider is asked of the buyer too, as is the address for a price that depends on it."""
+    invoice.is_flexible = arguments.flag("is_flexible")
+    invoice.for_provider = frozenset(
+        name for name in ("phone_number", "email") if arguments.flag(f"send_{name}_to_provider")
+    )
+    asked = {name for name in _ORDER_FIELDS if arguments.flag(f"need_{name}")}
+    invoice.needs = invoice.for_provider.union(asked, ["shipping_address"] if invoice.is_flexible else [])
 
 
 def _check_provider_data(text: str) -> None:
@@ -167,17 +188,29 @@ def _check_provider_data(text: str) -> None:
         raise BadRequest("DATA_JSON_INVALID") from None
 
 
-def _check_tips(invoice: Invoice, arguments: Arguments) -> None:
-    if not 0 <= invoice.max_tip_amount <= MAX_AMOUNT:
-        raise BadRequest("invalid max_tip_amount of the currency specified")
+def _read_tips(arguments: Arguments) -> int:
+    """Checks the suggested tips, and gives the largest that is allowed."""
+    if (most := exact_integer(arguments.text("max_tip_amount") or "0", 64)) is None:
+        raise BadRequest('can\'t parse "max_tip_amount" as Number')
     name = "suggested_tip_amounts"
-    tips = array_of(arguments.json_or([], name, name), "suggested tip amounts")
-    if any(type(tip) is not int or tip <= 0 for tip in tips):
+    tips = list(map(_read_tip, array_of(arguments.json_or([], name, name), "suggested tip amounts")))
+    if not 0 <= most <= MAX_AMOUNT:
+        raise BadRequest("invalid max_tip_amount of the currency specified")
+    if any(tip <= 0 for tip in tips):
         raise BadRequest("suggested tip amount must be positive")
-    if any(tip > invoice.max_tip_amount for tip in tips):
+    if any(tip > most for tip in tips):
         raise BadRequest("suggested tip amount can't be bigger than max_tip_amount")
     if len(tips) > MAX_SUGGESTED_TIPS:
         raise BadRequest("there can be at most 4 suggested tip amounts")
+    return most
+
+
+def _read_tip(value: object) -> int:
+    if type(value) not in (int, float, str):
+        raise BadRequest("suggested tip amount must be of type Number or String")
+    if (tip := exact_integer(str(value), 64)) is None:
+        raise BadRequest("can't parse suggested tip amount as Number")
+    return tip
 
 
 def _check_terms(invoice: Invoice, price_count: int, provider_token: str) -> None:
@@ -186,7 +219,7 @@ def _check_terms(invoice: Invoice, price_count: int, provider_token: str) -> Non
         raise BadRequest("INVOICE_PAYLOAD_INVALID")
     if not _CURRENCY.fullmatch(invoice.currency):
         raise BadRequest("CURRENCY_INVALID")
-    if not _LEAST_AMOUNTS.get(invoice.currency, 1) <= invoice.amount <= MAX_AMOUNT:
+    if invoice.amount < _LEAST_AMOUNTS.get(invoice.currency, 1):
         raise BadRequest("CURRENCY_TOTAL_AMOUNT_INVALID")
     if in_stars and (price_count > 1 or invoice.max_tip_amount):
         raise BadRequest("STARS_INVOICE_INVALID")

@@ -27,6 +27,7 @@ MAX_EXPLANATION_CHARACTERS = 200
 MAX_COUNTRIES = 12
 _POLL_MEDIA = (*VISUAL_KINDS, "location", "venue", "audio", "document")
 _OPTION_MEDIA = (*VISUAL_KINDS, "location", "venue", "sticker", "link")
+_SETTINGS = ("allow_adding_options", "shuffle_options", "hide_results_until_closes")
 _OPEN_SECONDS = (5, 2_628_000)
 
 
@@ -56,11 +57,14 @@ def send_poll(call: Call) -> ApiMessage:
         fields |= _solution(params, len(options)) | _note(params, "explanation", MAX_EXPLANATION_CHARACTERS)
         fields |= _media(call, target.chat, params, "explanation_media", _POLL_MEDIA)
     _check_voters(target.chat, fields, countries)
-    if params.flag("allow_adding_options") and kind == "regular" and fields["is_anonymous"]:
+    settings = frozenset(filter(params.flag, _SETTINGS)) - (
+        {"allow_adding_options"} if kind == "quiz" else set()
+    )
+    if "allow_adding_options" in settings and fields["is_anonymous"]:
         raise BadRequest("ANONYMOUS_OPEN_INVALID")
     admit(call, target, "poll")
     return deliver(
-        call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields))
+        call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields, settings))
     ).message
 
 
@@ -159,7 +163,7 @@ def _deadline(params: Params, now: int) -> JsonObject:
     seconds = params.integer("open_period")
     if not seconds and params.integer("close_date"):
         seconds = max(1, params.integer("close_date") - now)
-    if seconds <= 0:
+    if seconds <= 0 or params.flag("is_closed"):
         return {}
     seconds = max(_OPEN_SECONDS[0], min(_OPEN_SECONDS[1], seconds))
     return {"open_period": seconds, "close_date": now + seconds}

@@ -102,11 +102,10 @@ def _show_draft(call: Call, chat: Chat, shown: Formatted, rich: JsonObject | Non
     call.check_reachable(chat)
     if not (draft_id := params.integer("draft_id", 64)):
         raise BadRequest("RANDOM_ID_INVALID")
-    can_stop, keep, until = (
-        params.flag("can_stop"),
-        params.flag("keep_on_stop"),
-        call.world.now() + DRAFT_SECONDS,
+    can_stop, keep, now = params.flag("can_stop"), params.flag("keep_on_stop"), call.world.now()
+    chat.drafts = {key: each for key, each in chat.drafts.items() if key != topic and each.until > now}
+    chat.drafts[topic] = Draft(
+        draft_id, shown.text, shown.entities, can_stop, keep, now + DRAFT_SECONDS, topic, rich
     )
-    chat.draft = Draft(draft_id, shown.text, shown.entities, can_stop, keep, until, topic, rich)
     call.world.storage.save(chat)
     return True

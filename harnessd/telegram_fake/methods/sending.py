@@ -14,13 +14,15 @@ from harnessd.telegram_fake.rules.polls import current_post, track
 from harnessd.telegram_fake.rules.posting import (
     EVERYBODY,
     GENERAL_TOPIC,
+    direct_topic,
     origin_of,
     publish,
     show_keyboard,
     thread,
 )
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User
+from harnessd.telegram_fake.rules.suggested_posts import PRICES, pending_post
+from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, User, present
 from harnessd.telegram_fake.state.query_records import Query
 from harnessd.telegram_fake.state.records import Chat, Keyboard, Post
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields, Params
@@ -29,7 +31,7 @@ MAX_QUOTE_CHARACTERS = 1024
 EPHEMERAL_ANSWER_SECONDS = 15
 _REPLY_ARGUMENTS = frozenset({"reply_parameters", "reply_to_message_id"})
 _RARE_ARGUMENTS = frozenset({"ephemeral_message_parameters", "receiver_user_id", "suggested_post_parameters"})
-_RARE_ARGUMENTS |= {"protect_content", "message_effect_id"}
+_RARE_ARGUMENTS |= {"protect_content", "message_effect_id", "disable_notification"}
 
 
 class _Reply(NamedTuple):
@@ -51,6 +53,9 @@ class Target(msgspec.Struct):
     task: int = 0
     option: str = ""
     receiver: User | None = None  # of an ephemeral message
+    replaces: int = 0  # the message in whose place the receiver sees it
+    direct_topic: JsonObject | None = None
+    suggestion: JsonObject | None = None
 
 
 def find_target(call: Call, *, with_keyboard: bool = True, for_business: bool = True) -> Target:
@@ -58,20 +63,22 @@ def find_target(call: Call, *, with_keyboard: bool = True, for_business: bool = 
     reply = None if _REPLY_ARGUMENTS.isdisjoint(params.values) else _read_reply(params)
     keyboard = read_keyboard(params) if with_keyboard and "reply_markup" in params.values else None
     target = Target(call.conversation() if for_business else call.chat(), keyboard)
-    if "message_thread_id" in params.values:
+    if target.chat.parent:
+        target.direct_topic = _find_direct_topic(call, target.chat)
+    elif "message_thread_id" in params.values:
         target.topic = find_topic(call, target.chat)
     if reply and reply.message_id > 0:
         _resolve_reply(call, target, reply)
     if not _RARE_ARGUMENTS.isdisjoint(params.values):
-        _refuse_suggested_post(params)
-        target.receiver = _find_receiver(call, target.chat)
+        target.suggestion = _read_suggestion(call, target.chat)
+        _find_receiver(call, target)
     return target
 
 
 def find_topic(call: Call, chat: Chat) -> int:
-    """Outside forums and private chats, `message_thread_id` is ignored."""
+    """Outside forums and the bot's own private chats, `message_thread_id` is ignored."""
     topic = call.params.integer("message_thread_id")
-    if topic <= 0 or not (chat.topics or chat.type == "private"):
+    if topic <= 0 or chat.connection or not (chat.topics or chat.type == "private"):
         return 0
     if (topic == GENERAL_TOPIC and chat.type != "private") or topic not in chat.topics:
         raise BadRequest("message thread not found")
@@ -102,12 +109,15 @@ def deliver(call: Call, target: Target, kind: str, message: ApiMessage) -> Post:
         _attach_reply(call, target, message)
     if keyboard and keyboard.kind == "inline":
         message.reply_markup = {"inline_keyboard": keyboard.rows} | keyboard.options
+    message.direct_messages_topic, traits = target.direct_topic, None
     if not _RARE_ARGUMENTS.isdisjoint(call.params.values):
-        message.receiver_user = target.receiver
+        message.receiver_user, message.suggested_post_info = target.receiver, target.suggestion
         message.has_protected_content = call.params.flag("protect_content")
         if chat.type == "private":
             message.effect_id = str(call.params.integer("message_effect_id", 64) or "")
+        traits = present(silent=call.params.flag("disable_notification"), replaces=target.replaces) or None
     post = publish(world, chat, call.bot.user, kind, message)
+    post.traits = traits
     if keyboard and keyboard.kind != "inline":
         show_keyboard(world, chat, post, keyboard)
     elif keyboard and keyboard.options:
@@ -131,40 +141,53 @@ def _check_rights(call: Call, target: Target, kinds: tuple[str, ...]) -> None:
         call.need(chat, "can_manage_topics", "TOPIC_CLOSED")
 
 
-def _refuse_suggested_post(params: Params) -> None:
-    """The fake has no chats for a channel's direct messages."""
-    if params.has("suggested_post_parameters"):
-        Fields(
-            params.json("suggested_post_parameters", "suggested post parameters"),
-            "Object expected as suggested post parameters",
-        )
+def _find_direct_topic(call: Call, chat: Chat) -> JsonObject:
+    if not (user_id := call.params.integer("direct_messages_topic_id", 64)):
+        raise BadRequest("channel direct messages topic must be specified")
+    if user_id not in chat.members or not (user := call.world.user(user_id)) or user.is_bot:
+        raise BadRequest("topic not found")
+    return direct_topic(user)
+
+
+def _read_suggestion(call: Call, chat: Chat) -> JsonObject | None:
+    if not call.params.has(name := "suggested_post_parameters"):
+        return None
+    given = Fields(
+        call.params.json(name, "suggested post parameters"), "Object expected as suggested post parameters"
+    )
+    currency, amount = "XTR", 0
+    if given.has("price"):
+        price = given.nested("price")
+        currency, amount = price.required("currency"), price.need("amount").integer("amount", 64)
+    if currency not in PRICES:
+        raise BadRequest("invalid suggested post price currency specified")
+    terms = pending_post(call.world, currency, amount, given.integer("send_date"))
+    if not chat.parent:
         raise BadRequest("suggested posts can be sent only to channel direct messages")
+    return terms
 
 
-def _find_receiver(call: Call, chat: Chat) -> User | None:
+def _find_receiver(call: Call, target: Target) -> None:
     """An administrator may send an ephemeral message at any time, and another bot only in answer to a tap."""
     given: Arguments = call.params  # where Bot API 10.2 had these arguments
-    if given.has("ephemeral_message_parameters"):
-        given = Fields(given.json("ephemeral_message_parameters", "ephemeral message parameters")).need(
-            "receiver_user_id"
-        )
+    if given.has(name := "ephemeral_message_parameters"):
+        what = "EphemeralMessageParameters"
+        given = Fields(given.json(name, what), f"Object expected as {what}")
+        given = given.need("receiver_user_id") if given.values else given
     receiver_id, tap_id = given.integer("receiver_user_id", 64), given.text("callback_query_id")
     if not given.has("receiver_user_id"):
-        return None
-    receiver = call.world.user(receiver_id)
+        return
+    chat, receiver = target.chat, call.world.user(receiver_id)
     if chat.type not in ("group", "supergroup"):
         raise BadRequest("PEER_ID_INVALID")
     if receiver is None or receiver.is_bot or not call.standing(chat, receiver).is_present:
         raise BadRequest("USER_NOT_PARTICIPANT")
-    tap = call.world.storage.get(Query, tap_id)
-    is_answer = (
-        tap
-        and (tap.bot, tap.user) == (call.bot.key, receiver.id)
-        and call.world.now() <= tap.asked + EPHEMERAL_ANSWER_SECONDS
-    )
-    if not (is_answer or call.standing(chat).is_admin):
+    tap, earliest = call.world.storage.get(Query, tap_id), call.world.now() - EPHEMERAL_ANSWER_SECONDS
+    if tap and (tap.bot, tap.user) == (call.bot.key, receiver.id) and tap.asked >= earliest:
+        target.replaces = tap.place.message_id if given.flag("replace_callback_query_message") else 0
+    elif not call.standing(chat).is_admin:
         raise BadRequest("BOT_NOT_ADMIN")
-    return receiver
+    target.receiver = receiver
 
 
 def _read_reply(params: Params) -> _Reply | None:

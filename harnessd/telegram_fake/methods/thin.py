@@ -6,14 +6,12 @@ from functools import partial
 
 from harnessd.telegram_fake.errors import BadRequest, parsing
 from harnessd.telegram_fake.methods.call import Call, register
-from harnessd.telegram_fake.methods.gifts import owned_gift
 from harnessd.telegram_fake.methods.inline import read_single_result
 from harnessd.telegram_fake.rules.keyboards import checked_reply_button, checked_url
 from harnessd.telegram_fake.rules.posting import new_id
 from harnessd.telegram_fake.wire.arguments import Fields, array_of
 
 MAX_VERIFICATION_CHARACTERS = 70
-MAX_COMMENT_CHARACTERS = 128
 _PASSPORT_SOURCES = re.compile("data|front_side|reverse_side|selfie|(translation_)?files?|unspecified")
 
 Check = Callable[[Call], object]
@@ -40,18 +38,11 @@ def _administered_chat(call: Call) -> None:
     _insist(call.standing(call.chat("read")).is_admin, "CHAT_ADMIN_REQUIRED")
 
 
-def _suggested_post(call: Call) -> None:
-    call.post(call.chat(), "suggested post")
-    raise BadRequest("suggested post not found")
-
-
-def _regular_gift(complaint: str, call: Call) -> None:
-    owned_gift(call, "can_transfer_and_upgrade_gifts")
-    raise BadRequest(complaint)
-
-
 def _join_verdict(call: Call) -> None:
-    _insist(call.params.text("result") in ("approve", "decline", "queue"), "invalid result specified")
+    _insist(
+        call.params.text("result").strip().lower() in ("approve", "decline", "queue"),
+        "invalid query result specified",
+    )
 
 
 def _web_app_url(call: Call) -> None:
@@ -88,23 +79,15 @@ THIN: dict[str, tuple[tuple[Check, ...], object]] = {
         (_required("guest_query_id"), read_single_result),
         lambda: {"inline_message_id": new_id()},
     ),
-    "approveSuggestedPost": ((_suggested_post,), True),
     "close": ((), True),
-    "declineSuggestedPost": (
-        (_at_most("comment", MAX_COMMENT_CHARACTERS, "MESSAGE_TOO_LONG"), _suggested_post),
-        True,
-    ),
     "getUserChatBoosts": ((Call.user, _administered_chat), {"boosts": []}),
     "getUserPersonalChatMessages": ((Call.user, _positive_limit), []),
-    "getUserProfileAudios": ((Call.user,), {"total_count": 0, "audios": []}),
     "removeChatVerification": ((_readable_chat,), True),
     "removeUserVerification": ((Call.user,), True),
     "savePreparedKeyboardButton": ((Call.user, _request_button), lambda: {"id": new_id()}),
     "sendChatJoinRequestWebApp": ((_JOIN_QUERY, _web_app_url), True),
     "sendCustomRequest": ((_required("method"),), {}),
     "setPassportDataErrors": ((Call.user, _passport_errors), True),
-    "transferGift": ((partial(_regular_gift, "STARGIFT_NOT_UNIQUE"),), True),
-    "upgradeGift": ((partial(_regular_gift, "STARGIFT_UPGRADE_UNAVAILABLE"),), True),
     "verifyChat": ((_readable_chat, _DESCRIPTION), True),
     "verifyUser": ((Call.user, _DESCRIPTION), True),
 }

@@ -1,9 +1,10 @@
 """Business connections: a bot reads and answers the private chats of a user's account."""
 
 from harnessd.telegram_fake.errors import BadRequest
+from harnessd.telegram_fake.state.account_records import Business
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
 from harnessd.telegram_fake.state.objects import JsonObject
-from harnessd.telegram_fake.state.records import Business, Chat
+from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.state.world import World
 
 BUSINESS_RIGHTS = (

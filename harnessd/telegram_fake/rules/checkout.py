@@ -26,7 +26,7 @@ def begin(world: World, invoice: Invoice, buyer: int, place: Place, shipping_opt
     """The id of the query whose answer will be the outcome."""
     query = Query(new_id(), "pre_checkout", invoice.bot, buyer, place, world.now(), invoice=invoice)
     query.amount = invoice.amount + tip
-    if not (invoice.is_flexible and "shipping_address" in invoice.needs):
+    if not invoice.is_flexible:
         return ask(world, query, _terms(world, query))
     query.kind, query.text = "shipping", shipping_option
     return ask(world, query, {"invoice_payload": invoice.payload, "shipping_address": _ADDRESS})
@@ -51,12 +51,13 @@ def decline(world: World, query: Query, reason: str) -> None:
 
 
 def complete(world: World, query: Query) -> None:
+    assert query.invoice
     charge_id = secrets.token_urlsafe(24)
     payment = _terms(world, query) | {
         "telegram_payment_charge_id": charge_id,
         "provider_payment_charge_id": f"{query.user}_{query.key}",
     }
-    if query.invoice and query.invoice.subscription_period:
+    if query.invoice.subscription_period:
         expires = int(world.now()) + SUBSCRIPTION_SECONDS
         payment |= {"subscription_expiration_date": expires, "is_recurring": True, "is_first_recurring": True}
     charge = Charge(charge_id, query.bot, query.user, payment)
@@ -64,7 +65,11 @@ def complete(world: World, query: Query) -> None:
     message_id = _record(
         world, charge, "source", "successful_payment", ApiMessage(successful_payment=payment)
     )
-    _conclude(world, query, {"ok": True, "message_id": message_id, "charge_id": charge_id})
+    passed_on = {
+        name: _terms(world, query)["order_info"][name] for name in sorted(query.invoice.for_provider)
+    }
+    outcome = {"ok": True, "message_id": message_id, "charge_id": charge_id}
+    _conclude(world, query, outcome | present(sent_to_provider=passed_on))
 
 
 def renew(world: World, first: Charge) -> int:

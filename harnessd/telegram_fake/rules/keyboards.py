@@ -23,6 +23,11 @@ _FIRST_BUTTONS = {"invoice": "pay", "game": "callback_game"}
 _REPLY_OPTIONS = ("resize_keyboard", "one_time_keyboard", "is_persistent")
 _CHAT_CHOICES = ("allow_user_chats", "allow_bot_chats", "allow_group_chats", "allow_channel_chats")
 _FORMER_NAMES = {"request_phone_number": "request_contact", "request_user": "request_users"}
+_REQUEST_FLAGS = {
+    "request_users": "user_is_bot user_is_premium request_name request_username request_photo",
+    "request_chat": "chat_is_channel chat_is_forum chat_has_username chat_is_created bot_is_member "
+    "request_title request_username request_photo",
+}
 _PRIVATE_ONLY = {
     "request_contact": "Phone number can be requested",
     "request_location": "Location can be requested",
@@ -150,8 +155,12 @@ def _reply_request(button: Fields) -> JsonObject:
         return {"web_app": {"url": button.nested("web_app").required("url")}}
     for name in ("request_users", "request_user", "request_chat", "request_managed_bot"):
         if button.has(name):
-            request_id = button.nested(name).need("request_id").integer("request_id")
-            return {_FORMER_NAMES.get(name, name): {"request_id": request_id}}
+            given, kind = button.nested(name), _FORMER_NAMES.get(name, name)
+            request: JsonObject = {"request_id": given.need("request_id").integer("request_id")}
+            request |= {
+                flag: given.flag(flag) for flag in filter(given.has, _REQUEST_FLAGS.get(kind, "").split())
+            }
+            return {kind: request | present(max_quantity=given.integer("max_quantity"))}
     return {}
 
 

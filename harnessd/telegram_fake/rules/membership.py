@@ -16,7 +16,10 @@ def change_member(
     if new == old:
         return
     chat.members[user.id] = new
+    if new.is_present:
+        chat.removed.pop(user.id, None)
     world.storage.save(chat)
+    share_bots(world, chat)
     extras = present(invite_link=link and invite_link_json(world, chat, link), via_join_request=approved)
 
     def tell(bot: Bot, kind: str) -> None:
@@ -34,6 +37,16 @@ def change_member(
             tell(bot, "chat_member")
     if chat.type != "channel" and old.is_present != new.is_present:
         _post_notice(world, chat, user if approved else actor, user, joined=new.is_present)
+
+
+def share_bots(world: World, channel: Chat) -> None:
+    """The bots that may manage a channel's direct messages are the administrators of that chat."""
+    if channel.direct_chat and (chat := world.storage.get(Chat, channel.direct_chat)):
+        chat.members = {key: member for key, member in chat.members.items() if not member.is_bot}
+        for key, member in channel.members.items():
+            if member.is_bot and "can_manage_direct_messages" in member.rights:
+                chat.members[key] = member
+        world.storage.save(chat)
 
 
 def admit(

@@ -36,6 +36,8 @@ def recount(world: World, poll: Poll) -> JsonObject:
         for index, option in enumerate(poll.fields["options"])
     ]
     poll.fields = poll.fields | {"options": options, "total_voter_count": len(votes)}
+    for name in ("open_period", "close_date") if poll.fields["is_closed"] else ():
+        poll.fields.pop(name, None)
     world.storage.save(poll)
     for _, post in filter(None, map(world.locate, poll.places)):
         post.message.poll = poll.fields
@@ -45,9 +47,11 @@ def recount(world: World, poll: Poll) -> JsonObject:
     return poll.fields
 
 
-def start_poll(world: World, bot_id: int, fields: JsonObject) -> JsonObject:
+def start_poll(
+    world: World, bot_id: int, fields: JsonObject, settings: frozenset[str] = frozenset()
+) -> JsonObject:
     """A poll with this question and these options, and no votes."""
     options = [option | {"voter_count": 0} for option in fields["options"]]
     fields = fields | {"id": new_id(), "options": options, "total_voter_count": 0}
-    world.storage.save(Poll(fields["id"], bot_id, fields))
+    world.storage.save(Poll(fields["id"], bot_id, fields, settings=settings))
     return fields

@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterable
 
 from harnessd.telegram_fake.markup import Entity
+from harnessd.telegram_fake.state.account_records import Business
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User, present
-from harnessd.telegram_fake.state.records import Bot, Business, Chat, Keyboard, Place, Post
+from harnessd.telegram_fake.state.records import Bot, Chat, Keyboard, Place, Post
 from harnessd.telegram_fake.state.world import World
 
 GENERAL_TOPIC = 1
@@ -14,6 +15,8 @@ NO_KEYBOARD = Keyboard("remove")
 TELEGRAM = User(777_000, False, "Telegram")  # the sender of a channel's posts in its discussion group
 # The `from` of what an anonymous administrator writes.
 GROUP_ANONYMOUS_BOT = User(1087968824, True, "Group", username="GroupAnonymousBot")
+# For older bots, a message in a channel's name has this sender beside its `sender_chat`.
+CHANNEL_BOT = User(136_817_688, True, "Channel", username="Channel_Bot")
 
 
 def new_id() -> str:
@@ -34,12 +37,14 @@ def publish(world: World, chat: Chat, author: User, kind: str, message: ApiMessa
         message.sender = author
     if chat.connection:
         _mark_as_business(world, chat, author, message)
+    elif chat.parent:
+        _mark_as_direct(world, chat, author, message)
     post = Post(world.storage.next_serial(), chat.serial, kind, author.id, author.is_bot, message)
     world.storage.save_post(post)
     is_content = kind in CONTENT_KINDS
     if author.is_bot and is_content:
-        if chat.action or chat.draft or chat.last_bot != author.id:
-            _note_bot_spoke(world, chat, author.id, message.message_thread_id)
+        if chat.actions or chat.drafts or chat.last_bot != author.id:
+            _note_bot_spoke(world, chat, author.id, message)
         if chat.type == "private":
             return post
     _announce(world, chat, post, "channel_post" if chat.type == "channel" else "message")
@@ -83,7 +88,7 @@ def retract(world: World, chat: Chat, post: Post) -> None:
         world.storage.save(chat)
 
 
-def pin(world: World, chat: Chat, actor: User, post: Post) -> None:
+def pin(world: World, chat: Chat, actor: User, post: Post, *, is_silent: bool = False) -> None:
     if post.message.message_id in chat.pinned:
         return
     chat.pinned.add(post.message.message_id)
@@ -91,7 +96,9 @@ def pin(world: World, chat: Chat, actor: User, post: Post) -> None:
     notice = ApiMessage(pinned_message=post.message.embedded())
     if post.message.is_topic_message:
         thread(world, chat, notice, post.message.message_thread_id, None)
-    publish(world, chat, actor, "pinned_message", notice)
+    announced = publish(world, chat, actor, "pinned_message", notice)
+    if is_silent or chat.type in ("private", "channel"):
+        announced.traits = {"silent": True}
 
 
 def thread(world: World, chat: Chat, message: ApiMessage, topic: int, replied: Post | None) -> None:
@@ -176,10 +183,15 @@ def _next_message_id(world: World, chat: Chat) -> int:
     return chat.last_message_id
 
 
-def _note_bot_spoke(world: World, chat: Chat, bot_id: int, topic: int) -> None:
-    chat.action, chat.last_bot = "", bot_id
-    if chat.draft and chat.draft.message_thread_id == topic:
-        chat.draft = None
+def _note_bot_spoke(world: World, chat: Chat, bot_id: int, message: ApiMessage) -> None:
+    """A message ends the chat action and the draft of its topic."""
+    chat.last_bot = bot_id
+    for thread_id in {
+        message.message_thread_id,
+        message.message_thread_id if message.is_topic_message else 0,
+    }:
+        chat.actions.pop(thread_id, None)
+        chat.drafts.pop(thread_id, None)
     world.storage.save(chat)
 
 
@@ -191,6 +203,18 @@ def _mark_as_business(world: World, chat: Chat, author: User, message: ApiMessag
     elif author.id == chat.id:
         chat.customer_wrote = world.now()
         world.storage.save(chat)
+
+
+def direct_topic(user: User) -> JsonObject:
+    return {"topic_id": user.id, "user": user}
+
+
+def _mark_as_direct(world: World, chat: Chat, author: User, message: ApiMessage) -> None:
+    """Each user writes in a topic of their own, and a bot answers in the channel's name."""
+    if not author.is_bot:
+        message.direct_messages_topic = direct_topic(author)
+    elif channel := world.storage.get(Chat, chat.parent):
+        message.sender, message.sender_chat = CHANNEL_BOT, channel.ref
 
 
 def _copy_to_discussion(world: World, channel: Chat, post: Post) -> None:

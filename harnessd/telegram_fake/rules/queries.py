@@ -9,12 +9,20 @@ from harnessd.telegram_fake.errors import BadRequest
 from harnessd.telegram_fake.rules.games import game_content
 from harnessd.telegram_fake.state.file_records import Game
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
-from harnessd.telegram_fake.state.query_records import InlineMessage, InlineResult, Query
+from harnessd.telegram_fake.state.query_records import CachedAnswer, InlineMessage, InlineResult, Query
 from harnessd.telegram_fake.state.records import Bot, Chat, Place, Post
 from harnessd.telegram_fake.state.world import World
 
+SHOWN_ANSWERS = 20
+
 
 def ask(world: World, query: Query, fields: JsonObject) -> str:
+    """The bot hears nothing of a query whose answer is cached."""
+    for key in (f"{query.cache_key} {query.user}", f"{query.cache_key} all") if query.cache_key else ():
+        if (cached := world.storage.get(CachedAnswer, key)) and world.now() < cached.until:
+            query.results = cached.results
+            settle(world, query, cached.answer | {"cached": True})
+            return str(query.key)
     world.storage.save(query)
     if isinstance(message := fields.get("message"), ApiMessage):
         fields = fields | {"message": message.for_bots()}
@@ -39,6 +47,16 @@ def open_query(world: World, bot: Bot, kind: str, query_id: str) -> Query:
 def settle(world: World, query: Query, answer: JsonObject) -> None:
     query.is_answered, query.answer = True, answer
     world.storage.save(query)
+    if query.kind == "callback" and (chat := world.storage.get(Chat, query.place.chat)):
+        shown = {"query_id": query.key, "message_id": query.place.message_id} | answer
+        chat.answers = [*chat.answers, shown][-SHOWN_ANSWERS:]
+        world.storage.save(chat)
+
+
+def cache_answer(world: World, query: Query, seconds: int, *, is_personal: bool) -> None:
+    if seconds and query.cache_key and query.answer:
+        key = f"{query.cache_key} {query.user if is_personal else 'all'}"
+        world.storage.save(CachedAnswer(key, query.answer, query.results, world.now() + seconds))
 
 
 def send_result(

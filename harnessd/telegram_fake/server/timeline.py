@@ -39,7 +39,7 @@ class Timeline:
         if token := self.tokens.get(bot.key):
             sent, outcome = sent.replace(token.secret, token.mask), outcome.replace(token.secret, token.mask)
         chat_id = call.chat_id or params.integer("chat_id", 64)
-        message_id = message_id or params.integer("message_id")
+        message_id = message_id or call.message_id or params.integer("message_id")
         bot.calls += name != _POLL
         seq = storage.ledger.last_seq = storage.ledger.last_seq + 1
         storage.save(bot)

@@ -14,6 +14,7 @@ class File(Record):
     mime_type: str
     details: JsonObject = {}
     decoded: tuple[str, int, int] | None = None  # its true format, width and height
+    supports_streaming: bool = False
 
 
 class StickerSet(Record):

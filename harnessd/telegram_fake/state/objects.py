@@ -36,6 +36,7 @@ class ChatRef(msgspec.Struct, omit_defaults=True, frozen=True, kw_only=True):
     last_name: str = ""
     username: str = ""
     is_forum: bool = False
+    is_direct_messages: bool = False
     type: str
 
 
@@ -98,6 +99,8 @@ class ApiMessage(Content, omit_defaults=True):
     sender_business_bot: User | None = None
     receiver_user: User | None = None
     ephemeral_message_id: int = 0
+    direct_messages_topic: JsonObject | None = None
+    suggested_post_info: JsonObject | None = None
 
     # Service messages.
     new_chat_members: list[User] | None = None
@@ -116,6 +119,9 @@ class ApiMessage(Content, omit_defaults=True):
     write_access_allowed: JsonObject | None = None
     checklist_tasks_done: JsonObject | None = None
     checklist_tasks_added: JsonObject | None = None
+    poll_option_added: JsonObject | None = None
+    suggested_post_approved: JsonObject | None = None
+    suggested_post_declined: JsonObject | None = None
     forum_topic_created: JsonObject | None = None
     forum_topic_edited: JsonObject | None = None
     forum_topic_closed: JsonObject | None = None

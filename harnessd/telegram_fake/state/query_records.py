@@ -38,10 +38,23 @@ class Query(Record):
     results: list[InlineResult] = []
     is_answered: bool = False
     answer: JsonObject | None = None
+    cache_key: str = ""  # the same for queries that one answer may serve
 
     @property
     def expires(self) -> float:
         return self.asked + 3600
+
+
+class CachedAnswer(Record):
+    """Its key is a query's `cache_key`, followed by the user's id if the answer is theirs alone."""
+
+    answer: JsonObject
+    results: list[InlineResult]
+    until: float
+
+    @property
+    def expires(self) -> float:
+        return self.until
 
 
 class Charge(Record):

@@ -98,24 +98,6 @@ class Bot(Record):
     logged_out_until: float = 0.0
 
 
-class Profile(Record):
-    """A bot's or a user's texts, photos and settings. Kept out of Bot, because that is written on every call."""
-
-    commands: dict[str, list[JsonObject]] = {}  # by scope and language
-    texts: dict[str, str] = {}  # by field and language
-    menu_buttons: dict[int, JsonObject] = {}  # by chat; 0 is the default
-    default_rights: dict[str, frozenset[str]] = {}  # by chat type
-    star_transactions: list[JsonObject] = []
-    photos: list[list[JsonObject]] = []  # newest first
-    gifts: list[JsonObject] = []
-    stories: set[int] = set()
-    shown: JsonObject = {}  # further fields of getChat
-    connections: dict[int, str] = {}  # a bot's business connections, by their owners
-    managed: dict[int, JsonObject] = {}  # by managed bot: its access settings
-    token_number: int = 0  # of a managed bot: how often its token was replaced
-    has_games: bool = False
-
-
 class Person(Record):
     key: int
     user: User
@@ -185,6 +167,12 @@ class Draft(Value):
     rich_message: JsonObject | None = None
 
 
+class ChatAction(Value):
+    action: str
+    until: float
+    message_thread_id: int = 0
+
+
 class Chat(Record):
     """A group or a channel, one bot's private chat with one user, or a business account's with a customer."""
 
@@ -208,32 +196,23 @@ class Chat(Record):
     invite_links: dict[str, InviteLink] = {}
     join_requests: dict[int, str] = {}  # by user: the invite link that they used
     keyboards: dict[int, Keyboard] = {}  # by user; 0 is everybody's
-    action: str = ""
-    action_until: float = 0.0
-    draft: Draft | None = None
+    actions: dict[int, ChatAction] = {}  # by thread, the newest last
+    drafts: dict[int, Draft] = {}  # likewise
+    removed: dict[int, int] = {}  # by banned user: the last message that they still see
     answers: list[JsonObject] = []
     linked_chat: int = 0  # a channel's discussion group, or that group's channel
     banned_chats: set[int] = set()
     sticker_set: str = ""
     connection: str = ""  # the business connection that the chat belongs to
     customer_wrote: float = 0.0
+    read_up_to: int = 0  # the last message that the business bot has marked as read
+    direct_chat: int = 0  # a channel's chat for direct messages
+    parent: int = 0  # that chat's channel
 
     @property
     def handle(self) -> int:
         """What tests call it. That is its id, but a business chat's id would name the customer's own chat."""
         return self.key if isinstance(self.key, int) else self.id
-
-
-class Business(Record):
-    """A business connection."""
-
-    bot: int
-    owner: int
-    date: int
-    rights: frozenset[str]
-    is_enabled: bool = True
-    last_message_id: int = 0
-    chats: dict[int, int] = {}  # each customer's chat, by its key
 
 
 class Invoice(Value):
@@ -245,6 +224,8 @@ class Invoice(Value):
     needs: frozenset[str] = frozenset()
     is_flexible: bool = False
     subscription_period: int = 0
+    photo: JsonObject | None = None
+    for_provider: frozenset[str] = frozenset()  # those of `needs` that the provider gets too
 
 
 class Sale(Value):
@@ -272,9 +253,17 @@ class Post(Value):
     game: str = ""  # the key of its Game
     sale: Sale | None = None
     discussed_as: int = 0  # the id of a channel post's copy in the discussion group
+    traits: JsonObject | None = None  # what only users see of it, as their view names it
+
+    @property
+    def only_for(self) -> int:
+        """The one user who sees an ephemeral message, or one in a channel's direct messages."""
+        if topic := self.message.direct_messages_topic:
+            return int(topic["topic_id"])
+        return self.message.receiver_user.id if self.message.receiver_user else 0
 
     def is_shown_to(self, user_id: int) -> bool:
-        return self.message.receiver_user is None or self.message.receiver_user.id == user_id
+        return self.only_for in (0, user_id)
 
 
 class Place(Value):
@@ -287,3 +276,4 @@ class Poll(Record):
     fields: JsonObject
     places: list[Place] = []
     votes: dict[int, list[int]] = {}
+    settings: frozenset[str] = frozenset()  # the flags of sendPoll that a Poll object does not show

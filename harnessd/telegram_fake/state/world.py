@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from harnessd.config.fake import TelegramFake
+from harnessd.telegram_fake.state.account_records import Business, Profile
 from harnessd.telegram_fake.state.files import Files
 from harnessd.telegram_fake.state.flood import FloodControl
 from harnessd.telegram_fake.state.inbox import Inboxes
@@ -17,13 +18,11 @@ from harnessd.telegram_fake.state.records import (
     AWAITED_BOT,
     DEFAULT_USER,
     Bot,
-    Business,
     Chat,
     Ledger,
     Person,
     Place,
     Post,
-    Profile,
     Username,
 )
 from harnessd.telegram_fake.state.storage import Storage

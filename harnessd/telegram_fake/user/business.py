@@ -5,7 +5,8 @@ import msgspec
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules.business import BUSINESS_RIGHTS, connection_json
 from harnessd.telegram_fake.rules.posting import new_id
-from harnessd.telegram_fake.state.records import Business, Chat, Member
+from harnessd.telegram_fake.state.account_records import Business
+from harnessd.telegram_fake.state.records import Chat, Member
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.groups import checked_username
 from harnessd.telegram_fake.user.seat import Seat, Who

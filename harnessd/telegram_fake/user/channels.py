@@ -1,14 +1,16 @@
-"""A user links a channel to its discussion group, and writes in a channel's name."""
+"""A user links a channel to its discussion group, writes in a channel's name, and writes to a channel."""
 
 from harnessd.telegram_fake.errors import Impossible
-from harnessd.telegram_fake.state.objects import User
+from harnessd.telegram_fake.rules.membership import share_bots
+from harnessd.telegram_fake.rules.posting import CHANNEL_BOT
+from harnessd.telegram_fake.rules.rights import PERMISSIONS
+from harnessd.telegram_fake.rules.suggested_posts import pending_post
+from harnessd.telegram_fake.state.objects import ChatRef
 from harnessd.telegram_fake.state.records import Chat, Post
 from harnessd.telegram_fake.user.actions import action
+from harnessd.telegram_fake.user.groups import free_id
 from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import say, text_message
-
-# For older bots, a message in a channel's name has this sender beside its `sender_chat`.
-CHANNEL_BOT = User(136_817_688, True, "Channel", username="Channel_Bot")
 
 
 @action()
@@ -39,6 +41,43 @@ def send_as(
         raise Impossible(f"channel {channel} is banned from chat {seat.chat.id}")
     message.sender, message.sender_chat = CHANNEL_BOT, seat.world.ref(owned)
     return say(seat, "text", message, reply_to, thread)
+
+
+@action()
+def direct_chat(seat: Seat) -> None:
+    """The chat for this channel's direct messages. Give the reply's chat id to any action."""
+    world, channel = seat.world, seat.chat
+    if channel.type != "channel":
+        raise Impossible(f"chat {channel.handle} is not a channel")
+    chat = world.storage.get(Chat, channel.direct_chat)
+    if chat is None:
+        key = channel.direct_chat = free_id(world, "supergroup")
+        ref = ChatRef(id=key, title=world.ref(channel).title, is_direct_messages=True, type="supergroup")
+        chat = Chat(key, world.storage.next_serial(), key, "supergroup", ref, parent=channel.id)
+        chat.permissions = frozenset(
+            name for name in PERMISSIONS if name.startswith(("can_send", "can_react"))
+        )
+        world.storage.save(channel)
+        world.storage.save(chat)
+        share_bots(world, channel)
+    seat.chat = chat
+
+
+@action()
+def suggest_post(seat: Seat, text: str, *, stars: int = 0, send_date: int = 0) -> Post:
+    """The user suggests a post, in a channel's direct messages.
+
+    stars: what they offer for it
+    send_date: the Unix time at which it should appear
+    """
+    if not seat.chat.parent:
+        raise Impossible(
+            f"chat {seat.chat.handle} is no channel's direct messages",
+            "Get that with: harnessctl direct-chat",
+        )
+    message = text_message(seat, text)
+    message.suggested_post_info = pending_post(seat.world, "XTR", stars, send_date)
+    return say(seat, "text", message)
 
 
 def _own_channel(seat: Seat, channel_id: int) -> Chat:

@@ -61,7 +61,7 @@ def create_chat(
     role = _role(
         chat_type, bot_status or ("administrator" if kind == "channel" else "member"), None, bot.user, user
     )
-    chat = new_group(world, who.chat_id if who.chat_id < 0 else _free_id(world, chat_type), chat_type, user)
+    chat = new_group(world, who.chat_id if who.chat_id < 0 else free_id(world, chat_type), chat_type, user)
     ref = world.ref(chat)
     chat.ref = msgspec.structs.replace(
         ref, title=topic_name(title) or ref.title, username=username, is_forum=kind == "forum"
@@ -82,7 +82,7 @@ def upgrade(seat: Seat) -> None:
     world, old = seat.world, seat.chat
     if old.type != "group" or seat.standing.status != "creator":
         raise Impossible("only a basic group can be upgraded, and only by its owner")
-    new = new_group(world, _free_id(world, "supergroup"), "supergroup", seat.user)
+    new = new_group(world, free_id(world, "supergroup"), "supergroup", seat.user)
     new.ref = msgspec.structs.replace(world.ref(new), title=world.ref(old).title)
     new.members = {key: msgspec.structs.replace(member) for key, member in old.members.items()}
     new.permissions, new.description, new.photo = old.permissions, old.description, old.photo
@@ -238,7 +238,7 @@ def _role(chat_type: ChatType, status: str, rights: list[str] | None, subject: U
     return Member("administrator", rights=frozenset(granted), promoted_by=actor.id)
 
 
-def _free_id(world: World, chat_type: ChatType) -> int:
+def free_id(world: World, chat_type: ChatType) -> int:
     base = _BASIC_GROUP_IDS if chat_type == "group" else SUPERGROUP_IDS - 2_000_000_000
     while world.storage.get(Chat, chat_id := base - world.storage.next_serial()):
         pass

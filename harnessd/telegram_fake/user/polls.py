@@ -4,11 +4,10 @@ from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
 from harnessd.telegram_fake.methods.polls import MAX_OPTION_CHARACTERS, MAX_OPTIONS, MAX_QUESTION_CHARACTERS
 from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll, track
-from harnessd.telegram_fake.rules.posting import is_anonymous
+from harnessd.telegram_fake.rules.posting import CHANNEL_BOT, is_anonymous, publish
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Poll, Post
 from harnessd.telegram_fake.user.actions import action
-from harnessd.telegram_fake.user.channels import CHANNEL_BOT
 from harnessd.telegram_fake.user.seat import Seat
 from harnessd.telegram_fake.user.writing import say
 
@@ -93,6 +92,23 @@ def vote(seat: Seat, message_id: int, options: list[int]) -> None:
             answer |= {"voter_chat": seat.world.ref(seat.chat), "user": CHANNEL_BOT}
         answer["option_persistent_ids"] = [fields["options"][option]["persistent_id"] for option in chosen]
         seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
+
+
+@action()
+def add_option(seat: Seat, message_id: int, text: str) -> Post:
+    """The user adds an option to a poll that was sent with `allow_adding_options`."""
+    world, poll = seat.world, _open_poll(seat, message_id)
+    options, text = poll.fields["options"], _checked(text, MAX_OPTION_CHARACTERS)
+    if "allow_adding_options" not in poll.settings or len(options) == MAX_OPTIONS:
+        raise Impossible("the poll takes no more options")
+    option = {"persistent_id": str(len(options)), "text": text}
+    poll.fields = poll.fields | {
+        "options": [*options, option | {"added_by_user": seat.user, "addition_date": int(world.now())}]
+    }
+    recount(world, poll)
+    added = {"option_persistent_id": option["persistent_id"], "option_text": text}
+    notice = ApiMessage(poll_option_added=added | {"poll_message": seat.post(message_id).message.embedded()})
+    return publish(world, seat.chat, seat.user, "poll_option_added", notice)
 
 
 def _checked(text: str, limit: int) -> str:

@@ -1,29 +1,27 @@
-"""A user presses buttons, queries inline and pays."""
+"""A user taps inline buttons, queries inline and pays."""
 
+import json
 import re
 
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.rules import checkout
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
 from harnessd.telegram_fake.rules.polls import current_post
-from harnessd.telegram_fake.rules.posting import keyboard_for, new_id
+from harnessd.telegram_fake.rules.posting import new_id
 from harnessd.telegram_fake.rules.queries import ask, send_result
 from harnessd.telegram_fake.state.inbox import DAY_SECONDS
-from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
+from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.query_records import InlineResult, InvoiceLink, Query
 from harnessd.telegram_fake.state.records import Chat, Place, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import open_link
-from harnessd.telegram_fake.user.polls import send_poll
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
-from harnessd.telegram_fake.user.writing import hide_keyboard, location_message, say, text_message
+from harnessd.telegram_fake.user.writing import say
 
 MAX_QUERY_CHARACTERS = 256
-MAX_APP_DATA_BYTES = 4096
 # After this, a tap comes with an InaccessibleMessage. Telegram publishes no figure; users report about two days.
 ACCESSIBLE_SECONDS = 2 * DAY_SECONDS
-_DEFAULT_LOCATION = "51.4779,-0.0015"
 # Makes a chat's serial number look like Telegram's opaque `chat_instance`.
 _SCRAMBLER = 6364136223846793005
 _DECORATION = re.compile(r"\A\W+")
@@ -63,40 +61,15 @@ def _tap_shown(seat: Seat, message_id: int, wanted: str) -> Post | str:
 
 
 @action()
-def press(seat: Seat, label: str, *, value: str = "") -> Post:
-    """The user presses a button of the reply keyboard.
-
-    label: its label
-    value: what the button asks for: a phone number, LAT,LON, ids, a Mini App's data, or QUESTION|OPTION|OPTION
-    """
-    keyboard = keyboard_for(seat.chat, seat.user.id)
-    if keyboard is None or keyboard.kind != "reply":
-        raise Impossible(f"chat {seat.chat.id} shows no reply keyboard")
-    button = find_button(keyboard.rows, label, "the reply keyboard")
-    if "request_poll" in button:
-        question, *options = value.split("|")
-        if not options:
-            raise Impossible(f"{button['text']!r} asks for a poll", "Give the value QUESTION|OPTION|OPTION")
-        post = send_poll(
-            seat, question, options, correct=0 if button["request_poll"].get("type") == "quiz" else None
-        )
-    else:
-        # In a group the app sends it as a reply, which is how it passes privacy mode.
-        replied = None if seat.chat.type == "private" else keyboard.message_id
-        post = say(seat, *_answer_to(seat, button, value), replied)
-    if keyboard.options.get("one_time_keyboard"):
-        hide_keyboard(seat)
-    return post
-
-
-@action()
-def stop_draft(seat: Seat) -> None:
-    """The user stops a draft that the bot sent with `can_stop`."""
-    world, chat, draft = seat.world, seat.chat, seat.chat.draft
+def stop_draft(seat: Seat, *, thread: int | None = None) -> None:
+    """The user stops a draft that the bot sent with `can_stop`: the topic's, or else the newest."""
+    world, chat = seat.world, seat.chat
+    draft = next((each for key, each in reversed(chat.drafts.items()) if thread in (None, key)), None)
     if not (draft and draft.can_stop and draft.until > world.now()):
         raise Impossible(f"chat {chat.id} shows no draft that can be stopped")
     draft.can_stop = False
-    chat.draft = draft if draft.keep_on_stop else None
+    if not draft.keep_on_stop:
+        del chat.drafts[draft.message_thread_id]
     world.storage.save(chat)
     stopped = {"chat": world.ref(chat), "draft_id": draft.draft_id} | present(
         message_thread_id=draft.message_thread_id
@@ -120,6 +93,7 @@ def inline_query(seat: Seat, query: str, *, offset: str = "") -> str:
         new_id(), "inline", seat.bot.key, seat.user.id, Place(seat.chat.key, 0), seat.world.now(), query
     )
     chat_type = "sender" if seat.chat.type == "private" else seat.chat.type
+    asked.cache_key = json.dumps([seat.bot.key, chat_type, query, offset])
     return ask(seat.world, asked, {"chat_type": chat_type, "query": query, "offset": offset})
 
 
@@ -196,6 +170,7 @@ def _call_back(seat: Seat, message_id: int, post: Post | None, data: str | None)
         elif post.message.via_bot or post.by_bot:
             seat.turn_to(post.message.via_bot.id if post.message.via_bot else post.author)
     query = Query(new_id(), "callback", seat.bot.key, seat.user.id, Place(chat.key, message_id), world.now())
+    query.cache_key = json.dumps([seat.bot.key, chat.key, message_id, data])
     asked = {"game_short_name": post.game.partition(":")[2]} if post and data is None else {"data": data}
     return ask(world, query, fields | {"chat_instance": chat_instance(chat)} | asked)
 
@@ -218,28 +193,3 @@ def find_button(rows: list[list[JsonObject]], wanted: str, where: str) -> JsonOb
     raise Impossible(
         f"{where} has no button {wanted!r}", f"It has: {offered}" if offered else "It has no buttons"
     )
-
-
-def _answer_to(seat: Seat, button: JsonObject, value: str) -> tuple[str, ApiMessage]:
-    if "request_contact" in button:
-        contact = {"phone_number": value or checkout.PHONE_NUMBER, "first_name": seat.user.first_name}
-        return "contact", ApiMessage(contact=contact | {"user_id": seat.user.id})
-    if "web_app" in button:
-        if not 0 < len(value.encode()) <= MAX_APP_DATA_BYTES:
-            raise Impossible(f"a Mini App sends 1 to {MAX_APP_DATA_BYTES} bytes", "Give them as the value")
-        return "web_app_data", ApiMessage(web_app_data={"button_text": button["text"], "data": value})
-    try:
-        if "request_location" in button:
-            latitude, longitude = map(float, (value or _DEFAULT_LOCATION).split(","))
-            return "location", location_message(latitude, longitude)
-        if request := button.get("request_users"):
-            ids = [int(number) for number in value.split(",")]
-            shared = request | {"user_ids": ids, "users": [{"user_id": user_id} for user_id in ids]}
-            single = request | {"user_id": ids[0]} if len(ids) == 1 else None
-            return "users_shared", ApiMessage(users_shared=shared, user_shared=single)
-        if request := button.get("request_chat"):
-            return "chat_shared", ApiMessage(chat_shared=request | {"chat_id": int(value)})
-    except ValueError:
-        mend = "Give LATITUDE,LONGITUDE, or the ids of the users or the chat to share"
-        raise Impossible(f"{button['text']!r} cannot take the value {value!r}", mend) from None
-    return "text", text_message(seat, button["text"])

@@ -1,18 +1,21 @@
 """Chats as their users see them, and the timeline as tests read it."""
 
+import random
 from itertools import islice
 
 import msgspec
 
 from harnessd.store.fake import CallRow
 from harnessd.telegram_fake.rules.keyboards import shown_buttons
+from harnessd.telegram_fake.rules.polls import poll_of
 from harnessd.telegram_fake.rules.posting import keyboard_for
 from harnessd.telegram_fake.rules.reactions import tally
 from harnessd.telegram_fake.rules.rights import standing
-from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ChatRef, JsonObject
-from harnessd.telegram_fake.state.records import Bot, Chat, Poll, Post
+from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ChatRef, JsonObject, present
+from harnessd.telegram_fake.state.records import Bot, Chat, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Who
+from harnessd.telegram_fake.wire.arguments import INT32_MAX
 
 
 def call_view(row: CallRow) -> JsonObject:
@@ -38,7 +41,7 @@ def chat_listing(world: World, chat: Chat) -> JsonObject:
     return listing if chat.type == "private" else listing | {"members": members}
 
 
-def message_view(chat: Chat, post: Post) -> JsonObject:
+def message_view(world: World, chat: Chat, post: Post, user_id: int) -> JsonObject:
     """`state` builds a thousand of these at a time, so optional keys are added only where they apply."""
     message, speaker = post.message, post.message.sender
     view: JsonObject = {
@@ -61,6 +64,13 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
         view["media" if post.kind in CONTENT_KINDS else "service"] = (
             detail[-1] if post.kind == "photo" else detail
         )
+        view |= _media_traits(world, post, user_id)
+    if post.traits:
+        view |= post.traits
+    if post.only_for:
+        view |= present(only_for=post.only_for, suggested_post=message.suggested_post_info)
+    if message.message_id <= chat.read_up_to and post.author == chat.id:
+        view["read"] = True
     if message.edit_date:
         view["edit_date"] = message.edit_date
     if (replied := message.reply_to_message) and not replied.forum_topic_created:
@@ -76,8 +86,42 @@ def message_view(chat: Chat, post: Post) -> JsonObject:
     if message.message_id in chat.pinned:
         view["pinned"] = True
     if post.reactions and (counts := tally(post)):
-        view["reactions"] = [{"emoji": emoji, "count": count} for emoji, count in counts]
+        big = {each["emoji"] for chosen in post.reactions.values() for each in chosen if "is_big" in each}
+        view["reactions"] = [
+            {"emoji": emoji, "count": count} | present(is_big=emoji in big) for emoji, count in counts
+        ]
     return view
+
+
+def _media_traits(world: World, post: Post, user_id: int) -> JsonObject:
+    message = post.message
+    if message.video and (file := world.files.by_id(message.video.get("file_id", ""))):
+        return present(supports_streaming=file.supports_streaming)
+    if post.invoice:
+        return present(photo=post.invoice.photo)
+    if not (message.poll and (poll := poll_of(world, post))):
+        return {}
+    traits: JsonObject = {"media": poll.fields, "chosen": poll.votes.get(user_id, [])}
+    options = poll.fields["options"]
+    if "shuffle_options" in poll.settings:
+        traits["option_order"] = random.Random(f"{poll.key} {user_id}").sample(
+            range(len(options)), len(options)
+        )
+    if "hide_results_until_closes" in poll.settings and not poll.fields["is_closed"]:
+        hidden = [option | {"voter_count": 0} for option in options]
+        traits |= {"media": poll.fields | {"options": hidden}, "results_hidden": True}
+    return traits
+
+
+def profile_view(world: World, user_id: int) -> JsonObject:
+    profile = world.profile(user_id)
+    return profile.shown | {
+        "user": world.user(user_id),
+        "show_gift_button": profile.show_gift_button,
+        "gifts": profile.gifts,
+        "audios": profile.audios,
+        "stories": list(profile.shown_stories(world.now()).values()),
+    }
 
 
 def state_view(world: World, who: Who, limit: int) -> JsonObject:
@@ -86,10 +130,20 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
     bot, found = world.storage.get(Bot, who.bot_id(world)), who.find_chat(world)
     chat = found or Chat("", 0, who.chat_id, "private" if who.chat_id > 0 else "group")
     posts = list(islice(world.storage.history(chat, limit + 1), limit + 1))
-    messages = [message_view(chat, post) for post in reversed(posts[:limit]) if post.is_shown_to(who.user_id)]
-    for view in messages:
-        if view["kind"] == "poll" and (poll := world.storage.get(Poll, view["media"].get("id", ""))):
-            view["chosen"] = poll.votes.get(who.user_id, [])
+    last_seen = chat.removed.get(who.user_id, INT32_MAX)
+    shown = [
+        post
+        for post in posts[:limit]
+        if post.is_shown_to(who.user_id) and post.message.message_id <= last_seen
+    ]
+    replaced = {post.traits.get("replaces") for post in shown if post.traits}
+    messages = [
+        message_view(world, chat, post, who.user_id)
+        for post in reversed(shown)
+        if post.message.message_id not in replaced
+    ]
+    actions = [each for each in chat.actions.values() if each.until > now]
+    drafts = [each for each in chat.drafts.values() if each.until > now]
     keyboard = keyboard_for(chat, who.user_id)
     # Calls with a malformed token belong to no bot. They count unless a bot is named.
     strays = (0, 0) if who.named_bot else (ledger.stray_calls, ledger.stray_errors)
@@ -103,8 +157,10 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
         "has_older": len(posts) > limit,
         "keyboard": {"rows": keyboard.rows} | keyboard.options if keyboard and keyboard.rows else None,
         "force_reply": bool(keyboard and keyboard.kind == "force_reply"),
-        "action": (chat.action_until > now and chat.action) or None,
-        "draft": chat.draft if chat.draft and chat.draft.until > now else None,
+        "action": actions[-1].action if actions else None,
+        "actions": actions,
+        "draft": drafts[-1] if drafts else None,
+        "drafts": drafts,
         "commands": _commands(world, bot, chat, who.user_id) if bot else [],
         "blocked": chat.blocked,
         "pending_updates": len(world.inboxes.pending(bot.key, now)) if bot else 0,
@@ -114,7 +170,11 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
 
 def seconds_until_it_fades(world: World, chat: Chat | None) -> float | None:
     """When a chat action or a draft will next disappear by itself."""
-    ends = (chat.action_until, chat.draft.until if chat.draft else 0) if chat else ()
+    ends = (
+        [each.until for each in chat.actions.values()] + [each.until for each in chat.drafts.values()]
+        if chat
+        else []
+    )
     return min((end - world.now() for end in ends if end > world.now()), default=None)
 
 

@@ -2,6 +2,8 @@
 import type { Json, MessageRef } from "./index";
 
 export interface Actions {
+  /** The user adds an option to a poll that was sent with `allow_adding_options`. */
+  addOption(message_id: MessageRef, text: string): Promise<number>;
   /** The user adds a task to a checklist. */
   addTask(message_id: MessageRef, text: string): Promise<number>;
   /** Move the fake's clock: messages age, and updates, queries and bans expire. */
@@ -38,6 +40,8 @@ export interface Actions {
   delete(message_id: MessageRef): Promise<Json>;
   /** The user rolls a dice. */
   sendDice(emoji?: string, named?: { value?: number }): Promise<number>;
+  /** The chat for this channel's direct messages. Give the reply's chat id to any action. */
+  directChat(): Promise<Json>;
   /** The user edits a message. */
   edit(message_id: MessageRef, text: string, named?: { parse_mode?: string }): Promise<number>;
   /** Make Telegram slow or fail, for every bot and chat unless one is given. */
@@ -68,6 +72,8 @@ export interface Actions {
   pin(message_id: MessageRef): Promise<Json>;
   /** The user makes a poll. Bots hear of the message and of its closing, but not of votes. */
   sendPoll(question: string, options: string[], named?: { public?: boolean; multiple?: boolean; correct?: number; thread?: number }): Promise<number>;
+  /** The user adds music to their profile. */
+  addProfileAudio(data: Uint8Array, named?: { name?: string }): Promise<Json>;
   /** The user reacts to a message. In a group, only a bot that is an administrator hears of it. */
   react(message_id: MessageRef, emoji?: string): Promise<Json>;
   /** Make a `file_id` that a bot has hard-coded valid. Results name the file by an id of the fake's. */
@@ -82,12 +88,16 @@ export interface Actions {
   sendFile(data: Uint8Array, name: string, named?: { kind?: "document" | "photo" | "video" | "audio" | "voice" | "video_note" | "animation" | "sticker"; caption?: string; album?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
   /** The user sends the message that a Mini App offers with `shareMessage`. */
   share(prepared_id: string): Promise<number>;
+  /** The user shows a gift on their profile, as they do at first, or hides it. */
+  showGift(owned_gift_id: string, shown?: boolean): Promise<Json>;
   /** The user sends a set's sticker for this emoji. Unless a bot made the set, both come to exist. */
   sendSticker(emoji: string, named?: { set_name?: string; reply_to?: MessageRef; thread?: number }): Promise<number>;
-  /** The user stops a draft that the bot sent with `can_stop`. */
-  stopDraft(): Promise<Json>;
+  /** The user stops a draft that the bot sent with `can_stop`: the topic's, or else the newest. */
+  stopDraft(named?: { thread?: number }): Promise<Json>;
   /** The user's subscription is charged for its next 30 days, is canceled or resumed, or fails to be charged. */
   changeSubscription(change: "renew" | "cancel" | "resume" | "fail", charge_id: string): Promise<Json>;
+  /** The user suggests a post, in a channel's direct messages. */
+  suggestPost(text: string, named?: { stars?: number; send_date?: number }): Promise<number>;
   /** Switch Telegram's flood limits. This overrides the config until the next reset. */
   throttle(enabled?: boolean): Promise<Json>;
   /** The user marks a checklist's task as done. */

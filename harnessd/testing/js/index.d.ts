@@ -23,6 +23,9 @@ export interface Message {
   text: string;
   buttons: Button[];
   entities: Json[];
+  thread?: number;
+  /** It came without a sound. */
+  silent: boolean;
   /** The Bot API's Message. Only `expect` gives it. */
   raw?: Json;
 }
@@ -58,6 +61,8 @@ export class User {
   readonly chatId: number;
   /** All that the user sees: also the reply keyboard, the chat action, the draft and the commands. */
   state(): Promise<Json>;
+  /** What the user's profile shows: bio, gifts, music and stories. */
+  profile(): Promise<Json>;
   /** The chat as it stands, oldest first; of a long one, the newest 1,000. */
   messages(): Promise<Message[]>;
   /** Waits for the bot to send such a message, or to edit one into it. Each satisfies one `expect`. */

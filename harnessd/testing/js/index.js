@@ -25,8 +25,8 @@ function isCalled(button, name) {
 }
 
 function messageOf(view) {
-  const { message_id: id, text, buttons, entities = [] } = view;
-  return { id, fromBot: view.from === "bot", text, buttons, entities };
+  const { message_id: id, text, buttons, entities = [], thread_id: thread, silent = false } = view;
+  return { id, fromBot: view.from === "bot", text, buttons, entities, thread, silent };
 }
 
 function encode(parameters) {
@@ -146,20 +146,28 @@ class User {
   async *_written(timeout) {
     const wanted = { since: this._exchange.start, chat: this.chatId };
     for await (const call of this.connection.follow(wanted, timeout)) {
-      for (const sent of call.fault === "result" ? [] : [call.result].flat()) {
-        const key = `${call.seq} ${sent?.message_id}`;
-        if (sent?.message_id && !this._exchange.matched.has(key)) yield [key, await this._read(sent)];
+      // The edit of an inline or an ephemeral message gives only true.
+      const isBare = call.result === true && call.method.startsWith("edit");
+      for (const sent of call.fault === "result" ? [] : [isBare ? { message_id: call.message_id } : call.result].flat()) {
+        const id = sent?.ephemeral_message_id ?? sent?.message_id;
+        const key = `${call.seq} ${id}`;
+        const message = id && !this._exchange.matched.has(key) && (await this._read(id, sent, call.params));
+        if (message) yield [key, message];
       }
     }
   }
 
-  async _read(sent) {
-    const { message_id, text = sent.caption, entities = sent.caption_entities } = sent;
-    const view = { message_id, from: "bot", text: text ?? "", entities, buttons: sent.reply_markup?.inline_keyboard.flat() ?? [] };
+  /** False for a message that only another user sees. */
+  async _read(message_id, sent, params) {
+    const { text = sent.caption, entities = sent.caption_entities, message_thread_id: thread_id } = sent;
+    const buttons = sent.reply_markup?.inline_keyboard.flat() ?? [];
+    const only_for = (sent.receiver_user ?? sent.direct_messages_topic?.user)?.id;
+    const silent = /^(true|yes|1)$/i.test(params.disable_notification);
     // A copy's result is only an id, and a rich message has no plain text. Either may be deleted by now.
     const asked = text === undefined && this.connection.call("Message", { message_id, ...this._who });
     const shown = asked && (await asked.catch(() => null));
-    return { ...messageOf(shown ? shown.message : view), raw: shown ? shown.raw : sent };
+    const view = shown ? shown.message : { message_id, from: "bot", text: text ?? "", entities, buttons, thread_id, only_for, silent };
+    return (view.only_for ?? this.userId) === this.userId && { ...messageOf(view), raw: shown ? shown.raw : sent };
   }
 
   async _withButton(name, timeout) {
@@ -169,6 +177,10 @@ class User {
 
   async state() {
     return this.connection.call("State", this._who);
+  }
+
+  async profile() {
+    return (await this.connection.call("Profile", { user: this.userId })).profile;
   }
 
   async messages() {

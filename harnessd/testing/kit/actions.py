@@ -13,6 +13,9 @@ from harnessd.testing.kit.values import Json, MessageRef
 class Actions(Chat):
     """Each makes the control call of the same name. One that writes a message returns its id."""
 
+    def add_option(self, message: MessageRef, text: str) -> int:
+        return self._write("AddOption", **given(locals()))
+
     def add_task(self, message: MessageRef, text: str) -> int:
         return self._write("AddTask", **given(locals()))
 
@@ -67,6 +70,9 @@ class Actions(Chat):
     def send_dice(self, emoji: str | None = None, *, value: int | None = None) -> int:
         return self._write("SendDice", **given(locals()))
 
+    def direct_chat(self) -> Json:
+        return self._act("DirectChat", **given(locals()))
+
     def edit(self, message: MessageRef, text: str, *, parse_mode: str | None = None) -> int:
         return self._write("Edit", **given(locals()))
 
@@ -109,6 +115,9 @@ class Actions(Chat):
     def send_poll(self, question: str, options: Sequence[str], *, public: bool = False, multiple: bool = False, correct: int | None = None, thread: int | None = None) -> int:
         return self._write("SendPoll", **given(locals()))
 
+    def add_profile_audio(self, data: bytes | Path, *, name: str | None = None) -> Json:
+        return self._act("AddProfileAudio", **given(locals()))
+
     def react(self, message: MessageRef, emoji: str | None = None) -> Json:
         return self._act("React", **given(locals()))
 
@@ -127,14 +136,20 @@ class Actions(Chat):
     def share(self, prepared_id: str) -> int:
         return self._write("Share", **given(locals()))
 
+    def show_gift(self, owned_gift_id: str, shown: bool = True) -> Json:
+        return self._act("ShowGift", **given(locals()))
+
     def send_sticker(self, emoji: str, *, set_name: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
         return self._write("SendSticker", **given(locals()))
 
-    def stop_draft(self) -> Json:
+    def stop_draft(self, *, thread: int | None = None) -> Json:
         return self._act("StopDraft", **given(locals()))
 
     def change_subscription(self, change: Literal['renew', 'cancel', 'resume', 'fail'], charge_id: str) -> Json:
         return self._act("ChangeSubscription", **given(locals()))
+
+    def suggest_post(self, text: str, *, stars: int | None = None, send_date: int | None = None) -> int:
+        return self._write("SuggestPost", **given(locals()))
 
     def throttle(self, enabled: bool = True) -> Json:
         return self._arrange([], "Throttle", **given(locals()))

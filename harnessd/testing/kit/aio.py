@@ -33,6 +33,7 @@ class AsyncUser:
         self.send = _threaded(user.send)
         self.tap = _threaded(user.tap)
         self.press = _threaded(user.press)
+        self.open_app = _threaded(user.open_app)
         self.pay = _threaded(user.pay)
         self.inline_query = _threaded(user.inline_query)
         self.expect = _threaded(user.expect)

@@ -69,6 +69,10 @@ class Chat:
         """All that the user sees: also the reply keyboard, the chat action, the draft and the commands."""
         return self._call("State")
 
+    def profile(self) -> Json:
+        """What the user's profile shows: bio, gifts, music and stories."""
+        return dict(self._connection.client.call("Profile", user=self.user_id)["profile"])
+
     def messages(self) -> list[Message]:
         """The chat as it stands, oldest first; of a long one, the newest 1,000."""
         return self._messages_in(self.state())
@@ -161,15 +165,24 @@ class Chat:
     def _messages_of(self, call: Call) -> Iterator[Message]:
         if call.fault == "result":
             return
-        for sent in call.result if isinstance(call.result, list) else [call.result]:
+        # The edit of an inline or an ephemeral message gives only True.
+        is_bare = call.result is True and call.message_id and call.method.startswith("edit")
+        result = {"message_id": call.message_id} if is_bare else call.result
+        for sent in result if isinstance(result, list) else [result]:
             if not isinstance(sent, dict) or "message_id" not in sent:
                 continue
-            if "chat" in sent and ((message := Message.of_result(sent)).text or message.media):
-                yield message
-                continue
-            # Copying returns only an id, and some kinds are easier read as shown. Either may be deleted by now.
-            with suppress(Refused):
-                yield Message.of(self._call("Message", message_id=sent["message_id"])["message"])
+            if "chat" not in sent:  # a copy's result is only an id too
+                with suppress(Refused):  # it may be deleted by now
+                    shown = self._call("Message", message_id=sent["message_id"])["message"]
+                    if shown.get("only_for") in (None, self.user_id):
+                        yield Message.of(shown)
+            elif _only_reader(sent) in (None, self.user_id):
+                yield Message.of_result(sent, call.was_given({"disable_notification": True}))
+
+
+def _only_reader(sent: Json) -> int | None:
+    reader: Json = sent.get("receiver_user") or sent.get("direct_messages_topic", {}).get("user", {})
+    return reader.get("id")
 
 
 def _listed(title: str, items: Sequence[object]) -> list[str]:

@@ -160,11 +160,12 @@ class FakeTelegram(User):
 
     def _conversations(self) -> list[str]:
         existing = {chat["id"] for chat in self._connection.call("Chats")["chats"]}
-        called = {call.chat_id for call in self.calls() if call.chat_id and call.chat_id in existing}
+        called = {call.chat_id for call in self.calls() if call.chat_id and call.status == 200}
         readers = {
-            chat_id: User(self._connection, chat_id, max(chat_id, 0) or DEFAULT_USER) for chat_id in called
+            chat_id: User(self._connection, chat_id, max(chat_id, 0) or DEFAULT_USER)
+            for chat_id in called & existing
         }
-        readers |= {user.chat_id: user for user in self._users.values() if user.chat_id in existing}
+        readers |= {user.chat_id: user for user in self._users.values() if user.chat_id in existing | called}
         return [_section(f"Chat {chat_id}", user.messages()) for chat_id, user in readers.items()]
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from harnessd.errors import HarnessError
@@ -17,6 +17,7 @@ from harnessd.testing.kit.values import (
     MessageRef,
     MiniApp,
     Text,
+    Wanted,
     describe,
     holds,
 )
@@ -37,13 +38,25 @@ class User(Actions):
         name: str | None = None,
         kind: str = "document",
         caption: str | None = None,
+        album: str | None = None,
+        reply_to: MessageRef | None = None,
+        thread: int | None = None,
     ) -> int:
-        """Send bytes, or the file at a path, as a document, photo, video, voice and so on."""
+        """Send bytes, or the file at a path, as a document, photo and so on. Files with one `album` value form one."""
         data, own_name = (
             (file, "file") if isinstance(file, bytes) else (Path(file).read_bytes(), Path(file).name)
         )
         encoded = base64.b64encode(data).decode()
-        return self._write("SendFile", data=encoded, name=name or own_name, kind=kind, caption=caption)
+        return self._write(
+            "SendFile",
+            data=encoded,
+            name=name or own_name,
+            kind=kind,
+            caption=caption,
+            album=album,
+            reply_to=reply_to,
+            thread=thread,
+        )
 
     def vote(self, poll: MessageRef, *options: int) -> None:
         self._act("Vote", message_id=poll, options=options)
@@ -51,7 +64,9 @@ class User(Actions):
     def tap(self, button: str, on: MessageRef | None = None, *, timeout: float | None = None) -> None:
         """Tap an inline button, by label or callback data. By default on the newest message to have it."""
         __tracebackhide__ = True
-        message = on or self.expect_shown(buttons=[button], timeout=timeout)[-1]
+        message = on or self.wait_until(
+            partial(self._newest_with, button), f"a {Wanted(buttons=[button])}", timeout
+        )
         self._act("Tap", message_id=message, button=button)
 
     def press(self, label: str, value: str | None = None, *, timeout: float | None = None) -> None:
@@ -73,8 +88,7 @@ class User(Actions):
 
         def place(state: Json) -> int | None:
             """The newest message with the button, or 0 for the reply keyboard."""
-            ids = [message.id for message in self._messages_in(state) if message.button(button or "")]
-            return ids[-1] if ids else 0 if _is_offered(state, button or "") else None
+            return self._newest_with(button or "", state) or (0 if _is_offered(state, button or "") else None)
 
         if button and not on:
             on = self.wait_until(place, f"a button [{button}]", timeout)
@@ -91,10 +105,12 @@ class User(Actions):
             raise ExpectationFailed(f"expected an answer {describe(text)}, but it was {answer.text!r}")
         return answer
 
-    def inline_query(self, query: str, *, timeout: float | None = None) -> list[Json]:
+    def inline_query(
+        self, query: str, *, offset: str | None = None, timeout: float | None = None
+    ) -> list[Json]:
         """Type an inline query, and wait for the bot's results."""
         __tracebackhide__ = True
-        query_id = self._act("InlineQuery", query=query)["query_id"]
+        query_id = self._act("InlineQuery", query=query, offset=offset)["query_id"]
         return list(self._answer(query_id, "an answer to the inline query", timeout)["results"])
 
     def choose(self, result_id: str) -> None:
@@ -123,6 +139,10 @@ class User(Actions):
         return base64.b64decode(
             self._connection.client.call("Download", file_id=message.media["file_id"])["data"]
         )
+
+    def _newest_with(self, button: str, state: Json) -> int | None:
+        """An inline result with buttons is the user's own message, so those count too."""
+        return next((each.id for each in reversed(self._messages_in(state)) if each.button(button)), None)
 
     def _answer(self, query_id: str, what: str, timeout: float | None) -> Json:
         __tracebackhide__ = True

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from harnessd.telegram_fake.rich.showing import plain_text
+from harnessd.telegram_fake.rich.showing import button_rows, plain_text
 from harnessd.text import one_line
 
 # A string is looked for anywhere in the text; a compiled pattern is searched for.
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 _KINDS = (
     *("rich_message", "checklist", "paid_media", "live_photo"),
     *("photo", "animation", "document", "video", "audio", "voice", "video_note", "sticker"),
-    *("venue", "location", "contact", "dice", "poll", "invoice"),
+    *("venue", "location", "contact", "dice", "poll", "invoice", "game"),
 )
 
 
@@ -64,6 +64,8 @@ class Message:
     entities: list[Json]
     reply_to: int | None
     media: Json | None = field(repr=False)  # the Bot API object of that kind
+    thread: int | None = None
+    silent: bool = False  # it came without a sound
 
     @classmethod
     def of(cls, shown: Json) -> Self:
@@ -76,23 +78,30 @@ class Message:
             entities=shown.get("entities", []),
             reply_to=shown.get("reply_to"),
             media=shown.get("media"),
+            thread=shown.get("thread_id"),
+            silent="silent" in shown,
         )
 
     @classmethod
-    def of_result(cls, sent: Json) -> Self:
+    def of_result(cls, sent: Json, silent: bool) -> Self:
         """From the Bot API Message that a call returned."""
         kind = next((kind for kind in _KINDS if kind in sent), "text")
         media = sent[kind][-1] if kind == "photo" else sent.get(kind)
-        rows = sent.get("reply_markup", {}).get("inline_keyboard", [])
+        replied = sent.get("reply_to_message", {})
+        rows = button_rows(sent.get("rich_message", {})) + sent.get("reply_markup", {}).get(
+            "inline_keyboard", []
+        )
         return cls(
-            id=sent["message_id"],
+            id=sent["message_id"] or sent["ephemeral_message_id"],
             from_bot=True,
             text=sent.get("text") or sent.get("caption") or plain_text(sent.get("rich_message", "")),
             kind=kind,
             buttons=[Button.of(button) for row in rows for button in row],
             entities=sent.get("entities") or sent.get("caption_entities", []),
-            reply_to=sent.get("reply_to_message", {}).get("message_id"),
+            reply_to=None if "forum_topic_created" in replied else replied.get("message_id"),
             media=None if kind == "text" else media,
+            thread=sent.get("message_thread_id"),
+            silent=silent,
         )
 
     def button(self, name: str) -> Button | None:
@@ -128,6 +137,7 @@ class Call:
     error: str | None = None
     fault: str | None = None  # how a test sabotaged it
     chat_id: int | None = None
+    message_id: int | None = None
 
     @classmethod
     def of(cls, call: Json) -> Self:
