@@ -9,7 +9,7 @@ import pytest
 
 from tests.kit.support import BOTS, assert_bot_holds_the_conversation
 from tests.real.programs import npm
-from tests.support import REPOSITORY
+from tests.real.test_bot_manuals import page, save_files
 
 
 @pytest.mark.parametrize("transport", ["polling", "webhook"])
@@ -23,11 +23,11 @@ def test_a_grammy_bot_needs_only_the_base_url(telegram_fake, harness, transport)
 @pytest.fixture
 def project(harness):
     """The manual's project, with the client installed as the manual says."""
-    page = (REPOSITORY / "docs/any-language.md").read_text()
-    for name, source in re.findall(r"^```js\n// (\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
-        (harness.root / name).write_text(source)
+    save_files("any-language.md", harness.root)
     (harness.root / "package.json").write_text('{"scripts": {"test": "node --test"}}')
-    install = re.search(r"^npm install .*", page, re.MULTILINE)[0] + " --offline --no-audit"
+    install = (
+        re.search(r"^npm install .*", page("any-language.md"), re.MULTILINE)[0] + " --offline --no-audit"
+    )
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     subprocess.run(
         install, shell=True, cwd=harness.root, env=harness.environment | {"PATH": path}, check=True
