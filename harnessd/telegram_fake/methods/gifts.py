@@ -204,13 +204,9 @@ def _pay_fee(call: Call, price: int, purpose: str) -> None:
 
 
 def _class_of(owned: JsonObject) -> str:
-    return (
-        "unique"
-        if owned["type"] == "unique"
-        else "limited"
-        if "total_count" in owned["gift"]
-        else "unlimited"
-    )
+    if owned["type"] == "unique":
+        return "unique"
+    return "limited" if "total_count" in owned["gift"] else "unlimited"
 
 
 def _check_accepted(call: Call, receiver: int, gift_type: str) -> None:

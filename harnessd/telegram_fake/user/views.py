@@ -12,7 +12,7 @@ from harnessd.telegram_fake.rules.posting import keyboard_for
 from harnessd.telegram_fake.rules.reactions import tally
 from harnessd.telegram_fake.rules.rights import standing
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ChatRef, JsonObject, present
-from harnessd.telegram_fake.state.records import Bot, Chat, Post
+from harnessd.telegram_fake.state.records import Bot, Chat, ChatAction, Draft, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.seat import Who
 from harnessd.telegram_fake.wire.arguments import INT32_MAX
@@ -95,7 +95,7 @@ def message_view(world: World, chat: Chat, post: Post, user_id: int) -> JsonObje
 
 def _media_traits(world: World, post: Post, user_id: int) -> JsonObject:
     message = post.message
-    if message.video and (file := world.files.by_id(message.video.get("file_id", ""))):
+    if message.video and (file := world.files.by_id(str(message.video.get("file_id")))):
         return present(supports_streaming=file.supports_streaming)
     if post.invoice:
         return present(photo=post.invoice.photo)
@@ -170,12 +170,8 @@ def state_view(world: World, who: Who, limit: int) -> JsonObject:
 
 def seconds_until_it_fades(world: World, chat: Chat | None) -> float | None:
     """When a chat action or a draft will next disappear by itself."""
-    ends = (
-        [each.until for each in chat.actions.values()] + [each.until for each in chat.drafts.values()]
-        if chat
-        else []
-    )
-    return min((end - world.now() for end in ends if end > world.now()), default=None)
+    shown: list[ChatAction | Draft] = [*chat.actions.values(), *chat.drafts.values()] if chat else []
+    return min((each.until - world.now() for each in shown if each.until > world.now()), default=None)
 
 
 def _commands(world: World, bot: Bot, chat: Chat, user_id: int) -> list[JsonObject]:
