@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harnessd.config import Config, load_config
-from harnessd.errors import UsageError
+from harnessd.errors import ConfigError, UsageError
 
 _HEAD = "# Written by harnessd init. Every key is in harness.toml(5).\n"
 
@@ -32,7 +32,12 @@ class Draft:
         """Set a section, without its empty keys. Raises ConfigError."""
         self._sections[section] = {key: value for key, value in keys.items() if value}
         self._path.write_text(self._text(), "utf-8")
-        return load_config(self._path)
+        try:
+            return load_config(self._path)
+        except ConfigError as error:
+            del self._sections[section]
+            # Nobody has seen this file.
+            raise ConfigError(error.message.removeprefix(f"{self._path}: "), error.mend) from None
 
     def drop(self, section: str, *secrets: str) -> None:
         self._sections.pop(section, None)

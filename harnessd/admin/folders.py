@@ -71,6 +71,18 @@ def free(config: Config, database: Database, before: float, gone: prune.Leftover
     return {name: len(paths) for name, paths in spare.items()}
 
 
+def make_room(config: Config, database: Database, before: float) -> dict[str, int]:
+    """For a full disk, on which no row can be removed: the files go first, and nothing is written."""
+    with database.write_blocking() as connection:
+        spare = _spare(config, prune.leftovers(connection, before), before)
+        del spare["checkouts"]  # each goes together with its row
+        for path in set().union(*spare.values()):
+            remove_tree(path)
+        for name in prune.old_reports(connection, before):
+            (config.reports_dir / name).unlink(missing_ok=True)
+    return {name: len(paths) for name, paths in spare.items()}
+
+
 def _spare(config: Config, left: prune.Leftovers, before: float) -> dict[str, set[Path]]:
     stores = Stores(config)
     # An old folder that no conversation names was left by an earlier prune, or by a restore.

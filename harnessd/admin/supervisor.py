@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from harnessd.admin import daemons
+from harnessd.admin.daily_backup import DailyBackup
 from harnessd.config import Config, load_config
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
@@ -27,6 +28,7 @@ class Supervisor:
         self._started_at: dict[str, float] = {}
         self._pauses: dict[str, float] = {}
         self._due: dict[str, float] = {}
+        self._backup = DailyBackup()
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -50,18 +52,25 @@ class Supervisor:
             self._notice_exits()
             self._start_due()
             self._rotate_logs()
+            self._backup.start_if_due(self._config, self._environment(), time.time())
 
     def stop(self) -> None:
         # The conductor first, so that it does not outlive the servers that it talks to.
         for name in sorted(self.running, key=lambda name: name != "conductor"):
             self.running.pop(name).stop()
+        self._backup.finish()
 
-    def _launch(self, name: str) -> DaemonProcess:
+    def _environment(self) -> dict[str, str]:
         environment = dict(os.environ)
         if self._config.path:
             environment["HARNESSD_CONFIG"] = str(self._config.path)
+        return environment
+
+    def _launch(self, name: str) -> DaemonProcess:
         self._started_at[name] = time.monotonic()
-        self.running[name] = DaemonProcess(name, environment, self._logs and self._logs / f"{name}.log")
+        self.running[name] = DaemonProcess(
+            name, self._environment(), self._logs and self._logs / f"{name}.log"
+        )
         return self.running[name]
 
     def _notice_exits(self) -> None:

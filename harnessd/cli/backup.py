@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harnessd.admin import account, folders
+from harnessd.admin.daily_backup import DATED
 from harnessd.config import Config, load_config
 from harnessd.ctl.client import CONDUCTOR, Client
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store import archive, backup, last_backup
+from harnessd.store import archive, backup, last_backup, reserve
 from harnessd.store.migrate import explained
 from harnessd.text import printable
 
-_DATED = "harnessd-????????T????????????Z.db"
 _MOST_WARNINGS = 20
 _WAKE_SECONDS = 30
 
@@ -39,6 +39,7 @@ def run_backup(args: argparse.Namespace) -> int:
     problem = f"cannot back up {config.database_path} to {destination}"
     mend = "Check that folder, and its free space"
     with explained(problem, mend), account.acting_as(owner):
+        reserve.keep_or_release(config.state_dir)
         status, failed_before = (
             last_backup.open_status(config.state_dir),
             last_backup.failure(config.state_dir),
@@ -61,10 +62,10 @@ def run_backup(args: argparse.Namespace) -> int:
 def _write_dated(config: Config, destination: Path) -> None:
     """Older backups go only once the new one is known to be good."""
     destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for unfinished in destination.parent.glob(f".{_DATED}.*"):
+    for unfinished in destination.parent.glob(f".{DATED}.*"):
         unfinished.unlink()
     _write(config, None, destination)
-    others = sorted(set(destination.parent.glob(_DATED)) - {destination}, reverse=True)
+    others = sorted(set(destination.parent.glob(DATED)) - {destination}, reverse=True)
     for old in others[config.backup.keep - 1 :]:
         old.unlink()
 

@@ -11,10 +11,12 @@ from harnessd.admin.scope import scope_of, system_scope
 from harnessd.cli import as_service
 from harnessd.config import Config, load_config
 from harnessd.errors import ConfigError
+from harnessd.service import log
 
 
 def run(args: argparse.Namespace) -> int:
     """The exit code is that of the first failure."""
+    log.configure("harnessd-check", quiet=True)
     confined = places.MANAGER_VARIABLE in os.environ
     scope = None if confined else scope_of(args.config)
     try:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import getpass
+import os
 import secrets
 import sys
 import tempfile
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="harnessd-init-") as folder:
         draft = Draft(Path(folder), destination)
         steps = _Steps(draft, args)
-        for step in (steps.model, steps.bot, steps.forge):
+        for step in (steps.model, steps.bot, steps.forge, steps.directory):
             steps.until_it_works(step)
         written = draft.save()
     print("", *(f"Wrote {path}" for path in written), sep="\n")
@@ -58,6 +59,7 @@ class _Steps:
 
     def model(self) -> None:
         url = self._answer("base_url", "The address of the model's API, such as http://127.0.0.1:11434")
+        self._draft.put("llm", base_url=url)
         key = self._secret("key", "Its key, if it needs one")
         self._draft.put("llm", base_url=url, key=self._draft.secret("model.key", key))
         config = self._draft.put("models.tiers", standard=self._answer("model", "The model's name"))
@@ -107,6 +109,13 @@ class _Steps:
             actors=actors,
         )
         _show(asyncio.run(check_services.check_trackers(config)))
+
+    def directory(self) -> None:
+        question = "A directory for chats to work in, or Enter for a folder of their own"
+        if answer := self._answer("dir", question, optional=True):
+            if not os.path.isdir(path := os.path.abspath(os.path.expanduser(answer))):
+                raise UsageError(f"{path} is no directory")
+            self._draft.put("turn", dirs=[path])
 
     def _is_you(self, sender: Sender, has_code: bool) -> bool:
         if not self._asks:

@@ -116,6 +116,7 @@ def _init_options(init: argparse.ArgumentParser) -> None:
     init.add_argument("--forge-url", metavar="URL", help="its address")
     init.add_argument("--forge-token", metavar="SECRET", help="the agent's token there, given as for --key")
     init.add_argument("--actors", metavar="LOGINS", help="who may give it work, with commas between")
+    init.add_argument("--dir", metavar="DIRECTORY", help="where chats work; default: a folder of their own")
 
 
 def _days(text: str) -> int:

@@ -5,8 +5,8 @@ import time
 from contextlib import closing
 
 from harnessd.config import load_config
-from harnessd.errors import HarnessError
-from harnessd.store import open_database
+from harnessd.errors import HarnessError, StoreUnavailable
+from harnessd.store import open_database, reserve
 from harnessd.store.migrate import explained, known_revisions, migrate, stored_revision
 
 _DAY_SECONDS = 86400
@@ -36,14 +36,23 @@ def run_prune(args: argparse.Namespace) -> int:
         raise HarnessError(
             f"there is no database at {config.database_path}", "For the system's harness, use sudo"
         )
+    reserve.keep_or_release(config.state_dir)
     with explained("cannot prune"), closing(open_database(config.database_path)) as database:
         if args.dry_run:
             counts = prune.count(database, before) | folders.count(config, database, before)
         else:
             with database.read() as connection:
                 going = prune.leftovers(connection, before)
-            counts = prune.prune(database, before, config.reports_dir)
-            counts |= folders.free(config, database, before, going)
+            freed_first: dict[str, int] = {}
+            try:
+                counts = prune.prune(database, before, config.reports_dir)
+            except StoreUnavailable:
+                if not database.write_failure:
+                    raise
+                freed_first = folders.make_room(config, database, before)
+                counts = prune.prune(database, before, config.reports_dir)
+            for name, count in folders.free(config, database, before, going).items():
+                counts[name] = count + freed_first.get(name, 0)
             if [path.name for path in config.reports_dir.glob("*.md")] == [LATEST] and counts["turns"]:
                 (config.reports_dir / LATEST).unlink()
     listed = ", ".join(f"{name}: {count}" for name, count in counts.items())

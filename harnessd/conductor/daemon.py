@@ -14,7 +14,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.service.changes import Changes
 from harnessd.service.control import ControlServer
 from harnessd.service.lifecycle import STOP_SECONDS, Service
-from harnessd.store import open_database, prompts, spending, turns
+from harnessd.store import open_database, prompts, reserve, spending, turns
 from harnessd.store.migrate import migrate_elsewhere
 
 _STATUS_SECONDS = 1.0
@@ -40,6 +40,7 @@ class _Conductor:
         self._service = service
         # First, as holding the socket is what makes this the only conductor.
         self._listeners = service.listen("control", config.conductor_socket)
+        reserve.keep_or_release(config.state_dir)
         migrate_elsewhere(config.database_path)
         self._db = open_database(config.database_path)
         conductor = wiring.conductor(config, self._db)

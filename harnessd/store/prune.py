@@ -62,6 +62,10 @@ def leftovers(connection: Connection, before: float) -> Leftovers:
     )
 
 
+def old_reports(connection: Connection, before: float) -> Sequence[str]:
+    return connection.scalars(select(turns.c.report).where(_is_old_turn(before), turns.c.report != "")).all()
+
+
 def forget_checkout(connection: Connection, checkout: Checkout) -> None:
     checkouts.drop(connection, checkout.subject)
     audit.record(connection, "checkout.removed", subject=checkout.subject)

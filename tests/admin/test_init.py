@@ -38,10 +38,21 @@ def read_until(process, words):
 def test_it_asks_again_until_each_part_works_and_makes_sure_of_the_user(harness, model, target, tmp_path):
     harness.start("telegram-fake")
     with GitHub(tmp_path) as hub, init(harness, target, "--telegram-api-url", harness.fake_url) as process:
-        answers = [model.url, "wrong-key", "scripted", f" {model.url} ", KEY, "scripted", BOT, "n", "y"]
-        answers += ["github", hub.url, TOKEN, "alice, bob"]
+        answers = [
+            "127.0.0.1:4000",
+            model.url,
+            "wrong-key",
+            "scripted",
+            f" {model.url} ",
+            KEY,
+            "scripted",
+            BOT,
+            "n",
+            "y",
+        ]
+        answers += ["github", hub.url, TOKEN, "alice, bob", "absent", tmp_path]
         print(*answers, sep="\n", file=process.stdin, flush=True)
-        read_until(process, "Once more")
+        assert "harness.toml" not in read_until(process, "not an http or https URL")
         read_until(process, "Now write to the bot")
         for user in (666, 1000):
             harness.ctl("msg", "--user", user, "hello")
@@ -49,6 +60,7 @@ def test_it_asks_again_until_each_part_works_and_makes_sure_of_the_user(harness,
     text = target.read_text()
     config = tomllib.loads(text)
     assert config["telegram"]["users"] == [1000] and config["events"]["github"]["actors"] == ["alice", "bob"]
+    assert config["turn"]["dirs"] == [str(tmp_path)]
     assert not any(secret in text for secret in (KEY, BOT, TOKEN))
     assert target.with_name("model.key").read_text().strip() == KEY
     assert {path.stat().st_mode & 0o777 for path in target.parent.iterdir()} == {0o600}

@@ -3,10 +3,13 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from harnessd.admin.daily_backup import DailyBackup
+from harnessd.config import Config
 from tests.events.deliveries import receive_from_all, request
 from tests.support import wait_until
 
@@ -103,3 +106,13 @@ def test_a_long_log_is_rotated_and_its_daemon_writes_on_from_the_start(harness):
     older = log.with_name("conductor.log.1")
     assert b"ready" in older.read_bytes() and older.stat().st_mode & 0o777 == 0o600
     assert "stopping" in log.read_text() and log.stat().st_size < 1000
+
+
+def test_a_backup_is_made_whenever_the_newest_is_a_day_old(harness):
+    harness.forks.create_database(harness.database_path)
+    config, daily, made = Config(state_dir=harness.state_dir), DailyBackup(), []
+    for hours in (0, 1, 12, 25):
+        daily.start_if_due(config, harness.environment, time.time() + hours * 3600)
+        daily.finish()
+        made.append(len(list(config.backups_dir.glob("*.db"))))
+    assert made == [0, 1, 1, 2]

@@ -191,14 +191,24 @@ def test_without_polling_the_service_is_asked_whose_deliveries_were_refused(tmp_
         wait_until(lambda: logged(rig, "cleared"), "its end")
 
 
-def test_an_alert_that_a_kill_cut_short_is_sent_once(agent, harness, told):
-    harness.configure(alerts={"least_free_megabytes": 10**12})
+def test_an_outage_of_telegram_is_one_problem_however_many_chats_it_holds_up(agent, harness, told):
+    harness.configure(telegram={"users": [1000, 1001]})
+    harness.ctl("fault", "sendMessage", "--status", 502, "--times", 1000)
     agent.start()
+    for user in (1000, 1001):
+        harness.ctl("msg", "--user", user, "/help")
+    problems = wait_until(lambda: len(found := agent.call("Problems")["problems"]) == 2 and found)
+    assert {problem["cause"] for problem in problems} == {"Telegram"}
+
+
+def test_an_alert_that_a_kill_cut_short_is_sent_once(agent, harness, told):
+    agent.start()
+    harness.run("harnessd", "backup", "absent/copy")
     told(1)
     harness.stop("conductor")
     path = harness.state_dir / "alerts.json"
     # As a kill leaves it just before, and then just after, the notice is stored.
-    waiting = [{"text": "Trouble", "cause": "disk", "state": "raised", "id": "1"}]
+    waiting = [{"text": "Trouble", "cause": "backup", "state": "raised", "id": "1"}]
     for more in ([], [waiting[0] | {"text": "More trouble", "id": "2"}]):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"unsent": waiting + more}))
         harness.start("conductor")

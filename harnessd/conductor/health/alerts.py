@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from harnessd.conductor.health import webhook
-from harnessd.conductor.health.problems import DATABASE, Health
+from harnessd.conductor.health.problems import DATABASE, DISK, Health
 from harnessd.conductor.health.told import Raised, Told
 from harnessd.conductor.health.webhook import Alert
 from harnessd.config import Config, clean
@@ -30,7 +30,7 @@ Deliver = Callable[[Alert], Awaitable[None]]
 
 class Alerts:
     def __init__(self, config: Config, health: Health, channels: Sequence[Channel]) -> None:
-        """The first of the `channels` that works takes a message to the operator's chats."""
+        """The first of the `channels` that works takes a message to the operator's chats. The last needs no disk."""
         self._settings = config.alerts
         self._health = health
         self._channels = channels
@@ -124,12 +124,14 @@ class Alerts:
             self._retry_at[deliver] = now + min(_LOOK_SECONDS, 2 * self._settings.after_seconds)
 
     async def _send(self, alert: Alert) -> None:
-        for channel in self._channels:
+        # The last room on a disk may take the notice, and then not the record of its sending.
+        channels = self._channels[::-1] if DISK in self._told.raised else self._channels
+        for channel in channels:
             try:
                 await channel(alert.text, alert.id)
                 return
             except HarnessError:
-                if channel is self._channels[-1]:
+                if channel is channels[-1]:
                     raise
 
     async def _post(self, alert: Alert) -> None:

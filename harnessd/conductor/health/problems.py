@@ -19,7 +19,7 @@ from harnessd.store import Connection, Database, health, last_backup, spending
 from harnessd.text import dollars, one_line
 
 DATABASE = "database"
-_DISK = "disk"
+DISK = "disk"
 _DAY_SECONDS = 86_400
 _NEAR_SHARE = 0.8
 _MOST_KINDS_OF_FAILURE = 5
@@ -126,17 +126,17 @@ class Health:
             free = disk.f_bavail * disk.f_frsize >> 20
             mend = "Make room on it, perhaps with: harnessd prune --days 90"
             if free < self._config.alerts.least_free_megabytes:
-                yield Problem(_DISK, f"the disk of {state_dir} has {free:,} MB free. {mend}")
+                yield Problem(DISK, f"the disk of {state_dir} has {free:,} MB free. {mend}")
             elif disk.f_files and not disk.f_favail:
-                yield Problem(_DISK, f"the disk of {state_dir} has no inode left. {mend}")
+                yield Problem(DISK, f"the disk of {state_dir} has no inode left. {mend}")
             elif disk.f_flag & os.ST_RDONLY:
-                yield Problem(_DISK, f"the disk of {state_dir} is mounted read-only")
+                yield Problem(DISK, f"the disk of {state_dir} is mounted read-only")
             elif self._db.write_failure:
-                yield Problem(_DISK, self._db.write_failure, is_relearnt=True)
+                yield Problem(DISK, self._db.write_failure, is_relearnt=True)
             if cause := last_backup.failure(state_dir):
                 yield Problem("backup", f"the last backup failed: {cause}")
 
 
 def _put_down_to_disk(problem: Problem) -> Problem:
     """A full disk holds up every kind of work, and is still one cause."""
-    return problem._replace(cause=_DISK) if _NO_ROOM.search(problem.text) else problem
+    return problem._replace(cause=DISK) if _NO_ROOM.search(problem.text) else problem

@@ -20,7 +20,7 @@ from harnessd.conductor.telegram.pages import pages_of
 from harnessd.conductor.telegram.sender import Sender
 from harnessd.errors import StoreUnavailable
 from harnessd.service import log
-from harnessd.store import Connection, Database, audit, chats, files, prompts, telegram
+from harnessd.store import Connection, Database, audit, chats, files, health, prompts, telegram
 from harnessd.store.chats import Entry
 from harnessd.store.telegram import Binding, Posted
 from harnessd.waiting import wait_at_most
@@ -60,6 +60,7 @@ class Mirror:
         self._saved_drained_at = binding.drained_at
         self._newest_at_start = ids.newest(binding.telegram_id)
         self._is_first_read = True
+        self._may_repeat = False
         self._stale = True
         self._typing_at = math.inf
         self._woken = asyncio.Event()
@@ -71,7 +72,9 @@ class Mirror:
 
     def status(self) -> str:
         problem = self.sender.problem
-        return f"Telegram chat {self._binding.telegram_id}: {problem}" if problem and self._deliveries else ""
+        # Alerts go by a line's first words, and an outage is one alert however many chats it holds up.
+        about = "Telegram, chat" if self.sender.is_outage else "Telegram chat"
+        return f"{about} {self._binding.telegram_id}: {problem}" if problem and self._deliveries else ""
 
     async def run(self) -> None:
         while True:
@@ -87,6 +90,11 @@ class Mirror:
 
     async def save(self) -> None:
         """Record what Telegram has done, before it is asked to do more."""
+        if self._may_repeat:
+            # While the disk takes no record of a message, every restart would send it once more.
+            async with self._db.write() as connection:
+                health.touch(connection)
+            self._may_repeat = False
         flooded = self.sender.wait() > 0 and self._budget.drained_at != self._saved_drained_at
         if not (flooded or self.sender.deleted or any(each.unsaved for each in self._deliveries.values())):
             return
@@ -275,6 +283,7 @@ class Mirror:
         """The last run may have ended between sending a message and recording it."""
         pages = pages_of(entry)
         if entry.state == "live" or len([each for each in posted if each.page is not None]) < len(pages):
+            self._may_repeat = True
             self._duplicates.expect(self._newest_at_start, (page.body.text for page in pages))
 
     def _show_typing(self) -> float:

@@ -44,6 +44,7 @@ class Sender:
     sent: int = 0  # messages
     moved_at: float = -math.inf  # when a message last came, went or lost its buttons
     problem: str = ""  # with the last call
+    is_outage: bool = False  # whether that problem is with all of Telegram, and not with this chat
     deleted: list[int] = field(default_factory=list)  # ids of messages whose records are to go
 
     def wait(self) -> float:
@@ -160,7 +161,7 @@ class Sender:
     def _failed(self, step: Step, error: TelegramError) -> None:
         if str(error) != self.problem:
             log.warning(f"Telegram: {error}", chat=self.chat_id)
-        self.problem = str(error)
+        self.problem, self.is_outage = str(error), not error.permanent
         step.state.failed()
         self._slow_down(error)
         if step.message and isinstance(error, Unanswered | Refused):
