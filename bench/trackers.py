@@ -11,8 +11,9 @@ from pathlib import Path
 
 from bench.report import Row
 from bench.timing import elapsed_ms, in_turns
+from harnessd.testing.scenario.forge import GIT_ENVIRONMENT
 from tests.trackers import rig as rigs
-from tests.trackers.github import GIT_ENVIRONMENT, TOKEN, GitHub
+from tests.trackers.github import TOKEN, GitHub
 
 _SAMPLES = 7
 _OPEN_ISSUES = 1500

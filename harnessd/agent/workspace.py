@@ -1,6 +1,6 @@
 """Where a turn works and what holds there. It is resolved once, so tools never read the config."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -62,6 +62,8 @@ class Workspace:
     notes: tuple[str, ...] = ()  # what the model was asked to remember
     situation: str = ""  # the day and the directory, for the instructions
     briefing: str = field(default="", compare=False)  # how things stand, told after the person's message
+    # Awaited before any call of a tool, if the directory is still being made ready when the model starts.
+    ready: Callable[[], Awaitable[None]] | None = field(default=None, compare=False)
 
     @classmethod
     def of(

@@ -74,7 +74,11 @@ class Forge(Source, frozen=True, kw_only=True):
         Meta(description="Paths whose changes are shown in the answer and not pushed. Replaces the default."),
     ] = _CI_DEFINITIONS
     max_check_fixes: Annotated[
-        int, Meta(ge=0, description="Turns in a row on failed checks of its own pull request; 0 ignores CI.")
+        int,
+        Meta(
+            ge=0,
+            description="Turns in a row on failed checks or conflicts of its own pull request; 0 is none.",
+        ),
     ] = 3
 
     def __post_init__(self) -> None:
@@ -98,6 +102,9 @@ _SecretHeader = Annotated[str, Meta(description="A header that may carry the sec
 
 class Redmine(Source, frozen=True, kw_only=True):
     secret_header: _SecretHeader = "X-Redmine-Webhook-Secret"
+    roles_see_all_trackers: Annotated[
+        bool, Meta(description="No role is limited to some trackers, so read_issue may show those of any.")
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

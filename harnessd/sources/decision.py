@@ -54,7 +54,7 @@ class Policy:
         """Beside starting turns, the conductor tracks what ends its work, and fills in what payloads omit."""
         if decision.action != "ignore" or event.closed or event.displaced or event.check_ended:
             return True
-        if event.verb in ("unassigned", "pushed"):
+        if event.verb in ("unassigned", "pushed") or event.moved:
             return True
         incomplete = event.verb == "reviewed" or event.private is None
         return (incomplete and decision.reason == NOT_ADDRESSED) or self.lacks_login(event)
@@ -68,7 +68,7 @@ class Policy:
         return self.settings.act_on == "addressed" and bool(account or self.settings.mention)
 
     def trusts(self, event: Event) -> bool:
-        if event.verb == "checks_failed":
+        if event.is_finding:
             return bool(self._actors(event))  # it carries on work that an actor asked for
         # Redmine allows a login of digits, which must not pass for somebody else's id.
         login = "" if event.user_id and event.login.isdigit() else event.login.lower()
@@ -146,7 +146,7 @@ def _applies(rule: Rule, event: Event) -> bool:
 
 
 def _built_in_action(event: Event) -> Action:
-    if event.verb in ("commented", "reviewed", "checks_failed"):
+    if event.verb in ("commented", "reviewed") or event.is_finding:
         return "respond_turn"
     if event.is_pull:
         is_step = event.verb in ("opened", "readied", "merged") or (

@@ -58,6 +58,7 @@ class Issue(msgspec.Struct, gc=False):
     pull_request: PullMark | None = None
     draft: bool | None = None
     merged: bool | None = None
+    mergeable: bool | None = None
     head: Branch | None = None
     base: Branch | None = None
 
@@ -116,6 +117,7 @@ class Payload(msgspec.Struct, gc=False):
     assignee: User | None = None
     requested_reviewer: User | None = None
     changes: Changes | None = None
+    ref: str | None = None  # of a push
     sha: str = ""  # with `state`, of a commit status
     state: str = ""
     check_run: Run | None = None
@@ -194,6 +196,8 @@ def event_from(source: SourceKind, name: str, payload: Payload) -> Event:
             event.deed = f"review:{event.serial}"
     elif payload.release:
         event.title = payload.release.name or payload.release.tag_name
+    elif name == "push" and payload.ref and payload.ref.startswith("refs/heads/"):
+        event.moved = payload.ref.removeprefix("refs/heads/")
     elif name == "status":
         event.head, event.check_ended = payload.sha, payload.state != "pending"
     elif run := payload.check_run or payload.check_suite or payload.workflow_job or payload.workflow_run:
@@ -242,6 +246,7 @@ def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
                 event.verb = "readied"
         case "closed" if issue.merged:
             event.verb = event.deed = "merged"
+            event.moved = issue.base.ref if issue.base else ""
         case "pushed":
             event.deed = f"head:{event.head}" if event.head else ""
         case "commented":

@@ -17,7 +17,8 @@ Verb = Literal[
     "reviewed",
     "review_requested",
     "readied",  # a draft was marked ready
-    "checks_failed",  # made by the conductor, never by a delivery
+    "checks_failed",  # this and the next are made by the conductor, never by a delivery
+    "conflicted",
     "pushed",
     "merged",
     "closed",
@@ -84,6 +85,7 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     on_line: bool = False  # that comment is on a line of a pull request
     threads: tuple[Thread, ...] = ()  # those that a review or such a comment adds to
     check_ended: bool = False  # a check of CI has ended, well or badly
+    moved: str = ""  # the branch that a push or a merge has moved
     assignee: str = ""  # who was assigned, unassigned or asked for a review, where the payload says
     displaced: str = ""  # Redmine has one assignee: who had the issue until this change
     verdict: str = ""  # of a review: "approved it" or "asked for changes"
@@ -93,6 +95,11 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def subject(self) -> str:
         return subject_id(self.source, self.site, self.repo, self.number)
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether it is a fault that the conductor found in the agent's own pull request, and nobody's act."""
+        return self.verb in ("checks_failed", "conflicted")
 
     def without_text(self) -> "Event":
         threads = tuple(msgspec.structs.replace(thread, hunk="", earlier=()) for thread in self.threads)

@@ -70,5 +70,11 @@ def earlier_work(connection: Connection, turn: Turn) -> list[Work]:
     return list(filter(None, connection.scalars(query)))
 
 
+def other_turns(connection: Connection, turn: Turn) -> list[Turn]:
+    """All the rest of its conversation."""
+    query = select(turns).where(turns.c.conversation_id == turn.conversation_id, turns.c.id != turn.id)
+    return rows.many(connection, Turn, query)
+
+
 def _put(connection: Connection, table: Table, values: dict[str, Any]) -> None:
     connection.execute(insert(table).values(values).on_conflict_do_update(set_=values))

@@ -1,12 +1,12 @@
-"""The agent's own pull requests, as far as their checks are watched."""
+"""The agent's own pull requests, as far as they are watched for failed checks and conflicts."""
 
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, func, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.store import rows
-from harnessd.store.schema.trackers import watches
+from harnessd.store.schema.trackers import own_pulls, watches
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,18 @@ def look_at(connection: Connection, subject: str) -> bool:
 
 def look_at_commit(connection: Connection, commit: str) -> bool:
     return connection.execute(update(watches).filter_by(head=commit).values(due=0)).rowcount > 0
+
+
+def look_at_base(connection: Connection, repository: str, base: str, by: float) -> bool:
+    """At all that go to this branch. `repository` is the start of their subjects."""
+    subject = own_pulls.c.subject
+    pulls = select(subject).where(
+        subject.between(f"{repository}#", f"{repository}$"), own_pulls.c.base == base
+    )
+    due = func.min(func.coalesce(watches.c.due, by), by)
+    return (
+        connection.execute(update(watches).where(watches.c.subject.in_(pulls)).values(due=due)).rowcount > 0
+    )
 
 
 def drop(connection: Connection, subject: str) -> None:

@@ -16,7 +16,8 @@ def idle_rig(hub):
     """Not started yet."""
     with rigged(github=SOURCE | {"url": hub.url, "token": f"literal:{TOKEN}", "poll_seconds": 0}) as rig:
         rig.model.script = SCRIPT
-        rig.configure(turn={"max_rounds": 4})
+        # No conflict starts a turn, so that the tests can ask for each step.
+        rig.configure(turn={"max_rounds": 4}, events={"github": {"max_check_fixes": 0}})
         yield rig
 
 

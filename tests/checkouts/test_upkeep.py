@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from harnessd.store.migrate import migrate
+from harnessd.testing.scenario.forge import GIT_ENVIRONMENT
 from tests.support import wait_until
-from tests.trackers.github import GIT_ENVIRONMENT
 from tests.trackers.rig import run
 from tests.trackers.test_github import assign, checkouts, files_in
 
@@ -45,6 +45,20 @@ def test_closing_an_issue_deletes_no_commit_that_waits_for_its_push(rig, hub):
     hub.faults.clear()
     rig.handle(hub.comment(pull["number"], "Try again."))
     assert files_in(hub, pull) == ["README.md", "one", "refused"]
+
+
+def test_closing_an_issue_keeps_the_work_of_a_stopped_turn_and_drops_the_rest(rig, hub):
+    number, opened = hub.open_issue(
+        "PAUSE echo half > work.py; mkdir venv; touch venv/x END", assignees=["agent-bot"]
+    )
+    rig.deliver(opened)
+    rig.model.wait_for_hold()
+    rig.ctl("stop", rig.turns(number)[0].id)
+    rig.model.release()
+    rig.handle(hub.close(number))
+    wait_until(lambda: not list(rig.state_dir.glob("work/*/venv")))
+    rig.handle(hub.comment(number, run("git show unpublished/turn-1:work.py")))
+    assert "Ran it: half" in hub.answers(number)[-1]
 
 
 def test_kept_work_outlasts_a_restore_to_before_its_checkout_was_shrunk(rig, hub, tmp_path):

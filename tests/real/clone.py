@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.trackers.github import GIT_ENVIRONMENT
+from harnessd.testing.scenario.forge import GIT_ENVIRONMENT
 
 
 class Clone:

@@ -9,7 +9,7 @@ from tests.trackers.stand_in import StandIn, is_answer, now
 
 KEY = "discourse-key-for-tests"
 PUBLIC_NAME = "https://forum.example.org"
-TAGS = {1: "bug", 2: "solved"}
+TAGS = {1: "bug", 2: "solved", 3: "suspect"}  # only staff see the last
 
 
 class Discourse(StandIn):
@@ -25,6 +25,7 @@ class Discourse(StandIn):
         (r"DELETE /posts/(\d+)\.json", "delete_post"),
         (r"POST /post_actions\.json", "like"),
         (r"GET /tags\.json", "list_tags"),
+        (r"GET /tag_groups\.json", "list_tag_groups"),
         (r"PUT /t/-/(\d+)\.json", "update_topic"),
         (r"PUT /t/(\d+)/status\.json", "set_status"),
         (r"GET /topics/created-by/agent-bot\.json", "list_own_topics"),
@@ -137,10 +138,26 @@ class Discourse(StandIn):
 
     def list_tags(self, request):
         """As with the setting tags_listed_by_group."""
-        loose, grouped = (
+        loose, grouped, hidden = (
             {"id": number if self.tags_have_ids else name, "text": name} for number, name in TAGS.items()
         )
-        return 200, {"tags": [loose], "extras": {"tag_groups": [{"id": 1, "tags": [grouped]}]}}
+        groups = [{"id": 1, "tags": [grouped]}, *[{"id": 2, "tags": [hidden]}] * self.is_staff]
+        return 200, {"tags": [loose], "extras": {"tag_groups": groups}}
+
+    def list_tag_groups(self, request):
+        """Group 0 is everyone, and 3 is staff."""
+        if not self.is_staff:
+            return 403, {"errors": ["You are not permitted to view the requested resource."]}
+        groups = [
+            {"permissions": {group: 1}}
+            | (
+                {"tags": [{"id": tag, "name": TAGS[tag]}]}
+                if self.tags_have_ids
+                else {"tag_names": [TAGS[tag]]}
+            )
+            for tag, group in ((2, "0"), (3, "3"))
+        ]
+        return 200, {"tag_groups": groups}
 
     def update_topic(self, request, topic):
         """Names in place of objects are deprecated, and due to go."""

@@ -7,9 +7,9 @@ import base64
 import hashlib
 import itertools
 import json
-import os
 import subprocess
 
+from harnessd.testing.scenario.forge import GIT_ENVIRONMENT, serve_git
 from tests.events import deliveries
 from tests.trackers.github_app import App
 from tests.trackers.github_checks import Checks
@@ -18,7 +18,6 @@ from tests.trackers.github_reviews import Reviews
 from tests.trackers.stand_in import StandIn, is_answer, now
 
 TOKEN = "github-token-for-tests"
-GIT_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 class GitHub(Issues, Reviews, Checks, App, StandIn):
@@ -41,6 +40,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         self.issues, self.timelines = {}, {}
         self.login, self.token, self.may_push = "agent-bot", TOKEN, True
         self.not_modified = 0
+        self.mergeable = {}
         self.calls, self.webhooks = [], []  # each as it stood when it was sent
         self._ids = itertools.count(1)
         self._folder, self._bare, self._clone = folder, folder / "acme/widgets.git", folder / "clone"
@@ -101,6 +101,12 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         self.timelines[number].append({"event": "committed", "committer": {"date": now()}})
         self.issues[number]["updated_at"] = now()
         return self._delivery(number, "synchronize", by)
+
+    def push_to_main(self, name, text):
+        self.commit("main", name, text)
+        return self._announce(
+            "push", "alice", {"ref": "refs/heads/main", "after": self.git("rev-parse", "main")}
+        )
 
     def close(self, number, by="alice"):
         self.issues[number]["state"] = "closed"
@@ -207,25 +213,15 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         return 200, {"data": {name: {"clientMutationId": None}}}
 
     def get_pull(self, request, number):
-        return 200, self._current(number)
+        if "head" not in self.issues[number]:
+            return 404, {"message": "Not Found"}
+        # Null is what GitHub says until it has tried the merge.
+        return 200, self._current(number) | {"mergeable": self.mergeable.get(number)}
 
     def serve_git(self, request):
-        variables = {
-            "GIT_PROJECT_ROOT": str(self._folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REMOTE_USER": "agent-bot",
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": request.path,
-            "QUERY_STRING": request.query_string,
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
-        }
-        done = subprocess.run(
-            ["git", "http-backend"], input=request.body, env=GIT_ENVIRONMENT | variables, capture_output=True
-        )
-        head, _, body = done.stdout.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return int(headers.pop("Status", "200")[:3]), body, headers
+        target = f"{request.path}?{request.query_string}"
+        status, headers, body = serve_git(self._folder, request.method, target, request.headers, request.body)
+        return status, body, headers
 
     def _note(self, number, event, by, at, **more):
         item = {

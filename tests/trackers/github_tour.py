@@ -44,6 +44,7 @@ def _people_act(hub):
     issue, _ = hub.open_issue(hub.attach(b"A log."), assignees=["agent-bot"], labels=[{"name": "needs info"}])
     hub.comment(issue, "Please.")
     hub.close(issue)
+    hub.push_to_main("more.md", "")
     hub.commit("feature", "README.md", "Gadgets\n")
     pull, _ = hub.open_pull("Mine.", "feature", draft=True)
     hub.push(pull, "more.txt")

@@ -4,7 +4,7 @@ import pytest
 
 from harnessd.store import notices
 from tests.support import wait_until
-from tests.trackers.discourse import KEY, Discourse
+from tests.trackers.discourse import KEY, TAGS, Discourse
 from tests.trackers.rig import PNG, SOURCE, call, rigged
 
 
@@ -145,9 +145,10 @@ def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpoll
             [{"id": 2, "name": "solved"}],
             True,
         )
-        forum.tags_have_ids, forum.topics[topic]["tags"] = False, ["solved"]
+        forum.tags_have_ids, forum.topics[topic]["tags"] = False, ["solved", "suspect"]
         result_of(rig, forum, topic, call("update_issue", add_labels=["bug"]))
-        assert forum.topics[topic]["tags"] == ["bug", "solved"]
+        assert forum.topics[topic]["tags"] == ["bug", "solved", "suspect"]
+        assert "suspect" not in result_of(rig, forum, topic, call("update_issue", add_labels=["none"]))
         assert "Title is too short" in result_of(
             rig, forum, topic, call("open_issue", title="Hi", body="There.")
         )
@@ -158,6 +159,11 @@ def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpoll
         forum.after["POST /posts.json"] = lambda: forum.after.clear() or (502, {})
         result_of(rig, forum, topic, opening)
         assert [one["title"] for one in forum.topics.values()][before + 1 :] == ["A follow-up on exports"]
+
+
+def test_a_tag_that_only_staff_see_is_not_shown(rig, forum):
+    topic = forum.new_topic(tags=[{"id": number, "name": name} for number, name in TAGS.items()])
+    assert "labels: bug, solved)" in result_of(rig, forum, topic, call("read_issue"))
 
 
 def test_a_post_says_that_it_waits_and_goes_with_the_answer(rig, forum, topic):

@@ -43,11 +43,12 @@ def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
     hub.comment(number, "Outsider's words.", by="carol")
     rig.start("conductor")
     rig.wait_for_poll(hub)
-    rig.handle(*late[1:])
+    rig.handle(*late)
     assert [(event.kind, bool(event.turn)) for event in rig.events(number)] == [
         ("issues.opened", False),
         ("issue_comment.created", False),
         ("issues.assigned", True),
+        ("issue_comment.created", False),
         ("issue_comment.created", False),
         ("issues.assigned", False),
     ]

@@ -8,6 +8,7 @@ import resource
 import signal
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import IO, NamedTuple
@@ -93,7 +94,9 @@ class Repository:
             raise GitError(f"cannot make a checkout: {error}") from None
         await self.git("init", "--quiet", "--bare", "--template=")
 
-    async def fetch(self, access: Access, refs: Mapping[str, str], *, force: bool = True) -> dict[str, str]:
+    async def fetch(
+        self, access: Access, refs: Mapping[str, str], *, force: bool = True, check_tags: bool = True
+    ) -> dict[str, str]:
         """Fetch each of the forge's refs, with its history, under a name of ours. Gives the commits by name.
 
         The tags within that history come along, as builds take their version from them.
@@ -102,7 +105,18 @@ class Repository:
             lock.unlink()  # left by a command that was killed
         whole = ["--unshallow"] if (self.path / "shallow").exists() else []
         specs = [f"{'+' * force}{ref}:refs/tips/{name}" for name, ref in refs.items()]
-        await self.git("fetch", "--no-write-fetch-head", *whole, "--", access.url, *specs, access=access)
+        fetch = partial(self.git, "fetch", "--no-write-fetch-head", access=access)
+        listing = asyncio.ensure_future(self._stale_tags(access)) if check_tags and self.tags() else None
+        try:
+            await fetch(*whole, "--", access.url, *specs)
+            if listing and (stale := await listing):
+                # Git follows only tags that it lacks. To ask for all would bring other branches' commits.
+                await self.git("update-ref", "--stdin", stdin=b"".join(b"delete %s\n" % tag for tag in stale))
+                await fetch("--", access.url, *specs)
+        finally:
+            if listing:
+                listing.cancel()
+                await asyncio.gather(listing, return_exceptions=True)
         if any(self.path.glob("refs/tags/*")):
             await self.git("pack-refs")  # without --all, it packs only tags
         if (packed := self.path / "packed-refs").exists():
@@ -110,6 +124,13 @@ class Repository:
             self.list_tags(b"".join(line for line in lines if b" refs/tags/" in line))
         # Other refs are never packed here, so each is a file, which is quicker to read than git is to start.
         return {name: (self.path / "refs/tips" / name).read_text().strip() for name in refs}
+
+    async def _stale_tags(self, access: Access) -> list[bytes]:
+        """Those that the forge has since moved or deleted."""
+        ours = [line.split(b" ") for line in self.tags().splitlines()]
+        listed = await self.raw("ls-remote", "--tags", "--refs", "--", access.url, access=access)
+        theirs = set(listed.splitlines())
+        return [name for target, name in ours if b"%s\t%s" % (target, name) not in theirs]
 
     def tags(self) -> bytes:
         """In the form of git's packed-refs."""

@@ -4,14 +4,14 @@ They run in a sandbox without network, since the agent may have written any conf
 whatever they report is the agent's word, and decides nothing that `vetting` does not check again.
 """
 
-import asyncio
 import json
 import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO
 
 from harnessd.agent.workspace import Workspace
@@ -19,8 +19,9 @@ from harnessd.conductor.checkouts import scripts
 from harnessd.conductor.checkouts.git import COMMAND_SECONDS, TAGS_FILE, Author, GitError
 from harnessd.conductor.checkouts.leftovers import CACHES, Change
 from harnessd.errors import HarnessError
-from harnessd.sandbox.bounds import Bounds
+from harnessd.sandbox.bounds import Bounds, open_beneath
 from harnessd.sandbox.lasting import Sandbox
+from harnessd.store.checkouts import Checkout
 from harnessd.text import one_line
 
 DIFF_FILE = ".harnessd-pull.diff"
@@ -48,7 +49,6 @@ class Layout:
     dirty: bool
     dropped: str = ""  # a commit that it could not push, and that this turn does not build on
     diff: bool = False  # whether to write the diff from the base
-    tags: bytes = b""  # only compared, as the script reads them from the store
 
     @property
     def variables(self) -> dict[str, str]:
@@ -100,30 +100,15 @@ class Inside:
 
     def __init__(self, sandbox: Sandbox, workspace: Workspace) -> None:
         self._sandbox = sandbox
-        self._laid_out: Layout | None = None
-        self._unpublished: list[str] = []
-        self._hidden = "\n".join(Bounds(workspace).hidden_inside())
+        self._workspace = workspace
 
-    @asynccontextmanager
-    async def starting(self, likely: Layout | None) -> AsyncIterator[None]:
-        """While the block waits for the forge, start the sandbox and check out what will `likely` be asked for.
-
-        A failure shows again in the next command.
-        """
-        start = asyncio.ensure_future(self.check_out(likely) if likely else self._ask("", {}))
-        try:
-            yield
-        finally:
-            await asyncio.gather(start, return_exceptions=True)
+    async def start(self) -> None:
+        await self._ask("", {})
 
     async def check_out(self, layout: Layout, *, resumes: bool = False) -> list[str]:
         """Gives the refs that hold unpublished work. A turn that `resumes` keeps its changes where they are."""
-        if layout != self._laid_out:
-            script = scripts.REPAIR + scripts.SET_ASIDE + scripts.CHECK_OUT + scripts.LIST_UNPUBLISHED
-            given = replace(layout, last_turn=layout.turn) if self._laid_out else layout
-            report = await self._ask(script, given.variables | {"RESUMES": "1" if resumes else ""})
-            self._laid_out, self._unpublished = layout, report.split()
-        return self._unpublished
+        script = scripts.REPAIR + scripts.SET_ASIDE + scripts.CHECK_OUT
+        return (await self._ask(script, layout.variables | {"RESUMES": "1" if resumes else ""})).split()
 
     async def shrink(self, layout: Layout) -> bool:
         """Delete all but .git, having committed what was not. Gives whether that holds work of its own."""
@@ -156,6 +141,7 @@ class Inside:
             "TIP": tip,
             "KNOWN": " ".join(known),
             "MESSAGE": message,
+            "HIDDEN": "\n".join(Bounds(self._workspace).hidden_inside()),
             "MOST": str(MOST_PACK_BYTES + 1),
         }
         variables |= {"TRACKED": "1" if tracked else "", "NEW": "\n".join(new), **author.variables}
@@ -176,7 +162,7 @@ class Inside:
         return os.fsdecode(report)
 
     async def _run(self, script: str, variables: Mapping[str, str], output: IO[bytes]) -> None:
-        given = {"DIFF_FILE": DIFF_FILE, "HIDDEN": self._hidden, **variables}
+        given = {"DIFF_FILE": DIFF_FILE, **variables}
         outcome = await self._sandbox.run(
             scripts.COMMON + script, timeout=COMMAND_SECONDS, env=given, stdout=output
         )
@@ -207,6 +193,19 @@ class TurnSandboxes:
     async def close(self, turn_id: int) -> None:
         if sandbox := self._open.pop(turn_id, None):
             await sandbox.close()
+
+
+def is_as_left(directory: Path, known: Checkout) -> bool:
+    """Whether the last turn that we know of was the last to work there, and left no work behind, then or before."""
+    if known.dirty or known.unpushed or known.shrunk or known.upstream not in known.forge:
+        return False
+    root = os.path.realpath(directory)
+    with (
+        suppress(OSError),
+        open(open_beneath(root, f"{root}/.git/harnessd-turn", os.O_RDONLY | os.O_NONBLOCK), "rb") as mark,
+    ):
+        return mark.read(100) == b"%d\n" % known.turn_id
+    return False
 
 
 def _offline(workspace: Workspace) -> Sandbox:

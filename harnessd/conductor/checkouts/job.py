@@ -71,7 +71,6 @@ def layout_of(checkout: Checkout, store: Repository, author: Author) -> Layout:
         old_branch=checkout.branch,
         last_turn=checkout.turn_id,
         dirty=checkout.dirty,
-        tags=store.tags(),
     )
 
 

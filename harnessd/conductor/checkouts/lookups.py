@@ -1,11 +1,6 @@
 """What a turn's start needs to know from the store, and can look up before the forge has answered."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from harnessd.conductor.checkouts.git import Repository
-from harnessd.conductor.checkouts.inside import Layout
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
@@ -28,17 +23,9 @@ class Lookups:
             self._files[commit] = await self._store.read(commit, _INSTRUCTION_FILES)
         return self._files[commit]
 
-    @asynccontextmanager
-    async def ahead(self, likely: Layout | None) -> AsyncIterator[None]:
-        """While the block waits for the forge, look up what will `likely` be asked. A failure is not kept."""
-        looking = asyncio.ensure_future(self._look_up(likely))
-        try:
-            yield
-        finally:
-            await asyncio.gather(looking, return_exceptions=True)
-
-    async def _look_up(self, likely: Layout | None) -> None:
-        if likely and likely.start != (base := likely.forge[likely.base]):
+    async def look_up(self, start: str, base: str) -> None:
+        """What will be asked if neither has moved."""
+        if start != base:
             # Counting comes first, as it fails if the store lacks the commit, where reading would find no files.
-            await self.lacking(likely.start, base)
+            await self.lacking(start, base)
             await self.instruction_files(base)

@@ -1,8 +1,10 @@
 """Decides which commit a turn starts from, and where its changes will go."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from harnessd.conductor.checkouts.git import GitError, Repository
 from harnessd.conductor.checkouts.job import Job
@@ -22,8 +24,13 @@ class Plan:
     forge: dict[str, str]  # the commit of each branch that the agent sees under origin/
     own: Pull | None = None  # the open pull request that the turn continues
     theirs: Pull | None = None  # somebody's open pull request that the turn is about
+    under: Pull | None = None  # somebody's pull request, if the turn is on the agent's own that builds on it
     untrusted: bool = False
+    by_stranger: bool = False
     carried: bool = False  # whether `start` is a commit that an earlier turn could not push
+    fetch_tags: Callable[[], Awaitable[object]] | None = (
+        None  # still to be called, if no branch needed a fetch
+    )
 
 
 def new_branch(job: Job) -> str:
@@ -50,16 +57,25 @@ class Planner:
             guessing.cancel()
         self._urls[job.event.source, job.repo] = remote.clone_url
         store = self._stores.of(job.thread)
+        has_tags = bool(fetched)
         if job.api.pulls.has_live_tips and store.exists:
             fetched |= _unmoved(job, known, own or asked)
 
         async def fetch(refs: dict[str, str]) -> dict[str, str]:
-            if fetched.keys() >= set(refs.values()):
-                return {name: fetched[ref] for name, ref in refs.items()}
+            nonlocal has_tags
+            has_tags = True
             access = await job.access(remote.clone_url)
             return await self._stores.fetch(store, access, remote.default_branch, refs)
 
-        return await _decide(job, store, known, remote.default_branch, asked, own, fetch)
+        async def tips_of(refs: dict[str, str]) -> dict[str, str]:
+            if fetched.keys() >= set(refs.values()):
+                return {name: fetched[ref] for name, ref in refs.items()}
+            return await fetch(refs)
+
+        plan = await _decide(job, store, known, remote.default_branch, asked, own, tips_of)
+        if not has_tags:
+            plan.fetch_tags = partial(fetch, {"base": f"refs/heads/{plan.upstream}"})
+        return plan
 
     async def _fetch_as_before(self, job: Job, known: Checkout, recorded: OwnPull | None) -> dict[str, str]:
         """A later turn nearly always needs the same refs, so this need not wait for the API. Gives them by ref."""
@@ -95,10 +111,16 @@ async def _decide(
     number = job.event.number
     if not default_branch:
         raise GitError("the repository's default branch was not found")
+    under = None
     if asked and _is_own(job, asked) and (asked.is_open or not own):
+        under = await _pull(job, _origin_of(asked)) if asked.is_open else None
         asked, own = None, asked
     was_closed = own is not None and not own.is_open and own.head.ref == known.branch
     upstream = pull.base.ref if (pull := asked or own) and (asked or pull.is_open) else default_branch
+    if under and under.branch_in(job.repo) == upstream:
+        upstream = (
+            under.base.ref
+        )  # as in a turn on that pull request, its author does not write the instructions
     own, theirs = (pull if pull and pull.is_open else None for pull in (own, asked))
 
     # Each with its name in the store, its name under origin/ and its ref on the forge.
@@ -111,18 +133,21 @@ async def _decide(
         )
     if own:
         wanted["own"] = (own.head.ref, f"refs/heads/{own.head.ref}")
+    if own and under and own.base.ref != upstream:
+        wanted["pull"] = (own.base.ref, f"refs/heads/{own.base.ref}")
     tips = await fetch({key: ref for key, (_, ref) in wanted.items()})
 
     forge = {name: tips[key] for key, (name, _) in wanted.items()}
-    plan = Plan(tips.get("pull", tips["base"]), new_branch(job), upstream, upstream, forge, theirs=theirs)
+    plan = Plan(tips.get("pull", tips["base"]), new_branch(job), upstream, upstream, forge)
+    plan.theirs, plan.under = theirs, under
+    if source := theirs or under:
+        by = source.user.login if source.user else ""
+        people = (by, source.head.fork_owner(job.repo) or by)
+        plan.by_stranger = not all(job.policy.names(job.event, one) for one in people)
     if theirs:
         plan.base = theirs.branch_in(job.repo) or upstream
         # On a branch of the repository itself, a stranger's commits would run in CI with its secrets.
-        by = theirs.user.login if theirs.user else ""
-        are_actors = all(
-            job.policy.names(job.event, one) for one in (by, theirs.head.fork_owner(job.repo) or by)
-        )
-        plan.untrusted = not theirs.branch_in(job.repo) and not are_actors
+        plan.untrusted = not theirs.branch_in(job.repo) and plan.by_stranger
 
     async def is_current(commit: str) -> bool:
         """If its author has pushed since, the turn is about their pull request and not our old proposal."""
@@ -142,6 +167,12 @@ async def _pull(job: Job, number: int | None) -> Pull | None:
         with unless_refused(404, 410):
             return await job.api.pulls.get(job.repo, number)
     return None
+
+
+def _origin_of(own: Pull) -> int | None:
+    """The number of the subject that it came from. A restored database may not know that, but its branch says."""
+    found = re.match(rf"{BRANCH_PREFIX}(\d+)-", own.head.ref)
+    return int(found[1]) if found and int(found[1]) != own.number else None
 
 
 def _is_own(job: Job, pull: Pull) -> bool:

@@ -2,19 +2,22 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
-from harnessd.conductor.checkouts.git import Author, GitError, Repository
-from harnessd.conductor.checkouts.inside import Inside, Layout, TurnSandboxes
+from harnessd.conductor.checkouts.git import Author, GitError
+from harnessd.conductor.checkouts.inside import Inside, TurnSandboxes, is_as_left
 from harnessd.conductor.checkouts.job import Job, in_checkout, layout_of, record_pull, with_old_commits
 from harnessd.conductor.checkouts.lookups import Lookups
 from harnessd.conductor.checkouts.plan import Plan, Planner
 from harnessd.conductor.checkouts.stores import Stores
 from harnessd.service import log
 from harnessd.sources.api.http import ServiceError
-from harnessd.store import Database, checkouts
+from harnessd.store import Database, checkouts, events
 from harnessd.store.checkouts import Checkout
 
 
@@ -25,6 +28,7 @@ class Preparer:
         self._stores = stores
         self._planner = Planner(stores)
         self._addresses: dict[tuple[str, str], str] = {}
+        self._checking_out: dict[int, asyncio.Future[str]] = {}  # by turn
 
     async def prepare(self, job: Job, workspace: Workspace) -> Workspace:
         store = self._stores.of(job.thread)
@@ -33,38 +37,73 @@ class Preparer:
             self._stores.make_directories(job.thread)
             author = Author(job.login, await self._address(job))
             workspace = in_checkout(workspace, store, author)
+            if not (known.turn_id == job.turn.id and known.email and known.start and store.exists):
+                return await self._bring_up_to_date(job, workspace, known, author)
+            # The turn resumes, among its own changes.
             repository = self._sandboxes.inside(job.turn.id, workspace)
-            if known.turn_id == job.turn.id and known.email and known.start and store.exists:
-                # The turn resumes, among its own changes.
-                await repository.check_out(layout_of(known, store, author), resumes=True)
-                files = await Lookups(store).instruction_files(known.forge[known.upstream])
-                briefing = known.briefing
-            else:
-                files, briefing = await self._bring_up_to_date(job, repository, known, author)
-        trusted = workspace.trusted and not (await self._known(job)).untrusted
-        return replace(workspace, instruction_files=files, briefing=briefing, trusted=trusted)
+            await repository.check_out(layout_of(known, store, author), resumes=True)
+            files = await Lookups(store).instruction_files(known.forge[known.upstream])
+            return _briefed(workspace, known, files, known.briefing)
+
+    async def ready(self, turn_id: int) -> None:
+        """Until the turn's repository is checked out and recorded, which may be after `prepare`."""
+        if checking_out := self._checking_out.get(turn_id):
+            await asyncio.shield(checking_out)
+
+    async def give_up(self, turn_id: int) -> None:
+        if checking_out := self._checking_out.pop(turn_id, None):
+            checking_out.cancel()
+            await asyncio.gather(checking_out, return_exceptions=True)
 
     async def _bring_up_to_date(
-        self, job: Job, repository: Inside, known: Checkout, author: Author
-    ) -> tuple[dict[str, bytes], str]:
-        """Gives the instruction files and the briefing."""
-        store = self._stores.of(job.thread)
-        known = await with_old_commits(known, store)
-        likely, lookups = _likely(job, known, store, author), Lookups(store)
-        async with repository.starting(likely), lookups.ahead(likely):
+        self, job: Job, workspace: Workspace, known: Checkout, author: Author
+    ) -> Workspace:
+        store, repository = self._stores.of(job.thread), self._sandboxes.inside(job.turn.id, workspace)
+        known, lookups = await with_old_commits(known, store), Lookups(store)
+        left_at = known.unpushed or known.forge.get(known.branch) or known.start
+        # Claude Code runs git there as it starts, so it always waits.
+        in_place = workspace.limits.runtime != "claude" and is_as_left(workspace.directory, known)
+        # Done while the forge is asked. A failure shows again in the next command.
+        ahead = lookups.look_up(left_at, known.forge[known.upstream]) if in_place else repository.start()
+        waiting = asyncio.gather(ahead, return_exceptions=True)
+        try:
             plan = await self._plan(job, known)
+        finally:
+            await waiting
         if plan is None:
             await self._save(
                 replace(known, turn_id=job.turn.id, stage="published", remark=wording.NO_REPOSITORY)
             )
-            return {}, ""
-        resumes = known.turn_id == job.turn.id
-        previous = known.start and await store.commit_of(known.start) if known.dirty else ""
+            return replace(workspace, instruction_files={})
         checkout = _begun(job, plan, known, author)
+        checkout = replace(checkout, by_stranger=plan.by_stranger or self._has_strangers_push(job, plan))
+        files, briefing = await asyncio.gather(
+            lookups.instruction_files(plan.forge[plan.upstream]),
+            wording.briefing(plan, store, lookups, job.withheld, left_at),
+        )
+        self._checking_out[job.turn.id] = checking_out = asyncio.ensure_future(
+            self._check_out(job, repository, plan, known, replace(checkout, briefing=briefing))
+        )
+        if in_place and plan.start == left_at:
+            # No file will change, so the model can think while .git is checked. Its first call waits for that.
+            workspace = replace(workspace, ready=partial(self.ready, job.turn.id))
+        else:
+            briefing = await checking_out
+        return _briefed(workspace, checkout, files, briefing)
+
+    async def _check_out(
+        self, job: Job, repository: Inside, plan: Plan, known: Checkout, checkout: Checkout
+    ) -> str:
+        """Goes from the `known` state to `checkout`, and gives the whole briefing."""
+        store, resumes = self._stores.of(job.thread), known.turn_id == job.turn.id
+        if plan.fetch_tags:
+            with suppress(GitError, ServiceError):  # no turn is held up for its tags alone
+                await plan.fetch_tags()
+        previous = known.start and await store.commit_of(known.start) if known.dirty else ""
         if resumes and previous:  # its store was deleted, or it began before checkouts had a .git
             checkout = replace(checkout, start=previous, branch=known.branch)
         layout = replace(
-            layout_of(checkout, store, author),
+            layout_of(checkout, store, Author(job.login, checkout.email)),
             diff=plan.theirs is not None,
             previous=previous,
             old_branch=known.branch,
@@ -72,22 +111,20 @@ class Preparer:
             dirty=known.dirty,
             dropped="" if plan.carried else known.unpushed and await store.commit_of(known.unpushed),
         )
-        left_at = known.unpushed or known.forge.get(known.branch) or known.start
-        checking_out = asyncio.ensure_future(repository.check_out(layout, resumes=resumes))
-        try:
-            files, briefing = await asyncio.gather(
-                lookups.instruction_files(plan.forge[plan.upstream]),
-                wording.briefing(plan, store, lookups, job.withheld, left_at),
-            )
-            briefing += wording.kept_work(await checking_out)
-        finally:
-            checking_out.cancel()
-            await asyncio.gather(checking_out, return_exceptions=True)
+        briefing = checkout.briefing + wording.kept_work(await repository.check_out(layout, resumes=resumes))
         async with self._db.write() as connection:
             checkouts.put(connection, replace(checkout, briefing=briefing))
             if plan.own and not checkouts.own_pull(connection, job.subject_of(plan.own)):
                 record_pull(connection, job, plan.own)
-        return files, briefing
+        return briefing
+
+    def _has_strangers_push(self, job: Job, plan: Plan) -> bool:
+        """Whoever may write to the repository can add to a pull request that an actor or the agent opened."""
+        subjects = [job.subject_of(pull) for pull in (plan.own, plan.theirs, plan.under) if pull]
+        with self._db.read() as connection:
+            pushes = [one.event for each in subjects for one in events.recent(connection, each, ("pushed",))]
+        pushers = {push.login.lower() for push in pushes} - {job.login.lower(), ""}
+        return not all(job.policy.names(job.event, login) for login in pushers)
 
     async def _plan(self, job: Job, known: Checkout) -> Plan | None:
         with self._db.read() as connection:
@@ -119,13 +156,12 @@ class Preparer:
             checkouts.put(connection, checkout)
 
 
-def _likely(job: Job, known: Checkout, store: Repository, author: Author) -> Layout | None:
-    """The layout if nothing has moved since the last turn pushed all its work."""
-    if known.dirty or known.unpushed or known.branch not in known.forge or not store.exists:
-        return None
-    return replace(
-        layout_of(known, store, author), turn=job.turn.id, start=known.forge[known.branch], previous=""
-    )
+def _briefed(
+    workspace: Workspace, checkout: Checkout, files: Mapping[str, bytes], briefing: str
+) -> Workspace:
+    if checkout.untrusted or checkout.by_stranger:
+        workspace = replace(workspace, trusted=False, cache_key="")
+    return replace(workspace, instruction_files=files, briefing=briefing)
 
 
 def _begun(job: Job, plan: Plan, known: Checkout, author: Author) -> Checkout:

@@ -3,6 +3,7 @@
 The directory is any clone of the repository. It is only read, so it may be a person's.
 """
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -38,6 +39,7 @@ class Source:
     known: Sequence[str]  # commits that the forge has and the store holds; all that they lack counts as new
     commands: Iterable[str] = ()  # those that made the changes, which tell a program's output from work
     refusal: str = ""  # why nothing that is uncommitted may be taken, if so
+    start: str = ""  # the commit that the work began on, if that is known
 
     def leftovers(self, survey: Survey) -> Leftovers:
         refusal = "a merge has conflicts that are not resolved" if survey.unresolved else self.refusal
@@ -79,8 +81,12 @@ class Publisher:
         if tip in source.known:
             return Collected(doubts=left.doubts, whole=whole)
         commit = await self._vetting.vetted(tip, source.known)
+        is_new, current = await asyncio.gather(
+            self._store.git("rev-list", "-1", commit, "--not", *source.known),
+            self._vetting.with_current_definitions(commit, source.start or commit, source.known),
+        )
+        commit = current if is_new else commit
         withheld = await self._store.patch(commit, tip) if commit != tip else ""
-        is_new = await self._store.git("rev-list", "-1", commit, "--not", *source.known)
         return Collected(commit if is_new else "", withheld, left.doubts, whole and not withheld)
 
     async def on_top_of(self, commit: str, pushed: str) -> str:
@@ -117,7 +123,8 @@ class Publisher:
 
     async def conflicts(self, target: Target, commit: str) -> list[str]:
         """The files in which the commit conflicts with the base as that is now."""
-        base = (await self._store.fetch(target.access, {"target": f"refs/heads/{target.base}"}))["target"]
+        refs = {"target": f"refs/heads/{target.base}"}
+        base = (await self._store.fetch(target.access, refs, check_tags=False))["target"]
         return (await self._store.merge(commit, base)).conflicts
 
     async def _bring_out(

@@ -24,7 +24,7 @@ configure() {
     # A local stand-in for the forge, so that `git fetch` and `git pull` work.
     echo "ref: refs/heads/$BASE" > .git/origin/HEAD
     echo "$FORGE" > .git/origin/packed-refs
-    if [ -s "$TAGS" ]; then
+    if [ -f "$TAGS" ]; then
         cat "$TAGS" >> .git/origin/packed-refs
         own=$([ ! -f .git/packed-refs ] || grep -v -e '^[#^]' -e ' refs/tags/' .git/packed-refs || :)
         rm -rf .git/packed-refs
@@ -32,7 +32,7 @@ configure() {
     fi
 }
 # After a restore, the database may not know of the last turn that worked here.
-[ -f .git/harnessd-turn ] && [ "$(< .git/harnessd-turn)" = "$LAST_TURN" ] || DIRTY=1
+[ -f .git/harnessd-turn ] && read -r turn _ < .git/harnessd-turn && [ "$turn" = "$LAST_TURN" ] || DIRTY=1
 if [ "$DIRTY" ]; then
     chmod -R u+rwX . 2>/dev/null || :
     drop_pipes
@@ -73,9 +73,6 @@ if [ "$DIRTY" -a -z "$RESUMES" ]; then
     rm -rf .git/{rebase-merge,rebase-apply,sequencer,BISECT_*}
 fi
 """
-LIST_UNPUBLISHED = r"""
-git for-each-ref --sort=-committerdate --format='%(refname:short)' refs/heads/unpublished refs/stash
-"""
 CHECK_OUT = r"""
 if [ -z "$RESUMES" ]; then
     check_out() { git -c checkout.workers=0 checkout -q --force --no-track -B "$BRANCH" "$START" && git clean -qfd; }
@@ -84,12 +81,15 @@ if [ -z "$RESUMES" ]; then
     [ -z "$COMPARED" ] || git diff --no-ext-diff "$COMPARED...$START" > "$DIFF_FILE" || :
     git update-ref "refs/heads/$BASE" "$BASE_COMMIT" || :
 fi
-rm -rf .git/harnessd-turn; echo "$TURN" > .git/harnessd-turn
 git update-ref --stdin <<< "$TRACKING" || { rm -rf .git/{refs/remotes,*.lock}; git update-ref --stdin <<< "$TRACKING"; }
+kept=$(git for-each-ref --sort=-committerdate --format='%(refname:short)' refs/heads/unpublished)
+rm -rf .git/harnessd-turn; echo "$TURN${kept:+ kept}" > .git/harnessd-turn
+echo "$kept"
 """
 SHRINK = r"""
 git rev-list -1 --exclude="$BRANCH" --branches --glob='refs/stas[h]' --not "$START" --remotes --
-find . -mindepth 1 -maxdepth 1 ! -name .git -exec rm -rf {} +
+delete() { find . -mindepth 1 -maxdepth 1 ! -name .git -exec rm -rf {} +; }
+delete || { chmod -R u+rwX .; delete; }
 rm -rf .git/{index,harnessd-turn}
 echo "$TURN" > .git/harnessd-turn
 """

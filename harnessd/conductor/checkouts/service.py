@@ -1,5 +1,6 @@
 """A subject's checkout through one turn: made ready before it, and published after it."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from harnessd.agent.tools import Tool, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
+from harnessd.conductor.checkouts.conflicts import Conflicts
 from harnessd.conductor.checkouts.git import Author
 from harnessd.conductor.checkouts.inside import TurnSandboxes
 from harnessd.conductor.checkouts.job import Job, in_checkout, record_pull
@@ -32,9 +34,10 @@ class Checkouts:
     def __init__(self, config: Config, db: Database) -> None:
         self._db = db
         self.stores = self._stores = Stores(config)
-        self.sandboxes = TurnSandboxes()
-        self._preparer = Preparer(db, self._stores, self.sandboxes)
+        self._sandboxes = TurnSandboxes()
+        self._preparer = Preparer(db, self._stores, self._sandboxes)
         self.upkeep = Upkeep(config, db, self._stores)
+        self.conflicts = Conflicts(db, self._stores, self.upkeep)
 
     def directory_of(self, job: Job) -> Path:
         return self._stores.directory_of(job.thread)
@@ -42,6 +45,12 @@ class Checkouts:
     async def prepare(self, job: Job, workspace: Workspace) -> Workspace:
         """`workspace` is the turn's, in `directory_of`."""
         return await self._preparer.prepare(job, workspace)
+
+    async def attempt_ended(self, turn_id: int) -> None:
+        try:
+            await self._preparer.give_up(turn_id)
+        finally:
+            await self._sandboxes.close(turn_id)
 
     def tool(self, job: Job) -> Tool:
         return pull_request_tool(partial(self._word, job), Verdict("allow", "it words the turn's own result"))
@@ -51,12 +60,13 @@ class Checkouts:
         if not (checkout.start and workspace.directory.is_dir() and self._tool_uses(job)):
             return ""
         source = self._source(job, workspace, checkout)
-        survey = await self.sandboxes.inside(job.turn.id, workspace).survey(source.branch, source.known)
+        survey = await self._sandboxes.inside(job.turn.id, workspace).survey(source.branch, source.known)
         doubts = source.leftovers(survey).doubts if survey else {}
         return wording.closing_note(doubts) if doubts else ""
 
     async def publish(self, job: Job, workspace: Workspace) -> str:
         """Says what came of the turn's changes. It goes on from where an earlier call was cut off."""
+        await self._preparer.ready(job.turn.id)
         checkout = self._known(job)
         if checkout.turn_id != job.turn.id:
             return ""
@@ -101,7 +111,7 @@ class Checkouts:
         found = None
         if store.exists and workspace.directory.is_dir():
             found = await publisher.collect_from(
-                self.sandboxes.inside(job.turn.id, workspace), source, message
+                self._sandboxes.inside(job.turn.id, workspace), source, message
             )
         if found is None:
             return replace(checkout, stage="published", remark=wording.GONE)
@@ -138,9 +148,13 @@ class Checkouts:
                 job.api.pulls, job.repo, access, remote.default_branch, checkout.branch, checkout.base
             )
             tip = await publisher.push(target, pushed) if pushed else checkout.forge[checkout.branch]
-            pull, said = await propose(job, checkout, own)
+            comparing = asyncio.ensure_future(publisher.conflicts(target, tip))
+            try:
+                pull, said = await propose(job, checkout, own)
+            finally:
+                await asyncio.gather(comparing, return_exceptions=True)
             checkout = replace(checkout, forge=checkout.forge | {checkout.branch: tip})
-            if pull and (conflicts := await publisher.conflicts(target, tip)):
+            if pull and (conflicts := comparing.result()):
                 said = f"{said} {wording.conflicting(pull.number, checkout.base, conflicts)}".strip()
         remark = f"{said}\n\n{checkout.remark}".strip()
         checkout = replace(checkout, stage="published", unpushed="", remark=remark)
@@ -166,7 +180,8 @@ class Checkouts:
     def _source(self, job: Job, workspace: Workspace, checkout: Checkout) -> Source:
         commands = [use.text for use in self._tool_uses(job) if use.tool == "bash"]
         known = list(checkout.forge.values())
-        return Source(workspace, checkout.branch, known, commands, _IN_REVIEW if checkout.reviews else "")
+        refusal = _IN_REVIEW if checkout.reviews else ""
+        return Source(workspace, checkout.branch, known, commands, refusal, checkout.start)
 
     def _workspace(self, job: Job, workspace: Workspace, checkout: Checkout) -> Workspace:
         return in_checkout(workspace, self._stores.of(job.thread), Author(job.login, checkout.email))

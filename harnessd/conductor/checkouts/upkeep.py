@@ -1,4 +1,4 @@
-"""Removes the checkouts of closed subjects, and keeps the idle ones within their share of the disk."""
+"""Clears away checkouts that are closed, or idle and past their share of the disk. Unpublished work stays."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,7 @@ class Upkeep:
         self._worked_on: set[str] = set()
         self._mirrors: dict[Path, tuple[float, int]] = {}  # when each was measured, and its kilobytes
 
-    def turn_ended(self, subject: str) -> None:
+    def was_used(self, subject: str) -> None:
         self._worked_on.add(subject)
 
     async def run(self) -> None:
@@ -75,15 +75,14 @@ class Upkeep:
         store, directory = self._stores.of(subject), self._stores.directory_of(subject)
         with self._db.read() as connection:
             checkout = checkouts.get(connection, subject)
-            if not checkout or _is_busy(connection, subject):
+            if not checkout or is_busy(connection, subject):
                 return None
-            # Its pull request may still be open, and the next turn there takes these commits along.
-            closed = not checkout.unpushed and _is_closed(connection, subject)
+            closed = not checkout.shrunk and _is_closed(connection, subject)
         try:
             if closed or is_over_bound:
                 # A turn that is queued from here on waits for this lock.
                 async with self._stores.lock(store.path):
-                    if closed or not await self._shrink(checkout):
+                    if not await self._shrink(checkout):
                         return await self._remove(checkout)
             elif checkout.kilobytes:
                 return None
@@ -119,7 +118,7 @@ class Upkeep:
             audit.record(connection, "checkout.removed", subject=subject)
 
 
-def _is_busy(connection: Connection, subject: str) -> bool:
+def is_busy(connection: Connection, subject: str) -> bool:
     conversation = conversations.by_key(connection, subject)
     return bool(conversation and turns.unfinished(connection, conversation.id))
 

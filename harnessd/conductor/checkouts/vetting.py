@@ -1,5 +1,6 @@
 """Takes in a pack from the sandbox, and makes its commits fit to be pushed."""
 
+import asyncio
 import os
 import re
 import tempfile
@@ -51,6 +52,7 @@ class Vetting:
 
     def __init__(self, store: Repository, author: Author, withheld: Sequence[str]) -> None:
         self._git = Repository(store.path, most_memory=_MOST_MEMORY_BYTES)
+        self._author = author
         self._identity = f"{author.name} <{author.email}>".encode()
         self._withheld = [f":(icase){path}" for path in withheld]
 
@@ -69,10 +71,32 @@ class Vetting:
             rebuilt[commit] = await self._rebuild(commit, parents)
         return rebuilt.get(tip, tip)
 
+    async def with_current_definitions(self, commit: str, start: str, known: Sequence[str]) -> str:
+        """Old commits are not vetted, so one that a branch is reset to, or that it merges, may bring old CI along.
+
+        Each withheld path must stand as at `start`, as on a `known` branch, or as git merges the two. If not, a
+        further commit puts it back.
+        """
+        if not self._withheld or commit == start:
+            return commit
+        old = {path: entry for path, entry, _ in await self._changes(start, commit, *self._withheld)}
+        for other in known:
+            for current in (other, (await self._git.merge(start, other)).tree) if old else ():
+                differing = {path for path, _, _ in await self._changes(current, commit, *self._withheld)}
+                old = {path: entry for path, entry in old.items() if path in differing}
+        if not old:
+            return commit
+        return await self._git.commit(
+            await self._edited(commit, old), [commit], "Keep the current CI definitions", self._author
+        )
+
     async def _rebuild(self, commit: str, parents: list[str]) -> str:
-        head, _, message = (await self._git.raw("cat-file", "commit", commit)).partition(b"\n\n")
+        text, undone = await asyncio.gather(
+            self._git.raw("cat-file", "commit", commit), self._to_undo(commit, parents)
+        )
+        head, _, message = text.partition(b"\n\n")
         tree = head[5:45].decode()
-        if undone := await self._to_undo(tree, parents):
+        if undone:
             tree = await self._edited(tree, undone)
             if len(parents) == 1 and tree == await self._git.git("rev-parse", f"{parents[0]}^{{tree}}"):
                 return parents[0]
@@ -105,12 +129,10 @@ class Vetting:
         }
 
     async def _guarded_changes(self, before: str, after: str) -> dict[str, str]:
-        found = {
-            path: old for path, old, new in await self._changes(before, after) if new.startswith(_SUBMODULE)
-        }
-        if self._withheld:
-            found |= {path: old for path, old, _ in await self._changes(before, after, *self._withheld)}
-        return found
+        asked = [(), self._withheld] if self._withheld else [()]
+        every, *withheld = await asyncio.gather(*(self._changes(before, after, *paths) for paths in asked))
+        found = {path: old for path, old, new in every if new.startswith(_SUBMODULE)}
+        return found | {path: old for changes in withheld for path, old, _ in changes}
 
     async def _changes(self, before: str, after: str, *paths: str) -> list[tuple[str, str, str]]:
         """Each path, with its old and its new mode and object."""

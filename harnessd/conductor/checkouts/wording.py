@@ -62,7 +62,7 @@ async def briefing(
         parts.append(
             "Your last commits could not be pushed. They are still on your branch, and go with this turn."
         )
-    for name in dict.fromkeys((plan.branch, plan.upstream)):
+    for name in dict.fromkeys((plan.branch, plan.base, plan.upstream)):
         if name in plan.forge and (behind := await lookups.lacking(plan.start, plan.forge[name])):
             conflicts = (await store.merge(plan.start, plan.forge[name])).conflicts
             parts.append(_moved(name, behind, conflicts))
@@ -71,7 +71,7 @@ async def briefing(
 
 def kept_work(refs: Sequence[str]) -> str:
     """An addition to the briefing."""
-    if not (branches := [one_line(name, 80) for name in refs if name.startswith("unpublished/")][:3]):
+    if not (branches := [one_line(name, 80) for name in refs[:3]]):
         return ""
     return (
         f"\n\nWork that an earlier turn left unfinished or unpublished is kept on {', '.join(branches)}. "

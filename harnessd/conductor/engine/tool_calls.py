@@ -67,6 +67,7 @@ class GatedCalls:
 
     async def begin_round(self, key: str, reply: Message, usage: Usage) -> StoredMessage:
         turn, call = self._turn, reply.tool_calls[0]
+        await self._directory_is_ready()
         async with turn.write() as connection:
             stored = turn.add_round(connection, reply, usage)
             if not turn.is_stopping and (allowed := self._allowed_at_once(connection, key, call)):
@@ -91,6 +92,7 @@ class GatedCalls:
 
     async def _start(self, key: str, tool: str, arguments: str) -> Action | ToolResult:
         """The action, stored as started, or the result of a call that has nothing to run."""
+        await self._directory_is_ready()
         try:
             action = (self.offered.get(tool) or await self._find(tool)).parse(arguments)
             if isinstance(action, Deferred):
@@ -138,6 +140,7 @@ class GatedCalls:
 
     async def authorize(self, key: str, tool: str, action: Action) -> ToolResult | None:
         turn = self._turn
+        await self._directory_is_ready()
         turn.checkpoint()
         async with turn.write() as connection:
             if earlier := self._earlier(connection, key):
@@ -169,6 +172,10 @@ class GatedCalls:
             return [
                 use.key for use in history.tool_uses_of(connection, turn_id) if use.state == "interrupted"
             ]
+
+    async def _directory_is_ready(self) -> None:
+        if ready := self._turn.workspace.ready:
+            await ready()
 
     async def _find(self, name: str) -> Tool:
         for toolset in self._toolsets:

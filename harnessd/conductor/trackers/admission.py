@@ -31,7 +31,7 @@ class Admission:
     def __init__(
         self, config: Config, db: Database, queue: Queue, link: Link, look: Callable[[], None]
     ) -> None:
-        """`look` is called when an event makes a pull request's checks worth a look."""
+        """`look` is called when an event makes one of the agent's pull requests worth a look."""
         self._config = config
         self._db = db
         self._queue = queue
@@ -135,7 +135,9 @@ class Admission:
     def _decide(self, connection: Connection, stored: Stored) -> Decision:
         link, event = self._link, stored.event
         decision = link.policy.decide(
-            event, link.account, lambda _: events.is_engaged(connection, event, stored.id)
+            event,
+            link.account,
+            lambda _: events.is_engaged(connection, event, same_act.first_seen(connection, stored)),
         )
         if decision.action == "ignore":
             return decision

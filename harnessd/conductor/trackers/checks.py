@@ -1,4 +1,4 @@
-"""Watches CI on the agent's own pull requests, and makes one event of each commit on which it fails."""
+"""Watches the agent's own pull requests, and makes one event of each commit that fails CI or cannot be merged."""
 
 import math
 import re
@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import msgspec
 
+from harnessd.conductor.checkouts.conflicts import Conflicts
+from harnessd.conductor.checkouts.wording import conflicting
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.work import key_of
@@ -19,7 +21,7 @@ from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.writes import Reply
 from harnessd.store import Connection, Database, audit, checkouts, events, outbox, watches
-from harnessd.store.event import Decision, Event, digest_of, subject_id
+from harnessd.store.event import Decision, Event, Verb, digest_of, subject_id
 from harnessd.store.turns import Turn
 from harnessd.store.watches import Watch
 from harnessd.text import one_line
@@ -27,10 +29,10 @@ from harnessd.text import one_line
 _RETRY_SECONDS = 60
 # How long a failure waits for the commit's other checks, so that one turn gets them all.
 _PATIENCE_SECONDS = 600
-# Polls of one commit grow rarer with its age, and end after a day.
-_PAUSE_PER_AGE = 0.1
-_POLLED_SECONDS = 24 * 3600
+_PAUSE_PER_AGE = 0.1  # polls of one commit grow rarer with its age
+_RECKONING_SECONDS = 2  # for the forge to notice that a push to the base bears on a pull request
 _MOST_LOGS = 5
+_KINDS = {"checks_failed": ("checks", "failed"), "conflicted": ("merge", "conflicted")}
 _BOT = re.compile(r".*\[bot\]|(gitea|forgejo)-actions")
 
 
@@ -52,11 +54,17 @@ def heed(connection: Connection, event: Event) -> bool:
     """A webhook only says that it is worth a look: CI's own account need not be trusted for that."""
     if event.check_ended:
         return watches.look_at_commit(connection, event.head)
+    if event.moved:
+        repository = subject_id(event.source, event.site, event.repo, None)
+        return watches.look_at_base(connection, repository, event.moved, time.time() + _RECKONING_SECONDS)
     return event.verb == "pushed" and watches.look_at(connection, event.subject)
 
 
 class Watcher:
-    def __init__(self, db: Database, link: Link, turns_per_hour: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, db: Database, link: Link, conflicts: Conflicts, turns_per_hour: int, wake: Callable[[], None]
+    ) -> None:
+        self._conflicts = conflicts
         self._db = db
         self._turns_per_hour = turns_per_hour
         self._link = link
@@ -98,7 +106,13 @@ class Watcher:
         if (head := pull.head.sha) != watch.head:
             watch = await self._change(watch, head=head, seen_at=time.time(), failed_at=None)
         age, pause = time.time() - watch.seen_at, link.settings.poll_seconds
-        seconds = max(pause, age * _PAUSE_PER_AGE) if pause and age < _POLLED_SECONDS else math.inf
+        seconds = max(pause, age * _PAUSE_PER_AGE) if pause else math.inf
+        # The forge's word is only a hint: it also says no, or nothing, while it is working that out.
+        in_doubt = not (pull.mergeable or pull.draft) and head != watch.conflicted
+        if in_doubt and (paths := await self._conflicts.of(api, watch.repo, watch.subject, pull)):
+            # This comes first, since the merge makes a new commit for CI to judge.
+            await self._report_conflict(api, watch, pull, paths)
+            return seconds
         found = await api.checks.of_commit(watch.repo, head) if head != watch.reported else []
         if not (failed := [check for check in found if check.state == "failed"]):
             return seconds
@@ -111,38 +125,56 @@ class Watcher:
             await self._change(watch, failed_at=failed_at)
             if (wait := failed_at + _PATIENCE_SECONDS - time.time()) > 0:
                 return min(seconds, wait)
-        await self._report(api, watch, pull, failed)
+        await self._report_checks(api, watch, pull, failed)
         return seconds
 
-    async def _report(self, api: ForgeApi, watch: Watch, pull: forge.Issue, failed: list[Check]) -> None:
-        link = self._link
-        payload = forge.Payload(action="failed", pull_request=pull, repository=forge.Repository(watch.repo))
-        event = forge.event_from(link.kind, "checks", payload)
-        event.verb, event.deed, event.site = "checks_failed", f"checks:{watch.head}", link.site
-        event.polled, event.occurred_at = True, watch.seen_at + api.http.clock_offset
-        # The key of a turn's answer: a restored database may count fewer tries, and start a turn instead.
-        key = key_of(event, link.login)
-        gives_up = Reply(event.without_text(), wording.needs_a_person(failed, watch.fixes), key)
-        with self._db.read() as connection:
-            is_capped = (
-                events.turns_since(connection, watch.subject, time.time() - 3600) >= self._turns_per_hour
-            )
-        if watch.fixes < _most_fixes(link) and not is_capped:
+    async def _report_checks(
+        self, api: ForgeApi, watch: Watch, pull: forge.Issue, failed: list[Check]
+    ) -> None:
+        event = self._finding(api, watch, pull, "checks_failed")
+        if self._may_try(watch):
             runs = self._runs(watch)
             logs = [
                 await api.checks.log(watch.repo, watch.head, check, runs) for check in failed[:_MOST_LOGS]
             ]
             event.text = wording.failed_checks(failed, logs)
+        await self._report(watch, event, wording.needs_a_person(failed, watch.fixes), reported=watch.head)
+
+    async def _report_conflict(
+        self, api: ForgeApi, watch: Watch, pull: forge.Issue, paths: list[str]
+    ) -> None:
+        event = self._finding(api, watch, pull, "conflicted")
+        said = conflicting(watch.number, pull.base.ref if pull.base else "", paths)
+        event.text = said if self._may_try(watch) else ""
+        await self._report(watch, event, f"{said} {wording.NEEDS_A_PERSON}", conflicted=watch.head)
+
+    def _finding(self, api: ForgeApi, watch: Watch, pull: forge.Issue, verb: Verb) -> Event:
+        name, action = _KINDS[verb]
+        payload = forge.Payload(action=action, pull_request=pull, repository=forge.Repository(watch.repo))
+        event = forge.event_from(self._link.kind, name, payload)
+        event.verb, event.deed, event.site = verb, f"{name}:{watch.head}", self._link.site
+        event.polled, event.occurred_at = True, watch.seen_at + api.http.clock_offset
+        return event
+
+    def _may_try(self, watch: Watch) -> bool:
+        with self._db.read() as connection:
+            recent = events.turns_since(connection, watch.subject, time.time() - 3600)
+        return watch.fixes < _most_fixes(self._link) and recent < self._turns_per_hour
+
+    async def _report(self, watch: Watch, event: Event, giving_up: str, **dealt_with: str) -> None:
+        """An event with a text starts a turn. For one without, the comment `giving_up` is posted."""
+        # The key of a turn's answer: a restored database may count fewer tries, and start a turn instead.
+        reply = Reply(event.without_text(), giving_up, key_of(event, self._link.login))
         event.digest = digest_of(msgspec.json.encode(event))
         async with self._db.write() as connection:
             now = watches.get(connection, watch.subject) or watch
-            watches.change(connection, watch.subject, reported=watch.head, fixes=now.fixes + 1)
+            watches.change(connection, watch.subject, fixes=now.fixes + 1, **dealt_with)
             if event.text:
                 decision = Decision("respond_turn")
                 event_id = events.append(connection, event, decision, pending=True)
                 audit.record(connection, "event.polled", **events.shown(event_id, event, decision))
-            elif watch.fixes <= _most_fixes(link):
-                outbox.add(connection, watch.turn_id, None, gives_up.to, msgspec.json.encode(gives_up))
+            elif watch.fixes <= _most_fixes(self._link):
+                outbox.add(connection, watch.turn_id, None, reply.to, msgspec.json.encode(reply))
         self._wake()
 
     def _runs(self, watch: Watch) -> set[int]:

@@ -65,7 +65,7 @@ class Link:
 
     def may_be_answered(self, event: Event) -> bool:
         """Whether it is older than this process. The database may since have been restored to before its answer."""
-        if event.verb == "checks_failed":
+        if event.is_finding:
             return True  # it is dated when the conductor finds it, which a restore makes it do again
         offset = self.api.http.clock_offset if self.api else 0
         return (event.occurred_at or 0) < self._started_at + offset

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from harnessd.agent.runtime import RunningTurn
@@ -11,7 +12,7 @@ from harnessd.conductor.checkouts.git import GitError
 from harnessd.conductor.checkouts.job import Job
 from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
-from harnessd.conductor.trackers import checks, places, replies, wording
+from harnessd.conductor.trackers import checks, old_replies, places, replies, wording
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.tools import TrackerTools
 from harnessd.conductor.trackers.work import reply_key
@@ -26,6 +27,7 @@ from harnessd.store.turns import Turn
 
 # With the engine's delays, about a day.
 _MOST_POSTPONEMENTS = 150
+_ANSWERED = "it was answered before the database was restored"
 _UNPUBLISHED = "the changes could not be published"
 
 
@@ -51,7 +53,7 @@ class EventOrigin(Origin):
         with _postponed_if_passing(turn):
             await self._check_again(work)
             await self._skip_if_answered(turn)
-            await self._skip_if_checks_are_stale(turn)
+            await self._skip_if_finding_is_stale(turn)
             if job := self._job(turn):
                 return await self._checkouts.prepare(job, self._in_checkout(job))
         return places.without_checkout(self.config, link, work, self.conversation_of(turn))
@@ -81,12 +83,12 @@ class EventOrigin(Origin):
             raise HarnessError(f"{_UNPUBLISHED}: {error}") from None
 
     async def attempt_ended(self, turn: Turn) -> None:
-        await self._checkouts.sandboxes.close(turn.id)
+        await self._checkouts.attempt_ended(turn.id)
 
     def finished(self, connection: Connection, turn: Turn) -> None:
         work = work_of(turn)
         link = self._links[work.event.source]
-        after_commit(connection, partial(self._checkouts.upkeep.turn_ended, work.thread))
+        after_commit(connection, partial(self._checkouts.upkeep.was_used, work.thread))
         after_commit(connection, self._wake)
         checks.watch(connection, link, turn)
         if turn.outcome == "skipped":
@@ -111,18 +113,18 @@ class EventOrigin(Origin):
             if await link.api.has_posted(Reply(event, "", self._key(turn, link))):
                 if job := self._job(turn):
                     await self._checkouts.recover_pull(job)
-                raise Skipped("it was answered before the database was restored")
+                raise Skipped(_ANSWERED)
+            if key := await old_replies.answer_to(self._db, link, turn):
+                if job := self._job(turn):
+                    await self._checkouts.recover_pull(replace(job, key=key))
+                raise Skipped(f"{_ANSWERED}, in the reply {key}")
 
-    async def _skip_if_checks_are_stale(self, turn: Turn) -> None:
+    async def _skip_if_finding_is_stale(self, turn: Turn) -> None:
         event = work_of(turn).event
-        if (
-            event.verb == "checks_failed"
-            and not turn.rounds
-            and (api := self._links[event.source].forge_for(event))
-        ):
+        if event.is_finding and not turn.rounds and (api := self._links[event.source].forge_for(event)):
             pull = await api.pulls.get(event.repo or "", event.number or 0)
             if not pull.is_open or pull.head.sha != event.head:
-                raise Skipped("the pull request has moved on from the commit that failed")
+                raise Skipped("the pull request has moved on from that commit")
 
     async def _check_again(self, work: Work) -> None:
         """The token or the list of actors may have changed while the turn was queued."""

@@ -10,10 +10,12 @@ import msgspec
 from harnessd.agent.tools import ToolError
 from harnessd.conductor.trackers import wording
 from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.old_replies import old_key
 from harnessd.service import log
+from harnessd.sources.api.base import ServiceApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.writes import Reply
-from harnessd.store import Connection, Database, audit, outbox
+from harnessd.store import Connection, Database, audit, outbox, turns
 from harnessd.store.outbox import Unsent
 from harnessd.store.turns import Turn
 from harnessd.waiting import backoff
@@ -106,9 +108,17 @@ class Sender:
         if reply.change:
             return await api.make_change(reply)
         is_first = unsent.attempts == 0 and not self._link.may_be_answered(reply.to)
-        if is_first or not await api.has_posted(reply):
+        if is_first or not await self._has_posted(api, unsent, reply):
             await api.post(reply)
         return ""
+
+    async def _has_posted(self, api: ServiceApi, unsent: Unsent, reply: Reply) -> bool:
+        if await api.has_posted(reply):
+            return True
+        # A backup by 0.1.0 may hold a turn that had ended its work, and was about to answer.
+        with self._db.read() as connection:
+            turn = turns.find(connection, unsent.turn_id) if unsent.event_id else None
+        return bool(turn and await api.has_posted(msgspec.structs.replace(reply, key=old_key(turn))))
 
     async def _failed(self, unsent: Unsent, error: ServiceError) -> None:
         if time.time() - unsent.created_at > _GIVE_UP_SECONDS:

@@ -17,6 +17,17 @@ def is_stored(connection: Connection, polled: Event) -> bool:
     return any(_is_same_event(polled, stored.event) for stored in known)
 
 
+def first_seen(connection: Connection, stored: Stored) -> int:
+    """The id under which a poll stored this very event before its webhook came, or else its own."""
+    event = stored.event
+    twins = (
+        earlier.id
+        for earlier in events.recent(connection, event.subject, (event.verb,), before=stored.id)
+        if earlier.event.polled and not event.polled and _is_same_event(earlier.event, event)
+    )
+    return min(twins, default=stored.id)
+
+
 def earlier_turn(connection: Connection, stored: Stored) -> Stored | None:
     """The event whose turn already answers the action behind this one."""
     event = stored.event

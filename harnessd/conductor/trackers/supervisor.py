@@ -97,11 +97,12 @@ class Trackers:
         self._sending = [_Loop(sender.run, sender.woken) for sender in senders.values()]
         answering = [link for link in self._links.values() if link.settings.token]
         cap = config.events.max_turns_per_hour
+        watchers = {
+            link: Watcher(db, link, self._checkouts.conflicts, cap, self._wake_all) for link in answering
+        }
         self._watching = [
-            _Loop(
-                partial(link.attempt, "checks cannot be read", Watcher(db, link, cap, self._wake_all).run, 60)
-            )
-            for link in answering
+            _Loop(partial(link.attempt, "checks cannot be read", watcher.run, 60))
+            for link, watcher in watchers.items()
         ]
         self._noticing = [_Loop(Notices(db, link, is_held).run) for link in answering]
         db.on_commit += [loop.woken.set for loop in self._noticing]

@@ -17,7 +17,7 @@ from harnessd.conductor.trackers.replies import Sender
 from harnessd.config import clean
 from harnessd.config.tools import Mode
 from harnessd.sources.api.http import ServiceError
-from harnessd.sources.api.writes import Change, LineRemark, NewIssue, NewReview, Reply, Update
+from harnessd.sources.api.writes import KEY_DIGITS, Change, LineRemark, NewIssue, NewReview, Reply, Update
 from harnessd.store import Database, checkouts, history
 from harnessd.store.turns import Turn
 from harnessd.text import one_line
@@ -199,7 +199,7 @@ class TrackerTools:
                 f"a turn may write to the tracker {most} times", "Say in your answer what is left"
             )
         # The same call has the same key, so a model that repeats it after an interruption doubles nothing.
-        key = hashlib.sha256(self._key.encode() + msgspec.json.encode(asked)).hexdigest()[:12]
+        key = hashlib.sha256(self._key.encode() + msgspec.json.encode(asked)).hexdigest()[:KEY_DIGITS]
         return ToolResult(
             await self._sender.carry_out(self._turn, Reply(self._event, clean(text), key, change))
         )

@@ -9,6 +9,7 @@ from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.config.sources import DEFAULT_CLASS_FIELD, Action
 from harnessd.config.tools import Mode
+from harnessd.sources.api.writes import KEY_DIGITS
 from harnessd.store import Connection, checkouts, conversations, events, notices, trackers, turns
 from harnessd.store.event import Event, Work
 from harnessd.store.events import Stored
@@ -27,7 +28,7 @@ def reply_key(connection: Connection, turn: Turn, login: str) -> str:
 
 
 def key_of(event: Event, login: str, repeats: int = 0) -> str:
-    return hashlib.sha256(f"{login} {_act(event)} {repeats}".encode()).hexdigest()[:12]
+    return hashlib.sha256(f"{login} {_act(event)} {repeats}".encode()).hexdigest()[:KEY_DIGITS]
 
 
 def _act(event: Event) -> str:
@@ -76,7 +77,7 @@ def queue_turn(
         event_id=stored.id,
         work=work,
     )
-    if link.answers(event) and link.settings.acknowledge and event.verb != "checks_failed":
+    if link.answers(event) and link.settings.acknowledge and not event.is_finding:
         key = reply_key(connection, turn, link.login)
         notices.add(connection, turn.id, link.name, key)
     return turn

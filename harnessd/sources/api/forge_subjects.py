@@ -8,7 +8,7 @@ from harnessd.sources.api.base import iso
 from harnessd.sources.api.http import Http, unless_refused
 from harnessd.sources.api.pulls import repo_path
 from harnessd.sources.api.reviews import LineComment, Reviews
-from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels
+from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update, signed
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import VERDICTS, PullMark, User
@@ -50,6 +50,9 @@ class ForgeSubjects(Subjects):
         """The answer's readers can read the repository, and no other is reachable from here."""
         path, accept = f"{repo_path(event.repo)}/issues/{number}", self._reviews.media_type
         issue = self.http.decode(await self.http.send("GET", path, accept=accept), Text)
+        if bool(issue.pull_request) != event.is_pull and not await self._readers_see_both_kinds(event):
+            kinds = ("pull requests", "issues") if event.is_pull else ("issues", "pull requests")
+            raise refusal("some who read this repository's {} may not read its {}".format(*kinds))
         remarks = [
             Remark(
                 login=_login(one.user),
@@ -109,6 +112,10 @@ class ForgeSubjects(Subjects):
 
     @abstractmethod
     def _label_in_path(self, label: Label) -> str: ...
+
+    async def _readers_see_both_kinds(self, event: Event) -> bool:
+        """Whether all who may read the event's subject may read issues and pull requests alike."""
+        return True
 
     async def _as_text(self, event: Event, comment: LineComment) -> Text:
         return Text(body=comment.text, body_html=comment.html)

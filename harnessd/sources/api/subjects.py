@@ -25,6 +25,7 @@ class Remark(Struct, frozen=True, kw_only=True):
     time: str = ""
     text: str = ""
     about: str = ""  # what kind of remark it is, if not a plain one
+    private: bool = False
     files: tuple[File, ...] = ()
 
 

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from harnessd.store.event import Event
 
-SIGNATURE = re.compile(r"harnessd (?:reply|status) [0-9a-f]{12}")
-STATUS_SIGNATURE = re.compile(r"harnessd status [0-9a-f]{12}")
+KEY_DIGITS = 16  # 0.1.0 wrote twelve, by which its replies are told apart
+SIGNATURE = re.compile(r"harnessd (?:reply|status) [0-9a-f]{12,}")
+STATUS_SIGNATURE = re.compile(r"harnessd status [0-9a-f]{12,}")
 
 
 class Update(Struct, frozen=True, tag=True):
@@ -40,7 +41,7 @@ Change = Update | NewIssue | NewReview
 class Reply(Struct, frozen=True):
     to: Event
     text: str  # also the body of a new issue, and the summary of a review
-    key: str  # twelve hex digits, different for each reply
+    key: str  # hex digits, different for each reply
     change: Change | None = None
     mark: Literal["reply", "status", "part"] = "reply"  # a part is one of the comments of a review
 

@@ -16,6 +16,7 @@ from harnessd.store.event import Event
 
 _POSTS_PER_PAGE = 20
 _LIKE = 2
+_EVERYONE = {"0", "everyone"}
 _SHORT_URL = re.compile(r"upload://(\w+(?:\.\w+)?)")
 _UPLOAD = re.compile(r'(?:src|href)="[^"]*?(/uploads/(?:short-url|[\w-]+/original)/(?:\w+/)*\w+\.\w+)"')
 
@@ -65,6 +66,12 @@ class _AllTags(_Tags):
     extras: _Extras | None = None
 
 
+class _TagGroup(Struct):
+    tags: list[str | Tag] = []
+    tag_names: list[str] = []  # until Discourse 2026.1
+    permissions: dict[str, int] = {}  # by a group's id, or formerly its name
+
+
 class _Account(Struct):
     staff: bool = False
 
@@ -88,12 +95,14 @@ class DiscourseSubjects(Subjects):
                 time=post.created_at or "",
                 text=post.raw or post.cooked or "",
                 about="whisper" if post.post_type == WHISPER else "",
+                private=post.post_type == WHISPER,
                 files=self._files(post),
             )
             for post in await self._posts(topic)
             if post.post_type in kinds and not (post.hidden or post.deleted_at)
         ]
-        return Subject(topic.title, "closed" if topic.closed else "open", tag_names(topic.tags), remarks)
+        tags = await self._shown_to_all(tag_names(topic.tags))
+        return Subject(topic.title, "closed" if topic.closed else "open", tags, remarks)
 
     async def update(self, event: Event, update: Update) -> None:
         if update.add_labels or update.remove_labels:
@@ -124,7 +133,7 @@ class DiscourseSubjects(Subjects):
 
     async def can_edit(self, event: Event) -> bool:
         """Anybody else's deleted post stays for a day, and counts among the three replies allowed in a row."""
-        return (await self.http.get("/session/current.json", _Account, under="current_user")).staff
+        return await self._is_staff()
 
     async def find(self, reply: Reply) -> list[int]:
         posts = await self._posts(await self._topic(reply.to.number), after=reply.to.comment_id)
@@ -137,6 +146,22 @@ class DiscourseSubjects(Subjects):
         else:
             await self.http.send("DELETE", f"/posts/{comment}.json")
 
+    async def _shown_to_all(self, tags: list[str]) -> list[str]:
+        """A staff account is also given the tags that others are not. If it cannot learn which, none is shown."""
+        with unless_refused():
+            if not (tags and await self._is_staff()):
+                return tags
+            groups = await self.http.get("/tag_groups.json", list[_TagGroup], under="tag_groups")
+            is_shown: dict[str, bool] = {}
+            for group in groups:
+                for name in (*group.tag_names, *tag_names(group.tags)):
+                    is_shown[name] = is_shown.get(name) or not _EVERYONE.isdisjoint(group.permissions)
+            return [name for name in tags if is_shown.get(name, True)]
+        return []
+
+    async def _is_staff(self) -> bool:
+        return (await self.http.get("/session/current.json", _Account, under="current_user")).staff
+
     async def _tag(self, number: int | None, update: Update) -> None:
         listed = await self.http.get("/tags.json", _AllTags)
         extras = listed.extras or _Extras()
@@ -147,7 +172,8 @@ class DiscourseSubjects(Subjects):
         }
         had = (await self._topic(number)).tags or []
         known |= zip(tag_names(had), had, strict=True)
-        added, removed = (known_labels(names, known) for names in (update.add_labels, update.remove_labels))
+        shown = await self._shown_to_all(list(known))
+        added, removed = (known_labels(names, shown) for names in (update.add_labels, update.remove_labels))
         names = sorted({*tag_names(had), *added} - {*removed})
         # Each in the form in which the forum gave it: a new one wants objects, and an old one names.
         tags = msgspec.to_builtins([known[name] for name in names])

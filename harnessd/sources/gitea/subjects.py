@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+from msgspec import Struct
+
 from harnessd.sources.api.forge_subjects import Asset, ForgeSubjects, Label, Text
 from harnessd.sources.api.http import unless_refused
 from harnessd.sources.api.pulls import repo_path
@@ -10,11 +12,29 @@ from harnessd.sources.api.subjects import File
 from harnessd.store.event import Event
 
 
+class _Team(Struct):
+    permission: str = ""
+    units_map: dict[str, str] | None = None
+
+    def reads(self, unit: str) -> bool:
+        return self.permission in ("owner", "admin") or (self.units_map or {}).get(unit, "none") != "none"
+
+
 class GiteaSubjects(ForgeSubjects):
     def _files(self, event: Event, text: Text) -> tuple[File, ...]:
         """Not those that the text links to, which may belong to a repository that its author cannot read."""
         root = self.http.url.removesuffix("/api/v1")
         return tuple(File(one.name, f"{root}/attachments/{quote(one.uuid, '')}") for one in text.assets or ())
+
+    async def _readers_see_both_kinds(self, event: Event) -> bool:
+        """Only the teams of a private repository can be given one without the other."""
+        path = repo_path(event.repo)
+        own, other = ("repo.pulls", "repo.issues") if event.is_pull else ("repo.issues", "repo.pulls")
+        if await self.http.get(path, bool, under="private"):
+            with unless_refused(405):  # its owner is a person
+                teams = await self.http.get(f"{path}/teams", list[_Team])
+                return all(team.reads(other) for team in teams if team.reads(own))
+        return True
 
     async def _as_text(self, event: Event, comment: LineComment) -> Text:
         """A line comment comes without its files, and each takes a request, so only one that links to some is asked."""

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from harnessd.config import SecretRef
-from harnessd.config.sources import Intake, Source
+from harnessd.config.sources import Intake, Redmine, Source
 from harnessd.service.http import header_safe
 from harnessd.sources.api.base import ServiceApi, iso
 from harnessd.sources.api.http import Http, ServiceError, unless_refused
@@ -45,19 +45,24 @@ class _Page(msgspec.Struct):
 class RedmineApi(ServiceApi):
     longest_text = 16_000  # MySQL's column holds 65,535 bytes
 
-    def __init__(self, url: str, key: SecretRef, scope: str = "") -> None:
+    def __init__(
+        self, url: str, key: SecretRef, scope: str = "", *, roles_see_all_trackers: bool = False
+    ) -> None:
         """`scope` is a query string that limits which issues are listed."""
         super().__init__(Http(url, {"X-Redmine-API-Key": header_safe(key)}, key.where))
         pairs = parse_qsl(scope.strip().lstrip("?"), keep_blank_values=True)
         self._scope = [pair for pair in pairs if pair[0] not in ("offset", "limit", "page", "sort")]
         self._logins: dict[str, str] = {}
-        self.subjects = RedmineSubjects(self)
+        self.subjects = RedmineSubjects(self, roles_see_all_trackers)
 
     @classmethod
     def configured(cls, settings: Source, intake: Intake | None) -> Self | None:
         # [intake] names the issues to poll. Its key alone reads, but is not taken for the agent's account.
         if settings.url and settings.token:
-            return cls(settings.url, settings.token, intake.query if intake else "")
+            see_all = isinstance(settings, Redmine) and settings.roles_see_all_trackers
+            return cls(
+                settings.url, settings.token, intake.query if intake else "", roles_see_all_trackers=see_all
+            )
         return cls(intake.url, intake.key, intake.query) if intake else None
 
     async def account(self) -> Account:

@@ -1,11 +1,13 @@
 """Redmine's issues, as the agent reads and changes them. An issue's category serves as its one label."""
 
+from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harnessd.sources.api.base import iso
-from harnessd.sources.api.http import unless_refused
+from harnessd.sources.api.http import Http, unless_refused
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update
 from harnessd.sources.redmine.webhooks import Issue, Named
@@ -46,9 +48,10 @@ class _Role(Struct):
 class RedmineSubjects(Subjects):
     has_reactions = False
 
-    def __init__(self, api: "RedmineApi") -> None:
+    def __init__(self, api: "RedmineApi", roles_see_all_trackers: bool) -> None:
         super().__init__(api.http)
         self._api = api
+        self._roles_see_all_trackers = roles_see_all_trackers
 
     async def read(self, event: Event, number: int) -> Subject:
         own = await self._issue(event.number)
@@ -62,9 +65,9 @@ class RedmineSubjects(Subjects):
             added = [one.name for one in journal.details or () if one.property == "attachment"]
             attached = tuple(files.pop(name) for name in added if name in files)
             if (journal.notes or attached) and (event.private or journal.private_notes is False):
-                about = "private note" if journal.private_notes else ""
+                remark = await self._remark(journal.user, journal.created_on, journal.notes, attached)
                 remarks.append(
-                    await self._remark(journal.user, journal.created_on, journal.notes, attached, about)
+                    replace(remark, about="private note", private=True) if journal.private_notes else remark
                 )
         first = await self._remark(issue.author, issue.created_on, issue.description, tuple(files.values()))
         labels = [label.name for label in (issue.tracker, issue.category) if label]
@@ -148,7 +151,17 @@ class RedmineSubjects(Subjects):
         issue = await self._issue(number)
         if issue.is_private or _id(issue.project) != _id(own.project):
             raise _hidden(number)
+        # A role can be limited to some trackers, and the API does not say which are.
+        same_readers = self._roles_see_all_trackers or _id(issue.tracker) == _id(own.tracker)
+        if not (same_readers or await self._visitors_see(number)):
+            raise _hidden(number)
         return issue
+
+    async def _visitors_see(self, number: int) -> bool:
+        with unless_refused():
+            async with aclosing(Http(self.http.url, {}, "")) as visitor:
+                return bool(await visitor.get(f"/issues/{number}.json", Issue, under="issue"))
+        return False
 
     async def _all_see_all_issues(self, issue: Issue) -> bool:
         role_ids = set[int | None](_BUILT_IN_ROLES if (await self._project(issue)).is_public else ())
@@ -168,13 +181,11 @@ class RedmineSubjects(Subjects):
         return await self.http.get(path, _Project, {"include": "issue_categories"}, under="project")
 
     async def _remark(
-        self, user: Named | None, time: str | None, text: str | None, files: tuple[File, ...], about: str = ""
+        self, user: Named | None, time: str | None, text: str | None, files: tuple[File, ...]
     ) -> Remark:
         user_id = str(_id(user) or "")
         login = await self._api.login_of(user_id) if user_id else ""
-        return Remark(
-            login=login, user_id=user_id, time=time or "", text=text or "", about=about, files=files
-        )
+        return Remark(login=login, user_id=user_id, time=time or "", text=text or "", files=files)
 
 
 def signed(reply: Reply) -> str:

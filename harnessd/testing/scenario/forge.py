@@ -6,20 +6,45 @@ import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
 REPO = "acme/site"
+GIT_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _ACCOUNT = {"login": "agent-bot", "id": 7}
 
 
-def _git(directory: Path, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
-    own = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+def _git(directory: Path, *arguments: str) -> bytes:
     return subprocess.run(
-        ["git", *arguments], cwd=directory, env=own | variables, input=given, capture_output=True, check=True
+        ["git", *arguments], cwd=directory, env=GIT_ENVIRONMENT, capture_output=True, check=True
     ).stdout
+
+
+def serve_git(
+    folder: Path, method: str, target: str, headers: Message, body: bytes
+) -> tuple[int, dict[str, str], bytes]:
+    """Answer a request of git's for a repository in `folder`, with a status, headers and a body."""
+    path, _, query = target.partition("?")
+    variables = {
+        "GIT_PROJECT_ROOT": str(folder),
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "REMOTE_USER": "agent-bot",
+        "REQUEST_METHOD": method,
+        "PATH_INFO": path,
+        "QUERY_STRING": query,
+        "CONTENT_TYPE": headers.get("Content-Type", ""),
+        "HTTP_CONTENT_ENCODING": headers.get("Content-Encoding", ""),
+    }
+    # It fails when it refuses, and its output then says so.
+    done = subprocess.run(
+        ["git", "http-backend"], env=GIT_ENVIRONMENT | variables, input=body, capture_output=True
+    )
+    head, _, content = done.stdout.partition(b"\r\n\r\n")
+    said = dict(line.split(": ", 1) for line in head.decode().splitlines())
+    return int(said.pop("Status", "200")[:3]), said, content
 
 
 class Forge(ThreadingHTTPServer):
@@ -82,7 +107,9 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if path.startswith(f"/{REPO}.git/"):
-            status, headers, content = self._ask_git(path, query, body)
+            status, headers, content = serve_git(
+                self.server.folder, self.command, self.path, self.headers, body
+            )
         else:
             status, answer = self.server.answer(self.command, path, query, body)
             headers, content = {"Content-Type": "application/json"}, json.dumps(answer).encode()
@@ -94,23 +121,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(content)
 
     do_GET = do_POST = do_PATCH = _serve  # noqa: N815 - the names that http.server calls
-
-    def _ask_git(self, path: str, query: str, body: bytes) -> tuple[int, dict[str, str], bytes]:
-        head, _, content = _git(
-            self.server.folder,
-            "http-backend",
-            given=body,
-            GIT_PROJECT_ROOT=str(self.server.folder),
-            GIT_HTTP_EXPORT_ALL="1",
-            REMOTE_USER="agent-bot",
-            REQUEST_METHOD=self.command,
-            PATH_INFO=path,
-            QUERY_STRING=query,
-            CONTENT_TYPE=self.headers.get("Content-Type", ""),
-            HTTP_CONTENT_ENCODING=self.headers.get("Content-Encoding", ""),
-        ).partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return int(headers.pop("Status", "200")[:3]), headers, content
 
     def log_message(self, *_: object, **__: object) -> None:
         pass
