@@ -25,7 +25,13 @@ _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 def environment(view: View) -> dict[str, str]:
     """What a program of the agent's is given. Nothing is inherited from the conductor."""
     policy = view.bounds.workspace.sandbox
-    fixed = {"PATH": search_path(policy), "HOME": HOME, "LANG": "C.UTF-8", "TERM": "dumb"}
+    fixed = {
+        "PATH": search_path(policy),
+        "HOME": HOME,
+        "SHELL": "/bin/bash",
+        "LANG": "C.UTF-8",
+        "TERM": "dumb",
+    }
     if not view.writable:
         fixed["TMPDIR"] = "/dev/shm"
     return {**fixed, **view.extras.env, **policy.env}

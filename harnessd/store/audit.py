@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection, func, insert, select
 
 from harnessd.config.secrets import redact
+from harnessd.store import prepared
 from harnessd.store.schema.audit import audit
 
 _INSERT = insert(audit)
@@ -27,7 +28,7 @@ def encoded(fields: Mapping[str, object]) -> str:
 
 def record(connection: Connection, action: str, **fields: object) -> None:
     """Add a record. Actions read `noun.verb`, such as `turn.finished`."""
-    connection.execute(_INSERT, {"time": time.time(), "action": action, "fields": encoded(fields)})
+    prepared.run(connection, _INSERT, time=time.time(), action=action, fields=encoded(fields))
 
 
 def after(connection: Connection, record_id: int, limit: int) -> list[AuditRecord]:

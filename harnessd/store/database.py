@@ -13,7 +13,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from harnessd.errors import StoreUnavailable
-from harnessd.store import wal
+from harnessd.store import prepared, wal
 from harnessd.store.migrate import RESTORE, migrate
 
 BUSY_SECONDS = 4.0
@@ -59,7 +59,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         with self._failures(), self._patient.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
+            prepared.execute(connection, "BEGIN")
             yield connection
 
     @asynccontextmanager
@@ -131,7 +131,7 @@ def _pool(connect: Callable[[], sqlite3.Connection]) -> Engine:
 def _try_to_lock(connection: Connection, *, last_try: bool) -> bool:
     try:
         # IMMEDIATE, because a reader that turns writer fails at once instead of waiting its turn.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        prepared.execute(connection, "BEGIN IMMEDIATE")
     except OperationalError as error:
         if last_try or getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
             raise

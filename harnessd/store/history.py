@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from harnessd.agent.messages import Attachment, Message, StoredMessage
-from harnessd.store import rows
+from harnessd.store import prepared, rows
 from harnessd.store.schema.conductor import attachments, messages, tool_uses
 
 _IN_SESSION = select(messages).where(messages.c.session_id == bindparam("session"))
@@ -31,6 +31,7 @@ _USES = (
 )
 _END_USES = update(tool_uses).where(tool_uses.c.turn_id == bindparam("turn"), tool_uses.c.state == "started")
 _END_USE = _END_USES.where(tool_uses.c.key == bindparam("use"))
+_ADD_MESSAGE = insert(messages).returning(messages.c.id)
 _ADD_USE = insert(tool_uses)
 _DECODER = msgspec.json.Decoder(Message)
 
@@ -52,14 +53,11 @@ class ToolUse:
 def add_message(
     connection: Connection, session_id: str, turn_id: int, message: Message, covers: int | None = None
 ) -> StoredMessage:
-    values = {
-        "session_id": session_id,
-        "turn_id": turn_id,
-        "covers": covers,
-        "body": msgspec.json.encode(message),
-    }
-    message_id = connection.execute(insert(messages), values).lastrowid
-    return StoredMessage(covers or message_id, turn_id, message)
+    body = msgspec.json.encode(message)
+    (row,) = prepared.run(
+        connection, _ADD_MESSAGE, session_id=session_id, turn_id=turn_id, covers=covers, body=body
+    )
+    return StoredMessage(covers or row["id"], turn_id, message)
 
 
 def of_session(connection: Connection, session_id: str) -> list[StoredMessage]:
@@ -88,11 +86,11 @@ def tool_use(connection: Connection, turn_id: int, key: str) -> ToolUse | None:
 
 
 def tool_uses_of(connection: Connection, turn_id: int, after_id: int = 0) -> list[ToolUse]:
-    return rows.many(connection, ToolUse, _USES, turn=turn_id, after=after_id)
+    return [ToolUse(**row) for row in prepared.run(connection, _USES, turn=turn_id, after=after_id)]
 
 
 def add_tool_use(connection: Connection, use: ToolUse) -> None:
-    connection.execute(_ADD_USE, vars(use))
+    prepared.run(connection, _ADD_USE, **vars(use))
 
 
 def end_tool_uses(
@@ -100,9 +98,9 @@ def end_tool_uses(
 ) -> None:
     """Give a result to the started use with this key, or to all of the turn's."""
     if key is None:
-        connection.execute(_END_USES, {"turn": turn_id, "state": state, "result": result})
+        prepared.run(connection, _END_USES, turn=turn_id, state=state, result=result)
     else:
-        connection.execute(_END_USE, {"turn": turn_id, "use": key, "state": state, "result": result})
+        prepared.run(connection, _END_USE, turn=turn_id, use=key, state=state, result=result)
 
 
 def attach(connection: Connection, turn_id: int, file: Attachment) -> None:

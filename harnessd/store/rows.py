@@ -9,6 +9,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Connection, Executable, Table, bindparam, func, select
+from sqlalchemy.exc import NoResultFound
+
+from harnessd.store import prepared
 
 R = TypeVar("R")
 
@@ -27,21 +30,22 @@ def first(connection: Connection, record: Callable[..., R], query: Executable, /
 
 def find(connection: Connection, record: Callable[..., R], table: Table, /, **equal: Any) -> R | None:
     """The row whose columns have these values."""
-    return first(connection, record, _select(table, *equal), **equal)
+    found = prepared.run(connection, _select(table, *equal), **equal)
+    return record(**found[0]) if found else None
 
 
 def by_id(connection: Connection, record: Callable[..., R], table: Table, row_id: int) -> R:
-    return _one(connection, record, _select(table, "id"), {"id": row_id})
+    return record(**_only(prepared.run(connection, _select(table, "id"), id=row_id)))
 
 
 def insert(connection: Connection, record: Callable[..., R], table: Table, /, **values: Any) -> R:
-    return _one(connection, record, _insert(table), values)
+    return record(**_only(prepared.run(connection, _insert(table), **values)))
 
 
 def change(
     connection: Connection, record: Callable[..., R], table: Table, row_id: int, /, **values: Any
 ) -> R:
-    return _one(connection, record, _update(table), values | {"row_id": row_id})
+    return record(**_only(prepared.run(connection, _update(table), **values, row_id=row_id)))
 
 
 def is_among(column: Column[int], ids: Sequence[int]) -> ColumnElement[bool]:
@@ -49,21 +53,22 @@ def is_among(column: Column[int], ids: Sequence[int]) -> ColumnElement[bool]:
     return column.in_(select(func.json_each(json.dumps(list(ids))).table_valued("value")))
 
 
-def _one(connection: Connection, record: Callable[..., R], query: Executable, values: dict[str, Any]) -> R:
-    result = connection.execute(query, values)
-    return record(**dict(zip(result.keys(), result.one(), strict=True)))
+def _only(found: list[dict[str, Any]]) -> dict[str, Any]:
+    if not found:
+        raise NoResultFound("no row has that id")
+    return found[0]
 
 
 @cache
-def _select(table: Table, *columns: str) -> Executable:
-    return table.select().where(*(table.c[name] == bindparam(name) for name in columns))
+def _select(table: Table, *columns: str) -> prepared.Statement:
+    return table.select().where(*(table.c[name] == bindparam(name) for name in columns)).limit(1)
 
 
 @cache
-def _insert(table: Table) -> Executable:
+def _insert(table: Table) -> prepared.Statement:
     return table.insert().returning(table)
 
 
 @cache
-def _update(table: Table) -> Executable:
+def _update(table: Table) -> prepared.Statement:
     return table.update().where(table.c.id == bindparam("row_id")).returning(table)

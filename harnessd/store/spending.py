@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, case, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from harnessd.agent.messages import Usage, counted_tokens
+from harnessd.store import prepared
 from harnessd.store.conversations import Conversation
 from harnessd.store.schema.conductor import spend, turns
 from harnessd.text import dollars
@@ -44,11 +45,12 @@ def add(connection: Connection, usage: Usage) -> None:
     spent = Spent(
         usage.tokens, usage.cached_tokens, 0 if usage.cost is None else usage.tokens, usage.cost or 0
     )
-    connection.execute(_ADD, {"day": _today(), **vars(spent)})
+    prepared.run(connection, _ADD, day=_today(), **vars(spent))
 
 
 def today(connection: Connection) -> Spent:
-    return Spent(*connection.execute(_OF_DAY, {"day": _today()}).first() or ())
+    found = prepared.run(connection, _OF_DAY, day=_today())
+    return Spent(**found[0]) if found else Spent()
 
 
 def by_day(connection: Connection, days: int) -> dict[str, Spent]:

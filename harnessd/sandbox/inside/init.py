@@ -4,13 +4,13 @@ When it exits, the kernel ends every other process. Requests are marshalled tupl
 Replies are plain text, so that the conductor never unmarshals anything that comes out of the sandbox.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import _socket
 import ctypes
 import marshal
 import os
 import resource
 import select
-import signal
 import struct
 import sys
 import time

@@ -4,9 +4,9 @@ A command is tagged through a resource limit that Linux no longer enforces. Its 
 and cannot raise it, whatever they do with sessions and parents. Later commands have lower tags.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import os
 import resource
-import signal
 import time
 
 RLIMIT_TAG = 10  # RLIMIT_LOCKS
@@ -168,15 +168,15 @@ def processes_by_tag() -> "dict[int, list[str]]":
 def kill_tagged(tag: int, *, only: bool = False) -> None:
     """Kill a command's processes, and unless `only`, any that have lowered their tag to hide."""
     # Everything is stopped first, so that nothing forks between the search and the kill.
-    _signal(-1, signal.SIGSTOP)
+    _send(-1, signal.SIGSTOP)
     for found, pids in processes_by_tag().items():
         if found == tag or (found < tag and not only):
             for pid in pids:
-                _signal(int(pid), signal.SIGKILL)
-    _signal(-1, signal.SIGCONT)
+                _send(int(pid), signal.SIGKILL)
+    _send(-1, signal.SIGCONT)
 
 
-def _signal(pid: int, number: int) -> None:
+def _send(pid: int, number: int) -> None:
     try:  # noqa: SIM105 (importing contextlib would slow every start)
         os.kill(pid, number)
     except ProcessLookupError:
