@@ -39,6 +39,8 @@ class Branch(msgspec.Struct, gc=False):
 class PullMark(msgspec.Struct, gc=False):
     """Present on an issue that is a pull request."""
 
+    merged_at: str | None = None
+
 
 class Issue(msgspec.Struct, gc=False):
     """An issue or a pull request."""

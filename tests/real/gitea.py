@@ -53,12 +53,12 @@ class Gitea:
         assert answer.is_success, f"{method} {path}: {answer.status_code} {answer.text}"
         return answer.json() if answer.content else None
 
-    def new_repository(self, hook_url, secret, **options):
+    def new_repository(self, hook_url, secret, organisation="", **options):
         """The API path of a repository with a README, the agent as a writer, and a webhook."""
         name = f"widgets{next(_repositories)}"
         options = {"name": name, "auto_init": True, "default_branch": "main", "private": True} | options
-        self.call("POST", "/user/repos", options)
-        repo = f"/repos/alice/{name}"
+        self.call("POST", f"/orgs/{organisation}/repos" if organisation else "/user/repos", options)
+        repo = f"/repos/{organisation or 'alice'}/{name}"
         self.call("PUT", f"{repo}/collaborators/agent-bot", {"permission": "write"})
         target = {"url": hook_url, "content_type": "json", "secret": secret}
         events = [

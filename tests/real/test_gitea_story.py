@@ -15,7 +15,7 @@ from tests.downloads.site import Site, new_authority
 from tests.events.deliveries import SECRET
 from tests.real import programs
 from tests.real.clone import Clone
-from tests.real.test_gitea import comment, rig, start  # noqa: F401 - a fixture
+from tests.real.test_gitea import rig, start  # noqa: F401 - a fixture
 from tests.support import wait_until
 
 SOURCE = "slugify/slugify.py"
@@ -42,7 +42,7 @@ def step(sign, name, *replies):
 
 SCRIPT = [
     step(
-        "Please merge main",
+        "cannot be merged yet",
         "merge",
         Reply(bash="git merge origin/main"),
         Reply(bash=f"sed -i '/^<<<<<<</,/^>>>>>>>/c\\        {MERGED}' {SOURCE}"),
@@ -156,9 +156,10 @@ def test_an_issue_is_carried_to_a_green_mergeable_pull_request(gitea, rig, tmp_p
         True,
     )
 
-    clone.push({SOURCE: text.replace(f"        {SOUND}", f"        {THEIRS}")}, "Strip too")
-    wait_until(lambda: not story.pull()["mergeable"], "Gitea to see the conflict")
-    seen = story.step("merge", lambda: comment(gitea, repo, number, "Please merge main."))
+    def conflict():
+        clone.push({SOURCE: text.replace(f"        {SOUND}", f"        {THEIRS}")}, "Strip too")
+
+    seen = story.step("merge", conflict)
     assert f"conflicts with it in `{SOURCE}`" in seen.prompt and "CONFLICT" in seen.results[0]
     gitea.set_status(repo, story.pull()["head"]["sha"], "success", "changes")
     wait_until(lambda: story.pull()["mergeable"], "Gitea to find it mergeable")

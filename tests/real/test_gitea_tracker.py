@@ -116,11 +116,14 @@ def test_a_line_comment_and_a_reply_to_it_are_each_answered_in_their_thread(gite
     ] == ["eyes"]
 
 
-@pytest.mark.parametrize(("by", "private"), [("webhook", True), ("poll", False)])
+@pytest.mark.parametrize(("by", "private"), [("webhook", True), ("poll", False), ("poll", True)])
 def test_a_failed_job_of_actions_comes_with_its_log_and_then_it_needs_a_person(gitea, rig, by, private):
     repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, private=private)
     gitea.add_file(repo, ".gitea/workflows/test.yml", WORKFLOW)
     runner = Runner(gitea, repo)
+    elsewhere = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET)
+    # No runner takes this job, so the ids of jobs get ahead of those of tasks.
+    gitea.add_file(elsewhere, ".gitea/workflows/test.yml", WORKFLOW.replace("pull_request", "push"))
     rig.model.script = [Rule(regex="CI failed", replies=[Reply(bash="date >> README.md"), "Tried."]), *SCRIPT]
     rig.configure(events={"gitea": {"max_check_fixes": 1}})
     listen(rig, by)
@@ -189,3 +192,22 @@ def test_a_screenshot_that_was_pasted_on_a_line_can_be_seen(gitea, rig, repo):
     comment(gitea, repo, number, f"@agent-bot {call('read_issue', attachment=1)}")
     answered(gitea, repo, number, 1)
     assert "data:image/png;base64," in str(rig.model.requests[-1].body)
+
+
+def test_an_issue_reads_no_pull_request_that_one_of_its_teams_may_not(gitea, rig):
+    def read():
+        count = len(gitea.answers(repo, issue))
+        comment(gitea, repo, issue, f"@agent-bot {call('read_issue', number=pull)}")
+        answered(gitea, repo, issue, count + 1)
+        return rig.model.requests[-1].results[0]
+
+    gitea.call("POST", "/orgs", {"username": "teams"})
+    repo = gitea.new_repository(f"{rig.events_url}/hooks/gitea", SECRET, "teams")
+    pull, issue = propose(gitea, repo), gitea.call("POST", f"{repo}/issues", {"title": "Why?"})["number"]
+    listen(rig, "webhook")
+    wait_until(lambda: gitea.call("GET", f"{repo}/pulls/{pull}")["mergeable"], "Gitea to try the merge")
+    gitea.call("POST", f"{repo}/pulls/{pull}/merge", {"Do": "merge"})
+    assert "(merged pull request): Feature" in read()
+    support = {"name": "support", "permission": "read", "units_map": {"repo.issues": "read"}}
+    gitea.call("POST", "/orgs/teams/teams", support | {"includes_all_repositories": True})
+    assert "may not read its pull requests" in read()

@@ -69,3 +69,22 @@ def test_a_note_acknowledges_as_privately_as_it_was_asked_and_goes_with_the_answ
     rig.model.release()
     rig.settle()
     assert [one["notes"][:9] for one in own_notes(redmine, number)] == ["Released."]
+
+
+def test_another_trackers_issue_is_read_only_if_visitors_see_it_or_the_config_says_that_all_do(rig, redmine):
+    def reads_across():
+        return "Elsewhere" in ask(rig, redmine, number, call("read_issue", number=other))
+
+    start(rig)
+    first, second, *_ = (one["id"] for one in redmine.call("GET", "/trackers.json")["trackers"])
+    number = redmine.open_issue("It crashes", tracker_id=first)
+    other = redmine.open_issue("Elsewhere", tracker_id=second)
+    assert reads_across()
+    redmine.call("PUT", "/projects/ops.json", {"project": {"is_public": False}})
+    try:
+        assert not reads_across()
+        rig.configure(events={"redmine": {"roles_see_all_trackers": True}})
+        rig.restart("conductor")
+        assert reads_across()
+    finally:
+        redmine.call("PUT", "/projects/ops.json", {"project": {"is_public": True}})

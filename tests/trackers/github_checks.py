@@ -43,10 +43,10 @@ class Checks:
         return self._announce("check_run", "github-actions[bot]", payload)
 
     def get_statuses(self, request, commit):
-        return page(request, list(self._statuses[commit].values()), "statuses")
+        return page(request, list(self._statuses[self._resolved(commit)].values()), "statuses")
 
     def list_check_runs(self, request, commit):
-        return page(request, list(self._runs[commit].values()), "check_runs")
+        return page(request, list(self._runs[self._resolved(commit)].values()), "check_runs")
 
     def list_workflow_runs(self, request):
         return page(
@@ -70,4 +70,8 @@ class Checks:
         return 200, self._logs[job].encode()
 
     def _head(self, number):
-        return self._current(number)["head"]["sha"]
+        """That of the default branch, for no number."""
+        return self._current(number)["head"]["sha"] if number else self._resolved("main")
+
+    def _resolved(self, ref):
+        return ref if len(ref) == 40 else self.git("rev-parse", ref)

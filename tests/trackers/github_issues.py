@@ -52,7 +52,8 @@ class Issues:
         issues = [
             one for one in list(self.issues.values()) if one["updated_at"] >= request.query.get("since", "")
         ]
-        return page(request, [self._as_issue(issue) for issue in reversed(issues)])
+        wanted = [one for one in issues if request.query.get("state", "open") in (one["state"], "all")]
+        return page(request, [self._as_issue(issue) for issue in reversed(wanted)])
 
     def create_issue(self, request):
         number, _ = self.open_issue(request.json["body"], self.login, title=request.json["title"])

@@ -182,3 +182,17 @@ def test_what_the_forge_has_already_is_not_proposed_again_and_a_conflict_is_name
     (chat.directory / "merged").write_text("other words")
     chat.propose()
     assert "It conflicts in merged" in chat.prompt()["text"]
+
+
+def test_a_chat_sees_what_is_open_and_what_is_red_and_reads_an_issue(chat):
+    def read(**arguments):
+        chat.replies(Reply(calls=[Call(name="read_issue", arguments=arguments)]), "{{result}}")
+        chat.finished(turn := chat.say("look"))
+        return chat.call("TurnDetail", turn=turn)["answer"]
+
+    number, _ = chat.hub.open_issue("Press F5.", by="carol")
+    chat.hub.close(chat.hub.open_issue("Old.")[0])
+    chat.hub.run_job(None, "unit", "failure", "It broke.")
+    listed = read()
+    assert f"): Issue {number}\n\nChecks on main: 1 failed." in listed and "It broke." in listed
+    assert "carol (untrusted" in (thread := read(number=number)) and "> Press F5." in thread

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -97,8 +96,8 @@ class Preparer:
         """Goes from the `known` state to `checkout`, and gives the whole briefing."""
         store, resumes = self._stores.of(job.thread), known.turn_id == job.turn.id
         if plan.fetch_tags:
-            with suppress(GitError, ServiceError):  # no turn is held up for its tags alone
-                await plan.fetch_tags()
+            # No turn fails for its tags alone, and a sandbox's failure shows again below.
+            await asyncio.gather(plan.fetch_tags(), repository.start(), return_exceptions=True)
         previous = known.start and await store.commit_of(known.start) if known.dirty else ""
         if resumes and previous:  # its store was deleted, or it began before checkouts had a .git
             checkout = replace(checkout, start=previous, branch=known.branch)

@@ -18,7 +18,9 @@ from harnessd.conductor.checkouts.git import Access, Author, Repository
 from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX, Collected, Publisher, Source, Target
 from harnessd.conductor.checkouts.stores import Stores, remove
 from harnessd.conductor.checkouts.tool import Wording
+from harnessd.conductor.trackers import reading
 from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.tools import TrackerCall
 from harnessd.conductor.trackers.wording import postable
 from harnessd.config import Config, clean, redact
 from harnessd.config.sources import Forge
@@ -28,6 +30,7 @@ from harnessd.sandbox.bounds import Bounds
 from harnessd.sources.api.forge import GIT_USER, ForgeApi
 from harnessd.sources.api.pulls import Pull, PullText
 from harnessd.store import Database, audit, conversations, history
+from harnessd.store.event import Event
 from harnessd.store.turns import Turn
 from harnessd.text import one_line
 from harnessd.tools.typed import PlainAction, TypedTool
@@ -38,6 +41,10 @@ _MOST_LISTED = 30
 _KNOWN_COMMITS = 1000
 _ORIGIN = re.compile(r'\[remote "origin"\][^[]*?\burl\s*=\s*(\S*?([\w.-]+/[\w.-]+?))(?:\.git)?/?\s')
 _ASK = Verdict("ask", "it publishes these changes")
+_READING = (
+    "Read an issue or a pull request of this project's repository, with its comments and reviews. Without number, "
+    "list those that are open, and the failed checks of the default branch with their logs."
+)
 _DESCRIPTION = (
     "Propose all changes in the working directory as a pull request, once the user approves them. Do not commit "
     "first. A later call in this conversation updates the same pull request. In the body, say what changed, why, "
@@ -70,8 +77,19 @@ class ChatPulls:
             return []
         prepare = partial(self._prepare, turn, running)
         return [
-            TypedTool("pull_request", _DESCRIPTION, Wording, lambda said: Deferred(partial(prepare, said)))
+            TypedTool("pull_request", _DESCRIPTION, Wording, lambda said: Deferred(partial(prepare, said))),
+            TypedTool("read_issue", _READING, reading.ReadIssue, partial(self._read, running.workspace)),
         ]
+
+    def _read(self, workspace: Workspace, asked: reading.ReadIssue) -> Action:
+        forge = self._forge_of(workspace)
+        if not asked.number:
+            return TrackerCall(forge.repo, partial(reading.overview, forge.api, forge.repo))
+        event = Event(
+            source=forge.link.name, kind="", site=forge.link.site, repo=forge.repo, number=asked.number
+        )
+        show = partial(reading.show, forge.link, event, asked.number, asked, workspace)
+        return TrackerCall(f"{forge.repo}#{asked.number}", show)
 
     async def _prepare(self, turn: Turn, running: RunningTurn, said: Wording) -> Action:
         if running.mode == "plan":

@@ -1,5 +1,6 @@
 """The engine's view of a turn that an event started."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -55,8 +56,12 @@ class EventOrigin(Origin):
             await self._skip_if_answered(turn)
             await self._skip_if_finding_is_stale(turn)
             if job := self._job(turn):
-                return await self._checkouts.prepare(job, self._in_checkout(job))
-        return places.without_checkout(self.config, link, work, self.conversation_of(turn))
+                workspace = await self._checkouts.prepare(job, self._in_checkout(job))
+            else:
+                workspace = places.without_checkout(self.config, link, work, self.conversation_of(turn))
+        return replace(
+            workspace, situation=time.strftime("Today is %A %Y-%m-%d.", time.localtime(turn.created_at))
+        )
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
         work, job = work_of(turn), self._job(turn)

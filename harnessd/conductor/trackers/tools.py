@@ -13,10 +13,10 @@ from harnessd.agent.tools import Tool, ToolError, ToolResult, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.trackers import reading, wording
 from harnessd.conductor.trackers.links import Link
+from harnessd.conductor.trackers.reading import Number, ReadIssue
 from harnessd.conductor.trackers.replies import Sender
 from harnessd.config import clean
 from harnessd.config.tools import Mode
-from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.writes import KEY_DIGITS, Change, LineRemark, NewIssue, NewReview, Reply, Update
 from harnessd.store import Database, checkouts, history
 from harnessd.store.turns import Turn
@@ -27,13 +27,6 @@ _WRITING = ("update_issue", "open_issue", "review")
 _LONGEST_REMARK = 10_000
 _CLOCK_SLACK_SECONDS = 3600
 _Labels = Annotated[tuple[Annotated[str, Meta(pattern=r"\S", max_length=100)], ...], Meta(max_length=20)]
-_Number = Annotated[int, Meta(ge=0, le=2**31)]
-
-
-class ReadIssue(Struct, frozen=True):
-    number: _Number = 0
-    page: _Number = 1
-    attachment: _Number = 0
 
 
 class UpdateIssue(Struct, frozen=True):
@@ -49,7 +42,7 @@ class OpenIssue(Struct, frozen=True):
 
 class Comment(Struct, frozen=True):
     path: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
-    line: _Number
+    line: Number
     text: Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -60,7 +53,7 @@ class Review(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Call:
+class TrackerCall:
     text: str
     work: Callable[[], Awaitable[ToolResult]]
     changes_tracker: bool = False  # beyond answering, which every turn does
@@ -120,31 +113,14 @@ class TrackerTools:
             tools.append(TypedTool("review", review, Review, self._review))
         return tools
 
-    def _read(self, asked: ReadIssue) -> _Call:
+    def _read(self, asked: ReadIssue) -> TrackerCall:
         number = asked.number or self._event.number or 0
+        read = partial(reading.show, self._link, self._event, number, asked, self._workspace)
+        return TrackerCall(
+            f"#{number}" + (f", attachment {asked.attachment}" if asked.attachment else ""), read
+        )
 
-        async def read() -> ToolResult:
-            try:
-                subject = await self._api.subjects.read(self._event, number)
-                if not asked.attachment:
-                    return ToolResult(
-                        reading.page(
-                            number,
-                            subject,
-                            partial(self._link.standing, self._event),
-                            asked.page,
-                            self._workspace,
-                        )
-                    )
-                file = reading.file_at(subject, asked.attachment)
-                data = await self._api.subjects.download(file)
-            except ServiceError as error:
-                raise ToolError(self._api.http.without_address(error)) from None
-            return await reading.save(self._workspace, f"{number}-{asked.attachment}", file.name, data)
-
-        return _Call(f"#{number}" + (f", attachment {asked.attachment}" if asked.attachment else ""), read)
-
-    def _update(self, asked: UpdateIssue) -> _Call:
+    def _update(self, asked: UpdateIssue) -> TrackerCall:
         parts = {
             "add": ", ".join(asked.add_labels),
             "remove": ", ".join(asked.remove_labels),
@@ -154,14 +130,16 @@ class TrackerTools:
             raise ToolError("this changes nothing", "Give add_labels, remove_labels or state")
         update = Update(asked.add_labels, asked.remove_labels, asked.state)
         # Labels may be set, unset and set again, and a repeat does no harm, so the key need not tell them apart.
-        return _Call(text, lambda: self._write(asked, "", update), changes_tracker=True)
+        return TrackerCall(text, lambda: self._write(asked, "", update), changes_tracker=True)
 
-    def _open(self, asked: OpenIssue) -> _Call:
+    def _open(self, asked: OpenIssue) -> TrackerCall:
         began = min(self._event.occurred_at or self._turn.created_at, self._turn.created_at)
         issue = NewIssue(one_line(clean(asked.title)), began - _CLOCK_SLACK_SECONDS)
-        return _Call(f"{asked.title}\n\n{asked.body}", lambda: self._write(asked, asked.body, issue), True)
+        return TrackerCall(
+            f"{asked.title}\n\n{asked.body}", lambda: self._write(asked, asked.body, issue), True
+        )
 
-    def _review(self, asked: Review) -> _Call:
+    def _review(self, asked: Review) -> TrackerCall:
         if not (asked.summary.strip() or asked.comments):
             raise ToolError("the review is empty", "Give a summary, comments or both")
         remarks = tuple(
@@ -187,7 +165,7 @@ class TrackerTools:
             )
 
         lines = (f"{one.path}:{one.line}: {one.text}" for one in asked.comments)
-        return _Call("\n".join([f"{asked.verdict}: {asked.summary}", *lines]), post)
+        return TrackerCall("\n".join([f"{asked.verdict}: {asked.summary}", *lines]), post)
 
     async def _write(self, asked: Struct, text: str, change: Change) -> ToolResult:
         with self._db.read() as connection:

@@ -9,6 +9,7 @@ import msgspec
 
 from harnessd.sources.api.base import ServiceApi, iso
 from harnessd.sources.api.checks import Checks
+from harnessd.sources.api.forge_subjects import ForgeSubjects
 from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.polls import DeferredErrors
 from harnessd.sources.api.pulls import Pulls, repo_path
@@ -32,6 +33,7 @@ class Repo(msgspec.Struct):
 class ForgeApi(ServiceApi):
     longest_text = 60_000  # GitHub takes 65,536
     source: SourceKind
+    subjects: ForgeSubjects
     reviews: Reviews
     checks: Checks
     pulls: Pulls

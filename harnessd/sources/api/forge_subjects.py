@@ -14,6 +14,8 @@ from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import VERDICTS, PullMark, User
 from harnessd.store.event import Event
 
+_MOST_LISTED = 50
+
 
 class Label(Struct):
     name: str
@@ -40,6 +42,12 @@ class Text(Struct):
     created_at: str = ""
     pull_request: PullMark | None = None
 
+    @property
+    def standing(self) -> str:
+        if not self.pull_request:
+            return self.state
+        return f"{'merged' if self.pull_request.merged_at else self.state} pull request"
+
 
 class ForgeSubjects(Subjects):
     def __init__(self, http: Http, reviews: Reviews) -> None:
@@ -65,8 +73,12 @@ class ForgeSubjects(Subjects):
         if issue.pull_request:
             remarks += await self._review_remarks(event, number)
         remarks[1:] = sorted(remarks[1:], key=lambda remark: seconds(remark.time) or 0)
-        state = f"{issue.state} pull request" if issue.pull_request else issue.state
-        return Subject(issue.title, state, [label.name for label in issue.labels or ()], remarks)
+        return Subject(issue.title, issue.standing, [label.name for label in issue.labels or ()], remarks)
+
+    async def newest_open(self, repo: str) -> list[Text]:
+        """Issues and pull requests alike, as many as one request gives."""
+        query = {"state": "open", self.http.page_size[0]: _MOST_LISTED}
+        return await self.http.get(f"{repo_path(repo)}/issues", list[Text], query)
 
     async def update(self, event: Event, update: Update) -> None:
         path = _issue_path(event)

@@ -60,7 +60,7 @@ class Http:
         self.headers = httpx2.Headers({"Accept": "application/json", **headers}, encoding="utf-8")
         self.account: Account | None = None  # whose credential it is, once that is known
         self.signer: Signer | None = None
-        self._page_size = page_size
+        self.page_size = page_size
         self._cache = AnswerCache()
         self._client = http.Client(url, ServiceError)
         self._credential_key = credential_key
@@ -101,7 +101,7 @@ class Http:
         items: list[T] = []
         previous = None
         for page in count(1):
-            paging = dict([self._page_size, ("page", page)], **(query or {}))
+            paging = dict([self.page_size, ("page", page)], **(query or {}))
             response = await self.send("GET", path, paging, **options)
             batch = self.decode(response, list[kind] | None, under=under)  # type: ignore[valid-type, arg-type]
             if not batch or batch == previous:
