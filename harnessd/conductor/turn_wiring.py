@@ -20,11 +20,9 @@ from harnessd.tools import ask, bash, files, skills
 
 def common_tools(turn: RunningTurn) -> list[Tool]:
     """What every turn is offered. Its origin may add more."""
-    # Claude repeats each file call on a copy in its pane, which can hold only the working directory's files.
-    reaches_tmp = turn.workspace.limits.runtime != "claude"
     return [
         bash.tool(turn.workspace, turn.sandbox),
-        *files.tools(turn.workspace, turn.sandbox if reaches_tmp else None),
+        *files.tools(turn.workspace, turn.sandbox),
         ask.TOOL,
         *skills.tools(turn.workspace),
     ]

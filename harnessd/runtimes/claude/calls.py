@@ -22,7 +22,7 @@ from harnessd.runtimes.claude.hooks import Call
 from harnessd.runtimes.claude.launch import write_private
 from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds, open_beneath, within
-from harnessd.sandbox.output import Output
+from harnessd.sandbox.output import KEPT_OUTPUT, Output
 from harnessd.tools.files import FileAction
 
 FILE_TOOLS = {"Read": "read_file", "Write": "write_file", "Edit": "edit_file"}
@@ -144,14 +144,14 @@ class Calls:
         copy = replace(read, work=lambda bounds: self._copy(bounds, read.scope) + part)
         return await self._tools.perform(call.id, "read_file", copy)
 
-    def _copy(self, bounds: Bounds, name: str) -> str:
-        content = redact(files.load(bounds, name).decode(errors="surrogateescape")).encode(
+    def _copy(self, bounds: Bounds, given: str) -> str:
+        content = redact(files.load(bounds, given).decode(errors="surrogateescape")).encode(
             errors="surrogateescape"
         )
-        root, name = str(self._folders.copies), self._in_pane(name)
-        path = os.path.normpath(
-            os.path.join(root, os.path.relpath(os.path.join(bounds.root, name), bounds.root))
-        )
+        root, shown, name = str(self._folders.copies), bounds.root, self._in_pane(given)
+        if bounds.scratch and within(files.locate(bounds, given, writing=False), f"{bounds.scratch}/tmp"):
+            root, shown = str(self._folders.tmp), "/tmp"
+        path = os.path.normpath(os.path.join(root, os.path.relpath(os.path.join(shown, name), shown)))
         if not within(path, root):
             raise ToolError(f"name the file by its path under {bounds.root}")
         os.close(open_beneath(root, os.path.dirname(path), os.O_PATH, make=0o700))
@@ -163,8 +163,10 @@ class Calls:
         return f"Read {len(content)} bytes"
 
     def _in_pane(self, name: str) -> str:
-        """Claude reads only under the working directory, so an upload or a skill's file is copied there."""
+        """Claude reads only in /tmp and the working directory, so any other file is copied to the latter."""
         directory, uploads = self._workspace.directory, self._workspace.uploads
+        if os.path.dirname(name) == KEPT_OUTPUT:
+            return os.path.join(os.path.realpath(directory), ".harnessd-output", os.path.basename(name))
         for skill in self._workspace.skills:
             if within(path := os.path.normpath(name), str(skill)):
                 inside = os.path.relpath(path, skill.parent)

@@ -29,17 +29,18 @@ class Folders:
         self.root = sessions_dir(config) / session_id
         self.box = self.root / "box"  # the hook, its settings and its socket; read-only in the pane
         self.copies = self.root / "copies"  # the pane sees this in place of the working directory
+        self.tmp = self.root / "tmp"  # and this in place of the turn's /tmp
         self.projects = self.root / "projects"  # Claude's transcript
         self.bookmark = self.root / "bookmark"  # where in the transcript the latest turn begins
         self._tree = (config.state_dir, claude_dir(config), self.login, sessions_dir(config), self.root)
 
     def create(self) -> None:
-        for folder in (*self._tree, self.box, self.copies, self.projects):
+        for folder in (*self._tree, self.box, self.copies, self.tmp, self.projects):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def clear(self) -> None:
         """Drop what only an open pane needs."""
-        for folder in (self.box, self.copies):
+        for folder in (self.box, self.copies, self.tmp):
             shutil.rmtree(folder, ignore_errors=True)
 
     def transcript(self) -> Path | None:

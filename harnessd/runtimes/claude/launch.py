@@ -27,6 +27,7 @@ from harnessd.sandbox.mounts import system_mounts
 TOOLS = ("Bash", "Read", "Write", "Edit", "AskUserQuestion", "ExitPlanMode", "WebFetch", "WebSearch")
 _PACKAGES = {"tmux": "tmux", "bwrap": "bubblewrap", "setpriv": "util-linux"}
 _PATH = "/usr/local/bin:/usr/bin:/bin"
+_PANE_TMP = f"{PANE_HOME}/tmp"  # for Claude's own files, as its Write and Edit reach /tmp
 _HOOK_SECONDS = 2_000_000  # outlasts a person's answer, and still fits a JavaScript timer
 # Claude keeps these beside its login, where other panes would see them and nothing would remove them.
 _SCRATCH = ("sessions", "session-env", "shell-snapshots", "paste-cache", "plans")
@@ -50,6 +51,8 @@ _FIXED = {
     "HOME": PANE_HOME,
     "CLAUDE_CONFIG_DIR": PANE_LOGIN,
     "SHELL": "/bin/bash",
+    "TMPDIR": _PANE_TMP,
+    "CLAUDE_CODE_TMPDIR": _PANE_TMP,
     "ENABLE_TOOL_SEARCH": "false",  # or served tools stay hidden behind a search that is not offered
     "EDITOR": f"{PANE_BOX}/hook",
     "VISUAL": f"{PANE_BOX}/hook",
@@ -66,7 +69,7 @@ _INSTRUCTIONS = f"""\
 You are run by harnessd, and the user reads your replies in a chat or a report, not in this terminal.
 {SANDBOX}
 A gate judges every tool call. A denial is final: find another way that respects it, or say what you could not do.
-Read, Write and Edit reach only the working directory and attached files: use Bash for /tmp and every other path.
+Read, Write and Edit reach the working directory, /tmp and attached files: use Bash for $HOME and every other path.
 Use Read on a file before you use Edit on it. Whether the directory is a git repository, only git can tell you."""
 
 
@@ -137,8 +140,15 @@ def write_private(path: Path, text: str, mode: int = 0o600) -> Path:
 def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path) -> list[str]:
     arguments = [
         *(str(shutil.which("bwrap")), "--unshare-all", "--share-net", "--die-with-parent", "--new-session"),
-        *("--cap-drop", "ALL", *system_mounts(network=True), "--dev", "/dev", "--tmpfs", "/tmp"),
-        *("--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", PANE_HOME),
+        *(
+            "--cap-drop",
+            "ALL",
+            *system_mounts(network=True),
+            "--dev",
+            "/dev",
+        ),
+        *("--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", PANE_HOME, "--dir", _PANE_TMP),
+        *("--bind", str(folders.tmp), "/tmp"),
     ]
     # git runs programs that a repository's files name.
     git = {
@@ -185,6 +195,7 @@ def _fill_box(box: Path, launch: Launch) -> None:
         "permissions": {
             # Without a hook's word, not even a command that Claude thinks harmless runs.
             "ask": ["Bash"],
+            "additionalDirectories": ["/tmp"],
             # Edit compares its text with the file before any hook, so it could guess a secret bit by bit.
             "deny": [
                 f"{tool}(/{path}/**)" for tool in ("Read", "Edit") for path in (PANE_HOME, "/proc", "/dev")
