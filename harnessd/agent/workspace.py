@@ -7,8 +7,11 @@ from typing import Self
 
 from harnessd.config import Config
 from harnessd.config.hosts import HostPattern
+from harnessd.config.memory import ram_bytes
 from harnessd.config.tools import Bash as Rules
 from harnessd.config.turn import Turn as Limits
+
+_USUAL_MEGABYTES = 4096  # of memory; a small machine gives half of what it has
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Workspace:
             state_dir=config.state_dir,
             runtime_dir=config.runtime_dir,
             scratch_dir=config.scratch_dir,
-            memory_bytes=settings.memory_megabytes << 20,
+            memory_bytes=(settings.memory_megabytes or min(_USUAL_MEGABYTES, ram_bytes() >> 21)) << 20,
             disk_bytes=settings.disk_megabytes << 20,
             agent_dirs=config.dirs,
         )

@@ -93,8 +93,11 @@ class Sandbox(Section, frozen=True, kw_only=True):
     ] = DEFAULT_PROTECTED
     env: Annotated[dict[str, str], Meta(description="Variables for commands, such as a longer PATH.")] = {}
     memory_megabytes: Annotated[
-        int, Meta(ge=64, le=2**30, description="The memory of all the processes of one turn.")
-    ] = 4096
+        Annotated[int, Meta(ge=64, le=2**30)] | None,
+        Meta(
+            description="The memory of all the processes of one turn. By default 4096, and at most half of the RAM."
+        ),
+    ] = None
     disk_megabytes: Annotated[
         int, Meta(ge=1, le=2**30, description="What one command may write; less if the disk is nearly full.")
     ] = 10240

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from harnessd.agent.sandbox import HOME, Extras
+from harnessd.config.memory import ram_bytes
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open_beneath, within
 
 OWN_FILES = "/.harnessd"
@@ -42,7 +43,7 @@ def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     layout = _layout(bounds, view.writable, censored)
     links = _links(bounds)
     # The kernel frees no memory in files by killing their writer, so a small machine gets a smaller bound.
-    in_memory = ["--size", str(min(bounds.workspace.sandbox.memory_bytes // 2, _ram_bytes() // 4)), "--tmpfs"]
+    in_memory = ["--size", str(min(bounds.workspace.sandbox.memory_bytes // 2, ram_bytes() // 4)), "--tmpfs"]
     arguments = [*system_mounts(view.network), "--proc", "/proc", "--dev", "/dev", *in_memory, "/dev/shm"]
     arguments += (
         ["--bind", f"{view.scratch}/tmp", "/tmp"] if view.scratch else [*in_memory, "/tmp", "--dir", HOME]
@@ -77,10 +78,6 @@ def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     for path in (*sealed, "/"):
         arguments += ["--remount-ro", path]
     return arguments
-
-
-def _ram_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _links(bounds: Bounds) -> dict[str, str]:

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from harnessd.agent import workspace
 from harnessd.testing.model import Reply, ScriptedModel
 from harnessd.tools.files import EditFile, ReadFile, WriteFile
 from tests.conductor.agent import Agent
@@ -168,3 +169,12 @@ async def test_files_in_memory_get_a_quarter_of_a_machine_that_is_smaller_than_t
     site.harness.configure(tools={"sandbox": {"memory_megabytes": 2**24}})
     size = int((await site.toolbox.bash("df -B1 --output=size /dev/shm")).split()[-1])
     assert size <= os.sysconf("SC_PAGE_SIZE") * (os.sysconf("SC_PHYS_PAGES") // 4 + 1)
+
+
+@pytest.mark.parametrize(
+    ("ram", "configured", "limit"), [(1024, None, 512), (65536, None, 4096), (1024, 900, 900)]
+)
+def test_by_default_a_turn_gets_at_most_half_of_a_small_machine(site, monkeypatch, ram, configured, limit):
+    monkeypatch.setattr(workspace, "ram_bytes", lambda: ram << 20)
+    site.harness.configure(tools={"sandbox": {"memory_megabytes": configured}})
+    assert workspace.Workspace.of(site.config, site.directory).sandbox.memory_bytes == limit << 20
