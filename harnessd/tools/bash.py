@@ -1,5 +1,6 @@
 """bash: a shell command, judged by the gate and run in the turn's sandbox."""
 
+import re
 from functools import partial
 from typing import Annotated
 
@@ -18,6 +19,7 @@ _DESCRIPTION = (
 )
 # Git runs programs that a repository's config names, and takes any folder with the right files for a repository.
 _WARY_GIT = {"GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false'"}
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")  # some projects force it, and to a model it is noise
 
 
 class Bash(Struct, frozen=True):
@@ -49,12 +51,13 @@ class _Command:
         outcome = await self._shell.run(
             self.text, timeout=timeout, read_only=read_only, env=_WARY_GIT if uses_git else None
         )
+        output = _COLOUR.sub("", outcome.output)
         remarks = [outcome.note] if outcome.note else []
         if outcome.exit_code is None:
             remarks.append(f"timed out after {timeout:g} seconds, and was killed")
         elif outcome.exit_code:
             remarks.append(f"exit code {outcome.exit_code}")
         if not remarks:
-            return ToolResult(outcome.output or "[no output]")
-        lines = (outcome.output.rstrip(), *(f"[{remark}]" for remark in remarks))
+            return ToolResult(output or "[no output]")
+        lines = (output.rstrip(), *(f"[{remark}]" for remark in remarks))
         return ToolResult("\n".join(filter(None, lines)), ok=outcome.exit_code == 0)

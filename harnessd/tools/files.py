@@ -88,7 +88,7 @@ def tools(workspace: Workspace, shell: Shell | None) -> list[Tool]:
 
     def edit(call: EditFile) -> FileAction:
         where = " (every occurrence)" if call.replace_all else ""
-        text = f"Edit {call.path}{where}\n{_marked('-', call.old)}\n{_marked('+', call.new)}"
+        text = f"Edit {call.path}{where}\n{_difference(call.old, call.new)}"
         return action(call.path, text, lambda bounds: _edit(bounds, call), writing=True)
 
     replacing = "Replace the exact text `old`, which must occur once unless replace_all."
@@ -231,6 +231,28 @@ def _placeholders(content: bytes, text: str) -> str:
     if "\ufffd" in text and content.decode(errors="replace") != exact:
         return "bytes that are not UTF-8, which you see as \ufffd"
     return ""
+
+
+def _difference(old: str, new: str) -> str:
+    """As in a diff, the lines at either end that stay as they are begin with a space."""
+    before, after = old.split("\n"), new.split("\n")
+    if len(before) > 1 and len(after) > 1 and before[-1] == after[-1] == "":
+        del before[-1], after[-1]
+    first = _alike(before, after)
+    last = _alike(before[first:][::-1], after[first:][::-1])
+    ends = len(before) - last, len(after) - last
+    parts = (
+        (" ", before[:first]),
+        ("-", before[first : ends[0]]),
+        ("+", after[first : ends[1]]),
+        (" ", before[ends[0] :]),
+    )
+    return "\n".join(sign + line for sign, lines in parts for line in lines)
+
+
+def _alike(ours: list[str], theirs: list[str]) -> int:
+    """How many lines at the start are the same."""
+    return sum(itertools.takewhile(bool, map(str.__eq__, ours, theirs)))
 
 
 def _marked(sign: str, text: str) -> str:

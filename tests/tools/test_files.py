@@ -267,6 +267,7 @@ def test_a_person_is_shown_the_whole_action(site):
     assert describe(Bash("ls\nmake")) == "ls\nmake"
     assert describe(WriteFile("a", "1\n2")) == "Write a\n+1\n+2"
     assert describe(EditFile("a", "1\n+2", "3", True)) == "Edit a (every occurrence)\n-1\n-+2\n+3"
+    assert describe(EditFile("a", "if:\n-1\nend\n", "if:\n2\nend\n")) == "Edit a\n if:\n--1\n+2\n end"
 
 
 def test_the_schemas_stay_short(site):

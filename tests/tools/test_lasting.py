@@ -176,3 +176,7 @@ async def test_a_checkout_commits_on_borrowed_objects_and_the_conductor_takes_a_
             command = "echo HEAD | git pack-objects -q --revs --stdout; echo said >&2"
             assert (await turn.sandbox.run(command, timeout=30, stdout=pack)).output == "said\n"
     assert (tmp_path / "pack").read_bytes().startswith(b"PACK")
+
+
+async def test_colours_are_left_out_of_a_result(site):
+    assert await site.toolbox.bash(r"printf '\033[1;31mfailed\033[0m\033[K [1m]'") == "failed [1m]"
