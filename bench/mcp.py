@@ -23,9 +23,9 @@ from harnessd.conductor import turn_wiring
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import load_config
+from harnessd.downloads.shell import SandboxWithDownloads
 from harnessd.errors import HarnessError
 from harnessd.mcp_servers.tools import Servers
-from harnessd.sandbox.lasting import Sandbox
 from harnessd.store import conversations, open_database
 from harnessd.testing.harness import TemporaryHarness
 from tests.real import mcp_servers
@@ -141,7 +141,7 @@ async def _calls(transport: str, settings: dict[str, object], peer: str | StdioS
                     config,
                     db,
                     runtime,
-                    lambda turn: Sandbox(turn.workspace),
+                    SandboxWithDownloads,
                     turn_wiring.common_tools,
                     origins,
                     Audience(),

@@ -48,6 +48,7 @@ class Progress:
 class ToolCalls(Protocol):
     """`key` names a call within its turn, and must be the same when the turn resumes."""
 
+    can_ask: bool  # whether a person is there to approve a call
     offered: Mapping[str, Tool]
 
     async def call(self, key: str, tool: str, arguments: str) -> ToolResult:
@@ -90,13 +91,9 @@ class RunningTurn(Meter, Protocol):
     workspace: Workspace
     attachments: Sequence[Attachment]
     progress: Progress
-    sandbox: Shell
+    sandbox: "TurnSandbox"
     tools: ToolCalls
     cleanup: AsyncExitStack  # closed when the runtime returns, before the origin publishes anything
-
-    @property
-    def lost_its_sandbox(self) -> bool:
-        """Whether it ran commands in an earlier attempt, before a restart or a wait for the model's server."""
 
     @property
     def mode(self) -> Mode:
@@ -147,7 +144,18 @@ class RunningTurn(Meter, Protocol):
         """Put text in the chat that belongs to no new round."""
 
 
-SandboxFactory = Callable[[RunningTurn], Shell]
+class TurnSandbox(Shell, Protocol):
+    def mention(self, news: str) -> None:
+        """Add this to the note of the next command's outcome."""
+
+    def suspend(self) -> bool:
+        """The attempt has ended, and the turn will have another. False if there is nothing to keep for it."""
+
+    def resume(self, turn: RunningTurn) -> bool:
+        """Serve this new attempt. False if its directory or its bounds are not the same."""
+
+
+SandboxFactory = Callable[[RunningTurn], TurnSandbox]
 ToolFactory = Callable[[RunningTurn], Sequence[Tool]]
 
 

@@ -31,11 +31,13 @@ class Downloads:
         self._workspace = turn.workspace
         # For each host, why it is refused, or nothing.
         self._decisions: dict[str, asyncio.Task[str]] = {}
-        self._attempt = secrets.token_hex(4)  # a turn that resumes judges its hosts anew
+        self._attempt = secrets.token_hex(4)  # a new sandbox judges its hosts anew
         self._refusals = 0
         self._cache: caches.Cache | None = None
         self._asking = asyncio.Lock()
         self._command_runs = asyncio.Event()
+        self._turn_runs = asyncio.Event()
+        self._turn_runs.set()
         self._shell: Shell | None = None
         self._notes: dict[str, None] = {}
 
@@ -54,6 +56,14 @@ class Downloads:
         from harnessd.downloads.proxy import serve
 
         await serve(listener, self._workspace.sandbox, self)
+
+    def suspend(self) -> None:
+        """Until `resume`, a request to a new host waits, as there is no attempt to record it in."""
+        self._turn_runs.clear()
+
+    def resume(self, turn: RunningTurn) -> None:
+        self._turn = turn
+        self._turn_runs.set()
 
     async def close(self) -> None:
         if cache := self._cache:
@@ -109,6 +119,7 @@ class Downloads:
     async def _decide(self, key: str, host: Host, listed: bool) -> str:
         download = _Download(host, listed, self._workspace)
         if listed:
+            await self._turn_runs.wait()
             return await self._perform(key, download)
         await self._command_runs.wait()  # a background process asks when the model next runs a command
         assert self._shell

@@ -9,13 +9,13 @@ from harnessd.agent.sandbox import Outcome
 from harnessd.downloads.access import Downloads
 from harnessd.sandbox.lasting import Sandbox
 
-_LOST = "the turn had to pause, so /tmp, $HOME and background processes from before the pause are gone"
-
 
 class SandboxWithDownloads(Sandbox):
+    """Implements `TurnSandbox`."""
+
     def __init__(self, turn: RunningTurn) -> None:
         self._downloads = Downloads(turn)
-        self._news = _LOST if turn.lost_its_sandbox else ""
+        self._news = ""
         super().__init__(turn.workspace, self._downloads)
 
     async def run(
@@ -31,6 +31,23 @@ class SandboxWithDownloads(Sandbox):
             outcome = await super().run(command, timeout=timeout, read_only=read_only, env=env, stdout=stdout)
         news, self._news = self._news, ""
         return replace(outcome, note="\n".join(filter(None, (news, outcome.note, *notes))))
+
+    def mention(self, news: str) -> None:
+        self._news = news
+
+    def suspend(self) -> bool:
+        self._downloads.suspend()
+        return self._files is not None
+
+    def resume(self, turn: RunningTurn) -> bool:
+        was, now = self._workspace, turn.workspace
+        if is_same := (was.directory, was.sandbox, was.cache_key) == (
+            now.directory,
+            now.sandbox,
+            now.cache_key,
+        ):
+            self._downloads.resume(turn)
+        return is_same
 
     async def close(self) -> None:
         try:

@@ -48,6 +48,8 @@ def instructions(turn: RunningTurn, from_directory: str) -> str:
 def mode_note(turn: RunningTurn) -> str:
     if turn.mode == "plan" and turn.origin == "chat":
         return f"You are in plan mode. {_MODES['plan']} End with the plan that you propose."
+    if turn.mode in ("edit", "default") and not turn.tools.can_ask:
+        return f"{_MODES[turn.mode]} In this turn nobody can be asked, so what needs approval is denied."
     return _MODES[turn.mode]
 
 

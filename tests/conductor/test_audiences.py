@@ -1,9 +1,11 @@
 """What a turn can read, its audience may see."""
 
 import base64
+from contextlib import suppress
 
 import pytest
 
+from harnessd.errors import HarnessError
 from harnessd.testing.model import Call, Reply, Rule
 from tests.support import wait_until
 from tests.trackers.discourse import KEY, Discourse
@@ -59,9 +61,25 @@ def test_a_project_gives_a_forum_its_directory_but_no_upload(rig, forum):
     rig.start("events", "conductor")
     chat(rig, "Keep this", upload=b"PRIVATE-upload")
     search = SEARCH.format(root=rig.root)
-    for seen in (posted(rig, forum, search), chat(rig, run(search), "bob")):
-        assert "PRIVATE-setting" in seen and "PRIVATE-upload" not in seen
+    seen = posted(rig, forum, search)
+    assert "PRIVATE-setting" in seen and "PRIVATE-upload" not in seen
     assert "sources" not in rig.run("harnessd", "check").stdout
+
+
+def test_no_chat_works_in_a_directory_that_is_open_even_one_that_chose_it_earlier(rig, forum):
+    (rig.root / "own").mkdir()
+    rig.configure(turn={"dirs": ["own"]}, projects={"site": {"dir": "site"}})
+    rig.start("conductor")
+    rig.conductor.call("Say", text="/dir site", participant="bob")
+    assert "PRIVATE-setting" in chat(rig, run("cat .env"), "bob")
+    rig.stop("conductor")
+    rig.configure(turn={"dirs": ["site", "own"]}, projects={"site": {"sources": ["discourse"]}})
+    rig.start("conductor")
+    with suppress(HarnessError):
+        rig.conductor.call("Say", text="/dir site", participant="alice")
+    for name in ("alice", "bob"):
+        chat(rig, run(f"touch {name}"), name)
+        assert (rig.root / "own" / name).exists()
 
 
 def test_a_private_message_shares_no_folder_with_public_topics(rig, forum):

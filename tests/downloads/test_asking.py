@@ -110,12 +110,40 @@ def test_setup_runs_before_the_model_once_in_a_turn_and_may_download(agent, outs
     assert "setup command failed" in agent.model.requests[-1].prompt and agent.lines("runs") == ["ran"] * 2
 
 
-def test_a_turn_that_waited_for_the_models_server_is_told_once_that_its_sandbox_is_new(agent):
-    first, second, third = (Reply(bash=f"touch /tmp/{name}; ls /tmp/?") for name in "abc")
-    agent.replies(first, Reply(status=503, times=1), second, third, "Done.")
+def test_a_turn_that_waits_for_the_models_server_keeps_its_files_servers_and_downloads(agent, outside):
+    agent.allow("*.example.org")
+    first = Reply(bash="touch /tmp/a ~/b; sleep 600 & echo $! > /tmp/pid")
+    second = Reply(bash=f"ls /tmp/a ~/b && kill $(cat /tmp/pid) && {FETCH}")
+    agent.replies(first, Reply(status=503, times=1), second, "Done.")
     agent.start()
-    _, after, later = agent.results(agent.say("Go"))
-    assert after.startswith("/tmp/b\n[the turn had to pause") and later == "/tmp/b\n/tmp/c\n"
+    assert agent.results(agent.say("Go"))[1] == "/tmp/a\n/tmp/home/b\nfrom packages.example.org"
+    assert "turn.postponed" in [entry["action"] for entry in agent.harness.ctl("log")]
+
+
+def test_a_turn_that_is_stopped_while_it_waits_ends_its_sandbox(agent, harness):
+    agent.replies(Reply(bash="touch /tmp/mark"), Reply(status=503, retry_after=600))
+    agent.start()
+    agent.say("Go")
+    wait_until(lambda: "turn.postponed" in [entry["action"] for entry in harness.ctl("log")])
+    (mark,) = harness.state_dir.glob("scratch/*/tmp/mark")
+    agent.say("/stop")
+    wait_until(lambda: not mark.exists())
+
+
+def test_after_a_restart_setup_runs_in_the_new_sandbox_and_the_model_is_told_once(agent, harness):
+    harness.configure(projects={"site": {"dir": "site", "setup": "touch /tmp/s"}})
+    first = Reply(bash="touch /tmp/a; echo x > begun; sleep 600")
+    agent.replies(first, *(Reply(bash=f"touch /tmp/{name}; ls /tmp/?") for name in "bc"), "Done.")
+    agent.start()
+    turn = agent.say("Go")
+    wait_until(lambda: agent.lines("begun"))
+    harness.kill("conductor")
+    agent.start()
+    _, after, later = agent.results(turn)
+    assert (
+        after.startswith("/tmp/b\n/tmp/s\n[the turn had to pause") and "setup command has been run" in after
+    )
+    assert later == "/tmp/b\n/tmp/c\n/tmp/s\n"
 
 
 def test_only_refusals_count_towards_the_most_hosts_that_a_turn_may_ask_for(agent, outside, harness):

@@ -158,7 +158,7 @@ def test_claude_code(authority, packages, claude):  # noqa: F811
     with Site(packages, authority, handler=registries.RegistryHandler) as site:
         allow(claude.harness, site, authority)
         claude.start()
-        work(claude.harness.conductor, claude.model, site, claude.directory, PYTHON + REFUSED[1:])
+        work(claude.harness.conductor, claude.model, site, claude.directory, PYTHON + NODE + REFUSED)
 
 
 def test_claude_code_may_ask_for_a_longer_timeout_and_is_told_of_its_mode(claude):  # noqa: F811
@@ -202,7 +202,11 @@ def test_under_the_hardened_unit_on_debian_13(tmp_path, authority, packages, rus
             assert "node, npm, cargo, java, mvn; with the parts of nvm" in system.run("harnessd check")
             conductor = Client(CONDUCTOR, container.path("/run/harnessd/conductor.sock"))
             confined = [
-                ("ls /home/dev/.nvm/versions/node/*; grep Seccomp_filters /proc/self/status", "lib\nSeccomp")
+                ("ls /home/dev/.nvm/versions/node/*; grep Seccomp_filters /proc/self/status", "lib\nSeccomp"),
+                (
+                    "ulimit -n 99; nice -n 5 ionice -c 3 chrt -b 0 taskset 1 sh -c 'nice; nproc; ulimit -n'",
+                    "5\n1\n99",
+                ),
             ]
             work(
                 conductor,

@@ -14,7 +14,13 @@ from harnessd.conductor.chat.request import Output, Request
 from harnessd.conductor.chat.tasks import TaskOrigin, describe, is_review
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
-from harnessd.conductor.engine.workspaces import settings_for
+from harnessd.conductor.engine.workspaces import (
+    chosen_directory,
+    is_open,
+    not_for_chats,
+    private_dirs,
+    settings_for,
+)
 from harnessd.config import Config
 from harnessd.config.tools import Mode
 from harnessd.errors import HarnessError
@@ -76,7 +82,7 @@ class Commands:
         }
         self.slow: dict[str, SlowCommand] = {}
         # Without `[turn] dirs`, a conversation's own folder is one of the choices.
-        self._has_choice_of_directory = len(config.dirs) > bool(config.turn.dirs)
+        self._has_choice_of_directory = len(private_dirs(config)) > bool(chosen_directory(config))
         # A question that needs /answer says so itself.
         useful = {"dir": self._has_choice_of_directory, "screen": engine.runtime.has_screen, "answer": False}
         self._useless = {name for name, is_useful in useful.items() if not is_useful}
@@ -133,6 +139,8 @@ class Commands:
             raise HarnessError("that is not one of the configured directories", "/dir lists them")
         if len(set(named)) > 1:
             raise HarnessError("several directories have that name", "/dir lists them")
+        if is_open(self._config, named[0]):
+            raise not_for_chats(named[0])
         if turns.unfinished(connection, conversation.id):
             raise HarnessError("the directory cannot change during a turn", "Wait for it, or /stop it")
         chosen = str(named[0])
@@ -202,9 +210,9 @@ class Commands:
                 raise HarnessError("that is not how /session goes", self._table["session"][0])
 
     def _dir(self, request: Request, name: str) -> None:
-        dirs = self._config.dirs
+        dirs = private_dirs(self._config)
         current = self._conversations.describe(request.connection, request.conversation).directory
-        if not self._has_choice_of_directory:
+        if not self._has_choice_of_directory and not (name and dirs != self._config.dirs):
             request.notice(f"There is only one directory: {current or 'a folder of this conversation'}")
         elif name:
             self.choose_directory(request, name)

@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from harnessd.conductor.engine.workspaces import private_dirs
 from harnessd.config import Config
 
 
@@ -14,7 +15,7 @@ def situation(config: Config, directory: Path, moment: float, zone: str) -> str:
         lines.append(f"The working directory is {directory}.")
     else:
         lines.append("The working directory is a folder of this conversation's own, which began empty.")
-    if others := [str(each) for each in config.dirs if each != directory]:
+    if others := [str(each) for each in private_dirs(config) if each != directory]:
         lines.append(
             f"Only the user can switch, with /dir, to: {', '.join(others[:20])}. "
             "Earlier messages may be from before a switch."

@@ -1,7 +1,7 @@
 """One worker's attempt at a claimed turn, from where it stands to its report."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from harnessd.agent.runtime import LimitReached, Runtime
@@ -12,27 +12,36 @@ from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.running import StoredTurn
+from harnessd.conductor.engine.sandboxes import Sandboxes
 from harnessd.conductor.engine.setup import set_up
 from harnessd.conductor.engine.tool_calls import GatedCalls
-from harnessd.conductor.engine.workspaces import settings_for
+from harnessd.conductor.engine.workspaces import directory_of
 from harnessd.config import Config
 from harnessd.errors import HarnessError, ModelError, StoreUnavailable
 from harnessd.service import log
 from harnessd.store import Database, conversations, history, turns
 from harnessd.store.turns import Outcome, Turn
 
-Equip = Callable[[Turn, Workspace], tuple[StoredTurn, GatedCalls]]
+Equip = Callable[[Turn, Workspace], Awaitable[tuple[StoredTurn, GatedCalls]]]
 
 
 class Attempt:
     def __init__(
-        self, config: Config, db: Database, queue: Queue, runtime: Runtime, equip: Equip, turn: Turn
+        self,
+        config: Config,
+        db: Database,
+        queue: Queue,
+        runtime: Runtime,
+        equip: Equip,
+        sandboxes: Sandboxes,
+        turn: Turn,
     ) -> None:
         self._config = config
         self._db = db
         self._queue = queue
         self._runtime = runtime
         self._equip = equip
+        self._sandboxes = sandboxes
         self._origin: Origin = queue.origins[turn.origin]
         self.turn = turn
         self.has_answered = False
@@ -45,6 +54,7 @@ class Attempt:
         try:
             if not self.turn.outcome:
                 await self._take()
+            await self._sandboxes.end(self.turn.id)  # nothing of the agent's runs while its work is published
             if self.turn.state in turns.UNFINISHED:
                 await self._report()
         except (Postponed, ModelError) as error:
@@ -89,9 +99,8 @@ class Attempt:
     async def _converse(self) -> str:
         async with self._db.write() as connection:
             conversation = conversations.get(connection, self.turn.conversation_id)
-            chosen = route(
-                settings_for(self._config, conversation.directory), self.turn.task_class, conversation.tier
-            )
+            project = self._config.project_in(directory_of(self._config, conversation))
+            chosen = route(self._config.within(project), self.turn.task_class, conversation.tier)
             self.turn = turns.change(
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
             )
@@ -99,7 +108,7 @@ class Attempt:
             read_by = readers.of_conversation(connection, conversation) if self._config.mcp else ""
         workspace = await self._origin.prepare(self.turn)
         workspace = readers.equipped(self._config, self.turn, conversation, read_by, workspace)
-        self.running, self.calls = self._equip(self.turn, workspace)
+        self.running, self.calls = await self._equip(self.turn, workspace)
         async with self.running.cleanup, self.running.clock.enforced():
             await self.calls.discover()
             if news := await set_up(self.running):

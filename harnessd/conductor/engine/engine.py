@@ -16,6 +16,7 @@ from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.engine.prompts import Prompts
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.running import StoredTurn
+from harnessd.conductor.engine.sandboxes import Sandboxes
 from harnessd.conductor.engine.slots import Slots
 from harnessd.conductor.engine.tool_calls import GatedCalls
 from harnessd.config import Config
@@ -50,7 +51,7 @@ class Engine:
         self._config = config
         self._db = db
         self.runtime = runtime
-        self._sandbox = sandbox
+        self._sandboxes = Sandboxes(sandbox)
         self._tools = tools
         self._sources = sources
         self._audience = audience
@@ -88,6 +89,7 @@ class Engine:
 
     async def run(self) -> None:
         """Keep the queue moving, until cancelled."""
+        self._sandboxes.most_kept = self._config.turn.max_concurrent
         while True:
             self._woken.clear()
             try:
@@ -100,13 +102,16 @@ class Engine:
     def claim(self, connection: Connection, turn_id: int) -> Attempt | None:
         """An attempt for the caller to run once it has committed. None if the turn is not ours to take."""
         turn = turns.claim(connection, turn_id, self._worker.id)
-        return Attempt(self._config, self._db, self.queue, self.runtime, self._equip, turn) if turn else None
+        return (
+            Attempt(self._config, self._db, self.queue, self.runtime, self._equip, self._sandboxes, turn)
+            if turn
+            else None
+        )
 
-    def _equip(self, record: Turn, workspace: Workspace) -> tuple[StoredTurn, GatedCalls]:
+    async def _equip(self, record: Turn, workspace: Workspace) -> tuple[StoredTurn, GatedCalls]:
         origin = self.queue.origins[record.origin]
         turn = StoredTurn(self._db, self._audience, self._stopping, record, workspace, origin)
-        turn.sandbox = self._sandbox(turn)
-        turn.cleanup.push_async_callback(turn.sandbox.close)
+        turn.has_kept_sandbox = await self._sandboxes.give(turn)
         tools = (*self._tools(turn), *origin.tools(record, turn))
         asking = Asking(turn, self.prompts, self._slots)
         turn.tools = calls = GatedCalls(self._db, turn, asking, tools, self._sources)
@@ -149,6 +154,8 @@ class Engine:
         await asyncio.gather(
             *(self._wind_down(*each, command_seconds) for each in list(self._attempts.values()))
         )
+        for turn_id in self._sandboxes.waiting:
+            await self._sandboxes.end(turn_id)
         with suppress(StoreUnavailable):
             await self.recover()
         for source in self._sources:
@@ -173,6 +180,7 @@ class Engine:
         if (pause := self._store_failed_at + _STORE_RETRY_SECONDS - time.monotonic()) > 0:
             return min(pause, _STORE_RETRY_SECONDS)
         await self.recover()
+        await self._end_unwanted_sandboxes()
         if self.runtime.problem or not self._slots.free:
             return _SWEEP_SECONDS
         with self._db.read() as connection:
@@ -184,6 +192,14 @@ class Engine:
             for attempt in filter(None, attempts):
                 self.start(attempt)
         return min(_SWEEP_SECONDS, due - time.time()) if due else _SWEEP_SECONDS
+
+    async def _end_unwanted_sandboxes(self) -> None:
+        """Those of turns that were stopped while they waited."""
+        for turn_id in self._sandboxes.waiting:
+            with self._db.read() as connection:
+                turn = turns.find(connection, turn_id)
+            if turn_id not in self._attempts and not (turn and turn.state == "queued" and not turn.outcome):
+                await self._sandboxes.end(turn_id)
 
     def _choose(self, connection: Connection) -> list[Turn]:
         running = [

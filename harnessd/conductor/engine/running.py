@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Unpack
 
 from harnessd.agent.messages import Attachment, Message, StoredMessage, Usage
-from harnessd.agent.runtime import Ending, Progress, ToolCalls
-from harnessd.agent.sandbox import Shell
+from harnessd.agent.runtime import Ending, Progress, ToolCalls, TurnSandbox
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.engine import budget, repeats, uploads
 from harnessd.conductor.engine.origin import Audience, Origin
@@ -22,7 +21,7 @@ class StoredTurn:
     """Implements `RunningTurn` on the database."""
 
     # Set by the engine, since making them takes this object.
-    sandbox: Shell
+    sandbox: TurnSandbox
     tools: ToolCalls
 
     def __init__(
@@ -49,7 +48,9 @@ class StoredTurn:
         with db.read() as connection:
             self.attachments: Sequence[Attachment] = history.attachments_of(connection, record.id)
             uses = history.tool_uses_of(connection, record.id)
-        self.lost_its_sandbox = any(use.tool in ("bash", "setup") and use.state != "denied" for use in uses)
+        self.setups = sum(use.tool == "setup" for use in uses)  # in earlier attempts
+        self.ran_commands = any(use.tool == "bash" and use.state != "denied" for use in uses)
+        self.has_kept_sandbox = False
 
     @property
     def mode(self) -> Mode:

@@ -55,6 +55,7 @@ class GatedCalls:
         self._asking = asking
         self.offered: Mapping[str, Tool] = {tool.spec.name: tool for tool in tools}
         self.running = 0
+        self.can_ask = asking.is_possible
         self._sources = sources
         self._toolsets: list[Toolset] = []
         self._begun: dict[str, Action] = {}  # by key: stored as started with its round, and not run yet

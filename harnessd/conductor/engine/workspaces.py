@@ -9,13 +9,35 @@ from harnessd.errors import ConfigError
 from harnessd.store.conversations import Conversation
 
 
+def is_open(config: Config, directory: Path) -> bool:
+    """Whether a service's public turns could read any of what a turn leaves there."""
+    opened = (each.dir.resolve() for each in config.projects.values() if each.sources and each.dir)
+    return any(
+        (ours := directory.resolve()).is_relative_to(theirs) or theirs.is_relative_to(ours)
+        for theirs in opened
+    )
+
+
+def private_dirs(config: Config) -> tuple[Path, ...]:
+    """Those that a chat may work in."""
+    return tuple(directory for directory in config.dirs if not is_open(config, directory))
+
+
 def chosen_directory(config: Config, chosen: str = "") -> Path | None:
-    """A conversation's choice among the configured directories, else the first of `[turn] dirs`."""
-    return Path(chosen) if Path(chosen) in config.dirs else next(iter(config.turn.dirs), None)
+    """A chat's choice among the directories that no service's turns share, else the first such of `[turn] dirs`."""
+    private = private_dirs(config)
+    return next((each for each in (Path(chosen), *config.turn.dirs) if each in private), None)
+
+
+def directory_of(config: Config, conversation: Conversation) -> Path | None:
+    """Outside a chat, only the operator chooses, as with `once --project`, and may choose any."""
+    if not conversation.chat_id and Path(conversation.directory) in config.dirs:
+        return Path(conversation.directory)
+    return chosen_directory(config, conversation.directory)
 
 
 def settings_for(config: Config, chosen: str = "") -> Config:
-    """The config as it holds in a conversation's directory."""
+    """The config as it holds in a chat's directory."""
     return config.within(config.project_in(chosen_directory(config, chosen)))
 
 
@@ -24,7 +46,7 @@ def own_folder(config: Config, conversation: Conversation) -> Path:
 
 
 def workspace_of(config: Config, conversation: Conversation) -> Workspace:
-    return workspace_in(config, conversation, chosen_directory(config, conversation.directory))
+    return workspace_in(config, conversation, directory_of(config, conversation))
 
 
 def workspace_in(
@@ -33,6 +55,8 @@ def workspace_in(
     """In that configured directory, or else in the conversation's own folder, which holds its uploads either way."""
     if directory and not directory.is_dir():
         raise ConfigError(f"the configured {directory} is not a directory", "Create it, or correct the path")
+    if directory and conversation.chat_id and is_open(config, directory):
+        raise not_for_chats(directory)
     own = own_folder(config, conversation)
     for folder in (config.work_dir, own):
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -40,6 +64,13 @@ def workspace_in(
     if directory:
         _make_real_folder(uploads)
     return Workspace.of(config, directory or own, project or config.project_in(directory), uploads=uploads)
+
+
+def not_for_chats(directory: Path) -> ConfigError:
+    return ConfigError(
+        f"a project's sources open {directory} to turns whose answers are posted, so no chat works there",
+        "Give chats a copy of their own, in [turn] dirs or another project",
+    )
 
 
 def _make_real_folder(path: Path) -> None:

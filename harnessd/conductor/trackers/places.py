@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.engine.workspaces import chosen_directory, workspace_in
+from harnessd.conductor.engine.workspaces import chosen_directory, is_open, workspace_in
 from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.store.conversations import Conversation
@@ -42,11 +42,4 @@ def _shared_directory(config: Config, link: Link, work: Work, name: str) -> Path
         if project and config.project_in(directory):
             return None  # it is another project's, whose `hidden` and `deny` would not hold for this turn
     is_private = event.private or event.restricted or work.unchecked
-    return None if directory and is_private and _is_open(config, directory) else directory
-
-
-def _is_open(config: Config, directory: Path) -> bool:
-    """Whether a service's public turns could read any of what a turn leaves there."""
-    ours = directory.resolve()
-    opened = (each.dir.resolve() for each in config.projects.values() if each.sources and each.dir)
-    return any(ours.is_relative_to(theirs) or theirs.is_relative_to(ours) for theirs in opened)
+    return None if directory and is_private and is_open(config, directory) else directory
