@@ -1,6 +1,6 @@
 import pytest
 
-from harnessd.runtimes.claude.screen import is_dialog, key_towards_yes
+from harnessd.runtimes.claude.screen import holds_draft, is_dialog, key_towards_yes
 from harnessd.runtimes.claude.tmux import DOWN, ENTER, UP
 
 RULE = "─" * 60
@@ -31,3 +31,21 @@ def test_a_conversation_that_quotes_a_dialog_is_not_one():
     shown = f"{NEWER.format('❯', ' ')}\n{RULE}\n❯\n{RULE}\n  esc to interrupt"
     assert not is_dialog(shown)
     assert key_towards_yes(shown) is None
+
+
+@pytest.mark.parametrize(
+    ("box", "is_held"),
+    [
+        ("❯ Привет, fix the\n  flaky test", True),
+        ("❯ Привет, fix the", False),
+        ("❯", False),
+        ("Save and close editor to continue...", False),
+    ],
+)
+def test_a_draft_counts_only_when_its_end_is_in_the_input_box(box, is_held):
+    message = "Привет, fix the flaky test "
+    assert holds_draft(f"❯ {message}\n{RULE}\n{box}\n{RULE}\n  ? for shortcuts", message) == is_held
+
+
+def test_a_dialog_below_the_same_words_is_no_draft():
+    assert not holds_draft(f"❯ Hello\n{NEWER.format('❯', ' ')}", "Hello ")

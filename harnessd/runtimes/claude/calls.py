@@ -17,9 +17,8 @@ from harnessd.agent.tools import Question, ToolError, ToolResult, ToolSpec, Verd
 from harnessd.config import redact
 from harnessd.config.tools import Mode
 from harnessd.runtimes.claude import tool_server
-from harnessd.runtimes.claude.folders import PANE_BOX, Folders
+from harnessd.runtimes.claude.folders import PANE_BOX, Folders, write_private
 from harnessd.runtimes.claude.hooks import Call
-from harnessd.runtimes.claude.launch import write_private
 from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds, open_beneath, within
 from harnessd.sandbox.output import KEPT_OUTPUT, Output

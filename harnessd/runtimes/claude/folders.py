@@ -1,5 +1,6 @@
 """A session's files, as the conductor and as the pane see them."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def login_dir(config: Config) -> Path:
 
 def sessions_dir(config: Config) -> Path:
     return claude_dir(config) / "sessions"
+
+
+def write_private(path: Path, text: str, mode: int = 0o600) -> Path:
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+        file.write(text.encode(errors="surrogateescape"))
+    return draft.replace(path)
 
 
 class Folders:

@@ -3,7 +3,7 @@
 Given a file name, it is Claude's external editor instead, and fills that file with the next message.
 """
 
-import socket
+import _socket  # `socket` takes longer to import than the rest of a hook takes to run
 import sys
 import time
 
@@ -12,12 +12,17 @@ _BLOCK = 2
 _GRACE_SECONDS = 3
 
 
-def _exchange(request: bytes) -> bytes:
-    with socket.socket(socket.AF_UNIX) as connection:
+def exchange(request: bytes) -> bytes:
+    connection, pieces = _socket.socket(_socket.AF_UNIX), []
+    try:
         connection.connect(_SOCKET)
         connection.sendall(request)
-        connection.shutdown(socket.SHUT_WR)
-        answer = connection.makefile("rb").read()
+        connection.shutdown(_socket.SHUT_WR)
+        while piece := connection.recv(65536):
+            pieces.append(piece)
+    finally:
+        connection.close()
+    answer = b"".join(pieces)
     if not answer.endswith(b"\0"):
         raise ConnectionError("no answer")
     return answer[:-1]
@@ -25,7 +30,7 @@ def _exchange(request: bytes) -> bytes:
 
 def main() -> int:
     try:
-        answer = _exchange(b'{"hook_event_name": "Editor"}' if sys.argv[1:] else sys.stdin.buffer.read())
+        answer = exchange(b'{"hook_event_name": "Editor"}' if sys.argv[1:] else sys.stdin.buffer.read())
     except OSError as error:
         # The pane is about to end. Until then, a refusal would only make Claude ask its model again.
         time.sleep(_GRACE_SECONDS)

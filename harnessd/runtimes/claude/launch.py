@@ -9,7 +9,6 @@ import os
 import shlex
 import shutil
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,15 @@ from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.runtimes.claude import hook, hooks, tool_server
-from harnessd.runtimes.claude.folders import PANE_BOX, PANE_HOME, PANE_LOGIN, Folders, login_dir
+from harnessd.runtimes.claude.first_run import answer_in_advance
+from harnessd.runtimes.claude.folders import (
+    PANE_BOX,
+    PANE_HOME,
+    PANE_LOGIN,
+    Folders,
+    login_dir,
+    write_private,
+)
 from harnessd.runtimes.instructions import SANDBOX
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, within
 from harnessd.sandbox.mounts import system_mounts
@@ -115,7 +122,7 @@ def write_script(config: Config, folders: Folders, launch: Launch, options: list
         {"ANTHROPIC_BASE_URL": config.claude.base_url.removesuffix("/v1")} if config.claude.base_url else {}
     )
     environment = _DEFAULTS | config.claude.env | endpoint | credentials(config) | _FIXED
-    _skip_onboarding(login_dir(config) / ".claude.json", environment.get("ANTHROPIC_API_KEY", ""))
+    answer_in_advance(login_dir(config), environment.get("ANTHROPIC_API_KEY", ""), bounds.root)
     command = [
         *_confinement(config, folders, bounds, program),
         *(str(program), "--restricted", "--strict-mcp-config", "--disable-slash-commands"),
@@ -128,13 +135,6 @@ def write_script(config: Config, folders: Folders, launch: Launch, options: list
     # tmux's notice of a dead pane pushes the first line off the screen, hence the echo.
     script = f'rm "$0"\necho\nunset TMUX TMUX_PANE\nexport {exports}\nexec {shlex.join(command)}\n'
     return write_private(folders.root / "start", script)
-
-
-def write_private(path: Path, text: str, mode: int = 0o600) -> Path:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
-        file.write(text.encode(errors="surrogateescape"))
-    return draft.replace(path)
 
 
 def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path) -> list[str]:
@@ -203,20 +203,8 @@ def _fill_box(box: Path, launch: Launch) -> None:
             "disableAutoMode": "disable",
         },
         "cleanupPeriodDays": 36500,
+        # Without these, Claude runs the desktop's programs at each start.
+        "disableDeepLinkRegistration": "disable",
+        "prefersReducedMotion": True,
     }
     write_private(box / "settings.json", json.dumps(settings))
-
-
-def _skip_onboarding(path: Path, key: str) -> None:
-    """The first-run tour needs a person, and the question about an API key puts its end on the screen."""
-    state = {}
-    with suppress(FileNotFoundError):
-        try:
-            state = dict(json.loads(path.read_bytes()))
-        except (ValueError, TypeError):
-            raise HarnessError(f"{path} is damaged", "Delete it") from None
-    answers: dict[str, object] = {"hasCompletedOnboarding": True}
-    if key:
-        answers["customApiKeyResponses"] = {"approved": [key[-20:]], "rejected": []}
-    if state | answers != state:
-        write_private(path, json.dumps(state | answers))

@@ -40,6 +40,7 @@ class ClaudeProcess:
         self._prompt_id: str | None = None
         self._on_text: Callable[[Hook], None] | None = None
         self._woken = asyncio.Event()
+        self._drawn = asyncio.Event()
         self._ended = asyncio.Event()
         self._knows_tools = asyncio.Event()
         self._output_at = 0.0
@@ -105,7 +106,10 @@ class ClaudeProcess:
                 pause = _LOOK_SECONDS
             elif hook.event == "Editor":
                 hook.write(message)
-                key, pause = ENTER, _DRAWN_SECONDS
+                key, pause = ENTER, 0
+                if await self._shows_draft(message):
+                    self.pane.press(key)
+                    pause = _LOOK_SECONDS
             elif hook.event == "UserPromptSubmit" and _letters(hook.prompt) == _letters(message):
                 self._prompt_id = hook.prompt_id
                 return hook
@@ -113,6 +117,16 @@ class ClaudeProcess:
                 hook.refuse(_NO_TURN)
                 key = OPEN_EDITOR if hook.event == "UserPromptSubmit" else key
         raise self.failure("Claude Code did not take the message")
+
+    async def _shows_draft(self, message: str) -> bool:
+        """Waits a moment for Claude to draw it. One that is drawn in another form, or later, is not seen."""
+        deadline = time.monotonic() + _DRAWN_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            self._drawn.clear()
+            await wait_at_most(self._drawn, left)
+            if self._drawn.is_set() and screen.holds_draft(self.pane.text(), message):
+                return True
+        return False
 
     async def next_hook(self) -> Hook:
         """The next hook of the turn in hand."""
@@ -176,6 +190,7 @@ class ClaudeProcess:
 
     def _note_output(self) -> None:
         self._output_at = time.monotonic()
+        self._drawn.set()
         self._on_output()
         if self.pane.dead:
             self._ended.set()

@@ -13,7 +13,7 @@ from harnessd.runtimes.claude.transcript import Reply, Transcript
 # Gives the usage its cost, for the model that Claude names.
 Pricing = Callable[[Usage, str], Awaitable[Usage]]
 _FLUSH_SECONDS = 5.0
-_CHECK_SECONDS = 0.02
+_CHECK_SECONDS = 0.005
 _FIRST_LINE_SECONDS = 0.3
 
 

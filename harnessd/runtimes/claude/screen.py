@@ -1,4 +1,4 @@
-"""The little that is read from the screen: dialogs, which no hook reports."""
+"""The little that is read from the screen: dialogs and the draft, which no hook reports."""
 
 import re
 
@@ -13,11 +13,19 @@ _KEY_HINT = re.compile(
 _TRUST_QUESTION = re.compile(r"trust (this folder|the files in this folder)", re.IGNORECASE)
 _TRUST_ROW = re.compile(r"Yes, (I trust this folder|proceed|continue)")
 _EXCERPT_LINES = 15
+_DRAFT_END = 40
 
 
 def is_dialog(screen: str) -> bool:
     """A dialog takes the place of the input box, so no text in the conversation can pass for one."""
     return not _INPUT_BOX.search(screen) and bool(_KEY_HINT.search("\n".join(_lines(screen)[-8:])))
+
+
+def holds_draft(screen: str, message: str) -> bool:
+    """Whether the input box, which lies above the last rule, ends as the message does."""
+    above, _, _ = screen.rpartition("\n" + "─" * 20)
+    ending = "".join(message[-_DRAFT_END:].split())
+    return bool(ending) and "".join(above.split()).endswith(ending) and not is_dialog(screen)
 
 
 def key_towards_yes(screen: str) -> str | None:

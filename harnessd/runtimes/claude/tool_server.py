@@ -1,37 +1,36 @@
 """Runs inside the pane: the MCP server through which Claude learns of the tools that it lacks.
 
 It carries nothing out. The conductor does that in the hook before each call, and adds the result to the
-call's arguments, from which this server hands it back.
+call's arguments, from which this server hands it back. A new pane waits for it, so it imports little.
 """
 
 import json
-import subprocess
 import sys
-from pathlib import Path
-from typing import Any
 
 NAME = "harnessd"
 LISTED = "ToolsListed"
 RESULT = "harnessd_result"
 
 
-def _result(method: str, parameters: dict[str, Any]) -> object:
+def _result(method: str, parameters: dict[str, dict[str, object]]) -> object:
     if method == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": NAME, "version": "1"}}
         return {"protocolVersion": parameters["protocolVersion"], **about}
     if method == "tools/list":
-        return {"tools": json.loads(Path(sys.argv[1]).read_bytes())}
+        with open(sys.argv[1], "rb") as listed:
+            return {"tools": json.load(listed)}
     if method == "tools/call":
         return parameters["arguments"][RESULT]
     return {} if method == "ping" else None
 
 
 def main() -> None:
+    sys.path.insert(0, __file__.rpartition("/")[0])
+    hook = __import__("hook")  # in the pane it lies beside this file
     for request in map(json.loads, sys.stdin.buffer):
         if "method" not in request:
             # Claude has answered the ping, and so has read the list that went before it.
-            news = json.dumps({"hook_event_name": LISTED}).encode()
-            subprocess.run([Path(__file__).with_name("hook")], input=news, stdout=subprocess.DEVNULL)
+            hook.exchange(json.dumps({"hook_event_name": LISTED}).encode())
         elif "id" in request:
             result = _result(request["method"], request.get("params") or {})
             unknown = {"error": {"code": -32601, "message": "Method not found"}}

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from harnessd.agent.messages import Usage
 from harnessd.models.anthropic_usage import AnthropicUsage
-from harnessd.runtimes.claude.folders import Folders
+from harnessd.runtimes.claude.folders import Folders, write_private
 from harnessd.runtimes.claude.hooks import Call, read_json
-from harnessd.runtimes.claude.launch import write_private
 
 _WANTED = (b'"type":"assistant"', b'"type":"user"', b'"compactMetadata"')
 
