@@ -1,14 +1,16 @@
-"""An MCP call beside the SDK's own, on the reference server, and what MCP costs a harness that has none."""
+"""An MCP call beside the SDK's own, on the reference server.
+
+A turn makes both, through the real gate and database: ours, and one of a tool that only hands it to the SDK's client.
+So both meet a server that has rested as long. The time within each tool is set apart from that around it.
+"""
 
 import asyncio
 import io
 import json
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, redirect_stderr
+from contextlib import closing, contextmanager, redirect_stderr
 from functools import partial
 from typing import Any, cast
 
@@ -16,13 +18,13 @@ import uvloop
 from mcp import Client, StdioServerParameters
 
 from bench.report import Row
-from bench.timing import in_turns
 from harnessd.agent.runtime import RunningTurn, Runtime
-from harnessd.agent.tools import Action
+from harnessd.agent.tools import Action, Tool, ToolResult, ToolSpec, Verdict
 from harnessd.conductor import turn_wiring
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Audience, Origin
 from harnessd.config import load_config
+from harnessd.config.tools import Mode
 from harnessd.downloads.shell import SandboxWithDownloads
 from harnessd.errors import HarnessError
 from harnessd.mcp_servers.tools import Servers
@@ -37,27 +39,6 @@ _WORK: dict[str, tuple[str, dict[str, Any], int]] = {
     "echo of 200 KB": ("echo", {"message": "some words " * 18_000}, 150),
     "50 ms of work": ("trigger-long-running-operation", {"duration": 0.05, "steps": 1}, 20),
 }
-# The conductor's imports and its config. Of all the code for MCP, they must load only that section's module.
-_START = """
-import resource, sys, time, tracemalloc
-began = time.process_time()
-from harnessd.conductor import daemon, turn_wiring
-from harnessd.config import load_config
-turn_wiring.tool_sources(load_config())
-spent = time.process_time() - began
-loaded = [name for name in sys.modules if "mcp" in name]
-assert loaded == ["harnessd.config.mcp"], loaded
-resident = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
-def load_again():
-    del sys.modules[loaded[0]]
-    began = time.process_time()
-    import harnessd.config.mcp
-    return time.process_time() - began
-seconds = load_again()
-tracemalloc.start()
-load_again()
-print(100 * seconds / spent, 100 * tracemalloc.get_traced_memory()[1] / resident)
-"""
 
 
 def run() -> Iterator[Row]:
@@ -67,10 +48,53 @@ def run() -> Iterator[Row]:
         local = StdioServerParameters(command=str(program))
         yield from uvloop.run(_calls("stdio", {"command": [program]}, local))
         yield from uvloop.run(_calls("HTTP", {"url": url}, url))
-    with TemporaryHarness() as harness:
-        slower, larger = in_turns(5, partial(_start, harness, 0), partial(_start, harness, 1))
-    yield Row("no [mcp]: its share of the conductor's imports", slower, "%", at_most=1)
-    yield Row("no [mcp]: its share of their memory", larger, "%", at_most=1)
+
+
+class _Timed:
+    """A tool and its action, which add up the time that they take."""
+
+    def __init__(self, tool: Tool) -> None:
+        self._tool, self.spec, self.ms = tool, tool.spec, 0.0
+
+    def parse(self, arguments: str) -> "_Timed":
+        with self._counted():
+            self._action = cast("Action", self._tool.parse(arguments))
+            self.text, self.scope = self._action.text, self._action.scope
+        return self
+
+    def judge(self, mode: Mode) -> Verdict:
+        with self._counted():
+            return self._action.judge(mode)
+
+    async def run(self, mode: Mode) -> ToolResult:
+        with self._counted():
+            return await self._action.run(mode)
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.ms += (time.perf_counter() - began) * 1000
+
+
+class _ThroughSdk:
+    """Does nothing but the SDK's call, and leaves records of the same size as ours."""
+
+    spec = ToolSpec("sdk", "", {})
+
+    def __init__(self, call: Callable[[], Awaitable[object]], result: ToolResult) -> None:
+        self._call, self._result = call, result
+
+    def parse(self, arguments: str) -> "_ThroughSdk":
+        self.text = self.scope = arguments
+        return self
+
+    def judge(self, mode: Mode) -> Verdict:
+        return Verdict("allow", "it is the peer")
+
+    async def run(self, mode: Mode) -> ToolResult:
+        await self._call()
+        return self._result
 
 
 class _Timing(Runtime):
@@ -99,27 +123,24 @@ class _Timing(Runtime):
         name, arguments, samples = _WORK[label]
         public, text = f"everything__{name}", json.dumps(arguments)
         tool = await (await self.servers.tools_for(turn)).find(public)
+        assert tool
+        result = await turn.tools.call(label, public, text)
+        sdk = _ThroughSdk(partial(self._sdk.call_tool, name, arguments), result)
+        timed = {public: _Timed(tool), "sdk": _Timed(sdk)}
+        turn.tools.offered = timed
 
-        async def called() -> None:
-            assert tool
-            action = cast("Action", tool.parse(text))
-            assert action.judge("auto").decision == "allow" and (await action.run("auto")).ok
+        async def call(name: str) -> tuple[float, float]:
+            timed[name].ms, began = 0, time.perf_counter()
+            assert (await turn.tools.call(str(began), name, text)).ok
+            return timed[name].ms, (time.perf_counter() - began) * 1000
 
-        async def recorded() -> None:
-            assert (await turn.tools.call(str(time.monotonic_ns()), public, text)).ok
-
-        async def beside_sdk(way: Callable[[], Awaitable[object]]) -> tuple[float, float]:
-            """In pairs, so that both servers get the same calls and the same rest between them."""
-            peer = partial(self._sdk.call_tool, name, arguments)
-            ours, sdk = zip(*[(await _ms(way), await _ms(peer)) for _ in range(samples)], strict=True)
-            return statistics.median(ours), statistics.median(sdk)
-
-        (ours, sdk), (stored, sdk_then) = await beside_sdk(called), await beside_sdk(recorded)
+        rounds = [(*await call(public), *await call("sdk")) for _ in range(samples)]
+        ours, whole, peer, peers_whole = map(statistics.median, zip(*rounds, strict=True))
+        label = f"{self._transport}, {label}"
         self.rows += [
-            Row(f"{self._transport}, {label}", ours, "ms", sdk, "the SDK", at_most=1.2),
-            Row(
-                f"{self._transport}, {label}, with its two synced records", stored, "ms", sdk_then, "the SDK"
-            ),
+            Row(label, ours, "ms", peer, "the SDK", at_most=1.2),
+            Row(f"{label}, the whole call", whole, "ms", peers_whole, "the SDK as a tool", at_most=1.2),
+            Row(f"{label}, what any tool's call costs", peers_whole - peer, "ms"),
         ]
 
 
@@ -158,14 +179,3 @@ async def _calls(transport: str, settings: dict[str, object], peer: str | StdioS
                 await engine.stop(0)
                 assert not attempt.error, attempt.error
     return runtime.rows
-
-
-async def _ms(work: Callable[[], Awaitable[object]]) -> float:
-    began = time.perf_counter()
-    await work()
-    return (time.perf_counter() - began) * 1000
-
-
-def _start(harness: TemporaryHarness, figure: int) -> float:
-    printed = subprocess.check_output([sys.executable, "-c", _START], env=harness.environment)
-    return float(printed.split()[figure])

@@ -34,7 +34,7 @@ _COMMANDS = (
 )
 _SHARED = "msgspec, sdnotify, logging_journald"
 _STORE = f"{_SHARED}, sqlalchemy.dialects.sqlite"
-_CONDUCTOR = f"{_STORE}, uvloop, asyncvarlink, httpx2, tree_sitter, tree_sitter_bash"
+_CONDUCTOR = f"{_STORE}, uvloop, asyncvarlink, httpx2"
 _WITH_BOT = "conductor with a bot"
 # Only what each has loaded by its first answer, which `_check_baseline` holds it to.
 _LIBRARIES = {

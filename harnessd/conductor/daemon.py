@@ -7,7 +7,6 @@ import uvloop
 
 from harnessd.conductor import wiring
 from harnessd.conductor.health import webhook
-from harnessd.conductor.trackers import supervisor
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR, Client, Unreachable
 from harnessd.errors import StoreUnavailable
@@ -23,7 +22,10 @@ _STATUS_SECONDS = 1.0
 def prepare(config: Config) -> None:
     for secret in (*config.runtime_secrets(), *config.transcription_secrets()):
         secret.resolve()
-    supervisor.prepare(config)
+    if config.has_trackers:
+        from harnessd.conductor.trackers import supervisor
+
+        supervisor.prepare(config)
     if config.telegram:
         config.telegram.resolve_token()
     if config.alerts.webhook:

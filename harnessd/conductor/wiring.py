@@ -5,6 +5,7 @@ What only some configs need is imported when it is used, to keep the others quic
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from harnessd.agent.runtime import ToolFactory
 from harnessd.conductor.api import ConductorInterface
@@ -21,11 +22,14 @@ from harnessd.conductor.schedules.in_chat import InChat
 from harnessd.conductor.schedules.service import Schedules
 from harnessd.conductor.schedules.zones import Zones
 from harnessd.conductor.telegram.names import chat_key
-from harnessd.conductor.trackers.supervisor import Trackers
+from harnessd.conductor.trackers.absent import NoTrackers
 from harnessd.conductor.turn_wiring import common_tools, runtime, tool_sources
 from harnessd.config import Config
 from harnessd.downloads.shell import SandboxWithDownloads
-from harnessd.store import Database
+from harnessd.store import Database, events
+
+if TYPE_CHECKING:
+    from harnessd.conductor.trackers.supervisor import Trackers
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,16 @@ def transcriber(config: Config) -> Transcribe | None:
     return Transcriber(config.transcription, config.transcription.provider(config.llm))
 
 
+def _trackers(config: Config, db: Database, engine: Engine) -> "Trackers | None":
+    """Also if only the store has some of their work, from a service that has left the config."""
+    with db.read() as connection:
+        if not (config.has_trackers or events.have_left_work(connection)):
+            return None
+    from harnessd.conductor.trackers.supervisor import Trackers
+
+    return Trackers(config, db, engine.queue, engine.held_because)
+
+
 def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -> Conductor:
     display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
     # Origins queue turns, so they can only be made once the engine exists.
@@ -51,8 +65,11 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
         config, db, runtime(config), SandboxWithDownloads, tools, origins, display, tool_sources(config)
     )
     chats = Chats(config, db, engine, display, transcriber(config))
-    trackers = Trackers(config, db, engine.queue, engine.held_because)
-    chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
+    parts: list[Part] = []
+    if trackers := _trackers(config, db, engine):
+        chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
+        origins["event"] = trackers.origin
+        parts.append(trackers)
     # Made before its tool is added, since a run must not make schedules.
     schedules = Schedules(config, db, engine, chats, display)
     in_chat = InChat(config, db, display, schedules)
@@ -62,10 +79,9 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     zones = Zones(engine.prompts)
     chats.commands.add("timezone", "Set your time zone: /timezone CITY or COUNTRY", zones.command)
     chats.buttons["zone"] = zones.press
-    origins.update(chats.origins, event=trackers.origin, schedule=schedules.origin)
+    origins.update(chats.origins, schedule=schedules.origin)
     engine.prompts.on_close.append(chats.on_prompt_closed)
 
-    parts: list[Part] = [trackers]
     if not engine.runtime.problem:
         parts.append(SandboxWatch(config))
     channels: list[Channel] = []
@@ -78,6 +94,8 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     parts.append(alerts := Alerts(config, health, channels))
     # Last, so that it asks for a timer only when no other part keeps the conductor up.
     parts.append(schedules)
-    interface = ConductorInterface(config, db, engine, chats, trackers, schedules, health, alerts)
+    interface = ConductorInterface(
+        config, db, engine, chats, trackers or NoTrackers(), schedules, health, alerts
+    )
     db.on_commit.append(interface.on_commit)
     return Conductor(engine, parts, interface)

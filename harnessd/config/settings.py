@@ -70,6 +70,10 @@ class Config(Section, frozen=True, kw_only=True):
                 raise BadValue(problem, f"Use one of: {', '.join(self.models.classes)}", key="projects")
 
     @property
+    def has_trackers(self) -> bool:
+        return bool(self.events.sources() or self.events.rules or self.intake)
+
+    @property
     def database_path(self) -> Path:
         return self.state_dir / "harnessd.db"
 

@@ -4,12 +4,13 @@ import time
 from collections.abc import Collection, Sequence
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, delete, func, insert, select
+from sqlalchemy import Connection, Row, Select, delete, exists, func, insert, select
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from harnessd.store import event_detail, rows, search
 from harnessd.store.event import Account, Decision, Event
 from harnessd.store.schema.events import accounts, engagements, event_outcomes, events, pending_events
+from harnessd.store.schema.trackers import checkouts, outbox
 
 # How many of a subject's events are searched for one that reports the same change.
 _RECENT = 200
@@ -105,6 +106,15 @@ def pending(connection: Connection, source: str, after: int, limit: int) -> list
 
 def count_pending(connection: Connection) -> int:
     return connection.scalar(select(func.count()).select_from(pending_events)) or 0
+
+
+def have_left_work(connection: Connection) -> bool:
+    """Whether any event is stored, or a reply or a checkout that has outlasted its event."""
+    return any(
+        connection.execute(
+            select(*(exists().select_from(each) for each in (events, outbox, checkouts)))
+        ).one()
+    )
 
 
 def take_pending(connection: Connection, event_id: int) -> bool:

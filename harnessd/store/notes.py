@@ -1,7 +1,6 @@
 """What the agent was asked to remember in a chat."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from harnessd.store import rows
@@ -14,8 +13,7 @@ _OF_CHAT = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(Struct, frozen=True):
     id: int
     text: str
 

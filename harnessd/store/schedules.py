@@ -1,8 +1,8 @@
 """Schedules. Each has a conversation of its own, which holds its chat, its mode and its directory."""
 
-from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
+from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, select
 from sqlalchemy.dialects.sqlite import insert
 
@@ -18,8 +18,7 @@ _ZONE = select(time_zones.c.zone).where(time_zones.c.participant == bindparam("p
 _RUNNING = select(turns.c.conversation_id).where(turns.c.origin == "schedule", turns.c.state.in_(UNFINISHED))
 
 
-@dataclass(frozen=True, slots=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     id: int
     name: str  # in the config; empty if it was made in a chat
     state: State

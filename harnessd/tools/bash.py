@@ -10,7 +10,6 @@ from harnessd.agent.sandbox import Shell
 from harnessd.agent.tools import Tool, ToolError, ToolResult, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.config.tools import Mode
-from harnessd.gate.judge import judge_command, names_git, only_reads
 from harnessd.tools.typed import TypedTool
 
 _DESCRIPTION = (
@@ -40,9 +39,13 @@ class _Command:
         self.text = self.scope = arguments.command
 
     def judge(self, mode: Mode) -> Verdict:
+        from harnessd.gate.judge import judge_command  # with its parser, which only a command needs
+
         return judge_command(self.text, self._workspace.rules, mode)
 
     async def run(self, mode: Mode) -> ToolResult:
+        from harnessd.gate.judge import names_git, only_reads
+
         if (verdict := self.judge(mode)).decision == "deny":
             raise ToolError(f"denied: {verdict.reason}")
         timeout, uses_git = self._timeout or self._workspace.rules.timeout_seconds, names_git(self.text)

@@ -1,6 +1,7 @@
 """What the methods share: the conductor's parts, and the check of who is acting."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from asyncvarlink import TypedVarlinkErrorReply
 
@@ -10,7 +11,7 @@ from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.health.alerts import Alerts
 from harnessd.conductor.health.problems import Health
 from harnessd.conductor.schedules.service import Schedules
-from harnessd.conductor.trackers.supervisor import Trackers
+from harnessd.conductor.trackers.absent import NoTrackers
 from harnessd.config import Config
 from harnessd.ctl.client import CONDUCTOR
 from harnessd.errors import HarnessError
@@ -18,6 +19,9 @@ from harnessd.participant import participant_problem
 from harnessd.service.changes import Changes
 from harnessd.service.control import caller_uid
 from harnessd.store import Database
+
+if TYPE_CHECKING:
+    from harnessd.conductor.trackers.supervisor import Trackers
 
 _LARGEST_ID = 2**63 - 1
 
@@ -42,7 +46,7 @@ class Methods:
     _db: Database
     _engine: Engine
     _chats: Chats
-    _trackers: Trackers
+    _trackers: "Trackers | NoTrackers"
     _schedules: Schedules
     _health: Health
     _alerts: Alerts

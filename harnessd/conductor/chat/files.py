@@ -5,7 +5,6 @@ import mimetypes
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -61,11 +60,13 @@ class _SendFile(Struct, frozen=True):
     caption: Annotated[str, Meta(max_length=500)] = ""
 
 
-@dataclass
 class Files:
-    _db: Database
-    _display: Display
-    _workspace_of: Callable[[Conversation], Workspace]
+    def __init__(
+        self, db: Database, display: Display, workspace_of: Callable[[Conversation], Workspace]
+    ) -> None:
+        self._db = db
+        self._display = display
+        self._workspace_of = workspace_of
 
     def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
         def act(call: _SendFile) -> PlainAction:

@@ -1,6 +1,5 @@
 """`remember` and /memory: short notes that a chat keeps across its conversations."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
@@ -31,10 +30,10 @@ class _Remember(Struct, frozen=True):
     text: Annotated[str, Meta(pattern=r"\S", max_length=300)]
 
 
-@dataclass
 class Memory:
-    _db: Database
-    _display: Display
+    def __init__(self, db: Database, display: Display) -> None:
+        self._db = db
+        self._display = display
 
     def tools(self, turn: Turn, _: RunningTurn) -> list[Tool]:
         def act(call: _Remember) -> PlainAction:

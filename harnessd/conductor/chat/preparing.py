@@ -4,7 +4,6 @@ It only reads, and comes before the transaction that takes the message, so a cra
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.commands import Commands
@@ -16,10 +15,10 @@ from harnessd.store.conversations import Conversation
 Transcribe = Callable[[Attachment], Awaitable[str]]
 
 
-@dataclass
 class Preparer:
-    _commands: Commands
-    transcribe: Transcribe | None
+    def __init__(self, commands: Commands, transcribe: Transcribe | None) -> None:
+        self._commands = commands
+        self.transcribe = transcribe
 
     def is_needed(self, text: str, files: Sequence[Attachment] = ()) -> bool:
         return bool(self._voice_note(text, files) or (not files and self._slow_command(text)))

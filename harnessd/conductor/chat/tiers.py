@@ -1,7 +1,6 @@
 """/model: the tier that a conversation's turns use."""
 
 import hashlib
-from dataclasses import dataclass
 
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.routing import route
@@ -11,9 +10,9 @@ from harnessd.store import conversations
 from harnessd.store.chats import Button
 
 
-@dataclass
 class Tiers:
-    _config: Config
+    def __init__(self, config: Config) -> None:
+        self._config = config
 
     def command(self, request: Request, name: str) -> None:
         tiers, slot = self._config.models.tiers, request.conversation.slot

@@ -11,8 +11,6 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
-from harnessd.conductor.trackers import same_act
-from harnessd.conductor.trackers.links import Link
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.service import log
@@ -75,7 +73,7 @@ class Signatures:
     async def _ask(self, name: str, refused_at: float, since: float) -> None:
         try:
             asked_at = time.time()
-            if await self._has_missed_work(Link(name, self._config), math.floor(since)):
+            if await self._has_missed_work(name, math.floor(since)):
                 self._missed_at[name] = asked_at
             self._explained[name] = refused_at
         except HarnessError as error:
@@ -84,7 +82,12 @@ class Signatures:
             self._asked_at[name] = time.monotonic()
             del self.asking[name]
 
-    async def _has_missed_work(self, link: Link, since: float) -> bool:
+    async def _has_missed_work(self, name: str, since: float) -> bool:
+        # Here, as a harness without trackers loads none of their code.
+        from harnessd.conductor.trackers import same_act
+        from harnessd.conductor.trackers.links import Link
+
+        link = Link(name, self._config)
         if not link.api:
             return False
         link.recall_account(self._db)

@@ -1,7 +1,6 @@
 """The `schedule` tool and /schedules."""
 
 import time
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, cast
 
@@ -53,12 +52,12 @@ class _Confirmed(PlainAction):
         return ""
 
 
-@dataclass
 class InChat:
-    _config: Config
-    _db: Database
-    _display: Display
-    _schedules: Schedules
+    def __init__(self, config: Config, db: Database, display: Display, schedules: Schedules) -> None:
+        self._config = config
+        self._db = db
+        self._display = display
+        self._schedules = schedules
 
     def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:
         propose = partial(self._propose, turn, running)

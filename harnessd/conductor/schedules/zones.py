@@ -1,7 +1,6 @@
 """A person's time zone: what their front end reports, and /timezone."""
 
 import time
-from dataclasses import dataclass
 
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.prompts import Prompts
@@ -29,9 +28,9 @@ def named_zone(schedule: Schedule) -> str:
     return schedule.zone if schedule.zone != "UTC" and schedule.zone in schedule.asked.split() else ""
 
 
-@dataclass
 class Zones:
-    _prompts: Prompts
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
 
     def command(self, request: Request, place: str) -> None:
         from harnessd.config.calendar import host_zone
