@@ -41,6 +41,7 @@ class Hook(Call, dict=True):
     event: str = field(default="", name="hook_event_name")
     prompt_id: str = ""
     prompt: str = ""
+    model: Any = None  # at the start; of any shape, as nothing depends on it
     message_id: str = ""
     index: int = 0
     delta: str = ""

@@ -28,6 +28,7 @@ class ClaudeProcess:
         self, config: Config, session_id: str, launch: Launch, on_output: Callable[[], None]
     ) -> None:
         self.launch = launch
+        self.model = ""  # as Claude named it at its start
         self.folders = Folders(config, session_id)
         self.pane = Pane(claude_dir(config), session_id, self._note_output)
         self._config = config
@@ -86,6 +87,7 @@ class ClaudeProcess:
                 answered, answered_at = shown, time.monotonic()
                 self._dialog_since = None
                 self.pane.press(key)
+        self.model = hook.model if isinstance(hook.model, str) else ""
         hook.write()
 
     async def send(self, text: str, on_text: Callable[[Hook], None]) -> Hook:

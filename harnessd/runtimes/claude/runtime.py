@@ -53,7 +53,9 @@ class ClaudeRuntime(Runtime):
         claude, keep = None, False
         try:
             claude = await self._process(session_id, self._launch(turn))
-            answer = await _unless_it_dies(claude, PaneTurn(claude, turn, self._pricing(turn)).run())
+            answer = await _unless_it_dies(
+                claude, PaneTurn(claude, turn, self._pricing(turn, claude.model)).run()
+            )
             claude.end_turn()
             keep = True
             return answer
@@ -74,8 +76,10 @@ class ClaudeRuntime(Runtime):
             else:
                 self._close(session_id)
 
-    def _pricing(self, turn: RunningTurn) -> Pricing:
+    def _pricing(self, turn: RunningTurn, expected: str) -> Pricing:
         url, tier = self._config.claude.base_url or _ANTHROPIC, self._config.models.tiers.get(turn.tier)
+        if expected and not (tier and tier.price):
+            self._prices.schedule(url, expected.removesuffix("[1m]"))  # or the reply would wait for it
         return lambda usage, model: self._prices.priced(usage, url, model, tier.price if tier else None)
 
     async def check(self) -> list[str | HarnessError]:
@@ -111,6 +115,7 @@ class ClaudeRuntime(Runtime):
         for session_id in list(self._processes):
             self._close(session_id)
         await asyncio.gather(*self._closing)
+        await self._prices.aclose()
 
     def _launch(self, turn: RunningTurn) -> Launch:
         workspace = turn.workspace
