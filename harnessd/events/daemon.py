@@ -47,6 +47,7 @@ def run(service: Service) -> None:
             create_app(config.events, secrets, inbox), inbox, sockets, config.events.max_body_bytes
         )
         gc.freeze()  # or each full collection would walk all that is imported
+        _keep_freed_memory()
         service.ready(f"receiving {', '.join(secrets)} on port {sockets[0].getsockname()[1]}")
         server.serve(service)
 
@@ -59,3 +60,11 @@ def _migrate_in_child(path: Path) -> None:
         finally:
             os._exit(0)
     os.waitpid(child, 0)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands a large delivery's buffers back to the kernel, and faults them in again for the next.
+
+    It keeps twice the largest mapped block that was ever freed (mallopt(3)). This one is never touched.
+    """
+    bytes(4 * 1024 * 1024)

@@ -1,5 +1,6 @@
 """Decides on events and stores them, a batch to a commit."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -37,6 +38,7 @@ class Inbox:
         self._homes = {name: home_site(config, name) for name in self._policies}
         self._throttle = _Throttle()
         self._uncounted_refusals: Counter[tuple[str, int]] = Counter()
+        self._causes: dict[tuple[str, int], str] = {}
         self._next_refusal_write = 0.0
         self._lines: list[tuple[str, Mapping[str, object]]] = []
         self._has_work = False
@@ -62,22 +64,23 @@ class Inbox:
 
     def note_refusal(self, source: str, status: int, cause: str) -> None:
         """Strangers can cause these, so they cost few log lines, and one write a second."""
-        key, now = (source, status), time.monotonic()
-        count = self._throttle.count(key)
-        fields = {"source": source, "status": status, "cause": cause, "count": count}
-        if count:
-            log.warning("delivery refused", **fields)
+        key = (source, status)
         self._uncounted_refusals[key] += 1
-        # Nor may they make the loop wait for a database that is known to be locked.
-        if self._failing or not (count or now >= self._next_refusal_write):
-            return
-        self._next_refusal_write = now + _REFUSAL_SECONDS
-        try:
-            self._batch.count_refusals(source, status, cause, self._uncounted_refusals.pop(key))
-            if count:
-                self._batch.record("event.refused", fields)
-        except StoreUnavailable:
-            self._failing = True
+        self._causes[key] = cause
+        if count := self._throttle.count(key):
+            fields = {"source": source, "status": status, "cause": cause, "count": count}
+            log.warning("delivery refused", **fields)
+            self._write_refusals(fields)
+
+    def refusals_due_in(self) -> float:
+        """Seconds until `count_refusals` has something to write."""
+        if self._failing or not self._uncounted_refusals:
+            return math.inf
+        return max(0, self._next_refusal_write - time.monotonic())
+
+    def count_refusals(self, *, at_once: bool = False) -> None:
+        if self._uncounted_refusals and (at_once or not self.refusals_due_in()):
+            self._write_refusals()
 
     def probe(self) -> None:
         """After a failure, find out whether writing works again."""
@@ -106,6 +109,20 @@ class Inbox:
         if self._has_work:
             self._has_work = False
             self._wake()
+
+    def _write_refusals(self, noted: Mapping[str, object] | None = None) -> None:
+        # Strangers must not make the loop wait for a database that is known to be locked.
+        if self._failing:
+            return
+        self._next_refusal_write = time.monotonic() + _REFUSAL_SECONDS
+        try:
+            while self._uncounted_refusals:
+                key, deliveries = self._uncounted_refusals.popitem()
+                self._batch.count_refusals(*key, self._causes[key], deliveries)
+            if noted:
+                self._batch.record("event.refused", noted)
+        except StoreUnavailable:
+            self._failing = True
 
     def _unify_site(self, event: Event) -> None:
         """Call the configured site by its configured name, as polling does. Any other keeps its own."""

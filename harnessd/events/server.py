@@ -167,7 +167,7 @@ class Server:
         _Signals(service.wake_fd, self._map)
         next_sweep = 0.0
         while not service.stopping:
-            served = self._pass(service.tick_seconds)
+            served = self._pass(min(service.tick_seconds, self._inbox.refusals_due_in()))
             if (now := time.monotonic()) >= next_sweep or len(self._map) > MOST_CONNECTIONS:
                 next_sweep = now + 1
                 self._drop_stalled(now)
@@ -178,6 +178,7 @@ class Server:
         wasyncore.poll2(timeout, self._map)
         self.run_tasks()
         served, self._served = self._served, {}
+        self._inbox.count_refusals()
         committed = self._inbox.commit()
         for channel in served:
             channel.release(committed)
@@ -211,3 +212,5 @@ class Server:
                 if not channel.in_flight() and time.monotonic() - channel.waiting_since > _QUIET_SECONDS:
                     channel.handle_close()
         wasyncore.close_all(self._map)
+        self._inbox.count_refusals(at_once=True)
+        self._inbox.commit()

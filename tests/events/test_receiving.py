@@ -3,6 +3,7 @@
 import hashlib
 import json
 import socket
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -28,6 +29,7 @@ from tests.events.deliveries import (
     sign,
     stored,
 )
+from tests.support import wait_until
 
 MEBIBYTE = 1024 * 1024
 UNAUTHORIZED = b'{"error":"unauthorized"}'
@@ -254,6 +256,18 @@ def test_a_flood_of_refusals_leaves_only_a_few_lines(receiver):
         Delivery("github", b"{}").to(receiver)
     assert receiver.log("events").count("\n") - before[0] <= 7
     assert audit_text(receiver).count("event.refused") - before[1] <= 7
+
+
+def test_the_last_refusals_of_a_flood_are_counted_without_another(receiver):
+    def counted():
+        with closing(sqlite3.connect(receiver.database_path)) as db:
+            return db.execute(
+                "SELECT deliveries FROM refusals WHERE (source, status) = ('github', 400)"
+            ).fetchall()
+
+    for _ in range(30):
+        assert github("issues", b"[]").to(receiver).status == 400
+    wait_until(lambda: counted() == [(30,)])
 
 
 def test_an_unknown_kind_keeps_its_action_actor_and_repository_though_a_key_has_another_shape(receiver):
