@@ -22,6 +22,10 @@ def of_chat(connection: Connection, chat_id: int) -> list[Note]:
     return rows.many(connection, Note, _OF_CHAT, chat=chat_id)
 
 
+def for_model(connection: Connection, chat_id: int) -> tuple[str, ...]:
+    return tuple(f"{note.text} (note {note.id})" for note in of_chat(connection, chat_id))
+
+
 def add(connection: Connection, chat_id: int, text: str) -> Note:
     values = {"chat_id": connection.scalar(_OWNER, {"chat": chat_id}), "text": text}
     return Note(connection.execute(notes.insert(), values).lastrowid, text)

@@ -14,6 +14,7 @@ from harnessd.store.turns import UNFINISHED
 State = Literal["proposed", "active", "paused"]
 
 _LISTED = select(schedules).where(schedules.c.state != "proposed").order_by(schedules.c.id)
+_OF_CHAT = _LISTED.join(conversations).where(conversations.c.chat_id == bindparam("chat"))
 _ZONE = select(time_zones.c.zone).where(time_zones.c.participant == bindparam("participant"))
 _RUNNING = select(turns.c.conversation_id).where(turns.c.origin == "schedule", turns.c.state.in_(UNFINISHED))
 
@@ -83,10 +84,9 @@ def find(connection: Connection, **equal: Unpack[Changes]) -> Schedule | None:
 
 def listed(connection: Connection, chat_id: int | None = None) -> list[Schedule]:
     """Those of one chat, or all."""
-    query = _LISTED
-    if chat_id is not None:
-        query = query.join(conversations).where(conversations.c.chat_id == chat_id)
-    return rows.many(connection, Schedule, query)
+    if chat_id is None:
+        return rows.many(connection, Schedule, _LISTED)
+    return rows.many(connection, Schedule, _OF_CHAT, chat=chat_id)
 
 
 def of_participant(connection: Connection, participant: str) -> list[Schedule]:

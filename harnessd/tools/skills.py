@@ -18,7 +18,7 @@ from harnessd.sandbox.files import load
 from harnessd.text import one_line
 from harnessd.tools.typed import PlainAction, TypedTool
 
-_PROJECT_FOLDERS = (".agents/skills", ".claude/skills")
+PROJECT_FOLDERS = (".agents/skills", ".claude/skills")
 _MOST_SKILLS = 100
 _LONGEST_DESCRIPTION = 1024
 _LONGEST_LIST = 12_000
@@ -71,7 +71,7 @@ def find(workspace: Workspace) -> dict[str, Skill]:
     skills: dict[str, Skill] = {}
     for path, read in _files(workspace):
         with suppress(HarnessError, OSError):
-            if skill := _parse(path.parent, read()):
+            if isinstance(skill := parse(path.parent, read()), Skill):
                 skills.setdefault(skill.name, skill)
         if len(skills) == _MOST_SKILLS:
             break
@@ -80,27 +80,30 @@ def find(workspace: Workspace) -> dict[str, Skill]:
 
 def _files(workspace: Workspace) -> Iterator[tuple[Path, Callable[[], bytes]]]:
     # A stranger's pull request must not get to write the model's instructions.
-    folders = _PROJECT_FOLDERS if workspace.trusted else ()
-    if paths := [path for folder in folders for path in _listed(workspace.directory / folder)]:
+    folders = PROJECT_FOLDERS if workspace.trusted else ()
+    if paths := [path for folder in folders for path in listed(workspace.directory / folder)]:
         with suppress(HarnessError):
             bounds = Bounds(workspace)
             yield from ((path, partial(load, bounds, str(path))) for path in paths)
     yield from ((path, path.read_bytes) for path in (each / "SKILL.md" for each in workspace.skills))
 
 
-def _listed(folder: Path) -> list[Path]:
+def listed(folder: Path) -> list[Path]:
     try:
         return [folder / name / "SKILL.md" for name in sorted(os.listdir(folder))[: 2 * _MOST_SKILLS]]
     except OSError:
         return []
 
 
-def _parse(folder: Path, content: bytes) -> Skill | None:
+def parse(folder: Path, content: bytes) -> Skill | str:
+    """The skill, or why it is none."""
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    if not (front := _FRONT_MATTER.match(text)) or not (description := _field(front[1], "description")):
-        return None
+    if not (front := _FRONT_MATTER.match(text)):
+        return "its SKILL.md does not begin with front matter between two lines of ---"
+    if not (description := _field(front[1], "description")):
+        return "its front matter has no description"
     if _field(front[1], "disable-model-invocation") == "true":
-        return None
+        return "it has disable-model-invocation: true"
     name = one_line(_field(front[1], "name") or folder.name, 64)
     return Skill(name, description, str(folder), text[front.end() :].strip())
 

@@ -45,6 +45,12 @@ def test_notes_reach_only_their_own_chat_and_are_bounded_and_backed_up(agent):
     backup = agent.harness.root / "backup.db"
     assert agent.harness.run("harnessd", "backup", backup).returncode == 0
     assert b"Fact number 7." in backup.read_bytes()
+    agent.replies(Reply(calls=[call("remember", text="Newer", replaces=8)]), "{{result}}")
+    assert "there is no note 8" in request_of(agent, "correct", "bob")
+    request_of(agent, "correct")
+    agent.replies("Hello.")
+    agent.say("/clear")
+    assert "- Newer (note" in (asked := request_of(agent, "hi")) and "Fact number 7." not in asked
     agent.say("/memory forget all")
     assert "Fact number" not in request_of(agent, "hi")
 
@@ -78,6 +84,8 @@ def test_only_names_and_descriptions_of_skills_are_in_the_prompt(agent):
     write(agent.directory / ".claude/skills/broken", "No front matter")
     write(agent.harness.root / "outside", "---\ndescription: Out of bounds\n---\n")
     (agent.directory / ".claude/skills/link").symlink_to(agent.harness.root / "outside")
+    checked = agent.harness.run("harnessd", "check").stdout
+    assert "skills: deploy, tea" in checked and "broken is left out: its SKILL.md does not begin" in checked
     agent.start(mode="auto")
     first = request_of(agent, "hi")
     assert "- tea: Makes: tea\\n- deploy: Ships it. Use when: asked" in first
@@ -114,6 +122,19 @@ def test_a_turn_from_a_tracker_has_only_the_operators_skills_that_its_project_li
     asked = json.dumps(agent.model.requests[-1].body)
     assert "- docs-style: About" in asked and "Steps of docs-style" in asked
     assert "About payroll" not in asked and "Steps of payroll" not in asked
+
+
+def test_model_marks_the_tier_that_the_project_uses(agent):
+    agent.harness.configure(
+        models={
+            "tiers": {"hard": "model-two"},
+            "classes": {"chat": "standard", "code": "hard"},
+            "default_class": "chat",
+        },
+        projects={"site": {"dir": agent.directory, "task_class": "code"}},
+    )
+    agent.start()
+    assert "● hard" in agent.call("Say", text="/model", participant="alice")["entries"][-1]["text"]
 
 
 def test_a_voice_note_is_a_message_but_never_a_command(agent):

@@ -161,3 +161,25 @@ def test_a_conductor_without_schedules_loads_no_calendar(harness):
         "assert not {'oncalendar', 'harnessd.config.calendar'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], env=harness.environment, check=True)
+
+
+def test_the_agent_sees_changes_and_cancels_only_its_own_chats_schedules(rig, who):
+    def asks(person, **arguments):
+        rig.replies(Reply(calls=[Call("schedule", arguments)]), "{{result}}")
+        return rig.say("Change it", person)
+
+    def approved(turn):
+        prompt = rig.prompt()
+        rig.call("Decide", prompt=prompt["id"], approve=True, participant=who)
+        rig.finished(turn)
+        return prompt["text"], [each for each in listed(rig) if each["to"] == who]
+
+    _, (old,) = approved(asks(who, when=LATER, prompt="Do the job"))
+    rig.finished(asks(f"not-{who}", when="never", replaces=old["id"]))
+    assert "there is no schedule" in rig.model.requests[-1].results[-1]
+    assert "Do the job" not in rig.model.requests[-1].system
+    text, (new,) = approved(asks(who, when="2190-*-* 09:00", replaces=old["id"]))
+    assert f"- {old['id']} ({LATER}" in rig.model.requests[-1].system
+    assert "It replaces" in text and (new["prompt"], "09:00" in new["when"]) == ("Do the job", True)
+    text, left = approved(asks(who, when="never", replaces=new["id"]))
+    assert text.startswith("Remove schedule") and not left

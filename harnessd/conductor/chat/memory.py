@@ -22,12 +22,13 @@ MOST_NOTES = 40
 _BUTTONS_IN_A_ROW = 5
 _DESCRIPTION = (
     "Keep a short note for all later conversations in this chat: a lasting preference or fact that the user "
-    "told you. One to a call. The user sees it."
+    "told you. One to a call. The user sees it. replaces: the number of a note that it makes obsolete."
 )
 
 
 class _Remember(Struct, frozen=True):
     text: Annotated[str, Meta(pattern=r"\S", max_length=300)]
+    replaces: int = 0
 
 
 class Memory:
@@ -40,7 +41,9 @@ class Memory:
             # Nothing may reach later turns that the person could not see.
             text = spelled_out(clean(" ".join(call.text.split())))
             return PlainAction(
-                text, Verdict("allow", "the user sees the note"), partial(self._add, turn, text)
+                text,
+                Verdict("allow", "the user sees the note"),
+                partial(self._add, turn, text, call.replaces),
             )
 
         return [TypedTool("remember", _DESCRIPTION, _Remember, act)]
@@ -62,21 +65,29 @@ class Memory:
         kept = notes.of_chat(request.connection, request.chat_id)
         self._forget(request, [note for note in kept if str(note.id) == number])
 
-    async def _add(self, turn: Turn, text: str) -> str:
+    async def _add(self, turn: Turn, text: str, replaces: int) -> str:
         async with self._db.write() as connection:
             chat_id = conversations.get(connection, turn.conversation_id).chat_id or 0
             kept = notes.of_chat(connection, chat_id)
             if any(note.text == text for note in kept):
                 return "You have that note already."
-            if len(kept) >= MOST_NOTES:
+            old = next((note for note in kept if note.id == replaces), None)
+            if replaces and not old:
+                raise ToolError(f"there is no note {replaces}")
+            if old:
+                notes.remove(connection, old)
+                audit.record(connection, "memory.deleted", note=old.id, chat=chat_id, turn=turn.id)
+            elif len(kept) >= MOST_NOTES:
                 raise ToolError(
-                    f"there are {MOST_NOTES} notes already", "Ask the user to delete one with /memory"
+                    f"there are {MOST_NOTES} notes already",
+                    "Replace one, or ask the user to delete one with /memory",
                 )
             note = notes.add(connection, chat_id, text)
             audit.record(connection, "memory.added", note=note.id, chat=chat_id, turn=turn.id)
             buttons = [[Button("Forget it", f"forget:{note.id}")]]
-            self._display.interject(connection, turn, Output(f"🧠 Noted: {text}", buttons=buttons))
-        return "Noted."
+            shown = f"🧠 Noted: {text}" + (f"\nIn place of: {old.text}" if old else "")
+            self._display.interject(connection, turn, Output(shown, buttons=buttons))
+        return f"Noted. It is note {note.id}."
 
     def _list(self, request: Request, kept: list[Note]) -> None:
         if not kept:

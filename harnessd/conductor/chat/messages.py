@@ -46,10 +46,11 @@ class ChatOrigin(Origin):
     async def prepare(self, turn: Turn) -> Workspace:
         conversation = self.conversation_of(turn)
         with self._db.read() as connection:
-            kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
+            kept = notes.for_model(connection, conversation.chat_id or 0)
             zone = schedules.zone_of(connection, turn.participant)
+            planned = schedules.listed(connection, conversation.chat_id or 0)
         workspace = await super().prepare(turn)
-        now = situation(self.config, workspace.directory, turn.created_at, zone)
+        now = situation(self.config, workspace.directory, turn.created_at, zone, planned)
         return replace(workspace, notes=kept, situation=now)
 
     def tools(self, turn: Turn, running: RunningTurn) -> list[Tool]:

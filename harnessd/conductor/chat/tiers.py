@@ -4,6 +4,7 @@ import hashlib
 
 from harnessd.conductor.chat.request import Request
 from harnessd.conductor.engine.routing import route
+from harnessd.conductor.engine.workspaces import settings_for
 from harnessd.config import Config
 from harnessd.errors import HarnessError
 from harnessd.store import conversations
@@ -15,7 +16,8 @@ class Tiers:
         self._config = config
 
     def command(self, request: Request, name: str) -> None:
-        tiers, slot = self._config.models.tiers, request.conversation.slot
+        config = settings_for(self._config, request.conversation.directory)
+        tiers, slot = config.models.tiers, request.conversation.slot
         if name:
             self._choose(
                 request,
@@ -27,7 +29,7 @@ class Tiers:
                 f"There is only one model: {route(self._config).model or self._config.turn.runtime}"
             )
         else:
-            current = route(self._config, tier=request.conversation.tier).tier
+            current = route(config, tier=request.conversation.tier).tier
             labels = {tier: f"{'● ' * (tier == current)}{tier}: {tiers[tier].model}" for tier in tiers}
             buttons = [[Button(label, f"model:{_id(request, tier)}")] for tier, label in labels.items()]
             request.notice("\n".join((f"Which model should #{slot} use?", *labels.values())), buttons)

@@ -27,7 +27,8 @@ _DESCRIPTION = (
     "Run a prompt later, in a fresh context, and send its answer here. The user confirms it. when: repeating, "
     'as systemd OnCalendar ("Mon..Fri 08:00", "*:0/15"), or once ("+2h", "tomorrow 09:00", "next Fri 17:00", '
     '"2030-01-31 09:00"). Append an IANA time zone if the user named one. prompt: complete instructions for '
-    'then, as "Remind the user to call Sam".'
+    'then, as "Remind the user to call Sam". To change a schedule, give its number as replaces; without a '
+    'prompt, it keeps its own. To cancel one, also give when as "never".'
 )
 _ASK = Verdict("ask", "it will run by itself")
 _MODES_BY_RIGHTS = ("plan", "default", "edit", "auto")
@@ -43,7 +44,8 @@ _DONE = {
 
 class _Schedule(Struct, frozen=True):
     when: Annotated[str, Meta(max_length=200)]
-    prompt: Annotated[str, Meta(pattern=r"\S", max_length=3000)]
+    prompt: Annotated[str, Meta(max_length=3000)] = ""
+    replaces: int = 0
 
 
 class _Confirmed(PlainAction):
@@ -99,15 +101,22 @@ class InChat:
 
     async def _propose(self, turn: Turn, running: RunningTurn, call: _Schedule) -> Action:
         """The proposal is stored, so that "+2h" is the same time after a restart as the user was shown."""
-        prompt = call.prompt.strip()
         async with self._db.write() as connection:
+            chat_id = conversations.get(connection, turn.conversation_id).chat_id or 0
+            old = self._replaced(connection, chat_id, call.replaces)
+            if old and call.when.strip().lower() == "never":
+                asking = Verdict("ask", "it removes a schedule")
+                return _Confirmed(
+                    f"Remove {_whole(old)}", asking, partial(self._cancel, turn, chat_id, old.id)
+                )
+            if not (prompt := call.prompt.strip() or (old.prompt if old else "")):
+                raise ToolError("the prompt is missing", "Say what to do at that time")
             schedules.drop_stale_proposals(connection)
             own_zone = schedules.zone_of(connection, turn.participant)
             found = schedules.find(connection, proposed_in=turn.id, asked=call.when, prompt=prompt)
             if found and found.state != "proposed":
                 raise ToolError(f"you have made that already, as schedule {found.id}")
-            chat_id = conversations.get(connection, turn.conversation_id).chat_id
-            if len(schedules.listed(connection, chat_id or 0)) >= MOST_IN_A_CHAT:
+            if not old and len(schedules.listed(connection, chat_id)) >= MOST_IN_A_CHAT:
                 mend = "Ask the user to remove one with /schedules"
                 raise ToolError(f"this chat has {MOST_IN_A_CHAT} schedules already", mend)
             proposal = found or _store_proposal(connection, turn, call.when, prompt, own_zone)
@@ -115,13 +124,30 @@ class InChat:
         place = str(directory) if directory in self._config.dirs else ""
         rights = f"Mode {running.mode}, in {place or 'the folder of this conversation'}"
         text = "\n".join((*_times(proposal, own_zone), rights, "", prompt))
-        return _Confirmed(text, _ASK, partial(self._confirm, turn, running, proposal, place, running.mode))
+        text += f"\n\nIt replaces {_whole(old)}" if old else ""
+        confirm = partial(self._confirm, turn, running, proposal, place, running.mode, call.replaces)
+        return _Confirmed(text, _ASK, confirm)
+
+    def _replaced(self, connection: Connection, chat_id: int, number: int) -> Schedule | None:
+        old = self._schedules.named(connection, str(number), chat_id) if number else None
+        if old and old.name:
+            raise ToolError(f"{old.name} is in the config", "The user can pause it with /schedules")
+        return old
+
+    async def _cancel(self, turn: Turn, chat_id: int, number: int) -> str:
+        async with self._db.write() as connection:
+            old = self._schedules.named(connection, str(number), chat_id)
+            self._schedules.change(connection, old, "remove", Actor(turn.participant))
+            self._display.interject(connection, turn, Output(f"{_DONE['remove']} {wording.title(old)}"))
+        return "It is removed."
 
     async def _confirm(
-        self, turn: Turn, running: RunningTurn, proposal: Schedule, place: str, mode: Mode
+        self, turn: Turn, running: RunningTurn, proposal: Schedule, place: str, mode: Mode, replaces: int
     ) -> str:
         async with self._db.write() as connection:
             maker = conversations.get(connection, turn.conversation_id)
+            if old := self._replaced(connection, maker.chat_id or 0, replaces):
+                self._schedules.change(connection, old, "remove", Actor(turn.participant))
             # The mode may have been lowered while the user was asked.
             mode = min(mode, running.mode, key=_MODES_BY_RIGHTS.index)
             own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=maker.chat_id)
@@ -168,6 +194,10 @@ def _times(proposal: Schedule, own_zone: str) -> list[str]:
     if not (own_zone or zones.named_zone(proposal) or timing.is_span(proposal.asked)):
         lines.append(f"⚠️ I do not know your time zone. If it is not {zone}, send {zones.HOW_TO_SET}.")
     return lines
+
+
+def _whole(schedule: Schedule) -> str:
+    return f"schedule {wording.title(schedule)} ({wording.when(schedule)})"
 
 
 def _described(connection: Connection, schedule: Schedule, reader: str) -> str:

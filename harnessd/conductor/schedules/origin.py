@@ -55,7 +55,7 @@ class ScheduleOrigin(ChatOrigin):
         config, conversation = self.config, self.conversation_of(turn)
         with self._db.read() as connection:
             schedule = schedules.find(connection, conversation_id=conversation.id)
-            kept = tuple(note.text for note in notes.of_chat(connection, conversation.chat_id or 0))
+            kept = notes.for_model(connection, conversation.chat_id or 0)
             before = schedules.run_before(connection, conversation.id, turn.id)
         if not schedule:
             raise Skipped("its schedule was removed")
