@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import aiohappyeyeballs
 
-_MOST_UNREAD_BYTES = 1 << 20
+# With more in hand, malloc keeps taking memory and giving it back, which doubles the cost of a large download.
+_MOST_UNREAD_BYTES = 64 * 1024
 _NEXT_ADDRESS_SECONDS = 0.25
 
 
