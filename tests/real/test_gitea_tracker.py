@@ -181,15 +181,17 @@ def test_check_finds_a_repository_that_the_account_can_only_read(gitea, rig, rep
     assert f"in {name} it cannot push" in rig.run("harnessd", "check").stdout
 
 
-def test_a_screenshot_that_was_pasted_on_a_line_can_be_seen(gitea, rig, repo):
+def test_a_screenshot_that_was_pasted_on_a_line_or_in_a_reviews_summary_can_be_seen(gitea, rig, repo):
     listen(rig, "webhook")
     number = propose(gitea, repo)
     inline = [{"path": NAME, "new_position": 422, "body": "![shot.png](/attachments/pasted)"}]
     reviews = f"{repo}/pulls/{number}/reviews"
-    review = gitea.call("POST", reviews, {"event": "COMMENT", "comments": inline})
+    review = gitea.call("POST", reviews, {"event": "COMMENT", "body": inline[0]["body"], "comments": inline})
     (line,) = gitea.call("GET", f"{reviews}/{review['id']}/comments")
-    attach(gitea, repo, line)
-    comment(gitea, repo, number, f"@agent-bot {call('read_issue', attachment=1)}")
+    timeline = gitea.call("GET", f"{repo}/issues/{number}/timeline")
+    for one in (line, *(item for item in timeline if item["type"] == "review")):
+        attach(gitea, repo, one)
+    comment(gitea, repo, number, f"@agent-bot {call('read_issue', attachment=2)}")
     answered(gitea, repo, number, 1)
     assert "data:image/png;base64," in str(rig.model.requests[-1].body)
 
@@ -211,3 +213,18 @@ def test_an_issue_reads_no_pull_request_that_one_of_its_teams_may_not(gitea, rig
     support = {"name": "support", "permission": "read", "units_map": {"repo.issues": "read"}}
     gitea.call("POST", "/orgs/teams/teams", support | {"includes_all_repositories": True})
     assert "may not read its pull requests" in read()
+
+
+def test_a_tag_that_moves_shows_to_a_later_turn_though_no_branch_has_moved(gitea, rig, repo):
+    def tag(ref):
+        return gitea.call("POST", f"{repo}/tags", {"tag_name": "latest", "target": ref})["commit"]["sha"]
+
+    tag("main")
+    gitea.add_file(repo, "more.txt", "")
+    listen(rig, "webhook")
+    answered(gitea, repo, number := assign(gitea, repo, run("touch fix.py")), 1)
+    gitea.call("DELETE", f"{repo}/tags/latest")
+    moved = tag("main")
+    comment(gitea, repo, number, run("git rev-parse latest"))
+    answered(gitea, repo, number, 2)
+    assert moved in gitea.answers(repo, number)[1]

@@ -96,7 +96,7 @@ echo "$TURN" > .git/harnessd-turn
 SURVEY = r"""
 head=$(git rev-parse -q --verify 'HEAD^{commit}' 2>/dev/null) || exit 0
 drop_pipes
-rm -f .git/index.lock 2>/dev/null || :
+[ ! -e .git/index.lock ] || rm -f .git/index.lock 2>/dev/null || :
 tip=$(git rev-parse -q --verify "refs/heads/$BRANCH") || tip=$head
 changes() { git status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all; }
 # A turn that looked at another commit, tried something on another branch or broke off a rebase has its work on its own.
@@ -122,13 +122,14 @@ if [ "$TRACKED$NEW" ]; then
     if [ "$TRACKED" ]; then
         cp -p .git/index /tmp/index
         # The sandbox has put something else in the place of a hidden file.
-        printf %s "$HIDDEN" | xargs -rd '\n' git ls-files -z -- | git update-index -z --assume-unchanged --stdin
+        [ -z "$HIDDEN" ] ||
+            printf %s "$HIDDEN" | xargs -d '\n' git ls-files -z -- | git update-index -z --assume-unchanged --stdin
         git add --update
+        git reset -q "$TIP" -- "$DIFF_FILE"
     else
         git read-tree "$TIP"
     fi
     [ -z "$NEW" ] || git add --force --pathspec-from-file=- <<< "$NEW"
-    git reset -q "$TIP" -- "$DIFF_FILE"
     tree=$(git write-tree)
     merged=$([ -z "$TRACKED" ] || git rev-parse -q --verify MERGE_HEAD || :)
     if [ "$merged" -o "$tree" != "$(git rev-parse "$TIP^{tree}")" ]; then

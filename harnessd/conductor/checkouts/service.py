@@ -9,7 +9,7 @@ from harnessd.agent.tools import Tool, Verdict
 from harnessd.agent.workspace import Workspace
 from harnessd.conductor.checkouts import wording
 from harnessd.conductor.checkouts.conflicts import Conflicts
-from harnessd.conductor.checkouts.git import Author
+from harnessd.conductor.checkouts.git import Author, Repository
 from harnessd.conductor.checkouts.inside import TurnSandboxes
 from harnessd.conductor.checkouts.job import Job, in_checkout, record_pull
 from harnessd.conductor.checkouts.plan import new_branch
@@ -115,21 +115,16 @@ class Checkouts:
             )
         if found is None:
             return replace(checkout, stage="published", remark=wording.GONE)
-        if commit := found.commit:
-            ends = {"start": checkout.start, "end": commit}
+        commit, patch = "", found.withheld
+        if found.commit:
+            ends = {"start": checkout.start, "end": found.commit}
             refs = "".join(f"update refs/turns/{job.turn.id}/{name} {at}\n" for name, at in ends.items())
-            await store.git("update-ref", "--stdin", stdin=refs.encode())
-        patch = found.withheld
-        if commit and checkout.untrusted:
-            commit, patch = "", await store.patch(checkout.start, commit)
-        elif commit and (pushed := checkout.forge.get(checkout.branch)):
-            # Commits that people added while ours could not be pushed are not ours to replace.
-            seen = await store.git("merge-base", pushed, checkout.start)
-            commit = await publisher.on_top_of(commit, seen)
-        elif commit and not await publisher.changes_anything(
-            commit, checkout.forge.get(checkout.base, checkout.start)
-        ):
-            commit = ""
+            commit, _ = await asyncio.gather(
+                _to_push(store, publisher, checkout, found.commit),
+                store.git("update-ref", "--stdin", stdin=refs.encode()),
+            )
+            if checkout.untrusted:
+                patch = await store.patch(checkout.start, found.commit)
         notes = (wording.left_out(found.doubts), wording.withheld(clean(patch), from_fork=checkout.untrusted))
         remark = "\n\n".join(filter(None, notes))
         dirty = bool(patch) or not found.whole
@@ -193,3 +188,15 @@ class Checkouts:
     async def _save(self, checkout: Checkout) -> None:
         async with self._db.write() as connection:
             checkouts.put(connection, checkout)
+
+
+async def _to_push(store: Repository, publisher: Publisher, checkout: Checkout, commit: str) -> str:
+    """Empty if there is nothing to propose."""
+    if checkout.untrusted:
+        return ""
+    if pushed := checkout.forge.get(checkout.branch):
+        # Commits that people added while ours could not be pushed are not ours to replace.
+        seen = pushed if pushed == checkout.start else await store.git("merge-base", pushed, checkout.start)
+        return await publisher.on_top_of(commit, seen)
+    base = checkout.forge.get(checkout.base, checkout.start)
+    return commit if await publisher.changes_anything(commit, base) else ""

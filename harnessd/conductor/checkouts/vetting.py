@@ -28,14 +28,14 @@ async def take_in(store: Repository, pack: IO[bytes], tip: str, known: Sequence[
         try:
             # Unlike a fetch, --strict also refuses a tree that holds a .git.
             await quarantine.git("index-pack", "--stdin", "--strict", stdin=pack)
-            objects = await quarantine.raw("rev-list", "--objects", "--no-object-names", tip, "--not", *known)
+            alone = Repository(store.path, {"GIT_OBJECT_DIRECTORY": folder}, _MOST_MEMORY_BYTES)
+            listed, _ = await asyncio.gather(
+                alone.git("cat-file", "--batch-all-objects", "--batch-check=%(objectsize)"),
+                quarantine.git("rev-list", "--objects", "--quiet", tip, "--not", *known),
+            )
         except GitError as error:
             raise HarnessError(f"the commits are not sound: {error}") from None
-        sizes = [
-            *map(
-                int, (await quarantine.git("cat-file", "--batch-check=%(objectsize)", stdin=objects)).split()
-            )
-        ]
+        sizes = [*map(int, listed.split())]
         if max(sizes, default=0) > MOST_UNPACKED_BYTES or sum(sizes) > 5 * MOST_UNPACKED_BYTES:
             raise HarnessError(
                 f"a file is over {MOST_UNPACKED_BYTES >> 20} MB, or all of them are over five times that"

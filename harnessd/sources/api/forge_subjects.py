@@ -11,7 +11,7 @@ from harnessd.sources.api.reviews import LineComment, Reviews
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update, signed
 from harnessd.sources.delivery import seconds
-from harnessd.sources.forge import VERDICTS, PullMark, User
+from harnessd.sources.forge import VERDICTS, PullMark, Review, User
 from harnessd.store.event import Event
 
 _MOST_LISTED = 50
@@ -132,6 +132,9 @@ class ForgeSubjects(Subjects):
     async def _as_text(self, event: Event, comment: LineComment) -> Text:
         return Text(body=comment.text, body_html=comment.html)
 
+    async def _summary_as_text(self, event: Event, number: int, review: Review) -> Text:
+        return Text(body=review.body, body_html=review.body_html)
+
     def _comments(self, event: Event) -> str:
         """Where the event's comment lies, below the repository."""
         return "issues/comments"
@@ -151,7 +154,7 @@ class ForgeSubjects(Subjects):
                 time=review.submitted_at or "",
                 text=review.body or "",
                 about=f"review: {verdict}" if verdict else "review",
-                files=self._files(event, Text(body=review.body, body_html=review.body_html)),
+                files=self._files(event, await self._summary_as_text(event, number, review)),
             )
             for review in reviews
             if (verdict := VERDICTS.get(review.state.lower())) or review.body

@@ -9,7 +9,14 @@ from harnessd.sources.api.http import unless_refused
 from harnessd.sources.api.pulls import repo_path
 from harnessd.sources.api.reviews import LineComment
 from harnessd.sources.api.subjects import File
+from harnessd.sources.forge import Review
 from harnessd.store.event import Event
+
+
+class _Item(Struct):
+    id: int
+    type: str = ""
+    review_id: int = 0
 
 
 class _Team(Struct):
@@ -38,10 +45,21 @@ class GiteaSubjects(ForgeSubjects):
 
     async def _as_text(self, event: Event, comment: LineComment) -> Text:
         """A line comment comes without its files, and each takes a request, so only one that links to some is asked."""
-        if "attachments/" in comment.text:
-            with unless_refused():
-                path = f"{repo_path(event.repo)}/issues/comments/{comment.id}/assets"
-                return Text(assets=await self.http.get(path, list[Asset]))
+        return await self._with_files(event, comment.id) if "attachments/" in comment.text else Text()
+
+    async def _summary_as_text(self, event: Event, number: int, review: Review) -> Text:
+        """Likewise. Its files belong to a comment that only the timeline names."""
+        if "attachments/" in (review.body or ""):
+            path = f"{repo_path(event.repo)}/issues/{number}/timeline"
+            for item in await self.http.pages(path, _Item, linked=False):
+                if (item.type, item.review_id) == ("review", review.id):
+                    return await self._with_files(event, item.id)
+        return Text()
+
+    async def _with_files(self, event: Event, comment: int) -> Text:
+        with unless_refused():
+            path = f"{repo_path(event.repo)}/issues/comments/{comment}/assets"
+            return Text(assets=await self.http.get(path, list[Asset]))
         return Text()
 
     def _label_in_path(self, label: Label) -> str:
