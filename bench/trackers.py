@@ -95,9 +95,11 @@ def _turn_cpu_ms(rig: rigs.Rig, hub: GitHub) -> float:
 
 def _issue_to_answer_ms(rig: rigs.Rig, hub: GitHub) -> float:
     number, opened = hub.open_issue(rigs.run("echo fixed > fix.txt"), assignees=["agent-bot"])
-    answered = threading.Event()
+    answered, looked = threading.Event(), threading.Event()
+    hub.after["GET .*/check-runs"] = looked.set
     hub.after[rf"POST .*/issues/{number}/comments"] = answered.set
     taken = elapsed_ms(lambda: (rig.deliver(opened), answered.wait(120)))
+    looked.wait(120)  # or the conductor's first look at the pull request would slow the peer
     rig.settle()
     assert hub.pulls_for(number), hub.answers(number)
     return taken
