@@ -6,7 +6,6 @@ The faults that drop a connection also need the transport itself.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
@@ -44,7 +43,7 @@ class Connection(asyncio.Protocol, Peer):
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._arriving, self._body = Request(), ArrivingBody()
         self._is_between_requests = True
-        self._queue: deque[Request] = deque()
+        self._queue: list[Request] = []  # nearly always empty, and an empty deque takes 700 bytes
         self._serving: Request | None = None
         self._download: IO[bytes] | None = None
         self._bytes_without_progress = 0
@@ -208,7 +207,7 @@ class Connection(asyncio.Protocol, Peer):
 
     def _advance(self) -> None:
         if self._queue and not (self._serving or self._is_congested):
-            self._serving = self._queue.popleft()
+            self._serving = self._queue.pop(0)
             self._serve(self._serving, self)
         if self._queue:
             self._transport.pause_reading()
