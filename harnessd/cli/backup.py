@@ -3,6 +3,7 @@
 import argparse
 import os
 import pwd
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from harnessd.text import printable
 
 _MOST_WARNINGS = 20
 _WAKE_SECONDS = 30
+_MOST_SPARED_BYTES = 100 << 20
 
 
 def run_backup(args: argparse.Namespace) -> int:
@@ -78,9 +80,23 @@ def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -
         with account.acting_as(owner):
             members = folders.irreplaceable(config, backup.published_checkouts(snapshot))
         pieces = archive.pack(config.state_dir, members, owner, left_out)
+        if destination.parent.stat().st_dev == config.state_dir.stat().st_dev:
+            _spare_room(destination, config.database_path.stat().st_size)
+            pieces = (piece for piece in pieces if _spare_room(destination, len(piece)))
         backup.write(snapshot, _reports(config.reports_dir, owner), pieces, destination)
     for line in left_out[:_MOST_WARNINGS]:
         print(f"harnessd: left out: {printable(line)}", file=sys.stderr)
+
+
+def _spare_room(destination: Path, size: int) -> bool:
+    """Raises rather than fill the disk on which the daemons work."""
+    disk = shutil.disk_usage(destination.parent)
+    if disk.free - size < min(_MOST_SPARED_BYTES, disk.total // 20):
+        raise HarnessError(
+            f"{destination.parent} has too little room for a backup",
+            "Make room, lower [backup] keep, or put [backup] dir on another disk",
+        )
+    return True
 
 
 def _reports(folder: Path, owner: pwd.struct_passwd | None) -> Iterator[tuple[str, bytes]]:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from harnessd.errors import HarnessError
 from harnessd.store import event_detail, migrate
+from harnessd.store.schema.audit import audit
 from harnessd.store.schema.conductor import spend
 from harnessd.store.schema.conductor import turns as table
 from harnessd.store.schema.events import event_outcomes, events
@@ -19,6 +20,7 @@ from harnessd.store.schema.trackers import outbox
 from harnessd.store.spending import Spent
 
 _LATEST_TURNS = 50
+_RECORDING_SECONDS = 60
 _LATEST_EVENTS = 2000
 _STEPS_BETWEEN_LOOKS = 100_000
 
@@ -92,11 +94,20 @@ def failures(connection: Connection, since: float) -> list[Failure]:
 
 def retried_turn(connection: Connection) -> tuple[int, str] | None:
     """A turn that had to wait and has got no further, and why. It counts during its next try too."""
-    query = select(table.c.id, table.c.detail).where(
+    query = select(table.c.id, table.c.detail, table.c.outcome, table.c.postponed_at).where(
         table.c.state.in_(("queued", "running")), table.c.postponements > 0
     )
-    row = connection.execute(query.limit(1)).first()
-    return (row.id, row.detail) if row else None
+    if not (row := connection.execute(query.limit(1)).first()):
+        return None
+    if not row.outcome:
+        return row.id, row.detail
+    # Only its report or its push is left, and its detail is that of its outcome.
+    reason = select(func.json_extract(audit.c.fields, "$.reason")).where(
+        audit.c.time.between(row.postponed_at, row.postponed_at + _RECORDING_SECONDS),
+        audit.c.action == "turn.postponed",
+        func.json_extract(audit.c.fields, "$.turn") == row.id,
+    )
+    return row.id, connection.scalar(reason.limit(1)) or "its report or its changes have yet to be written"
 
 
 def arrivals(connection: Connection, source: str) -> Iterator[Arrival]:

@@ -12,7 +12,19 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 import msgspec
-from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, func, select, update
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    func,
+    select,
+    update,
+)
 
 from harnessd.store import audit, checkouts, event_detail, rows, search
 from harnessd.store.checkouts import Checkout
@@ -27,6 +39,7 @@ from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
+_IDS = bindparam("ids", expanding=True)  # one parameter: a list of literals takes longer to build than to run
 # Events this close to the last poll are kept. It covers the polls' overlap and a service's clock error.
 _POLL_MARGIN_SECONDS = 3600
 
@@ -177,7 +190,7 @@ def _in_batches(database: Database, table: Table, condition: Condition, remove: 
         after = ids[-1]
         with database.write_blocking() as connection:
             began = time.monotonic()
-            ids = connection.scalars(found.where(table.c.id.in_(ids))).all()
+            ids = connection.scalars(found.where(table.c.id.between(ids[0], after))).all()
             remove(connection, ids)
         yield len(ids)
         # SQLite keeps no queue of writers: those that wait get in only if the lock is often free.
@@ -185,7 +198,7 @@ def _in_batches(database: Database, table: Table, condition: Condition, remove: 
 
 
 def _remove(table: Table, connection: Connection, ids: Sequence[int]) -> None:
-    connection.execute(delete(table).where(table.c.id.in_(ids)))
+    connection.execute(delete(table).where(table.c.id.in_(_IDS)), {"ids": ids})
 
 
 def _remove_turns(reports_dir: Path, connection: Connection, ids: Sequence[int]) -> None:
@@ -199,10 +212,18 @@ def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
     traced = connection.execute(
         answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
     ).all()
-    for event_id, detail in traced:
-        event = event_detail.unpack(detail)
-        # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
-        trace = msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)
-        blank = {"title": None, "actor": None, "reason": PRUNED, "detail": event_detail.pack(trace)}
-        connection.execute(update(events).where(events.c.id == event_id).values(blank))
+    if traces := [{"event": event_id, "trace": _trace(detail)} for event_id, detail in traced]:
+        # The columns of the search index change in one statement, since each statement flushes it.
+        blank = update(events).where(events.c.id.in_(_IDS)).values(title=None, actor=None, reason=PRUNED)
+        connection.execute(blank, {"ids": [event_id for event_id, _ in traced]})
+        shorten = update(events).where(events.c.id == bindparam("event")).values(detail=bindparam("trace"))
+        connection.execute(shorten, traces)
     _remove(events, connection, list(set(ids) - {event_id for event_id, _ in traced}))
+
+
+def _trace(detail: bytes) -> bytes:
+    event = event_detail.unpack(detail)
+    # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
+    return event_detail.pack(
+        msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)
+    )

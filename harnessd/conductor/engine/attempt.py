@@ -10,6 +10,7 @@ from harnessd.conductor.engine import budget, readers
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.engine.reports import write_report
+from harnessd.conductor.engine.room import needing_room
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.running import StoredTurn
 from harnessd.conductor.engine.sandboxes import Sandboxes
@@ -83,7 +84,8 @@ class Attempt:
 
     async def _take(self) -> None:
         try:
-            answer = await self._converse()
+            with needing_room(self._config.state_dir):
+                answer = await self._converse()
         except LimitReached as limit:
             self.error = limit
             await self._conclude("limited", *self._account(limit))
@@ -155,7 +157,8 @@ class Attempt:
         report = remark = ""
         if self._origin.writes_reports:
             try:
-                remark = await self._origin.wrap_up(self.turn)
+                with needing_room(self._config.state_dir):
+                    remark = await self._origin.wrap_up(self.turn)
             except (Postponed, StoreUnavailable):
                 raise
             except HarnessError as error:
