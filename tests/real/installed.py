@@ -43,6 +43,9 @@ reply = [{ bash = "echo noted | tee note.txt" }, "The note says: {{result}}"]
 match = "take your time"
 reply = [{ bash = "tail -f /dev/null" }, "Then: {{result}}"]
 [[on]]
+match = "mend it slowly"
+reply = [{ bash = "echo mended > mend.txt" }, { bash = "sleep infinity" }, "Mended, in mend.txt."]
+[[on]]
 match = "Crash on start"
 reply = [{ bash = "ls /var/lib/harnessd /run/harnessd /etc/harnessd; uname -s" }, "Seen: {{result}}"]
 [[on]]
