@@ -45,4 +45,4 @@ def _call_ms(rig: Rig, hub: GitHub, text: str) -> float:
     rig.handle(hub.open_issue(text, assignees=["agent-bot"])[1])
     asking, told = rig.model.requests[-2:]
     assert told.results[0].startswith(("#", "Done")), told.results
-    return (told.monotonic - asking.monotonic) * 1000
+    return float(told.monotonic - asking.monotonic) * 1000

@@ -13,6 +13,7 @@ from typing import NamedTuple, get_args
 
 import msgspec
 from sqlalchemy import (
+    BindParameter,
     Column,
     ColumnElement,
     Connection,
@@ -39,7 +40,9 @@ from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
-_IDS = bindparam("ids", expanding=True)  # one parameter: a list of literals takes longer to build than to run
+_IDS: BindParameter[Sequence[int]] = bindparam(
+    "ids", expanding=True
+)  # one parameter: a list of literals takes longer to build than to run
 # Events this close to the last poll are kept. It covers the polls' overlap and a service's clock error.
 _POLL_MARGIN_SECONDS = 3600
 
