@@ -47,4 +47,4 @@ def run() -> Iterator[Row]:
         }
         *ours, peer = in_turns(_SAMPLES, *(partial(elapsed_ms, work) for work in (*works.values(), printed)))
     for name, taken in zip(works, ours, strict=True):
-        yield Row(name, taken, "ms", peer, "claude -p")
+        yield Row(name, taken, "ms", peer, "claude -p", at_most=2.5 if "opens" in name else None)

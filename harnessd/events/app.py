@@ -51,7 +51,7 @@ class _Hook:
             event = self._kind.normalise(delivery)
         except Unreadable as error:
             return self._refuse(response, 400, f"cannot read the payload: {error}")
-        response.data = msgspec.json.encode(self._inbox.accept(event)._asdict())
+        response.data = msgspec.json.encode(self._inbox.accept(event))
         return None
 
     def _refuse(self, response: falcon.Response, status: int, message: str, cause: str = "") -> None:

@@ -4,7 +4,9 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
@@ -21,7 +23,7 @@ _THROTTLE_SECONDS = 3600
 _REFUSAL_SECONDS = 1
 
 
-class Receipt(NamedTuple):
+class Receipt(msgspec.Struct, frozen=True):
     status: Literal["stored", "duplicate"]
     id: int
     action: str

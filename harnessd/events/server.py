@@ -9,7 +9,7 @@ Each override of waitress's internals is here because of a test in tests/events,
 - `handle_accept` lets senders that connect for each delivery share a commit. Without it they cost a
   quarter more CPU, or worse.
 - `handle_read` takes in all of a large body that has arrived, which then needs no temporary file: the bench's 500 KB.
-- `Task`, and `release` sending by itself, save a fifth of a small delivery's time.
+- `Task`, and `release` sending by itself, spare work that a short answer does not need: the bench's ratio.
 - `pull_trigger` and `LastTask`: the test of a request in flight at a stop.
 - `Parser` and its `Body`: the tests of the size cap and of malformed headers.
 """
@@ -61,6 +61,8 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
 
     def handle_read(self) -> None:
         super().handle_read()
+        if not self.connected:
+            return
         request = self.request
         with suppress(OSError):  # nothing more has come yet, or the next pass meets the error again
             while request and not request.completed and (missing := request.missing_bytes()):
@@ -177,6 +179,9 @@ class Server:
     def _pass(self, timeout: float) -> bool:
         wasyncore.poll2(timeout, self._map)
         self.run_tasks()
+        if self._served:  # what has arrived meanwhile shares the commit
+            wasyncore.poll2(0, {fd: each for fd, each in self._map.items() if each not in self._served})
+            self.run_tasks()
         served, self._served = self._served, {}
         self._inbox.count_refusals()
         committed = self._inbox.commit()

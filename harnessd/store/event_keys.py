@@ -6,7 +6,8 @@ it. Two things keep the receiver as fast with a million events stored as with no
 - A Bloom filter says of nearly every new key that the index does not have it. The filter has a fixed size, so past
   a few million events it spares fewer and fewer reads.
 
-Both are cut into buckets by a key's first bits, so that a bucket is one stretch of the index.
+Both are cut into buckets by a key's first bits, so that a bucket is one stretch of the index. In memory, a
+bucket is cut further into slots, which are short enough to be searched from end to end.
 """
 
 import hashlib
@@ -30,7 +31,7 @@ MOST_LOG_ROWS = 16_384  # the log is read at each start, and a quiet receiver wr
 _MOVED_PER_EVENT = 3
 _KEY_BYTES = 12
 _ENTRY = struct.Struct(f">{_KEY_BYTES}sQ")  # a key and its event
-_BUCKETS = 1024
+_BUCKETS, _SLOTS_PER_BUCKET = 1024, 8
 _FILTER_BYTES = 2000  # two to a page
 _FILTER_BITS = 8 * _FILTER_BYTES
 _EMPTY_FILTER = bytes(_FILTER_BYTES)
@@ -62,10 +63,10 @@ class Keys:
 
     def __init__(self, statements: Statements) -> None:
         self._sql = statements
-        self._buckets = [bytearray() for _ in range(_BUCKETS)]
+        self._slots = [b""] * (_BUCKETS * _SLOTS_PER_BUCKET)
         self._filters: dict[int, bytes] = {}
         self._unlogged = bytearray()
-        self._last = 0  # the newest event in the buckets
+        self._last = 0  # the newest event in the slots
         self._waiting = self._log_rows = 0  # keys and rows, since the last move began
         self._to_move = range(0)  # the buckets that the move in hand has yet to reach
         self._moving_last = 0
@@ -76,7 +77,7 @@ class Keys:
         for last, entries in self._sql.run(_READ_LOG, {"after": self._last}):
             for start in range(0, len(entries), _ENTRY.size):
                 entry = entries[start : start + _ENTRY.size]
-                self._buckets[_bucket_of(entry)] += entry
+                self._slots[_slot_of(entry)] += entry
             self._waiting += len(entries) // _ENTRY.size
             self._log_rows += 1
             self._last = last
@@ -84,9 +85,10 @@ class Keys:
 
     def find(self, keys: list[bytes]) -> int | None:
         for key in keys:
-            bucket = _bucket_of(key)
-            if (start := self._buckets[bucket].find(key)) >= 0:
-                return int(_ENTRY.unpack_from(self._buckets[bucket], start)[1])
+            slot = _slot_of(key)
+            if (start := self._slots[slot].find(key)) >= 0:
+                return int(_ENTRY.unpack_from(self._slots[slot], start)[1])
+            bucket = slot // _SLOTS_PER_BUCKET
             may_be_indexed = _may_hold(self._filters.get(bucket) or self._read_filter(bucket), key)
             if may_be_indexed and (row := self._sql.run(_FIND, {"key": key}).fetchone()):
                 return int(row[0])
@@ -96,7 +98,7 @@ class Keys:
         """Nothing is written before `flush`."""
         for key in keys:
             entry = _ENTRY.pack(key, event_id)
-            self._buckets[_bucket_of(key)] += entry
+            self._slots[_slot_of(key)] += entry
             self._unlogged += entry
         self._last = event_id
         self._owed += _MOVED_PER_EVENT
@@ -118,16 +120,17 @@ class Keys:
     def finish_moving(self) -> None:
         """Call before stopping. Otherwise a receiver that often exits when idle might never finish a move."""
         if self._to_move:
-            self._sql.run("SELECT 1", {})  # begins the transaction, which brings the buckets up to date
+            self._sql.run("SELECT 1", {})  # begins the transaction, which brings the slots up to date
         while self._to_move:
             self._move_bucket()
 
     def _move_bucket(self) -> None:
         bucket, self._to_move = self._to_move[0], self._to_move[1:]
-        if entries := sorted(_ENTRY.iter_unpack(self._buckets[bucket])):
+        slots = slice(bucket * _SLOTS_PER_BUCKET, (bucket + 1) * _SLOTS_PER_BUCKET)
+        if entries := sorted(_ENTRY.iter_unpack(b"".join(self._slots[slots]))):
             self._write_filter(bucket, self._read_filter(bucket), (key for key, _ in entries))
             self._sql.run_many(_INDEX, entries)
-            self._buckets[bucket] = bytearray()
+            self._slots[slots] = [b""] * _SLOTS_PER_BUCKET
             self._owed -= len(entries)
         if not self._to_move:
             self._sql.run(_CUT_LOG, {"last": self._moving_last})
@@ -159,9 +162,9 @@ def keys_of(event: Event) -> list[bytes]:
     return [hashlib.blake2s(name.encode(), digest_size=_KEY_BYTES).digest() for name in names]
 
 
-def _bucket_of(key: bytes) -> int:
-    """Its first ten bits."""
-    return key[0] << 2 | key[1] >> 6
+def _slot_of(key: bytes) -> int:
+    """Its first thirteen bits, of which the first ten are its bucket."""
+    return key[0] << 5 | key[1] >> 3
 
 
 def _may_hold(bits: bytes, key: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import socket
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -79,3 +80,15 @@ def test_large_bodies_wait_for_their_rest_in_files_and_are_stored_whole(receiver
             event_id = int(re.search(rb'"id":(\d+)', client.recv(1000))[1])
             with closing(Database(receiver.database_path)) as db, db.read() as connection:
                 assert events.get(connection, event_id).event.description == text
+
+
+@pytest.mark.parametrize("size", [100, 200_000])
+def test_a_sender_that_hangs_up_in_its_body_leaves_no_line_in_the_log(receiver, size):
+    before = receiver.log("events").count("Traceback")
+    with connect(receiver) as client:
+        client.sendall(gitea("issues", forge_payload("opened", body="x" * size)).raw()[:-10])
+        client.shutdown(socket.SHUT_WR)
+        assert client.recv(100) == b""
+    assert request(receiver, "GET", "/healthz").status == 200
+    assert "uncaptured" not in receiver.log("events")
+    assert receiver.log("events").count("Traceback") == before
