@@ -40,9 +40,8 @@ from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
-_IDS: BindParameter[Sequence[int]] = bindparam(
-    "ids", expanding=True
-)  # one parameter: a list of literals takes longer to build than to run
+# One parameter, since a list of literals takes longer to build than to run.
+_IDS: BindParameter[Sequence[int]] = bindparam("ids", expanding=True)
 # Events this close to the last poll are kept. It covers the polls' overlap and a service's clock error.
 _POLL_MARGIN_SECONDS = 3600
 

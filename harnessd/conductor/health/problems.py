@@ -22,8 +22,11 @@ DATABASE = "database"
 DISK = "disk"
 _DAY_SECONDS = 86_400
 _NEAR_SHARE = 0.8
+_LEAST_INODES = 1000
 _MOST_KINDS_OF_FAILURE = 5
-_NO_ROOM = re.compile(f"disk is full|disk I/O error|readonly database|{os.strerror(errno.ENOSPC)}")
+_NO_ROOM = re.compile(
+    f"disk is full|disk I/O error|readonly database|disk's spare room|{os.strerror(errno.ENOSPC)}"
+)
 _CHANGING = re.compile(r"\S*\d\S*")
 
 
@@ -127,8 +130,8 @@ class Health:
             mend = "Make room on it, perhaps with: harnessd prune --days 90"
             if free < self._config.alerts.least_free_megabytes:
                 yield Problem(DISK, f"the disk of {state_dir} has {free:,} MB free. {mend}")
-            elif disk.f_files and not disk.f_favail:
-                yield Problem(DISK, f"the disk of {state_dir} has no inode left. {mend}")
+            elif disk.f_files and disk.f_favail < _LEAST_INODES:
+                yield Problem(DISK, f"the disk of {state_dir} has {disk.f_favail} inodes left. {mend}")
             elif disk.f_flag & os.ST_RDONLY:
                 yield Problem(DISK, f"the disk of {state_dir} is mounted read-only")
             elif self._db.write_failure:
