@@ -205,6 +205,6 @@ def _fill_box(box: Path, launch: Launch) -> None:
         "cleanupPeriodDays": 36500,
         # Without these, Claude runs the desktop's programs at each start.
         "disableDeepLinkRegistration": "disable",
-        "prefersReducedMotion": True,
+        "prefersReducedMotion": False,  # true would stop its text from streaming
     }
     write_private(box / "settings.json", json.dumps(settings))
