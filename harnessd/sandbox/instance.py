@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -89,6 +89,16 @@ class Instance:
         except OSError as error:
             return not isinstance(error, BlockingIOError)
         return True
+
+    def prepare(self, descriptors: Sequence[int], env: Mapping[str, str] | Mapping[bytes, bytes]) -> None:
+        """Start the next command's shell, in place of any that waits. Give its output, errors and any input."""
+        self.send(
+            ("shell", {os.fsencode(name): os.fsencode(value) for name, value in env.items()}), descriptors
+        )
+
+    def run(self, command: str, *, leaves_processes: bool) -> None:
+        """In the shell that was prepared."""
+        self.send(("run", command.encode(), leaves_processes))
 
     def send(self, request: tuple[object, ...], descriptors: Sequence[int] = ()) -> None:
         """If process 1 has gone, `result` says so."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import replace
@@ -40,6 +39,7 @@ class Sandbox:
         self._one_at_a_time = asyncio.Lock()
         self._files: tuple[Scratch, Logs] | None = None
         self._instances: dict[bool, Instance] = {}  # by whether it is writable
+        self._prepared: dict[bool, tuple[Capture, Mapping[str, str]]] = {}  # likewise: the shell that waits
         self._proxy: asyncio.Task[None] | None = None
         self._timeout = _Timeout()
 
@@ -97,11 +97,12 @@ class Sandbox:
         env: Mapping[str, str],
         stdout: IO[bytes] | None,
     ) -> Outcome:
-        assert self._files
-        with Capture(self._files[1], self._workspace.max_output_bytes) as capture:
-            variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-            request = ("run", command.encode(), variables, instance.view.writable)
-            instance.send(request, [stdout.fileno() if stdout else capture.writer, capture.writer])
+        writable = instance.view.writable
+        if stdout or writable not in self._prepared or self._prepared[writable][1] != env:
+            self._prepare(instance, env, stdout)
+        capture = self._prepared.pop(writable)[0]
+        try:
+            instance.run(command, leaves_processes=writable)
             timed_out = False
             try:
                 async with self._timeout.running(timeout):
@@ -109,9 +110,24 @@ class Sandbox:
             except TimeoutError:
                 timed_out, result = True, await _kill(instance)
             if result is None:
-                await self._stop(instance.view.writable)
+                await self._stop(writable)
+            else:
+                self._prepare(instance, env, None)
             code, note = result or (_KILLED, _ENDED)
             return Outcome(capture.finish(), None if timed_out else code, note)
+        finally:
+            capture.release()
+
+    def _prepare(self, instance: Instance, env: Mapping[str, str], stdout: IO[bytes] | None) -> None:
+        assert self._files
+        self._unprepare(instance.view.writable)
+        capture = Capture(self._files[1], self._workspace.max_output_bytes)
+        self._prepared[instance.view.writable] = capture, dict(env)
+        instance.prepare([stdout.fileno() if stdout else capture.writer, capture.writer], env)
+
+    def _unprepare(self, writable: bool) -> None:
+        if prepared := self._prepared.pop(writable, None):
+            prepared[0].release()
 
     def _scratch(self) -> Scratch:
         if not self._files:
@@ -146,6 +162,7 @@ class Sandbox:
         return unfit
 
     async def _stop(self, writable: bool) -> None:
+        self._unprepare(writable)
         if not (instance := self._instances.pop(writable, None)):
             return
         try:

@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import os
 from pathlib import Path
-from typing import Self
 
 KEPT_OUTPUT = "/.harnessd/output"
 BACKGROUND_LOG = "background.log"
@@ -85,10 +84,8 @@ class Capture:
         logs.captures.add(self)
         self._listen()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
+        """From now on, what arrives is a background process's."""
         self._output = None
         os.close(self.writer)
 

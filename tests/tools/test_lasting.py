@@ -1,14 +1,16 @@
 """One sandbox for a turn: what lasts in it, what ends it, and what its commands cannot do to one another."""
 
 import asyncio
+import random
 import socket
 import subprocess
 
 import pytest
 
 from harnessd.agent.sandbox import Extras
-from harnessd.agent.workspace import GitPolicy
+from harnessd.agent.workspace import GitPolicy, Workspace
 from harnessd.sandbox import output
+from harnessd.sandbox.lasting import Sandbox
 from harnessd.sandbox.scratch import sweep
 from tests.support import wait_until
 from tests.tools.toolbox import Toolbox
@@ -180,3 +182,19 @@ async def test_a_checkout_commits_on_borrowed_objects_and_the_conductor_takes_a_
 
 async def test_colours_are_left_out_of_a_result(site):
     assert await site.toolbox.bash(r"printf '\033[1;31mfailed\033[0m\033[K [1m]'") == "failed [1m]"
+
+
+async def test_the_waiting_shell_gets_its_command_as_written_and_keeps_nothing_of_the_wait(site):
+    text = "".join(random.Random(1).choices(' \t\n\r\\"$`!%\x01\x7féж😀a', k=20_000))
+    async with Sandbox(Workspace.of(site.config, site.directory)) as sandbox:
+
+        async def run(command, **options):
+            return await sandbox.run(command, timeout=60, **options)
+
+        await run(f"printf %s '{text}' > text")
+        assert (site.directory / "text").read_bytes() == text.encode()
+        assert (
+            await run('echo "$0 $# $? $A"; ls /proc/$$/fd; :', env={"A": "a"})
+        ).output == "bash 0 0 a\n0\n1\n2\n"
+        assert (await run('echo "[$A]"\nnothing')).output == "[]\nbash: line 2: nothing: command not found\n"
+        assert (await run("touch half\0 whole")).exit_code == 126 and not (site.directory / "half").exists()

@@ -1,6 +1,8 @@
 """Process 1 of the sandbox. It starts the commands that the conductor sends, and reports how they end.
 
 When it exits, the kernel ends every other process. Requests are marshalled tuples on a SEQPACKET socket.
+"shell" starts a bash with the given descriptors, and "run" gives it its command. A shell that was started
+ahead of time halves a short command's time.
 Replies are plain text, so that the conductor never unmarshals anything that comes out of the sandbox.
 """
 
@@ -21,7 +23,25 @@ _MAX_REQUEST_BYTES = 1 << 18
 _PR_SET_DUMPABLE = 4
 _LANDLOCK_CREATE, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT = 444, 445, 446
 _LANDLOCK_REFER = 1 << 13
+# Waits for a line on one descriptor, and reads its command from the other. It ends if the first is closed.
+_WAIT = "read -u {0} {2} && IFS= read -rd '' -u {1} {2} || exit 126; exec {0}<&- {1}<&-; SECONDS=0; eval -- \"${2}\""
 _libc = ctypes.CDLL(None)
+
+
+class _Shell:
+    """A bash that waits for its command."""
+
+    def __init__(self, pid: int, go: int, text: int) -> None:
+        self.pid, self._go, self.text = pid, go, text
+
+    def run(self, command: bytes, largest_file: int) -> None:
+        os.pwrite(self.text, command + b"\0", 0)
+        _lower_limit(resource.RLIMIT_FSIZE, largest_file, self.pid)
+        os.write(self._go, b"\n")
+
+    def close(self) -> None:
+        os.close(self._go)
+        os.close(self.text)
 
 
 class Init:
@@ -34,7 +54,9 @@ class Init:
         self._tag = FIRST_TAG
         self._running = 0  # the process id of the command that the conductor waits for
         self._may_leave_processes = True
-        self._spare: tuple[int, _socket.socket] | None = None
+        self._spare: _Shell | None = None
+        self._outputs: list[int] = []  # of the next command, and a server's input after them
+        self._variables: dict[bytes, bytes] = {}
         self._is_watching = False  # while any command has a process
         # Process 1 gets only the signals that it handles, so a command can neither stop nor kill it.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -58,12 +80,14 @@ class Init:
                 self._reap()
             if self._conductor.fileno() in ready:
                 request, descriptors = _receive(self._conductor)
-                if request[0] == "run":
-                    self._start(descriptors, *request[1:])
+                if request[0] == "shell":
+                    self._prepare(descriptors, *request[1:])
+                elif request[0] == "run":
+                    self._start(*request[1:])
                 elif self._running:
                     kill_tagged(self._tag)
             if self._is_watching and time.monotonic() >= self._watchdog.due:
-                self._is_watching = self._watchdog.check(self._tag, self._spare[0] if self._spare else 0)
+                self._is_watching = self._watchdog.check(self._tag, self._spare.pid if self._spare else 0)
 
     def _say_ready(self, proxy_port: int) -> None:
         """The proxy's socket has to be made here, in the sandbox's network namespace."""
@@ -75,42 +99,65 @@ class Init:
             passed = [listener.fileno()]
         _send(self._conductor, b"ready", passed)
 
-    def _start(
-        self, outputs: "list[int]", command: bytes, variables: "dict[bytes, bytes]", lasts: bool
-    ) -> None:
+    def _prepare(self, outputs: "list[int]", variables: "dict[bytes, bytes]") -> None:
+        self._let_go()
+        self._outputs, self._variables = outputs, variables
+        try:  # noqa: SIM105 (importing contextlib would slow every start)
+            self._spare = self._fork()
+        except OSError:  # `_start` tries again
+            pass
+
+    def _start(self, command: bytes, lasts: bool) -> None:
         self._may_leave_processes = lasts
-        request = marshal.dumps((command, variables, self._watchdog.begin_command()))
+        largest_file = self._watchdog.begin_command()
         try:
+            if b"\0" in command:  # bash would run the part before it
+                raise OSError(0, "it holds a NUL")
+            self._spare = self._spare or self._fork()
             try:
-                pid, channel = self._spare or self._fork()
-                _send(channel, request, outputs)
-            except ConnectionError:  # a background process has killed the spare
-                pid, channel = self._fork()
-                _send(channel, request, outputs)
-            channel.close()
+                self._spare.run(command, largest_file)
+            except (BrokenPipeError, ProcessLookupError):  # a background process has just killed it
+                self._drop_spare()
+                self._spare = self._fork()
+                self._spare.run(command, largest_file)
             self._tag -= 1
-            self._running, self._is_watching = pid, True
+            self._running, self._is_watching = self._spare.pid, True
         except OSError as error:
             self._conductor.send(f"126 the command could not start: {error.strerror}".encode())
-        self._spare = None
-        for descriptor in outputs:
-            os.close(descriptor)
+        self._let_go()
 
-    def _fork(self) -> "tuple[int, _socket.socket]":
-        """A process that will become the next command. Making it ahead of time halves a command's overhead."""
-        ours, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-        if pid := os.fork():
-            return pid, ours
+    def _let_go(self) -> None:
+        self._drop_spare()
+        while self._outputs:
+            os.close(self._outputs.pop())
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._spare.close()
+        self._spare = None
+
+    def _fork(self) -> _Shell:
+        waits_on, go = os.pipe()
+        shell = _Shell(0, go, os.memfd_create("command"))
         try:
-            self._conductor.close()
-            ours.close()
-            self._become_command(theirs)
+            shell.pid = os.fork()
+        except OSError:
+            shell.close()
+            os.close(waits_on)
+            raise
+        if shell.pid:
+            os.close(waits_on)
+            return shell
+        try:
+            self._become_shell(waits_on, shell.text)
         except BaseException as error:
             os.write(2, f"the command could not start: {error}\n".encode())
         finally:
             os._exit(126)
 
-    def _become_command(self, channel: _socket.socket) -> None:
+    def _become_shell(self, waits_on: int, text: int) -> None:
+        for descriptor, number in zip(self._outputs, (1, 2, 0)):  # noqa: B905 (Python 3.9)
+            os.dup2(descriptor, number)
         os.setsid()  # so that `kill 0` spares the servers of earlier commands
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would keep that
             signal.signal(number, signal.SIG_DFL)
@@ -119,15 +166,10 @@ class Init:
         _lower_limit(resource.RLIMIT_NPROC, self._max_processes)
         if self._ruleset >= 0 and _libc.syscall(_LANDLOCK_RESTRICT, self._ruleset, 0):
             raise OSError("Landlock refused it")
-        (command, variables, largest_file), outputs = _receive(channel)
-        os.dup2(outputs[0], 1)
-        os.dup2(outputs[1], 2)
-        if len(outputs) > 2:  # a server's input
-            os.dup2(outputs[2], 0)
-        _lower_limit(resource.RLIMIT_FSIZE, largest_file)
-        os.execve(
-            "/bin/bash", [b"/bin/bash", b"-c", b"--", command, b"bash"], {**self._environment, **variables}
-        )
+        os.set_inheritable(waits_on, True)
+        os.set_inheritable(text, True)
+        script = _WAIT.format(waits_on, text, "BASH_EXECUTION_STRING")
+        os.execve("/bin/bash", ["/bin/bash", "-c", script, "bash"], {**self._environment, **self._variables})
 
     def _reap(self) -> None:
         while True:
@@ -137,7 +179,9 @@ class Init:
                 return
             if not pid:
                 return
-            if pid == self._running:
+            if self._spare and pid == self._spare.pid:
+                self._drop_spare()
+            elif pid == self._running:
                 self._running = 0
                 self._report(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
 
@@ -145,10 +189,6 @@ class Init:
         if not self._may_leave_processes:
             kill_tagged(self._tag)
         self._conductor.send(f"{code} {self._watchdog.end_command(code)}".encode())
-        try:
-            self._spare = self._fork()
-        except OSError:  # the next command tries again
-            self._spare = None
 
 
 def _send(channel: _socket.socket, data: bytes, descriptors: "list[int]") -> None:
@@ -168,10 +208,10 @@ def _mount_points() -> "set[bytes]":
         return {line.split()[4] for line in table}
 
 
-def _lower_limit(which: int, value: int) -> None:
-    hard = resource.getrlimit(which)[1]
+def _lower_limit(which: int, value: int, pid: int = 0) -> None:
+    hard = resource.prlimit(pid, which)[1]
     value = value if hard == resource.RLIM_INFINITY else min(value, hard)
-    resource.setrlimit(which, (value, value))
+    resource.prlimit(pid, which, (value, value))
 
 
 def _landlock_ruleset() -> int:
