@@ -29,7 +29,7 @@ You are an agent run by harnessd. Do what is asked, using your tools, then give 
 - Ask the user only when you cannot go on without their decision."""
 _READ_ONLY_GIT = (
     "The directory's .git is read-only, and no approval changes that. Git can show the status, diffs and history, "
-    "but cannot add, commit, stash, restore or switch branches. Leave your changes uncommitted."
+    "but cannot add, commit, stash, restore, fetch or switch branches. Leave your changes uncommitted."
 )
 _NO_NESTING = "$(...), backticks and (subshells) are denied, so write plain commands."
 _MODES = {

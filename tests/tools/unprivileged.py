@@ -6,6 +6,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import harnessd.gate.judge  # noqa: F401 (while Python's own files can be read)
 from harnessd.config import load_config
 from tests.tools.toolbox import Toolbox
 
