@@ -101,3 +101,8 @@ def test_a_missing_sandbox_is_named_on_the_terminal_and_in_status(agent, harness
     assert "bubblewrap" in harness.run("harnessd", "once", "--demo").stderr
     agent.start()
     assert "no command can run" in wait_until(lambda: agent.call("Status")["problems"])[0]
+
+
+def test_the_model_is_told_that_nobody_can_approve(agent):
+    assert once(agent, "--demo").returncode == 0
+    assert "nobody can be asked" in agent.model.requests[0].system
