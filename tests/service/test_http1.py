@@ -1,6 +1,7 @@
 """The client of the model's requests and of downloads, against servers that answer in odd ways."""
 
 import asyncio
+import ssl
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,7 @@ import uvloop
 
 from harnessd.service.http1.pool import Pool
 from harnessd.service.http1.wire import connect, resolve
+from tests.downloads.site import Site, new_authority
 
 OK = b"HTTP/1.1 200 OK\r\n"
 WHOLE = OK + b"Content-Length: 4\r\n\r\nbody"
@@ -93,3 +95,21 @@ def test_only_a_read_is_sent_again_when_a_used_connection_turns_out_closed():
 def test_a_header_cannot_hold_another():
     with pytest.raises(OSError, match="does not allow"):
         bodies([WHOLE], headers=[(b"Note", b"a\r\nOther: b")])
+
+
+def test_a_slow_reader_loses_nothing_when_a_tls_server_hangs_up_after_its_last_byte(tmp_path):
+    authority, content = new_authority(tmp_path), b"x" * 1_000_000
+    (tmp_path / "file").write_bytes(content)
+
+    async def main(site):
+        with closing(await connect(await resolve(*site.server_address))) as wire:
+            await wire.start_tls(ssl.create_default_context(cafile=authority), site.server_address[0])
+            wire.write(b"GET /file HTTP/1.0\r\n\r\n")
+            answer = b""
+            while piece := await wire.read(60):
+                answer += piece
+                await asyncio.sleep(0.01)
+            return answer
+
+    with Site(tmp_path, authority) as site:
+        assert uvloop.run(main(site)).endswith(content)

@@ -18,6 +18,8 @@ class Wire(asyncio.Protocol):
     """For one task at a time. Every failure is an OSError, and a wait that runs out is a TimeoutError."""
 
     _transport: asyncio.Transport
+    # Reading is paused here, below any TLS. A paused TLS layer drops what it holds when the other side closes.
+    _tcp: asyncio.Transport
 
     def __init__(self, on_made: Callable[["Wire"], object] = id) -> None:
         self._on_made = on_made
@@ -26,19 +28,19 @@ class Wire(asyncio.Protocol):
         self._unread_bytes = 0
         self._waiter: asyncio.Future[None] | None = None
         self._error: Exception | None = None
-        self._has_ended = self._is_full = self._is_paused = self._is_shaking_hands = False
+        self._has_ended = self._is_full = self._is_paused = False
         self.is_tls = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._transport = self._tcp = cast(asyncio.Transport, transport)
         self._on_made(self)
 
     def data_received(self, data: bytes) -> None:
         self._unread.append(data)
         self._unread_bytes += len(data)
-        if self._unread_bytes > _MOST_UNREAD_BYTES and not (self._is_paused or self._is_shaking_hands):
+        if self._unread_bytes > _MOST_UNREAD_BYTES and not (self._is_paused or self._tcp.is_closing()):
             self._is_paused = True
-            self._transport.pause_reading()
+            self._tcp.pause_reading()
         self._wake()
 
     def eof_received(self) -> bool:
@@ -47,7 +49,8 @@ class Wire(asyncio.Protocol):
         return not self.is_tls  # a client may end its half and still wait for the answer
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._has_ended, self._is_full, self._error = True, False, error
+        self._error = None if self._has_ended else error  # after the end, nothing is missing
+        self._has_ended, self._is_full = True, False
         self._wake()
 
     def pause_writing(self) -> None:
@@ -73,9 +76,9 @@ class Wire(asyncio.Protocol):
             await self._wait(seconds)
         data = self._unread.popleft()
         self._unread_bytes -= len(data)
-        if self._is_paused and not self._unread and not self._transport.is_closing():
+        if self._is_paused and not self._unread and not self._tcp.is_closing():
             self._is_paused = False
-            self._transport.resume_reading()
+            self._tcp.resume_reading()
         return data
 
     def write(self, data: bytes) -> None:
@@ -91,13 +94,13 @@ class Wire(asyncio.Protocol):
         """As the server, unless it is given the name of one."""
         if self._unread or self._has_ended:
             raise ConnectionError("the other side did not wait for TLS to begin")
-        self._is_shaking_hands = self.is_tls = True
+        self.is_tls = True
         secured = await self._loop.start_tls(
             self._transport, self, context, server_side=not server_name, server_hostname=server_name
         )
         if secured is None:
             raise ConnectionResetError("the other side hung up")
-        self._transport, self._is_shaking_hands = secured, False
+        self._transport = secured
 
     def close(self) -> None:
         """Once all that was written has been sent."""
