@@ -92,7 +92,8 @@ def _unshared(config: Config) -> Iterator[Finding]:
             yield note(
                 "dirs",
                 f"answers are posted to {name}, so its turns work in empty folders of their own, not in "
-                f"[turn] dirs. If all its readers may see that directory, add {lines}",
+                f"[turn] dirs. If all its readers may see that directory, add {lines}. "
+                "Chats then no longer work there, so give them a copy",
             )
 
 
