@@ -1,10 +1,12 @@
 """A conductor and the web daemon on a scripted model, and a plain HTTP client for them."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 
+from harnessd.ctl.client import Refused
+from harnessd.store.turns import UNFINISHED
 from harnessd.testing.harness import TemporaryHarness
 from harnessd.testing.model import Call, Reply, Rule, ScriptedModel
 from tests.conductor.agent import Agent
@@ -65,10 +67,15 @@ class Rig(Agent):
 
     def reset(self):
         """For the next test on the same daemons. Holds close again."""
-        for turn in reversed(self.turns()):
-            if turn["state"] in ("queued", "running", "waiting"):
-                self.call("Stop", turn=turn["id"], participant="tests")
+        wait_until(lambda: not self._stop_unfinished(), "all turns to end")
         self.model.script = SCRIPT
+
+    def _stop_unfinished(self):
+        unfinished = [turn["id"] for turn in reversed(self.turns()) if turn["state"] in UNFINISHED]
+        for turn in unfinished:
+            with suppress(Refused):  # it may have ended meanwhile
+                self.call("Stop", turn=turn, participant="tests")
+        return unfinished
 
 
 @contextmanager
