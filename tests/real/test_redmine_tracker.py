@@ -75,16 +75,18 @@ def test_another_trackers_issue_is_read_only_if_visitors_see_it_or_the_config_sa
     def reads_across():
         return "Elsewhere" in ask(rig, redmine, number, call("read_issue", number=other))
 
-    start(rig)
     first, second, *_ = (one["id"] for one in redmine.call("GET", "/trackers.json")["trackers"])
-    number = redmine.open_issue("It crashes", tracker_id=first)
-    other = redmine.open_issue("Elsewhere", tracker_id=second)
+    project = {"name": "Mixed", "identifier": "mixed", "is_public": True, "tracker_ids": [first, second]}
+    redmine.call("POST", "/projects.json", {"project": project})
+    (own,) = redmine.call("GET", "/projects/mixed/memberships.json")["memberships"]
+    member = {"user_id": redmine.ids["agent-bot"], "role_ids": [role["id"] for role in own["roles"]]}
+    redmine.call("POST", "/projects/mixed/memberships.json", {"membership": member})
+    start(rig)
+    number = redmine.open_issue("It crashes", "mixed", tracker_id=first)
+    other = redmine.open_issue("Elsewhere", "mixed", tracker_id=second)
     assert reads_across()
-    redmine.call("PUT", "/projects/ops.json", {"project": {"is_public": False}})
-    try:
-        assert not reads_across()
-        rig.configure(events={"redmine": {"roles_see_all_trackers": True}})
-        rig.restart("conductor")
-        assert reads_across()
-    finally:
-        redmine.call("PUT", "/projects/ops.json", {"project": {"is_public": True}})
+    redmine.call("PUT", "/projects/mixed.json", {"project": {"is_public": False}})
+    assert not reads_across()
+    rig.configure(events={"redmine": {"roles_see_all_trackers": True}})
+    rig.restart("conductor")
+    assert reads_across()

@@ -19,12 +19,12 @@ def own_pull(hub, tell):
 def test_a_conflict_starts_a_turn_that_merges_until_the_tries_are_used_up(idle_rig, hub, tell):
     rig, pull = idle_rig, own_pull(hub, tell)
     rig.model.script, number = MERGING, pull["number"]
+    rig.change("UPDATE watches SET fixes = 2")  # one try is left
     tell(hub.push_to_main("README.md", "theirs\n"))
     answered(hub, number, 1)
     assert "conflicts with `main` in `README.md`" in rig.turns(number)[0].prompt
     assert hub.git("rev-list", f"{pull['head']['ref']}..main") == ""
     rig.settle()
-    rig.change("UPDATE watches SET fixes = 3")
     tell(hub.push_to_main("README.md", "theirs again\n"))
     answered(hub, number, 2)
     assert "in `README.md`. This needs a person" in hub.answers(number)[1] and len(rig.turns(number)) == 1
