@@ -115,6 +115,13 @@ def redact(text: str) -> str:
     return text
 
 
+def redact_bytes(data: bytes) -> bytes:
+    """As `redact`, for a file. Decoding one that is no text would take many times as long."""
+    for value in _hidden_values:
+        data = data.replace(value.encode(errors="surrogateescape"), b"***")
+    return data
+
+
 def clean(text: str) -> str:
     """Text from a model or a tool, fit to be stored and shown."""
     return redact(well_formed(text))

@@ -13,6 +13,7 @@ from harnessd.store.turns import UNFINISHED
 
 State = Literal["proposed", "active", "paused"]
 
+_ANY = select(schedules.c.id).limit(1)
 _LISTED = select(schedules).where(schedules.c.state != "proposed").order_by(schedules.c.id)
 _OF_CHAT = _LISTED.join(conversations).where(conversations.c.chat_id == bindparam("chat"))
 _ZONE = select(time_zones.c.zone).where(time_zones.c.participant == bindparam("participant"))
@@ -84,6 +85,8 @@ def find(connection: Connection, **equal: Unpack[Changes]) -> Schedule | None:
 
 def listed(connection: Connection, chat_id: int | None = None) -> list[Schedule]:
     """Those of one chat, or all."""
+    if not connection.scalar(_ANY):  # most have none, and a start need not compile the long queries
+        return []
     if chat_id is None:
         return rows.many(connection, Schedule, _LISTED)
     return rows.many(connection, Schedule, _OF_CHAT, chat=chat_id)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -23,7 +24,7 @@ _MOST_SKILLS = 100
 _LONGEST_DESCRIPTION = 1024
 _LONGEST_LIST = 12_000
 _LONGEST_SKILL = 60_000
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_FRONT_MATTER = r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)"
 
 
 class Skill(Struct, frozen=True):
@@ -31,6 +32,10 @@ class Skill(Struct, frozen=True):
     description: str
     folder: str
     body: str
+
+
+# A workspace lasts for one attempt at a turn, whose tool and instructions both ask for its skills.
+_found: dict[int, dict[str, Skill]] = {}
 
 
 class _Load(Struct, frozen=True):
@@ -68,6 +73,13 @@ def listing(workspace: Workspace) -> str:
 
 def find(workspace: Workspace) -> dict[str, Skill]:
     """By name. The project's come first, and hide the operator's of the same name."""
+    if id(workspace) not in _found:
+        _found[id(workspace)] = _read_all(workspace)
+        weakref.finalize(workspace, _found.pop, id(workspace))
+    return _found[id(workspace)]
+
+
+def _read_all(workspace: Workspace) -> dict[str, Skill]:
     skills: dict[str, Skill] = {}
     for path, read in _files(workspace):
         with suppress(HarnessError, OSError):
@@ -98,7 +110,7 @@ def listed(folder: Path) -> list[Path]:
 def parse(folder: Path, content: bytes) -> Skill | str:
     """The skill, or why it is none."""
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    if not (front := _FRONT_MATTER.match(text)):
+    if not (front := re.match(_FRONT_MATTER, text)):
         return "its SKILL.md does not begin with front matter between two lines of ---"
     if not (description := _field(front[1], "description")):
         return "its front matter has no description"

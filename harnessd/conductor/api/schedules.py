@@ -1,7 +1,6 @@
 """Every schedule, from the config or from any chat."""
 
-from dataclasses import dataclass
-from typing import cast, get_args
+from typing import TypedDict, cast, get_args
 
 from asyncvarlink import varlinkmethod
 
@@ -13,8 +12,7 @@ from harnessd.store import Connection, chats, conversations, schedules, turns
 from harnessd.store.schedules import Schedule
 
 
-@dataclass(frozen=True)
-class ScheduleView:
+class ScheduleView(TypedDict):
     id: int
     name: str  # in the config, or else its id
     when: str

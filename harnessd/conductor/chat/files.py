@@ -18,6 +18,7 @@ from harnessd.agent.workspace import Workspace
 from harnessd.conductor.chat.display import Display, of_turn
 from harnessd.conductor.chat.request import Output
 from harnessd.config import clean, redact
+from harnessd.config.secrets import redact_bytes
 from harnessd.errors import HarnessError
 from harnessd.sandbox import files
 from harnessd.sandbox.bounds import Bounds
@@ -37,21 +38,22 @@ _PICTURES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8"
 # New files are added to a copy of the index, so that git shows them and the person's own is not touched.
 _DIFF = r"""
 export GIT_CONFIG_PARAMETERS="'safe.directory=*' 'core.fsmonitor=false' 'core.quotePath=false'"
-if ! git rev-parse --git-dir > /dev/null 2>&1; then
+if ! paths=$(git rev-parse --path-format=absolute --git-path index --git-path objects 2> /dev/null); then
     echo "This is no git repository. Files written since the conversation began:" >&2
     find . -type f -newermt "@$SINCE" -printf '%P\n' | sort | head -c "$MOST"
     exit
 fi
-index=$(git rev-parse --git-path index) objects=$(realpath "$(git rev-parse --git-path objects)")
+{ IFS= read -r index; IFS= read -r objects; } <<< "$paths"
 export GIT_INDEX_FILE=/dev/shm/index GIT_OBJECT_DIRECTORY=/dev/shm/objects GIT_ALTERNATE_OBJECT_DIRECTORIES=$objects
 mkdir /dev/shm/objects
 [ ! -e "$index" ] || cp -p "$index" /dev/shm/index
 git add --intent-to-add --ignore-removal --ignore-errors . 2> /dev/null
 base=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
 mapfile -t hidden < <(printf %s "$HIDDEN")
-compare() { git diff --no-color --no-ext-diff --no-textconv --relative "$@" "$base" -- . "${hidden[@]}"; }
-compare --shortstat >&2 || exit
-compare | head -c "$MOST"
+git diff --no-color --no-ext-diff --no-textconv --relative --shortstat --patch "$base" -- . "${hidden[@]}" |
+    { IFS= read -r summary && read -r && echo "$summary" >&2; head -c "$MOST"; }
+status=${PIPESTATUS[0]}
+[ "$status" = 141 ] || exit "$status"  # which git gets when its output is cut
 """
 
 
@@ -133,8 +135,7 @@ class Files:
 
 
 def _patch_file(patch: bytes) -> Attachment:
-    redacted = redact(patch.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    return Attachment("changes.diff", "text/x-diff", redacted)
+    return Attachment("changes.diff", "text/x-diff", redact_bytes(patch))
 
 
 def _load(workspace: Workspace, path: str, scratch: Path | None = None) -> Attachment:
@@ -144,7 +145,7 @@ def _load(workspace: Workspace, path: str, scratch: Path | None = None) -> Attac
         raise ToolError(f"cannot read {one_line(path, 200)}: {error.strerror}") from None
     if not data:
         raise ToolError(f"{path} is empty")
-    if redact(text := data.decode(errors="surrogateescape")) != text:
+    if redact_bytes(data) != data:
         raise ToolError(f"{path} holds one of the harness's secrets")
     name = one_line(os.path.basename(path), 120)
     return Attachment(name, _type_of(name, data), data)

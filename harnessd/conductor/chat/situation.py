@@ -6,7 +6,6 @@ It changes seldom, so the prompt stays cached.
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from harnessd.conductor.engine.workspaces import private_dirs
 from harnessd.config import Config
@@ -20,7 +19,7 @@ _LONGEST_PROMPT = 120
 def situation(
     config: Config, directory: Path, moment: float, zone: str, schedules: Sequence[Schedule]
 ) -> str:
-    day = datetime.fromtimestamp(moment, ZoneInfo(zone) if zone else None)
+    day = _local(moment, zone)
     lines = [f"Today is {day:%A %Y-%m-%d}." + (f" The user's time zone is {zone}." if zone else "")]
     if directory in config.dirs:
         lines.append(f"The working directory is {directory}.")
@@ -35,11 +34,16 @@ def situation(
     return " ".join(lines) + (listed and f"\nThis chat's schedules:{listed}")
 
 
+def _local(moment: float, zone: str) -> datetime:
+    if not zone:
+        return datetime.fromtimestamp(moment).astimezone()
+    from zoneinfo import ZoneInfo
+
+    return datetime.fromtimestamp(moment, ZoneInfo(zone))
+
+
 def _line(schedule: Schedule) -> str:
-    when = (
-        schedule.calendar
-        or f"{datetime.fromtimestamp(schedule.next_run or 0, ZoneInfo(schedule.zone)):%F %R}"
-    )
+    when = schedule.calendar or f"{_local(schedule.next_run or 0, schedule.zone):%F %R}"
     state = ", paused" if schedule.state == "paused" else ""
     prompt = one_line(" ".join(schedule.prompt.split()), _LONGEST_PROMPT)
     return f"{schedule.label} ({when if schedule.next_run else 'over'}, {schedule.zone}{state}): {prompt}"

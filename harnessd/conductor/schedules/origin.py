@@ -27,7 +27,7 @@ from harnessd.text import trimmed
 MOST_FAILURES = 3
 SILENCE = "NOTHING_TO_REPORT"
 # Models put the word in bold or in backticks, or explain themselves on the lines before it.
-_SILENT = re.compile(rf"[\W_]*{SILENCE}[\W_]*")
+_SILENT = rf"[\W_]*{SILENCE}[\W_]*"
 _LONGEST_RECALLED = 2000
 _BRIEFING = (
     "This is a scheduled run, and it is now {now}. Do what is asked now; nobody is watching. Your last message "
@@ -112,4 +112,4 @@ def discard(connection: Connection, schedule: Schedule) -> None:
 
 
 def _is_silent(answer: str) -> bool:
-    return bool(_SILENT.fullmatch(answer.strip().rpartition("\n")[2]))
+    return bool(re.fullmatch(_SILENT, answer.strip().rpartition("\n")[2]))
