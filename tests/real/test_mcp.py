@@ -63,6 +63,15 @@ class Rig(Agent):
         self.replies(reply, "Done.")
         return self.say("Go")
 
+    def begin_long_call(self):
+        """After another, so that the server runs already and the crash falls in the call, not in its start."""
+        self.result(self.begin(self.use("everything__echo", message="up")))
+        before = self.logged("tool.started")
+        turn = self.begin(self.use(LONG, duration=600, steps=600))
+        self.approve()
+        wait_until(lambda: self.logged("tool.started") > before, "the call")
+        return turn
+
     def approve(self):
         prompt = self.prompt()
         self.call("Decide", prompt=prompt["id"], approve=True, participant="alice")
@@ -121,22 +130,18 @@ def test_an_approval_an_image_and_a_secret_that_commands_cannot_read(rig):
 
 @everywhere
 def test_a_call_is_not_repeated_when_the_conductor_is_killed_in_it(rig):
-    turn = rig.begin(rig.use(LONG, duration=600, steps=600))
-    rig.approve()
-    wait_until(lambda: rig.logged("tool.started"), "the call")
+    turn = rig.begin_long_call()
     rig.harness.kill("conductor")
     rig.start()
     assert rig.finished(turn)["state"] == "done"
     assert "It was not run again" in json.dumps(rig.model.requests[-1].body)
-    assert rig.logged("tool.started") == 1
+    assert rig.logged("tool.started") == 2
     assert "Echo: back" in rig.result(rig.begin(rig.use("everything__echo", message="back")))
 
 
 def test_a_server_that_is_killed_in_a_call_fails_only_that_call(rig):
     assert "entities" in rig.result(rig.begin(rig.use("memory__read_graph")))
-    turn = rig.begin(rig.use(LONG, duration=600, steps=600))
-    rig.approve()
-    wait_until(lambda: rig.logged("tool.started") == 2, "the call")
+    turn = rig.begin_long_call()
     rig.crash_servers()
     assert "Error: the server everything" in rig.result(turn)
     if rig.transport == "http":
