@@ -23,8 +23,9 @@ class HealthMethods(Methods):
         """What needs attention. Unlike Status, this first reads the database for damage."""
         await self._health.integrity.look(_INTEGRITY_SECONDS)
         await self._health.try_writing()
-        self._alerts.wake()
-        return [Trouble(cause=problem.cause, text=problem.text) for problem in self._health.shown()]
+        problems = self._health.shown()
+        self._alerts.wake(problem.cause for problem in problems)
+        return [Trouble(cause=problem.cause, text=problem.text) for problem in problems]
 
     @varlinkmethod(return_parameter="text")
     async def Metrics(self) -> str:

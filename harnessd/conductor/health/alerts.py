@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from harnessd.conductor.health import webhook
 from harnessd.conductor.health.problems import DATABASE, DISK, Health
@@ -44,7 +44,9 @@ class Alerts:
         self._woken = asyncio.Event()
         self._woken.set()
 
-    def wake(self) -> None:
+    def wake(self, seen: Iterable[str] = ()) -> None:
+        """`seen` are causes that somebody has just found present."""
+        self._unconfirmed.difference_update(seen)
         self._woken.set()
 
     def busy(self) -> bool:
