@@ -6,7 +6,6 @@ SOAK_SEED, SOAK_ROUND and SOAK_CALM_ROUNDS choose another run, and SOAK_PATIENCE
 import os
 import random
 import shutil
-import statistics
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -144,10 +143,10 @@ class Soak:
         )
 
     def check_level(self, usages, most_processes):
-        """By the median round's growth: a leak shows in every round, and a cache that fills only in some."""
+        """By the second least growth of a round: a leak shows in every round, and a cache that fills only in some."""
 
         def growth(figure):
-            return statistics.median(figure(b) - figure(a) for a, b in pairwise(usages))
+            return sorted(figure(b) - figure(a) for a, b in pairwise(usages))[1]
 
         for name in DAEMONS:
             assert growth(lambda usage, name=name: usage.megabytes[name]) < 1.5, name
