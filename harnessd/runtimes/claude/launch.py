@@ -150,11 +150,10 @@ def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path
         *("--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", PANE_HOME, "--dir", _PANE_TMP),
         *("--bind", str(folders.tmp), "/tmp"),
     ]
-    # git runs programs that a repository's files name.
-    git = {
-        os.path.realpath(path) for folder in _PATH.split(":") if (path := shutil.which("git", path=folder))
-    }
-    for path in sorted(bounds.hidden | git, reverse=True):
+    # git runs programs that a repository's files name. Claude's start would wait for gsettings, to ask about
+    # animations; a preference for none also stops its text from streaming.
+    found = (shutil.which(name, path=folder) for name in ("git", "gsettings") for folder in _PATH.split(":"))
+    for path in sorted(bounds.hidden | {os.path.realpath(path) for path in found if path}, reverse=True):
         if os.path.exists(path) and any(within(path, shown) for shown in SYSTEM_PATHS):
             arguments += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
     arguments += ["--bind", str(folders.copies), bounds.root, "--chdir", bounds.root]
@@ -203,8 +202,6 @@ def _fill_box(box: Path, launch: Launch) -> None:
             "disableAutoMode": "disable",
         },
         "cleanupPeriodDays": 36500,
-        # Without these, Claude runs the desktop's programs at each start.
-        "disableDeepLinkRegistration": "disable",
-        "prefersReducedMotion": False,  # true would stop its text from streaming
+        "disableDeepLinkRegistration": "disable",  # or Claude runs the desktop's programs at each start
     }
     write_private(box / "settings.json", json.dumps(settings))

@@ -52,13 +52,14 @@ class ClaudeProcess:
         return self._prompt_id is not None
 
     async def open(self) -> None:
+        is_first = not self.folders.root.exists()
         self.folders.clear()
         self.folders.create()
         options = ["--resume" if self.folders.has_history() else "--session-id", self._id]
         script = write_script(self._config, self.folders, self.launch, options)
         self._server = await hooks.serve(self.folders.box / "hook.sock", self._receive)
         try:
-            await self.pane.open(script)
+            await self.pane.open(script, is_first=is_first)
             await self._get_through_start()
             if self.launch.tools:
                 # Claude takes a message before it has connected to the tools' server, and then offers none.

@@ -35,10 +35,11 @@ class Pane:
         self._client: Process | None = None
         self._follower: asyncio.Task[None] | None = None
 
-    async def open(self, script: Path) -> None:
+    async def open(self, script: Path, *, is_first: bool) -> None:
         # Another process may have an idle pane for this conversation, whose history is about to go stale.
         for server in _servers(self._folder):
-            self._run("kill-session", "-t", f"={self._name}", server=server)
+            if not is_first:
+                self._run("kill-session", "-t", f"={self._name}", server=server)
         # A server that has just lost its last session turns away the client that would have kept it.
         for _ in range(3):
             self._client = await self._attach(script)
