@@ -198,7 +198,7 @@ def test_the_fixed_prompt_is_small_and_stable_and_agents_md_follows_it(agent):
     agent.finished(agent.say("/plan two"))
     first, second = agent.model.requests
     assert estimate_text_tokens(first.system + json.dumps(first.body["tools"])) < 1500
-    assert second.system.startswith(first.system.rpartition("\n\n")[0])  # all but the mode
+    assert second.system.startswith(first.system.rsplit("\n\n", 2)[0])  # all but the day and the mode
     assert "Use tabs." in second.system
     assert first.body["tools"] == second.body["tools"]
 
