@@ -2,15 +2,25 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.real.programs import apt, need_npm, npm
 from tests.support import REPOSITORY
 
 PROGRAMS = Path(sys.executable).parent
+# Compiling every module of every package would take most of an installation's time.
+QUICK_INSTALLS = {
+    "PIP_COMPILE": "false",
+    "PYTHONDONTWRITEBYTECODE": "",  # so a module that is used is compiled only once
+    "npm_config_audit": "false",
+    "npm_config_prefer_offline": "true",
+    "npm_config_update_notifier": "false",
+}
 
 
 def page(name):
@@ -50,22 +60,25 @@ def test_the_ci_job_passes_and_then_the_five_minutes_do(tmp_path):
     save_files("any-language.md", project)
     need_npm()
     (project / "package.json").write_text('{"scripts": {"test": "node --test"}}')
-    run("npm install --package-lock-only --no-audit grammy@1", project, os.environ)
+    environment = os.environ | QUICK_INSTALLS
+    run("npm install --package-lock-only grammy@1", project, environment)
     steps = "\n".join(re.findall(r"^  - run: (.*)", page("any-language.md"), re.MULTILINE))
     steps = steps.replace("/tmp/", f"{tmp_path}/").replace(
         "https://git.example.org/harnessd.git", REPOSITORY.as_uri()
     )
-    assert re.search(r"\bpass 2\b", run(steps, project, with_programs(os.environ)))
+    assert re.search(r"\bpass 2\b", run(steps, project, with_programs(environment)))
 
     (project := tmp_path / "python").mkdir()
     save_files("test-your-bot.md", project)
-    (project / "test_async.py").unlink()  # it needs one more package
     install, failure = indented_blocks("test-your-bot.md")
-    installed = with_programs(os.environ, tmp_path / "venv/bin")
+    installed = with_programs(environment, tmp_path / "venv/bin")
     run(install.replace("/path/to/harnessd", str(tmp_path / "harnessd")), project, installed)
-    assert "2 passed" in run("pytest test_bot.py", project, installed)
-    (bot := project / "bot.py").write_text(bot.read_text().replace(r"1\.50", "1.50"))
-    output = run("pytest test_bot.py", project, installed, code=1)
+    broken = shutil.copytree(project, tmp_path / "broken")
+    (bot := broken / "bot.py").write_text(bot.read_text().replace(r"1\.50", "1.50"))
+    with ThreadPoolExecutor() as pool:  # the failure comes after a wait of 10 s
+        failing = pool.submit(run, "pytest -x test_bot.py", broken, installed, code=1)
+        assert "2 passed" in run("pytest test_bot.py", project, installed)
+    output = failing.result()
     assert [line for line in failure.splitlines() if line[1:].strip() not in output] == []
 
 
@@ -88,8 +101,17 @@ def test_a_scenario_runs_against_a_bot_that_was_started_by_hand(tmp_path):
     assert "1 passed, 0 failed" in run(script, tmp_path, with_programs(places), *alone)
 
 
-def test_the_shipped_suite_and_another_seed_run(harness):
-    _, shipped, seeds = indented_blocks("scenarios.md")
-    assert run(shipped, harness.root, with_programs(harness.environment)).count(" passed, 0 failed") == 2
-    first_only = f"{seeds.strip().replace('.venv/bin', str(PROGRAMS))} -p no:cacheprovider -k 100"
-    assert "1 passed, 100 deselected" in run(first_only, REPOSITORY, os.environ)
+def test_the_commands_for_the_shipped_suite_run(harness):
+    """On a suite of two, in a mount namespace. tests/chat/test_scenarios.py runs the whole."""
+    shipped = REPOSITORY / "harnessd/testing/scenario/shipped"
+    (few := harness.root / "few").mkdir()
+    for name in ("replay.toml", "plan.toml"):
+        shutil.copy(shipped / name, few)
+    script = f"mount --bind '{few}' '{shipped}'\n{indented_blocks('scenarios.md')[1]}"
+    output = run(script, harness.root, with_programs(harness.environment), "unshare", "--mount")
+    assert output.count("2 passed, 0 failed") == 2
+
+
+def test_another_seed_of_the_chaos_test_runs():
+    command = indented_blocks("scenarios.md")[2].strip().replace(".venv/bin", str(PROGRAMS))
+    assert "1 passed, 100 deselected" in run(f"{command} -p no:cacheprovider -k 100", REPOSITORY, os.environ)
