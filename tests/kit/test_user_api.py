@@ -275,3 +275,10 @@ def test_an_inline_results_button_is_tapped_and_its_edit_expected(telegram):
         telegram.choose(telegram.inline_query("q", offset="page2")[0]["id"])
         telegram.tap("More")
         assert telegram.expect().text == "Long"
+
+
+def test_a_file_may_be_named_by_a_string(telegram_fake, tmp_path):
+    (path := tmp_path / "menu.txt").write_bytes(b"tea")
+    telegram_fake.register_file("MENU", str(path))
+    Api(telegram_fake.url).sendDocument(chat_id=1000, document="MENU")
+    assert telegram_fake.download(telegram_fake.expect(kind="document")) == b"tea"

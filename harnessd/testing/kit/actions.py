@@ -3,11 +3,10 @@
 # fmt: off
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
-from harnessd.testing.kit.chat import Chat, given
-from harnessd.testing.kit.values import Json, MessageRef
+from harnessd.testing.kit.chat import Chat, encoded, given
+from harnessd.testing.kit.values import FileRef, Json, MessageRef
 
 
 class Actions(Chat):
@@ -97,8 +96,8 @@ class Actions(Chat):
     def link_channel(self, channel: int) -> Json:
         return self._act("LinkChannel", **given(locals()))
 
-    def send_live_photo(self, video: bytes | Path, photo: bytes | Path, *, caption: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
-        return self._write("SendLivePhoto", **given(locals()))
+    def send_live_photo(self, video: FileRef, photo: FileRef, *, caption: str | None = None, reply_to: MessageRef | None = None, thread: int | None = None) -> int:
+        return self._write("SendLivePhoto", **given(locals() | {"video": encoded(video), "photo": encoded(photo)}))
 
     def send_location(self, latitude: float, longitude: float) -> int:
         return self._write("SendLocation", **given(locals()))
@@ -115,14 +114,14 @@ class Actions(Chat):
     def send_poll(self, question: str, options: Sequence[str], *, public: bool = False, multiple: bool = False, correct: int | None = None, thread: int | None = None) -> int:
         return self._write("SendPoll", **given(locals()))
 
-    def add_profile_audio(self, data: bytes | Path, *, name: str | None = None) -> Json:
-        return self._act("AddProfileAudio", **given(locals()))
+    def add_profile_audio(self, data: FileRef, *, name: str | None = None) -> Json:
+        return self._act("AddProfileAudio", **given(locals() | {"data": encoded(data)}))
 
     def react(self, message: MessageRef, emoji: str | None = None) -> Json:
         return self._act("React", **given(locals()))
 
-    def register_file(self, file_id: str, data: bytes | Path | None = None, *, kind: Literal['document', 'photo', 'video', 'audio', 'voice', 'video_note', 'animation', 'sticker'] | None = None, name: str | None = None) -> Json:
-        return self._arrange([], "RegisterFile", **given(locals()))
+    def register_file(self, file_id: str, data: FileRef | None = None, *, kind: Literal['document', 'photo', 'video', 'audio', 'voice', 'video_note', 'animation', 'sticker'] | None = None, name: str | None = None) -> Json:
+        return self._arrange([], "RegisterFile", **given(locals() | {"data": encoded(data)}))
 
     def reset(self) -> Json:
         return self._arrange([], "Reset", **given(locals()))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from harnessd.ctl.client import Refused
 from harnessd.testing.kit.connection import Connection, Exchange
-from harnessd.testing.kit.values import Call, ExpectationFailed, Json, Message, Text, Wanted
+from harnessd.testing.kit.values import Call, ExpectationFailed, FileRef, Json, Message, Text, Wanted
 
 T = TypeVar("T")
 _MISSES_SHOWN = 5
@@ -18,18 +18,18 @@ _MISSES_SHOWN = 5
 
 def given(arguments: Json) -> Json:
     """The parameters of a control call, from the `locals()` of the method that makes it."""
-    names = {"message": "message_id"}
-    parameters = {
-        names.get(name, name): _encoded(value) for name, value in arguments.items() if name != "self"
-    }
-    if parameters.get("result") is not None:  # a fault's scripted result travels as JSON text
+    parameters = {name: value for name, value in arguments.items() if name != "self" and value is not None}
+    if "message" in parameters:
+        parameters["message_id"] = parameters.pop("message")
+    if "result" in parameters:  # a fault's scripted result travels as JSON text
         parameters["result"] = json.dumps(parameters["result"])
     return parameters
 
 
-def _encoded(value: object) -> object:
-    data = Path(value).read_bytes() if isinstance(value, os.PathLike) else value
-    return base64.b64encode(data).decode() if isinstance(data, bytes) else value
+def encoded(file: FileRef | None) -> str | None:
+    """A file travels as base64."""
+    data = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file
+    return None if data is None else base64.b64encode(data).decode()
 
 
 class Chat:

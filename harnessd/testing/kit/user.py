@@ -1,17 +1,18 @@
 """What a person does in a chat."""
 
 import base64
-import os
 from functools import cached_property, partial
 from pathlib import Path
 
 from harnessd.errors import HarnessError
 from harnessd.testing.kit.actions import Actions
 from harnessd.testing.kit.aio import AsyncUser
+from harnessd.testing.kit.chat import encoded
 from harnessd.testing.kit.values import (
     Answer,
     Button,
     ExpectationFailed,
+    FileRef,
     Json,
     Message,
     MessageRef,
@@ -33,7 +34,7 @@ class User(Actions):
 
     def send_file(
         self,
-        file: bytes | str | os.PathLike[str],
+        file: FileRef,
         *,
         name: str | None = None,
         kind: str = "document",
@@ -43,13 +44,10 @@ class User(Actions):
         thread: int | None = None,
     ) -> int:
         """Send bytes, or the file at a path, as a document, photo and so on. Files with one `album` value form one."""
-        data, own_name = (
-            (file, "file") if isinstance(file, bytes) else (Path(file).read_bytes(), Path(file).name)
-        )
-        encoded = base64.b64encode(data).decode()
+        own_name = "file" if isinstance(file, bytes) else Path(file).name
         return self._write(
             "SendFile",
-            data=encoded,
+            data=encoded(file),
             name=name or own_name,
             kind=kind,
             caption=caption,

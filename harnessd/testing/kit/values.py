@@ -1,6 +1,7 @@
 """What the kit hands to tests."""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from harnessd.text import one_line
 # A string is looked for anywhere in the text; a compiled pattern is searched for.
 Text = str | re.Pattern[str]
 Json = dict[str, Any]
+FileRef = bytes | str | os.PathLike[str]  # a file's content, or its path
 
 # An animation also has a document, and a venue a location, so the order matters.
 _KINDS = (
