@@ -15,6 +15,7 @@ from harnessd.service.sockets import bind_tcp
 from harnessd.store import open_database
 from harnessd.store.fake import FakeStore
 from harnessd.telegram_fake.control import TelegramFakeInterface
+from harnessd.telegram_fake.rules import suggested_posts
 from harnessd.telegram_fake.server.api import Api
 from harnessd.telegram_fake.server.control_http import ControlConnection, ControlRoutes
 from harnessd.telegram_fake.server.http import HttpServer
@@ -71,6 +72,7 @@ async def _serve(
     await control.start(control_sockets)
     service.ready(status)
     webhooks.restart_all()
+    suggested_posts.run_due(world)
     await service.serve(lambda: bool(control_port) or http.busy or control.busy or webhooks.busy)
     world.stop()
     routes.end_streams()

@@ -207,3 +207,12 @@ def test_a_channels_direct_messages_have_a_topic_for_each_user(bot, user, new_ch
     assert bot.refused("sendMessage", chat_id=chat, text="Hm", direct_messages_topic_id=OTHER).endswith(
         "chat not found"
     )
+
+
+def test_the_notice_of_an_added_option_is_in_the_polls_topic(bot, user, new_chat):
+    forum = new_chat("forum")
+    topic = bot.createForumTopic(chat_id=forum, name="Lunch")["message_thread_id"]
+    terms = {"question": "Where?", "options": ["Here"], "is_anonymous": False, "allow_adding_options": True}
+    poll = bot.sendPoll(chat_id=forum, message_thread_id=topic, **terms)
+    user.AddOption(chat=forum, message_id=poll["message_id"], text="There")
+    assert bot.heard("message")[-1]["message_thread_id"] == topic

@@ -2,7 +2,7 @@
 
 from .cleaning import clean_string, is_blank
 from .detection import detect_entities, detect_on_server
-from .entity import Entity, Formatted, MarkupError, utf16_length
+from .entity import Entity, Formatted, MarkupError, covered_text, utf16_length
 from .links import HttpUrl, InvalidLink, check_link, linked_user_id, parse_http_url
 from .pipeline import finish, format_text, parse
 from .scalars import date_format, exact_integer, leading_integer
@@ -15,6 +15,7 @@ __all__ = [
     "MarkupError",
     "check_link",
     "clean_string",
+    "covered_text",
     "date_format",
     "detect_entities",
     "detect_on_server",

@@ -124,11 +124,9 @@ def add_profile_photo(call: Call, owner: int, *, is_shown: bool = True) -> bool:
         raise BadRequest("photo must be uploaded as a file")
     if kind == "animated":
         upload = first_frame(upload)
-    sizes, profile = (
-        store_profile_photo(call.world.files, upload),
-        call.world.profile(owner),
-    )
+    sizes = store_profile_photo(call.world.files, upload, call.bot.key)
     if is_shown:
+        profile = call.world.profile(owner)
         profile.photos.insert(0, sizes)
         call.world.storage.save(profile)
     return True

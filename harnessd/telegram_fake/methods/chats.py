@@ -101,7 +101,7 @@ def set_chat_photo(call: Call) -> bool:
     if isinstance(source, str):
         raise BadRequest("photo must be uploaded as an InputFile")
     chat = _changeable(call, "photo")
-    sizes = store_profile_photo(call.world.files, source)
+    sizes = store_profile_photo(call.world.files, source, call.bot.key)
     chat.photo = _chat_photo(sizes)
     publish(call.world, chat, call.bot.user, "new_chat_photo", ApiMessage(new_chat_photo=sizes))
     return True

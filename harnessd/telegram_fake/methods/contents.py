@@ -4,11 +4,10 @@ import math
 from contextlib import suppress
 
 from harnessd.telegram_fake.errors import BadRequest
-from harnessd.telegram_fake.markup import Formatted, clean_string, finish, parse
-from harnessd.telegram_fake.rules.posting import covered_text
+from harnessd.telegram_fake.markup import Formatted, clean_string, covered_text, finish, parse
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject, present
 from harnessd.telegram_fake.state.world import World
-from harnessd.telegram_fake.wire.arguments import INT32_MAX, Arguments, Fields
+from harnessd.telegram_fake.wire.arguments import INT32_MAX, Arguments, Fields, is_on_earth
 
 MAX_TEXT_CHARACTERS = 4096
 MAX_CAPTION_CHARACTERS = 1024
@@ -86,10 +85,6 @@ def read_point(arguments: Arguments, complaint: str = "invalid location specifie
         raise BadRequest(complaint)
     accuracy = math.ceil(max(0.0, min(1500.0, arguments.decimal("horizontal_accuracy"))))
     return {"latitude": latitude, "longitude": longitude} | present(horizontal_accuracy=accuracy)
-
-
-def is_on_earth(latitude: float, longitude: float) -> bool:
-    return abs(latitude) <= 90 and abs(longitude) <= 180
 
 
 def location_content(arguments: Arguments, period: int = 0) -> ApiMessage:

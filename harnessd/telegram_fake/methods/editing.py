@@ -74,15 +74,16 @@ def begin_edit(call: Call) -> Edit:
 
 
 def can_edit(call: Call, chat: Chat, post: Post) -> bool:
-    if post.message.forward_origin or post.had_keyboard or post.kind not in CONTENT_KINDS:
+    message = post.message
+    if message.forward_origin or message.is_paid_post or post.had_keyboard or post.kind not in CONTENT_KINDS:
         return False
-    if post.message.via_bot:
-        return post.message.via_bot.id == call.bot.key
+    if message.via_bot:
+        return message.via_bot.id == call.bot.key
     is_own = post.by_bot and post.author == call.bot.key
     if chat.type == "channel":
         return call.may(chat, "can_edit_messages") or (is_own and call.may(chat, "can_post_messages"))
     is_owners = bool(chat.connection) and post.author != chat.id
-    return is_own or (is_owners and call.world.now() - post.message.date <= DELETABLE_SECONDS)
+    return is_own or (is_owners and call.world.now() - message.date <= DELETABLE_SECONDS)
 
 
 @method("editMessageText")
@@ -119,7 +120,7 @@ def edit_message_media(call: Call) -> ApiMessage | bool:
         raise BadRequest("can't change media type in the album")
     if edit.is_inline and not isinstance(media.source, str):
         raise BadRequest("invalid message content specified")
-    return edit.apply(media.content(call, edit.chat), media.kind)
+    return edit.apply(media.content(call), media.kind)
 
 
 @method("editMessageReplyMarkup")

@@ -24,7 +24,7 @@ def forward_message(call: Call) -> ApiMessage:
     if original.message.has_protected_content:
         raise BadRequest("message has protected content and can't be forwarded")
     post = send(call, target, original.kind, _with_start(call, forwarded(original)))
-    post.invoice, post.sale, post.game = original.invoice, original.sale, original.game
+    post.inherit(original)
     return post.message
 
 
@@ -39,7 +39,7 @@ def copy_message(call: Call) -> JsonObject:
     if "caption" in call.params.values and original.kind in CAPTIONED_KINDS:
         set_caption(call.world, content, call.params, caption)
     post = send(call, target, original.kind, content)
-    post.game = original.game
+    post.inherit(original)
     return {"message_id": post.message.message_id}
 
 
@@ -67,7 +67,7 @@ def _send_several(call: Call, *, as_copies: bool) -> list[JsonObject]:
         if as_copies and call.params.flag("remove_caption"):
             content.caption, content.caption_entities = "", None
         post = deliver(call, target, original.kind, content)
-        post.invoice, post.sale, post.game = original.invoice, original.sale, original.game
+        post.inherit(original)
         sent.append({"message_id": post.message.message_id})
     return sent
 

@@ -192,7 +192,7 @@ def _read_content(call: Call, result: Fields) -> tuple[str, ApiMessage, Invoice 
         return kind, _PLAIN_TYPES[kind](result), None
     kind, prefix = _FILE_TYPES[kind]
     media = InputMedia(kind, _file_reference(result, prefix), contents.read_caption(result), result)
-    return kind, media.content(call, None, "MEDIA_CAPTION_TOO_LONG"), None
+    return kind, media.content(call, "MEDIA_CAPTION_TOO_LONG"), None
 
 
 def _read_message_content(call: Call, fields: Fields) -> tuple[str, ApiMessage, Invoice | None]:

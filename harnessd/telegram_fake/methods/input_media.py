@@ -9,7 +9,6 @@ from harnessd.telegram_fake.methods.contents import read_caption, set_caption
 from harnessd.telegram_fake.rules.media import is_public_url, media_content, photo_sizes, store_upload
 from harnessd.telegram_fake.state.file_records import File
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, ApiMessage, JsonObject, present
-from harnessd.telegram_fake.state.records import Chat
 from harnessd.telegram_fake.wire.arguments import Arguments, Fields
 from harnessd.telegram_fake.wire.multipart import Upload
 
@@ -40,28 +39,25 @@ class InputMedia:
     caption: Formatted
     arguments: Arguments
 
-    def content(
-        self, call: Call, chat: Chat | None, too_long: str = "message caption is too long"
-    ) -> ApiMessage:
-        owner = call.bot.key if chat and chat.type == "private" else 0
-        content = media_content(self._file(call, owner), self.kind)
+    def content(self, call: Call, too_long: str = "message caption is too long") -> ApiMessage:
+        content = media_content(self._file(call), self.kind)
         if content.live_photo:
-            content.photo = content.live_photo["photo"] = self._picture(call, "photo", owner)
+            content.photo = content.live_photo["photo"] = self._picture(call, "photo")
             if content.photo is None:
                 raise BadRequest("there is no photo in the request")
         if content.video:
             start = self.arguments.clamped("start_timestamp", 0, 0, _MAX_DURATION_SECONDS)
-            content.video |= present(cover=self._picture(call, "cover", owner), start_timestamp=start)
+            content.video |= present(cover=self._picture(call, "cover"), start_timestamp=start)
         if self.kind in CAPTIONED_KINDS:
             set_caption(call.world, content, self.arguments, self.caption, too_long)
         content.has_media_spoiler = self.kind in VISUAL_KINDS and self.arguments.flag("has_spoiler")
         return content
 
-    def field(self, call: Call, chat: Chat | None) -> JsonObject:
+    def field(self, call: Call) -> JsonObject:
         """The file under the name of its kind, as polls and paid media hold it."""
-        return {self.kind: getattr(self.content(call, chat), self.kind)}
+        return {self.kind: getattr(self.content(call), self.kind)}
 
-    def _file(self, call: Call, owner: int) -> File:
+    def _file(self, call: Call) -> File:
         arguments = self.arguments
         measures = {
             name: arguments.clamped(name, 0, 0, _MAX_DURATION_SECONDS if name == "duration" else _MAX_SIDE)
@@ -73,14 +69,14 @@ class InputMedia:
         # A thumbnail can only be uploaded: an id or a URL is ignored.
         given = (find_source(call, arguments.text(name), name) for name in ("thumbnail", "thumb"))
         thumbnail = next((each for each in given if isinstance(each, Upload)), None)
-        file = take_file(call, self.source, self.kind, owner, present(**measures, **labels), thumbnail)
+        file = take_file(call, self.source, self.kind, present(**measures, **labels), thumbnail)
         if self.kind == "video" and arguments.flag("supports_streaming") and not is_file_id(self.source):
             file.supports_streaming = True
         return file
 
-    def _picture(self, call: Call, name: str, owner: int) -> list[JsonObject] | None:
+    def _picture(self, call: Call, name: str) -> list[JsonObject] | None:
         source = find_source(call, self.arguments.text(name), name)
-        return photo_sizes(take_file(call, source, "photo", owner, {})) if source else None
+        return photo_sizes(take_file(call, source, "photo", {})) if source else None
 
 
 def find_source(call: Call, reference: str, field: str = "") -> Source | None:
@@ -107,20 +103,20 @@ def read_input_media(call: Call, value: object, kinds: tuple[str, ...]) -> Input
 
 
 def take_file(
-    call: Call, source: Source, kind: str, owner: int, details: JsonObject, thumbnail: Upload | None = None
+    call: Call, source: Source, kind: str, details: JsonObject, thumbnail: Upload | None = None
 ) -> File:
     if isinstance(source, str):
         if is_file_id(source):
             return known_file(call, source, kind)
         source = placeholder_for(source)
-    return store_upload(call.world.files, source, kind, owner, details, thumbnail)
+    return store_upload(call.world.files, source, kind, call.bot.key, details, thumbnail)
 
 
 def known_file(call: Call, file_id: str, kind: str) -> File:
     file = call.world.files.original(file_id)
     if file is None:
         raise BadRequest("wrong remote file identifier specified: can't unserialize it")
-    if file.owner not in (0, call.bot.key):
+    if not call.world.files.by_id(file_id, call.bot.key):
         raise BadRequest("wrong file identifier/HTTP URL specified")
     if (file.kind == "photo") != (kind == "photo") or file.kind == "thumbnail":
         names = (name.title().replace("_", "") for name in (file.kind, kind))

@@ -11,7 +11,7 @@ from harnessd.telegram_fake.methods.input_media import ALBUM_KINDS, InputMedia, 
 from harnessd.telegram_fake.methods.payments import MAX_PAYLOAD_BYTES
 from harnessd.telegram_fake.methods.sending import admit, deliver, find_target, send
 from harnessd.telegram_fake.rules.posting import new_id
-from harnessd.telegram_fake.state.files import download_path, identifiers, size_index_of
+from harnessd.telegram_fake.state.files import identifiers, size_index_of
 from harnessd.telegram_fake.state.objects import CAPTIONED_KINDS, FILE_KINDS, ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Sale
 from harnessd.telegram_fake.wire.arguments import array_of
@@ -31,9 +31,8 @@ def _send_file(kind: str, call: Call) -> ApiMessage:
     target = find_target(call)
     if isinstance(source, Upload):
         kind = _arrives_as(call, kind, source)
-    return send(
-        call, target, kind, InputMedia(kind, source, caption, params).content(call, target.chat)
-    ).message
+    content = InputMedia(kind, source, caption, params).content(call)
+    return send(call, target, kind, content).message
 
 
 for _kind in FILE_KINDS:
@@ -51,7 +50,7 @@ def send_media_group(call: Call) -> list[ApiMessage]:
     target = find_target(call, with_keyboard=False)
     kinds = [item.kind for item in items]
     _check_album(kinds)
-    contents = [item.content(call, target.chat) for item in items]
+    contents = [item.content(call) for item in items]
     if len({content.show_caption_above_media for content in contents}) > 1:
         raise BadRequest("parameter show_caption_above_media must be the same for all messages")
     admit(call, target, *kinds)
@@ -77,7 +76,7 @@ def send_paid_media(call: Call) -> ApiMessage:
         raise BadRequest("invalid number of paid media specified")
     if len((payload := params.text("payload")).encode()) > MAX_PAYLOAD_BYTES:
         raise BadRequest("INVOICE_PAYLOAD_INVALID")
-    media = [{"type": item.kind} | item.field(call, target.chat) for item in items]
+    media = [{"type": item.kind} | item.field(call) for item in items]
     content = ApiMessage(paid_media={"star_count": price, "paid_media": media})
     set_caption(call.world, content, params, caption)
     post = send(call, target, "paid_media", content)
@@ -94,7 +93,8 @@ def get_file(call: Call) -> JsonObject:
         raise BadRequest("invalid file_id")
     if file.size > MAX_DOWNLOAD_BYTES:
         raise BadRequest("file is too big")
-    return identifiers(file, size_index_of(file_id)) | {"file_path": download_path(file)}
+    path = call.world.files.offer_download(file, call.bot.key)
+    return identifiers(file, size_index_of(file_id)) | {"file_path": path}
 
 
 def _arrives_as(call: Call, kind: str, upload: Upload) -> str:

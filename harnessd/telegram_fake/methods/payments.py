@@ -119,7 +119,7 @@ def read_invoice(call: Call, arguments: Arguments) -> tuple[Invoice, ApiMessage]
         arguments.required, ("title", "description", "payload", "currency")
     )
     if not arguments.has("prices"):
-        arguments.required("prices")
+        arguments.required("prices")  # raises, in the words for a parameter or for a nested field
     amounts = _read_prices(arguments.json("prices", "prices"))
     if not 0 < sum(amounts) <= MAX_AMOUNT:
         raise BadRequest("total price must be positive" if sum(amounts) <= 0 else "total price is too big")

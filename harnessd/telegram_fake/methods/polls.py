@@ -43,7 +43,7 @@ def send_poll(call: Call) -> ApiMessage:
     countries = strings_of(params.json_or([], "country_codes", "country_codes"))
     fields: JsonObject = {
         **_checked(question, "question", MAX_QUESTION_CHARACTERS, "poll question"),
-        "options": _checked_options(call, target.chat, options),
+        "options": _checked_options(call, options),
         "is_closed": params.flag("is_closed"),
         "is_anonymous": params.flag("is_anonymous", True),
         "allows_multiple_answers": params.flag("allows_multiple_answers"),
@@ -51,11 +51,11 @@ def send_poll(call: Call) -> ApiMessage:
         "members_only": params.flag("members_only"),
         "type": kind,
     }
-    fields |= present(country_codes=countries) | _media(call, target.chat, params, "media", _POLL_MEDIA)
+    fields |= present(country_codes=countries) | _media(call, params, "media", _POLL_MEDIA)
     fields |= _note(params, "description", MAX_CAPTION_CHARACTERS) | _deadline(params, int(call.world.now()))
     if kind == "quiz":
         fields |= _solution(params, len(options)) | _note(params, "explanation", MAX_EXPLANATION_CHARACTERS)
-        fields |= _media(call, target.chat, params, "explanation_media", _POLL_MEDIA)
+        fields |= _media(call, params, "explanation_media", _POLL_MEDIA)
     _check_voters(target.chat, fields, countries)
     settings = frozenset(filter(params.flag, _SETTINGS)) - (
         {"allow_adding_options"} if kind == "quiz" else set()
@@ -63,9 +63,8 @@ def send_poll(call: Call) -> ApiMessage:
     if "allow_adding_options" in settings and fields["is_anonymous"]:
         raise BadRequest("ANONYMOUS_OPEN_INVALID")
     admit(call, target, "poll")
-    return deliver(
-        call, target, "poll", ApiMessage(poll=start_poll(call.world, call.bot.key, fields, settings))
-    ).message
+    poll = start_poll(call.world, call.bot.key, fields, settings)
+    return deliver(call, target, "poll", ApiMessage(poll=poll)).message
 
 
 @method("stopPoll")
@@ -110,7 +109,7 @@ def _checked(parsed: Formatted, name: str, limit: int, what: str) -> JsonObject:
     return present(**{name: final.text, f"{name}_entities": emoji})
 
 
-def _checked_options(call: Call, chat: Chat, options: list[tuple[Formatted, Fields]]) -> list[JsonObject]:
+def _checked_options(call: Call, options: list[tuple[Formatted, Fields]]) -> list[JsonObject]:
     if not options:
         raise BadRequest("poll must have at least one answer option")
     if len(options) > MAX_OPTIONS:
@@ -118,12 +117,12 @@ def _checked_options(call: Call, chat: Chat, options: list[tuple[Formatted, Fiel
     return [
         {"persistent_id": str(index)}
         | _checked(text, "text", MAX_OPTION_CHARACTERS, "poll options")
-        | _media(call, chat, given, "media", _OPTION_MEDIA)
+        | _media(call, given, "media", _OPTION_MEDIA)
         for index, (text, given) in enumerate(options)
     ]
 
 
-def _media(call: Call, chat: Chat, arguments: Arguments, name: str, kinds: tuple[str, ...]) -> JsonObject:
+def _media(call: Call, arguments: Arguments, name: str, kinds: tuple[str, ...]) -> JsonObject:
     if (value := arguments.json(name, "InputPollMedia")) is None:
         return {}
     try:
@@ -138,7 +137,7 @@ def _media(call: Call, chat: Chat, arguments: Arguments, name: str, kinds: tuple
     except BadRequest as error:
         what = "InputPollMedia" if arguments is call.params else "poll option media"
         raise BadRequest(f"failed to parse {what}: {error.reason}") from None
-    return {name: media.field(call, chat)}
+    return {name: media.field(call)}
 
 
 def _check_voters(chat: Chat, fields: JsonObject, countries: list[str]) -> None:

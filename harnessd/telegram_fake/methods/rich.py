@@ -70,7 +70,7 @@ def rich_content(call: Call, given: Fields, chat: Chat | None, *, is_draft: bool
         if (is_draft or chat is None) and not is_file_id(media.source):
             raise LateRefusal("EXTERNAL_MEDIA_NOT_SUPPORTED")
         with after_parsing():
-            return media_block(media.kind, media.content(call, chat), fields)
+            return media_block(media.kind, media.content(call), fields)
 
     rich = read_rich_message(call.world, given, chat.type if chat else "group", load_media, is_draft=is_draft)
     if chat and chat.type in ("group", "supergroup"):

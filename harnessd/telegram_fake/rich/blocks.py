@@ -9,7 +9,7 @@ from harnessd.telegram_fake.rich.text import TextReader, check_depth, cut
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND
 from harnessd.telegram_fake.state.objects import JsonObject, present
 from harnessd.telegram_fake.state.world import World
-from harnessd.telegram_fake.wire.arguments import Fields, each_of
+from harnessd.telegram_fake.wire.arguments import Fields, each_of, is_on_earth
 
 MAX_BLOCKS = 500
 MAX_MEDIA = 50
@@ -162,7 +162,7 @@ class _BlockReader:
                 return self._each(value, "RichMessageButton", self._text.button, depth)
             case "location":
                 point = {axis: given.nested(name).coordinate(axis) for axis in ("latitude", "longitude")}
-                if not (abs(point["latitude"]) <= 90 and abs(point["longitude"]) <= 180):
+                if not is_on_earth(**point):
                     raise LateRefusal("invalid location specified")
                 return point
         return given.flag(name) if name.startswith("is_") else given.text(name)

@@ -88,11 +88,11 @@ def first_frame(video: Upload) -> Upload:
     return Upload("frame.jpg", "", memoryview(frame.data), facts)
 
 
-def store_profile_photo(files: Files, upload: Upload) -> list[JsonObject]:
+def store_profile_photo(files: Files, upload: Upload, owner: int) -> list[JsonObject]:
     """Of a chat, a bot or a user."""
     if 0 < min(upload.facts.width, upload.facts.height) < MIN_PROFILE_PHOTO_SIDE:
         raise BadRequest("PHOTO_CROP_SIZE_SMALL")
-    return photo_sizes(store_upload(files, upload, "photo", 0, {}))
+    return photo_sizes(store_upload(files, upload, "photo", owner, {}))
 
 
 def store_jpeg(files: Files, jpeg: Jpeg, kind: str, owner: int, **details: int) -> JsonObject:

@@ -1,12 +1,11 @@
 """Publishes, edits and deletes messages, and sends the updates to the bots that should get them."""
 
 import random
-from collections.abc import Iterable
 
-from harnessd.telegram_fake.markup import Entity
+from harnessd.telegram_fake.rules.audience import addressees, hears
 from harnessd.telegram_fake.state.account_records import Business
 from harnessd.telegram_fake.state.objects import CONTENT_KINDS, ApiMessage, JsonObject, User, present
-from harnessd.telegram_fake.state.records import Bot, Chat, Keyboard, Place, Post
+from harnessd.telegram_fake.state.records import Chat, Keyboard, Place, Post
 from harnessd.telegram_fake.state.world import World
 
 GENERAL_TOPIC = 1
@@ -119,7 +118,7 @@ def show_keyboard(world: World, chat: Chat, post: Post, keyboard: Keyboard) -> N
     post.had_keyboard = True
     keyboard.message_id = post.message.message_id
     if keyboard.options.get("selective") and chat.type != "private":
-        chat.keyboards.update(dict.fromkeys(_addressees(world, chat, post.message), keyboard))
+        chat.keyboards.update(dict.fromkeys(addressees(world, chat, post.message), keyboard))
     else:
         chat.keyboards = {EVERYBODY: keyboard}
     world.storage.save(chat)
@@ -159,11 +158,6 @@ def forwarded(post: Post) -> ApiMessage:
     if post.game or all("url" in button for row in post.message.button_rows() for button in row):
         copy.reply_markup = post.message.reply_markup
     return copy
-
-
-def covered_text(text: str, entity: Entity) -> str:
-    units = text.encode("utf-16-le")
-    return units[2 * entity.offset : 2 * (entity.offset + entity.length)].decode("utf-16-le", "replace")
 
 
 def _next_message_id(world: World, chat: Chat) -> int:
@@ -230,53 +224,5 @@ def _announce(world: World, chat: Chat, post: Post, kind: str) -> None:
     if chat.connection:
         kind = kind.replace("message", "business_message")
     for bot in world.bots_in(chat):
-        if _hears(chat, bot, post):
+        if hears(chat, bot, post):
             world.emit(bot, kind, post.message, chat.id)
-
-
-def _hears(chat: Chat, bot: Bot, post: Post) -> bool:
-    is_own = post.by_bot and post.author == bot.key
-    if post.kind not in CONTENT_KINDS:
-        return not (is_own and post.kind == "new_chat_members")
-    if post.by_bot:
-        return chat.type == "channel" and not is_own
-    if chat.type in ("private", "channel") or not bot.privacy or chat.members[bot.key].is_admin:
-        return True
-    return _is_meant_for(chat, bot, post.message)
-
-
-def _is_meant_for(chat: Chat, bot: Bot, message: ApiMessage) -> bool:
-    """What privacy mode lets through."""
-    replied = message.reply_to_message
-    if (
-        replied
-        and replied.sender
-        and replied.sender.is_bot
-        and not (replied.forum_topic_created or replied.sender_chat)
-    ):
-        return replied.sender.id == bot.key
-    if message.via_bot and message.via_bot.id == bot.key:
-        return True
-    first = next(iter(message.entities or message.caption_entities or ()), None)
-    if first is None or first.type != "bot_command" or first.offset:
-        return False
-    addressee = covered_text(message.text or message.caption, first).partition("@")[2]
-    if addressee:
-        return addressee.lower() == bot.user.username.lower()
-    last_speaker = chat.members.get(chat.last_bot)
-    return chat.last_bot == bot.key or not (last_speaker and last_speaker.is_present)
-
-
-def _addressees(world: World, chat: Chat, message: ApiMessage) -> Iterable[int]:
-    """Those whom a selective keyboard is for: the mentioned, and the author of what is answered."""
-    names = set()
-    for entity in message.entities or message.caption_entities or ():
-        if entity.user:
-            yield entity.user["id"]
-        elif entity.type == "mention":
-            names.add(covered_text(message.text or message.caption, entity)[1:].lower())
-    for user in map(world.user, chat.members if names else ()):
-        if user and user.username.lower() in names:
-            yield user.id
-    if message.reply_to_message and message.reply_to_message.sender:
-        yield message.reply_to_message.sender.id

@@ -160,6 +160,7 @@ class Api:
             message_id = message_id_in(result)
         call, encoded = pending.call, _encode(result)
         if pending.method is not _POLL:
+            encoded = self._world.files.with_ids_of(call.bot.key, encoded)
             self._timeline.record(call, pending.name, encoded, message_id, pending.fault)
         if call.description:
             encoded += b',"description":' + _encode(call.description)

@@ -96,8 +96,6 @@ def _check(fault: Fault) -> None:
         raise Impossible(f"the delay must be from 0 to {MAX_DELAY_MS} ms")
     if fault.retry_after < 0 or (fault.times is not None and fault.times < 1):
         raise Impossible("retry_after and times must be positive")
-    if fault.drop not in ("", "before", "after"):
-        raise Impossible('a connection drops "before" or "after" the call takes effect')
     try:
         fault.result = fault.result and msgspec.json.encode(decode_json(fault.result)).decode()
     except ValueError as error:

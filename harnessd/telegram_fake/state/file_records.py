@@ -8,13 +8,14 @@ class File(Record):
     key: int
     kind: str
     salt: str
-    owner: int  # the one bot that may use it; 0 if any may
+    owner: int  # the bot that knows it by its plain id; 0 if all do
     size: int
     name: str
     mime_type: str
     details: JsonObject = {}
     decoded: tuple[str, int, int] | None = None  # its true format, width and height
     supports_streaming: bool = False
+    downloaders: frozenset[int] = frozenset()  # the other bots to which getFile has given its path
 
 
 class StickerSet(Record):

@@ -1,4 +1,8 @@
-"""Uploaded files: their bytes on disk, and the ids by which bots know them."""
+"""Uploaded files: their bytes on disk, and the ids by which bots know them.
+
+A file id works for one bot only. Messages are stored with the plain id, which is the owner's. Any other
+bot that is shown the file gets that id with its own number added, in hexadecimal.
+"""
 
 import base64
 import os
@@ -15,7 +19,13 @@ from harnessd.telegram_fake.wire.multipart import windows
 
 # What even an empty file takes on disk.
 _LEAST_BYTES = 4096
-_FILE_ID = re.compile(r"BQAC(?P<number>[0-9a-f]{10})(?P<size>[0-9])(?P<salt>[\w-]{48})", re.ASCII)
+_FILE_ID = re.compile(
+    r"(?P<plain>BQAC(?P<number>[0-9a-f]{10})(?P<size>[0-9])(?P<salt>[\w-]{48}))(?P<bot>[0-9a-f]{0,14})",
+    re.ASCII,
+)
+# Inside a text the quotes would be escaped, so this finds only fields.
+_FIELD_START = b'file_id":"'
+_FILE_ID_FIELD = re.compile(_FIELD_START + _FILE_ID.pattern.encode() + b'"')
 _FILE_PATH = re.compile(r"[a-z_]+/file_([0-9]{1,12})(\.\w+)?", re.ASCII)
 _EXTENSION = re.compile(r"\.\w{1,16}$", re.ASCII)
 _FOLDERS = {"live_photo": "videos", "audio": "music", "voice": "voice"}
@@ -65,32 +75,54 @@ class Files:
         return file
 
     def by_id(self, file_id: str, bot_id: int | None = None) -> File | None:
-        """The file, unless it belongs to another bot."""
+        """The file, unless the id is that of a bot other than `bot_id`."""
         found = _FILE_ID.fullmatch(file_id)
         if not found and (alias := self._storage.get(FileAlias, file_id)):
             found = _FILE_ID.fullmatch(alias.file_id)
-        file = self._get(int(found["number"], 16), bot_id) if found else None
-        return file if found and file and file.salt == found["salt"] else None
+        file = self._storage.get(File, int(found["number"], 16)) if found else None
+        if not (found and file and file.salt == found["salt"]):
+            return None
+        holder = int(found["bot"], 16) if found["bot"] else file.owner
+        return file if bot_id is None or holder in (0, bot_id) else None
 
     def original(self, file_id: str) -> File | None:
         """As `by_id`, but the id of any size of a photo stands for the whole photo."""
         file = self.by_id(file_id)
-        return self._get(file.details["original"], None) if file and "original" in file.details else file
+        return (
+            self._storage.get(File, file.details["original"]) if file and "original" in file.details else file
+        )
 
     def by_path(self, path: str, bot_id: int) -> File | None:
         found = _FILE_PATH.fullmatch(path)
-        file = self._get(int(found[1]), bot_id) if found else None
-        return file if file and download_path(file) == path else None
+        file = self._storage.get(File, int(found[1])) if found else None
+        if file is None or download_path(file) != path:
+            return None
+        return file if file.owner in (0, bot_id) or bot_id in file.downloaders else None
+
+    def offer_download(self, file: File, bot_id: int) -> str:
+        """The path at which this bot may now download the file."""
+        if file.owner not in (0, bot_id):
+            file.downloaders |= {bot_id}
+            self._storage.save(file)
+        return download_path(file)
+
+    def with_ids_of(self, bot_id: int, encoded: bytes) -> bytes:
+        """The JSON of a result or an update, with each file under the id by which this bot knows it."""
+        if _FIELD_START not in encoded:
+            return encoded
+
+        def renamed(found: re.Match[bytes]) -> bytes:
+            file = self._storage.get(File, int(found["number"], 16))
+            is_plain = file is None or file.owner in (0, bot_id)
+            return b'%b%b%b"' % (_FIELD_START, found["plain"], b"" if is_plain else b"%x" % bot_id)
+
+        return _FILE_ID_FIELD.sub(renamed, encoded)
 
     def path(self, file: File) -> Path:
         return self._directory / str(file.key)
 
     def remove_all(self) -> None:
         shutil.rmtree(self._directory, ignore_errors=True)
-
-    def _get(self, number: int, bot_id: int | None) -> File | None:
-        file = self._storage.get(File, number)
-        return file if file and (bot_id is None or file.owner in (0, bot_id)) else None
 
     def _write(self, path: Path, data: memoryview) -> None:
         try:

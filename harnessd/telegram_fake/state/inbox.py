@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from harnessd.telegram_fake.errors import ApiError
+from harnessd.telegram_fake.state.files import Files
 from harnessd.telegram_fake.state.records import Bot
 from harnessd.telegram_fake.state.storage import Storage
 
@@ -41,8 +42,9 @@ class Update(NamedTuple):
 
 
 class Inboxes:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, files: Files) -> None:
         self._storage = storage
+        self._files = files
         self._queues: dict[int, OrderedDict[int, Update]] = {}
         # Each bot's parked poll. Its result is the conflict that ended it, if one did.
         self.polls: dict[int, asyncio.Future[ApiError | None]] = {}
@@ -53,7 +55,8 @@ class Inboxes:
         """Queue an update, unless the bot has not asked for its kind."""
         if kind in OPT_IN_TYPES if bot.allowed_updates is None else kind not in bot.allowed_updates:
             return
-        self.push_fields(bot, {kind: payload}, lane, now)
+        encoded = self._files.with_ids_of(bot.key, msgspec.json.encode(payload))
+        self.push_fields(bot, {kind: msgspec.Raw(encoded)}, lane, now)
 
     def push_fields(self, bot: Bot, fields: dict[str, object], lane: int | str, now: float) -> None:
         body = msgspec.json.encode({"update_id": bot.next_update_id, **fields})

@@ -101,6 +101,7 @@ class ApiMessage(Content, omit_defaults=True):
     ephemeral_message_id: int = 0
     direct_messages_topic: JsonObject | None = None
     suggested_post_info: JsonObject | None = None
+    is_paid_post: bool = False
 
     # Service messages.
     new_chat_members: list[User] | None = None
@@ -122,6 +123,8 @@ class ApiMessage(Content, omit_defaults=True):
     poll_option_added: JsonObject | None = None
     suggested_post_approved: JsonObject | None = None
     suggested_post_declined: JsonObject | None = None
+    suggested_post_paid: JsonObject | None = None
+    suggested_post_refunded: JsonObject | None = None
     forum_topic_created: JsonObject | None = None
     forum_topic_edited: JsonObject | None = None
     forum_topic_closed: JsonObject | None = None

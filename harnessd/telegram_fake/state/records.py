@@ -44,6 +44,19 @@ class Fault(Value):
     times: int | None = None
 
 
+class Place(Value):
+    chat: int | str  # the chat's key
+    message_id: int
+
+
+class ApprovedPost(Value):
+    """A suggested post that waits to be published, or after that to be paid for."""
+
+    due: float
+    suggestion: Place
+    published: Place | None = None
+
+
 class Ledger(Record):
     """The counters, and the settings that tests make at run time."""
 
@@ -68,6 +81,7 @@ class Ledger(Record):
     faults: list[Fault] = []
     webhook_bots: set[int] = set()
     webhook_map: dict[str, str] = {}  # a local address for each domain
+    approved_posts: list[ApprovedPost] = []
 
 
 class Webhook(Value):
@@ -262,13 +276,12 @@ class Post(Value):
             return int(topic["topic_id"])
         return self.message.receiver_user.id if self.message.receiver_user else 0
 
+    def inherit(self, original: "Post") -> None:
+        """A forward or a copy is paid for and played as its original is."""
+        self.invoice, self.sale, self.game = original.invoice, original.sale, original.game
+
     def is_shown_to(self, user_id: int) -> bool:
         return self.only_for in (0, user_id)
-
-
-class Place(Value):
-    chat: int | str  # the chat's key
-    message_id: int
 
 
 class Poll(Record):

@@ -35,10 +35,11 @@ class World:
     def __init__(self, storage: Storage, settings: TelegramFake, files_dir: Path) -> None:
         self.storage = storage
         self.settings = settings
-        self.inboxes = Inboxes(storage)
         self.files = Files(storage, files_dir, settings.keep_megabytes << 20)
+        self.inboxes = Inboxes(storage, self.files)
         self.flood = FloodControl()
         self.stopping = asyncio.Event()
+        self.timer: asyncio.TimerHandle | None = None  # for the next suggested post that is due
         self.on_webhook_change: Callable[[int], None] = lambda bot_id: None
         # What signs each bot's Mini App data. It comes from the token, so it is never stored.
         self.app_keys: dict[int, bytes] = {}

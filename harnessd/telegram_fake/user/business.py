@@ -9,7 +9,7 @@ from harnessd.telegram_fake.state.account_records import Business
 from harnessd.telegram_fake.state.records import Chat, Member
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.groups import checked_username
-from harnessd.telegram_fake.user.seat import Seat, Who
+from harnessd.telegram_fake.user.seat import Seat, Who, need_real_bot
 
 # Business chats are numbered below this, clear of the ids of groups and channels.
 _BUSINESS_CHATS = -(1 << 51)
@@ -26,8 +26,7 @@ def connect_business(seat: Seat, enabled: bool = True, *, rights: list[str] | No
     world, profile = seat.world, seat.world.profile(seat.bot.key)
     if unknown := set(rights or ()).difference(BUSINESS_RIGHTS):
         raise Impossible(f"{min(unknown)} is no business right", f"Choose from: {', '.join(BUSINESS_RIGHTS)}")
-    if not seat.bot.key:
-        raise Impossible("no bot has called yet", "Start the bot first, or name it with --bot")
+    need_real_bot(seat.bot)
     key = profile.connections.setdefault(seat.user.id, new_id())
     business = world.storage.get(Business, key) or Business(
         key, seat.bot.key, seat.user.id, int(world.now()), frozenset(BUSINESS_RIGHTS)
@@ -69,8 +68,7 @@ def create_managed_bot(seat: Seat, username: str) -> None:
     username: the new bot's @name
     """
     world, username = seat.world, checked_username(username)
-    if not seat.bot.key:
-        raise Impossible("no bot has called yet", "Start the bot first, or name it with --bot")
+    need_real_bot(seat.bot)
     created = world.bot(_MANAGED_BOT_IDS + world.storage.next_serial())
     created.user = msgspec.structs.replace(created.user, username=username)
     profile = world.profile(seat.bot.key)

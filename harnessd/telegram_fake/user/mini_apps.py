@@ -18,7 +18,7 @@ from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.links import read_link
 from harnessd.telegram_fake.user.pressing import chat_instance, find_button, send_chosen
-from harnessd.telegram_fake.user.seat import Named, Seat, Who
+from harnessd.telegram_fake.user.seat import Named, Seat, Who, need_real_bot
 from harnessd.telegram_fake.user.writing import say
 
 _START_PARAMETER = re.compile(r"[A-Za-z0-9_-]{0,512}")
@@ -94,9 +94,7 @@ def set_game(
     """
     if not SHORT_NAME.fullmatch(short_name):
         raise Impossible("a game's short name has 3 to 64 letters, digits and underscores")
-    bot_id = Who.of(None, None, bot).take_bot(world).key
-    if not bot_id:
-        raise Impossible("no bot has called yet", "Name one with --bot")
+    bot_id = need_real_bot(Who.of(None, None, bot).take_bot(world)).key
     new_game(world, bot_id, short_name, title, description)
     profile = world.profile(bot_id)
     profile.has_games = True

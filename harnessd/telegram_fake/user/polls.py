@@ -3,8 +3,8 @@
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import format_text
 from harnessd.telegram_fake.methods.polls import MAX_OPTION_CHARACTERS, MAX_OPTIONS, MAX_QUESTION_CHARACTERS
+from harnessd.telegram_fake.rules import posting
 from harnessd.telegram_fake.rules.polls import poll_of, recount, start_poll, track
-from harnessd.telegram_fake.rules.posting import CHANNEL_BOT, is_anonymous, publish
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Poll, Post
 from harnessd.telegram_fake.user.actions import action
@@ -88,8 +88,8 @@ def vote(seat: Seat, message_id: int, options: list[int]) -> None:
     recount(seat.world, poll)
     if poll.bot and not fields["is_anonymous"]:
         answer: JsonObject = {"poll_id": poll.key, "user": seat.user, "option_ids": chosen}
-        if is_anonymous(seat.chat, seat.user):
-            answer |= {"voter_chat": seat.world.ref(seat.chat), "user": CHANNEL_BOT}
+        if posting.is_anonymous(seat.chat, seat.user):
+            answer |= {"voter_chat": seat.world.ref(seat.chat), "user": posting.CHANNEL_BOT}
         answer["option_persistent_ids"] = [fields["options"][option]["persistent_id"] for option in chosen]
         seat.world.emit(seat.world.bot(poll.bot), "poll_answer", answer, f"poll:{poll.key}")
 
@@ -107,8 +107,11 @@ def add_option(seat: Seat, message_id: int, text: str) -> Post:
     }
     recount(world, poll)
     added = {"option_persistent_id": option["persistent_id"], "option_text": text}
-    notice = ApiMessage(poll_option_added=added | {"poll_message": seat.post(message_id).message.embedded()})
-    return publish(world, seat.chat, seat.user, "poll_option_added", notice)
+    message = seat.post(message_id).message
+    notice = ApiMessage(poll_option_added=added | {"poll_message": message.embedded()})
+    if message.is_topic_message:
+        posting.thread(world, seat.chat, notice, message.message_thread_id, None)
+    return posting.publish(world, seat.chat, seat.user, "poll_option_added", notice)
 
 
 def _checked(text: str, limit: int) -> str:

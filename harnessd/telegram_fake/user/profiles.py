@@ -14,10 +14,8 @@ def add_profile_audio(seat: Seat, data: Upload, *, name: str = "audio.mp3") -> N
     data (FILE): the music
     name: its file name
     """
-    file, profile = (
-        store_upload(seat.world.files, data.named(name), "audio", 0, {}),
-        seat.world.profile(seat.user.id),
-    )
+    file = store_upload(seat.world.files, data.named(name), "audio", seat.bot.key, {})
+    profile = seat.world.profile(seat.user.id)
     profile.audios.insert(0, media_content(file, "audio").audio or {})
     seat.world.storage.save(profile)
 

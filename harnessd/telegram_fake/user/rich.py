@@ -38,10 +38,9 @@ def _load_media(seat: Seat, given: Fields) -> JsonObject:
     link = MEDIA_LINK.fullmatch(reference)
     file = files.original(link[1]) if link else None
     if is_web_file(reference):
-        file = store_upload(
-            files, placeholder_for(reference), given.text("type").removesuffix("_note"), 0, {}
-        )
-    if not file or file.owner not in (0, seat.bot.key) or file.kind not in CAPTIONED_KINDS - {"live_photo"}:
+        kind = given.text("type").removesuffix("_note")
+        file = store_upload(files, placeholder_for(reference), kind, seat.bot.key, {})
+    if not file or file.kind not in CAPTIONED_KINDS - {"live_photo"}:
         raise Impossible(
             f"{reference!r} is neither a public address nor a file that a rich message can hold",
             "Write tg://photo?id=FILE_ID, after: harnessctl register-file FILE_ID FILE --kind photo",

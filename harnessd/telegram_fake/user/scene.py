@@ -9,6 +9,7 @@ import msgspec
 from harnessd.config.values import Address, BadValue
 from harnessd.telegram_fake.errors import Impossible
 from harnessd.telegram_fake.markup import InvalidLink
+from harnessd.telegram_fake.rules import suggested_posts
 from harnessd.telegram_fake.rules.destinations import local_url, may_reach
 from harnessd.telegram_fake.rules.media import store_upload
 from harnessd.telegram_fake.server import faults
@@ -197,7 +198,7 @@ def throttle(world: World, enabled: bool = True) -> None:
 
 @action(reply="now")
 def advance(world: World, seconds: float) -> float:
-    """Move the fake's clock: messages age, and updates, queries and bans expire.
+    """Move the fake's clock: messages age, dated posts appear, and updates, queries and bans expire.
 
     seconds: how far
     """
@@ -206,6 +207,7 @@ def advance(world: World, seconds: float) -> float:
         raise Impossible("the clock moves only forwards, and by five years at most")
     ledger.clock_offset += seconds
     world.storage.save_ledger()
+    suggested_posts.run_due(world)
     return world.now()
 
 

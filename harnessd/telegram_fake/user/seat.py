@@ -9,6 +9,7 @@ from harnessd.telegram_fake.rules.posting import GENERAL_TOPIC
 from harnessd.telegram_fake.rules.rights import NEEDED_TO_SEND, PERMISSIONS, may, standing
 from harnessd.telegram_fake.state.objects import ChatRef, User
 from harnessd.telegram_fake.state.records import (
+    AWAITED_BOT,
     DEFAULT_USER,
     SUPERGROUP_IDS,
     Bot,
@@ -201,6 +202,13 @@ class Seat:
             raise Impossible(f"chat {chat.id} has no topic {topic_id}")
         if topic and topic.closed and topic.creator != self.user.id and not self.standing.is_admin:
             raise Impossible(f"topic {topic.name!r} is closed")
+
+
+def need_real_bot(bot: Bot) -> Bot:
+    """For what the placeholder could not hand on to the first bot that calls."""
+    if bot.key == AWAITED_BOT:
+        raise Impossible("no bot has called yet", "Start the bot first, or name it with --bot")
+    return bot
 
 
 def new_group(world: World, chat_id: int, chat_type: ChatType, owner: User) -> Chat:

@@ -7,7 +7,6 @@ from harnessd.telegram_fake.markup import Formatted, finish, format_text, parse
 from harnessd.telegram_fake.methods.contents import (
     MAX_CAPTION_CHARACTERS,
     MAX_TEXT_CHARACTERS,
-    is_on_earth,
     link_preview,
 )
 from harnessd.telegram_fake.rules import posting
@@ -20,6 +19,7 @@ from harnessd.telegram_fake.state.records import Post
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.pasting import parts_of
 from harnessd.telegram_fake.user.seat import Seat, Who
+from harnessd.telegram_fake.wire.arguments import is_on_earth
 from harnessd.telegram_fake.wire.multipart import Upload
 
 MAX_PASTE_CHARACTERS = 1_000_000
@@ -128,8 +128,7 @@ def send_live_photo(
 
 
 def _file_message(seat: Seat, upload: Upload, kind: str) -> ApiMessage:
-    owner = seat.bot.key if seat.chat.type == "private" else 0
-    return media_content(store_upload(seat.world.files, upload, kind, owner, {}), kind)
+    return media_content(store_upload(seat.world.files, upload, kind, seat.bot.key, {}), kind)
 
 
 @action("location")
@@ -211,7 +210,7 @@ def forward(seat: Seat, message_id: int, *, from_chat: int | None = None) -> Pos
     if original.kind not in CONTENT_KINDS or original.message.has_protected_content:
         raise Impossible(f"message {message_id} cannot be forwarded")
     post = say(seat, original.kind, posting.forwarded(original))
-    post.invoice, post.sale, post.game = original.invoice, original.sale, original.game
+    post.inherit(original)
     track(seat.world, seat.chat, post)
     return post
 

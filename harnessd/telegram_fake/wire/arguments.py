@@ -187,6 +187,10 @@ class Fields(Arguments):
         return Fields(self.need(name).values[name], f'Field "{name}" must be of type Object')
 
 
+def is_on_earth(latitude: float, longitude: float) -> bool:
+    return abs(latitude) <= 90 and abs(longitude) <= 180
+
+
 def array_of(value: object, what: str) -> list[Any]:
     if isinstance(value, list):
         return value

@@ -6,7 +6,7 @@ export interface Actions {
   addOption(message_id: MessageRef, text: string): Promise<number>;
   /** The user adds a task to a checklist. */
   addTask(message_id: MessageRef, text: string): Promise<number>;
-  /** Move the fake's clock: messages age, and updates, queries and bans expire. */
+  /** Move the fake's clock: messages age, dated posts appear, and updates, queries and bans expire. */
   advance(seconds: number): Promise<number>;
   /** The user lets the bot write to them, as a Mini App's `requestWriteAccess` asks. */
   allowMessages(): Promise<number>;
