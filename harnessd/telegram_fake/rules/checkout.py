@@ -65,7 +65,8 @@ def complete(world: World, query: Query) -> None:
     message_id = _record(
         world, charge, "source", "successful_payment", ApiMessage(successful_payment=payment)
     )
-    passed_on = {name: payment["order_info"][name] for name in sorted(query.invoice.for_provider)}
+    order = _terms(world, query).get("order_info", {})
+    passed_on = {name: order[name] for name in sorted(query.invoice.for_provider)}
     outcome = {"ok": True, "message_id": message_id, "charge_id": charge_id}
     _conclude(world, query, outcome | present(sent_to_provider=passed_on))
 
