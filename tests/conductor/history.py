@@ -16,7 +16,8 @@ def fill(path, count):
             f"""{_NUMBERS} INSERT INTO events
             (received_at, source, kind, subject, actor, title, repo, number, digest, action, reason, verb, detail)
             SELECT 1790000000 + n, 'gitea', 'issues.opened', 'gitea:git.example.org/' || repo || '#' || n, 'alice',
-                title, repo, n, '', iif(n % 3, 'dispatch_turn', 'ignore'), '', 'opened', x'7b7d' FROM issues""",
+                title, repo, n, '', iif(n % 3, 'dispatch_turn', 'ignore'), '', 'opened',
+                CAST(json_object('source', 'gitea', 'kind', 'issues.opened') AS BLOB) FROM issues""",
             {"count": count},
         )
         db.execute(

@@ -96,6 +96,7 @@ def test_refused_deliveries_are_counted_past_the_limit_of_the_log(rig):
     wait_until(is_counted, "the next write")
     (refusal,) = rig.call("Refusals")["refusals"]
     assert (refusal["source"], refusal["status"], set(sent)) == ("gitea", 401, {401})
+    assert "refused for their signature" in str(rig.call("Status"))  # which reads the stored events
 
 
 def test_an_upgrade_indexes_the_past_and_pruning_leaves_none_of_its_words(tmp_path):
