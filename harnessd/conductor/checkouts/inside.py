@@ -52,7 +52,7 @@ class Layout:
 
     @property
     def variables(self) -> dict[str, str]:
-        config = '[core]\nlogAllRefUpdates\n[remote "origin"]\nurl = .git/origin\n'
+        config = '[core]\nlogAllRefUpdates = true\n[remote "origin"]\nurl = .git/origin\n'
         config += "fetch = +refs/heads/*:refs/remotes/origin/*\n[pull]\nrebase = false\n[gc]\nauto = 0\n"
         pulled = f"refs/heads/{self.branch if self.branch in self.forge else self.base}"
         branch, pulled = (
