@@ -10,7 +10,6 @@ import importlib
 import json
 import os
 import pkgutil
-import runpy
 import shutil
 import socket
 import sys
@@ -30,6 +29,9 @@ _ALSO_LOADED = {
         "anyio._backends._asyncio",
     )
 }
+# A program of its own, whose libraries would only make each fork larger.
+_NOT_LOADED = "harnessd.telegram_fake.decoding.worker"
+_EMPTY_DATABASE = "empty.db"  # the one that `forks` copies for each daemon
 _LONGEST_REQUEST = 1 << 18
 
 
@@ -46,11 +48,7 @@ def main(scratch: Path) -> None:
             _load(request["words"][0] if request["is_daemon"] else "cli", scratch)
             answer = os.fork() or _run(request, *descriptors)
         else:
-            from harnessd.store.migrate import (
-                migrate,  # here, so that a server that is never asked costs little
-            )
-
-            answer = int(migrate(Path(request["migrate"])))
+            answer = _migrate(Path(request["migrate"]))
         with suppress(OSError):  # the caller may have been interrupted
             os.write(descriptors[0], str(answer).encode())
         for descriptor in descriptors:
@@ -63,19 +61,40 @@ def main(scratch: Path) -> None:
 
 
 @functools.cache
+def _migrate(path: Path) -> int:
+    """In a fork, since Alembic would stay in this process, and the time of every fork grows with its size."""
+    from harnessd.store.migrate import migrate  # here, so that a server that is never asked costs little
+
+    if pid := os.fork():
+        if os.waitpid(pid, 0)[1]:
+            sys.exit(1)  # the fork has logged why
+        return 0
+    try:
+        migrate(path)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+@functools.cache
 def _load(daemon: str, scratch: Path) -> None:
     for name in (f"harnessd.{daemon.replace('-', '_')}", *_ALSO_LOADED.get(daemon, ())):
         package = importlib.import_module(name)
         if name.startswith("harnessd."):
             for module in pkgutil.walk_packages(package.__path__, f"{name}."):
-                importlib.import_module(module.name)
+                if module.name != _NOT_LOADED:
+                    importlib.import_module(module.name)
     # The command line is a layer above: it is loaded by name, as the program that the forks will run.
     importlib.import_module("harnessd.cli.daemon")
-    importlib.import_module("harnessd.cli.main").build_parser()
+    importlib.import_module("harnessd.cli.main").build_parser().parse_args(
+        ["conductor"]
+    )  # compiles its patterns
     if daemon == "telegram-fake":
         from harnessd.testing.kit.warm_up import warm_up
 
-        warm_up(scratch / "warm-up")
+        _migrate(scratch / _EMPTY_DATABASE)
+        warm_up(scratch / "warm-up", scratch / _EMPTY_DATABASE)
     gc.collect()
     gc.freeze()
 
@@ -94,7 +113,7 @@ def _run(request: dict[str, Any], answer: int, output: int, errors: int) -> NoRe
         os.environ.update(request["environment"])
         sys.argv = ["harnessd", *request["words"]]
         sys.orig_argv = [sys.executable, "-P", "-m", *sys.argv]  # what a reload executes
-        runpy.run_module("harnessd", run_name="__main__")
+        code = importlib.import_module("harnessd.cli.main").main()
     except SystemExit as end:
         code = int(end.code or 0)
     except BaseException:
