@@ -76,3 +76,13 @@ def test_a_flexible_invoice_asks_for_shipping_first(bot, user):
 
 def test_money_needs_a_provider(bot):
     assert bot.refused("sendInvoice", chat_id=CHAT, **IN_EUROS) == "Bad Request: PAYMENT_PROVIDER_INVALID"
+
+
+def test_a_pre_checkout_query_from_a_raw_update_can_be_answered(bot, user):
+    terms = {"currency": "XTR", "total_amount": 5, "invoice_payload": "tea"}
+    buyer = {"id": 77, "is_bot": False, "first_name": "Buyer"}
+    user.Update(update={"pre_checkout_query": {"id": "9", "from": buyer} | terms})
+    bot.answerPreCheckoutQuery(pre_checkout_query_id="9", ok=True)
+    (paid,) = bot.heard("message")
+    assert paid["chat"]["id"] == 77
+    assert paid["successful_payment"].items() >= terms.items()

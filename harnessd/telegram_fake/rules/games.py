@@ -17,8 +17,8 @@ _PICTURE = {"width": 640, "height": 360}
 def new_game(world: World, bot_id: int, short_name: str, title: str, description: str) -> Game:
     """Its photo and its animation are placeholders."""
     data = memoryview(short_name.encode())
-    photo = world.files.add(data, "photo", 0, "game.jpg", "image/jpeg", dict(_PICTURE))
-    animation = world.files.add(data, "animation", 0, "game.mp4", "video/mp4", dict(_PICTURE))
+    photo = world.files.add(data, "photo", bot_id, "game.jpg", "image/jpeg", dict(_PICTURE))
+    animation = world.files.add(data, "animation", bot_id, "game.mp4", "video/mp4", dict(_PICTURE))
     fields = {
         "title": title or short_name,
         "description": description or f"The game {short_name}",

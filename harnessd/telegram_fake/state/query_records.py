@@ -5,6 +5,8 @@ from typing import Literal
 from harnessd.telegram_fake.state.objects import ApiMessage, JsonObject
 from harnessd.telegram_fake.state.records import Invoice, Place, Record, Value
 
+QueryKind = Literal["callback", "inline", "shipping", "pre_checkout", "web_app"]
+
 
 class InvoiceLink(Record):
     invoice: Invoice
@@ -26,7 +28,7 @@ class InlineResult(Value):
 class Query(Record):
     """A tap, an inline query or a checkout, which waits for the bot's answer."""
 
-    kind: Literal["callback", "inline", "shipping", "pre_checkout", "web_app"]
+    kind: QueryKind
     bot: int
     user: int
     place: Place

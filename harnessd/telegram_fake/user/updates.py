@@ -14,16 +14,27 @@ from harnessd.telegram_fake.state.objects import (
     JsonObject,
     User,
 )
-from harnessd.telegram_fake.state.query_records import Query
-from harnessd.telegram_fake.state.records import Chat, Person, Place, Post
+from harnessd.telegram_fake.state.query_records import Query, QueryKind
+from harnessd.telegram_fake.state.records import Chat, Invoice, Person, Place, Post
 from harnessd.telegram_fake.state.world import World
 from harnessd.telegram_fake.user.actions import action
 from harnessd.telegram_fake.user.seat import Named, Seat, Sent, Who
 from harnessd.telegram_fake.wire.request import MAX_ARGUMENT_BYTES
 
 _MESSAGE_KINDS = ("message", "edited_message", "channel_post", "edited_channel_post")
+_QUERY_KINDS: dict[str, QueryKind] = {
+    "callback_query": "callback",
+    "inline_query": "inline",
+    "pre_checkout_query": "pre_checkout",
+}
 # Leaves the chat's counter room to go on within 32 bits.
 _LARGEST_MESSAGE_ID = 1 << 30
+
+
+class _Terms(msgspec.Struct):
+    currency: str
+    total_amount: int
+    invoice_payload: str
 
 
 @action()
@@ -56,19 +67,15 @@ def _adopt(seat: Seat, kind: str, payload: JsonObject) -> int | str | None:
             world.storage.save(Person(sender.id, sender))
         seat.user = sender
     message_id = _adopt_message(seat, payload if kind in _MESSAGE_KINDS else payload.get("message"))
-    if kind not in ("callback_query", "inline_query") or not isinstance(query_id := payload.get("id"), str):
+    if kind not in _QUERY_KINDS or not isinstance(query_id := payload.get("id"), str):
         return message_id
     place = Place(seat.chat.key, message_id or 0)
-    world.storage.save(
-        Query(
-            query_id,
-            "inline" if kind == "inline_query" else "callback",
-            seat.bot.key,
-            seat.user.id,
-            place,
-            world.now(),
-        )
-    )
+    query = Query(query_id, _QUERY_KINDS[kind], seat.bot.key, seat.user.id, place, world.now())
+    if query.kind == "pre_checkout":
+        terms = msgspec.convert(payload, _Terms)
+        query.invoice = Invoice(seat.bot.key, terms.invoice_payload, terms.currency, terms.total_amount)
+        query.amount = terms.total_amount
+    world.storage.save(query)
     return query_id
 
 
