@@ -12,6 +12,7 @@ RESPONSES_ONLY = "takes tools only through the Responses API"
 MAX_COMPLETION_TOKENS = "wants max_completion_tokens"
 ALWAYS_REASONING = "wants reasoning_content on each of its messages"
 SIGNED_CALLS = "wants a signature on every call"
+REPLY_AFTER_TOOL = "refuses a user's message straight after a tool's result"
 CACHE_MARKS = "caches only up to a mark"
 AFRESH = "refuses the reasoning that it wrote"  # holds for one request only
 
@@ -20,6 +21,7 @@ _COMPLAINTS = {
     MAX_COMPLETION_TOKENS: r"max_completion_tokens\W+instead",
     ALWAYS_REASONING: r"reasoning_content.{0,60}(missing|must be passed|required)|missing\W+reasoning_content",
     SIGNED_CALLS: r"missing.{0,20}thought.signature|thought.signature.{0,20}(missing|required)",
+    REPLY_AFTER_TOOL: r"role\W+user\W+after role\W+tool|roles must alternate",
     "stream_options": "stream_options",
     "cache_control": "cache_control",
     "prompt_cache_key": "prompt_cache_key",
@@ -43,6 +45,8 @@ def expected(endpoint: Endpoint, model: str) -> set[str]:
         MAX_COMPLETION_TOKENS: endpoint.is_openai,
         ALWAYS_REASONING: re.search(r"deepseek|moonshot|kimi", named),
         SIGNED_CALLS: "gemini" in named,
+        # Their chat templates refuse it, and a server may report that as a fault of its own.
+        REPLY_AFTER_TOOL: re.search(r"stral|[mp]ixtral|gemma", named),
         CACHE_MARKS: re.search(r"claude|anthropic|sonnet|opus|haiku", named),
     }
     if endpoint.host == "openrouter.ai":  # which mends the history itself

@@ -80,6 +80,15 @@ def test_images_reach_the_model_from_a_user_and_from_a_tool(model, api):
     assert sdk_types.problems(api, request.body) == []
 
 
+@pytest.mark.parametrize(("provider", "made_up"), [("kimi", [False]), ("mistral", [False, True])])
+def test_a_reply_is_made_up_before_a_tools_image_only_for_a_server_that_demands_one(model, provider, made_up):
+    call = Message("assistant", tool_calls=(ToolCall("a", "bash", "{}"),))
+    messages = [*HELLO, call, Message("tool", "a picture", tool_call_id="a", images=(IMAGE,))]
+    model.script = Script(replies=["Seen"], enforce=provider)
+    using(model.url, lambda client: client.complete(Request(messages, TOOLS)), {"model": f"{provider[:4]}-1"})
+    assert ["[no reply]" in json.dumps(request.body) for request in model.requests] == made_up
+
+
 @pytest.mark.parametrize(
     ("api", "written"),
     [

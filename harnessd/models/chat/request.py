@@ -42,8 +42,9 @@ def _messages(draft: Draft) -> list[Json]:
         messages.append(message)
         images += each.message.images if each.message.role == "tool" else ()
         if images and following.get("role") != "tool":  # this API has no place for them in a result
-            between = (Message("assistant", NO_REPLY), Message("user", TOOL_IMAGES, images=tuple(images)))
-            messages += (_message(draft, Outgoing(added)) for added in between)
+            if quirks.REPLY_AFTER_TOOL in draft.quirks:
+                messages.append(_assistant(Outgoing(Message("assistant", NO_REPLY)), draft))
+            messages.append(_user(TOOL_IMAGES, images))
             images = []
     return messages
 
