@@ -8,7 +8,7 @@ import uvloop
 
 from harnessd.conductor import once, turn_wiring
 from harnessd.conductor.engine.routing import route
-from harnessd.conductor.engine.workspaces import chosen_directory
+from harnessd.conductor.engine.workspaces import chosen_directory, refuse_if_open
 from harnessd.config import Config, load_config, redact
 from harnessd.errors import ConfigError, HarnessError
 from harnessd.service import log
@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     project = args.project or config.project_in(chosen_directory(config))
     if args.project and not (args.dry_run or config.within(project).projects[project].dir):
         raise ConfigError(f"[projects.{project}] has no dir to work in", "Give it one, or add --dry-run")
+    if args.project and not args.dry_run:
+        refuse_if_open(config, config.projects[project].dir)
     print(printable(redact((_dry_run if args.dry_run else _perform)(config, args.demo, project))))
     return 0
 

@@ -5,11 +5,10 @@ import fnmatch
 import functools
 import os
 import pwd
-import re
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import harnessd
@@ -22,10 +21,6 @@ SYSTEM_PATHS = toolchains.SYSTEM_PATHS
 _KERNEL_PATHS = ("/proc", "/sys", "/dev")
 _FIRST_PERSON_UID = 1000
 _PASS_THROUGH = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_GIT_CONFIGS = ((".git", "config"), ("*", ".git", "config"), (".git", "modules", "*", "config"))
-_GIT_CONFIG_BYTES = 1 << 20
-# A login in a remote's URL, and the header in which CI systems leave their token.
-_GIT_LOGIN = re.compile(rb"(?:(?<=http://)|(?<=https://))[^/\s]+@|^[ \t]*extraheader[ \t]*=.*", re.I | re.M)
 
 
 class SandboxUnavailable(HarnessError):
@@ -111,7 +106,6 @@ class Bounds:
         # Inside the directory, these must stay where they are: the harness finds them by name.
         self.anchored = _resolved((*policy.agent_dirs, *policy.read_only))
         self._own_code = _own_code(tuple(os.get_exec_path()))
-        self._listing = functools.cache(_listing)
 
     def hides(self, path: str) -> bool:
         """For a path in the directory. Case is ignored, as some file systems ignore it."""
@@ -123,49 +117,30 @@ class Bounds:
         return sorted(os.path.relpath(path, self.root) for path in self.hidden if within(path, self.root))
 
     def protects(self, path: str) -> bool:
-        """For a path in the directory, present or not. A pattern counts at any depth."""
+        """For a path in the directory, present or not."""
+        return self.has_protected_name(path) or any(within(path, kept) for kept in self.protected())
+
+    def has_protected_name(self, path: str) -> bool:
+        """A pattern counts at any depth."""
         names = Path(path).relative_to(self.root).parts
         return any(
             _starts_with(names[start:], pattern) for pattern in self._patterns for start in range(len(names))
-        ) or any(within(path, kept) for kept in self.protected())
+        )
 
     def protected(self) -> set[str]:
         """What may be read but not changed. Patterns give only what is in the directory now."""
-        matches = _resolved(path for pattern in self._patterns for path in self._matches(self.root, pattern))
-        paths = (*matches, *self._own_code, *self.read_only)
+        paths = (*_resolved(self.pattern_matches()), *self._own_code, *self.read_only)
         return {path for path in paths if within(path, self.root) and path != self.root}
 
-    def watch_for_secrets(self) -> Callable[[], bool]:
-        """Gives a test of whether something to hide has appeared since now. It is quick enough for each command."""
+    def pattern_matches(self) -> Iterator[str]:
+        """What the protected patterns match now, by the names that it has in the directory."""
+        return (path for pattern in self._patterns for path in self.matches(self.root, pattern))
+
+    def absent_secrets(self) -> list[str]:
+        """Hidden paths that commands would see if they were created."""
         shown = (self.root, *self.read_only)
         visible = (path for path in self.hidden if any(within(path, place) for place in shown))
-        absent = [path for path in visible if not os.path.lexists(path)]
-        configs = {f"{self.root}/.git/config", *self._git_configs()}
-        stamps, censored = list(map(_stamp, configs)), self.censored()
-
-        def has_appeared() -> bool:
-            if any(map(os.path.lexists, absent)):
-                return True
-            return list(map(_stamp, configs)) != stamps and self.censored() != censored
-
-        return has_appeared
-
-    def _git_configs(self) -> set[str]:
-        return _resolved(path for pattern in _GIT_CONFIGS for path in self._matches(self.root, pattern))
-
-    def censored(self) -> dict[str, bytes]:
-        """Git's config files that hold a login, each with what it says apart from that."""
-        found = {}
-        for path in self._git_configs():
-            if within(path, self.root) and not self.hides(path) and os.path.isfile(path):
-                with (
-                    contextlib.suppress(OSError),
-                    open(open_beneath(self.root, path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file,
-                ):
-                    rest, count = _GIT_LOGIN.subn(b"", file.read(_GIT_CONFIG_BYTES) or b"")
-                    if count:
-                        found[path] = rest
-        return found
+        return [path for path in visible if not os.path.lexists(path)]
 
     def other_names_of_secrets(self) -> Iterator[str]:
         """Hard links in the directory to a hidden file. Only a file that has any causes a search."""
@@ -181,7 +156,7 @@ class Bounds:
                     if ((found := os.lstat(path)).st_dev, found.st_ino) in linked:
                         yield path
 
-    def _matches(self, path: str, pattern: tuple[str, ...]) -> Iterator[str]:
+    def matches(self, path: str, pattern: tuple[str, ...]) -> Iterator[str]:
         """A locked directory counts as a match, since a command could unlock it after the search."""
         if not pattern:
             yield path
@@ -189,7 +164,7 @@ class Bounds:
         first, rest = pattern[0], pattern[1:]
         try:
             if "*" in first or "?" in first or "[" in first:
-                names = fnmatch.filter(self._listing(path, bool(rest)), first)
+                names = fnmatch.filter(_listing(path, bool(rest)), first)
             else:
                 os.stat(f"{path}/{first}")
                 names = [first]
@@ -200,7 +175,7 @@ class Bounds:
             pass
         else:
             for name in names:
-                yield from self._matches(f"{path}/{name}", rest)
+                yield from self.matches(f"{path}/{name}", rest)
 
     def _check_root(self, secrets: set[str]) -> None:
         mend = "Name a project's own folder in [turn] dirs"
@@ -245,13 +220,6 @@ class Bounds:
 
 def _resolved(paths: Iterable[str | Path]) -> set[str]:
     return {os.path.realpath(path) for path in paths}
-
-
-def _stamp(path: str) -> int:
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return 0
 
 
 def _holds_system(directory: str) -> bool:

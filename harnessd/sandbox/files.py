@@ -17,6 +17,7 @@ from pathlib import Path
 from harnessd.agent.sandbox import HOME, Shell
 from harnessd.agent.tools import ToolError
 from harnessd.sandbox.bounds import Bounds, open_beneath, share_with_group, within
+from harnessd.sandbox.git_logins import holds_login
 from harnessd.sandbox.output import KEPT_OUTPUT
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -45,7 +46,7 @@ def locate(bounds: Bounds, name: str, *, writing: bool) -> str:
         raise ToolError(f"{name} is outside the working directory {bounds.root}", _USE_BASH)
     if bounds.hides(path):
         raise ToolError(f"{name} is hidden from the agent")
-    if os.path.basename(path).lower() == "config" and path.lower() in map(str.lower, bounds.censored()):
+    if holds_login(bounds, path):
         raise ToolError(f"{name} holds a login", "Commands see it without that")
     if writing and bounds.protects(path):
         raise ToolError(f"{name} is protected: programs outside the sandbox act on it")

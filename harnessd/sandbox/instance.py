@@ -14,6 +14,7 @@ from pathlib import Path
 from harnessd.agent.sandbox import Extras, Mount
 from harnessd.sandbox import bubblewrap, cgroup
 from harnessd.sandbox.bounds import SYSTEM_PATHS, SandboxUnavailable, within
+from harnessd.sandbox.git_logins import near_configs
 from harnessd.sandbox.inside.watchdog import memory_note
 from harnessd.sandbox.mounts import OWN_FILES, View
 from harnessd.sandbox.output import readable
@@ -58,7 +59,11 @@ class Instance:
                     cgroup=self._cgroup,
                 )
             undo.pop_all()
-        self.has_new_secrets = view.bounds.watch_for_secrets()
+        self.has_processes = False  # whether the commands so far have left any
+        self._absent_secrets = view.bounds.absent_secrets()
+        # Deeper ones may be many, and this is looked at before each command.
+        self._git_configs = {f"{view.bounds.root}/.git/config", *near_configs(view.bounds)}
+        self._stamps, self._censored = list(map(_stamp, self._git_configs)), view.censored()
 
     async def set_up(self, proxy_port: int | None) -> None:
         bounds, policy = self.view.bounds, self.view.bounds.workspace.sandbox
@@ -90,6 +95,13 @@ class Instance:
             return not isinstance(error, BlockingIOError)
         return True
 
+    def has_new_secrets(self) -> bool:
+        """Whether something to hide has appeared since it started."""
+        if any(map(os.path.lexists, self._absent_secrets)):
+            return True
+        stamps, self._stamps = self._stamps, list(map(_stamp, self._git_configs))
+        return stamps != self._stamps and self.view.censored() != self._censored
+
     def prepare(self, descriptors: Sequence[int], env: Mapping[str, str] | Mapping[bytes, bytes]) -> None:
         """Start the next command's shell, in place of any that waits. Give its output, errors and any input."""
         self.send(
@@ -108,11 +120,14 @@ class Instance:
 
     async def result(self) -> tuple[int, str] | None:
         """The command's exit code, and a note on limits. None if the whole sandbox has ended."""
-        code, _, note = (await self._receive())[0].decode(errors="replace").partition(" ")
+        if not (reply := (await self._receive())[0]):
+            return None
+        code, has_processes, note = reply.decode(errors="replace").split(" ", 2)
+        self.has_processes = has_processes == "1"
         if self._cgroup and self._cgroup.has_killed():
             limit = self.view.bounds.workspace.sandbox.memory_bytes
             note = "; ".join(filter(None, (note, memory_note("a process", limit))))
-        return (int(code), note) if code else None
+        return int(code), note
 
     async def close(self) -> None:
         """Returns once every process of the sandbox has gone."""
@@ -138,6 +153,13 @@ class Instance:
             return socket.recv_fds(self._socket, _REPLY_BYTES, 1)[:2]
         except ConnectionError:
             return b"", []
+
+
+def _stamp(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0
 
 
 def _interpreter() -> tuple[str, Extras]:

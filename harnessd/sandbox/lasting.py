@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Self
@@ -11,12 +11,14 @@ from typing import IO, Self
 from harnessd.agent.sandbox import Egress, Extras, Mount, Outcome
 from harnessd.agent.workspace import Workspace
 from harnessd.config import Config
-from harnessd.sandbox import accounts
+from harnessd.sandbox import accounts, set_aside
 from harnessd.sandbox.bounds import Bounds, SandboxUnavailable
 from harnessd.sandbox.instance import Instance
 from harnessd.sandbox.mounts import View
 from harnessd.sandbox.output import KEPT_OUTPUT, Capture, Logs
 from harnessd.sandbox.scratch import Scratch
+from harnessd.sandbox.survey import survey
+from harnessd.sandbox.timeout import PausableTimeout
 from harnessd.service import log
 from harnessd.text import one_line
 
@@ -24,6 +26,7 @@ PROXY_PORT = 61080  # above the ports that the kernel hands out, and unlikely to
 _DYING_SECONDS = 5
 _KILLED = 137
 _RESTARTED = "the sandbox had to start again, which ended its background processes"
+_NOT_AGAIN = "do not create it again, and clone or init repositories in /tmp"
 _ENDED = "the sandbox ended with all its processes, for lack of memory or because a guarded file was replaced"
 
 
@@ -41,7 +44,9 @@ class Sandbox:
         self._instances: dict[bool, Instance] = {}  # by whether it is writable
         self._prepared: dict[bool, tuple[Capture, Mapping[str, str]]] = {}  # likewise: the shell that waits
         self._proxy: asyncio.Task[None] | None = None
-        self._timeout = _Timeout()
+        self._newcomers: set_aside.Newcomers | None = None  # of the writable one
+        self._set_aside: list[str] = []
+        self._timeout = PausableTimeout()
 
     async def __aenter__(self) -> Self:
         return self
@@ -58,20 +63,29 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         stdout: IO[bytes] | None = None,
     ) -> Outcome:
-        writable = not read_only
+        writable, told = not read_only, len(self._set_aside)
         async with self._one_at_a_time:
             try:
-                restarted = await self._stop_if_unfit(writable)
+                lost_processes = await self._stop_if_unfit(writable)
                 instance = self._instances.get(writable) or await self._start(writable)
+                if writable and self._newcomers:
+                    self._newcomers.command_began()
                 outcome = await self._run(instance, command, timeout, env or {}, stdout)
+                if writable and self._newcomers:
+                    self._note_set_aside(self._newcomers.command_ended(left_processes=instance.has_processes))
             except BaseException:
                 await self._stop(writable)
                 raise
         if outcome.note:
             log.warning(f"sandbox: {outcome.note}", directory=self._workspace.directory)
-        if restarted and writable:
-            return Outcome(outcome.output, outcome.exit_code, f"{_RESTARTED}; {outcome.note}".rstrip("; "))
-        return outcome
+        notes = [_RESTARTED] if lost_processes and writable else []
+        notes += [outcome.note] if outcome.note else []
+        if moved := self._set_aside[told:]:
+            notes += [set_aside.notice(moved), _NOT_AGAIN]
+        return Outcome(outcome.output, outcome.exit_code, "; ".join(notes))
+
+    def notice(self) -> str:
+        return set_aside.notice(self._set_aside)
 
     def scratch(self) -> Path:
         return self._scratch().path
@@ -138,6 +152,7 @@ class Sandbox:
     async def _start(self, writable: bool) -> Instance:
         policy = self._workspace.sandbox
         bounds = Bounds(self._workspace)
+        found = await asyncio.to_thread(survey, bounds)
         egress = self._egress if writable else None
         port = PROXY_PORT if egress and not policy.network else None
         try:
@@ -145,7 +160,9 @@ class Sandbox:
             extras = accounts.files(policy) | bounds.toolchains.extras()
             extras |= Extras(mounts=[Mount(scratch.output, KEPT_OUTPUT)])
             extras |= await egress.extras(port) if egress else Extras()
-            view = View(bounds, writable, policy.network and writable, extras, scratch.path)
+            view = View(bounds, writable, policy.network and writable, extras, scratch.path, found)
+            if writable:
+                self._newcomers = set_aside.watch(bounds, found)
             instance = self._instances[writable] = Instance(view)
             await instance.set_up(port)
         except OSError as error:
@@ -156,10 +173,15 @@ class Sandbox:
         return instance
 
     async def _stop_if_unfit(self, writable: bool) -> bool:
-        instance = self._instances.get(writable)
-        if unfit := bool(instance and (instance.has_ended or instance.has_new_secrets())):
+        """Whether that may have ended a process."""
+        if not (instance := self._instances.get(writable)):
+            return False
+        if instance.has_ended or instance.has_new_secrets():
             await self._stop(writable)
-        return unfit
+            return True
+        if writable and self._newcomers and self._newcomers.are_someone_elses():
+            await self._stop(writable)
+        return False
 
     async def _stop(self, writable: bool) -> None:
         self._unprepare(writable)
@@ -173,9 +195,19 @@ class Sandbox:
                 if not proxy.cancelled() and (error := proxy.exception()):
                     log.error(f"the download proxy failed: {error!r}")
         finally:
-            await instance.close()
+            try:
+                await instance.close()
+            finally:
+                if writable and (newcomers := self._newcomers):
+                    self._newcomers = None
+                    self._note_set_aside(await asyncio.to_thread(newcomers.sandbox_ended))
         if writable and instance.view.bounds.needs_group_change:
             await asyncio.to_thread(accounts.give_to_group, instance.view.bounds)
+
+    def _note_set_aside(self, paths: list[str]) -> None:
+        if paths:
+            self._set_aside += paths
+            log.warning(f"sandbox: {set_aside.notice(paths)}", directory=self._workspace.directory)
 
 
 async def _kill(instance: Instance) -> tuple[int, str] | None:
@@ -184,38 +216,6 @@ async def _kill(instance: Instance) -> tuple[int, str] | None:
         async with asyncio.timeout(_DYING_SECONDS):
             return await instance.result()
     return None
-
-
-class _Timeout:
-    """The running command's timeout, which stands still while anyone holds a pause."""
-
-    def __init__(self) -> None:
-        self._timer: asyncio.Timeout | None = None
-        self._pauses = 0
-        self._left = 0.0
-
-    @contextlib.asynccontextmanager
-    async def running(self, seconds: float) -> AsyncIterator[None]:
-        self._left = seconds
-        async with asyncio.timeout(None if self._pauses else seconds) as self._timer:
-            try:
-                yield
-            finally:
-                self._timer = None
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        now = asyncio.get_running_loop().time
-        self._pauses += 1
-        if self._timer and not self._timer.expired() and (deadline := self._timer.when()) is not None:
-            self._left = deadline - now()
-            self._timer.reschedule(None)
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            if self._timer and not self._timer.expired() and not self._pauses:
-                self._timer.reschedule(now() + self._left)
 
 
 async def probe(config: Config, directory: Path | None = None, command: str = "true") -> str:

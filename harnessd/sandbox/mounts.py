@@ -11,7 +11,9 @@ from typing import Literal
 
 from harnessd.agent.sandbox import HOME, Extras
 from harnessd.config.memory import ram_bytes
+from harnessd.sandbox import git_logins
 from harnessd.sandbox.bounds import SYSTEM_PATHS, Bounds, SandboxUnavailable, open_beneath, within
+from harnessd.sandbox.survey import Survey
 
 OWN_FILES = "/.harnessd"
 # As root, a command could read all of /etc, so it gets only what programs need to start.
@@ -35,12 +37,19 @@ class View:
     network: bool
     extras: Extras = field(default_factory=Extras)
     scratch: Path | None = None  # a `Scratch` folder. Without one, /tmp is in memory
+    survey: Survey = field(default_factory=Survey)
+
+    def git_configs(self) -> set[str]:
+        return {*git_logins.near_configs(self.bounds), *self.survey.git_configs}
+
+    def censored(self) -> dict[str, bytes]:
+        return git_logins.censored(self.bounds, self.git_configs())
 
 
 def mount_arguments(view: View, descriptors: list[int]) -> list[str]:
     """Descriptors that bubblewrap must inherit are added to `descriptors`, which the caller closes."""
-    bounds, censored = view.bounds, view.bounds.censored()
-    layout = _layout(bounds, view.writable, censored)
+    bounds, censored = view.bounds, view.censored()
+    layout = _layout(view, censored)
     links = _links(bounds)
     # The kernel frees no memory in files by killing their writer, so a small machine gets a smaller bound.
     in_memory = ["--size", str(min(bounds.workspace.sandbox.memory_bytes // 2, ram_bytes() // 4)), "--tmpfs"]
@@ -117,8 +126,9 @@ def _hold(root: str, path: str) -> int:
     return descriptor
 
 
-def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple[str, _Access]]:
+def _layout(view: View, pinned: Iterable[str]) -> list[tuple[str, _Access]]:
     """Each mount after the ones above it."""
+    bounds = view.bounds
     for path in map(os.path.realpath, bounds.workspace.sandbox.read_only):
         if not os.path.exists(path) or path == "/" or within(path, "/proc"):
             problem = "cannot be shared" if os.path.exists(path) else "does not exist"
@@ -127,8 +137,9 @@ def _layout(bounds: Bounds, writable: bool, pinned: Iterable[str]) -> list[tuple
         filter(os.path.exists, (*bounds.read_only, *bounds.protected())), "read"
     )
     wanted |= dict.fromkeys(map(os.path.realpath, bounds.workspace.sandbox.writable), "write")
-    wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets()), "none")
-    wanted[bounds.root] = "write" if writable else "read"
+    sockets = (path for path in view.survey.sockets if path not in bounds.read_only)
+    wanted |= dict.fromkeys((*bounds.hidden, *bounds.other_names_of_secrets(), *sockets), "none")
+    wanted[bounds.root] = "write" if view.writable else "read"
     granted = (bounds.root, *bounds.read_only)
 
     layout: dict[str, _Access] = {}

@@ -82,6 +82,20 @@ def test_no_chat_works_in_a_directory_that_is_open_even_one_that_chose_it_earlie
         assert (rig.root / "own" / name).exists()
 
 
+def test_neither_once_nor_a_schedule_works_in_a_directory_that_is_open(rig):
+    nightly = {"when": "daily", "prompt": run("touch made"), "project": "site"}
+    rig.configure(
+        projects={"site": {"dir": "site", "sources": ["discourse"]}}, schedules={"nightly": nightly}
+    )
+    refused = rig.run("harnessd", "once", "--demo", "--project", "site")
+    assert refused.returncode == 2 and "no private turn works there" in refused.stderr
+    rig.start("conductor")
+    rig.ctl("schedules", "run", "nightly")
+    rig.settle()
+    assert "no private turn works there" in str(rig.conductor.call("TurnDetail", turn=1))
+    assert not (rig.root / "site/made").exists()
+
+
 def test_a_private_message_shares_no_folder_with_public_topics(rig, forum):
     rig.configure(projects={"site": {"dir": "site", "sources": ["discourse"]}})
     rig.start("events", "conductor")

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from harnessd.config import load_config
@@ -118,3 +121,18 @@ def test_a_turn_of_one_project_does_not_work_in_the_directory_of_another(agent):
     opened(agent, 1, "acme/docs")
     agent.finished(1)
     assert "No such file" in agent.model.requests[-1].results[0]
+
+
+def test_the_model_and_the_person_are_told_of_protected_paths_that_were_set_aside(agent):
+    agent.replies(Reply(bash="touch .envrc; mkdir -p a/b/.git"), "Done.")
+    agent.start(mode="auto")
+    agent.finished(agent.say("Go"))
+    assert "`.envrc`" in agent.model.requests[-1].results[0]
+    answer = agent.call("TurnDetail", turn=1)["answer"]
+    assert answer.startswith("Done.") and "`.envrc`, `a/b/.git`" in answer
+    with closing(sqlite3.connect(agent.harness.database_path)) as connection:
+        said = [
+            text
+            for (text,) in connection.execute("SELECT text FROM entries WHERE kind = 'reply' ORDER BY id")
+        ]
+    assert said == answer.split("\n\n")

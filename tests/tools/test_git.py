@@ -67,6 +67,13 @@ def test_git_works_in_a_repository_of_another_user(site):
     assert site.bash("git status --short").text == "?? a\n"
 
 
+@pytest.mark.parametrize("folder", ["a/b/c/.git", ".git/modules/libs/inner", "a/mirror.git"])
+def test_a_login_is_left_out_at_any_depth(site, folder):
+    site.put(f"project/{folder}/config", f"[remote]\nurl = https://me:{site.secret}@git.invalid/a\n")
+    assert site.bash(f"cat {folder}/config").text == "[remote]\nurl = https://git.invalid/a\n"
+    assert "holds a login" in site.run(ReadFile(f"{folder}/config")).text
+
+
 @pytest.mark.parametrize("protected", [[".git", "*/.git"], []])
 def test_a_login_in_the_config_of_a_repository_is_left_out(site, protected):
     site.harness.configure(tools={"sandbox": {"protected": protected}})

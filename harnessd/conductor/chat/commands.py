@@ -16,9 +16,8 @@ from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.workspaces import (
     chosen_directory,
-    is_open,
-    not_for_chats,
     private_dirs,
+    refuse_if_open,
     settings_for,
 )
 from harnessd.config import Config
@@ -139,8 +138,7 @@ class Commands:
             raise HarnessError("that is not one of the configured directories", "/dir lists them")
         if len(set(named)) > 1:
             raise HarnessError("several directories have that name", "/dir lists them")
-        if is_open(self._config, named[0]):
-            raise not_for_chats(named[0])
+        refuse_if_open(self._config, named[0])
         if turns.unfinished(connection, conversation.id):
             raise HarnessError("the directory cannot change during a turn", "Wait for it, or /stop it")
         chosen = str(named[0])

@@ -154,14 +154,15 @@ class Display(Audience):
             self.tell(connection, turn.conversation_id, text=wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:
-        """Show the finished turn's whole answer, unless its last round already did."""
+        """Show the finished turn's answer, less what its last round already showed."""
         self._forget(turn)
         conversation = conversations.get(connection, turn.conversation_id)
         self.feed.touch(connection, conversation.chat_id or 0)
         written = [entry.text for entry in of_turn(connection, conversation, turn) if entry.state != "live"]
         answer = trimmed(turn.answer)
         if answer and [answer] != written[-1:]:
-            self.wrote(connection, turn, answer)
+            shown = f"{written[-1]}\n\n" if written else ""
+            self.wrote(connection, turn, answer.removeprefix(shown))
         elif not written and history.tool_uses_of(connection, turn.id):
             # Front ends list a turn's tool calls on its last reply, so it needs one, if only an empty one.
             self.wrote(connection, turn, "")

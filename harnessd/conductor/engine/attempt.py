@@ -16,7 +16,7 @@ from harnessd.conductor.engine.running import StoredTurn
 from harnessd.conductor.engine.sandboxes import Sandboxes
 from harnessd.conductor.engine.setup import set_up
 from harnessd.conductor.engine.tool_calls import GatedCalls
-from harnessd.conductor.engine.workspaces import directory_of
+from harnessd.conductor.engine.workspaces import chosen_directory
 from harnessd.config import Config
 from harnessd.errors import HarnessError, ModelError, StoreUnavailable
 from harnessd.service import log
@@ -101,7 +101,7 @@ class Attempt:
     async def _converse(self) -> str:
         async with self._db.write() as connection:
             conversation = conversations.get(connection, self.turn.conversation_id)
-            project = self._config.project_in(directory_of(self._config, conversation))
+            project = self._config.project_in(chosen_directory(self._config, conversation.directory))
             chosen = route(self._config.within(project), self.turn.task_class, conversation.tier)
             self.turn = turns.change(
                 connection, self.turn.id, task_class=chosen.task_class, tier=chosen.tier, model=chosen.model
@@ -149,6 +149,8 @@ class Attempt:
             if self.running:
                 self.running.change(connection)
                 answer = self.running.whole_answer(answer or self.running.progress.text or None)
+                if not self.turn.outcome:  # else the answer has it already
+                    answer = self.running.with_notice(connection, answer)
             self.turn = self._queue.conclude(connection, self.turn, outcome, detail, answer)
             if not self._origin.writes_reports or outcome == "skipped":
                 self.turn = self._queue.finish(connection, self.turn)

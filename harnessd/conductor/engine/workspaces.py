@@ -19,7 +19,7 @@ def is_open(config: Config, directory: Path) -> bool:
 
 
 def private_dirs(config: Config) -> tuple[Path, ...]:
-    """Those that a chat may work in."""
+    """Those that a chat, a schedule or `once` may work in."""
     return tuple(directory for directory in config.dirs if not is_open(config, directory))
 
 
@@ -27,13 +27,6 @@ def chosen_directory(config: Config, chosen: str = "") -> Path | None:
     """A chat's choice among the directories that no service's turns share, else the first such of `[turn] dirs`."""
     private = private_dirs(config)
     return next((each for each in (Path(chosen), *config.turn.dirs) if each in private), None)
-
-
-def directory_of(config: Config, conversation: Conversation) -> Path | None:
-    """Outside a chat, only the operator chooses, as with `once --project`, and may choose any."""
-    if not conversation.chat_id and Path(conversation.directory) in config.dirs:
-        return Path(conversation.directory)
-    return chosen_directory(config, conversation.directory)
 
 
 def settings_for(config: Config, chosen: str = "") -> Config:
@@ -46,7 +39,7 @@ def own_folder(config: Config, conversation: Conversation) -> Path:
 
 
 def workspace_of(config: Config, conversation: Conversation) -> Workspace:
-    return workspace_in(config, conversation, directory_of(config, conversation))
+    return workspace_in(config, conversation, chosen_directory(config, conversation.directory))
 
 
 def workspace_in(
@@ -55,8 +48,6 @@ def workspace_in(
     """In that configured directory, or else in the conversation's own folder, which holds its uploads either way."""
     if directory and not directory.is_dir():
         raise ConfigError(f"the configured {directory} is not a directory", "Create it, or correct the path")
-    if directory and conversation.chat_id and is_open(config, directory):
-        raise not_for_chats(directory)
     own = own_folder(config, conversation)
     for folder in (config.work_dir, own):
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -66,11 +57,13 @@ def workspace_in(
     return Workspace.of(config, directory or own, project or config.project_in(directory), uploads=uploads)
 
 
-def not_for_chats(directory: Path) -> ConfigError:
-    return ConfigError(
-        f"a project's sources open {directory} to turns whose answers are posted, so no chat works there",
-        "Give chats a copy of their own, in [turn] dirs or another project",
-    )
+def refuse_if_open(config: Config, directory: Path | None) -> None:
+    """For a turn whose answer is private: a chat's, a schedule's, or that of `once`."""
+    if directory and is_open(config, directory):
+        raise ConfigError(
+            f"a project's sources open {directory} to turns whose answers are posted, so no private turn works there",
+            "Give chats, schedules and harnessd once a copy of their own, in [turn] dirs or another project",
+        )
 
 
 def _make_real_folder(path: Path) -> None:

@@ -13,7 +13,7 @@ from harnessd.conductor.chat.messages import ChatOrigin, ChatTools
 from harnessd.conductor.chat.wording import ending, quotation
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Skipped
-from harnessd.conductor.engine.workspaces import workspace_in
+from harnessd.conductor.engine.workspaces import refuse_if_open, workspace_in
 from harnessd.conductor.schedules import wording
 from harnessd.config import Config
 from harnessd.config.schedules import is_served
@@ -65,6 +65,7 @@ class ScheduleOrigin(ChatOrigin):
         directory = Path(conversation.directory) if conversation.directory else None
         if directory and directory not in config.dirs:
             raise HarnessError(f"its directory {directory} is no longer in the config")
+        refuse_if_open(config, directory)
         briefing = _BRIEFING.format(now=wording.time_of(turn.created_at, schedule.zone))
         if before:
             briefing += f" The last run that succeeded was at {wording.time_of(before, schedule.zone)}."

@@ -25,7 +25,7 @@ from harnessd.conductor.trackers.wording import postable
 from harnessd.config import Config, clean, redact
 from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
-from harnessd.sandbox import files
+from harnessd.sandbox import files, git_logins
 from harnessd.sandbox.bounds import Bounds
 from harnessd.sources.api.forge import GIT_USER, ForgeApi
 from harnessd.sources.api.pulls import Pull, PullText
@@ -233,7 +233,8 @@ async def _commit(
 def _origin_of(workspace: Workspace) -> tuple[str, str]:
     """The URL and the repository of the directory's remote, if it has one."""
     bounds = Bounds(workspace)
-    config = bounds.censored().get(f"{bounds.root}/.git/config")
+    path = f"{bounds.root}/.git/config"
+    config = git_logins.censored(bounds, [path]).get(path)
     with suppress(HarnessError, OSError):
         config = config or files.load(bounds, ".git/config")
     found = _ORIGIN.search((config or b"").decode(errors="replace"))

@@ -123,7 +123,7 @@ class Init:
             self._tag -= 1
             self._running, self._is_watching = self._spare.pid, True
         except OSError as error:
-            self._conductor.send(f"126 the command could not start: {error.strerror}".encode())
+            self._conductor.send(f"126 1 the command could not start: {error.strerror}".encode())
         self._let_go()
 
     def _let_go(self) -> None:
@@ -172,23 +172,24 @@ class Init:
         os.execve("/bin/bash", ["/bin/bash", "-c", script, "bash"], {**self._environment, **self._variables})
 
     def _reap(self) -> None:
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return
-            if not pid:
-                return
-            if self._spare and pid == self._spare.pid:
-                self._drop_spare()
-            elif pid == self._running:
-                self._running = 0
-                self._report(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        code, has_processes = None, True
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = ended
+                if self._spare and pid == self._spare.pid:
+                    self._drop_spare()
+                elif pid == self._running:
+                    code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        except ChildProcessError:  # every process here descends from this one
+            has_processes = False
+        if code is not None:
+            self._report(code, has_processes)
 
-    def _report(self, code: int) -> None:
-        if not self._may_leave_processes:
+    def _report(self, code: int, has_processes: bool) -> None:
+        self._running = 0
+        if has_processes and not self._may_leave_processes:
             kill_tagged(self._tag)
-        self._conductor.send(f"{code} {self._watchdog.end_command(code)}".encode())
+        self._conductor.send(f"{code} {has_processes:d} {self._watchdog.end_command(code)}".encode())
 
 
 def _send(channel: _socket.socket, data: bytes, descriptors: "list[int]") -> None:

@@ -1,0 +1,42 @@
+"""Keeps the logins in git's config files from the agent."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+
+from harnessd.sandbox.bounds import Bounds, open_beneath, within
+
+_NEAR = ((".git", "config"), ("*", ".git", "config"), (".git", "modules", "*", "config"))
+_LONGEST_BYTES = 1 << 20
+# A login in a remote's URL, and the header in which CI systems leave their token.
+_LOGIN = re.compile(rb"(?:(?<=http://)|(?<=https://))[^/\s]+@|^[ \t]*extraheader[ \t]*=.*", re.I | re.M)
+
+
+def near_configs(bounds: Bounds) -> set[str]:
+    """Those that are found without a search, even behind a symlink."""
+    return {os.path.realpath(path) for pattern in _NEAR for path in bounds.matches(bounds.root, pattern)}
+
+
+def censored(bounds: Bounds, configs: Iterable[str]) -> dict[str, bytes]:
+    """Those of these real paths that hold a login, each with what it says apart from that."""
+    found = {}
+    for path in configs:
+        if within(path, bounds.root) and not bounds.hides(path) and os.path.isfile(path):
+            with (
+                contextlib.suppress(OSError),
+                open(open_beneath(bounds.root, path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file,
+            ):
+                rest, count = _LOGIN.subn(b"", file.read(_LONGEST_BYTES) or b"")
+                if count:
+                    found[path] = rest
+    return found
+
+
+def holds_login(bounds: Bounds, path: str) -> bool:
+    """For a real path in the directory. Case is ignored, as some file systems ignore it."""
+    folder, name = os.path.split(path.removeprefix(bounds.root).lower())
+    if name not in ("config", "config.worktree"):
+        return False
+    is_gits = ".git/" in f"{folder}/" or path.lower() in map(str.lower, near_configs(bounds))
+    return is_gits and bool(censored(bounds, [path]))

@@ -1,0 +1,86 @@
+"""What a command leaves in the directory, or finds there, gives it no way to act outside the sandbox."""
+
+import asyncio
+import socket
+
+import pytest
+
+from harnessd.places import SocketAddress
+
+
+@pytest.fixture(autouse=True)
+def project(site):
+    site.work_in("project")
+
+
+def tree(site):
+    return sorted(str(path.relative_to(site.directory)) for path in site.directory.rglob("*"))
+
+
+@pytest.mark.asyncio
+async def test_a_new_protected_path_is_set_aside_when_its_command_ends(site):
+    async with site.toolbox as toolbox:
+        said = await toolbox.bash("mkdir -p .claude a/.git; touch .envrc .claude/settings.json")
+        assert all(f"`{name}`" in said for name in (".envrc", ".claude", "a/.git"))
+        await toolbox.bash("touch .envrc")
+        assert tree(site) == [
+            *(".claude.set-aside", ".claude.set-aside/settings.json"),
+            *(".envrc.set-aside", ".envrc.set-aside-2", "a", "a/.git.set-aside"),
+        ]
+        assert await toolbox.bash("true") == "[no output]"
+
+
+def test_deeper_ones_are_set_aside_with_the_turn_and_those_that_were_there_stay(site):
+    site.put("project/old/b/.envrc", "")
+    site.bash("mv old moved; mkdir -p a/b/.git node_modules/c/.vscode")
+    assert {"a/b/.git.set-aside", "moved/b/.envrc", "node_modules/c/.vscode"} <= set(tree(site))
+
+
+@pytest.mark.asyncio
+async def test_what_a_background_process_creates_after_the_last_command_is_set_aside(site):
+    async with site.toolbox as toolbox:
+        await toolbox.bash("(until test -e go; do sleep 0.01; done; touch .mcp.json) &")
+        site.put("project/go", "")
+        while not (site.directory / ".mcp.json").exists():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+    assert tree(site) == [".mcp.json.set-aside", "go"]
+
+
+@pytest.mark.asyncio
+async def test_what_a_person_creates_between_commands_stays_and_is_protected(site):
+    async with site.toolbox as toolbox:
+        await toolbox.bash("true")
+        site.put("project/.envrc", "mine")
+        assert "Read-only" in await toolbox.bash("echo theirs > .envrc")
+        site.put("project/.mcp.json", "")
+    assert tree(site) == [".envrc", ".mcp.json"]
+
+
+def test_a_replaced_link_is_set_aside_and_nothing_behind_a_link_is_renamed(site):
+    site.put("project/settings", "")
+    (site.directory / ".envrc").symlink_to("settings")
+    elsewhere = site.put("elsewhere/.git/HEAD", "")
+    site.bash(f"rm .envrc; touch .envrc; ln -s {site.root}/elsewhere link")
+    assert elsewhere.exists() and not (site.directory / ".envrc").exists()
+
+
+def test_a_read_only_folder_does_not_keep_a_path_in_place(site):
+    site.unprivileged("mkdir -p a/.git; chmod 500 a")
+    assert tree(site) == ["a", "a/.git.set-aside"]
+
+
+def test_the_agents_own_folder_may_hold_a_new_repository(site):
+    site.work_in("state/work/1")
+    assert site.bash("mkdir .git").text == "[no output]" and tree(site) == [".git"]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_socket_in_the_directory_is_reached_only_if_the_config_names_it(site, is_shared):
+    path = site.put("project/a/b/file", "").with_name("server.sock")
+    site.harness.configure(tools={"sandbox": {"read_only": [path] * is_shared}})
+    connect = "python3 -Sc \"import socket; socket.socket(socket.AF_UNIX).connect('a/b/server.sock')\""
+    with socket.socket(socket.AF_UNIX) as server, SocketAddress(path) as address:
+        server.bind(address)
+        server.listen()
+        assert site.bash(connect).ok == is_shared
+    assert is_shared or site.bash("rm a/b/server.sock").ok  # as a server does with a dead one's
