@@ -21,14 +21,17 @@ def pack(event: Event) -> bytes:
     return detail
 
 
-def unpack(detail: bytes) -> Event:
-    if is_compressed(detail):
-        import lz4.frame
+def unpack(detail: bytes) -> Event | None:
+    """None if it is damaged. One such row must not keep a caller from the others."""
+    try:
+        if is_compressed(detail):
+            import lz4.frame
 
-        detail = lz4.frame.decompress(detail)
-    return _decoder.decode(detail)
+            detail = lz4.frame.decompress(detail)
+        return _decoder.decode(detail)
+    except (ValueError, TypeError, RuntimeError, msgspec.DecodeError):  # lz4 raises RuntimeError
+        return None
 
 
 def is_compressed(detail: bytes) -> bool:
-    """Plain JSON is read at any size."""
-    return not detail.startswith(b"{")
+    return detail[:1] != b"{"

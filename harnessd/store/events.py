@@ -1,7 +1,7 @@
 """Queries on stored events. The receiver's hot path is in `event_batch`."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 from sqlalchemy import Connection, Row, Select, delete, exists, func, insert, select
@@ -14,7 +14,9 @@ from harnessd.store.schema.trackers import checkouts, outbox
 
 # How many of a subject's events are searched for one that reports the same change.
 _RECENT = 200
+_Row = Row[int, float, str, bytes, str, int | None, str | None, str | None, bool | None]
 PRUNED = "pruned"  # the `reason` of an event whose text has been pruned
+DAMAGED = "its stored copy is damaged"  # the `reason` of one that cannot be read
 
 
 class Listed(msgspec.Struct, frozen=True):
@@ -93,11 +95,12 @@ def listed(connection: Connection, ids: Sequence[int]) -> list[Listed]:
 
 
 def get(connection: Connection, event_id: int) -> Stored | None:
-    row = connection.execute(_stored().where(events.c.id == event_id, events.c.reason != PRUNED)).first()
-    return _from_row(row) if row else None
+    query = _stored().where(events.c.id == event_id, events.c.reason != PRUNED)
+    return next(iter(_readable(connection.execute(query))), None)
 
 
 def pending(connection: Connection, source: str, after: int, limit: int) -> list[Stored]:
+    """Damaged ones too, with that as their reason, so that they can be taken off the list."""
     waiting = pending_events.c
     ids = select(waiting.event_id).where(waiting.event_id > after, waiting.source == source)
     query = _stored().where(events.c.id.in_(ids.order_by(waiting.event_id).limit(limit)))
@@ -136,14 +139,14 @@ def recent(
         query = query.where(events.c.verb.in_(verbs))
     if before is not None:
         query = query.where(events.c.id < before)
-    return [_from_row(row) for row in connection.execute(query)]
+    return _readable(connection.execute(query))
 
 
 def with_turns(connection: Connection, subject: str) -> list[Stored]:
     """The events that started a subject's turns, newest turn first."""
     query = _stored().where(event_outcomes.c.subject == subject, event_outcomes.c.turn_id.is_not(None))
     query = query.order_by(event_outcomes.c.turn_id.desc()).limit(_RECENT)
-    return [_from_row(row) for row in connection.execute(query)]
+    return _readable(connection.execute(query))
 
 
 def turns_since(connection: Connection, subject: str, moment: float) -> int:
@@ -196,16 +199,21 @@ def set_account(connection: Connection, source: str, site: str, credential: str,
         connection.execute(insert(accounts).values(values))
 
 
-def _stored() -> Select[int, float, bytes, str, int | None, str | None, str | None, bool | None]:
+def _stored() -> Select[int, float, str, bytes, str, int | None, str | None, str | None, bool | None]:
     own, outcome = events.c, event_outcomes.c
     completed = (outcome.deed, outcome.login, outcome.private)
-    query = select(own.id, own.received_at, own.detail, own.reason, outcome.turn_id, *completed)
+    query = select(own.id, own.received_at, own.source, own.detail, own.reason, outcome.turn_id, *completed)
     return query.outerjoin_from(events, event_outcomes)
 
 
-def _from_row(row: Row[int, float, bytes, str, int | None, str | None, str | None, bool | None]) -> Stored:
-    event_id, received_at, detail, reason, turn_id, deed, login, private = row
-    event = event_detail.unpack(detail)
+def _readable(found: Iterable[_Row]) -> list[Stored]:
+    return [stored for stored in map(_from_row, found) if stored.reason != DAMAGED]
+
+
+def _from_row(row: _Row) -> Stored:
+    event_id, received_at, source, detail, reason, turn_id, deed, login, private = row
+    if not (event := event_detail.unpack(detail)):
+        return Stored(event_id, received_at, Event(source=source, kind=""), DAMAGED, turn_id)
     event.deed, event.login = deed or event.deed, login or event.login
     if event.private is None:
         event.private = private

@@ -121,7 +121,8 @@ def arrivals(connection: Connection, source: str) -> Iterator[Arrival]:
     for time, detail, turn in connection.execute(
         query.order_by(events.c.id.desc()).limit(_LATEST_TURNS)
     ).all():
-        yield Arrival(time, event_detail.unpack(detail).polled, turn is not None)
+        if event := event_detail.unpack(detail):
+            yield Arrival(time, event.polled, turn is not None)
 
 
 def turns_by_state(connection: Connection) -> dict[str, int]:

@@ -81,6 +81,12 @@ def old_reports(connection: Connection, before: float) -> Sequence[str]:
     return connection.scalars(select(turns.c.report).where(_is_old_turn(before), turns.c.report != "")).all()
 
 
+def kept_since(connection: Connection, session_id: str, before: float) -> float:
+    """No turn of this session that stays was queued before this time."""
+    stays = (turns.c.session_id == session_id, _is_old_turn(before).is_not(True))
+    return min(before, connection.scalar(select(func.min(turns.c.created_at)).where(*stays)) or before)
+
+
 def forget_checkout(connection: Connection, checkout: Checkout) -> None:
     checkouts.drop(connection, checkout.subject)
     audit.record(connection, "checkout.removed", subject=checkout.subject)
@@ -224,7 +230,8 @@ def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
 
 
 def _trace(detail: bytes) -> bytes:
-    event = event_detail.unpack(detail)
+    if not (event := event_detail.unpack(detail)):
+        return b""
     # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
     return event_detail.pack(
         msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)

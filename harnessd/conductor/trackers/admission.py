@@ -114,6 +114,10 @@ class Admission:
         return replace(event, private=True) if unknown else event
 
     def _admit(self, connection: Connection, stored: Stored) -> None:
+        if stored.reason == events.DAMAGED:
+            events.set_outcome(connection, stored, Decision("ignore", stored.reason))
+            after_commit(connection, lambda: log.error(f"no turn: {stored.reason}", event=stored.id))
+            return
         if checks.heed(connection, stored.event):
             after_commit(connection, self._look)
         if self._unassigns_agent(connection, stored):
