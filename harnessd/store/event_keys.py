@@ -13,7 +13,7 @@ bucket is cut further into slots, which are short enough to be searched from end
 import hashlib
 import sqlite3
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from sqlalchemy import bindparam, delete, insert, select
@@ -41,7 +41,7 @@ _LOG = compiled(insert(new_event_keys))
 _READ_LOG = compiled(
     select(new_event_keys).where(new_event_keys.c.event_id > bindparam("after")).order_by("event_id")
 )
-# The newest row stays, as it tells another receiver that the filters may have changed.
+# The last row of a move stays. Another receiver that missed the rows before it finds it, and reads the filters anew.
 _CUT_LOG = compiled(delete(new_event_keys).where(new_event_keys.c.event_id < bindparam("last")))
 _INDEX = compiled(sqlite.insert(event_keys).on_conflict_do_nothing(), by_position=True)
 _FIND = compiled(select(event_keys.c.event_id).where(event_keys.c.key == bindparam("key")))
@@ -74,11 +74,10 @@ class Keys:
 
     def catch_up(self) -> None:
         """Call at the start of each transaction, as another receiver may have added to the log."""
-        for last, entries in self._sql.run(_READ_LOG, {"after": self._last}):
-            for start in range(0, len(entries), _ENTRY.size):
-                entry = entries[start : start + _ENTRY.size]
+        for last, logged in self._sql.run(_READ_LOG, {"after": self._last}):
+            for entry in _entries(last, logged):
                 self._slots[_slot_of(entry)] += entry
-            self._waiting += len(entries) // _ENTRY.size
+                self._waiting += 1
             self._log_rows += 1
             self._last = last
             self._filters.clear()
@@ -136,10 +135,12 @@ class Keys:
             self._sql.run(_CUT_LOG, {"last": self._moving_last})
 
     def _read_filter(self, bucket: int) -> bytes:
-        """One that is not stored is made from the index."""
+        """One that is not stored whole is made from the index."""
         row = self._sql.run(_READ_FILTER, {"bucket": bucket}).fetchone()
-        self._filters[bucket] = row[0] if row else _EMPTY_FILTER
-        if not row:
+        if row and len(row[0]) == _FILTER_BYTES:
+            self._filters[bucket] = row[0]
+        else:
+            self._filters[bucket] = _EMPTY_FILTER
             low, high = (bucket << 6).to_bytes(2), (bucket << 6 | 63).to_bytes(2).ljust(_KEY_BYTES, b"\xff")
             if indexed := self._sql.run(_INDEXED, {"low": low, "high": high}).fetchall():
                 self._write_filter(bucket, _EMPTY_FILTER, (key for (key,) in indexed))
@@ -160,6 +161,16 @@ def keys_of(event: Event) -> list[bytes]:
     if event.delivery:
         names.append(f"{event.source} delivery {event.delivery}")
     return [hashlib.blake2s(name.encode(), digest_size=_KEY_BYTES).digest() for name in names]
+
+
+def _entries(event_id: int, logged: bytes) -> Iterator[bytes]:
+    """A row of the log, cut up.
+
+    A receiver of 0.1.0 logs one event's bare keys, and goes on after the migration until it is restarted.
+    """
+    if len(logged) % _ENTRY.size == 0:
+        return (logged[at : at + _ENTRY.size] for at in range(0, len(logged), _ENTRY.size))
+    return (_ENTRY.pack(logged[at : at + _KEY_BYTES], event_id) for at in range(0, len(logged), _KEY_BYTES))
 
 
 def _slot_of(key: bytes) -> int:

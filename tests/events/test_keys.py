@@ -99,6 +99,31 @@ def test_keys_from_the_log_and_the_index_of_an_older_schema_are_still_found(tmp_
         assert not any(batch.find(keys_numbered(number)) for number in range(2100, 4000))
 
 
+def test_keys_that_the_old_receiver_logs_after_the_migration_are_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_keys, "MOST_LOG_ROWS", 3)
+    database = open_database(tmp_path / "db", synced=False)
+    with closing(sqlite3.connect(database.path)) as raw, raw:
+        logged = [(1, b"".join(keys_numbered(1))), (2, keys_numbered(2)[0])]
+        raw.executemany("INSERT INTO new_event_keys VALUES (?, ?)", logged)
+        raw.execute("INSERT INTO sqlite_sequence VALUES ('events', 2)")
+    for number in (3, 4):  # before the move to the index, and after it
+        with closing(EventBatch(database)) as batch:
+            found = [batch.find([key]) for key in (*keys_numbered(1), keys_numbered(2)[0])]
+            assert found == [(1, "ignore"), (1, "ignore"), (2, "ignore")]
+            store(batch, [number])
+
+
+def test_a_filter_that_is_cut_short_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_keys, "MOST_LOG_ROWS", 3)
+    database = open_database(tmp_path / "db", synced=False)
+    with closing(EventBatch(database)) as batch:
+        store(batch, [1, 2, 3])
+    with closing(sqlite3.connect(database.path)) as raw, raw:
+        assert raw.execute("UPDATE event_key_filters SET bits = x'00'").rowcount
+    with closing(EventBatch(database)) as batch:
+        assert batch.find(keys_numbered(1)) == (1, "ignore")
+
+
 def test_the_id_of_a_pruned_event_is_not_used_again(tmp_path):
     database = open_database(tmp_path / "db", synced=False)
     with closing(EventBatch(database)) as batch, closing(sqlite3.connect(database.path)) as raw:
