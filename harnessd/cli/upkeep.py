@@ -27,7 +27,7 @@ def run_migrate(args: argparse.Namespace) -> int:
 
 
 def run_prune(args: argparse.Namespace) -> int:
-    from harnessd.admin import folders
+    from harnessd.admin import folders, transcripts
     from harnessd.conductor.engine.reports import LATEST
     from harnessd.store import prune
 
@@ -53,6 +53,7 @@ def run_prune(args: argparse.Namespace) -> int:
                 counts = prune.prune(database, before, config.reports_dir)
             for name, count in folders.free(config, database, before, going).items():
                 counts[name] = count + freed_first.get(name, 0)
+            transcripts.shorten(config, database, before)
             if [path.name for path in config.reports_dir.glob("*.md")] == [LATEST] and counts["turns"]:
                 (config.reports_dir / LATEST).unlink()
     listed = ", ".join(f"{name}: {count}" for name, count in counts.items())

@@ -40,6 +40,8 @@ class Folders:
         self.tmp = self.root / "tmp"  # and this in place of the turn's /tmp
         self.projects = self.root / "projects"  # Claude's transcript
         self.bookmark = self.root / "bookmark"  # where in the transcript the latest turn begins
+        self.typed = self.root / "typed"  # Claude's history of prompts
+        self.prune_request = self.root / "prune"  # turns begun before this time are yet to be removed
         self._tree = (config.state_dir, claude_dir(config), self.login, sessions_dir(config), self.root)
 
     def create(self) -> None:

@@ -167,7 +167,7 @@ def _confinement(config: Config, folders: Folders, bounds: Bounds, program: Path
     return [
         *(*arguments, "--ro-bind", str(folders.box), PANE_BOX, "--bind", str(login_dir(config)), PANE_LOGIN),
         *("--bind", str(folders.projects), f"{PANE_LOGIN}/projects"),
-        *("--bind", str(write_private(folders.root / "typed", "")), f"{PANE_LOGIN}/history.jsonl"),
+        *("--bind", str(write_private(folders.typed, "")), f"{PANE_LOGIN}/history.jsonl"),
         *(word for name in _SCRATCH for word in ("--tmpfs", f"{PANE_LOGIN}/{name}")),
         *("--remount-ro", "/", "--"),
     ]

@@ -1,14 +1,16 @@
 """One running Claude: starting it, handing it a message, and hearing from it."""
 
 import asyncio
+import os
 import re
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from harnessd.config import Config, redact
 from harnessd.errors import HarnessError
-from harnessd.runtimes.claude import hooks, screen, tool_server
+from harnessd.runtimes.claude import hooks, pruning, screen, tool_server
 from harnessd.runtimes.claude.folders import Folders, claude_dir
 from harnessd.runtimes.claude.hooks import Hook
 from harnessd.runtimes.claude.launch import Launch, write_script
@@ -35,6 +37,7 @@ class ClaudeProcess:
         self._id = session_id
         self._on_output = on_output
         self._server: asyncio.Server | None = None
+        self._transcript_lock: int | None = None
         self._hooks: deque[Hook] = deque()
         self._unanswered: set[asyncio.Future[str]] = set()
         self._listening = True
@@ -51,10 +54,15 @@ class ClaudeProcess:
     def is_in_turn(self) -> bool:
         return self._prompt_id is not None
 
+    def can_serve(self, launch: Launch) -> bool:
+        """Not if it remembers turns that have been pruned."""
+        return not self.pane.dead and self.launch == launch and not self.folders.prune_request.exists()
+
     async def open(self) -> None:
         is_first = not self.folders.root.exists()
         self.folders.clear()
         self.folders.create()
+        self._transcript_lock = await pruning.hold_off(self.folders)
         options = ["--resume" if self.folders.has_history() else "--session-id", self._id]
         script = write_script(self._config, self.folders, self.launch, options)
         self._server = await hooks.serve(self.folders.box / "hook.sock", self._receive)
@@ -172,7 +180,15 @@ class ClaudeProcess:
             self._server.close()
         for output in self._unanswered:
             output.cancel()
-        await self.pane.close()
+        try:
+            await self.pane.close()
+        finally:
+            if self._transcript_lock is not None:
+                os.close(self._transcript_lock)
+                self._transcript_lock = None
+        if self.folders.prune_request.exists():
+            with suppress(OSError):  # the request stays, for the next pane or the next prune
+                await asyncio.to_thread(pruning.carry_out, self.folders)
 
     def _receive(self, hook: Hook) -> None:
         if hook.event == tool_server.LISTED:

@@ -9,6 +9,7 @@ from harnessd.agent.messages import Message, Usage, estimate_text_tokens, estima
 from harnessd.agent.runtime import RunningTurn
 from harnessd.runtimes.claude.hooks import Call, Hook
 from harnessd.runtimes.claude.transcript import Reply, Transcript
+from harnessd.runtimes.claude.web_usage import DOLLARS_PER_SEARCH
 
 # Gives the usage its cost, for the model that Claude names.
 Pricing = Callable[[Usage, str], Awaitable[Usage]]
@@ -25,6 +26,7 @@ class Rounds:
         # What is stored of each reply. After a restart, the first ones are stored already.
         self._stored = transcript.replies[: turn.rounds]
         self._compacted_tokens = transcript.compacted_tokens
+        self._web_calls = len(transcript.web_usage)
         self._lines: dict[str, dict[int, Hook]] = {}
         self._text_is_whole = False
         self._is_requesting = False
@@ -89,6 +91,12 @@ class Rounds:
         if unspent := self._transcript.compacted_tokens - self._compacted_tokens:
             await self._turn.spend(await self._priced(Usage(unspent)))
             self._compacted_tokens += unspent
+        for tokens, searches in self._transcript.web_usage[self._web_calls :]:
+            usage = await self._priced(tokens)
+            if usage.cost:  # a model without a price is not Anthropic's to bill
+                usage += Usage(cost=searches * DOLLARS_PER_SEARCH)
+            await self._turn.spend(usage)
+            self._web_calls += 1
 
     async def _priced(self, usage: Usage) -> Usage:
         named = (reply.model for reply in reversed(self._transcript.replies) if reply.model)

@@ -128,8 +128,8 @@ class ClaudeRuntime(Runtime):
         return Launch(workspace, turn.model, instructions, served_tools(turn))
 
     async def _process(self, session_id: str, launch: Launch) -> ClaudeProcess:
-        if self.is_live(session_id) and self._processes[session_id].launch == launch:
-            return self._processes[session_id]
+        if (running := self._processes.get(session_id)) and running.can_serve(launch):
+            return running
         self._close(session_id)
         await asyncio.shield(asyncio.gather(*self._closing))
         claude = self._processes[session_id] = ClaudeProcess(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harnessd.agent.messages import Usage
 from harnessd.models.anthropic_usage import AnthropicUsage
+from harnessd.runtimes.claude import web_usage
 from harnessd.runtimes.claude.folders import Folders, write_private
 from harnessd.runtimes.claude.hooks import Call, read_json
 
@@ -40,6 +41,7 @@ class _Record(Struct, rename="camel"):
     type: str
     message: _Message | None = None
     compact_metadata: _Compaction | None = None
+    tool_use_result: Any = None
     prompt_id: str = ""
     is_sidechain: bool = False
     is_api_error_message: bool = False
@@ -73,6 +75,7 @@ class Transcript:
         self.answered: set[str] = set()  # calls that have a result
         self.has_message = False
         self.compacted_tokens = 0  # what Claude's summaries have read, which no reply reports
+        self.web_usage: list[web_usage.WebUsage] = []  # nor does any report these
         self.ends_in_error = False
         self._folders = folders
         self._last_id = ""
@@ -85,13 +88,13 @@ class Transcript:
         self.ends_in_error = False
         if not self.has_message:
             self._mark.prompt_id = prompt_id
-            self._save_bookmark()
+            _save_bookmark(self._folders, self._mark)
 
     def note_call(self, call: Call) -> None:
         """Before a call may have effects, make sure that a crash cannot forget it."""
         if not self.has_call(call.id):
             self._mark.calls, self._mark.replies = [*self.lost_calls(), call], len(self.replies)
-            self._save_bookmark()
+            _save_bookmark(self._folders, self._mark)
 
     def lost_calls(self) -> list[Call]:
         return self._mark.calls if len(self.replies) <= self._mark.replies else []
@@ -100,7 +103,7 @@ class Transcript:
         return self.replies[-1].text if self.replies and self.replies[-1].is_final else None
 
     def has_call(self, call_id: str) -> bool:
-        return any(call.id == call_id for reply in self.replies for call in reply.calls)
+        return self._call(call_id) is not None
 
     def ends_with(self, text: str) -> bool:
         last = self.replies[-1] if self.replies else None
@@ -136,9 +139,19 @@ class Transcript:
         if record.is_sidechain or message.model == "<synthetic>":
             return
         if record.type == "user":
-            self.answered.update(block.tool_use_id for block in blocks)
+            for block in blocks:
+                self._take_result(block.tool_use_id, record.tool_use_result)
         elif record.type == "assistant":
             self._add_to_reply(message, blocks)
+
+    def _take_result(self, call_id: str, result: object) -> None:
+        self.answered.add(call_id)
+        if (call := self._call(call_id)) and (used := web_usage.estimate(call.tool, result)).tokens.tokens:
+            self.web_usage.append(used)
+
+    def _call(self, call_id: str) -> Call | None:
+        calls = (call for reply in reversed(self.replies) for call in reply.calls)
+        return next((call for call in calls if call.id == call_id), None)
 
     def _add_to_reply(self, message: _Message, blocks: list[_Block]) -> None:
         # Each block of a reply is a record of its own, with the usage as far as it was known.
@@ -162,11 +175,22 @@ class Transcript:
 
     def _bookmark(self, turn_id: int) -> _Bookmark:
         """A turn begins at the present end, unless it began before a restart."""
-        with suppress(OSError, msgspec.DecodeError):
-            mark = msgspec.json.decode(self._folders.bookmark.read_bytes(), type=_Bookmark)
-            if mark.turn_id == turn_id:
-                return mark
+        if (mark := _read_bookmark(self._folders)) and mark.turn_id == turn_id:
+            return mark
         return _Bookmark(turn_id, path.stat().st_size if (path := self._folders.transcript()) else 0)
 
-    def _save_bookmark(self) -> None:
-        write_private(self._folders.bookmark, msgspec.json.encode(self._mark).decode())
+
+def rewind_bookmark(folders: Folders) -> None:
+    """Call before the transcript is rewritten. The turn is then searched for from the start."""
+    if mark := _read_bookmark(folders):
+        _save_bookmark(folders, replace(mark, offset=0))
+
+
+def _read_bookmark(folders: Folders) -> _Bookmark | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(folders.bookmark.read_bytes(), type=_Bookmark)
+    return None
+
+
+def _save_bookmark(folders: Folders, mark: _Bookmark) -> None:
+    write_private(folders.bookmark, msgspec.json.encode(mark).decode())

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harnessd.agent.tools import ToolResult, ToolSpec, Verdict
-from harnessd.testing.model import Call, Reply
+from harnessd.testing.model import Call, Reply, Rule
 from tests.conductor.in_process import serving
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -18,6 +18,18 @@ def test_cached_tokens_and_dollars_are_counted(claude):
     claude.start(mode="auto")
     turn = claude.finished(claude.say("Run it"))
     assert (turn["cached_tokens"], turn["cost"]) == (18_000, pytest.approx(2 * (0.003 + 0.0027 + 0.0015)))
+
+
+def test_a_web_search_is_counted(claude):
+    search, done = (
+        Reply(**reply, input_tokens=90, output_tokens=10)
+        for reply in ({"calls": [Call("WebSearch", {"query": "tides"})]}, {"text": "Done"})
+    )
+    claude.model.script = [Rule("Look", replies=[search, done]), Rule(replies=["tide " * 800])]
+    claude.start()
+    claude.say("Look it up")
+    claude.harness.ctl("approve", claude.prompt()["id"])
+    assert claude.finished()["tokens"] > 200 + 800
 
 
 def test_a_repeated_call_is_named_and_ends_the_turn(claude):
