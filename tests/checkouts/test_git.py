@@ -289,3 +289,25 @@ def test_a_strangers_commits_reach_neither_caches_nor_instructions_through_the_a
     assert not list(rig.state_dir.glob("caches/**/poison"))
     assign(rig, hub, poison)
     assert list(rig.state_dir.glob("caches/**/poison"))
+
+
+def test_line_endings_are_stored_as_the_attributes_say_but_an_older_file_keeps_its_own(rig, hub):
+    hub.commit("main", "old.txt", "one\r\n")
+    hub.commit("main", ".gitattributes", "* text=auto\n*.bat eol=crlf\n*.raw -text\n")
+    write = r"mkdir sub; for f in old.txt sub/run.bat a.raw; do printf 'two\r\n' >> $f; done"
+    number = assign(rig, hub, run(f"{write}; git add -A; git commit -qm One; echo x > b"))
+    sizes = [
+        hub.git("cat-file", "-s", f"{branch_of(hub, number)}:{name}")
+        for name in ("old.txt", "sub/run.bat", "a.raw")
+    ]
+    assert sizes == ["10", "4", "5"] and "did not push" not in hub.answers(number)[0]
+
+
+def test_a_file_that_belongs_in_lfs_is_not_pushed_raw_but_its_pointer_can_be_moved(rig, hub):
+    hub.commit("main", ".gitattributes", "*.csv filter=lfs -text\n")
+    hub.commit("main", "a.csv", "version https://git-lfs.github.com/spec/v1\n")
+    number = assign(rig, hub, run("echo 1,2 > a.csv"))
+    assert hub.pulls_for(number) == [] and "stores a.csv through lfs" in rig.turns(number)[0].detail
+    assert "stores through lfs" in str(rig.model.requests[-1].body)
+    rig.handle(hub.comment(number, run("git mv a.csv b.csv")))
+    assert hub.git("diff", "--name-only", "main", branch_of(hub, number)) == "b.csv"

@@ -168,8 +168,8 @@ class Repository:
         options = [word for parent in parents for word in ("-p", parent)]
         return await self.git("commit-tree", tree, *options, "-m", message, variables=author.variables)
 
-    async def patch(self, before: str, after: str, most_bytes: int = 16_000) -> str:
-        patch = await self.raw("diff", "--no-ext-diff", "--no-textconv", before, after, "--")
+    async def patch(self, before: str, after: str, *options: str, most_bytes: int = 16_000) -> str:
+        patch = await self.raw("diff", "--no-ext-diff", "--no-textconv", *options, before, after, "--")
         start = patch[:most_bytes].decode(errors="replace").removesuffix("\n")
         return start if len(patch) <= most_bytes else f"{start}\n[The rest is cut.]"
 

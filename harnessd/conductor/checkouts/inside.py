@@ -55,9 +55,8 @@ class Layout:
         config = '[core]\nlogAllRefUpdates = true\n[remote "origin"]\nurl = .git/origin\n'
         config += "fetch = +refs/heads/*:refs/remotes/origin/*\n[pull]\nrebase = false\n[gc]\nauto = 0\n"
         pulled = f"refs/heads/{self.branch if self.branch in self.forge else self.base}"
-        branch, pulled = (
-            json.dumps(name, ensure_ascii=False) for name in (self.branch, pulled)
-        )  # as git quotes
+        # Git's config quotes a name as JSON does.
+        branch, pulled = (json.dumps(name, ensure_ascii=False) for name in (self.branch, pulled))
         config += f"[branch {branch}]\nremote = origin\nmerge = {pulled}\n"
         return self.author.variables | {
             "CONFIG": config,
@@ -196,7 +195,7 @@ class TurnSandboxes:
 
 
 def is_as_left(directory: Path, known: Checkout) -> bool:
-    """Whether the last turn that we know of was the last to work there, and left no work behind, then or before."""
+    """Whether the directory is as the `known` turn left it, and holds no unpublished work of any turn."""
     if known.dirty or known.unpushed or known.shrunk or known.upstream not in known.forge:
         return False
     root = os.path.realpath(directory)

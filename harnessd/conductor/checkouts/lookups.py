@@ -1,5 +1,6 @@
 """What a turn's start needs to know from the store, and can look up before the forge has answered."""
 
+from harnessd.conductor.checkouts import attributes
 from harnessd.conductor.checkouts.git import Repository
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -19,13 +20,19 @@ class Lookups:
         return self._counts[commit, other]
 
     async def instruction_files(self, commit: str) -> dict[str, bytes]:
-        if commit not in self._files:
-            self._files[commit] = await self._store.read(commit, _INSTRUCTION_FILES)
-        return self._files[commit]
+        return {name: text for name, text in (await self._read(commit)).items() if name in _INSTRUCTION_FILES}
+
+    async def filters(self, commit: str) -> list[str]:
+        return attributes.filtered_by((await self._read(commit)).get(attributes.FILE, b""))
 
     async def look_up(self, start: str, base: str) -> None:
         """What will be asked if neither has moved."""
         if start != base:
             # Counting comes first, as it fails if the store lacks the commit, where reading would find no files.
             await self.lacking(start, base)
-            await self.instruction_files(base)
+            await self._read(base)
+
+    async def _read(self, commit: str) -> dict[str, bytes]:
+        if commit not in self._files:
+            self._files[commit] = await self._store.read(commit, (*_INSTRUCTION_FILES, attributes.FILE))
+        return self._files[commit]

@@ -28,9 +28,8 @@ class Plan:
     untrusted: bool = False
     by_stranger: bool = False
     carried: bool = False  # whether `start` is a commit that an earlier turn could not push
-    fetch_tags: Callable[[], Awaitable[object]] | None = (
-        None  # still to be called, if no branch needed a fetch
-    )
+    # Still to be called, if no branch needed a fetch.
+    fetch_tags: Callable[[], Awaitable[object]] | None = None
 
 
 def new_branch(job: Job) -> str:
@@ -118,9 +117,8 @@ async def _decide(
     was_closed = own is not None and not own.is_open and own.head.ref == known.branch
     upstream = pull.base.ref if (pull := asked or own) and (asked or pull.is_open) else default_branch
     if under and under.branch_in(job.repo) == upstream:
-        upstream = (
-            under.base.ref
-        )  # as in a turn on that pull request, its author does not write the instructions
+        # As in a turn on that pull request, its author must not write the instructions.
+        upstream = under.base.ref
     own, theirs = (pull if pull and pull.is_open else None for pull in (own, asked))
 
     # Each with its name in the store, its name under origin/ and its ref on the forge.

@@ -76,10 +76,8 @@ class Preparer:
             return replace(workspace, instruction_files={})
         checkout = _begun(job, plan, known, author)
         checkout = replace(checkout, by_stranger=plan.by_stranger or self._has_strangers_push(job, plan))
-        files, briefing = await asyncio.gather(
-            lookups.instruction_files(plan.forge[plan.upstream]),
-            wording.briefing(plan, store, lookups, job.withheld, left_at),
-        )
+        files = await lookups.instruction_files(plan.forge[plan.upstream])
+        briefing = await wording.briefing(plan, store, lookups, job.withheld, left_at)
         self._checking_out[job.turn.id] = checking_out = asyncio.ensure_future(
             self._check_out(job, repository, plan, known, replace(checkout, briefing=briefing))
         )

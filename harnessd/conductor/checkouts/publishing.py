@@ -86,7 +86,7 @@ class Publisher:
             self._vetting.with_current_definitions(commit, source.start or commit, source.known),
         )
         commit = current if is_new else commit
-        withheld = await self._store.patch(commit, tip) if commit != tip else ""
+        withheld = await self._store.patch(commit, tip, "--ignore-cr-at-eol") if commit != tip else ""
         return Collected(commit if is_new else "", withheld, left.doubts, whole and not withheld)
 
     async def on_top_of(self, commit: str, pushed: str) -> str:

@@ -17,6 +17,7 @@ configure() {
     rm -rf .git/{config,shallow,info/{attributes,exclude,sparse-checkout},origin/{HEAD,packed-refs,refs/*}}
     printf %s "$CONFIG" > .git/config
     # Files are checked out and committed byte for byte, or one with CRLF could count as changed for ever.
+    # The conductor applies the attributes when it takes the commits in.
     echo '* -text -filter -ident -working-tree-encoding' > .git/info/attributes
     echo "$EXCLUDED" > .git/info/exclude
     echo "$OBJECTS" | tee .git/origin/objects/info/alternates > .git/objects/info/alternates

@@ -33,14 +33,14 @@ _IN_REVIEW = "a review publishes only what you commit"
 class Checkouts:
     def __init__(self, config: Config, db: Database) -> None:
         self._db = db
-        self.stores = self._stores = Stores(config)
+        self.stores = Stores(config)
         self._sandboxes = TurnSandboxes()
-        self._preparer = Preparer(db, self._stores, self._sandboxes)
-        self.upkeep = Upkeep(config, db, self._stores)
-        self.conflicts = Conflicts(db, self._stores, self.upkeep)
+        self._preparer = Preparer(db, self.stores, self._sandboxes)
+        self.upkeep = Upkeep(config, db, self.stores)
+        self.conflicts = Conflicts(db, self.stores, self.upkeep)
 
     def directory_of(self, job: Job) -> Path:
-        return self._stores.directory_of(job.thread)
+        return self.stores.directory_of(job.thread)
 
     async def prepare(self, job: Job, workspace: Workspace) -> Workspace:
         """`workspace` is the turn's, in `directory_of`."""
@@ -74,7 +74,7 @@ class Checkouts:
             await self.prepare(job, workspace)
             checkout = self._known(job)
         withheld = () if checkout.untrusted else job.withheld  # there, everything is
-        publisher = Publisher(self._stores.of(job.thread), Author(job.login, checkout.email), withheld)
+        publisher = Publisher(self.stores.of(job.thread), Author(job.login, checkout.email), withheld)
         if checkout.stage == "working":
             checkout = await self._collect(
                 job, self._workspace(job, workspace, checkout), checkout, publisher
@@ -86,12 +86,12 @@ class Checkouts:
 
     async def diff(self, turn: Turn) -> str:
         """What a finished turn changed. Empty if nothing, or once its checkout has been removed."""
-        if not turn.work or not (store := self._stores.of(turn.work.thread)).exists:
+        if not turn.work or not (store := self.stores.of(turn.work.thread)).exists:
             return ""
         refs = f"refs/turns/{turn.id}"
         if not await store.commit_of(f"{refs}/end"):
             return ""
-        return clean(await store.patch(f"{refs}/start", f"{refs}/end", _LONGEST_DIFF_BYTES))
+        return clean(await store.patch(f"{refs}/start", f"{refs}/end", most_bytes=_LONGEST_DIFF_BYTES))
 
     async def recover_pull(self, job: Job) -> None:
         """Learn of the pull request that this turn opened before a restore made the database forget it."""
@@ -104,7 +104,7 @@ class Checkouts:
     ) -> Checkout:
         asked = f"Asked for by {one_line(job.event.login)} in #{job.event.number}."
         message = f"{one_line(checkout.title or job.event.title or 'Changes', 72)}\n\n{asked}"
-        store = self._stores.of(job.thread)
+        store = self.stores.of(job.thread)
         if not (checkout.unpushed or self._tool_uses(job)):
             return replace(checkout, stage="collected", dirty=False)
         source = self._source(job, workspace, checkout)
@@ -179,7 +179,7 @@ class Checkouts:
         return Source(workspace, checkout.branch, known, commands, refusal, checkout.start)
 
     def _workspace(self, job: Job, workspace: Workspace, checkout: Checkout) -> Workspace:
-        return in_checkout(workspace, self._stores.of(job.thread), Author(job.login, checkout.email))
+        return in_checkout(workspace, self.stores.of(job.thread), Author(job.login, checkout.email))
 
     def _known(self, job: Job) -> Checkout:
         with self._db.read() as connection:

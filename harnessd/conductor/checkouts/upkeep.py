@@ -14,9 +14,8 @@ from harnessd.service import log
 from harnessd.store import Connection, Database, audit, checkouts, conversations, events, turns
 from harnessd.store.checkouts import Checkout
 
-_ANYBODY = (
-    "harnessd"  # the author of a commit that is only kept; it gets its real one if it is ever published
-)
+# The author of a commit that is only kept. It gets its real one if it is ever published.
+_ANYBODY = "harnessd"
 
 
 class Upkeep:

@@ -1,21 +1,21 @@
 """Takes in a pack from the sandbox, and makes its commits fit to be pushed."""
 
 import asyncio
-import os
 import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
+from harnessd.conductor.checkouts import attributes
 from harnessd.conductor.checkouts.git import Author, GitError, Repository
+from harnessd.conductor.checkouts.trees import NOTHING, changes, edited
 from harnessd.errors import HarnessError
 
 MOST_COMMITS = 1000
 MOST_UNPACKED_BYTES = 100 * 1024 * 1024  # for one file, which is also GitHub's limit; five times that for all
 _MOST_MEMORY_BYTES = 1024 * 1024 * 1024
 _SUBMODULE = "160000"
-_NOTHING = f"0 {'0' * 40}"
 _IDENTITY = re.compile(rb"^(author|committer) .* (\d+ [-+]\d+)$", re.MULTILINE)
 
 
@@ -45,7 +45,7 @@ async def take_in(store: Repository, pack: IO[bytes], tip: str, known: Sequence[
 
 
 class Vetting:
-    """Rebuilds each new commit that has another author, or changes a withheld path or a submodule.
+    """Rebuilds each new commit that has another author, wrong line endings, or a changed withheld path or submodule.
 
     Messages and dates stay. A commit that needs no change keeps its id.
     """
@@ -79,15 +79,17 @@ class Vetting:
         """
         if not self._withheld or commit == start:
             return commit
-        old = {path: entry for path, entry, _ in await self._changes(start, commit, *self._withheld)}
+        old = {path: entry for path, entry, _ in await changes(self._git, start, commit, *self._withheld)}
         for other in known:
             for current in (other, (await self._git.merge(start, other)).tree) if old else ():
-                differing = {path for path, _, _ in await self._changes(current, commit, *self._withheld)}
+                differing = {
+                    path for path, _, _ in await changes(self._git, current, commit, *self._withheld)
+                }
                 old = {path: entry for path, entry in old.items() if path in differing}
         if not old:
             return commit
         return await self._git.commit(
-            await self._edited(commit, old), [commit], "Keep the current CI definitions", self._author
+            await edited(self._git, commit, old), [commit], "Keep the current CI definitions", self._author
         )
 
     async def _rebuild(self, commit: str, parents: list[str]) -> str:
@@ -97,9 +99,10 @@ class Vetting:
         head, _, message = text.partition(b"\n\n")
         tree = head[5:45].decode()
         if undone:
-            tree = await self._edited(tree, undone)
+            tree = await edited(self._git, tree, undone)
             if len(parents) == 1 and tree == await self._git.git("rev-parse", f"{parents[0]}^{{tree}}"):
                 return parents[0]
+        tree = await attributes.applied(self._git, tree, parents)
         lines = [f"tree {tree}".encode(), *(f"parent {parent}".encode() for parent in parents)]
         times = dict(_IDENTITY.findall(head))
         lines += [b"%s %s %s" % (role, self._identity, times[role]) for role in (b"author", b"committer")]
@@ -120,35 +123,18 @@ class Vetting:
         from_other = await self._guarded_changes(parents[1], tree)
         # Git also carries an edit along when the other side has moved the file, here to a guarded path.
         ours, theirs = [await self._guarded_changes(parent, merge.tree) for parent in parents[:2]]
-        moved = {path for path in ours.keys() & theirs.keys() if _NOTHING in (ours[path], theirs[path])}
+        moved = {path for path in ours.keys() & theirs.keys() if NOTHING in (ours[path], theirs[path])}
         unsettled = {*merge.conflicts, *moved}
         clean = {path: entry for path, entry in from_merge.items() if path not in unsettled}
         return clean | {
-            path: from_other[path] if undone[path] == _NOTHING else undone[path]
+            path: from_other[path] if undone[path] == NOTHING else undone[path]
             for path in unsettled & undone.keys() & from_other.keys()
         }
 
     async def _guarded_changes(self, before: str, after: str) -> dict[str, str]:
         asked = [(), self._withheld] if self._withheld else [()]
-        every, *withheld = await asyncio.gather(*(self._changes(before, after, *paths) for paths in asked))
+        every, *withheld = await asyncio.gather(
+            *(changes(self._git, before, after, *paths) for paths in asked)
+        )
         found = {path: old for path, old, new in every if new.startswith(_SUBMODULE)}
-        return found | {path: old for changes in withheld for path, old, _ in changes}
-
-    async def _changes(self, before: str, after: str, *paths: str) -> list[tuple[str, str, str]]:
-        """Each path, with its old and its new mode and object."""
-        raw = await self._git.raw("diff-tree", "-r", "-z", "--no-renames", before, after, "--", *paths)
-        words, changes = os.fsdecode(raw).split("\0"), []
-        for status, path in zip(words[::2], words[1::2], strict=False):
-            old_mode, new_mode, old, new, _ = status[1:].split()
-            changes.append((path, f"{old_mode} {old}" if int(old_mode) else _NOTHING, f"{new_mode} {new}"))
-        return changes
-
-    async def _edited(self, tree: str, entries: dict[str, str]) -> str:
-        with tempfile.TemporaryDirectory(dir=self._git.path, prefix="incoming-") as folder:
-            index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            lines = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in entries.items()))
-            await self._git.git("read-tree", tree, variables=index)
-            await self._git.git(
-                "update-index", "--replace", "-z", "--index-info", stdin=lines, variables=index
-            )
-            return await self._git.git("write-tree", variables=index)
+        return found | {path: old for some in withheld for path, old, _ in some}

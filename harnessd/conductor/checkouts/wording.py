@@ -47,6 +47,10 @@ async def briefing(
         parts[0] += _WORD_IT
     if not plan.untrusted and withheld:
         parts[0] += f" Changes to CI definitions, such as {withheld[0]}, are shown to people and not pushed."
+    for name in await lookups.filters(plan.forge[plan.upstream]):
+        parts[0] += (
+            f" Do not add or change files that .gitattributes stores through {name}: nothing would be pushed."
+        )
     if left_at and left_at != plan.start:
         parts.append(_CHANGED)
     if plan.theirs:
