@@ -100,6 +100,12 @@ class GitHub(Forge, frozen=True, kw_only=True):
 _SecretHeader = Annotated[str, Meta(description="A header that may carry the secret itself.")]
 
 
+class Gitea(Forge, frozen=True, kw_only=True):
+    quote_code_in_issues: Annotated[
+        bool, Meta(description="Answer in issues even if a team that reads them may not read the code.")
+    ] = False
+
+
 class Redmine(Source, frozen=True, kw_only=True):
     secret_header: _SecretHeader = "X-Redmine-Webhook-Secret"
     roles_see_all_trackers: Annotated[
@@ -162,7 +168,7 @@ class Events(Section, frozen=True, kw_only=True):
         int,
         Meta(ge=0, description="The disk that idle checkouts may take. Unpublished work is kept beyond it."),
     ] = 10240
-    gitea: Forge | None = None
+    gitea: Gitea | None = None
     github: GitHub | None = None
     redmine: Redmine | None = None
     discourse: Discourse | None = None

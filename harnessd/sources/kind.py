@@ -20,6 +20,7 @@ class SourceKind:
     noun: str = "issue"
     page_folder: str = "issues"  # a subject's page is SITE/REPOSITORY/FOLDER/NUMBER
     other_images: re.Pattern[str] | None = None  # what opens an image there, beside Markdown's own syntax
+    fetches_links: bool = False  # it requests every address that a post links to
     identifies_reviews: bool = False  # its webhooks give a review's id
     hides_privacy: bool = False  # its webhooks may not say that a comment is private
     has_intake: bool = False  # `harnessd once` reads it too

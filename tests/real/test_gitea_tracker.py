@@ -196,7 +196,7 @@ def test_a_screenshot_that_was_pasted_on_a_line_or_in_a_reviews_summary_can_be_s
     assert "data:image/png;base64," in str(rig.model.requests[-1].body)
 
 
-def test_an_issue_reads_no_pull_request_that_one_of_its_teams_may_not(gitea, rig):
+def test_an_issue_is_told_of_no_pull_request_or_code_that_one_of_its_teams_may_not_read(gitea, rig):
     def read():
         count = len(gitea.answers(repo, issue))
         comment(gitea, repo, issue, f"@agent-bot {call('read_issue', number=pull)}")
@@ -213,6 +213,14 @@ def test_an_issue_reads_no_pull_request_that_one_of_its_teams_may_not(gitea, rig
     support = {"name": "support", "permission": "read", "units_map": {"repo.issues": "read"}}
     gitea.call("POST", "/orgs/teams/teams", support | {"includes_all_repositories": True})
     assert "may not read its pull requests" in read()
+    assert ["I keep my answer back" in answer for answer in gitea.answers(repo, issue)] == [False, True]
+    comment(gitea, repo, issue, f"@agent-bot {call('open_issue', title='Code', body='secret')}")
+    answered(gitea, repo, issue, 3)
+    assert "may not read its code" in rig.model.requests[-1].results[0]
+    rig.configure(events={"gitea": {"quote_code_in_issues": True}})
+    rig.restart("conductor")
+    read()
+    assert "I keep my answer back" not in gitea.answers(repo, issue)[-1]
 
 
 def test_a_tag_that_moves_shows_to_a_later_turn_though_no_branch_has_moved(gitea, rig, repo):

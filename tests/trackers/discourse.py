@@ -9,7 +9,7 @@ from tests.trackers.stand_in import StandIn, is_answer, now
 
 KEY = "discourse-key-for-tests"
 PUBLIC_NAME = "https://forum.example.org"
-TAGS = {1: "bug", 2: "solved", 3: "suspect"}  # only staff see the last
+TAGS = {1: "bug", 2: "solved", 3: "suspect"}  # only the account's own group sees the last
 
 
 class Discourse(StandIn):
@@ -21,6 +21,8 @@ class Discourse(StandIn):
         (r"POST /posts\.json", "create_post"),
         (r"GET /t/(\d+)\.json", "get_topic"),
         (r"GET /t/(\d+)/posts\.json", "get_posts"),
+        (r"GET /notifications\.json", "list_notifications"),
+        (r"GET /posts/(\d+)\.json", "get_post"),
         (r"PUT /posts/(\d+)\.json", "update_post"),
         (r"DELETE /posts/(\d+)\.json", "delete_post"),
         (r"POST /post_actions\.json", "like"),
@@ -73,7 +75,8 @@ class Discourse(StandIn):
         ]
 
     def refusal(self, request):
-        if request.path.startswith("/uploads/"):
+        is_visitor = not request.headers.get("Api-Key")
+        if request.path.startswith("/uploads/") or (request.path == "/tags.json" and is_visitor):
             return None
         known = (request.headers["Api-Key"], request.headers["Api-Username"]) == (KEY, "agent-bot")
         return None if known else (403, {"errors": ["The API username or key is invalid."]})
@@ -88,7 +91,31 @@ class Discourse(StandIn):
         )
         before = int(request.query.get("before", 2**31))
         posts = [post for post in self.posts if post["topic_archetype"] == archetype and post["id"] < before]
+        posts = [post for post in posts if post["post_type"] == 1 or which != "posts"]
         return 200, {root: posts[::-1][:5]}
+
+    def list_notifications(self, request):
+        mentions = [
+            {
+                "id": post["id"],
+                "notification_type": 1,
+                "created_at": post["created_at"],
+                "data": {
+                    "topic_title": post["topic_title"],
+                    "original_post_id": post["id"],
+                    "original_post_type": post["post_type"],
+                },
+            }
+            for post in self.posts[::-1]
+            if "@agent-bot" in post["raw"] and post["created_at"]
+        ]
+        return 200, {"notifications": mentions[int(request.query.get("offset", 0)) :][:5]}
+
+    def get_post(self, request, post_id):
+        (post,) = (post for post in self.posts if post["id"] == post_id)
+        return 200, {
+            key: value for key, value in post.items() if key not in ("topic_title", "topic_archetype")
+        }
 
     def create_post(self, request):
         asked = request.json
@@ -141,7 +168,10 @@ class Discourse(StandIn):
         loose, grouped, hidden = (
             {"id": number if self.tags_have_ids else name, "text": name} for number, name in TAGS.items()
         )
-        groups = [{"id": 1, "tags": [grouped]}, *[{"id": 2, "tags": [hidden]}] * self.is_staff]
+        groups = [
+            {"id": 1, "tags": [grouped]},
+            *[{"id": 2, "tags": [hidden]}] * bool(request.headers.get("Api-Key")),
+        ]
         return 200, {"tags": [loose], "extras": {"tag_groups": groups}}
 
     def list_tag_groups(self, request):

@@ -95,10 +95,10 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         payload = {"action": "created", "issue": self._as_issue(self.issues[number]), "comment": comment}
         return self._announce("issue_comment", by, payload)
 
-    def push(self, number, name, by="alice"):
+    def push(self, number, name, by="alice", dated=None):
         branch = self.issues[number]["head"]["ref"]
         self.commit(branch, name, "", start=branch)
-        self.timelines[number].append({"event": "committed", "committer": {"date": now()}})
+        self.timelines[number].append({"event": "committed", "committer": {"date": dated or now()}})
         self.issues[number]["updated_at"] = now()
         return self._delivery(number, "synchronize", by)
 

@@ -64,6 +64,14 @@ def test_a_message_that_no_webhook_brought_is_answered_in_its_own_topic(rig, for
     assert len(rig.turns(topic)) == 1
 
 
+def test_a_whisper_that_no_webhook_brought_is_answered_by_whisper(rig, forum, topic):
+    forum.write(topic, "@agent-bot between us", whisper=True)
+    wait_until(lambda: forum.answers(topic))
+    rig.settle()
+    assert [post["post_type"] for post in forum.answers(topic)] == [4]
+    assert f"Topic {topic}" in rig.turns(topic)[0].prompt
+
+
 def test_a_poll_reads_back_through_several_pages_and_a_rate_limit(rig, forum, topic):
     def limit_the_second_page():
         asked = [one.query for one in forum.requests[before:] if one.path == "/posts.json"]
@@ -161,7 +169,9 @@ def test_it_tags_closes_and_opens_topics_but_opens_none_from_private_text(unpoll
         assert [one["title"] for one in forum.topics.values()][before + 1 :] == ["A follow-up on exports"]
 
 
-def test_a_tag_that_only_staff_see_is_not_shown(rig, forum):
+@pytest.mark.parametrize("is_staff", [True, False])
+def test_a_tag_that_only_the_accounts_group_sees_is_not_shown(rig, forum, monkeypatch, is_staff):
+    monkeypatch.setattr(forum, "is_staff", is_staff)
     topic = forum.new_topic(tags=[{"id": number, "name": name} for number, name in TAGS.items()])
     assert "labels: bug, solved)" in result_of(rig, forum, topic, call("read_issue"))
 

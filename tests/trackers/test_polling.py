@@ -54,6 +54,21 @@ def test_a_poll_after_downtime_sees_each_event_as_things_stood_then(rig, hub):
     ]
 
 
+def test_a_push_of_old_commits_is_found_and_a_comment_on_an_old_pull_request_is_no_push(rig, hub):
+    for branch in ("old", "new"):
+        hub.commit(branch, branch, "")
+    old, _ = hub.open_pull("@agent-bot review", "old", at=now(-900))
+    hub.push(old, "more", dated=now(-800))
+    rig.start("conductor")
+    rig.wait_for_poll(hub)
+    hub.comment(old, "Outsider's words.", by="carol")
+    new, _ = hub.open_pull("@agent-bot review", "new")
+    rig.wait_for_poll(hub)
+    hub.push(new, "more", dated=now(-800))
+    rig.wait_for_poll(hub)
+    assert [len(rig.turns(number)) for number in (old, new)] == [0, 2]
+
+
 def test_an_issue_that_cannot_be_read_holds_up_no_other_and_is_not_lost(rig, hub):
     rig.start("conductor")
     rig.wait_for_poll(hub)

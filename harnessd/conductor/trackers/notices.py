@@ -39,9 +39,8 @@ class Notices:
         self._link = link
         self._is_held = is_held
         self._failures = 0
-        self._quiet_until = (
-            time.time() + CUT_OFF_SECONDS
-        )  # for a request that the last process left under way
+        # A request that the last process sent may still be under way until then.
+        self._quiet_until = time.time() + CUT_OFF_SECONDS
 
     async def run(self) -> float | None:
         """Call after every commit. Gives the seconds until a wait will be long enough to mention."""

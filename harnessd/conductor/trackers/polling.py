@@ -44,7 +44,7 @@ class Poller:
             if found:
                 async with self._db.write() as connection:
                     for event in found:
-                        self._store(connection, event, is_history=(event.occurred_at or 0) < history)
+                        self._store(connection, event, since, history)
                 self._wake()
             await self._pause_if_rate_limited(api)
         async with self._db.write() as connection:
@@ -65,12 +65,16 @@ class Poller:
             await asyncio.sleep(seconds)
             del self._link.problems[_PAUSED]
 
-    def _store(self, connection: Connection, event: Event, *, is_history: bool) -> None:
+    def _store(self, connection: Connection, event: Event, since: float, history: float) -> None:
         link, policy = self._link, self._link.policy
         event.site, event.polled = link.site, True
         decision = policy.decide(event, link.account, partial(events.is_engaged, connection))
         if (decision.reason == OWN_ACCOUNT and not event.closed) or same_act.is_stored(connection, event):
             return
+        is_history = (event.occurred_at or 0) < max(since, history)
+        if is_history and event.verb == "pushed":
+            # Whatever its commits' dates, it is news if the pull request was known with another head.
+            is_history = not events.recent(connection, event.subject, ("pushed", "opened"), limit=1)
         if is_history:
             decision = Decision("ignore", "from before the first poll")
         event.digest = digest_of(msgspec.json.encode(event))

@@ -74,12 +74,8 @@ def _same_by_id(event: Event, earlier: Event) -> bool:
             and earlier.verb in ("opened", "pushed", *_ASKING_REVIEW)
         )
     if event.verb == "opened":
-        return earlier.verb in (
-            "opened",
-            "labelled",
-            "pushed",
-            *_ASKING_REVIEW,
-        )  # a later event arrived first
+        # A later event arrived first.
+        return earlier.verb in ("opened", "labelled", "pushed", *_ASKING_REVIEW)
     if event.verb in ("assigned", "labelled", "review_requested") and event.deed == "opened":
         return False  # it may have been undone and done again
     return bool(event.deed) and event.deed == earlier.deed

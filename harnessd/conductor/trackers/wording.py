@@ -143,7 +143,12 @@ def postable(text: str, source: str, longest: int) -> str:
     """Short enough for the service, and loading nothing when viewed. The cut comes first: it may end a code span."""
     kept = min(len(text), longest)
     while True:
-        safe = without_embeds(text if kept == len(text) else text[:kept] + _CUT)
+        safe = text if kept == len(text) else text[:kept] + _CUT
+        if KINDS[source].fetches_links:
+            from harnessd.conductor.trackers.addresses import without_links  # late, as it loads a parser
+
+            safe = without_links(safe)
+        safe = without_embeds(safe)
         if other := KINDS[source].other_images:
             safe = other.sub(lambda found: f"&#{ord(found[0])};", safe)
         if len(safe) <= longest:

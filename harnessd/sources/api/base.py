@@ -42,6 +42,10 @@ class ServiceApi(ABC):
     @abstractmethod
     async def has_posted(self, reply: Reply) -> bool: ...
 
+    async def may_tell(self, reply: Reply) -> bool:
+        """Whether its readers could read all that the agent had before it."""
+        return True
+
     async def make_change(self, reply: Reply) -> str:
         """Carry out `reply.change`, unless an earlier attempt has. Gives what the agent should know of it."""
         if isinstance(reply.change, NewIssue):

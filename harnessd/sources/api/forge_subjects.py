@@ -58,7 +58,8 @@ class ForgeSubjects(Subjects):
         """The answer's readers can read the repository, and no other is reachable from here."""
         path, accept = f"{repo_path(event.repo)}/issues/{number}", self._reviews.media_type
         issue = self.http.decode(await self.http.send("GET", path, accept=accept), Text)
-        if bool(issue.pull_request) != event.is_pull and not await self._readers_see_both_kinds(event):
+        is_other_kind = number != event.number and bool(issue.pull_request) != event.is_pull
+        if is_other_kind and not await self._readers_see_both_kinds(event):
             kinds = ("pull requests", "issues") if event.is_pull else ("issues", "pull requests")
             raise refusal("some who read this repository's {} may not read its {}".format(*kinds))
         remarks = [

@@ -37,24 +37,27 @@ class Step(msgspec.Struct):
     review: Review | None = None
     head: str = ""
     merged: bool = False
+    undated: bool = (
+        False  # a push whose head may have come later than its time, as a commit can bear any date
+    )
 
 
 def events_from(
     source: SourceKind, repo: str, issue: Issue, timeline: list[Step], since: float
 ) -> list[Event]:
     """Walks back from the present, undoing each step, so that every event shows the subject as it was."""
-    found = []
+    found, is_open = [], issue.state != "closed"
     for step in reversed([Step("opened", issue.user, issue.created_at), *_without_repeats(issue, timeline)]):
-        if (seconds(step.time) or 0) >= since:
+        if (seconds(step.time) or 0) >= since or (step.undated and is_open):
             found.append(_event(source, repo, issue, step))
         issue = _before(issue, step)
     return found[::-1]
 
 
 def _without_repeats(issue: Issue, timeline: list[Step]) -> list[Step]:
-    """Keep only the newest push, if it came after the opening; and not the close that comes with a merge."""
+    """Keep only the newest push, unless it came with the opening; and not the close that comes with a merge."""
     newest = next((step for step in reversed(timeline) if step.head), None)
-    if newest and (seconds(newest.time) or 0) <= (seconds(issue.created_at) or 0):
+    if newest and not newest.undated and (seconds(newest.time) or 0) <= (seconds(issue.created_at) or 0):
         newest = None
     merge = next((seconds(step.time) for step in timeline if step.merged), None)
 

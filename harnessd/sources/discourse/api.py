@@ -12,7 +12,7 @@ from harnessd.sources.api.http import Http, ServiceError, unless_refused
 from harnessd.sources.api.writes import Reply
 from harnessd.sources.delivery import seconds
 from harnessd.sources.discourse.subjects import DiscourseSubjects, signed
-from harnessd.sources.discourse.webhooks import Post, event_from
+from harnessd.sources.discourse.webhooks import WHISPER, Post, event_from
 from harnessd.store.event import Account, Event
 from harnessd.waiting import retry
 
@@ -25,6 +25,18 @@ class _User(msgspec.Struct):
 class _Latest(msgspec.Struct):
     latest_posts: list[Post] = []
     private_posts: list[Post] = []
+
+
+class _Notified(msgspec.Struct):
+    original_post_id: int | None = None
+    original_post_type: int | None = None
+    topic_title: str | None = None
+
+
+class _Notification(msgspec.Struct):
+    id: int
+    data: _Notified
+    created_at: str | None = None
 
 
 class DiscourseApi(ServiceApi):
@@ -48,6 +60,8 @@ class DiscourseApi(ServiceApi):
         posts = await self._posts_since("/posts.json", since)
         with unless_refused():  # a key's scopes may leave messages out
             posts += await self._posts_since("/private-posts.json", since)
+        with unless_refused():  # or notifications
+            posts += await self._whispers_since(since, {post.id for post in posts})
         events = (event_from("post_created", post) for post in sorted(posts, key=lambda post: post.id))
         yield [event for event in events if event.verb == "commented"]
 
@@ -100,4 +114,32 @@ class DiscourseApi(ServiceApi):
             recent = {post.id: post for post in posts if (seconds(post.created_at) or 0) >= since}
             found |= recent
             if not posts or len(recent) < len(posts):
+                return list(found.values())
+
+    async def _whispers_since(self, since: float, known: set[int]) -> list[Post]:
+        """No list of posts has those of public topics, so only the ones that notify the account are found."""
+        titles = {
+            one.data.original_post_id: one.data.topic_title
+            for one in await self._notifications_since(since)
+            if one.data.original_post_type == WHISPER
+        }
+        posts = []
+        for post_id in titles.keys() - known:
+            with unless_refused(403, 404):  # it has been deleted
+                post = await self.http.get(f"/posts/{post_id}.json", Post)
+                posts.append(msgspec.structs.replace(post, topic_title=titles[post_id]))
+        # An edit or a like of an old whisper notifies too.
+        return [post for post in posts if (seconds(post.created_at) or 0) >= since]
+
+    async def _notifications_since(self, since: float) -> list[_Notification]:
+        found: dict[int, _Notification] = {}
+        while True:
+            query = {"offset": len(found)}
+            page = await self.http.get(
+                "/notifications.json", list[_Notification], query, under="notifications"
+            )
+            recent = {one.id: one for one in page if (seconds(one.created_at) or 0) >= since}
+            is_last = len(recent) < len(page) or recent.keys() <= found.keys()
+            found |= recent
+            if is_last:
                 return list(found.values())

@@ -2,12 +2,13 @@
 
 import html
 import re
+from contextlib import aclosing
 from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 
-from harnessd.sources.api.http import unless_refused
+from harnessd.sources.api.http import Http, unless_refused
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update
 from harnessd.sources.delivery import seconds
@@ -64,6 +65,11 @@ class _Extras(Struct):
 
 class _AllTags(_Tags):
     extras: _Extras | None = None
+
+    @property
+    def every(self) -> list[_Listed]:
+        extras = self.extras or _Extras()
+        return [tag for group in (self, *extras.tag_groups, *extras.categories) for tag in group.tags]
 
 
 class _TagGroup(Struct):
@@ -147,28 +153,36 @@ class DiscourseSubjects(Subjects):
             await self.http.send("DELETE", f"/posts/{comment}.json")
 
     async def _shown_to_all(self, tags: list[str]) -> list[str]:
-        """A staff account is also given the tags that others are not. If it cannot learn which, none is shown."""
+        """The account is also given the tags of its own groups. If it cannot learn which those are, none is shown."""
+        if not tags:
+            return []
         with unless_refused():
-            if not (tags and await self._is_staff()):
-                return tags
-            groups = await self.http.get("/tag_groups.json", list[_TagGroup], under="tag_groups")
-            is_shown: dict[str, bool] = {}
-            for group in groups:
-                for name in (*group.tag_names, *tag_names(group.tags)):
-                    is_shown[name] = is_shown.get(name) or not _EVERYONE.isdisjoint(group.permissions)
-            return [name for name in tags if is_shown.get(name, True)]
+            if await self._is_staff():
+                hidden = await self._hidden_tags()
+                return [name for name in tags if name not in hidden]
+        with unless_refused():
+            async with aclosing(Http(self.http.url, {}, "")) as visitor:
+                public = {tag.text for tag in (await visitor.get("/tags.json", _AllTags)).every}
+                return [name for name in tags if name in public]
         return []
+
+    async def _hidden_tags(self) -> set[str]:
+        """Those that are in a group of tags, but in none that everyone may see. Only staff may ask."""
+        grouped, shown = set[str](), set[str]()
+        for group in await self.http.get("/tag_groups.json", list[_TagGroup], under="tag_groups"):
+            names = {*group.tag_names, *tag_names(group.tags)}
+            grouped |= names
+            if not _EVERYONE.isdisjoint(group.permissions):
+                shown |= names
+        return grouped - shown
 
     async def _is_staff(self) -> bool:
         return (await self.http.get("/session/current.json", _Account, under="current_user")).staff
 
     async def _tag(self, number: int | None, update: Update) -> None:
         listed = await self.http.get("/tags.json", _AllTags)
-        extras = listed.extras or _Extras()
         known: dict[str, str | Tag] = {
-            tag.text: Tag(tag.text, tag.id) if isinstance(tag.id, int) else tag.text
-            for group in (listed, *extras.tag_groups, *extras.categories)
-            for tag in group.tags
+            tag.text: Tag(tag.text, tag.id) if isinstance(tag.id, int) else tag.text for tag in listed.every
         }
         had = (await self._topic(number)).tags or []
         known |= zip(tag_names(had), had, strict=True)

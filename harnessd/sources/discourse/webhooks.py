@@ -138,4 +138,5 @@ DISCOURSE = SourceKind(
     noun="topic",
     page_folder="t",
     other_images=re.compile(r"\[(?=img\b)", re.IGNORECASE),  # BBCode
+    fetches_links=True,
 )

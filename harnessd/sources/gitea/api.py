@@ -2,13 +2,14 @@
 
 import msgspec
 
-from harnessd.config.sources import Forge
+from harnessd.config.sources import Gitea
 from harnessd.service.http import header_safe
 from harnessd.sources.api.base import iso
 from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import Http
 from harnessd.sources.api.pulls import repo_path
 from harnessd.sources.api.timeline import Step
+from harnessd.sources.api.writes import NewIssue, Reply
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import Comment, Issue, Label, Review, User, is_draft_title
 from harnessd.sources.gitea.checks import GiteaChecks
@@ -38,8 +39,9 @@ class _Item(msgspec.Struct):
 
 class GiteaApi(ForgeApi):
     source = GITEA
+    subjects: GiteaSubjects
 
-    def __init__(self, settings: Forge) -> None:
+    def __init__(self, settings: Gitea) -> None:
         assert settings.url and settings.token
         token = header_safe(settings.token)
         root = settings.url.removesuffix("/api/v1")
@@ -49,6 +51,16 @@ class GiteaApi(ForgeApi):
         self.reviews = GiteaReviews(self.http)
         self.checks = GiteaChecks(self.http)
         self.subjects = GiteaSubjects(self.http, self.reviews)
+        self._quotes_code = settings.quote_code_in_issues
+
+    async def may_tell(self, reply: Reply) -> bool:
+        """The agent has read the code, and may quote it in any text. A new issue has the readers of issues."""
+        to = (
+            msgspec.structs.replace(reply.to, is_pull=False)
+            if isinstance(reply.change, NewIssue)
+            else reply.to
+        )
+        return self._quotes_code or not reply.text or await self.subjects.readers_see_code(to)
 
     async def complete(self, event: Event) -> Event:
         """Gitea sends a reply in a line's thread as if it were a plain comment."""

@@ -33,14 +33,21 @@ class GiteaSubjects(ForgeSubjects):
         root = self.http.url.removesuffix("/api/v1")
         return tuple(File(one.name, f"{root}/attachments/{quote(one.uuid, '')}") for one in text.assets or ())
 
+    async def readers_see_code(self, event: Event) -> bool:
+        """A pull request shows its code to all who read it."""
+        return event.is_pull or await self._all_who_read(event, "repo.issues", also="repo.code")
+
     async def _readers_see_both_kinds(self, event: Event) -> bool:
-        """Only the teams of a private repository can be given one without the other."""
-        path = repo_path(event.repo)
         own, other = ("repo.pulls", "repo.issues") if event.is_pull else ("repo.issues", "repo.pulls")
+        return await self._all_who_read(event, own, also=other)
+
+    async def _all_who_read(self, event: Event, unit: str, *, also: str) -> bool:
+        """Only the teams of a private repository can be given one unit without another."""
+        path = repo_path(event.repo)
         if await self.http.get(path, bool, under="private"):
             with unless_refused(405):  # its owner is a person
                 teams = await self.http.get(f"{path}/teams", list[_Team])
-                return all(team.reads(other) for team in teams if team.reads(own))
+                return all(team.reads(also) for team in teams if team.reads(unit))
         return True
 
     async def _as_text(self, event: Event, comment: LineComment) -> Text:

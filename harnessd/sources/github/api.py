@@ -114,11 +114,10 @@ def _step(item: _Item, repo: str, issue: Issue) -> Step | None:
         case "merged":
             return Step("closed", *by, merged=True)
         case "head_ref_force_pushed" if issue.head:
-            return Step("synchronize", *by, head=issue.head.sha)
+            return Step("synchronize", *by, head=issue.head.sha, undated=True)
         case "committed" if issue.head and item.committer:
             # The timeline does not say who pushed, or when. The fork's owner, or else the author, answers for it.
             owner = issue.head.fork_owner(repo)
-            return Step(
-                "synchronize", User(owner) if owner else issue.user, item.committer.date, head=issue.head.sha
-            )
+            pusher = User(owner) if owner else issue.user
+            return Step("synchronize", pusher, item.committer.date, head=issue.head.sha, undated=True)
     return None
