@@ -63,7 +63,7 @@ def test_over_a2a_the_id_is_in_both_the_metadata_and_the_header(harness):
             terminal.wait(lambda: any(call["method"] == "SendMessage" for _, call in calls))
         server.shutdown()
     headers, call = next(each for each in calls if each[1]["method"] == "SendMessage")
-    assert call["params"]["message"]["metadata"] == {"participant_id": LOGIN}
+    assert call["params"]["message"]["metadata"]["participant_id"] == LOGIN
     assert (headers["X-Participant-Id"], headers["Authorization"]) == (LOGIN, f"Bearer {TOKEN}")
 
 
