@@ -33,7 +33,14 @@ def record(connection: Connection, action: str, **fields: object) -> None:
 
 def after(connection: Connection, record_id: int, limit: int) -> list[AuditRecord]:
     rows = connection.execute(select(audit).where(audit.c.id > record_id).order_by(audit.c.id).limit(limit))
-    return [AuditRecord(row.id, row.time, row.action, msgspec.json.decode(row.fields)) for row in rows]
+    return [AuditRecord(row.id, row.time, row.action, _decoded(row.fields)) for row in rows]
+
+
+def _decoded(fields: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(fields, type=dict[str, Any])
+    except msgspec.DecodeError:
+        return {"damaged": fields}
 
 
 def last_id(connection: Connection) -> int:

@@ -43,6 +43,7 @@ def published_checkouts(snapshot: sqlite3.Connection) -> list[Checkout]:
     if snapshot.execute("SELECT * FROM alembic_version").fetchone()[0] != migrate.known_revisions()[-1]:
         return []
     query = "SELECT subject, branch, forge FROM checkouts WHERE NOT (dirty OR shrunk) AND unpushed = ''"
+    query += " AND json_valid(forge)"  # a damaged row costs only the room for its checkout
     return [
         Checkout(subject, branch=branch, forge=json.loads(forge))
         for subject, branch, forge in snapshot.execute(query)

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from harnessd.errors import StoreUnavailable
-from harnessd.store import prepared, wal
+from harnessd.store import damaged, prepared, wal
 from harnessd.store.migrate import RESTORE, migrate
 
 BUSY_SECONDS = 4.0
@@ -30,7 +30,7 @@ class Database:
     def __init__(self, path: Path, *, synced: bool = True) -> None:
         self.path = path
         self.on_commit: list[Callable[[], object]] = []  # called after each write of this process
-        self.damage = ""  # set once a query has met a damaged page
+        self.damage = ""  # set once a query has met a damaged page or row
         self.write_failure = ""  # set once the disk has refused a write
         self._synced = synced
         self._waiting_writers = asyncio.Lock()
@@ -117,14 +117,22 @@ class Database:
         except DatabaseError as error:
             if type(error.orig) is not sqlite3.DatabaseError:  # the base class itself means a damaged file
                 raise
-            damaged = StoreUnavailable(f"the database {self.path} cannot be used: {error.orig}", RESTORE)
-            self.damage = str(damaged)
-            raise damaged from error
+            failure = StoreUnavailable(f"the database {self.path} cannot be used: {error.orig}", RESTORE)
+            self.damage = str(failure)
+            raise failure from error
+        except damaged.DamagedRow as error:
+            self.damage = str(error)
+            raise
 
 
 def _pool(connect: Callable[[], sqlite3.Connection]) -> Engine:
     return create_engine(
-        "sqlite://", creator=connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
+        "sqlite://",
+        creator=connect,
+        poolclass=QueuePool,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        json_deserializer=damaged.load_json,
     )
 
 

@@ -68,9 +68,7 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     draft: bool = False
     head: str = ""  # a pull request's newest commit, or the one that CI reports on
     closed: bool = False
-    restricted: bool = (
-        False  # a private issue or a personal message, which few of the service's users can read
-    )
+    restricted: bool = False  # few of the service's users can read it: a private issue, a personal message
     updated_at: float | None = None
 
     # What was done, and by whom.

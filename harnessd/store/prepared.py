@@ -12,8 +12,10 @@ from sqlalchemy import Connection, Insert, Select, Update
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
+from harnessd.store import damaged
+
 Statement = Select[*tuple[Any, ...]] | Insert | Update
-_DIALECT = sqlite.dialect(paramstyle="named")
+_DIALECT = sqlite.dialect(paramstyle="named", json_deserializer=damaged.load_json)
 
 
 class _Prepared:

@@ -1,4 +1,4 @@
-"""An event that cannot be read costs only itself."""
+"""A row that cannot be decoded never ends the conductor, and such an event costs only itself."""
 
 import sqlite3
 from contextlib import closing
@@ -34,3 +34,14 @@ def test_the_conductor_and_prune_go_on_past_a_damaged_event(agent, harness):
         wait_until(lambda: not db.execute("SELECT * FROM pending_events").fetchall())
     assert harness.ctl("events")[0]["reason"] == "its stored copy is damaged"
     assert harness.run("harnessd", "prune", "--days", "0").returncode == 0
+
+
+def test_another_damaged_row_is_reported_by_a_conductor_that_stays_up(agent, harness):
+    agent.start(events=True)
+    agent.open_issue(1), agent.finished(1)
+    with closing(sqlite3.connect(harness.database_path)) as db, db:
+        db.execute("UPDATE audit SET fields = '{' WHERE id = 1")
+        db.execute("UPDATE turns SET work = '{', state = 'queued', outcome = ''")
+    agent.open_issue(2)
+    wait_until(lambda: "a row of the database is damaged" in harness.run("harnessctl", "health").stdout)
+    assert harness.ctl("log")[0]["damaged"] == "{"

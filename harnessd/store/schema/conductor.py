@@ -19,6 +19,7 @@ from sqlalchemy import (
     text,
 )
 
+from harnessd.store import damaged
 from harnessd.store.event import Work
 from harnessd.store.schema import metadata
 
@@ -31,7 +32,8 @@ class _WorkJson(TypeDecorator[Work]):
         return msgspec.json.encode(value).decode() if value else ""
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Work | None:
-        return msgspec.json.decode(value, type=Work) if value else None
+        with damaged.decoding():
+            return msgspec.json.decode(value, type=Work) if value else None
 
 
 def _id() -> Column[int]:
