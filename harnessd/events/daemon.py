@@ -65,6 +65,7 @@ def _migrate_in_child(path: Path) -> None:
 def _keep_freed_memory() -> None:
     """By default glibc hands a large delivery's buffers back to the kernel, and faults them in again for the next.
 
-    It keeps twice the largest mapped block that was ever freed (mallopt(3)). This one is never touched.
+    It keeps up to twice the size of the largest mapped block that was ever freed (mallopt(3)), so one such block is
+    made and freed here. Its pages are never touched, and so cost no memory.
     """
     bytes(4 * 1024 * 1024)

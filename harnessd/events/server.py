@@ -70,7 +70,7 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
                     break
         if self.request:
             self.request.set_aside()
-        # A large body must not stay in memory. Small ones are served in a row, which suits the processor's caches.
+        # A large body is served at once, to free its memory. Small ones wait and are served together, which is quicker.
         if any(map(Parser.is_large, self.requests)):
             self.server.task_dispatcher.run_tasks()
 

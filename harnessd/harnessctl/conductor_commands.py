@@ -232,20 +232,8 @@ def _closed(prompt: Row) -> str:
 
 def _decide(args: argparse.Namespace) -> None:
     approve = args.name == "approve"
-    show(
-        args,
-        [
-            _act(
-                args,
-                "Decide",
-                prompt=args.id,
-                approve=approve,
-                always=approve and args.always,
-                rule=approve and args.rule,
-            )["prompt"]
-        ],
-        _closed,
-    )
+    lasting = {"always": approve and args.always, "rule": approve and args.rule}
+    show(args, [_act(args, "Decide", prompt=args.id, approve=approve, **lasting)["prompt"]], _closed)
 
 
 def _answer(args: argparse.Namespace) -> None:

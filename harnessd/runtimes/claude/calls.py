@@ -14,7 +14,7 @@ from msgspec import Struct
 from harnessd.agent.messages import image_parts
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.tools import Question, ToolError, ToolResult, ToolSpec, Verdict
-from harnessd.config import redact
+from harnessd.config.secrets import redact_bytes
 from harnessd.config.tools import Mode
 from harnessd.runtimes.claude import tool_server
 from harnessd.runtimes.claude.folders import PANE_BOX, Folders, write_private
@@ -144,9 +144,7 @@ class Calls:
         return await self._tools.perform(call.id, "read_file", copy)
 
     def _copy(self, bounds: Bounds, given: str) -> str:
-        content = redact(files.load(bounds, given).decode(errors="surrogateescape")).encode(
-            errors="surrogateescape"
-        )
+        content = redact_bytes(files.load(bounds, given))
         root, shown, name = str(self._folders.copies), bounds.root, self._in_pane(given)
         if bounds.scratch and within(files.locate(bounds, given, writing=False), f"{bounds.scratch}/tmp"):
             root, shown = str(self._folders.tmp), "/tmp"
