@@ -21,11 +21,12 @@ from harnessd.store.database import Database
 write, fuse = Database.write, pathlib.Path(__file__).with_name("fuse")
 
 def step():
-    if fuse.exists():
-        fuse.write_text(str(left := int(fuse.read_text()) - 1))
+    with contextlib.suppress(FileNotFoundError), fuse.open("r+") as file:
+        left = int(file.read()) - 1
         if left == 0:
-            fuse.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
+        file.seek(0)
+        file.write(f"{left:9}")
 
 @contextlib.asynccontextmanager
 async def dying(self):
@@ -50,6 +51,7 @@ def fused(harness, monkeypatch):
             harness.stop(name)
 
 
+@pytest.mark.timeout(900)  # it starts the conductor two dozen times
 def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_twice(agent, harness, fused):
     first, second = (Reply(bash=f"echo {word} >> ran-{{{{1}}}}") for word in ("first", "second"))
     agent.model.script = [Rule(regex=r"job (\d+)", replies=[first, second, "Finished job {{1}}."])]
@@ -72,6 +74,9 @@ def test_a_kill_at_every_step_of_a_turn_leaves_one_report_and_runs_no_command_tw
         (harness.root / "unlit").rename(harness.root / "fuse")
         agent.open_issue(step, body=f"job {step}")
         wait_until(lambda: died() or reported() == step)  # noqa: B023
+        answers()  # so the step after the last commit has been taken
+        # Without the fuse, a conductor that still answers will go on living, and a new one can start.
+        (harness.root / "fuse").unlink()
         if not (survived := answers()):
             harness.kill("conductor")
             harness.start("conductor")
