@@ -78,6 +78,10 @@ def test_a_body_may_end_with_its_connection():
         (b"SSH-2.0\r\n", "not HTTP"),
         (OK + b"Long: " + b"a" * 200_000, "too long"),
         (OK + b"Transfer-Encoding: gzip\r\n\r\n", "transfer encoding"),
+        (
+            OK + b"Transfer-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+            "only transfer encoding",
+        ),
     ],
     ids=range(5),
 )

@@ -140,7 +140,8 @@ class Reader:
         )
         if len(head.text) + sum(len(name) + len(value) for name, value in headers) > self._longest_head:
             raise ProtocolError("the headers are too long")
-        if head.named.get(b"transfer-encoding", b"chunked").lower() != b"chunked":
+        encodings = (value.lower() for name, value in headers if name.lower() == b"transfer-encoding")
+        if head.is_chunked and set(encodings) != {b"chunked"}:
             raise ProtocolError("the only transfer encoding is chunked")
         has_body = head.is_chunked or int(head.named.get(b"content-length", 0))
         if parser.should_upgrade() and (has_body or not is_request):  # the parser would skip that body
