@@ -94,7 +94,7 @@ class Bounds:
         secrets = self.needed_files | self.needed_directories | _resolved(_other_secrets(policy))
         self._check_root(secrets)
         self.hidden = secrets | self._homes()
-        found = os.stat(self.root)
+        found = self.root_stat = os.stat(self.root)
         self.group = found.st_gid
         is_shared = found.st_mode & stat.S_IWGRP and self.group in (os.getegid(), *os.getgroups())
         # The harness's own folder for the agent is as private as the rest of its state.

@@ -95,6 +95,13 @@ class Instance:
             return not isinstance(error, BlockingIOError)
         return True
 
+    def has_lost_its_directory(self) -> bool:
+        """A mount goes on showing a directory that has been moved away or deleted."""
+        try:
+            return not os.path.samestat(os.stat(self.view.bounds.root), self.view.bounds.root_stat)
+        except OSError:
+            return True
+
     def has_new_secrets(self) -> bool:
         """Whether something to hide has appeared since it started."""
         if any(map(os.path.lexists, self._absent_secrets)):

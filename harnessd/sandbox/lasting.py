@@ -176,7 +176,7 @@ class Sandbox:
         """Whether that may have ended a process."""
         if not (instance := self._instances.get(writable)):
             return False
-        if instance.has_ended or instance.has_new_secrets():
+        if instance.has_ended or instance.has_lost_its_directory() or instance.has_new_secrets():
             await self._stop(writable)
             return True
         if writable and self._newcomers and self._newcomers.are_someone_elses():

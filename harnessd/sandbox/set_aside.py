@@ -5,7 +5,7 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harnessd.sandbox.bounds import Bounds, open_beneath, within
 from harnessd.sandbox.survey import Survey, survey
@@ -41,15 +41,22 @@ class Newcomers:
 
     def sandbox_ended(self) -> list[str]:
         """As `command_ended`, but at any depth. Blocks."""
+        before, inodes = self._at_start.named, set(self._at_start.named.values())
+        named = survey(self._bounds, self._unlock).named
         near = self._near()
         moved = self._set_aside(near) if self._idle_since is None else []
-        before, inodes = self._at_start.named, set(self._at_start.named.values())
         deep = (
             path
-            for path, inode in survey(self._bounds).named.items()
+            for path, inode in named.items()
             if not (path in before or path in near or inode in inodes) and self._dates_from_commands(path)
         )
         return moved + self._set_aside(deep)
+
+    def _unlock(self, folder: str) -> None:
+        """A command could hide a path from the search by locking a folder above it."""
+        if self._dates_from_commands(folder):
+            with contextlib.suppress(OSError), _held(self._bounds.root, folder) as held:
+                os.chmod(held, os.stat(held).st_mode | stat.S_IRUSR | stat.S_IXUSR)
 
     def _near(self) -> list[str]:
         return [path for path, link in self._by_pattern().items() if self._known.get(path) != link]
@@ -103,15 +110,20 @@ def _target(path: str) -> str:
         return ""
 
 
+@contextlib.contextmanager
+def _held(root: str, folder: str) -> Iterator[str]:
+    """A name for the folder that no symlink can redirect."""
+    descriptor = open_beneath(root, folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
 def _rename(root: str, path: str) -> None:
     folder, name = os.path.split(path)
-    parent = open_beneath(root, folder, os.O_PATH | os.O_DIRECTORY)
-    try:
-        held = f"/proc/self/fd/{parent}"
+    with _held(root, folder) as held:
         if not os.access(held, os.W_OK | os.X_OK):  # the command may have locked it
-            os.chmod(held, os.fstat(parent).st_mode | stat.S_IRWXU)
-        names = (f"{name}{SUFFIX}{f'-{count}' if count > 1 else ''}" for count in itertools.count(1))
-        free = next(each for each in names if not os.path.lexists(f"{held}/{each}"))
-        os.rename(name, free, src_dir_fd=parent, dst_dir_fd=parent)
-    finally:
-        os.close(parent)
+            os.chmod(held, os.stat(held).st_mode | stat.S_IRWXU)
+        names = (f"{held}/{name}{SUFFIX}{f'-{count}' if count > 1 else ''}" for count in itertools.count(1))
+        os.rename(f"{held}/{name}", next(itertools.filterfalse(os.path.lexists, names)))

@@ -5,7 +5,7 @@ import errno
 import os
 import socket
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from harnessd.places import SocketAddress
@@ -25,13 +25,16 @@ class Survey:
     named: dict[str, int] = field(default_factory=dict)  # paths with a protected name, and their inodes
 
 
-def survey(bounds: Bounds) -> Survey:
-    """Blocks. A checkout is not searched: the harness made it, and nothing outside the sandbox uses it."""
+def survey(bounds: Bounds, unlock: Callable[[str], object] | None = None) -> Survey:
+    """Blocks. A checkout is not searched: the harness made it, and nothing outside the sandbox uses it.
+
+    `unlock` is called with each folder that cannot be listed.
+    """
     found, policy = Survey(), bounds.workspace.sandbox
     if policy.git.writable:
         return found
     protected = {pattern.lower() for pattern in policy.protected}
-    for entry, in_git in _entries(bounds):
+    for entry, in_git in _entries(bounds, unlock):
         if in_git and entry.name in _GIT_CONFIGS:
             found.git_configs.append(entry.path)
         elif not in_git and entry.name.lower() in protected:
@@ -42,11 +45,15 @@ def survey(bounds: Bounds) -> Survey:
     return found
 
 
-def _entries(bounds: Bounds) -> Iterator[tuple[os.DirEntry[str], bool]]:
+def _entries(
+    bounds: Bounds, unlock: Callable[[str], object] | None
+) -> Iterator[tuple[os.DirEntry[str], bool]]:
     """Each with whether it is one of git's own files. No symlink is followed."""
     folders, left = deque([(bounds.root, False)]), _MOST_ENTRIES
     while folders and left > 0:
         folder, in_git = folders.popleft()
+        if unlock and not os.access(folder, os.R_OK | os.X_OK):
+            unlock(folder)
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 left -= 1

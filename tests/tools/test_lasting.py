@@ -198,3 +198,12 @@ async def test_the_waiting_shell_gets_its_command_as_written_and_keeps_nothing_o
         ).output == "bash 0 0 a\n0\n1\n2\n"
         assert (await run('echo "[$A]"\nnothing')).output == "[]\nbash: line 2: nothing: command not found\n"
         assert (await run("touch half\0 whole")).exit_code == 126 and not (site.directory / "half").exists()
+
+
+async def test_commands_follow_a_directory_that_is_replaced_during_the_turn(site):
+    site.work_in("project")
+    async with site.toolbox as toolbox:
+        await toolbox.bash("touch old")
+        site.directory.rename(site.root / "moved")
+        site.put("project/new", "")
+        assert (await toolbox.bash("ls")).startswith("new\n")

@@ -64,9 +64,9 @@ def test_a_replaced_link_is_set_aside_and_nothing_behind_a_link_is_renamed(site)
     assert elsewhere.exists() and not (site.directory / ".envrc").exists()
 
 
-def test_a_read_only_folder_does_not_keep_a_path_in_place(site):
-    site.unprivileged("mkdir -p a/.git; chmod 500 a")
-    assert tree(site) == ["a", "a/.git.set-aside"]
+def test_locking_a_folder_does_not_keep_a_path_in_place(site):
+    site.unprivileged("mkdir -p a/.git b/c/.git; chmod 500 a; chmod 100 b")
+    assert tree(site) == ["a", "a/.git.set-aside", "b", "b/c", "b/c/.git.set-aside"]
 
 
 def test_the_agents_own_folder_may_hold_a_new_repository(site):

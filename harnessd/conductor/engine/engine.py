@@ -112,7 +112,11 @@ class Engine:
         origin = self.queue.origins[record.origin]
         turn = StoredTurn(self._db, self._audience, self._stopping, record, workspace, origin)
         turn.has_kept_sandbox = await self._sandboxes.give(turn)
-        tools = (*self._tools(turn), *origin.tools(record, turn))
+        try:
+            tools = (*self._tools(turn), *origin.tools(record, turn))
+        except Exception:
+            await turn.cleanup.aclose()  # or a kept sandbox's servers would run on
+            raise
         asking = Asking(turn, self.prompts, self._slots)
         turn.tools = calls = GatedCalls(self._db, turn, asking, tools, self._sources)
         return turn, calls
