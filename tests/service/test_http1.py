@@ -83,7 +83,7 @@ def test_a_body_may_end_with_its_connection():
             "only transfer encoding",
         ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_broken_answer_is_an_error(answer, said):
     with pytest.raises(OSError, match=said):
