@@ -117,7 +117,8 @@ def test_after_a_restore_no_conversation_is_handed_the_folder_of_a_forgotten_one
 
 
 def test_a_link_in_place_of_the_uploads_shows_no_other_conversations_folder(rig):
-    rig.configure(turn={"dirs": None}, projects={"site": {"dir": "site"}})
+    rig.configure(turn={"dirs": None}, projects={"site": {"dir": "site"}, "other": {"dir": "other"}})
+    (rig.root / "other").mkdir()
     rig.start("conductor")
     chat(rig, run("echo PRIVATE-note > note"))
     (folder,) = rig.state_dir.glob("work/*")

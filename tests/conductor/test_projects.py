@@ -136,3 +136,15 @@ def test_the_model_and_the_person_are_told_of_protected_paths_that_were_set_asid
             for (text,) in connection.execute("SELECT text FROM entries WHERE kind = 'reply' ORDER BY id")
         ]
     assert said == answer.split("\n\n")
+
+
+def test_a_chat_starts_in_the_only_projects_directory_and_a_turn_from_elsewhere_does_not(agent):
+    (agent.directory / "plans").write_text("the plans")
+    agent.harness.configure(turn={"dirs": None}, projects={"site": {"dir": "site", "repos": ["acme/site"]}})
+    agent.replies(Reply(bash="cat plans"), "Done.")
+    agent.start(events=True)
+    agent.finished(agent.say("Go"))
+    assert "the plans" in agent.model.requests[-1].results[0]
+    opened(agent, 1, "acme/other")
+    agent.finished(2)
+    assert "No such file" in agent.model.requests[-1].results[0]

@@ -15,7 +15,6 @@ from harnessd.conductor.chat.tasks import TaskOrigin, describe, is_review
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.routing import route
 from harnessd.conductor.engine.workspaces import (
-    chosen_directory,
     private_dirs,
     refuse_if_open,
     settings_for,
@@ -80,8 +79,7 @@ class Commands:
             "help": ("List these commands", self._help),
         }
         self.slow: dict[str, SlowCommand] = {}
-        # Without `[turn] dirs`, a conversation's own folder is one of the choices.
-        self._has_choice_of_directory = len(private_dirs(config)) > bool(chosen_directory(config))
+        self._has_choice_of_directory = len(private_dirs(config)) > 1
         # A question that needs /answer says so itself.
         useful = {"dir": self._has_choice_of_directory, "screen": engine.runtime.has_screen, "answer": False}
         self._useless = {name for name, is_useful in useful.items() if not is_useful}

@@ -24,8 +24,9 @@ def private_dirs(config: Config) -> tuple[Path, ...]:
 
 
 def chosen_directory(config: Config, chosen: str = "") -> Path | None:
-    """A chat's choice among the directories that no service's turns share, else the first such of `[turn] dirs`."""
-    private = private_dirs(config)
+    """A chat's choice among the private directories, else the only one, else the first that is in `[turn] dirs`."""
+    if len(private := private_dirs(config)) == 1:
+        return private[0]
     return next((each for each in (Path(chosen), *config.turn.dirs) if each in private), None)
 
 

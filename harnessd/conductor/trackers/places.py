@@ -39,6 +39,8 @@ def _shared_directory(config: Config, link: Link, work: Work, name: str) -> Path
         directory = project.dir
     else:
         directory = chosen_directory(config)
+        if directory not in config.turn.dirs:
+            return None  # it is only a project's, and that project does not cover this turn
         if project and config.project_in(directory):
             return None  # it is another project's, whose `hidden` and `deny` would not hold for this turn
     is_private = event.private or event.restricted or work.unchecked
