@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from harnessd.store import Database, archive, prune
 from harnessd.store.checkouts import Checkout
 
 _OWN_FOLDER = re.compile(r"[0-9]+|[0-9a-f]{16}")
+# As `mcp_servers.instances.folder_name` writes it, around the name of the subject's own folder.
+_SUBJECTS_MCP_FOLDER = re.compile(rf"subject-({_OWN_FOLDER.pattern})-[0-9a-f]+")
 _DOOMED = ".pruned"
 
 
@@ -68,6 +70,8 @@ def free(config: Config, database: Database, before: float, gone: prune.Leftover
             _doom(path)
     for name in (*archive.FOLDERS, "caches"):
         remove_tree(config.state_dir / name / _DOOMED)
+    for path in config.state_dir.glob(f"mcp/*/{_DOOMED}"):
+        remove_tree(path)
     return {name: len(paths) for name, paths in spare.items()}
 
 
@@ -88,10 +92,8 @@ def _spare(config: Config, left: prune.Leftovers, before: float) -> dict[str, se
     # An old folder that no conversation names was left by an earlier prune, or by a restore.
     own = {
         path
-        for path in config.work_dir.glob("*")
-        if _OWN_FOLDER.fullmatch(path.name)
-        and path.name not in left.wanted
-        and (path.name in left.folders or _used_before(path, before))
+        for path, name in _of_conversations(config)
+        if name not in left.wanted and (name in left.folders or _used_before(path, before))
     }
     caches = (config.state_dir / "caches").glob("[!.]*")
     sessions = left.sessions - left.wanted
@@ -103,6 +105,16 @@ def _spare(config: Config, left: prune.Leftovers, before: float) -> dict[str, se
         "transcripts": {path for path in sessions_dir(config).glob("*") if path.name in sessions},
         "package caches": {path for path in caches if _used_before(path, min(before, left.busy_since))},
     }
+
+
+def _of_conversations(config: Config) -> Iterator[tuple[Path, str]]:
+    """Each folder that belongs to one conversation, with the name under which the store has it."""
+    for path in config.work_dir.glob("*"):
+        if _OWN_FOLDER.fullmatch(path.name):
+            yield path, path.name
+    for path in config.state_dir.glob("mcp/*/subject-*"):
+        if found := _SUBJECTS_MCP_FOLDER.fullmatch(path.name):
+            yield path, found[1]
 
 
 def _paths(stores: Stores, checkout: Checkout) -> tuple[Path, Path]:

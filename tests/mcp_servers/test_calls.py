@@ -169,3 +169,18 @@ def test_each_audience_has_its_own_process_and_folder_and_few_stay_running(agent
     agent.open_issue()
     agent.finished(9)
     assert agent.model.requests[-1].results[-1].endswith("sh: .")
+
+
+def test_prune_takes_a_removed_subjects_folder_and_leaves_a_chats(agent):
+    def prune(days):
+        assert agent.harness.run("harnessd", "prune", "--days", days).returncode == 0
+        return {path.parent for path in agent.harness.state_dir.glob("mcp/**/diary")}
+
+    agent.harness.configure(projects={"site": {"sources": ["gitea"], "mcp": ["notes"]}})
+    agent.replies(sh("echo dear > diary"), "Done.")
+    agent.start(events=True, dirs=[])
+    agent.finished(agent.say("Go"))
+    agent.open_issue()
+    agent.finished(2)
+    assert len(prune("1")) == 2
+    assert prune("0") == {home(agent.harness)}

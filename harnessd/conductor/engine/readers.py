@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from harnessd.agent.workspace import Workspace
+from harnessd.conductor.engine.workspaces import own_folder
 from harnessd.config import Config
 from harnessd.store import Connection, chats
 from harnessd.store.conversations import Conversation
@@ -32,7 +33,7 @@ def equipped(
     skills = sorted(path.parent for path in folder.glob("*/SKILL.md")) if folder else []
     shown, hidden = [folder] if folder else [], list[Path]()
     if turn.origin == "event":
-        readers = f"tracker:{workspace.cache_key or conversation.folder}"
+        readers = _of_tracker(config, conversation, workspace)
         project = config.projects.get(workspace.project)
         listed = project.skills if project else ()
         skills = [each for each in skills if any(fnmatchcase(each.name, pattern) for pattern in listed)]
@@ -43,3 +44,11 @@ def equipped(
         hidden=(*workspace.sandbox.hidden, *hidden),
     )
     return replace(workspace, readers=readers, skills=tuple(skills), sandbox=sandbox)
+
+
+def _of_tracker(config: Config, conversation: Conversation, workspace: Workspace) -> str:
+    """Subjects share a name only where they share a place and its caches. `prune` knows a subject by its folder."""
+    is_alone = workspace.cache_key != workspace.place or workspace.directory == own_folder(
+        config, conversation
+    )
+    return f"subject:{conversation.folder}" if is_alone else f"tracker:{workspace.place}"
