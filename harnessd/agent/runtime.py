@@ -167,6 +167,9 @@ class ToolSource(Protocol):
 
     async def tools_for(self, turn: RunningTurn) -> Toolset: ...
 
+    def status(self) -> list[str]:
+        """One line for each of its parts that is not working."""
+
     async def close(self) -> None:
         """The process is ending."""
 

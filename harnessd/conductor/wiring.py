@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from harnessd.agent.runtime import ToolFactory
 from harnessd.conductor.api import ConductorInterface
 from harnessd.conductor.chat.display import Display
-from harnessd.conductor.chat.preparing import Transcribe
 from harnessd.conductor.chat.service import Chats
+from harnessd.conductor.chat.voice import Transcribe
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin
 from harnessd.conductor.health.alerts import Alerts, Channel
@@ -61,9 +61,8 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     display = Display(db, [chat_key(user) for user in (config.telegram.users if config.telegram else ())])
     # Origins queue turns, so they can only be made once the engine exists.
     origins = {"once": Origin(config, db)}
-    engine = Engine(
-        config, db, runtime(config), SandboxWithDownloads, tools, origins, display, tool_sources(config)
-    )
+    sources = tool_sources(config)
+    engine = Engine(config, db, runtime(config), SandboxWithDownloads, tools, origins, display, sources)
     chats = Chats(config, db, engine, display, transcriber(config))
     parts: list[Part] = []
     if trackers := _trackers(config, db, engine):
@@ -90,7 +89,7 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
 
         parts.append(connector := Connector(config.telegram, db, chats))
         channels = [display.tell_operators, connector.send_to_users]
-    health = Health(config, db, engine, [*parts, schedules])
+    health = Health(config, db, engine, [*parts, schedules, *sources])
     parts.append(alerts := Alerts(config, health, channels))
     # Last, so that it asks for a timer only when no other part keeps the conductor up.
     parts.append(schedules)

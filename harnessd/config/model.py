@@ -65,6 +65,9 @@ class Transcription(Section, frozen=True, kw_only=True):
     ] = None
     key: Annotated[SecretRef | None, Meta(description="The API key for base_url.")] = None
     language: Annotated[str, Meta(description='Such as "de". By default it is detected.')] = ""
+    price_per_minute: Annotated[
+        Dollars, Meta(description="Dollars for a minute of sound, counted toward max_cost_per_day.")
+    ] = 0.006
 
     def __post_init__(self) -> None:
         if self.key and not self.base_url:

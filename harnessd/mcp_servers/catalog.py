@@ -39,6 +39,7 @@ class _Saved(Struct):
     source: str
     time: float
     tools: Catalog | None  # None if the server has been tried in vain
+    has_failed: bool = False
 
 
 def catalog_of(server: str, tools: Iterable[ServerTool]) -> Catalog:
@@ -62,6 +63,7 @@ class CatalogFile:
         self._source = hashlib.sha256(repr(source).encode()).hexdigest()
         self._time = 0.0
         self.exists = False
+        self.has_failed = False  # the last time that the server was used
 
     @property
     def is_fresh(self) -> bool:
@@ -74,16 +76,18 @@ class CatalogFile:
         with suppress(OSError, msgspec.DecodeError):
             saved = msgspec.json.decode(self._path.read_bytes(), type=_Saved)
             if saved.source == self._source:
-                self._time, self.exists = saved.time, True
+                self._time, self.exists, self.has_failed = saved.time, True, saved.has_failed
                 return saved.tools
         return None
 
     def save(self, tools: Catalog | None) -> None:
-        self._time, self.exists = 0 if tools is None else time.time(), True
+        """After a failure the catalog counts as old, so that the next turn tries the server again."""
+        self._time, self.exists = 0 if tools is None or self.has_failed else time.time(), True
+        saved = _Saved(self._source, self._time, tools, self.has_failed)
         with suppress(OSError):
             self._path.parent.mkdir(mode=0o700, exist_ok=True)
             with whole_file(self._path) as partial:
-                partial.write_bytes(msgspec.json.encode(_Saved(self._source, self._time, tools)))
+                partial.write_bytes(msgspec.json.encode(saved))
 
 
 def portable_spec(name: str, tool: ServerTool) -> ToolSpec | None:

@@ -17,8 +17,11 @@ _MOST_IDLE = 4
 
 
 class Instances:
-    """A tool's description may quote the server's data, so the catalog that all are shown comes from an
-    instance that is never called."""
+    """Implements `Keeper`.
+
+    A tool's description may quote the server's data, so the catalog that all are shown comes from an instance
+    that is never called.
+    """
 
     def __init__(self, config: Config, name: str, state_dir: Path) -> None:
         self._config = config
@@ -31,6 +34,10 @@ class Instances:
         self._by_folder: WeakValueDictionary[str, Server] = WeakValueDictionary()
         self._common = self._instance("shared" if self._settings.shared else "catalog")
         self._learning: asyncio.Task[None] | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self._file.has_failed
 
     async def of(self, readers: str) -> Server:
         await self._learn_if_needed()
@@ -51,13 +58,19 @@ class Instances:
         self._by_folder[folder] = server
         return server
 
-    async def listed(self, server: Server, catalog: Catalog) -> None:
+    def listed(self, server: Server, catalog: Catalog) -> None:
         if server is not self._common:
             if catalog != self._catalog:
                 self._file.expire()
         elif catalog != self._catalog or not self._file.is_fresh:
             self._catalog = catalog
-            await asyncio.to_thread(self._file.save, catalog)
+            self._file.save(catalog)
+
+    def used(self, *, has_failed: bool) -> None:
+        """It is saved, as an idle conductor exits and the next one must still report a dead server."""
+        if has_failed != self._file.has_failed:
+            self._file.has_failed = has_failed
+            self._file.save(self._catalog)
 
     def starting(self) -> None:
         """Many audiences in a short time must not leave as many processes behind."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from harnessd.agent.tools import ToolError, ToolResult
 from harnessd.config import Config
+from harnessd.errors import HarnessError
 from harnessd.mcp_servers.catalog import Catalog, ServerTool, catalog_of
 
 if TYPE_CHECKING:
@@ -27,9 +28,13 @@ class SessionLost(ToolError):
 
 
 class Keeper(Protocol):
+    """Looks after all the instances of one server."""
+
     def starting(self) -> None: ...
 
-    async def listed(self, server: "Server", catalog: Catalog) -> None: ...
+    def listed(self, server: "Server", catalog: Catalog) -> None: ...
+
+    def used(self, *, has_failed: bool) -> None: ...
 
 
 class Server:
@@ -76,17 +81,24 @@ class Server:
         if (tools := await connection.changed_tools()) is not None:
             self.catalog = self.own_catalog = catalog_of(self.name, tools)
             if self._keeper:
-                await self._keeper.listed(self, self.catalog)
+                self._keeper.listed(self, self.catalog)
         return self.catalog or {}
 
     @asynccontextmanager
     async def _used(self) -> AsyncIterator["Connection"]:
         self._users += 1
         self._stop_idling()
+        connection = None
         try:
             connection = await self._connect()
             await connection.ready()
             yield connection
+        except HarnessError:
+            # A server that refuses a call and goes on is working.
+            self._report(has_failed=not connection or connection.has_ended or connection.is_suspect)
+            raise
+        else:
+            self._report(has_failed=False)
         finally:
             self._users -= 1
             if self._connection and not self._users:
@@ -95,6 +107,10 @@ class Server:
                 else:
                     self.idle_since = time.monotonic()
                     self._idle = asyncio.get_running_loop().call_later(self.settings.idle_seconds, self.end)
+
+    def _report(self, *, has_failed: bool) -> None:
+        if self._keeper:
+            self._keeper.used(has_failed=has_failed)
 
     async def _connect(self) -> "Connection":
         if self._connection and self._connection.has_ended:
@@ -125,6 +141,7 @@ class Server:
             task.add_done_callback(self._closed)
 
     def _closed(self, task: asyncio.Task[None]) -> None:
+        """As a method, it keeps this instance alive until its process has gone, so no second one starts beside it."""
         self._closing.discard(task)
 
     def _stop_idling(self) -> None:

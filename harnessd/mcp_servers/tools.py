@@ -42,6 +42,13 @@ class Servers:
         servers = await asyncio.gather(*(self._servers[name].of(turn.workspace.readers) for name in names))
         return Offer(servers, turn.workspace.max_output_bytes)
 
+    def status(self) -> list[str]:
+        """Without the cause, which may quote one audience's data."""
+        failed = (name for name, server in self._servers.items() if server.has_failed)
+        return [
+            f"MCP server {name}: it did not start, exited or hung; see: harnessd check" for name in failed
+        ]
+
     async def close(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self._servers.values()))
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import msgspec
 
-from harnessd.agent.messages import Attachment
+from harnessd.agent.messages import Attachment, Usage
 from harnessd.config import redact
 from harnessd.config.model import Provider, Transcription
 from harnessd.errors import ModelError
@@ -18,12 +18,22 @@ from harnessd.waiting import retry
 
 _SECONDS = 120
 _TRIES = 3
+_SPOKEN_BYTES_A_SECOND = 15
 # The API goes by the file's extension, and does not take those that some apps give an Ogg file.
 _EXTENSIONS = {".oga": ".ogg", ".opus": ".ogg", ".weba": ".webm"}
 
 
+class _Billed(msgspec.Struct):
+    """A model that is billed by time gives only the seconds, others only the tokens, and some servers nothing."""
+
+    seconds: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 class _Transcript(msgspec.Struct):
     text: str
+    usage: _Billed | None = None
 
 
 class Transcriber:
@@ -31,9 +41,13 @@ class Transcriber:
         self._settings = settings
         self._endpoint = Endpoint(provider, "transcription")
 
-    async def __call__(self, audio: Attachment) -> str:
-        """Raises ModelError."""
-        return await retry(lambda: self._ask(audio), tries=_TRIES, seconds=20)
+    async def __call__(self, audio: Attachment) -> tuple[str, Usage]:
+        """The words, and what they cost. Raises ModelError."""
+        heard = await retry(lambda: self._ask(audio), tries=_TRIES, seconds=20)
+        billed = heard.usage or _Billed()
+        seconds = billed.seconds or len(heard.text.encode()) / _SPOKEN_BYTES_A_SECOND
+        cost = seconds / 60 * self._settings.price_per_minute
+        return heard.text, Usage(billed.input_tokens or 0, billed.output_tokens or 0, cost=cost)
 
     async def check(self) -> str:
         """Sends a second of silence, once. Raises ModelError."""
@@ -46,7 +60,7 @@ class Transcriber:
             await self._endpoint.http.aclose()
         return f"{self._settings.model} at {self._endpoint.root} takes a recording"
 
-    async def _ask(self, audio: Attachment) -> str:
+    async def _ask(self, audio: Attachment) -> _Transcript:
         endpoint, settings = self._endpoint, self._settings
         headers = endpoint.headers("chat", {})
         del headers["content-type"]
@@ -67,7 +81,7 @@ class Transcriber:
                 retry_after=retry_after(response.headers, 60),
             )
         try:
-            return msgspec.json.decode(response.content, type=_Transcript).text
+            return msgspec.json.decode(response.content, type=_Transcript)
         except ValueError:
             mend = "Check [transcription] base_url"
             raise ModelError(f"{endpoint.root} sent no transcript", mend, permanent=True) from None

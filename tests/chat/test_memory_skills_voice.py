@@ -51,6 +51,11 @@ def test_notes_reach_only_their_own_chat_and_are_bounded_and_backed_up(agent):
     agent.replies("Hello.")
     agent.say("/clear")
     assert "- Newer (note" in (asked := request_of(agent, "hi")) and "Fact number 7." not in asked
+    agent.replies(Reply(calls=[call("remember", text="Newer", replaces=9)]), "Done.")
+    request_of(agent, "that one is obsolete too")
+    agent.replies("Hello.")
+    agent.say("/clear")
+    assert (asked := request_of(agent, "hi")).count("- Newer") == 1 and "Fact number 8." not in asked
     agent.say("/memory forget all")
     assert "Fact number" not in request_of(agent, "hi")
 
@@ -154,6 +159,15 @@ def test_a_voice_note_is_a_message_but_never_a_command(agent):
             agent.say("", files=recording(sound))
     agent.replies("{{prompt}}")
     assert "Attached file" in request_of(agent, "convert this", files=recording(b"\xff", "song.ogg"))
+
+
+def test_transcription_counts_toward_the_daily_cost_and_stops_at_its_limit(agent):
+    agent.harness.configure(transcription={"model": "ears", "price_per_minute": 60})
+    agent.start(max_cost_per_day=1.5)
+    for _ in range(2):
+        agent.finished(agent.say("", files=recording(b"A second's talk")))
+    with pytest.raises(HarnessError, match="not transcribed: the daily cost limit"):
+        agent.say("", files=recording(b"More"))
 
 
 @pytest.mark.parametrize("is_up", [True, False])

@@ -130,3 +130,21 @@ def test_check_lists_each_servers_tools(harness):
     assert "papers. Name it in [mcp.files] read_only or writable" in done.stdout
     assert "FAIL  mcp.absent" in done.stdout and done.returncode
     assert not (harness.state_dir / "mcp").exists()
+
+
+def test_a_dead_server_needs_attention_also_after_a_restart_until_it_answers(agent):
+    def problems():
+        return [each["cause"] for each in agent.call("Problems")["problems"] if "MCP" in each["text"]]
+
+    harness = agent.harness
+    harness.configure(mcp={"notes": {"read_only": [harness.root / "data"]}})
+    agent.start()
+    agent.finished(agent.say("Hello"))
+    wait_until(lambda: problems() == ["MCP server notes"], "the problem")
+    harness.restart("conductor")
+    assert problems() == ["MCP server notes"]
+    (harness.root / "data").mkdir()
+    agent.finished(agent.say("Hello"))
+    wait_until(lambda: not problems(), "the next turn to try it")
+    results(agent, call("notes__reply", text="sys.exit(1)"))
+    assert problems() == ["MCP server notes"]

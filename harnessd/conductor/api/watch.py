@@ -75,6 +75,6 @@ class Watch:
             entries=[self._service.feed.view(entry) for entry in entries],
             sessions=self._statuses,
             commands=self._service.commands.offered(),
-            transcribes=self._service.preparer.transcribe is not None,
+            transcribes=self._service.preparer.voice is not None,
             tools=tools,
         )

@@ -69,9 +69,10 @@ class Memory:
         async with self._db.write() as connection:
             chat_id = conversations.get(connection, turn.conversation_id).chat_id or 0
             kept = notes.of_chat(connection, chat_id)
-            if any(note.text == text for note in kept):
-                return "You have that note already."
+            same = next((note for note in kept if note.text == text), None)
             old = next((note for note in kept if note.id == replaces), None)
+            if same and old in (None, same):
+                return "You have that note already."
             if replaces and not old:
                 raise ToolError(f"there is no note {replaces}")
             if old:
@@ -82,8 +83,9 @@ class Memory:
                     f"there are {MOST_NOTES} notes already",
                     "Replace one, or ask the user to delete one with /memory",
                 )
-            note = notes.add(connection, chat_id, text)
-            audit.record(connection, "memory.added", note=note.id, chat=chat_id, turn=turn.id)
+            note = same or notes.add(connection, chat_id, text)
+            if not same:
+                audit.record(connection, "memory.added", note=note.id, chat=chat_id, turn=turn.id)
             buttons = [[Button("Forget it", f"forget:{note.id}")]]
             shown = f"🧠 Noted: {text}" + (f"\nIn place of: {old.text}" if old else "")
             self._display.interject(connection, turn, Output(shown, buttons=buttons))

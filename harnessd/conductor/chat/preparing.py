@@ -1,6 +1,6 @@
 """The slow part of a message, such as transcribing it or running git for /diff.
 
-It only reads, and comes before the transaction that takes the message, so a crash in between loses nothing.
+It comes before the transaction that takes the message, so a crash in between loses nothing.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,25 +8,23 @@ from collections.abc import Awaitable, Callable, Sequence
 from harnessd.agent.messages import Attachment
 from harnessd.conductor.chat.commands import Commands
 from harnessd.conductor.chat.request import Output, Prepared
-from harnessd.config import clean
+from harnessd.conductor.chat.voice import Voice, is_recording
 from harnessd.errors import HarnessError, StoreUnavailable
 from harnessd.store.conversations import Conversation
 
-Transcribe = Callable[[Attachment], Awaitable[str]]
-
 
 class Preparer:
-    def __init__(self, commands: Commands, transcribe: Transcribe | None) -> None:
+    def __init__(self, commands: Commands, voice: Voice | None) -> None:
         self._commands = commands
-        self.transcribe = transcribe
+        self.voice = voice
 
     def is_needed(self, text: str, files: Sequence[Attachment] = ()) -> bool:
         return bool(self._voice_note(text, files) or (not files and self._slow_command(text)))
 
     async def prepare(self, conversation: Conversation, text: str, files: Sequence[Attachment]) -> Prepared:
         try:
-            if self.transcribe and (audio := self._voice_note(text, files)):
-                return Prepared(transcript=await _words_in(audio, self.transcribe))
+            if self.voice and (audio := self._voice_note(text, files)):
+                return Prepared(transcript=await self.voice.words_in(audio))
             if not files and (command := self._slow_command(text)):
                 return Prepared(output=await command(conversation))
         except StoreUnavailable:
@@ -37,7 +35,7 @@ class Preparer:
 
     def _voice_note(self, text: str, files: Sequence[Attachment]) -> Attachment | None:
         """A recording, or any sound that comes alone. With "convert this", a song is a file to work on."""
-        if not (self.transcribe and len(files) == 1 and files[0].mime_type.startswith("audio/")):
+        if not (self.voice and len(files) == 1 and files[0].mime_type.startswith("audio/")):
             return None
         is_captioned_recording = is_recording(files[0]) and not self._commands.parse(text, has_files=True)
         return files[0] if is_captioned_recording or not text.strip() else None
@@ -46,18 +44,3 @@ class Preparer:
         name, rest = self._commands.parse(text) or ("", "")
         slow = self._commands.slow.get(name)
         return (lambda conversation: slow(conversation, rest)) if slow else None
-
-
-def is_recording(file: Attachment) -> bool:
-    """Telegram's voice notes and the page's get this name. Once transcribed, the sound is not kept."""
-    return file.name.startswith("voice.")
-
-
-async def _words_in(audio: Attachment, transcribe: Transcribe) -> str:
-    try:
-        words = clean(await transcribe(audio)).strip()
-    except HarnessError as error:
-        raise HarnessError(f"the voice note could not be transcribed: {error}") from None
-    if not words:
-        raise HarnessError("no words were heard in the voice note")
-    return words

@@ -13,10 +13,11 @@ from harnessd.conductor.chat.display import Display
 from harnessd.conductor.chat.files import Files
 from harnessd.conductor.chat.memory import Memory
 from harnessd.conductor.chat.messages import ChatTools, MessageOrigin
-from harnessd.conductor.chat.preparing import Preparer, Transcribe, is_recording
+from harnessd.conductor.chat.preparing import Preparer
 from harnessd.conductor.chat.request import Prepared, Request
 from harnessd.conductor.chat.tasks import TaskOrigin
 from harnessd.conductor.chat.tiers import Tiers
+from harnessd.conductor.chat.voice import Transcribe, Voice, is_recording
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.participants import Actor
 from harnessd.conductor.engine.workspaces import workspace_of
@@ -75,7 +76,7 @@ class Chats:
         self.commands.add(
             "model", "Choose this conversation's model", tiers.command, offered=len(config.models.tiers) > 1
         )
-        self.preparer = Preparer(self.commands, transcribe)
+        self.preparer = Preparer(self.commands, Voice(config.turn, db, transcribe) if transcribe else None)
         self.origins = {"chat": self._messages, "task": tasks}
         self.on_prompt_closed = self._messages.act_on_plan
 

@@ -12,7 +12,7 @@ from harnessd.conductor.engine.budget import daily_limit
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.health.integrity import Integrity
 from harnessd.conductor.health.signatures import Signatures
-from harnessd.conductor.part import Part
+from harnessd.conductor.part import HasStatus
 from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
 from harnessd.store import Connection, Database, health, last_backup, spending
@@ -38,7 +38,7 @@ class Problem(NamedTuple):
 
 
 class Health:
-    def __init__(self, config: Config, db: Database, engine: Engine, parts: Sequence[Part]) -> None:
+    def __init__(self, config: Config, db: Database, engine: Engine, parts: Sequence[HasStatus]) -> None:
         self.integrity = Integrity(db.path)
         self._config = config
         self._db = db
