@@ -183,3 +183,19 @@ def test_the_agent_sees_changes_and_cancels_only_its_own_chats_schedules(rig, wh
     assert "It replaces" in text and (new["prompt"], "09:00" in new["when"]) == ("Do the job", True)
     text, left = approved(asks(who, when="never", replaces=new["id"]))
     assert text.startswith("Remove schedule") and not left
+
+
+def test_a_schedule_that_is_moved_from_another_directory_keeps_its_own_and_gains_no_rights(agent):
+    (shop := agent.harness.root / "shop").mkdir()
+    script(agent, LATER, "Ran.")
+    agent.start(dirs=[agent.directory, shop])
+    make(agent)
+    agent.say("/session new")
+    agent.say("/dir shop")
+    agent.say("/auto")
+    move = Reply(calls=[Call("schedule", {"when": "2190-*-* 09:00", "replaces": 1})])
+    agent.replies(move, "Moved.")
+    assert f"Mode default, in {agent.directory}" in make(agent)["text"]
+    agent.replies(Reply(bash="pwd"), "{{result}}")
+    assert agent.finished(act(agent, "run", "2")["last_turn"])["mode"] == "default"
+    assert str(agent.directory) in chat(agent)["entries"][-1]["text"]

@@ -1,6 +1,7 @@
 """The `schedule` tool and /schedules."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, cast
 
@@ -18,6 +19,7 @@ from harnessd.config.tools import Mode
 from harnessd.config.values import BadValue
 from harnessd.errors import HarnessError
 from harnessd.store import Connection, Database, conversations, schedules
+from harnessd.store.conversations import Conversation
 from harnessd.store.schedules import Schedule
 from harnessd.store.turns import Turn
 from harnessd.tools.typed import PlainAction, TypedTool
@@ -120,13 +122,26 @@ class InChat:
                 mend = "Ask the user to remove one with /schedules"
                 raise ToolError(f"this chat has {MOST_IN_A_CHAT} schedules already", mend)
             proposal = found or _store_proposal(connection, turn, call.when, prompt, own_zone)
-        directory = running.workspace.directory
-        place = str(directory) if directory in self._config.dirs else ""
-        rights = f"Mode {running.mode}, in {place or 'the folder of this conversation'}"
+            like = self._run_like(connection, turn, running, old if old and old.prompt == prompt else None)
+        folder = "this conversation" if like.id == turn.conversation_id else "the conversation that made it"
+        rights = f"Mode {like.mode}, in {like.directory or f'the folder of {folder}'}"
         text = "\n".join((*_times(proposal, own_zone), rights, "", prompt))
         text += f"\n\nIt replaces {_whole(old)}" if old else ""
-        confirm = partial(self._confirm, turn, running, proposal, place, running.mode, call.replaces)
+        confirm = partial(self._confirm, turn, running, proposal, like, call.replaces)
         return _Confirmed(text, _ASK, confirm)
+
+    def _run_like(
+        self, connection: Connection, turn: Turn, running: RunningTurn, moved: Schedule | None
+    ) -> Conversation:
+        """Whose mode, directory, folder and model the runs get. A schedule that only changes its time keeps its own."""
+        if moved:
+            own = conversations.get(connection, moved.conversation_id)
+            return replace(own, mode=_lower(own.mode, running.mode))
+        directory = running.workspace.directory
+        place = str(directory) if directory in self._config.dirs else ""
+        return replace(
+            conversations.get(connection, turn.conversation_id), mode=running.mode, directory=place
+        )
 
     def _replaced(self, connection: Connection, chat_id: int, number: int) -> Schedule | None:
         old = self._schedules.named(connection, str(number), chat_id) if number else None
@@ -142,16 +157,17 @@ class InChat:
         return "It is removed."
 
     async def _confirm(
-        self, turn: Turn, running: RunningTurn, proposal: Schedule, place: str, mode: Mode, replaces: int
+        self, turn: Turn, running: RunningTurn, proposal: Schedule, like: Conversation, replaces: int
     ) -> str:
         async with self._db.write() as connection:
-            maker = conversations.get(connection, turn.conversation_id)
-            if old := self._replaced(connection, maker.chat_id or 0, replaces):
+            if old := self._replaced(connection, like.chat_id or 0, replaces):
                 self._schedules.change(connection, old, "remove", Actor(turn.participant))
             # The mode may have been lowered while the user was asked.
-            mode = min(mode, running.mode, key=_MODES_BY_RIGHTS.index)
-            own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=maker.chat_id)
-            conversations.change(connection, own.id, directory=place, tier=maker.tier, folder=maker.folder)
+            mode = _lower(like.mode, running.mode)
+            own = conversations.ensure(connection, f"schedule:{proposal.id}", mode, chat_id=like.chat_id)
+            conversations.change(
+                connection, own.id, directory=like.directory, tier=like.tier, folder=like.folder
+            )
             schedule = schedules.change(connection, proposal, state="active", conversation_id=own.id)
             if not schedules.zone_of(connection, turn.participant):
                 zones.learn_zone(connection, turn.participant, zones.named_zone(schedule))
@@ -159,6 +175,10 @@ class InChat:
             text = f"⏰ Scheduled {_described(connection, schedule, turn.participant)}"
             self._display.interject(connection, turn, Output(text, buttons=[wording.buttons(schedule)]))
         return f"{text}\nThe user can pause or remove it with /schedules."
+
+
+def _lower(one: Mode, other: Mode) -> Mode:
+    return min(one, other, key=_MODES_BY_RIGHTS.index)
 
 
 def _store_proposal(connection: Connection, turn: Turn, when: str, prompt: str, own_zone: str) -> Schedule:
