@@ -1,13 +1,16 @@
 """Removes messages that Telegram took without our hearing of it, and that were therefore sent again.
 
 Telegram numbers a bot's messages in one run, so such a message has one of the few numbers that are missing
-between the last that was known before it and that of the next message sent.
+between the last that was known before it and that of the next message sent. The others may be those of another
+program with the same token. To read one takes its buttons, so the search goes from the newest and ends early.
 """
 
 import asyncio
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
@@ -26,12 +29,25 @@ _TRIES = 4
 _CALL_SECONDS = 10.0
 # Wait this long first: an answer or an update on its way may explain a missing id.
 _SETTLING_SECONDS = 2.0
+_CLOCK_ERROR_SECONDS = 60
 _PROBE = {"inline_keyboard": [[{"text": "…", "callback_data": "-"}]]}
 
 
 class _Edited(msgspec.Struct):
     text: str = ""
     caption: str = ""
+    date: int = 0
+
+
+@dataclass
+class Search:
+    """For the copies that some unanswered sends may have left."""
+
+    after: int  # the newest id known before the first of those sends
+    began: float  # when that send began; 0 if an earlier run made it
+    most_copies: float = 0
+    texts: set[str] = field(default_factory=set)
+    candidates: list[int] = field(default_factory=list)  # newest first
 
 
 class MessageIds:
@@ -55,47 +71,57 @@ class Duplicates:
         self._api = api
         self._chat_id = chat_id
         self._ids = ids
-        self._after = 0  # the newest id known before the first unanswered send
-        self._texts: set[str] = set()
-        self.candidates: dict[int, set[str]] = {}  # by message id, the texts that a duplicate would have
+        self._open: Search | None = None  # until a message gets through
+        self.due: list[Search] = []
 
     @property
     def newest(self) -> int:
         """Messages up to this id have been checked for duplicates, so the next search starts above it."""
-        return self._after or self._ids.newest(self._chat_id)
+        return (self._open and self._open.after) or self._ids.newest(self._chat_id)
 
-    def expect(self, after: int, texts: Iterable[str]) -> None:
-        """A message with one of these texts may have landed, with an id above `after`."""
-        self._after = self._after or after
-        self._texts.update(texts)
+    def expect(self, after: int, texts: Iterable[str], began: float = 0) -> None:
+        """A message with one of these texts may have landed, with an id above `after`.
+
+        `began` is when its send began. Without that, an earlier run may have left any number of copies.
+        """
+        search = self._open = self._open or Search(after, began)
+        search.after = search.after or after
+        search.most_copies += 1 if began else math.inf
+        search.texts.update(texts)
 
     def sent(self, message_id: int) -> None:
         self._ids.note(self._chat_id, message_id)
-        if self._after and message_id - self._after <= _WIDEST_GAP:
-            missing = set(range(self._after + 1, message_id)).difference(self._ids.of(self._chat_id))
-            self.candidates |= dict.fromkeys(sorted(missing)[:_MOST_CANDIDATES], self._texts)
-        self._after, self._texts = 0, set()
+        search, self._open = self._open, None
+        if search and search.after and message_id - search.after <= _WIDEST_GAP:
+            missing = set(range(search.after + 1, message_id)).difference(self._ids.of(self._chat_id))
+            search.candidates = sorted(missing, reverse=True)[:_MOST_CANDIDATES]
+            if missing:
+                self.due.append(search)
 
-    async def remove(self, candidates: dict[int, set[str]], budget: Budget) -> None:
+    async def remove(self, search: Search, budget: Budget) -> None:
         await asyncio.sleep(_SETTLING_SECONDS)
-        for message_id, texts in candidates.items():
-            if message_id not in self._ids.of(self._chat_id):
+        for message_id in search.candidates:
+            if search.most_copies and message_id not in self._ids.of(self._chat_id):
                 with suppress(TelegramError):
-                    await self._examine(message_id, texts, budget)
+                    await self._examine(message_id, search, budget)
 
-    async def _examine(self, message_id: int, texts: set[str], budget: Budget) -> None:
+    async def _examine(self, message_id: int, search: Search, budget: Budget) -> None:
         target = {"chat_id": self._chat_id, "message_id": message_id}
         # The Bot API cannot read a message, but editing one of the bot's own returns its text.
         async with budget():
             edited = await self._call_with_retries(
                 "editMessageReplyMarkup", _Edited, **target, reply_markup=_PROBE
             )
-        if (edited.text or edited.caption) in texts or edited.text.endswith(CURSOR):
+        is_copy = (edited.text or edited.caption) in search.texts
+        if is_copy or edited.text.endswith(CURSOR):
             await self._call_with_retries(
                 "deleteMessages", bool, chat_id=self._chat_id, message_ids=[message_id]
             )
+            search.most_copies -= is_copy
             log.info("Telegram: removed a message that was sent twice", chat=self._chat_id)
         else:
+            if edited.date < search.began - _CLOCK_ERROR_SECONDS:
+                search.most_copies = 0  # all the others are older still
             async with budget():
                 await self._call_with_retries("editMessageReplyMarkup", _Edited, **target)
 

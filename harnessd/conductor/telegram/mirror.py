@@ -120,9 +120,8 @@ class Mirror:
         """Make the next call if it is due. Gives the seconds until another pass is worth making."""
         step, seconds = await self._choose()
         await self.save()
-        if candidates := self._duplicates.candidates:
-            self._duplicates.candidates = {}
-            self._launch(self._duplicates.remove(candidates, self._within_budget))
+        while self._duplicates.due:
+            self._launch(self._duplicates.remove(self._duplicates.due.pop(0), self._within_budget))
         if step is None:
             return min(seconds, self._show_typing())
         if step.kind != "delete":

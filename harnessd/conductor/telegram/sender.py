@@ -88,7 +88,7 @@ class Sender:
         page = step.page.unformatted() if delivery.refusals >= _REFUSALS_BEFORE_PLAIN else step.page
         # One sound for an entry is enough.
         quiet = step.number > 0 or None
-        before = self._duplicates.newest
+        before, began = self._duplicates.newest, time.time()
         try:
             if page.file and (data := self._read_file(page.file.id)):
                 sent = await self._upload(
@@ -99,7 +99,7 @@ class Sender:
                     "sendMessage", _Sent, **self._place, disable_notification=quiet, **page.parameters
                 )
         except Unanswered:
-            self._duplicates.expect(before, [page.body.text])
+            self._duplicates.expect(before, [page.body.text], began)
             raise
         self._duplicates.sent(sent.message_id)
         # A draft sent without its formatting is edited into shape later; a final page stays as it is.
