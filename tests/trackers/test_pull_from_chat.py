@@ -26,8 +26,8 @@ class Chat(Agent):
     def dot_git(self):
         return {path: path.read_bytes() for path in self.directory.glob(".git/**/*") if path.is_file()}
 
-    def propose(self):
-        self.replies(PROPOSE, "{{result}}")
+    def propose(self, **more):
+        self.replies(Reply(calls=[Call("pull_request", PROPOSE.calls[0].arguments | more)]), "{{result}}")
         return self.say("propose")
 
     def answer(self, turn, approve=True):
@@ -182,6 +182,26 @@ def test_what_the_forge_has_already_is_not_proposed_again_and_a_conflict_is_name
     (chat.directory / "merged").write_text("other words")
     chat.propose()
     assert "It conflicts in merged" in chat.prompt()["text"]
+
+
+def test_two_jobs_in_one_directory_stay_apart_and_a_later_call_adds_to_its_own(chat):
+    def proposed():
+        diffs = (chat.hub.git("diff", "--name-only", f"main...{branch}") for branch in chat.branches())
+        return sorted(diff.split() for diff in diffs)
+
+    (chat.directory / "docs").mkdir()
+    (chat.directory / "README.md").unlink()
+    for name in ("docs/a", "docs2", "late"):
+        (chat.directory / name).write_text(name)
+    chat.finished(turn := chat.propose(paths=["docs", "typo"]))
+    assert "typo has no change" in chat.call("TurnDetail", turn=turn)["answer"]
+    turn = chat.propose(paths=["./docs/", str(chat.directory / "README.md")])
+    assert "Left out: docs2" in chat.prompt()["text"]
+    chat.answer(turn)
+    chat.answer(chat.propose(paths=["late"]))
+    chat.say("/clear")
+    chat.answer(chat.propose(paths=["docs2"]))
+    assert proposed() == [["README.md", "docs/a", "late"], ["docs2"]]
 
 
 def test_a_chat_sees_what_is_open_and_what_is_red_and_reads_an_issue(chat):

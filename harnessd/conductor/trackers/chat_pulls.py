@@ -5,11 +5,15 @@ approved; the person's own unpushed commits count as changes, and their history 
 """
 
 import hashlib
+import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Annotated
+
+from msgspec import Meta
 
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.tools import Action, Deferred, Tool, ToolError, Verdict
@@ -18,7 +22,7 @@ from harnessd.conductor.checkouts.git import Access, Author, Repository
 from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX, Collected, Publisher, Source, Target
 from harnessd.conductor.checkouts.stores import Stores, remove
 from harnessd.conductor.checkouts.tool import Wording
-from harnessd.conductor.trackers import reading
+from harnessd.conductor.trackers import chat_commits, reading
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.tools import TrackerCall
 from harnessd.conductor.trackers.wording import postable
@@ -46,10 +50,14 @@ _READING = (
     "list those that are open, and the failed checks of the default branch with their logs."
 )
 _DESCRIPTION = (
-    "Propose all changes in the working directory as a pull request, once the user approves them. Do not commit "
-    "first. A later call in this conversation updates the same pull request. In the body, say what changed, why, "
-    "and how you tested it."
+    "Propose the working directory's changes as a pull request, once the user approves them. Do not commit first. "
+    "paths: this job's files or folders; without it, all changes go, also those of other work. A later call in "
+    "this conversation updates the same pull request. In the body, say what changed, why, and how you tested it."
 )
+
+
+class _Proposal(Wording, frozen=True):
+    paths: Annotated[tuple[str, ...], Meta(max_length=500)] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class ChatPulls:
             return []
         prepare = partial(self._prepare, turn, running)
         return [
-            TypedTool("pull_request", _DESCRIPTION, Wording, lambda said: Deferred(partial(prepare, said))),
+            TypedTool("pull_request", _DESCRIPTION, _Proposal, lambda said: Deferred(partial(prepare, said))),
             TypedTool("read_issue", _READING, reading.ReadIssue, partial(self._read, running.workspace)),
         ]
 
@@ -91,7 +99,7 @@ class ChatPulls:
         show = partial(reading.show, forge.link, event, asked.number, asked, workspace)
         return TrackerCall(f"{forge.repo}#{asked.number}", show)
 
-    async def _prepare(self, turn: Turn, running: RunningTurn, said: Wording) -> Action:
+    async def _prepare(self, turn: Turn, running: RunningTurn, said: _Proposal) -> Action:
         if running.mode == "plan":
             raise ToolError("nothing is published in plan mode")
         forge = self._forge_of(running.workspace)
@@ -106,22 +114,26 @@ class ChatPulls:
         )
         title = one_line(clean(said.title).strip())
         collected = await self._collect(turn, running.workspace, publisher, store, tips["base"], title)
-        start, changed, conflict = await _on_the_tip(store, collected.commit, tips["base"], author)
+        changed, unnamed = collected.commit, list[str]()
+        if paths := [_relative(path, running.workspace) for path in said.paths]:
+            changed, unnamed = await chat_commits.narrowed(store, changed, tips, paths, author)
+        left_out = _left_out(collected, unnamed)
+        start, changed, conflict = await chat_commits.on_the_tip(store, changed, tips["base"], author)
         patch = await store.raw("diff", "--no-ext-diff", "--no-textconv", start, changed, "--")
         if not patch:
-            raise ToolError(f"there is nothing to propose{_left_out(collected)}")
+            raise ToolError(f"there is nothing to propose{left_out}")
         if redact(whole := patch.decode(errors="replace")) != whole:
             raise ToolError("the changes hold one of the harness's secrets")
         if len(patch) > _LONGEST_INLINE_BYTES:
             await self._show_patch(turn, patch)
             stat = await store.git("diff", f"--stat=100,70,{_MOST_LISTED}", start, changed, "--")
             whole = f"{stat}\nAll of it is in changes.diff above, with the SHA-256 {hashlib.sha256(patch).hexdigest()}."
-        commit = await _commit(store, changed, start, tips.get("own"), title, author)
+        commit = await chat_commits.to_push(store, changed, start, tips.get("own"), title, author)
         draft = bool(pull and pull.draft) if said.draft is None else said.draft
         text = PullText(title, postable(clean(said.body), forge.link.name, forge.api.longest_text), draft)
         what = f"Update #{pull.number}" if pull else "Open a pull request"
         head = f"{what} in {forge.repo} on {forge.link.site}, into {target.base}{', as a draft' * draft}"
-        shown = "\n\n".join((head + _left_out(collected) + conflict, title, text.body, whole.rstrip("\n")))
+        shown = "\n\n".join((head + left_out + conflict, title, text.body, whole.rstrip("\n")))
         publish = partial(self._publish, turn, forge, publisher, target, commit, text)
         return PlainAction(clean(shown), _ASK, publish)
 
@@ -197,39 +209,6 @@ class ChatPulls:
         )
 
 
-async def _on_the_tip(store: Repository, changed: str, tip: str, author: Author) -> tuple[str, str, str]:
-    """The commits to compare, and a warning if there is one.
-
-    The directory keeps its edits after they are merged on the forge. Put on the forge's tip, those drop out.
-    """
-    start = await store.git("merge-base", tip, changed)
-    if start == tip:
-        return start, changed, ""
-    if not (merge := await store.merge(tip, changed)).conflicts:
-        return tip, await store.commit(merge.tree, [tip], "The directory's changes", author), ""
-    paths = one_line(", ".join(merge.conflicts), 300)
-    return (
-        start,
-        changed,
-        f"\nIt conflicts in {paths}, as the directory is behind. To mend that, reject and pull.",
-    )
-
-
-async def _commit(
-    store: Repository, changed: str, start: str, own: str | None, title: str, author: Author
-) -> str:
-    """It follows the agent's last commit on the branch, so that the push merges what people have added since."""
-    mine = own and await store.git(
-        "log", "-1", "--format=%H", "--no-merges", "-F", f"--author=<{author.email}>", f"{start}..{own}"
-    )
-    if not mine:
-        return await store.commit(f"{changed}^{{tree}}", [start], title, author)
-    if not await store.git("diff", "--shortstat", mine, changed, "--"):
-        return mine
-    parents = [mine, start] if await store.lacking(mine, start) else [mine]
-    return await store.commit(f"{changed}^{{tree}}", parents, title, author)
-
-
 def _origin_of(workspace: Workspace) -> tuple[str, str]:
     """The URL and the repository of the directory's remote, if it has one."""
     bounds = Bounds(workspace)
@@ -241,9 +220,14 @@ def _origin_of(workspace: Workspace) -> tuple[str, str]:
     return (found[1], found[2]) if found else ("", "")
 
 
-def _left_out(collected: Collected) -> str:
+def _relative(path: str, workspace: Workspace) -> str:
+    return os.path.relpath(workspace.directory / path, workspace.directory)
+
+
+def _left_out(collected: Collected, unnamed: Sequence[str]) -> str:
     withheld = re.findall(r"^diff --git a/.* b/(.*)$", collected.withheld, re.MULTILINE)
     reasons = collected.doubts | dict.fromkeys(withheld, "the agent may not publish it")
+    reasons |= dict.fromkeys(unnamed, "the agent did not name it")
     lines = [f"\nLeft out: {one_line(path, 200)} ({why})" for path, why in reasons.items()]
     return "".join(lines[:_MOST_LISTED]) + (
         f"\nAnd {len(lines) - _MOST_LISTED} more" if lines[_MOST_LISTED:] else ""
