@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An installed harnessd has its bytecode. Without it, each process of a test or a benchmark would compile anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-real bench sandbox
 

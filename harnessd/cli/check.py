@@ -49,9 +49,7 @@ def _harness(config: Config) -> Iterator[Finding]:
     from harnessd.admin.check_host import check_host, check_secrets
     from harnessd.admin.check_services import check_services
     from harnessd.admin.check_skills import check_skills
-    from harnessd.service import log
 
-    log.configure("harnessd", quiet=True)
     yield from check_secrets(config)
     yield from check_host(config)
     yield from check_skills(config)

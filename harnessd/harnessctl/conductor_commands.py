@@ -150,8 +150,9 @@ def _status(args: argparse.Namespace) -> None:
         return "\n".join(lines + [f"? {one_line(remark)}" for remark in status.get("remarks", ())])
 
     conductor = _conductor(args)
-    conductor.call("Problems")  # which reads the database for damage
-    show(args, [conductor.call("Status")], as_text)
+    # This call looks further than Status does.
+    problems = [each["text"] for each in conductor.call("Problems")["problems"]]
+    show(args, [conductor.call("Status") | {"healthy": not problems, "problems": problems}], as_text)
 
 
 def _wanted(args: argparse.Namespace) -> Row:

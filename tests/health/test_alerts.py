@@ -234,3 +234,17 @@ def test_metrics_are_the_same_by_command_and_behind_the_web_token():
         assert scraped["outbox",] == scraped["queue_age_seconds",] == 0
         assert figures(rig.harness.run("harnessctl", "metrics").stdout).keys() == scraped.keys()
         assert rig.http.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401
+
+
+def test_a_receiver_that_was_in_use_and_is_down_shows_until_it_is_back(agent, harness):
+    agent.start()
+    assert harness.ctl("status")[0]["healthy"]
+    harness.start("events")
+    agent.open_issue()
+    agent.finished()
+    harness.kill("events")
+    (status,) = harness.ctl("status")
+    assert not status["healthy"] and f"webhooks at {harness.events_address}" in status["problems"][0]
+    assert harness.run("harnessctl", "health").returncode == 1
+    harness.start("events")
+    assert harness.ctl("health") == []
