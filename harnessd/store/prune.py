@@ -234,5 +234,5 @@ def _trace(detail: bytes) -> bytes:
         return b""
     # Marked as polled, so that duplicates are matched by the service's ids and not by the removed text.
     return event_detail.pack(
-        msgspec.structs.replace(event, title=None, description="", text="", fields={}, polled=True)
+        msgspec.structs.replace(event.without_text(), title=None, fields={}, polled=True)
     )
