@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harnessd.conductor.chat.display import Display, news, record
 from harnessd.conductor.chat.request import Request
+from harnessd.conductor.chat.switching import Switching
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.workspaces import chosen_directory, settings_for
 from harnessd.config import Config
@@ -38,7 +39,7 @@ class Conversations:
     def __init__(self, config: Config, engine: Engine, display: Display) -> None:
         self._config = config
         self._engine = engine
-        self._display = display
+        self._switching = Switching(display)
 
     def ensure(self, connection: Connection, chat_id: int, slot: int) -> Conversation:
         mode = settings_for(self._config).turn.mode
@@ -103,11 +104,11 @@ class Conversations:
         if attached := self.find(
             connection, request.chat_id, chats.get(connection, request.chat_id).foreground
         ):
-            self._display.leave(connection, attached, returning=target.id == attached.id)
+            self._switching.leave(connection, attached, returning=target.id == attached.id)
         chats.set_foreground(connection, request.chat_id, target.slot or 1)
         record(request.connection, "conversation.attached", target, **request.actor.fields)
         status = replace(self.describe(connection, target), news="")
-        self._display.arrive(connection, target, f"▸ {summary(status)}")
+        self._switching.arrive(connection, target, f"▸ {summary(status)}")
 
     def ask_to_end(self, request: Request, target: Conversation) -> None:
         verb = "Reset" if target.slot == 1 else "End"

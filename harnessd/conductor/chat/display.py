@@ -66,7 +66,7 @@ class Display(Audience):
                     conversation = conversations.get(connection, turn.conversation_id)
                     shown = is_attached(connection, conversation)
                     if shown and not turns.get(connection, turn.id).outcome:
-                        self._show_live(connection, conversation, turn)
+                        self.show_live(connection, conversation, turn)
                 self._streaming_to[turn.id] = conversation.chat_id if shown else None
         finally:
             del self._starting[turn.id]
@@ -115,7 +115,7 @@ class Display(Audience):
         """Show what a tool has for the person. The turn's next text comes after it."""
         if turns.get(connection, turn.id).outcome:
             raise asyncio.CancelledError
-        self._withdraw_live(connection, turn)
+        self.withdraw_live(connection, turn)
         chat_id = conversations.get(connection, turn.conversation_id).chat_id or 0
         self.tell(connection, turn.conversation_id, "notice", **output.stored(connection, chat_id, turn.id))
 
@@ -124,13 +124,13 @@ class Display(Audience):
         if conversation.chat_id is None:
             for key in self._operator_chats:
                 self.feed.add(
-                    connection, chats.ensure(connection, key).id, "prompt", **_prompt_fields(prompt, turn)
+                    connection, chats.ensure(connection, key).id, "prompt", **prompt_fields(prompt, turn)
                 )
         elif conversation.slot is None:
-            self.feed.add(connection, conversation.chat_id, "prompt", **_prompt_fields(prompt, turn))
+            self.feed.add(connection, conversation.chat_id, "prompt", **prompt_fields(prompt, turn))
         elif is_attached(connection, conversation):
-            self._withdraw_live(connection, turn)
-            self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
+            self.withdraw_live(connection, turn)
+            self.feed.post(connection, conversation, "prompt", **prompt_fields(prompt, turn))
         else:
             record(connection, "prompt.held", conversation, prompt=prompt.id)
             if len(prompts.pending(connection, conversation.id)) == 1:
@@ -144,13 +144,13 @@ class Display(Audience):
             self.feed.change(connection, entry, buttons=[], text=f"{entry.text}\n{closing}")
         if not shown:
             # It was answered elsewhere while its conversation was in the background.
-            fields = _prompt_fields(prompt, turn)
+            fields = prompt_fields(prompt, turn)
             fields |= {"buttons": [], "text": f"{fields['text']}\n{closing}"}
             self.tell(connection, turn.conversation_id, "prompt", **fields)
 
     def postponed(self, connection: Connection, turn: Turn) -> None:
         self._forget(turn)
-        if self._withdraw_live(connection, turn) or (turn.attended and turn.postponements == 1):
+        if self.withdraw_live(connection, turn) or (turn.attended and turn.postponements == 1):
             self.tell(connection, turn.conversation_id, text=wording.postponement(turn))
 
     def ended(self, connection: Connection, turn: Turn) -> None:
@@ -166,7 +166,7 @@ class Display(Audience):
         elif not written and history.tool_uses_of(connection, turn.id):
             # Front ends list a turn's tool calls on its last reply, so it needs one, if only an empty one.
             self.wrote(connection, turn, "")
-        self._withdraw_live(connection, turn)
+        self.withdraw_live(connection, turn)
         # When /clear cancels a whole queue, only its first turn says "Stopped".
         if not any(other.id < turn.id for other in turns.unfinished(connection, conversation.id)):
             self._tell_ending(connection, turn)
@@ -183,82 +183,16 @@ class Display(Audience):
             log_only=True,
         )
 
-    def leave(self, connection: Connection, conversation: Conversation, *, returning: bool = False) -> None:
-        """Take down what only the attached conversation may show."""
-        for turn in turns.unfinished(connection, conversation.id)[:1]:
-            self._withdraw_live(connection, turn)
-        waiting = prompts.pending(connection, conversation.id)
-        for prompt in waiting:
-            for entry in chats.entries_of_prompt(connection, prompt.id):
-                self.feed.withdraw(connection, entry)
-            record(connection, "prompt.withdrawn", conversation, prompt=prompt.id)
-        if waiting and not returning:
-            self.notify(connection, conversation, "is waiting on you")
+    def moved(self, turn_id: int) -> None:
+        """Its conversation was attached or left, so where its text streams to is looked up again."""
+        self._streaming_to.pop(turn_id, None)
 
-    def arrive(self, connection: Connection, conversation: Conversation, banner: str) -> None:
-        """Show the banner, what was written meanwhile, and where the conversation stands."""
-        last_shown = chats.latest_entries(connection, conversation.chat_id or 0, 1)
-        current = next(iter(turns.unfinished(connection, conversation.id)), None)
-        last = None if current else turns.last_in_conversation(connection, conversation.id)
-        if last and last.created_at < conversation.created_at:
-            last = None
-        if not (current or last):
-            banner += "\nNothing here yet: send a message."
-        self.feed.post(connection, conversation, "notice", text=banner, log_only=True)
-        missed = self._release_held(connection, conversation)
-        if last and not any(
-            each.turn_id == last.id and each.kind == "reply" for each in last_shown + missed if each.text
-        ):
-            self._replay(connection, conversation, last, missed)
-        waiting = prompts.pending(connection, conversation.id)
-        if current and all(prompt.turn_id != current.id for prompt in waiting):
-            self._resume(connection, conversation, current, missed)
-        for prompt in waiting:
-            self._streaming_to.pop(prompt.turn_id, None)
-            turn = turns.get(connection, prompt.turn_id)
-            self.feed.post(connection, conversation, "prompt", **_prompt_fields(prompt, turn))
-            record(connection, "prompt.released", conversation, prompt=prompt.id)
-
-    def _release_held(self, connection: Connection, conversation: Conversation) -> list[Entry]:
-        held = chats.held_entries(connection, conversation.chat_id or 0, conversation.id)
-        chats.drop_held_entries(connection, conversation.chat_id or 0, conversation.id)
-        for entry in held:
-            self.feed.post(connection, conversation, entry.kind, **chats.fields_of(entry))
-        return held
-
-    def _replay(
-        self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
-    ) -> None:
-        """Repeat the last reply, for a log in which other conversations have pushed it out of view."""
-        text, turn_id = trimmed(turn.answer), turn.id
-        chat_id, since = conversation.chat_id or 0, conversation.created_at
-        # If it ended before it wrote anything, the last reply is an earlier turn's.
-        if not (text or missed) and (
-            earlier := chats.last_reply(connection, chat_id, conversation.id, since)
-        ):
-            text, turn_id = earlier.text, earlier.turn_id or 0
-        if text:
-            self.feed.post(connection, conversation, "reply", text=text, turn_id=turn_id, log_only=True)
-        for text in (wording.ending(turn), turn.epilogue):
-            if text and not any(entry.text.startswith(text) for entry in missed):
-                self.feed.post(connection, conversation, "notice", text=text, log_only=True)
-
-    def _resume(
-        self, connection: Connection, conversation: Conversation, turn: Turn, missed: Sequence[Entry]
-    ) -> None:
-        self._streaming_to.pop(turn.id, None)
-        if turn.state != "queued" or not turn.postponements:
-            self._show_live(connection, conversation, turn)
-            record(connection, "stream.resumed", conversation, turn=turn.id)
-        elif wording.postponement(turn) not in (entry.text for entry in missed):
-            self.tell(connection, conversation.id, text=wording.postponement(turn), log_only=True)
-
-    def _show_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
+    def show_live(self, connection: Connection, conversation: Conversation, turn: Turn) -> None:
         self.feed.touch(connection, conversation.chat_id or 0)
         if not _live_entry(connection, turn):
             self.feed.post(connection, conversation, "reply", turn_id=turn.id, state="live")
 
-    def _withdraw_live(self, connection: Connection, turn: Turn) -> bool:
+    def withdraw_live(self, connection: Connection, turn: Turn) -> bool:
         """Withdraw the turn's live entry, and say whether it had one."""
         self._streaming_to.pop(turn.id, None)
         if live := _live_entry(connection, turn):
@@ -303,7 +237,7 @@ def _live_entry(connection: Connection, turn: Turn) -> Entry | None:
     return next((each for each in chats.of_turn(connection, turn.id) if each.state == "live"), None)
 
 
-def _prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:
+def prompt_fields(prompt: Prompt, turn: Turn) -> EntryFields:
     return {
         "prompt_id": prompt.id,
         "turn_id": turn.id,
