@@ -272,6 +272,19 @@ def test_a_later_turns_first_command_waits_for_the_checkout_that_the_model_did_n
     assert f"Ran it: README.md\none\n{hub.git('rev-parse', branch_of(hub, number))}" in hub.answers(number)[1]
 
 
+def test_a_check_that_fails_while_the_model_answers_lets_no_command_run_and_is_reported(rig, hub):
+    number = assign(rig, hub, run("touch one"))
+    directory, _ = checkouts(rig, number)
+    (directory / ".git/logs/HEAD").unlink()
+    (directory / ".git/logs/HEAD/blocked").mkdir(parents=True)
+    (directory / ".git/logs/HEAD/blocked/file").touch()
+    asked = len(rig.model.requests)
+    rig.handle(hub.comment(number, run("touch two")))
+    assert len(rig.model.requests) == asked + 1 and not (directory / "two").exists()
+    assert "git failed in the checkout" in rig.turns(number)[1].detail
+    assert "the turn failed" in hub.answers(number)[1]
+
+
 @pytest.mark.parametrize("opened_by", ["carol", "alice"])
 def test_a_strangers_commits_reach_neither_caches_nor_instructions_through_the_agents_pull_request(
     rig, hub, opened_by

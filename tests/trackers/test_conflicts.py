@@ -48,3 +48,19 @@ def test_a_clean_move_starts_no_turn_and_a_conflict_that_stays_only_one(idle_rig
     hub.push_to_main("README.md", "theirs again\n")
     two_looks()
     assert len(rig.turns(number)) == 1 and "cannot be merged yet" in hub.answers(number)[0]
+
+
+def test_a_kill_in_a_conflicts_turn_doubles_neither_the_turn_nor_the_count_of_tries(idle_rig, hub):
+    rig = idle_rig
+    rig.begin()
+    pull = own_pull(hub, rig.handle)
+    rig.model.script = [Rule(regex="cannot be merged yet", replies=[Reply(bash=MERGE), "{{hold}}Merged."])]
+    rig.deliver(hub.push_to_main("README.md", "theirs\n"))
+    rig.model.wait_for_hold()
+    rig.kill("conductor")
+    rig.model.script = MERGING
+    rig.start("conductor")
+    answered(hub, pull["number"], 1)
+    rig.settle()
+    assert hub.git("rev-list", f"{pull['head']['ref']}..main") == ""
+    assert (len(rig.turns(pull["number"])), rig.change("SELECT fixes FROM watches")) == (1, [(1,)])

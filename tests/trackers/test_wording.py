@@ -43,6 +43,7 @@ def test_ordinary_text_and_code_stay_as_they_are(source):
                 "[a](http:&#47;/host.invalid)",
                 "A stray ` http://host.invalid",
                 "[url=host]a[/url]",
+                "[quote]\n~~~\n[/quote]\nhttp://host.invalid",
             )
         ),
     ],

@@ -2,11 +2,12 @@
 
 import time
 
-from harnessd.conductor.checkouts.git import Access, GitError
+from harnessd.conductor.checkouts.git import GitError
+from harnessd.conductor.checkouts.job import access_to
 from harnessd.conductor.checkouts.stores import Stores
 from harnessd.conductor.checkouts.upkeep import Upkeep, is_busy
 from harnessd.service import log
-from harnessd.sources.api.forge import GIT_USER, ForgeApi
+from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.http import ServiceError
 from harnessd.sources.forge import Issue
 from harnessd.store import Database, checkouts
@@ -20,10 +21,10 @@ class Conflicts:
         self._upkeep = upkeep
 
     async def of(self, api: ForgeApi, repo: str, subject: str, pull: Issue) -> list[str]:
-        """The files. None while a turn is queued or at work there, as that is told of them anyway."""
+        """The conflicting files. Empty while the subject has an unfinished turn, whose briefing names them."""
         assert pull.head and pull.base
         remote = await api.pulls.remote(repo)
-        access = Access(remote.clone_url, GIT_USER, await api.git_token(repo))
+        access = await access_to(api, repo, remote.clone_url)
         with self._db.read() as connection:
             own = checkouts.own_pull(connection, subject)
             if not own or is_busy(connection, own.thread):

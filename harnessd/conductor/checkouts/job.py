@@ -38,10 +38,14 @@ class Job:
         return self.event.repo or ""
 
     async def access(self, url: str) -> Access:
-        return Access(url, GIT_USER, await self.api.git_token(self.repo))
+        return await access_to(self.api, self.repo, url)
 
     def subject_of(self, pull: Pull) -> str:
         return subject_id(self.event.source, self.event.site, self.event.repo, pull.number)
+
+
+async def access_to(api: ForgeApi, repo: str, url: str) -> Access:
+    return Access(url, GIT_USER, await api.git_token(repo))
 
 
 def record_pull(connection: Connection, job: Job, pull: Pull) -> None:

@@ -62,7 +62,7 @@ class Preparer:
         left_at = known.unpushed or known.forge.get(known.branch) or known.start
         # Claude Code runs git there as it starts, so it always waits.
         in_place = workspace.limits.runtime != "claude" and is_as_left(workspace.directory, known)
-        # Done while the forge is asked. A failure shows again in the next command.
+        # This runs while the forge is asked. Its failure is ignored, as the step that needs it tries again.
         ahead = lookups.look_up(left_at, known.forge[known.upstream]) if in_place else repository.start()
         waiting = asyncio.gather(ahead, return_exceptions=True)
         try:

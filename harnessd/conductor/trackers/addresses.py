@@ -15,11 +15,15 @@ _LINK = re.compile(r"!?\[([^\[\]]*)\]\(([^\s()]+)\)")
 _AUTOLINK = re.compile(r"<([^\s<>]+)>")
 _CODE_OR_WORD = re.compile(r"``[^`]+``|`[^`]+`|[^\s`()\[\]<>|*\"]+")
 _BBCODE_LINK = re.compile(r"\[url[\]=]", re.IGNORECASE)
+_BBCODE_END = re.compile(r"\[/[a-z]+\]", re.IGNORECASE)
 _parser = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
 def without_links(markdown: str) -> str:
     """Links within the site stay. If a link outlasts the rewriting, all of the text becomes a code block."""
+    # BBCode can end what Markdown takes for code, so with it there is no telling which addresses are safe.
+    if _BBCODE_END.search(markdown) and (_ADDRESS.search(markdown) or re.search(r"\][(:]", markdown)):
+        return fenced(markdown, "text")
     lines = re.split(r"\r\n?|\n", markdown)
     numbers = {number for block in _linking(markdown) for number in range(*block.map or (0, 0))}
     if not numbers:

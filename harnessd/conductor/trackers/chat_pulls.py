@@ -18,7 +18,8 @@ from msgspec import Meta
 from harnessd.agent.runtime import RunningTurn
 from harnessd.agent.tools import Action, Deferred, Tool, ToolError, Verdict
 from harnessd.agent.workspace import Workspace
-from harnessd.conductor.checkouts.git import Access, Author, Repository
+from harnessd.conductor.checkouts.git import Author, Repository
+from harnessd.conductor.checkouts.job import access_to
 from harnessd.conductor.checkouts.publishing import BRANCH_PREFIX, Collected, Publisher, Source, Target
 from harnessd.conductor.checkouts.stores import Stores, remove
 from harnessd.conductor.checkouts.tool import Wording
@@ -31,7 +32,7 @@ from harnessd.config.sources import Forge
 from harnessd.errors import HarnessError
 from harnessd.sandbox import files, git_logins
 from harnessd.sandbox.bounds import Bounds
-from harnessd.sources.api.forge import GIT_USER, ForgeApi
+from harnessd.sources.api.forge import ForgeApi
 from harnessd.sources.api.pulls import Pull, PullText
 from harnessd.store import Database, audit, conversations, history
 from harnessd.store.event import Event
@@ -66,9 +67,6 @@ class _Forge:
     api: ForgeApi
     repo: str
     login: str
-
-    async def access(self, url: str) -> Access:
-        return Access(url, GIT_USER, await self.api.git_token(self.repo))
 
 
 @dataclass
@@ -165,7 +163,7 @@ class ChatPulls:
         """The conversation's open pull request is continued. After a closed one, the next gets a new branch."""
         pulls = forge.api.pulls
         remote = await pulls.remote(forge.repo)
-        access, base = await forge.access(remote.clone_url), remote.default_branch
+        access, base = await access_to(forge.api, forge.repo, remote.clone_url), remote.default_branch
         tips = await self._stores.fetch(store, access, base, {"base": f"refs/heads/{base}"})
         with self._db.read() as connection:
             stem = (
@@ -198,7 +196,8 @@ class ChatPulls:
         self, turn: Turn, forge: _Forge, publisher: Publisher, target: Target, commit: str, text: PullText
     ) -> str:
         # An app's token may have expired while the prompt waited.
-        await publisher.push(replace(target, access=await forge.access(target.access.url)), commit)
+        access = await access_to(forge.api, forge.repo, target.access.url)
+        await publisher.push(replace(target, access=access), commit)
         async with self._db.write() as connection:
             audit.record(connection, "changes.pushed", turn=turn.id, branch=target.branch, commit=commit)
         pull = await target.pulls.open(target.repo, target.branch, target.base, text)

@@ -87,6 +87,11 @@ class Http:
     async def get(self, path: str, kind: type[T], query: Any = None, *, under: str = "") -> T:
         return self.decode(await self.send("GET", path, query), kind, under=under)
 
+    async def get_as_visitor(self, path: str, kind: type[T], *, under: str = "") -> T:
+        """Without the credential."""
+        async with aclosing(Http(self.url, {}, "")) as visitor:
+            return await visitor.get(path, kind, under=under)
+
     async def pages(
         self,
         path: str,

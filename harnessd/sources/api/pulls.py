@@ -49,7 +49,6 @@ class PullText(msgspec.Struct, frozen=True):
 class Pulls(ABC):
     """Every method may raise ServiceError."""
 
-    page_size: tuple[str, int]
     has_live_tips = False  # whether a pull request names the commits that its branches are at right now
 
     def __init__(self, http: Http) -> None:
@@ -63,7 +62,7 @@ class Pulls(ABC):
 
     async def find(self, repo: str, branch: str, state: Literal["open", "closed"] = "open") -> Pull | None:
         """A pull request from a branch of the repository itself. On Gitea this reads all in that state."""
-        query = dict([self.page_size], state=state, head=f"{repo.partition('/')[0]}:{branch}")
+        query = dict([self.http.page_size], state=state, head=f"{repo.partition('/')[0]}:{branch}")
         for page in count(1):
             response = await self.http.send("GET", f"{repo_path(repo)}/pulls", query | {"page": page})
             for pull in self.http.decode(response, list[Pull]):

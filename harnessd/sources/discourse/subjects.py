@@ -2,13 +2,12 @@
 
 import html
 import re
-from contextlib import aclosing
 from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 
-from harnessd.sources.api.http import Http, unless_refused
+from harnessd.sources.api.http import unless_refused
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update
 from harnessd.sources.delivery import seconds
@@ -161,9 +160,8 @@ class DiscourseSubjects(Subjects):
                 hidden = await self._hidden_tags()
                 return [name for name in tags if name not in hidden]
         with unless_refused():
-            async with aclosing(Http(self.http.url, {}, "")) as visitor:
-                public = {tag.text for tag in (await visitor.get("/tags.json", _AllTags)).every}
-                return [name for name in tags if name in public]
+            public = {tag.text for tag in (await self.http.get_as_visitor("/tags.json", _AllTags)).every}
+            return [name for name in tags if name in public]
         return []
 
     async def _hidden_tags(self) -> set[str]:

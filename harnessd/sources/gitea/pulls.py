@@ -1,12 +1,11 @@
 """Pull requests on Gitea and Forgejo, where a draft is one whose title has a certain prefix."""
 
-from contextlib import aclosing
 from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
-from harnessd.sources.api.http import Http, ServiceError
+from harnessd.sources.api.http import ServiceError
 from harnessd.sources.api.pulls import Pull, Pulls, PullText, Remote
 from harnessd.sources.forge import DRAFT_TITLE
 
@@ -17,7 +16,6 @@ class _Profile(msgspec.Struct):
 
 
 class GiteaPulls(Pulls):
-    page_size = ("limit", 50)
     has_live_tips = True
 
     async def remote(self, repo: str) -> Remote:
@@ -28,9 +26,8 @@ class GiteaPulls(Pulls):
     async def no_reply_address(self, login: str) -> str:
         # Gitea shows the account its real address, and shows visitors the no-reply one.
         try:
-            async with aclosing(Http(self.http.url, {}, "")) as visitor:
-                if address := (await visitor.get(f"/users/{quote(login)}", _Profile)).email:
-                    return address
+            if address := (await self.http.get_as_visitor(f"/users/{quote(login)}", _Profile)).email:
+                return address
         except ServiceError as error:
             if not error.permanent:
                 raise

@@ -22,8 +22,6 @@ class _GraphAnswer(msgspec.Struct):
 
 
 class GitHubPulls(Pulls):
-    page_size = ("per_page", 100)
-
     async def remote(self, repo: str) -> Remote:
         found = await super().remote(repo)
         return replace(

@@ -1,13 +1,12 @@
 """Redmine's issues, as the agent reads and changes them. An issue's category serves as its one label."""
 
-from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harnessd.sources.api.base import iso
-from harnessd.sources.api.http import Http, unless_refused
+from harnessd.sources.api.http import unless_refused
 from harnessd.sources.api.subjects import File, Remark, Subject, Subjects, known_labels, refusal
 from harnessd.sources.api.writes import NewIssue, Reply, Update
 from harnessd.sources.redmine.webhooks import Issue, Named
@@ -159,8 +158,7 @@ class RedmineSubjects(Subjects):
 
     async def _visitors_see(self, number: int) -> bool:
         with unless_refused():
-            async with aclosing(Http(self.http.url, {}, "")) as visitor:
-                return bool(await visitor.get(f"/issues/{number}.json", Issue, under="issue"))
+            return bool(await self.http.get_as_visitor(f"/issues/{number}.json", Issue, under="issue"))
         return False
 
     async def _all_see_all_issues(self, issue: Issue) -> bool:
