@@ -88,7 +88,7 @@ REFUSED = [
     ),
     # A script gets past the deny rule, and meets the proxy.
     (
-        "git init -q r; cd r; git commit -qm a --allow-empty; echo git push URL/r HEAD > p; sh p",
+        "git init -q /tmp/r; cd /tmp/r; git commit -qm a --allow-empty; echo git push URL/r HEAD > p; sh p",
         "commands may only download",
     ),
     (f"curl -sS https://{UNLISTED}/", f'"{UNLISTED}"'),

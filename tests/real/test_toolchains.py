@@ -98,7 +98,7 @@ def test_debians_python_and_maven(home, bash):
 
 
 @pytest.mark.parametrize(
-    "command", ["cargo new -q a && cd a && cargo run -q", "python -c 'print(\"Hello, world!\")'"]
+    "command", ["cargo new -q --vcs none a && cd a && cargo run -q", "python -c 'print(\"Hello, world!\")'"]
 )
 def test_what_this_machine_has_on_its_path_as_with_rustup_and_pyenv(bash, command):
     if not shutil.which(program := command.split()[0]):
