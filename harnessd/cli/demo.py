@@ -72,10 +72,12 @@ def run(_: argparse.Namespace) -> int:
     secret = secrets.token_hex(16)
     with ScriptedModel(_SCRIPT) as model, TemporaryHarness() as harness:
         asyncio.run(probe(Config(state_dir=harness.state_dir, runtime_dir=harness.runtime_dir)))
+        (notes := harness.root / "notes").mkdir()
         harness.configure(
             vertical="demo",
             events={"gitea": {"secret": f"literal:{secret}", "actors": ["you"]}},
             projects={"site": _project(harness)},
+            turn={"dirs": [notes]},
             llm={"base_url": model.url},
             models={"tiers": {"standard": "scripted"}},
             telegram={

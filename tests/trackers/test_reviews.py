@@ -2,6 +2,7 @@
 
 import pytest
 
+from harnessd.testing.model import Call, Reply, Rule
 from tests.trackers.rig import call
 
 LONG = "".join(f"line {number}\n" for number in range(1, 501))
@@ -123,14 +124,14 @@ def test_each_of_several_threads_is_answered_in_itself(rig, hub):
 
 
 def test_after_a_push_during_the_turn_no_remark_lands_on_a_line_that_has_moved(rig, hub):
-    number, opened = propose(hub, "@agent-bot " + call("review", comments=[ON_422 | {"text": "Here."}]))
-
-    def push_meanwhile():
-        hub.after.clear()
-        hub.commit("feature", "long.txt", "new\n" + LONG.replace("line 422\n", "changed\n"), start="feature")
-
-    hub.after[r"GET .*/reviews"] = push_meanwhile
-    rig.handle(opened)
+    review = Call("review", {"comments": [ON_422 | {"text": "Here."}]})
+    rig.model.script = [Rule(replies=[Reply(text="{{hold}}", calls=[review]), "Reviewed."])]
+    number, opened = propose(hub, "@agent-bot")
+    rig.deliver(opened)
+    rig.model.wait_for_hold()
+    hub.commit("feature", "long.txt", "new\n" + LONG.replace("line 422\n", "changed\n"), start="feature")
+    rig.model.release()
+    rig.settle()
     assert (
         "`long.txt:422`: Here." in hub.reviews_by_agent(number)[0]["body"] and not hub.line_comments[number]
     )
