@@ -5,7 +5,7 @@ import re
 from urllib.parse import parse_qs
 
 from tests.events import deliveries
-from tests.trackers.stand_in import StandIn, is_answer, now
+from tests.trackers.stand_in import StandIn, at_once, is_answer, now
 
 KEY = "discourse-key-for-tests"
 PUBLIC_NAME = "https://forum.example.org"
@@ -53,6 +53,7 @@ class Discourse(StandIn):
         )
         return number
 
+    @at_once
     def write(self, topic, raw, by="bob", whisper=False, message=False, forum=PUBLIC_NAME, **more):
         """Gives the delivery that announces the post."""
         post = {"id": next(self._ids), "topic_id": topic, "topic_title": f"Topic {topic}", "username": by}

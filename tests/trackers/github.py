@@ -15,7 +15,7 @@ from tests.trackers.github_app import App
 from tests.trackers.github_checks import Checks
 from tests.trackers.github_issues import REPO, Issues, page
 from tests.trackers.github_reviews import Reviews
-from tests.trackers.stand_in import StandIn, is_answer, now
+from tests.trackers.stand_in import StandIn, at_once, is_answer, now
 
 TOKEN = "github-token-for-tests"
 
@@ -54,6 +54,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
 
     # What people do. Each gives the delivery that announces it.
 
+    @at_once
     def open_issue(self, body, by="alice", assignees=(), at=None, **more):
         number, at = next(self._ids), at or now()
         issue = {
@@ -71,11 +72,13 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
             self.assign(number, login, by, at)
         return number, self._delivery(number, "opened", by)
 
+    @at_once
     def open_pull(self, body, branch, base="main", by="alice", **more):
         head = {"ref": branch, "sha": self.git("rev-parse", branch), "repo": self.repository}
         base = {"ref": base, "repo": self.repository}
         return self.open_issue(body, by, head=head, base=base, merged=False, requested_reviewers=[], **more)
 
+    @at_once
     def open_pull_from_fork(self, by, owner=None):
         """Its commit is in the repository only under refs/pull. Anybody may propose a branch of another's fork."""
         self.commit("fork", "from-fork.txt", "")
@@ -85,16 +88,19 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
         self.git("branch", "-D", "fork")
         return number
 
+    @at_once
     def assign(self, number, login, by="alice", at=None):
         self.issues[number]["assignees"].append(user := {"login": login})
         self._note(number, "assigned", by, at, assignee=user)
         return self._delivery(number, "assigned", by, assignee=user)
 
+    @at_once
     def comment(self, number, body, by="alice", at=None):
         comment = self._as_comment(self._note(number, "commented", by, at, body=body, user={"login": by}))
         payload = {"action": "created", "issue": self._as_issue(self.issues[number]), "comment": comment}
         return self._announce("issue_comment", by, payload)
 
+    @at_once
     def push(self, number, name, by="alice", dated=None):
         branch = self.issues[number]["head"]["ref"]
         self.commit(branch, name, "", start=branch)
@@ -108,6 +114,7 @@ class GitHub(Issues, Reviews, Checks, App, StandIn):
             "push", "alice", {"ref": "refs/heads/main", "after": self.git("rev-parse", "main")}
         )
 
+    @at_once
     def close(self, number, by="alice"):
         self.issues[number]["state"] = "closed"
         self._note(number, "closed", by, None)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from tests.trackers.github_issues import REPO, page
+from tests.trackers.stand_in import at_once
 
 
 class Checks:
@@ -28,11 +29,13 @@ class Checks:
     def _logs(self):
         return {}
 
+    @at_once
     def set_status(self, number, context, state, description=None):
         commit, status = self._head(number), {"context": context, "state": state, "description": description}
         self._statuses[commit][context] = status
         return self._announce("status", "ci-service", status | {"id": next(self._ids), "sha": commit})
 
+    @at_once
     def run_job(self, number, name, conclusion, log=""):
         """A job of Actions, in a workflow run that has the same id. With no conclusion, it has only begun."""
         run = {"id": next(self._ids), "name": name, "head_sha": self._head(number), "conclusion": conclusion}

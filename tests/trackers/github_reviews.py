@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from tests.trackers.github_issues import REPO, page
-from tests.trackers.stand_in import now
+from tests.trackers.stand_in import at_once, now
 
 _STATES = {"COMMENT": "commented", "REQUEST_CHANGES": "changes_requested", "APPROVE": "approved"}
 
@@ -23,6 +23,7 @@ class Reviews:
     def line_comments(self):
         return defaultdict(list)
 
+    @at_once
     def request_review(self, number, login, by="alice"):
         self.issues[number]["requested_reviewers"].append(user := {"login": login})
         self._note(
@@ -30,11 +31,13 @@ class Reviews:
         )
         return self._delivery(number, "review_requested", by, requested_reviewer=user)
 
+    @at_once
     def mark_ready(self, number, by="alice"):
         self.issues[number]["draft"] = False
         self._note(number, "ready_for_review", by, None)
         return self._delivery(number, "ready_for_review", by)
 
+    @at_once
     def review(self, number, body, inline, state="commented", by="alice"):
         """Each of `inline` is a text for line 1 of README.md, or has the keys of a line comment."""
         review = {

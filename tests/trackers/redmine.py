@@ -3,7 +3,7 @@
 import itertools
 
 from tests.events import deliveries
-from tests.trackers.stand_in import StandIn, is_answer
+from tests.trackers.stand_in import StandIn, at_once, is_answer
 
 KEY = "redmine-key-for-tests"
 AGENT_ID = 7
@@ -27,6 +27,7 @@ class Redmine(StandIn):
         self.journals[number := next(self._ids)] = []
         return number
 
+    @at_once
     def write(self, number, notes, private=False, assignee=None, details=(), **issue):
         """Gives Redmine 7's delivery, which does not say whether the note is private."""
         journal = {"id": next(self._ids), "notes": notes, "details": list(details)}

@@ -4,8 +4,9 @@ import json
 import re
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import wraps
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -25,6 +26,17 @@ def next_second():
     """The services' times have whole seconds."""
     started = now()
     wait_until(lambda: now() > started)
+
+
+def at_once(act):
+    """For what a person does. As on a real service, no poll sees half of it."""
+
+    @wraps(act)
+    def whole(self, *arguments, **options):
+        with self.lock:
+            return act(self, *arguments, **options)
+
+    return whole
 
 
 @dataclass
@@ -50,6 +62,7 @@ class StandIn:
     routes = ()
 
     def __init__(self):
+        self.lock = threading.RLock()
         self.requests = []
         self.faults = {}  # "METHOD pattern" to the answer given instead
         self.after = {}  # "METHOD pattern" to a function that runs between doing and answering
@@ -75,7 +88,9 @@ class StandIn:
             return refusal
         for pattern, name in self.routes:
             if found := re.fullmatch(pattern, line):
-                answer = getattr(self, name)(request, *(int(g) if g.isdigit() else g for g in found.groups()))
+                arguments = (int(each) if each.isdigit() else each for each in found.groups())
+                with self.lock if request.method == "GET" and name != "serve_git" else nullcontext():
+                    answer = getattr(self, name)(request, *arguments)
                 hook = _matching(self.after, line)
                 return (hook and hook()) or answer
         return 404, {"message": "Not Found"}
