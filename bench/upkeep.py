@@ -49,12 +49,12 @@ def _repeat_turn(rig: Rig, count: int) -> None:
 
 
 def _looking(rig: Rig, size: str) -> Iterator[Row]:
-    rig.start("conductor")
+    rig.start("conductor", "events")
     yield Row(f"reading for damage, {size}", elapsed_ms(partial(rig.conductor.call, "Problems")), "ms")
     for name, method in (("health", "Problems"), ("status", "Status"), ("metrics", "Metrics")):
         yield Row(f"harnessctl {name}, {size}", median_ms(partial(rig.ctl, name), _SAMPLES), "ms")
         yield Row(f"  its call, {method}", median_ms(partial(rig.conductor.call, method), _SAMPLES), "ms")
-    rig.stop("conductor")
+    rig.stop("conductor"), rig.stop("events")
 
 
 def _keeping(rig: Rig, size: str) -> Iterator[Row]:
