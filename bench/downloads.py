@@ -41,15 +41,15 @@ def run() -> list[Row]:
             pip = f"python3 -m pip install -q --no-cache-dir --target /tmp/t -i {site.url}/simple {names}"
             curl = "curl -fsS -o /dev/null"
             commands = {
-                f"pip install of {_PACKAGES} packages": (pip, 1.2),
-                f"{_LARGE_MEGABYTES} MB from a server at 1 Gbit/s": (f"{curl} {paced.url}/large", 1.2),
-                f"{_LARGE_MEGABYTES} MB at the speed of loopback": (f"{curl} {site.url}/large", None),
-                "200 small files on one connection": (f"{curl} '{site.url}/small?[1-200]' >/dev/null", None),
+                f"pip install of {_PACKAGES} packages": pip,
+                f"{_LARGE_MEGABYTES} MB from a server at 1 Gbit/s": f"{curl} {paced.url}/large",
+                f"{_LARGE_MEGABYTES} MB at the speed of loopback": f"{curl} {site.url}/large",
+                "200 small files on one connection": f"{curl} '{site.url}/small?[1-200]' >/dev/null",
             }
-            return [_row(agent, name, command, target) for name, (command, target) in commands.items()]
+            return [_row(agent, name, command) for name, command in commands.items()]
 
 
-def _row(agent: Agent, name: str, command: str, target: float | None) -> Row:
+def _row(agent: Agent, name: str, command: str) -> Row:
     def timed(participant: str) -> float:
         agent.replies(Reply(bash=f"a=$EPOCHREALTIME; {command} && echo $a $EPOCHREALTIME"), "Done.")
         agent.finished(agent.say("Go", participant))
@@ -57,7 +57,7 @@ def _row(agent: Agent, name: str, command: str, target: float | None) -> Row:
         return (float(ended) - float(began)) * 1000
 
     proxied, direct = in_turns(_ROUNDS, lambda: timed("proxied"), lambda: timed("direct"))
-    return Row(name, proxied, "ms", direct, "direct", at_most=target)
+    return Row(name, proxied, "ms", direct, "direct", at_most=1.2)
 
 
 def _start(harness: TemporaryHarness, model: ScriptedModel, authority: Path, hosts: list[str]) -> Agent:
