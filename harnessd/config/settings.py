@@ -144,7 +144,10 @@ class Config(Section, frozen=True, kw_only=True):
 
     def project_for(self, source: str, repo: str | None) -> str:
         """The name of the first project that covers this service's subject, or nothing."""
-        return next((name for name, each in self.projects.items() if each.covers(source, repo)), "")
+        for name, each in self.projects.items():
+            if each.covers(source, repo):
+                return name
+        return ""
 
     def within(self, project: str) -> "Config":
         """With that project's [turn] and [tools], and its task class as the default. Without one, as it is."""

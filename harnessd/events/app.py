@@ -1,7 +1,10 @@
 """The receiver's HTTP interface: size cap, verify, normalise, store, answer."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import falcon
 import msgspec
@@ -17,14 +20,20 @@ from harnessd.sources.secret import Secret
 UNAVAILABLE = "cannot store this now; send it again later"
 
 
-def create_app(settings: Events, secrets: Mapping[str, str], inbox: Inbox) -> falcon.App[Any, Any]:
+class _Refused(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status = status
+        self.message = message
+
+
+def create_app(settings: Events, secrets: Mapping[str, str], inbox: Inbox) -> WSGIApplication:
     app: falcon.App[Any, Any] = falcon.App()
     app.req_options.strip_url_path_trailing_slash = True
     for name in KINDS:
         app.add_route(f"/hooks/{name}", _Hook(name, settings, secrets.get(name), inbox))
     app.add_route("/healthz", _Health(inbox))
-    app.add_error_handler(Exception, _on_error)
-    return app
+    app.add_error_handler(Exception, _pass_on)
+    return partial(_answer, app)
 
 
 class _Hook:
@@ -39,24 +48,30 @@ class _Hook:
     def on_post(self, request: falcon.Request, response: falcon.Response) -> None:
         length = request.content_length or 0
         if length > self._max_bytes:
-            return self._refuse(response, 413, f"the body is over {self._max_bytes} bytes")
+            raise self._refusal(413, f"the body is over {self._max_bytes} bytes")
         delivery = Delivery(request.env, request.stream.read(length))
         if len(delivery.body) < length:
-            return self._refuse(response, 503, UNAVAILABLE, "no room for the body in the temporary directory")
+            raise self._refusal(503, UNAVAILABLE, "no room for the body in the temporary directory")
+        response.stream = self._receive(delivery)
+
+    def _receive(self, delivery: Delivery) -> Iterator[bytes]:
+        """At each empty piece the server turns to the other deliveries, so that all take a step together."""
+        yield b""
         if not self._secret:
-            return self._refuse(response, 401, "unauthorized", "this source has no secret")
+            raise self._refusal(401, "unauthorized", "this source has no secret")
         if not self._kind.verify(delivery, self._secret, self._settings):
-            return self._refuse(response, 401, "unauthorized", "the credential is missing or wrong")
+            raise self._refusal(401, "unauthorized", "the credential is missing or wrong")
+        yield b""
         try:
             event = self._kind.normalise(delivery)
         except Unreadable as error:
-            return self._refuse(response, 400, f"cannot read the payload: {error}")
-        response.data = msgspec.json.encode(self._inbox.accept(event))
-        return None
+            raise self._refusal(400, f"cannot read the payload: {error}") from None
+        yield b""
+        yield msgspec.json.encode(self._inbox.accept(event))
 
-    def _refuse(self, response: falcon.Response, status: int, message: str, cause: str = "") -> None:
+    def _refusal(self, status: int, message: str, cause: str = "") -> _Refused:
         self._inbox.note_refusal(self._name, status, cause or message)
-        _fail(response, status, message)
+        return _Refused(status, message)
 
 
 class _Health:
@@ -71,17 +86,22 @@ class _Health:
         self._inbox.probe()
 
 
-def _on_error(
-    request: falcon.Request, response: falcon.Response, error: Exception, _: dict[str, Any]
-) -> None:
+def _pass_on(request: falcon.Request, response: falcon.Response, error: Exception, _: dict[str, Any]) -> None:
     """Falcon's own handler would log the URL, which may hold Redmine's token."""
-    if isinstance(error, StoreUnavailable):
-        _fail(response, 503, UNAVAILABLE)
-    else:
+    raise error
+
+
+def _answer(app: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse) -> Iterator[bytes]:
+    """Falcon has returned by the time of a delivery's later steps, so every failure is answered here."""
+    try:
+        yield from app(environ, start_response)
+        return
+    except _Refused as refused:
+        status, message, cause = refused.status, refused.message, sys.exc_info()
+    except StoreUnavailable:
+        status, message, cause = 503, UNAVAILABLE, sys.exc_info()
+    except Exception:
         log.exception("a request failed")
-        _fail(response, 500, "internal error")
-
-
-def _fail(response: falcon.Response, status: int, message: str) -> None:
-    response.status = status
-    response.data = msgspec.json.encode({"error": message})
+        status, message, cause = 500, "internal error", sys.exc_info()
+    start_response(falcon.code_to_http_status(status), [("content-type", falcon.MEDIA_JSON)], cause)
+    yield msgspec.json.encode({"error": message})

@@ -16,6 +16,9 @@ from harnessd.store import open_database, receiver_start
 from harnessd.store.event_batch import EventBatch
 from harnessd.store.migrate import migrate_elsewhere
 
+# More than a batch holds at once. Those objects are all freed after its commit, so a collection would find nothing.
+_OBJECTS_PER_COLLECTION = 20_000
+
 _has_started = False
 
 
@@ -54,6 +57,7 @@ def run(service: Service) -> None:
             create_app(config.events, secrets, inbox), inbox, sockets, config.events.max_body_bytes
         )
         gc.freeze()  # or each full collection would walk all that is imported
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         _keep_freed_memory()
         service.ready(f"receiving {', '.join(secrets)} on port {sockets[0].getsockname()[1]}")
         server.serve(service)

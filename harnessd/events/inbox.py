@@ -33,7 +33,6 @@ class Inbox:
     """Nothing that `accept` returns holds until `commit` has returned true."""
 
     def __init__(self, batch: EventBatch, config: Config, wake: Callable[[], None]) -> None:
-        self.uncommitted_answers = 0  # counts every answer that was true only once committed
         self._batch = batch
         self._wake = wake
         self._policies = {name: Policy(name, config) for name in config.events.sources()}
@@ -42,12 +41,11 @@ class Inbox:
         self._uncounted_refusals: Counter[tuple[str, int]] = Counter()
         self._causes: dict[tuple[str, int], str] = {}
         self._next_refusal_write = 0.0
-        self._lines: list[tuple[str, Mapping[str, object]]] = []
+        self._lines: list[log.Record] = []
         self._has_work = False
         self._failing = False
 
     def accept(self, event: Event) -> DeliveryReceipt:
-        self.uncommitted_answers += 1
         self._unify_site(event)
         keys = keys_of(event)
         if earlier := self._batch.find(keys):
@@ -87,7 +85,6 @@ class Inbox:
     def probe(self) -> None:
         """After a failure, find out whether writing works again."""
         if self._failing:
-            self.uncommitted_answers += 1
             self._batch.record("receiver.resumed", {})
             self._lines.append(("storing again", {}))
 
@@ -105,8 +102,7 @@ class Inbox:
 
     def announce(self) -> None:
         """After the answers have gone out: log the batch, checkpoint, and wake the conductor."""
-        for message, fields in self._lines:
-            log.info(message, **fields)
+        log.info_all(self._lines)
         self._lines.clear()
         self._batch.checkpoint()
         if self._has_work:

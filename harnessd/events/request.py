@@ -1,18 +1,14 @@
 """Reads a request within bounds of memory and disk, whoever sends it."""
 
 import io
-import re
 import tempfile
-from functools import lru_cache
 from typing import IO, Any
 
 from waitress.parser import HTTPRequestParser, ParsingError
-from waitress.receiver import FixedStreamReceiver
 
-_IN_MEMORY_BYTES = 24 * 1024
+MOST_HEAD_BYTES = 16 * 1024
+IN_MEMORY_BYTES = 24 * 1024
 _HEADER_BYTES = b"\t\r\n" + bytes(range(0x20, 0x7F)) + bytes(range(0x80, 0x100))
-_FIELD_START = re.compile(r"\r\n([-0-9A-Za-z]++): *+")
-_is_length = re.compile("[1-9][0-9]*").fullmatch
 
 
 class Body:
@@ -41,7 +37,7 @@ class Body:
 
     def set_aside(self) -> None:
         """Call before turning to another sender, so that only one large body is ever in memory."""
-        if _IN_MEMORY_BYTES < self._length <= self._limit and isinstance(self._file, io.BytesIO):
+        if IN_MEMORY_BYTES < self._length <= self._limit and isinstance(self._file, io.BytesIO):
             so_far = self._file.getvalue()
             try:
                 self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed with the request
@@ -70,22 +66,8 @@ class Parser(HTTPRequestParser):  # type: ignore[misc]
         # On a control character, waitress's pattern for a header backtracks in quadratic time.
         if header_plus.translate(None, _HEADER_BYTES):
             raise ParsingError("Invalid header")
-        if fields := _plain_fields(header_plus):
-            self.headers = fields
-            header_plus = header_plus[: header_plus.index(b"\n") + 1]
         try:
-            if (
-                fields
-                and "TRANSFER_ENCODING" not in fields
-                and _is_length(length := fields.get("CONTENT_LENGTH", ""))
-            ):
-                self.__dict__.update(
-                    _start(header_plus, fields.get("CONNECTION", ""), fields.get("EXPECT", ""), self.adj)
-                )
-                self.content_length = int(length)
-                self.body_rcv = FixedStreamReceiver(self.content_length, None)
-            else:
-                super().parse_header(header_plus)
+            super().parse_header(header_plus)
         except ValueError:
             raise ParsingError("Invalid request") from None
         if self.body_rcv is not None:
@@ -97,39 +79,8 @@ class Parser(HTTPRequestParser):  # type: ignore[misc]
         return self.body_rcv.remain if is_wanted else 0
 
     def is_large(self) -> bool:
-        return bool(self.body_bytes_received > _IN_MEMORY_BYTES)
+        return bool(self.body_bytes_received > IN_MEMORY_BYTES)
 
     def set_aside(self) -> None:
         if self.body_rcv is not None:
             self.body_rcv.buf.set_aside()
-
-
-@lru_cache(maxsize=8)
-def _start(line: bytes, connection: str, expect: str, adjustments: Any) -> dict[str, Any]:
-    """What waitress makes of a request's first line and these two headers. A service sends the same each time."""
-    parser = HTTPRequestParser(adjustments)
-    parser.headers = {"CONNECTION": connection, "EXPECT": expect}
-    parser.parse_header(line)
-    return {name: value for name, value in vars(parser).items() if name != "headers"}
-
-
-def _plain_fields(head: bytes) -> dict[str, str] | None:
-    """The headers as waitress would give them, read in one go. None leaves them to waitress, line by line.
-
-    That is for all that needs judgement: a folded, padded or malformed line, a repeated name, an unusual one.
-    """
-    text = head.decode("latin-1")
-    parts = _FIELD_START.split(text[:-4])
-    keys = _keys(tuple(parts[1::2]))
-    # Beside one line end before each field, there may be only the two that end the head.
-    is_plain = text.count("\r") == text.count("\n") == len(keys) + 2 and text.endswith("\r\n\r\n")
-    if not is_plain or " \r" in text or "\t" in text:
-        return None
-    fields = dict(zip(keys, parts[2::2], strict=True))
-    return fields if len(fields) == len(keys) else None
-
-
-@lru_cache(maxsize=4)
-def _keys(names: tuple[str, ...]) -> list[str]:
-    """Waitress's keys for these header names. Cached, as a service sends the same headers each time."""
-    return [name.upper().replace("-", "_") for name in names]

@@ -5,32 +5,28 @@ its answer back, commits once, and then sends the answers. Request threads would
 of the interpreter lock: waitress has read the whole request before the application sees it.
 
 Each override of waitress's internals is here because of a test in tests/events, or of `make bench K=events`:
-- `add_task` and `write_soon` make the group commit: the bench's ratio, and the tests of a locked database.
+- `add_task` makes the group commit: the bench's ratio, and the tests of a locked database.
 - `handle_accept` lets senders that connect for each delivery share a commit. Without it they cost a
   quarter more CPU, or worse.
-- `handle_read` takes in all of a large body that has arrived, which then needs no temporary file: the bench's 500 KB.
-- `Task`, and `release` sending by itself, spare work that a short answer does not need: the bench's ratio.
-- `pull_trigger` and `LastTask`: the test of a request in flight at a stop.
-- `Parser` and its `Body`: the tests of the size cap and of malformed headers, and the bench's ratio.
+- `pull_trigger`: the test of a request in flight at a stop.
 """
 
 import socket
 import sys
 import time
 from collections import deque
-from contextlib import suppress
 from typing import Any
+from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-import msgspec
 from waitress import wasyncore
 from waitress.adjustments import Adjustments
-from waitress.channel import HTTPChannel
 from waitress.server import TcpWSGIServer
 
-from harnessd.events.app import UNAVAILABLE
+from harnessd.events.channel import Channel
+from harnessd.events.environ import PlainReader
 from harnessd.events.inbox import Inbox
-from harnessd.events.request import Parser
-from harnessd.events.task import LastTask, Task
+from harnessd.events.request import MOST_HEAD_BYTES
+from harnessd.events.task import Task
 from harnessd.service.lifecycle import STOP_SECONDS, Service
 
 MOST_CONNECTIONS = 400
@@ -40,68 +36,14 @@ _REQUEST_SECONDS = 60.0
 # While stopping: how long a silent connection may be about to send its request.
 _QUIET_SECONDS = 0.5
 _DISCARDED_BYTES = 64 * 1024 * 1024
-_READ_BYTES = 1024 * 1024
-_BODY_503 = msgspec.json.encode({"error": UNAVAILABLE})
-_ANSWER_503 = (
-    b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n"
-    b"Content-Length: %d\r\n\r\n%s" % (len(_BODY_503), _BODY_503)
-)
-
-
-class _Channel(HTTPChannel):  # type: ignore[misc]
-    parser_class = Parser
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.waiting_since = time.monotonic()
-        self.needs_commit = False  # whether the held answer depends on the commit
-        self._answered = False
-        self._held: list[bytes] = []
-
-    def handle_read(self) -> None:
-        super().handle_read()
-        if not self.connected:
-            return
-        if request := self.request:
-            with suppress(OSError):  # nothing more has come yet, or the next pass meets the error again
-                while not request.completed and (missing := request.missing_bytes()):
-                    if not self.received(self.socket.recv(min(missing, _READ_BYTES))):
-                        break
-        if self.request:
-            self.request.set_aside()
-        # A large body is served at once, to free its memory. Small ones wait and are served together, which is quicker.
-        if any(map(Parser.is_large, self.requests)):
-            self.server.task_dispatcher.run_tasks()
-
-    def write_soon(self, data: bytes) -> int:
-        self._held.append(data)
-        return len(data)
-
-    def release(self, committed: bool) -> None:
-        answer = b"".join(self._held)
-        if self.needs_commit and not committed:
-            answer, self.close_when_flushed = _ANSWER_503, True
-        self._held.clear()
-        self.needs_commit, self._answered = False, True
-        self.waiting_since = time.monotonic()
-        if self.connected and not self.total_outbufs_len:
-            try:  # noqa: SIM105 - `suppress` would cost a hundredth of the rate
-                answer = answer[self.socket.send(answer) :]
-            except OSError:
-                pass  # waitress tries again, and deals with the error
-        if self.connected and answer:
-            super().write_soon(answer)
-
-    def in_flight(self) -> bool:
-        return bool(self.request or self.requests or self.total_outbufs_len)
-
-    def is_kept_alive(self) -> bool:
-        """Kept alive after its answer, as opposed to opened for a request that is yet to come."""
-        return self._answered and not self.in_flight()
 
 
 class _Listener(TcpWSGIServer):  # type: ignore[misc]
-    channel_class = _Channel
+    channel_class = Channel
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.plain_reader = PlainReader(self)
 
     def handle_accept(self) -> None:
         for _ in range(_ACCEPTS_PER_PASS):
@@ -125,18 +67,22 @@ class _Signals(wasyncore.file_dispatcher):  # type: ignore[misc]
 
 
 class Server:
-    def __init__(self, app: object, inbox: Inbox, sockets: list[socket.socket], max_body_bytes: int) -> None:
+    def __init__(
+        self, app: WSGIApplication, inbox: Inbox, sockets: list[socket.socket], max_body_bytes: int
+    ) -> None:
+        self._app = app
         self._inbox = inbox
         self._map: dict[int, Any] = {}
-        self._ready: deque[_Channel] = deque()
-        self._served: dict[_Channel, None] = {}
-        self._answer_with = Task
+        self._ready: deque[Channel] = deque()
+        self._served: dict[Channel, None] = {}
+        self._running: list[Task] = []
+        self._is_stopping = False
         adjustments = Adjustments(
             ident="harnessd",
             connection_limit=sys.maxsize,  # at its limit waitress stops accepting; `_drop_stalled` makes room
             backlog=socket.SOMAXCONN,
             recv_bytes=64 * 1024,
-            max_request_header_size=16 * 1024,
+            max_request_header_size=MOST_HEAD_BYTES,
             inbuf_overflow=max_body_bytes,
             max_request_body_size=max_body_bytes + _DISCARDED_BYTES,
             clear_untrusted_proxy_headers=False,
@@ -155,18 +101,26 @@ class Server:
             for listener in sockets
         ]
 
-    def add_task(self, channel: _Channel) -> None:
+    def add_task(self, channel: Channel) -> None:
         """Waitress calls this, as it would a thread pool, when a request is complete."""
         self._ready.append(channel)
 
+    def begin(self, channel: Channel, environ: WSGIEnvironment) -> Task:
+        self._running.append(task := Task(self._app, environ, self._is_stopping))
+        self._served[channel] = None
+        return task
+
     def run_tasks(self) -> None:
+        """All tasks take a step before any takes its next, and they end in the order in which they came.
+
+        The code of one step fits the processor's caches, while that of a whole delivery does not. This saves a fifth.
+        """
         while self._ready:
             channel = self._ready.popleft()
-            before = self._inbox.uncommitted_answers
-            channel.task_class = self._answer_with
             channel.service()
-            channel.needs_commit |= self._inbox.uncommitted_answers != before
             self._served[channel] = None
+        while self._running:
+            self._running = [task for task in self._running if task.step()]
 
     def serve(self, service: Service) -> None:
         _Signals(service.wake_fd, self._map)
@@ -193,7 +147,7 @@ class Server:
         self._inbox.announce()
         return bool(served)
 
-    def _channels(self) -> list[_Channel]:
+    def _channels(self) -> list[Channel]:
         return [channel for listener in self._listeners for channel in listener.active_channels.values()]
 
     def _drop_stalled(self, now: float) -> None:
@@ -207,7 +161,7 @@ class Server:
 
     def _finish(self, service: Service) -> None:
         """Accept no more, and answer what is in flight. Under systemd, the rest waits for the next start."""
-        self._answer_with = LastTask
+        self._is_stopping = True
         self._pass(0)  # without systemd, nobody else would take up the connections that are already queued
         for listener in self._listeners:
             listener.close()

@@ -4,77 +4,57 @@ That one is made for any application, and its care for streams, files and prefix
 delivery does. Ours always gives a short answer, with its length.
 """
 
-import sys
 import time
 from functools import lru_cache
 from typing import Any
+from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from waitress.task import rename_headers
 from waitress.utilities import build_http_date
 
-_ENVIRON = {
-    "SCRIPT_NAME": "",
-    "wsgi.version": (1, 0),
-    "wsgi.url_scheme": "http",
-    "wsgi.errors": sys.stderr,
-    "wsgi.multithread": False,
-    "wsgi.multiprocess": False,
-    "wsgi.run_once": False,
-}
-_date = lru_cache(maxsize=1)(build_http_date)
+Headers = tuple[tuple[str, str], ...]
 
 
 class Task:
-    wrote_header = False  # the answer is written whole, so after a failure waitress can still send its 500
+    __slots__ = ("_body", "_headers", "_is_head", "_pieces", "_version", "closes", "status")
 
-    def __init__(self, channel: Any, request: Any) -> None:
-        self.channel = channel
-        self.request = request
-        self.close_on_finish: bool = request.connection_close or request.version not in ("1.0", "1.1")
-        self._head = ""
+    def __init__(self, app: WSGIApplication, environ: WSGIEnvironment, is_last: bool) -> None:
+        """After the last answer, the sender's next request goes to the next process."""
+        self._version = environ["SERVER_PROTOCOL"]
+        self._is_head = environ["REQUEST_METHOD"] == "HEAD"
+        self.closes = is_last or not _is_kept_alive(self._version, environ.get("HTTP_CONNECTION", ""))
+        self.status = ""
+        self._body = b""
+        self._pieces = iter(app(environ, self._start_response))
 
-    def service(self) -> None:
-        body = b"".join(self.channel.server.application(self._environ(), self._start_response))
-        self.channel.write_soon(self._head.encode("latin-1") + body)
+    def step(self) -> bool:
+        """Runs the application up to its next piece. False once there is no more."""
+        for piece in self._pieces:
+            self._body += piece
+            return True
+        return False
 
-    def _environ(self) -> dict[str, Any]:
-        request, server = self.request, self.channel.server
-        path = request.path
-        environ = dict(zip(_variables(tuple(request.headers)), request.headers.values(), strict=True))
-        environ |= _ENVIRON
-        environ |= {
-            "REMOTE_ADDR": self.channel.addr[0],
-            "REQUEST_METHOD": request.command,
-            "SERVER_NAME": server.server_name,
-            "SERVER_PORT": str(server.effective_port),
-            "SERVER_PROTOCOL": f"HTTP/{request.version}",
-            "PATH_INFO": f"/{path.lstrip('/')}" if path.startswith("//") else path,
-            "QUERY_STRING": request.query,
-            "wsgi.input": request.get_body_stream(),
-        }
-        return environ
+    def answer(self) -> bytes:
+        length, second = len(self._body), int(time.time())
+        head = _head(self._version, self.status, self._headers, self.closes, length, second)
+        return head if self._is_head else head + self._body
 
-    def _start_response(self, status: str, headers: list[tuple[str, str]]) -> None:
-        version = "1.1" if self.request.version == "1.1" else "1.0"
-        head = f"HTTP/{version} {status}\r\nDate: {_date(int(time.time()))}\r\nServer: harnessd\r\n"
-        if self.close_on_finish:
-            head += "Connection: close\r\n"
-        elif version == "1.0":
-            head += "Connection: Keep-Alive\r\n"
-        for name, value in headers:
-            head += f"{name.title()}: {value}\r\n"
-        self._head = f"{head}\r\n"
+    def _start_response(self, status: str, headers: list[tuple[str, str]], _cause: object = None) -> Any:
+        """Returns no `write`, which WSGI keeps for old applications alone."""
+        self.status, self._headers = status, tuple(headers)
 
 
-class LastTask(Task):
-    """Answers with `Connection: close`, so that the sender's next request goes to the next process."""
-
-    def __init__(self, channel: Any, request: Any) -> None:
-        super().__init__(channel, request)
-        self.close_on_finish = True
+def _is_kept_alive(version: str, connection: str) -> bool:
+    if version == "HTTP/1.1":
+        return connection.lower() != "close"
+    return version == "HTTP/1.0" and connection.lower() == "keep-alive"
 
 
-@lru_cache(maxsize=4)
-def _variables(headers: tuple[str, ...]) -> list[str]:
-    """WSGI's names for these headers. A service sends the same ones each time."""
-    return [rename_headers.get(name) or f"HTTP_{name}" for name in headers]
+@lru_cache(maxsize=8)
+def _head(asked_in: str, status: str, headers: Headers, closes: bool, length: int, second: int) -> bytes:
+    version = asked_in if asked_in == "HTTP/1.1" else "HTTP/1.0"
+    fields = {"Date": build_http_date(second), "Server": "harnessd", "Content-Length": str(length)}
+    if closes or version == "HTTP/1.0":
+        fields["Connection"] = "close" if closes else "Keep-Alive"
+    fields |= {name.title(): value for name, value in headers}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"{version} {status}\r\n{lines}\r\n".encode("latin-1")

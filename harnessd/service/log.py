@@ -8,6 +8,7 @@ import os
 import sys
 import time
 import traceback
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -19,6 +20,8 @@ from harnessd.text import one_line, printable
 _ERROR, _WARNING, _INFO = 3, 4, 6
 _LABELS = {_ERROR: "error: ", _WARNING: "warning: ", _INFO: ""}
 _LONGEST_FIELD = 500
+
+Record = tuple[str, Mapping[str, object]]  # a message and its fields
 
 _identifier = "harnessd"
 _journal: JournaldTransport | None = None
@@ -44,6 +47,11 @@ def info(message: str, **fields: object) -> None:
     _emit(_INFO, message, fields)
 
 
+def info_all(records: Sequence[Record]) -> None:
+    """As `info` for each, but in one write."""
+    _emit_all(_INFO, records)
+
+
 def warning(message: str, **fields: object) -> None:
     _emit(_WARNING, message, fields)
 
@@ -57,9 +65,32 @@ def exception(message: str, **fields: object) -> None:
     _emit(_ERROR, message, fields, traceback.format_exc())
 
 
-def _emit(priority: int, message: str, fields: dict[str, object], trace: str = "") -> None:
-    if priority > _least_priority:
+def _emit(priority: int, message: str, fields: Mapping[str, object], trace: str = "") -> None:
+    _emit_all(priority, [(message, fields)], trace)
+
+
+def _emit_all(priority: int, records: Sequence[Record], trace: str = "") -> None:
+    if priority > _least_priority or not records:
         return
+    if trace:
+        trace = "\n  " + printable(redact(trace)).rstrip().replace("\n", "\n  ")
+    cleaned = [_cleaned(*record) for record in records]
+    # A full disk or a closed pipe must not fail the work that is being logged.
+    with suppress(OSError):
+        if _journal:
+            about = (("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier))
+            for line, shown in cleaned:
+                extra = ((f"HARNESSD_{name}", value) for name, value in shown.items())
+                _journal.send((("MESSAGE", line + trace), *about, *extra))
+        else:
+            start = f"{_stamp(int(time.time()))} {_identifier}: {_LABELS[priority]}"
+            os.write(
+                sys.stderr.fileno(), "".join([f"{start}{line}{trace}\n" for line, _ in cleaned]).encode()
+            )
+
+
+def _cleaned(message: str, fields: Mapping[str, object]) -> tuple[str, dict[str, str]]:
+    """The whole line, and its fields."""
     shown = {name: str(value) for name, value in fields.items() if value is not None}
     # Most lines need no cleaning, and one look at the whole finds that out.
     whole = "".join([message, *shown.values()])
@@ -68,19 +99,7 @@ def _emit(priority: int, message: str, fields: dict[str, object], trace: str = "
         shown = {name: one_line(redact(value), _LONGEST_FIELD) for name, value in shown.items()}
         message = one_line(redact(message))
     pairs = [f"{name}={value!r}" if " " in value else f"{name}={value}" for name, value in shown.items()]
-    line = " ".join([message, *pairs])
-    if trace:
-        line += "\n  " + printable(redact(trace)).rstrip().replace("\n", "\n  ")
-    # A full disk or a closed pipe must not fail the work that is being logged.
-    with suppress(OSError):
-        if _journal:
-            extra = ((f"HARNESSD_{name}", value) for name, value in shown.items())
-            _journal.send(
-                (("MESSAGE", line), ("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier), *extra)
-            )
-        else:
-            stamp = _stamp(int(time.time()))
-            os.write(sys.stderr.fileno(), f"{stamp} {_identifier}: {_LABELS[priority]}{line}\n".encode())
+    return " ".join([message, *pairs]), shown
 
 
 @lru_cache(maxsize=1)

@@ -19,6 +19,7 @@ class Policy:
         events = config.events
         self._config = config
         self.settings = events.sources().get(name, Source())
+        self.presumed_account = _presumed_account(self.settings)
         self._name = name
         self._rules = [rule for rule in events.rules if rule.source in (None, name)]
         lists = {name: each.actors for name, each in config.projects.items() if each.actors is not None}
@@ -29,18 +30,19 @@ class Policy:
 
     def decide(self, event: Event, account: Account | None, is_engaged: Callable[[Event], bool]) -> Decision:
         """`is_engaged` says whether the agent is already working on the event's subject."""
-        account = account or self.presumed_account()
+        account = account or self.presumed_account
         if account and account.did(event):
             return Decision("ignore", OWN_ACCOUNT)
-        rule = next((rule for rule in self.rules_for(event) if rule.action), None)
+        rule = self._deciding_rule(event)
         if event.head and event.number is None and not rule:
             return Decision("ignore", "it is news from CI, which at most makes the conductor read the checks")
-        if event.actor and not self.trusts(event):
+        is_trusted = self.trusts(event)
+        if event.actor and not is_trusted:
             return Decision("ignore", self._why_untrusted(event))
         action = rule.action if rule and rule.action else _built_in_action(event)
         if action == "ignore":
             return Decision(action, "a rule ignores it" if rule else "this kind of event starts no turn")
-        if not self.trusts(event):
+        if not is_trusted:
             return Decision("ignore", "it names no actor")
         if not rule and hands_over_pull(event) and not (account and account.is_among(_named(event))):
             return Decision("ignore", NOT_ADDRESSED)
@@ -62,7 +64,7 @@ class Policy:
     def is_bare_approval(self, event: Event) -> bool:
         """Whether it says nothing, and no rule asks for a turn. Only the API shows a review's line comments."""
         is_bare = event.verdict == APPROVED and not (event.text.strip() or event.threads)
-        return is_bare and not any(rule.action for rule in self.rules_for(event))
+        return is_bare and not self._deciding_rule(event)
 
     def engages(self, event: Event, decision: Decision, account: Account | None) -> bool:
         """Whether the rest of this subject counts as addressed, even before the conductor has seen this."""
@@ -101,10 +103,11 @@ class Policy:
     def project(self, event: Event) -> str:
         return self._config.project_for(self._name, event.repo)
 
-    def presumed_account(self) -> Account | None:
-        """With no token to ask, a mention such as "@agent" names the account."""
-        mention = (self.settings.mention or "").strip()
-        return Account(mention[1:]) if mention.startswith("@") and not self.settings.token else None
+    def _deciding_rule(self, event: Event) -> Rule | None:
+        for rule in self._rules:
+            if rule.action and _applies(rule, event):
+                return rule
+        return None
 
     def _actors(self, event: Event) -> set[str]:
         return self._actors_by_project.get(self.project(event), self._actors_by_project[""])
@@ -138,6 +141,12 @@ class Policy:
 def hands_over_pull(event: Event) -> bool:
     """Whether it assigns a pull request to somebody, or asks for their review."""
     return event.is_pull and event.verb in ("assigned", "review_requested")
+
+
+def _presumed_account(settings: Source) -> Account | None:
+    """With no token to ask, a mention such as "@agent" names the account."""
+    mention = (settings.mention or "").strip()
+    return Account(mention[1:]) if mention.startswith("@") and not settings.token else None
 
 
 def _named(event: Event) -> tuple[str, ...]:

@@ -230,10 +230,10 @@ def _describe_subject(event: Event, issue: Issue, payload: Payload) -> None:
 
 
 def _describe_act(event: Event, issue: Issue, payload: Payload) -> None:
-    event.occurred_at = seconds(issue.updated_at)
+    event.occurred_at = seconds(issue.created_at if event.verb == "opened" else issue.updated_at)
     match event.verb:
         case "opened":
-            event.deed, event.occurred_at = "opened", seconds(issue.created_at)
+            event.deed = "opened"
         case "assigned" | "unassigned" | "labelled" | "review_requested":
             named = payload.requested_reviewer if event.verb == "review_requested" else payload.assignee
             event.assignee = named.login if named else ""

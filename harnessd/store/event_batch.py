@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
+from itertools import chain
 
 import msgspec
 from sqlalchemy import bindparam, insert, select
@@ -27,6 +29,8 @@ CHECKPOINT_PAGES = 4000
 
 # Rows are held back and inserted together, which is quicker. This bounds the memory that they take.
 _MOST_HELD = 64
+# One statement for many rows is a quarter quicker. SQLite keeps each size compiled, so there are few.
+_ROWS_AT_ONCE = (32, 8, 1)
 
 _ADD_EVENT, _ADD_PENDING, _ADD_AUDIT = (
     compiled(insert(table), by_position=True) for table in (events, pending_events, audit_table)
@@ -156,12 +160,12 @@ class EventBatch:
                 self.checkpoint()
         self._connection.close()
 
-    def run(self, statement: str, parameters: Mapping[str, object]) -> sqlite3.Cursor:
+    def run(self, statement: str, parameters: Mapping[str, object] | Sequence[object]) -> sqlite3.Cursor:
         self._begin()
         self._await_helper()
         try:
             return self._cursor.execute(statement, parameters)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OverflowError) as error:
             raise self._fail(error) from error
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
@@ -197,9 +201,10 @@ class EventBatch:
 
     def _insert_held(self) -> None:
         for statement, rows in self._held.items():
-            if rows:
-                self.run_many(statement, rows)
-                rows.clear()
+            for count in _ROWS_AT_ONCE:
+                while len(rows) >= count:
+                    self.run(_for_rows(statement, count), [*chain.from_iterable(rows[:count])])
+                    del rows[:count]
 
     def _fail(self, error: Exception) -> StoreUnavailable:
         self._failure = self._database.unavailable(error)
@@ -212,3 +217,10 @@ class EventBatch:
         """Drop all that is only in memory. The next transaction reads what it needs."""
         self._keys = Keys(self)
         self._held: dict[str, list[Sequence[object]]] = {_ADD_EVENT: [], _ADD_PENDING: [], _ADD_AUDIT: []}
+
+
+@cache
+def _for_rows(statement: str, count: int) -> str:
+    """The same INSERT, for that many rows."""
+    start, values, row = statement.rpartition("VALUES ")
+    return start + values + ", ".join([row] * count)

@@ -5,41 +5,81 @@ import re
 import socket
 from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from waitress.adjustments import Adjustments
 from waitress.parser import HTTPRequestParser
 
-from harnessd.events.request import Parser
+from harnessd.events.environ import PlainReader, of_parsed
 from harnessd.store import Database, events
 from tests.events.deliveries import forge_payload, gitea, request
 from tests.events.test_receiving import connect
 from tests.support import wait_until
 
 LINES = (
-    *(b"Host: example.org", b"X-Event: issues", b"x-event:again", b"X_Event: forged", b"Empty:", b"A: b: c"),
+    *(
+        b"Host: example.org",
+        b"X-Event: issues",
+        b"x-event:again",
+        b"X_Event: forged",
+        b"Empty:",
+        b"Blank: ",
+        b"A: b: c",
+    ),
     *(b"Content-Length: 2", b"content-length:  3", b"Transfer-Encoding: chunked", b"Connection: close"),
     *(b"Content-Length: 0", b"Content-Length: 07", b"Expect: 100-Continue"),
 )
-NOISE = (b" ", b"\t", b"\r", b"\n", b"\r\n", b"\r\n ", b":", b"_", b"\xe9", b"\x85", b"\xa0", b"\0", b"(")
+FIRST_LINES = (b"POST /hooks/gitea HTTP/1.1", b"POST /hooks/?token=a%20b HTTP/1.1", b"POST /hooks HTTP/1.0")
+NOISE = (b"\r\n", b"\r\n ", *(bytes([byte]) for byte in b" \t\r\n:_\xe9\x85\xa0\0(#?/%a2"))
+SERVER = SimpleNamespace(adj=Adjustments(), server_name="harnessd", effective_port=80)
 
 
-def parsed(parser, head):
-    parser.received(head)
-    if parser.error:
-        return parser.error.code
-    return {name: value for name, value in vars(parser).items() if name not in ("body_rcv", "_limit")}
+def comparable(environ):
+    return environ | {"wsgi.input": environ["wsgi.input"].read()}
 
 
-def test_any_head_is_read_as_waitress_reads_it():
-    chance, adjustments = random.Random(1), Adjustments()
-    for _ in range(5000):
-        head = b"\r\n".join([b"POST /hooks HTTP/1.1", *chance.choices(LINES, k=chance.randrange(5))])
-        for _ in range(chance.randrange(3)):
-            place = chance.randint(len(b"POST /hooks HTTP/1.1"), len(head))
-            head = head[:place] + chance.choice(NOISE) + head[place:]
-        head += b"\r\n\r\n"
-        assert parsed(Parser(adjustments), head) == parsed(HTTPRequestParser(adjustments), head), head
+def read_by_waitress(data):
+    parser = HTTPRequestParser(SERVER.adj)
+    while data and not parser.completed:
+        data = data[parser.received(data) :]
+    assert parser.completed and not (parser.error or parser.expect_continue or data)
+    return comparable(of_parsed(parser, SERVER))
+
+
+def test_a_request_is_read_as_waitress_reads_it_or_is_left_to_it():
+    chance, reader, taken = random.Random(1), PlainReader(SERVER, learning_pause=0), 0
+    for _ in range(400):
+        lines = [*chance.choices(LINES, k=chance.randrange(4)), b"Content-Length: 2"]
+        chance.shuffle(lines)
+        usual = b"\r\n".join([chance.choice(FIRST_LINES), *lines]) + b"\r\n\r\n{}"
+        for changes in (0, 0, *[1] * 30, *[2] * 10):
+            data = usual
+            for _ in range(changes):
+                place = chance.randint(0, len(data))
+                data = data[:place] + chance.choice(NOISE) + data[place:]
+            if environ := reader.read(data):
+                assert comparable(environ) == read_by_waitress(data), data
+                taken += 1
+    assert taken > 200
+
+
+@pytest.mark.parametrize("line", [b"X-Empty: ", b"Accept-Encoding: gzip;q=1.0, identity"])
+@pytest.mark.parametrize("query", [b"", b"?token=%d"])
+def test_all_but_the_first_of_a_services_deliveries_are_spared_the_parser(line, query):
+    head = b"POST /hooks/redmine" + query + b" HTTP/1.1\r\n" + line + b"\r\nContent-Length: 2\r\n\r\n{}"
+    reader = PlainReader(SERVER)
+    read = [reader.read(head.replace(b"%d", b"%d" % number)) for number in range(3)]
+    assert [bool(environ) for environ in read] == [False, True, True]
+
+
+def test_a_flood_of_new_headers_is_left_to_waitress_and_displaces_no_service():
+    usual, reader = b"POST /hooks/gitea HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}", PlainReader(SERVER, 3600)
+    reader.read(usual)
+    for number in range(20):
+        odd = usual.replace(b"Content", b"X-%d: 1\r\nContent" % number)
+        assert reader.read(odd) is reader.read(odd) is None
+    assert reader.read(usual)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class Link:
         self.polls = bool(self.api and self.settings.poll_seconds)
         self._started_at = time.time()
         self._credential = _fingerprint(self.site, self.settings)
-        self.account = self.policy.presumed_account()
+        self.account = self.policy.presumed_account
         self.confirmed = asyncio.Event()  # set once the service has named the account to this process
         self.problems: dict[str, str] = {}  # by the work that each holds up
         self._failures: Counter[str] = Counter()
