@@ -68,7 +68,8 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
     chats = Chats(config, db, engine, display, transcriber(config))
     parts: list[Part] = []
     if trackers := _trackers(config, db, engine):
-        chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
+        if any(project.repos for project in config.projects.values()):
+            chats.tools.append(trackers.chat_pulls(chats.files.show_patch).tools)
         origins["event"] = trackers.origin
         parts.append(trackers)
     # Made before its tool is added, since a run must not make schedules.

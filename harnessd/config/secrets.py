@@ -19,11 +19,10 @@ _TARGETS = {
 # Hiding a one-letter "secret" would garble every line, and protect nothing.
 _SHORTEST_HIDDEN = 6
 # What people write as the key of a model server that needs none. Hiding "ollama" would garble `import ollama`.
-_PLACEHOLDER = re.compile(
-    r"(?:[-_ ]?(?:ollama|vllm|llama|cpp|lm|studio|litellm|local|host|ai|openai|sk|api|key|token|no|not|none|nothing"
+_PLACEHOLDER = (
+    r"(?i)(?:[-_ ]?(?:ollama|vllm|llama|cpp|lm|studio|litellm|local|host|ai|openai|sk|api|key|token|no|not|none|nothing"
     r"|needed|required|unused|used|ignored|empty|dummy|fake|test|placeholder|any|thing|default|example|x"
-    r"|change|me|foo|bar|whatever|optional|unneeded|file))+",
-    re.IGNORECASE,
+    r"|change|me|foo|bar|whatever|optional|unneeded|file))+"
 )
 _hidden_values: list[str] = []
 
@@ -84,7 +83,7 @@ class SecretRef:
 
     def _hide(self, value: str) -> None:
         is_model_key = self.where.startswith(("[llm", "[transcription]", "[claude] key"))
-        if not (is_model_key and len(value) <= 32 and _PLACEHOLDER.fullmatch(value)):
+        if not (is_model_key and len(value) <= 32 and re.fullmatch(_PLACEHOLDER, value)):
             hide(value)
 
     def _mend(self, default: str) -> str:

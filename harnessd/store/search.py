@@ -18,9 +18,9 @@ _FEW = 500  # a word that is in no more rows is looked up among all of them at o
 _LONGEST_SUBJECT = 500
 _LARGEST_ID = 2**63 - 1
 # Splits text as the index does: "acme/site#7" is "acme", "site" and "#7".
-_WORD = re.compile(r"#[^\W_]*|[^\W_]+")
-_UNQUOTABLE = re.compile('["\0\ud800-\udfff]')
-_ISSUE_URL = re.compile(r"https?://[^/]+(.*?)/(?:issues|pulls?|t/[^/]+)/(\d+)\b.*")
+_WORD = r"#[^\W_]*|[^\W_]+"
+_UNQUOTABLE = '["\0\ud800-\udfff]'
+_ISSUE_URL = r"https?://[^/]+(.*?)/(?:issues|pulls?|t/[^/]+)/(\d+)\b.*"
 
 
 class Search(Struct, frozen=True):
@@ -55,7 +55,7 @@ def find(connection: Connection, listing: Listing, search: Search, limit: int) -
 
     def has_rare_word(phrase: str) -> bool:
         past_few = f"{matching} LIMIT 1 OFFSET {_FEW}"
-        words = reversed(_WORD.findall(phrase))  # a number comes last
+        words = reversed(re.findall(_WORD, phrase))  # a number comes last
         return any(not _ids(connection, past_few, match=_quoted(word), last=_LARGEST_ID) for word in words)
 
     if any(all(map(has_rare_word, phrases)) for _, phrases in wanted):
@@ -107,9 +107,11 @@ def _conditions(search: Search) -> _Conditions:
     """Columns, each with phrases of which it must hold one."""
     if len(search.subject) > _LONGEST_SUBJECT:
         raise HarnessError(f"the subject to search for is over {_LONGEST_SUBJECT} characters")
-    terms = [_ISSUE_URL.sub(r"\1#\2", term) for term in search.subject.split()]
+    terms = [re.sub(_ISSUE_URL, r"\1#\2", term) for term in search.subject.split()]
     wanted = [
-        ("words", [term, f"#{term}"] if term.isdigit() else [term]) for term in terms if _WORD.search(term)
+        ("words", [term, f"#{term}"] if term.isdigit() else [term])
+        for term in terms
+        if re.search(_WORD, term)
     ]
     if terms and not wanted:
         raise HarnessError("the subject to search for has no letter or digit")
@@ -120,9 +122,9 @@ def _conditions(search: Search) -> _Conditions:
 
 def _words(phrase: str) -> str:
     """With a space around each word, so that `in` finds only whole ones."""
-    return f" {' '.join(_WORD.findall(phrase.lower()))} "
+    return f" {' '.join(re.findall(_WORD, phrase.lower()))} "
 
 
 def _quoted(phrase: str) -> str:
     """As it was typed, since FTS5 splits and folds some letters otherwise than Python does."""
-    return '"' + _UNQUOTABLE.sub(" ", phrase).replace("#", " #") + '"'
+    return '"' + re.sub(_UNQUOTABLE, " ", phrase).replace("#", " #") + '"'

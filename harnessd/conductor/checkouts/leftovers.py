@@ -16,16 +16,15 @@ from harnessd.sandbox.bounds import open_beneath
 _MOST_NEW_FILES = 100
 _TOO_MANY = "one of very many new files"
 _LARGEST_BYTES = 1024 * 1024
-_SCRATCH = re.compile(
-    r".*\.(log|out|te?mp|bak|orig|rej|swp|pid|diff|patch|db|sqlite3?)|.*~|\.env(\.local)?|core|coverage\.\w+"
-    r"|(te?mp|scratch|repro|reproduce)([-_.\d].*)?|(test[-_]?)?(out|output|results?)\.(txt|xml|json)",
-    re.IGNORECASE,
+_SCRATCH = (
+    r"(?i).*\.(log|out|te?mp|bak|orig|rej|swp|pid|diff|patch|db|sqlite3?)|.*~|\.env(\.local)?|core|coverage\.\w+"
+    r"|(te?mp|scratch|repro|reproduce)([-_.\d].*)?|(test[-_]?)?(out|output|results?)\.(txt|xml|json)"
 )
 _BUILT = {"build", "dist", "target", "out", "coverage", "htmlcov", "tmp", ".cache", ".next", "obj"}
-_LOCK_FILE = re.compile(r".*\.lock|package-lock\.json|pnpm-lock\.yaml|go\.sum")
+_LOCK_FILE = r".*\.lock|package-lock\.json|pnpm-lock\.yaml|go\.sum"
 # A program's output that is sent to a file. What echo, printf, cat and the like write was composed on purpose.
-_CAPTURE = re.compile(r"(?:>>?|\btee(?: +-a)?) *['\"]?([^\s'\"&|;<>()]+)")
-_COMPOSING = re.compile(r"[\s({]*(echo|printf|cat|sed|awk|head|tail|sort|tr|jq|git show|:)(\s|$)")
+_CAPTURE = r"(?:>>?|\btee(?: +-a)?) *['\"]?([^\s'\"&|;<>()]+)"
+_COMPOSING = r"[\s({]*(echo|printf|cat|sed|awk|head|tail|sort|tr|jq|git show|:)(\s|$)"
 
 
 class Change(NamedTuple):
@@ -83,7 +82,7 @@ def _doubt(directory: Path, path: str, captured: set[str]) -> str:
         return "a protected path that was set aside"
     if name.name in captured:
         return "a command's output"
-    if _SCRATCH.fullmatch(name.name):
+    if re.fullmatch(_SCRATCH, name.name):
         return "looks like a log or a scratch file"
     if not _BUILT.isdisjoint(name.parts[:-1]):
         return "looks like the result of a build"
@@ -110,10 +109,10 @@ def _captured(commands: Iterable[str]) -> set[str]:
     return {
         name.rpartition("/")[2]
         for statement in statements
-        if not _COMPOSING.match(statement)
-        for name in _CAPTURE.findall(statement)
+        if not re.match(_COMPOSING, statement)
+        for name in re.findall(_CAPTURE, statement)
     }
 
 
 def _is_lock_file(path: str) -> bool:
-    return bool(_LOCK_FILE.fullmatch(path.rpartition("/")[2]))
+    return bool(re.fullmatch(_LOCK_FILE, path.rpartition("/")[2]))

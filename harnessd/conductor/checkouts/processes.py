@@ -19,23 +19,23 @@ from harnessd.text import one_line
 
 COMMAND_SECONDS = 900
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
-_KEPT_VARIABLES = re.compile(r"PATH|TMPDIR|GIT_SSL_CA(INFO|PATH)|(https?|all|no)_proxy", re.IGNORECASE)
-_PASSING = re.compile(
-    r"error: (5\d\d|429)|connect|resolve host|timed out|too slow|reset|hung up|EOF|empty reply|no space", re.I
+_KEPT_VARIABLES = r"(?i)PATH|TMPDIR|GIT_SSL_CA(INFO|PATH)|(https?|all|no)_proxy"
+_PASSING = (
+    r"(?i)error: (5\d\d|429)|connect|resolve host|timed out|too slow|reset|hung up|EOF|empty reply|no space"
 )
 # After a refusal, git goes on to say that the remote end hung up.
-_REFUSED = re.compile(r"error: 4(?!08|29)\d\d|rejected\]")
-_MISSING = re.compile(r"not found|couldn't find remote ref|error: 404|is this a git repository", re.I)
+_REFUSED = r"error: 4(?!08|29)\d\d|rejected\]"
+_MISSING = r"(?i)not found|couldn't find remote ref|error: 404|is this a git repository"
 
 
 class GitError(HarnessError):
     @property
     def passing(self) -> bool:
-        return bool(_PASSING.search(self.message)) and not _REFUSED.search(self.message)
+        return bool(re.search(_PASSING, self.message)) and not re.search(_REFUSED, self.message)
 
     @property
     def missing(self) -> bool:
-        return bool(_MISSING.search(self.message))
+        return bool(re.search(_MISSING, self.message))
 
 
 async def run(
@@ -45,7 +45,7 @@ async def run(
     fine: int = 0,
     most_memory: int = 0,
 ) -> bytes:
-    environment = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
+    environment = {name: value for name, value in os.environ.items() if re.fullmatch(_KEPT_VARIABLES, name)}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
     environment |= {"GIT_ALLOW_PROTOCOL": "http:https", "LC_ALL": "C", **git_trust(), **(variables or {})}
     with _started(command, stdin, environment) as process:

@@ -22,10 +22,8 @@ WRAP_UP = (
     "\n\n[harnessd: this turn is about to reach a limit, so call no more tools in it. Tell the user what is done. "
     f'If anything is unfinished, list it under exactly this English heading: "{LEFT_TO_DO}".]'
 )
-_HEADING = re.compile(
-    rf"(?:^|[.!] )[\W\d_]{{0,12}}(?:what.{{0,3}}s )?{LEFT_TO_DO}", re.IGNORECASE | re.MULTILINE
-)
-_NOTHING = re.compile(r"[\W_]*(?:(?:nothing|none|n/a)\b(?! of)|\Z)", re.IGNORECASE)
+_HEADING = rf"(?im)(?:^|[.!] )[\W\d_]{{0,12}}(?:what.{{0,3}}s )?{LEFT_TO_DO}"
+_NOTHING = r"(?i)[\W_]*(?:(?:nothing|none|n/a)\b(?! of)|\Z)"
 
 
 def reached(limits: Limits, turn: Turn, today: Spent) -> LimitReached | None:
@@ -39,7 +37,8 @@ def nearly_reached(limits: Limits, turn: Turn) -> LimitReached | None:
 
 def lists_work_left(answer: str) -> bool:
     """Models that have finished still write "Left to do: nothing", or use those words in a sentence."""
-    return any(not _NOTHING.match(answer, heading.end()) for heading in _HEADING.finditer(answer))
+    nothing = re.compile(_NOTHING)
+    return any(not nothing.match(answer, heading.end()) for heading in re.finditer(_HEADING, answer))
 
 
 def _reached(limits: Limits, turn: Turn, more_rounds: int, share: float) -> LimitReached | None:

@@ -198,6 +198,8 @@ class Engine:
         if self.runtime.problem or not self._slots.free:
             return _SWEEP_SECONDS
         with self._db.read() as connection:
+            if not turns.count_unfinished(connection)["queued"]:
+                return _SWEEP_SECONDS  # which spares a start the compiling of a long query
             chosen = self._choose(connection)
             due = turns.next_due(connection)
         if chosen:

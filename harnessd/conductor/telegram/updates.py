@@ -22,7 +22,7 @@ _MEDIA = {
 }
 _FILE_BLOCKS = {kind: kind for kind in ("photo", *_MEDIA)} | {"voice_note": "voice"}
 # The fields of what Telegram itself says in a chat, such as that someone joined. Nobody expects an answer to it.
-_SERVICE = re.compile(
+_SERVICE = (
     r"(new|left|delete|video|community)_chat_|chat_(owner|background)|(general_)?forum_topic|pinned_message|boost_added"
     r"|checklist_tasks|poll_option|write_access|connected_website|proximity_alert|.*_(created|changed|completed)$"
 )
@@ -175,7 +175,7 @@ def read_update(raw: msgspec.Raw) -> Update:
         update = msgspec.json.decode(raw, type=Update)
         if update.message and not (update.message.files or update.message.words):
             update.message.is_service = any(
-                map(_SERVICE.match, msgspec.json.decode(raw, type=_Fields).message)
+                re.match(_SERVICE, name) for name in msgspec.json.decode(raw, type=_Fields).message
             )
         return update
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):

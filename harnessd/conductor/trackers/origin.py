@@ -15,7 +15,6 @@ from harnessd.conductor.checkouts.processes import GitError
 from harnessd.conductor.checkouts.rewrites import BRINGS_BACK
 from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.checkouts.wording import GONE
-from harnessd.conductor.diffs.checkout import keep_unpublished
 from harnessd.conductor.engine.origin import Origin, Postponed, Skipped
 from harnessd.conductor.trackers import checks, old_replies, places, replies, wording
 from harnessd.conductor.trackers.links import Link
@@ -99,6 +98,8 @@ class EventOrigin(Origin):
     async def wrap_up(self, turn: Turn) -> str:
         job = self._job(turn) if turn.outcome in ("done", "limited") else None
         if not job and turn.work and turn.work.event.repo:
+            from harnessd.conductor.diffs.checkout import keep_unpublished  # it loads the sandbox
+
             await keep_unpublished(self.config, self._db, turn, self._in_checkout(turn.work))
         try:
             with _postponed_if_passing(turn):

@@ -5,12 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from harnessd.conductor.checkouts.service import Checkouts
 from harnessd.conductor.engine.queue import Queue
 from harnessd.conductor.trackers import replies
 from harnessd.conductor.trackers.admission import Admission
-from harnessd.conductor.trackers.chat_pulls import ChatPulls, ShowPatch
 from harnessd.conductor.trackers.checks import Watcher
 from harnessd.conductor.trackers.links import Link, links_of
 from harnessd.conductor.trackers.notices import Notices
@@ -24,6 +24,9 @@ from harnessd.store import Connection, Database, events, notices, outbox, watche
 from harnessd.store.turns import Turn
 from harnessd.text import counted
 from harnessd.waiting import wait_at_most
+
+if TYPE_CHECKING:
+    from harnessd.conductor.trackers.chat_pulls import ChatPulls, ShowPatch
 
 # A wake-up is lost if the receiver dies just after its commit.
 _SWEEP_SECONDS = 30.0
@@ -112,7 +115,11 @@ class Trackers:
             link.recall_account(db)
         self.origin = EventOrigin(config, db, self._links, self._checkouts, senders, self._turn_ended)
 
-    def chat_pulls(self, show_patch: ShowPatch) -> ChatPulls:
+    def chat_pulls(self, show_patch: "ShowPatch") -> "ChatPulls":
+        from harnessd.conductor.trackers.chat_pulls import (
+            ChatPulls,
+        )  # only a project with repositories needs it
+
         return ChatPulls(self._config, self._db, self._links, self._checkouts.stores, show_patch)
 
     def wake(self) -> None:
