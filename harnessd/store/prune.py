@@ -13,7 +13,6 @@ from typing import NamedTuple, get_args
 
 import msgspec
 from sqlalchemy import (
-    BindParameter,
     Column,
     ColumnElement,
     Connection,
@@ -40,8 +39,6 @@ from harnessd.store.schema.trackers import notices, outbox, poll_cursors
 from harnessd.store.turns import UNFINISHED
 
 _BATCH = 500
-# One parameter, since a list of literals takes longer to build than to run.
-_IDS: BindParameter[Sequence[int]] = bindparam("ids", expanding=True)
 # Events this close to the last poll are kept. It covers the polls' overlap and a service's clock error.
 _POLL_MARGIN_SECONDS = 3600
 
@@ -205,7 +202,7 @@ def _is_old_event(before: float) -> Condition:
 
 def _in_batches(database: Database, table: Table, condition: Condition, remove: Remover) -> Iterator[int]:
     found = select(table.c.id).where(condition).order_by(table.c.id)
-    after = 0
+    after, free_until = 0, 0.0
     while True:
         # The search may be long, so it is done without the write lock, and its result checked again.
         with database.read() as connection:
@@ -213,21 +210,24 @@ def _in_batches(database: Database, table: Table, condition: Condition, remove: 
         if not ids:
             return
         after = ids[-1]
+        # SQLite keeps no queue of writers: those that wait get in only if the lock is free as long as it was held.
+        time.sleep(max(0, free_until - time.monotonic()))
         with database.write_blocking() as connection:
             began = time.monotonic()
             ids = connection.scalars(found.where(table.c.id.between(ids[0], after))).all()
             remove(connection, ids)
+        free_until = 2 * time.monotonic() - began
         yield len(ids)
-        # SQLite keeps no queue of writers: those that wait get in only if the lock is often free.
-        time.sleep(time.monotonic() - began)
 
 
 def _remove(table: Table, connection: Connection, ids: Sequence[int]) -> None:
-    connection.execute(delete(table).where(table.c.id.in_(_IDS)), {"ids": ids})
+    connection.execute(delete(table).where(rows.is_among(table.c.id, ids)))
 
 
 def _remove_turns(reports_dir: Path, connection: Connection, ids: Sequence[int]) -> None:
-    for name in connection.scalars(select(turns.c.report).where(turns.c.id.in_(ids), turns.c.report != "")):
+    for name in connection.scalars(
+        select(turns.c.report).where(rows.is_among(turns.c.id, ids), turns.c.report != "")
+    ):
         after_commit(connection, partial((reports_dir / name).unlink, missing_ok=True))
     _remove(turns, connection, ids)
 
@@ -235,12 +235,12 @@ def _remove_turns(reports_dir: Path, connection: Connection, ids: Sequence[int])
 def _remove_events(connection: Connection, ids: Sequence[int]) -> None:
     answered = select(events.c.id, events.c.detail).join(event_outcomes)
     traced = connection.execute(
-        answered.where(events.c.id.in_(ids), event_outcomes.c.turn_id.is_not(None))
+        answered.where(rows.is_among(events.c.id, ids), event_outcomes.c.turn_id.is_not(None))
     ).all()
     if traces := [{"event": event_id, "trace": _trace(detail)} for event_id, detail in traced]:
         # The columns of the search index change in one statement, since each statement flushes it.
-        blank = update(events).where(events.c.id.in_(_IDS)).values(title=None, actor=None, reason=PRUNED)
-        connection.execute(blank, {"ids": [event_id for event_id, _ in traced]})
+        is_traced = rows.is_among(events.c.id, [event_id for event_id, _ in traced])
+        connection.execute(update(events).where(is_traced).values(title=None, actor=None, reason=PRUNED))
         shorten = update(events).where(events.c.id == bindparam("event")).values(detail=bindparam("trace"))
         connection.execute(shorten, traces)
     _remove(events, connection, list(set(ids) - {event_id for event_id, _ in traced}))
