@@ -164,16 +164,14 @@ def ready(
     *,
     origins: Collection[str],
     busy: Collection[int],
+    now: float,
     may_begin: bool = True,
-    now: float | None = None,
 ) -> list[Turn]:
     """Queued turns that are next in a conversation not in `busy`, those with a person waiting first."""
     query = _READY
     if not may_begin:
         query = query.where(turns.c.attended | (turns.c.rounds > 0) | (turns.c.outcome != ""))
-    return rows.many(
-        connection, Turn, query, most=limit, origins=list(origins), busy=list(busy), now=now or time.time()
-    )
+    return rows.many(connection, Turn, query, most=limit, origins=list(origins), busy=list(busy), now=now)
 
 
 def claim(connection: Connection, turn_id: int, worker: int) -> Turn | None:
@@ -186,9 +184,9 @@ def leases(connection: Connection) -> list[tuple[int, int]]:
     return [(turn_id, worker) for turn_id, worker in connection.execute(_LEASES)]
 
 
-def next_due(connection: Connection) -> float | None:
+def next_due(connection: Connection, now: float) -> float | None:
     """When the earliest postponed turn may run."""
-    due: float | None = connection.scalar(_NEXT_DUE, {"now": time.time()})
+    due: float | None = connection.scalar(_NEXT_DUE, {"now": now})
     return due
 
 

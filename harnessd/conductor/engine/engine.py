@@ -200,8 +200,9 @@ class Engine:
         with self._db.read() as connection:
             if not turns.count_unfinished(connection)["queued"]:
                 return _SWEEP_SECONDS  # which spares a start the compiling of a long query
-            chosen = self._choose(connection)
-            due = turns.next_due(connection)
+            now = time.time()  # one time for both, or a turn that fell due between them would be in neither
+            chosen = self._choose(connection, now)
+            due = turns.next_due(connection, now)
         if chosen:
             async with self._db.write() as connection:
                 attempts = [self.claim(connection, turn.id) for turn in chosen[: self._slots.free]]
@@ -217,7 +218,7 @@ class Engine:
             if turn_id not in self._attempts and not (turn and turn.state == "queued" and not turn.outcome):
                 await self._sandboxes.end(turn_id)
 
-    def _choose(self, connection: Connection) -> list[Turn]:
+    def _choose(self, connection: Connection, now: float) -> list[Turn]:
         running = [
             attempt.running.record if attempt.running else attempt.turn
             for attempt, _ in self._attempts.values()
@@ -229,6 +230,7 @@ class Engine:
             # A stopped turn's command may take a moment to die.
             busy=[turn.conversation_id for turn in running],
             may_begin=not daily_limit(self._config.turn, spending.today(connection)),
+            now=now,
         )
         suspects = [turn for turn in ready if turn.crashes >= _SUSPECT_CRASHES]
         one_runs = any(turn.crashes >= _SUSPECT_CRASHES and turn.state == "running" for turn in running)
