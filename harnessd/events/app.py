@@ -46,16 +46,15 @@ class _Hook:
         self._inbox = inbox
 
     def on_post(self, request: falcon.Request, response: falcon.Response) -> None:
-        length = request.content_length or 0
+        response.stream = self._receive(request, request.content_length or 0)
+
+    def _receive(self, request: falcon.Request, length: int) -> Iterator[bytes]:
+        """At each empty piece the server turns to the other deliveries, so that all take a step together."""
         if length > self._max_bytes:
             raise self._refusal(413, f"the body is over {self._max_bytes} bytes")
         delivery = Delivery(request.env, request.stream.read(length))
         if len(delivery.body) < length:
             raise self._refusal(503, UNAVAILABLE, "no room for the body in the temporary directory")
-        response.stream = self._receive(delivery)
-
-    def _receive(self, delivery: Delivery) -> Iterator[bytes]:
-        """At each empty piece the server turns to the other deliveries, so that all take a step together."""
         yield b""
         if not self._secret:
             raise self._refusal(401, "unauthorized", "this source has no secret")
@@ -87,7 +86,7 @@ class _Health:
 
 
 def _pass_on(request: falcon.Request, response: falcon.Response, error: Exception, _: dict[str, Any]) -> None:
-    """Falcon's own handler would log the URL, which may hold Redmine's token."""
+    """Leaves the error to `_answer`. Falcon's own handler would log the URL, which may hold Redmine's token."""
     raise error
 
 
@@ -95,13 +94,19 @@ def _answer(app: WSGIApplication, environ: WSGIEnvironment, start_response: Star
     """Falcon has returned by the time of a delivery's later steps, so every failure is answered here."""
     try:
         yield from app(environ, start_response)
-        return
-    except _Refused as refused:
-        status, message, cause = refused.status, refused.message, sys.exc_info()
-    except StoreUnavailable:
-        status, message, cause = 503, UNAVAILABLE, sys.exc_info()
-    except Exception:
-        log.exception("a request failed")
-        status, message, cause = 500, "internal error", sys.exc_info()
-    start_response(falcon.code_to_http_status(status), [("content-type", falcon.MEDIA_JSON)], cause)
-    yield msgspec.json.encode({"error": message})
+    except Exception as error:
+        status, message = _explain(error)
+        # No variable may keep the traceback: it would make a cycle that holds the body until the next collection.
+        start_response(
+            falcon.code_to_http_status(status), [("content-type", falcon.MEDIA_JSON)], sys.exc_info()
+        )
+        yield msgspec.json.encode({"error": message})
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, _Refused):
+        return error.status, error.message
+    if isinstance(error, StoreUnavailable):
+        return 503, UNAVAILABLE
+    log.exception("a request failed")
+    return 500, "internal error"

@@ -2,8 +2,8 @@
 
 Each override of waitress's internals is here because of a test in tests/events, or of `make bench K=events`:
 - `write_soon` and `task_class` make the group commit: the bench's ratio, and the tests of a locked database.
-- `handle_read` spares a plain request the parser: the bench's ratio. It also takes in all of a large body that has
-  arrived, which then needs no temporary file: the bench's 500 KB.
+- `handle_read` and `service` spare most requests the parser: the bench's ratio. The first also takes in all of
+  a large body that has arrived, which then needs no temporary file: the bench's 500 KB.
 - `release` sends by itself, which spares a short answer waitress's buffers: the bench's ratio.
 - `Parser` and its `Body`: the tests of the size cap and of malformed headers.
 """
@@ -40,9 +40,7 @@ class _ParsedTask:
         self.close_on_finish = False
 
     def service(self) -> None:
-        task = self.channel.begin(environ.of_parsed(self.request, self.channel.server))
-        task.step()  # the application reads the body in its first step, and waitress closes that once we return
-        self.close_on_finish = task.closes
+        self.close_on_finish = self.channel.begin(environ.of_parsed(self.request, self.channel.server)).closes
 
 
 class Channel(HTTPChannel):  # type: ignore[misc]
@@ -53,6 +51,7 @@ class Channel(HTTPChannel):  # type: ignore[misc]
         super().__init__(*arguments, **options)
         self.waiting_since = time.monotonic()
         self._answered = False
+        self._plain: WSGIEnvironment | None = None  # a request that was read without the parser
         self._held: list[Task | bytes] = []  # bytes are waitress's own refusals
 
     def handle_read(self) -> None:
@@ -63,13 +62,22 @@ class Channel(HTTPChannel):  # type: ignore[misc]
             return
         may_be_plain = not self.request and len(data) <= IN_MEMORY_BYTES
         if may_be_plain and (plain := self.server.plain_reader.read(data)):
-            self.begin(plain)
+            self._plain = plain
+            self.server.add_task(self)
         elif self.received(data):
             self._read_on()
 
+    def service(self) -> None:
+        if plain := self._plain:
+            self._plain = None
+            self.begin(plain)
+        else:
+            super().service()
+
     def begin(self, environ: WSGIEnvironment) -> Task:
-        task: Task = self.server.task_dispatcher.begin(self, environ)
+        task: Task = self.server.task_dispatcher.begin(environ)
         self._held.append(task)
+        task.step()  # the application reads the body in its first step, before waitress closes it
         return task
 
     def write_soon(self, data: bytes) -> int:
@@ -108,6 +116,7 @@ class Channel(HTTPChannel):  # type: ignore[misc]
             self.server.task_dispatcher.run_tasks()
 
     def _take_answers(self, committed: bool) -> bytes:
+        """A 200 promises that the delivery is stored. If the commit failed, a 503 ends the connection instead."""
         held, self._held = self._held, []
         answers = []
         for each in held:

@@ -16,8 +16,8 @@ from harnessd.store import open_database, receiver_start
 from harnessd.store.event_batch import EventBatch
 from harnessd.store.migrate import migrate_elsewhere
 
-# More than a batch holds at once. Those objects are all freed after its commit, so a collection would find nothing.
-_OBJECTS_PER_COLLECTION = 20_000
+# More than a usual batch holds at once, so that no collection walks objects that are about to be freed.
+_OBJECTS_PER_COLLECTION = 2000
 
 _has_started = False
 

@@ -17,7 +17,7 @@ _PLAIN_HEAD = re.compile(
 _NAME = re.compile(r"\r\n([^:]+)")
 _QUERY = r'\?([!"$-~]*+)'  # without the # that would begin a fragment
 _VALUE = r"([!-~][ -~]*+(?<! )|)"
-_NEED_JUDGEMENT = {"HTTP_TRANSFER_ENCODING", "HTTP_EXPECT"}
+_LEFT_TO_WAITRESS = {"HTTP_TRANSFER_ENCODING", "HTTP_EXPECT"}
 _PLAIN_HEAD_BYTES = 4096
 _MOST_LAYOUTS = 8
 
@@ -31,12 +31,12 @@ class _Layout(NamedTuple):
 class PlainReader:
     """Reads a delivery with one pattern, made from an earlier one: a service sends the same headers each time.
 
-    Waitress reads line by line, which takes longer than verifying and storing a delivery. It still gets all that needs
-    judgement: a folded, padded or malformed line, a repeated or unusual name, a body in chunks.
+    Waitress reads line by line, which takes longer than verifying and storing a delivery. It still reads every request
+    that is not plain: one with a folded, padded or malformed line, a repeated or unusual name, a body in chunks.
     """
 
     def __init__(self, server: Any, learning_pause: float = 1.0) -> None:
-        """A pattern takes a millisecond to make, and strangers choose their headers. Hence the pause."""
+        """Makes at most one pattern in each pause, since that takes a millisecond and anybody can send new headers."""
         self._server = server
         self._layouts: deque[_Layout] = deque(maxlen=_MOST_LAYOUTS)
         self._learning_pause = learning_pause
@@ -63,11 +63,11 @@ class PlainReader:
         start, has_query, lines = found.groups()
         names = _NAME.findall(lines)
         variables = [_variable(name.upper().replace("-", "_")) for name in names]
-        if len(set(variables) - _NEED_JUDGEMENT) < len(variables):
+        if len(set(variables)) < len(variables) or _LEFT_TO_WAITRESS.intersection(variables):
             return None
         request = HTTPRequestParser(self._server.adj)
         request.parse_header(f"{start} HTTP/1.1\r\n".encode())
-        # The query may hold a secret, so it is no part of the pattern, whose time would give it away.
+        # The query may hold a secret. Matching it as literal text would leak it through timing.
         first_line = f"{start}{_QUERY if has_query else '()'} HTTP/1\\.1\r\n"
         head = "".join([first_line, *(f"{name}: {_VALUE}\r\n" for name in names), "\r\n"])
         common = of_parsed(request, self._server) | dict.fromkeys(variables)

@@ -80,6 +80,7 @@ class Server:
         adjustments = Adjustments(
             ident="harnessd",
             connection_limit=sys.maxsize,  # at its limit waitress stops accepting; `_drop_stalled` makes room
+            channel_timeout=sys.maxsize,  # waitress sees only some requests; `_drop_stalled` ends idle connections
             backlog=socket.SOMAXCONN,
             recv_bytes=64 * 1024,
             max_request_header_size=MOST_HEAD_BYTES,
@@ -105,9 +106,8 @@ class Server:
         """Waitress calls this, as it would a thread pool, when a request is complete."""
         self._ready.append(channel)
 
-    def begin(self, channel: Channel, environ: WSGIEnvironment) -> Task:
+    def begin(self, environ: WSGIEnvironment) -> Task:
         self._running.append(task := Task(self._app, environ, self._is_stopping))
-        self._served[channel] = None
         return task
 
     def run_tasks(self) -> None:

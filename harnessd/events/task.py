@@ -17,11 +17,11 @@ Headers = tuple[tuple[str, str], ...]
 class Task:
     __slots__ = ("_body", "_headers", "_is_head", "_pieces", "_version", "closes", "status")
 
-    def __init__(self, app: WSGIApplication, environ: WSGIEnvironment, is_last: bool) -> None:
-        """After the last answer, the sender's next request goes to the next process."""
+    def __init__(self, app: WSGIApplication, environ: WSGIEnvironment, is_stopping: bool) -> None:
+        """A receiver that is stopping closes the connection, so that the next request goes to its successor."""
         self._version = environ["SERVER_PROTOCOL"]
         self._is_head = environ["REQUEST_METHOD"] == "HEAD"
-        self.closes = is_last or not _is_kept_alive(self._version, environ.get("HTTP_CONNECTION", ""))
+        self.closes = is_stopping or not _is_kept_alive(self._version, environ.get("HTTP_CONNECTION", ""))
         self.status = ""
         self._body = b""
         self._pieces = iter(app(environ, self._start_response))

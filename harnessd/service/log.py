@@ -76,17 +76,16 @@ def _emit_all(priority: int, records: Sequence[Record], trace: str = "") -> None
         trace = "\n  " + printable(redact(trace)).rstrip().replace("\n", "\n  ")
     cleaned = [_cleaned(*record) for record in records]
     # A full disk or a closed pipe must not fail the work that is being logged.
-    with suppress(OSError):
-        if _journal:
-            about = (("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier))
-            for line, shown in cleaned:
-                extra = ((f"HARNESSD_{name}", value) for name, value in shown.items())
+    if _journal:
+        about = (("PRIORITY", priority), ("SYSLOG_IDENTIFIER", _identifier))
+        for line, shown in cleaned:
+            extra = ((f"HARNESSD_{name}", value) for name, value in shown.items())
+            with suppress(OSError):
                 _journal.send((("MESSAGE", line + trace), *about, *extra))
-        else:
-            start = f"{_stamp(int(time.time()))} {_identifier}: {_LABELS[priority]}"
-            os.write(
-                sys.stderr.fileno(), "".join([f"{start}{line}{trace}\n" for line, _ in cleaned]).encode()
-            )
+        return
+    start = f"{_stamp(int(time.time()))} {_identifier}: {_LABELS[priority]}"
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), "".join([f"{start}{line}{trace}\n" for line, _ in cleaned]).encode())
 
 
 def _cleaned(message: str, fields: Mapping[str, object]) -> tuple[str, dict[str, str]]:

@@ -192,12 +192,11 @@ class EventBatch:
         self._cursor.execute(_ADD_EVENT, (*columns, event_detail.compress(detail)))
 
     def _await_helper(self) -> None:
-        if inserting := self._inserting:
-            self._inserting = None
-            try:
-                inserting.result()
-            except Exception as error:  # whatever it was, an answer that is held back counts on that row
-                raise self._fail(error) from error
+        inserting, self._inserting = self._inserting, None
+        if inserting and (error := inserting.exception()):
+            raise self._fail(
+                error
+            ) from error  # whatever it was, an answer that is held back counts on that row
 
     def _insert_held(self) -> None:
         for statement, rows in self._held.items():
@@ -206,7 +205,7 @@ class EventBatch:
                     self.run(_for_rows(statement, count), [*chain.from_iterable(rows[:count])])
                     del rows[:count]
 
-    def _fail(self, error: Exception) -> StoreUnavailable:
+    def _fail(self, error: BaseException) -> StoreUnavailable:
         self._failure = self._database.unavailable(error)
         self._forget()
         with suppress(sqlite3.Error):

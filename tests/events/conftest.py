@@ -11,3 +11,11 @@ def receiver():
         receive_from_all(harness)
         harness.start("events")
         yield harness
+
+
+@pytest.fixture
+def running(harness):
+    """A receiver of the test's own."""
+    receive_from_all(harness)
+    harness.start("events")
+    return harness

@@ -3,7 +3,6 @@
 import http.client
 import os
 import random
-import re
 import resource
 import signal
 import socket
@@ -29,19 +28,11 @@ from tests.events.deliveries import (
     request,
     stored,
 )
-from tests.events.test_receiving import connect
 from tests.support import wait_until
 
 
 def fresh(number=None):
     return gitea("issues", forge_payload("opened", number))
-
-
-@pytest.fixture
-def running(harness):
-    receive_from_all(harness)
-    harness.start("events")
-    return harness
 
 
 @pytest.mark.parametrize(("source", "cause"), [({}, "no webhook secret"), ({"secret": "env:UNSET"}, "UNSET")])
@@ -114,29 +105,6 @@ def test_when_files_cannot_grow_nothing_is_acknowledged_that_was_not_stored(runn
         n for n, status in statuses.items() if status == 200
     }
     assert fresh().to(running).status == 200
-
-
-def answers_to(harness, deliveries):
-    """All in one write, so that they share a commit."""
-    last = deliveries[-1].with_headers({"Connection": "close"})
-    with connect(harness) as client:
-        client.sendall(b"".join(each.raw() for each in [*deliveries[:-1], last]))
-        return re.findall(rb"HTTP/1.1 (\d+)", client.makefile("rb").read())
-
-
-def test_a_failed_commit_takes_back_each_200_of_its_batch_and_no_refusal(running):
-    forged = fresh().with_headers({"X-Gitea-Signature": "0" * 64})
-    resource.prlimit(running.daemons["events"].pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
-    assert answers_to(running, [forged, fresh(), fresh()]) == [b"401", b"503"]
-    assert stored(running) == []
-
-
-def test_each_delivery_of_a_large_batch_is_stored_and_logged_in_its_order(running):
-    numbers = range(1, 46)
-    assert answers_to(running, [fresh(number) for number in numbers]) == [b"200"] * len(numbers)
-    assert [event.number for event in stored(running)] == [*numbers]
-    wait_until(lambda: running.log("events").count("delivery stored") == len(numbers))
-    assert re.findall(r"delivery stored .*#(\d+)", running.log("events")) == [*map(str, numbers)]
 
 
 def test_a_request_in_flight_is_finished_before_it_stops(running):

@@ -199,7 +199,7 @@ class Engine:
             return _SWEEP_SECONDS
         with self._db.read() as connection:
             if not turns.count_unfinished(connection)["queued"]:
-                return _SWEEP_SECONDS  # which spares a start the compiling of a long query
+                return _SWEEP_SECONDS  # the search takes 4 ms to compile, which would delay each start
             now = time.time()  # one time for both, or a turn that fell due between them would be in neither
             chosen = self._choose(connection, now)
             due = turns.next_due(connection, now)

@@ -116,9 +116,8 @@ class Trackers:
         self.origin = EventOrigin(config, db, self._links, self._checkouts, senders, self._turn_ended)
 
     def chat_pulls(self, show_patch: "ShowPatch") -> "ChatPulls":
-        from harnessd.conductor.trackers.chat_pulls import (
-            ChatPulls,
-        )  # only a project with repositories needs it
+        # Only a project with repositories needs it, so other configs start without.
+        from harnessd.conductor.trackers.chat_pulls import ChatPulls
 
         return ChatPulls(self._config, self._db, self._links, self._checkouts.stores, show_patch)
 
