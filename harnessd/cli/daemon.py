@@ -21,6 +21,7 @@ from harnessd.text import one_line
 def run(args: argparse.Namespace) -> int:
     log.configure(f"harnessd-{args.name}")
     faulthandler.enable()  # the watchdog's SIGABRT then shows where the loop was stuck
+    config = None
     try:
         config = load_config(args.config)
         daemon = importlib.import_module(f"harnessd.{args.name.replace('-', '_')}.daemon")
@@ -36,6 +37,10 @@ def run(args: argparse.Namespace) -> int:
             raise
         log.error(str(error))
         notify(f"STATUS={one_line(redact(str(error)))}")
+        if config and args.name == "conductor":
+            from harnessd.conductor import down
+
+            down.tell(config, error)
         if isinstance(error, ConfigError):
             turn_away(args.name, error)
         return error.exit_code

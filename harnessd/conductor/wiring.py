@@ -17,7 +17,8 @@ from harnessd.conductor.chat.voice import Transcribe
 from harnessd.conductor.diffs.recorder import Recorder
 from harnessd.conductor.engine.engine import Engine
 from harnessd.conductor.engine.origin import Origin
-from harnessd.conductor.health.alerts import Alerts, Channel
+from harnessd.conductor.health.alerts import Alerts
+from harnessd.conductor.health.messenger import Channel
 from harnessd.conductor.health.problems import Health
 from harnessd.conductor.part import Part
 from harnessd.conductor.sandbox_watch import SandboxWatch
@@ -91,7 +92,7 @@ def conductor(config: Config, db: Database, tools: ToolFactory = common_tools) -
         from harnessd.conductor.telegram.connector import Connector
 
         parts.append(connector := Connector(config.telegram, db, chats))
-        channels = [display.tell_operators, connector.send_to_users]
+        channels = [display.tell_operators, connector.direct_alerts.send]
     health = Health(config, db, engine, [*parts, schedules, *sources])
     parts.append(alerts := Alerts(config, health, channels))
     # Last, so that it asks for a timer only when no other part keeps the conductor up.

@@ -30,6 +30,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 notifier = functools.cache(SystemdNotifier)
 
 
+def state_lock(config: Config, daemon: str) -> Path:
+    return config.state_dir / f"only-{daemon}.lock"
+
+
 class Service:
     """What a daemon's `run` is handed. Its main loop calls `tick`, or awaits `serve`, until `stopping`.
 
@@ -136,7 +140,7 @@ class Service:
         """Keep out a second copy of the daemon that has another runtime directory, as under cron."""
         state_dir = self.config.state_dir
         try:
-            alone = self._listeners.lock(state_dir / f"only-{daemon}.lock")
+            alone = self._listeners.lock(state_lock(self.config, daemon))
         except OSError as error:
             mend = "Check the state directory's owner and free space"
             raise HarnessError(f"cannot write to {state_dir}: {error.strerror}", mend) from None

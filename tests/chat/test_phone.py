@@ -5,6 +5,8 @@ import os
 import signal
 from contextlib import contextmanager
 
+from tests.support import wait_until
+
 APPROVAL = [{"regex": r"write (\w+)", "reply": [{"bash": "echo {{1}} >> log"}, "Finished {{1}}."]}]
 
 
@@ -106,6 +108,17 @@ def test_a_group_has_its_own_conversations_and_keeps_them_when_it_is_upgraded(st
         f"telegram:{new_id}"
     ]
     assert phone.messages() == []
+
+
+def test_a_group_that_removes_the_bot_in_mid_reply_is_no_problem_for_the_operator(start):
+    stage = start(on=[{"match": "slow", "reply": ["{{hold}}Slow answer."]}])
+    group = stage.telegram.group(kind="supergroup", bot_status="administrator")
+    group.send("slow")
+    wait_until(lambda: stage.model.requests, "the turn")
+    stage.harness.ctl("member", "kicked", 1, "--chat", group.chat_id)
+    stage.model.release()
+    wait_until(lambda: "answered 403" in stage.harness.log("conductor"), "the refusal")
+    assert not [line for line in stage.harness.conductor.call("Status")["problems"] if "Telegram" in line]
 
 
 def test_each_topic_is_a_conversation_of_its_own(start):

@@ -9,6 +9,7 @@ import msgspec
 
 from harnessd.conductor.health.webhook import Alert
 
+FILE_NAME = "alerts.json"
 _ROOM_BYTES = 16_384
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from harnessd.conductor.chat.service import Chats
 from harnessd.conductor.telegram.api import BotApi, Refused, TelegramError
 from harnessd.conductor.telegram.budget import ChatBudget, OverallBudget
+from harnessd.conductor.telegram.direct import DirectAlerts
 from harnessd.conductor.telegram.downloads import FileDownloads
 from harnessd.conductor.telegram.duplicates import MessageIds
 from harnessd.conductor.telegram.inbox import UpdateInbox
@@ -53,7 +54,7 @@ class Connector:
         self._budgets: dict[
             int, ChatBudget
         ] = {}  # by Telegram's chat id, as a chat's topics share its limits
-        self._last_alert: dict[int, str] = {}  # by user, of those sent past the entries
+        self.direct_alerts = DirectAlerts(self._api, settings.users)
         self._named = asyncio.Event()
         self._fetching: dict[int, asyncio.Task[None]] = {}
         # Before the event loop runs, so that no prompt reaches a user's chat before that chat is mirrored.
@@ -73,18 +74,6 @@ class Connector:
         if not self._settings.users:
             lines.append("Telegram: [telegram] users is empty, so nobody is served")
         return lines + list(filter(None, (mirror.status() for mirror in self._mirrors.values())))[:3]
-
-    async def send_to_users(self, text: str, alert_id: str) -> None:
-        """Send an alert directly, for when the database cannot store it. Raises if it is worth another try."""
-        for user in self._settings.users:
-            if self._last_alert.get(user) != alert_id:
-                try:
-                    await self._api.call("sendMessage", object, chat_id=user, text=text)
-                except TelegramError as error:
-                    if not error.permanent:
-                        raise
-                    log.warning(f"cannot send an alert: {error}")
-                self._last_alert[user] = alert_id
 
     async def run(self) -> None:
         self._service.feed.listeners.append(self._changed)

@@ -72,6 +72,8 @@ class Mirror:
 
     def status(self) -> str:
         problem = self.sender.problem
+        if self.sender.is_closed and self._binding.telegram_id < 0:
+            return ""  # any administrator of a group can remove the bot, and the operator cannot mend that
         # Alerts go by a line's first words, and an outage is one alert however many chats it holds up.
         about = "Telegram, chat" if self.sender.is_outage else "Telegram chat"
         return f"{about} {self._binding.telegram_id}: {problem}" if problem and self._deliveries else ""

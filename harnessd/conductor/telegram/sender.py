@@ -44,6 +44,7 @@ class ChatSender(Struct):
     moved_at: float = -math.inf  # when a message last came, went or lost its buttons
     problem: str = ""  # with the last call
     is_outage: bool = False  # whether that problem is with all of Telegram, and not with this chat
+    is_closed: bool = False  # whether that problem is that the bot may not write there
     deleted: list[int] = field(default_factory=list)  # ids of messages whose records are to go
 
     def wait(self) -> float:
@@ -164,6 +165,7 @@ class ChatSender(Struct):
         if str(error) != self.problem:
             log.warning(f"Telegram: {error}", chat=self.chat_id)
         self.problem, self.is_outage = str(error), not error.permanent
+        self.is_closed = isinstance(error, Closed)
         step.state.failed()
         self._slow_down(error)
         if step.message and isinstance(error, Unanswered | Refused):

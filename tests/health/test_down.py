@@ -1,0 +1,47 @@
+"""A conductor that cannot start still tells the operator."""
+
+import pytest
+
+from harnessd.testing.harness import TemporaryHarness
+from tests.conductor.conftest import agent  # noqa: F401
+from tests.support import wait_until
+
+# ruff: noqa: F811
+
+
+@pytest.fixture
+def texts(agent, harness):
+    """Gives the operator's chat, on a fake whose database is not the conductor's."""
+    with TemporaryHarness() as other:
+        other.start("telegram-fake")
+        bot = {"api_url": other.fake_url, "token": "literal:1:test", "users": [1000]}
+        harness.configure(telegram=bot, alerts={"after_seconds": 0.05, "least_free_megabytes": 0})
+        yield lambda: [message["text"] for message in other.fake.call("State")["messages"]]
+
+
+@pytest.mark.parametrize(("lost", "said"), [("database", "harnessd restore"), ("key", "[llm] key")])
+def test_it_is_told_once_over_many_starts_and_cleared_by_the_next_good_one(agent, harness, texts, lost, said):
+    (key := harness.root / "key").write_text("a-model-key")
+    harness.configure(llm={"key": f"file:{key}"})
+    agent.start()
+    harness.stop("conductor")
+    path = harness.database_path if lost == "database" else key
+    whole = path.read_bytes()
+    path.write_bytes(b"")
+    for _ in range(2):
+        assert harness.run("harnessd", "conductor").returncode
+    (alert,) = texts()
+    assert "the conductor is down" in alert and said in alert
+    path.write_bytes(whole)
+    harness.start("conductor")
+    wait_until(lambda: "Cleared: the conductor is down" in texts()[-1], "the alert's end")
+
+
+def test_neither_a_first_start_that_fails_nor_a_second_conductor_rings(agent, harness, texts):
+    harness.configure(llm={"key": "env:UNSET"})
+    assert harness.run("harnessd", "conductor").returncode
+    harness.configure(llm={"key": "literal:a-model-key"})
+    agent.start()
+    wait_until((harness.state_dir / "alerts.json").exists)
+    assert "another process" in harness.run("harnessd", "conductor").stderr
+    assert texts() == []
