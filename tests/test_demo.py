@@ -51,7 +51,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(environment):
     environment["PATH"] = os.pathsep.join(  # as after `make demo`
         folder for folder in environment["PATH"].split(os.pathsep) if not Path(folder, "harnessd").exists()
     )
-    done = demo(environment)
+    done = demo(environment | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"})  # only ASCII
     assert_tells_the_story(done)
     assert shutil.which(re.search(r"Then run: (\S+)", done.stdout)[1], path=environment["PATH"])
     pids = [line.split()[-1] for line in done.stdout.splitlines() if "is ready, pid" in line]

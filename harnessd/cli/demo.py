@@ -106,7 +106,7 @@ def _project(harness: TemporaryHarness) -> dict[str, object]:
     site = harness.root / "site"
     site.mkdir()
     for name, text in _PROJECT.items():
-        (site / name).write_text(text)
+        (site / name).write_text(text, "utf-8")
     for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "Show prices")):
         _git(harness, *command)
     tools = {"sandbox": {"protected": [".git/config", ".git/hooks"]}}
@@ -116,7 +116,9 @@ def _project(harness: TemporaryHarness) -> dict[str, object]:
 def _git(harness: TemporaryHarness, *arguments: str) -> str:
     command = ["git", "-c", "user.name=you", "-c", "user.email=you@example.org", *arguments]
     try:
-        return subprocess.check_output(command, cwd=harness.root / "site", env=harness.environment, text=True)
+        return subprocess.check_output(
+            command, cwd=harness.root / "site", env=harness.environment, encoding="utf-8"
+        )
     except FileNotFoundError:
         raise HarnessError("the demo needs git", "Install the package git") from None
 

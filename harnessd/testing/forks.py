@@ -103,7 +103,10 @@ class ForkServer:
         self, words: Sequence[str], environment: Mapping[str, str], directory: Path, seconds: float
     ) -> subprocess.CompletedProcess[str]:
         """As `subprocess.run` of `harnessd` with these words, with no input and its output captured."""
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        with (
+            tempfile.TemporaryFile("w+", encoding="utf-8") as output,
+            tempfile.TemporaryFile("w+", encoding="utf-8") as errors,
+        ):
             request = {"words": words, "directory": str(directory), "is_daemon": False}
             pid, reap = self._fork(request, environment, output.fileno(), errors.fileno())
             ended = os.pidfd_open(pid)

@@ -70,7 +70,7 @@ class TemporaryHarness:
         """Merge into harness.toml, as in `configure(turn={"mode": "auto"})`. None removes a key."""
         _merge(self.settings, settings)
         self.config_path.write_text(
-            "".join(f"{key} = {as_toml(value)}\n" for key, value in self.settings.items())
+            "".join(f"{key} = {as_toml(value)}\n" for key, value in self.settings.items()), "utf-8"
         )
 
     def launch(self, name: str) -> DaemonProcess:
@@ -97,7 +97,7 @@ class TemporaryHarness:
 
     def log(self, name: str) -> str:
         """All that a daemon has printed, over all its runs."""
-        return (self.root / f"{name}.log").read_text()
+        return (self.root / f"{name}.log").read_text("utf-8")
 
     def run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         """Run `harnessd` or `harnessctl` against this harness."""
@@ -111,7 +111,7 @@ class TemporaryHarness:
             cwd=self.root,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=_COMMAND_SECONDS,
         )
 

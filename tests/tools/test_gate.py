@@ -364,6 +364,11 @@ def test_the_gate_command_prints_the_decision_and_then_the_rule(harness):
     assert (done.returncode, done.stdout) == (0, 'deny\ndeny rule "rm *" matches: rm \\x1b[2J\n')
 
 
+def test_the_gate_command_reads_an_accent_under_an_ascii_locale(harness):
+    harness.environment |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert harness.run("harnessd", "gate", "echo café").stdout.startswith("allow\n")
+
+
 def test_the_gate_command_judges_in_the_configured_mode_unless_told(harness):
     harness.configure(turn={"mode": "auto"})
     assert harness.run("harnessd", "gate", "make").stdout.startswith("allow\n")

@@ -135,7 +135,7 @@ class ExpectFile(Step, frozen=True, kw_only=True):
 
     def run(self, stage: Stage) -> None:
         path = _own(stage).work / self.expect_file
-        lines = path.read_text().splitlines() if path.exists() else []
+        lines = path.read_text("utf-8").splitlines() if path.exists() else []
         if lines != self.lines:
             raise ExpectationFailed(f"expected the lines {self.lines}, but they are {lines}")
 
