@@ -115,7 +115,7 @@ def test_a_group_that_removes_the_bot_in_mid_reply_is_no_problem_for_the_operato
     group = stage.telegram.group(kind="supergroup", bot_status="administrator")
     group.send("slow")
     wait_until(lambda: stage.model.requests, "the turn")
-    stage.harness.ctl("member", "kicked", 1, "--chat", group.chat_id)
+    stage.telegram.control("SetMember", status="kicked", chat=group.chat_id)
     stage.model.release()
     wait_until(lambda: "answered 403" in stage.harness.log("conductor"), "the refusal")
     assert not [line for line in stage.harness.conductor.call("Status")["problems"] if "Telegram" in line]
