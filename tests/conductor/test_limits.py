@@ -50,7 +50,7 @@ def test_past_the_daily_limit_events_wait_and_a_person_is_told(agent):
     agent.finished(agent.say("one"))
     agent.open_issue()
     wait_until(lambda: len(agent.turns()) == 2)
-    assert "max_tokens_per_day" in agent.finished(agent.say("two"))["detail"]
+    assert "max_tokens_per_day = 100), and holds until midnight" in agent.finished(agent.say("two"))["detail"]
     assert agent.turn(2)["state"] == "queued" and len(agent.model.requests) == 1
     assert "max_tokens_per_day" in agent.call("Status")["problems"][0]
 

@@ -53,15 +53,16 @@ def _reached(limits: Limits, turn: Turn, more_rounds: int, share: float) -> Limi
     return None
 
 
-def _limit(kind: str, key: str, limits: Limits) -> LimitReached:
-    return LimitReached(f"the {kind} limit was reached ([turn] {key} = {getattr(limits, key):.15g})")
+def _limit(kind: str, key: str, limits: Limits, until: str = "") -> LimitReached:
+    return LimitReached(f"the {kind} limit was reached ([turn] {key} = {getattr(limits, key):.15g}){until}")
 
 
 def daily_limit(limits: Limits, today: Spent) -> LimitReached | None:
+    until = ", and holds until midnight UTC"
     if today.counted_tokens >= limits.max_tokens_per_day:
-        return _limit("daily token", "max_tokens_per_day", limits)
+        return _limit("daily token", "max_tokens_per_day", limits, until)
     if today.dollars >= limits.max_cost_per_day:
-        return _limit("daily cost", "max_cost_per_day", limits)
+        return _limit("daily cost", "max_cost_per_day", limits, until)
     return None
 
 
