@@ -84,7 +84,9 @@ class Review(msgspec.Struct, gc=False):
     user: User | None = None
     submitted_at: str | None = None
     updated_at: str | None = None
-    comments_count: int = 0  # Gitea's
+    comments_count: int = 0  # Gitea's, as are the next two
+    official: bool = False  # whether it counts for a protected branch
+    dismissed: bool = False
 
 
 class Release(msgspec.Struct, gc=False):

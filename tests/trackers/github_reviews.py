@@ -14,6 +14,7 @@ class Reviews:
     routes = (
         (rf"GET {REPO}/pulls/(\d+)/reviews", "list_reviews"),
         (rf"POST {REPO}/pulls/(\d+)/reviews", "create_review"),
+        (rf"PUT {REPO}/pulls/(\d+)/reviews/(\d+)/dismissals", "dismiss_review"),
         (rf"GET {REPO}/pulls/(\d+)/comments", "list_line_comments"),
         (rf"POST {REPO}/pulls/(\d+)/comments", "create_reply"),
         (rf"GET {REPO}/pulls/(\d+)/files", "list_files"),
@@ -85,6 +86,13 @@ class Reviews:
             return 422, {"message": "Unprocessable Entity", "errors": ["Line could not be resolved"]}
         self.review(number, asked["body"], asked["comments"], _STATES[asked["event"]], self.login)
         return 200, _as_review(self.timelines[number][-1])
+
+    def dismiss_review(self, request, number, review_id):
+        (review,) = (one for one in self.timelines[number] if one.get("id") == review_id)
+        if review["state"] not in ("approved", "changes_requested"):
+            return 422, {"message": "Validation Failed"}
+        review["state"] = "dismissed"
+        return 200, _as_review(review)
 
     def list_line_comments(self, request, number):
         return page(request, self.line_comments[number])

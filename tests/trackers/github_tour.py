@@ -20,7 +20,7 @@ REPO = "acme/widgets"
 async def tour(hub):
     api = GitHubApi(GitHub(url=hub.url, token=SecretRef(f"literal:{hub.token}")))
     async with aclosing(api.http):
-        await api.account()
+        api.http.account = await api.account()
         assert await api.try_repository(REPO) == ""
         issue, pull = _people_act(hub)
         events = [event async for found in api.changes(0, ()) for event in found]
@@ -83,6 +83,7 @@ async def _on_a_review(api, event):
     assert await api.has_posted(answer)
     remarks = (LineRemark("README.md", 1, "Here."), LineRemark("README.md", 99, "Far away."))
     await api.make_change(Reply(replace(event, threads=()), "Summary.", "3" * 12, NewReview(remarks, True)))
+    await api.make_change(Reply(event, "Mended.", "5" * 12, NewReview((), False, withdraws=True)))
 
 
 async def _on_checks(api, hub, pull):

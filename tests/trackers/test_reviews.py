@@ -89,8 +89,25 @@ def test_a_review_has_line_comments_and_keeps_the_remarks_outside_the_diff(rig, 
         "Why? &#33;",
     )
     assert review["body"].startswith("Two things.\n\n`long.txt:7`: Far away.")
-    assert "admin has to dismiss" in hub.answers(number)[0]
     assert "not in the diff" in hub.answers(number)[0]
+
+
+def test_it_withdraws_its_own_request_for_changes_and_nobody_elses(rig, hub):
+    number, opened = propose(hub, "@agent-bot " + call("review", summary="No.", verdict="request_changes"))
+    hub.review(number, "Nor I.", [], "changes_requested", by="carol")
+    rig.handle(opened, hub.comment(number, call("review", summary="Better.")))
+    assert "still stands" in hub.answers(number)[1]
+    rig.handle(hub.comment(number, call("review", summary="All well.", verdict="withdraw")))
+    states = [one["state"] for one in hub.timelines[number] if one["event"] == "reviewed"]
+    assert states == ["changes_requested", "dismissed", "commented", "commented"]
+
+
+def test_where_it_may_not_withdraw_a_request_for_changes_its_review_says_who_can(rig, hub):
+    hub.faults["PUT .*/dismissals"] = (403, {"message": "Forbidden"})
+    number, _ = propose(hub)
+    hub.review(number, "No.", [], "changes_requested", by="agent-bot")
+    rig.handle(hub.comment(number, "@agent-bot " + call("review", summary="All well.", verdict="withdraw")))
+    assert "admin has to dismiss" in hub.reviews_by_agent(number)[1]["body"]
 
 
 def test_it_cannot_approve(rig, hub):

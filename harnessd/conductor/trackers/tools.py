@@ -26,10 +26,6 @@ from harnessd.tools.typed import TypedTool
 
 _WRITING = ("update_issue", "open_issue", "review")
 _LISTING = " list_open lists the newest open issues and pull requests instead."
-_CANNOT_LIFT = (
-    "A request_changes of yours can block the merge, and no later review of yours lifts it. If you made one and it "
-    "is now met, say that a repository admin has to dismiss that review."
-)
 _LONGEST_REMARK = 10_000
 _CLOCK_SLACK_SECONDS = 3600
 _Labels = Annotated[tuple[Annotated[str, Meta(pattern=r"\S", max_length=100)], ...], Meta(max_length=20)]
@@ -56,7 +52,7 @@ class Comment(Struct, frozen=True):
 class Review(Struct, frozen=True):
     summary: str = ""
     comments: Annotated[tuple[Comment, ...], Meta(max_length=50)] = ()
-    verdict: Literal["comment", "request_changes"] = "comment"
+    verdict: Literal["comment", "request_changes", "withdraw"] = "comment"
 
 
 class TrackerCall(Struct, frozen=True):
@@ -118,7 +114,9 @@ class TrackerTools:
         if self._event.is_pull:
             review = (
                 f"Post a review of {own}, with all your line comments in one call. line counts in the new version "
-                "of the file. If the last message has several threads, answer each by its number as thread."
+                "of the file. If the last message has several threads, answer each by its number as thread. "
+                "request_changes can block the merge until you review with the verdict withdraw, so do that once "
+                "it is met."
             )
             tools.append(TypedTool("review", review, Review, self._review))
         return tools
@@ -169,12 +167,9 @@ class TrackerTools:
             with self._db.read() as connection:
                 checkout = checkouts.get(connection, self._work.thread)
             seen = (checkout.start, *checkout.forge.values()) if checkout and checkout.start else ()
-            result = await self._write(
-                asked, asked.summary, NewReview(remarks, asked.verdict != "comment", seen)
-            )
-            said = f"{result.text} {_after_review(remarks, self._event.threads)}"
-            is_own = self._event.author.lower() == self._link.login.lower()
-            return ToolResult(said if is_own else f"{said} {_CANNOT_LIFT}")
+            review = NewReview(remarks, asked.verdict == "request_changes", seen, asked.verdict == "withdraw")
+            result = await self._write(asked, asked.summary, review)
+            return ToolResult(f"{result.text} {_after_review(remarks, self._event.threads)}")
 
         lines = (f"{one.path}:{one.line}: {one.text}" for one in asked.comments)
         return TrackerCall("\n".join([f"{asked.verdict}: {asked.summary}", *lines]), post)

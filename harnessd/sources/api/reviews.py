@@ -14,6 +14,13 @@ from harnessd.sources.forge import VERDICTS, Issue, Review
 from harnessd.store.event import Event, Thread
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+WITHDRAWN = "I withdraw my request for changes."
+_NOT_WITHDRAWN = (
+    "I may not withdraw my request for changes here, so a repository admin has to dismiss that review."
+)
+_STANDS = (
+    "Your earlier request for changes still stands. If it is met, review again with the verdict withdraw."
+)
 
 
 class LineComment(Struct, frozen=True, kw_only=True):
@@ -98,8 +105,22 @@ class Reviews(ABC):
                     if error.status not in (404, 422):
                         raise
                     fresh.append(remark)
-        if any(map(reply.is_in, posted)) or not (fresh or reply.text or review.request_changes):
+        if any(map(reply.is_in, posted)):
             return ""
+        note = ""
+        if review.withdraws:
+            with unless_refused(403, 404, 422):
+                await self._withdraw(path, await self._own(path))
+        if not review.request_changes and any(map(self._blocks, await self._own(path))):
+            note = _NOT_WITHDRAWN if review.withdraws else _STANDS
+            if review.withdraws:  # said in the review too, as the agent never hears of one that is held
+                reply = replace(reply, text=f"{reply.text}\n\n{note}".strip())
+        if not (fresh or reply.text or review.request_changes):
+            return note
+        return f"{await self._post_new(reply, review, fresh)} {note}".strip()
+
+    async def _post_new(self, reply: Reply, review: NewReview, fresh: list[LineRemark]) -> str:
+        path = _path_of(reply)
         pull = await self.http.get(path, Issue)
         head = pull.head.sha if pull.head else ""
         # After a push, the same numbers would name other lines.
@@ -149,11 +170,23 @@ class Reviews(ABC):
         texts += [(one.login, one.text) for one in comments]
         return [text for login, text in texts if self.http.is_own(login)]
 
+    async def _own(self, path: str) -> list[Review]:
+        reviews = await self.http.pages(f"{path}/reviews", Review)
+        return [one for one in reviews if one.user and self.http.is_own(one.user.login)]
+
     async def _send_review(self, path: str, body: dict[str, object]) -> None:
         await self.http.send("POST", f"{path}/reviews", body=body)
 
     def _find(self, reviews: Sequence[Review], event: Event) -> Review | None:
         return next((review for review in reviews if review.id == event.serial), None)
+
+    @abstractmethod
+    def _blocks(self, review: Review) -> bool:
+        """Whether it is a request for changes that can hold up the merge."""
+
+    @abstractmethod
+    async def _withdraw(self, path: str, own: list[Review]) -> None:
+        """Lift those of the agent's reviews that block, without approving. Safe to repeat."""
 
     @abstractmethod
     async def _answer(self, path: str, thread: Thread, text: str) -> None: ...

@@ -41,6 +41,7 @@ class NewReview(Struct, frozen=True, tag=True):
     remarks: tuple[LineRemark, ...]
     request_changes: bool
     seen: tuple[str, ...] = ()  # the commits that the agent had before it
+    withdraws: bool = False  # the agent's earlier request for changes
 
 
 Change = Update | NewIssue | NewReview

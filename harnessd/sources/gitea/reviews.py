@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from harnessd.sources.api.pulls import pull_path
-from harnessd.sources.api.reviews import LineComment, Reviews
+from harnessd.sources.api.reviews import WITHDRAWN, LineComment, Reviews
 from harnessd.sources.delivery import seconds
 from harnessd.sources.forge import Review, User
 from harnessd.store.event import Event, Thread
@@ -63,6 +63,20 @@ class GiteaReviews(Reviews):
         ]
         moment = event.occurred_at or 0
         return min(alike, key=lambda one: abs((seconds(one.updated_at) or 0) - moment), default=None)
+
+    def _blocks(self, review: Review) -> bool:
+        return review.state == "REQUEST_CHANGES" and review.official and not review.dismissed
+
+    async def _withdraw(self, path: str, own: list[Review]) -> None:
+        """Only an admin may dismiss a review, but a reviewer may ask to review anew, which ends the old verdict."""
+        states = {review.state for review in own}
+        if blocking := next(filter(self._blocks, own), None):
+            assert blocking.user
+            body = {"reviewers": [blocking.user.login]}
+            await self.http.send("POST", f"{path}/requested_reviewers", body=body)
+        # An open request for a review can block as well. Only a review without line comments settles it.
+        if blocking or states >= {"REQUEST_CHANGES", "REQUEST_REVIEW"}:
+            await self._send_review(path, {"event": "COMMENT", "body": WITHDRAWN})
 
     async def _answer(self, path: str, thread: Thread, text: str) -> None:
         side = "old_position" if thread.on_old_side else "new_position"

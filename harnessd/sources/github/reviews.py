@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from harnessd.sources.api.pulls import pull_path
-from harnessd.sources.api.reviews import LineComment, Reviews
+from harnessd.sources.api.reviews import WITHDRAWN, LineComment, Reviews
 from harnessd.sources.forge import Review, User
 from harnessd.store.event import Thread
 
@@ -55,6 +55,13 @@ class GitHubReviews(Reviews):
                 f"{pull_path(repo, number)}/comments", _Comment, accept=self.media_type
             )
         ]
+
+    def _blocks(self, review: Review) -> bool:
+        return review.state == "CHANGES_REQUESTED"
+
+    async def _withdraw(self, path: str, own: list[Review]) -> None:
+        for review in filter(self._blocks, own):
+            await self.http.send("PUT", f"{path}/reviews/{review.id}/dismissals", body={"message": WITHDRAWN})
 
     async def _answer(self, path: str, thread: Thread, text: str) -> None:
         body = {"body": text, "in_reply_to": thread.id, "path": thread.path, "commit_id": thread.commit}
