@@ -1,12 +1,15 @@
-"""What each tracker has been told about a turn whose answer is not out yet."""
+"""What each tracker has been told about a turn whose answer is not out yet, or about one that it is refused."""
 
+import time
 from typing import TypedDict, Unpack
 
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, func, select
 
 from harnessd.store import rows
+from harnessd.store.event import Event
 from harnessd.store.schema.conductor import turns
+from harnessd.store.schema.events import event_outcomes
 from harnessd.store.schema.trackers import notices
 
 # Turns that have waited in the queue all along, unmentioned, come last: there may be thousands.
@@ -46,6 +49,14 @@ def due(connection: Connection, source: str, most_shown: int) -> list[Notice]:
 
 def count_shown(connection: Connection, source: str) -> int:
     return connection.scalar(_SHOWN, {"source": source}) or 0
+
+
+def was_given(connection: Connection, event: Event, reason: str, since: float) -> bool:
+    """Whether an event with the same subject and the same readers has had that reason for its outcome."""
+    query = select(event_outcomes.c.event_id).filter_by(
+        subject=event.subject, private=event.private, reason=reason
+    )
+    return connection.scalar(query.where(event_outcomes.c.time.between(since, time.time()))) is not None
 
 
 def change(connection: Connection, turn_id: int, **changes: Unpack[NoticeFields]) -> None:

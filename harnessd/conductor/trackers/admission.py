@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from harnessd.conductor.engine.queue import Queue
-from harnessd.conductor.trackers import checks, same_act
+from harnessd.conductor.trackers import cap, checks, same_act
 from harnessd.conductor.trackers.links import Link
 from harnessd.conductor.trackers.work import queue_turn, task_for
 from harnessd.config import Config
@@ -20,7 +20,6 @@ from harnessd.store import Connection, Database, after_commit, audit, conversati
 from harnessd.store.event import SAME_MOMENT_SECONDS, Decision, Event
 from harnessd.store.events import Stored
 from harnessd.store.turns import Turn
-from harnessd.text import counted
 
 _BATCH = 50
 _HOUR = 3600
@@ -30,14 +29,23 @@ class Admission:
     """One for each source, so that a service that is down holds up no other."""
 
     def __init__(
-        self, config: Config, db: Database, queue: Queue, link: Link, look: Callable[[], None]
+        self,
+        config: Config,
+        db: Database,
+        queue: Queue,
+        link: Link,
+        look: Callable[[], None],
+        send: Callable[[], None],
     ) -> None:
-        """`look` is called when an event makes one of the agent's pull requests worth a look."""
+        """`look` is called when an event makes one of the agent's pull requests worth a look, and `send` when the
+        outbox may have a new comment.
+        """
         self._config = config
         self._db = db
         self._queue = queue
         self._link = link
         self._look = look
+        self._send = send
 
     async def run(self) -> float | None:
         """Deal with what is pending, and give the seconds until what had to wait is worth another try."""
@@ -166,9 +174,10 @@ class Admission:
         read = mark.intake_journal if mark else None
         if read is not None and event.deed and event.serial <= read and not event.private:
             return Decision(decision.action, "already handled by harnessd once")
-        cap = self._config.events.max_turns_per_hour
-        if events.turns_since(connection, event.subject, time.time() - _HOUR) >= cap:
-            return Decision("ignore", f"the subject has reached its cap of {counted(cap, 'turn')} per hour")
+        most = self._config.events.max_turns_per_hour
+        if reason := cap.refuse_if_reached(connection, self._link, stored, most):
+            after_commit(connection, self._send)
+            return Decision("ignore", reason)
         return decision
 
     def _assigns_another(self, connection: Connection, stored: Stored) -> bool:

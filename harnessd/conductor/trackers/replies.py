@@ -120,7 +120,8 @@ class Sender:
         reply = msgspec.structs.replace(
             reply, text=wording.postable(reply.text, unsent.source, api.longest_text)
         )
-        if why := await api.why_not_tell(reply):
+        # A status has none of the agent's words.
+        if reply.mark != "status" and (why := await api.why_not_tell(reply)):
             if reply.change:
                 raise ServiceError(why, permanent=True)
             where = f"It is in `harnessctl report {unsent.turn_id}`."

@@ -89,15 +89,15 @@ class Trackers:
         self._config = config
         self._links = links_of(config)
         self._checkouts = Checkouts(config, db)
+        senders = {name: replies.Sender(db, link) for name, link in self._links.items()}
         self._admissions = {
-            name: Admission(config, db, queue, link, self._wake_watchers)
+            name: Admission(config, db, queue, link, self._wake_watchers, senders[name].woken.set)
             for name, link in self._links.items()
         }
         self._admitting = [
             _Loop(partial(link.attempt, "events are waiting", self._admissions[name].run, 60))
             for name, link in self._links.items()
         ]
-        senders = {name: replies.Sender(db, link) for name, link in self._links.items()}
         self._sending = [_Loop(sender.run, sender.woken) for sender in senders.values()]
         answering = [link for link in self._links.values() if link.settings.token]
         cap = config.events.max_turns_per_hour
