@@ -30,6 +30,7 @@ SCRIPT = [
     Rule(regex="HOLD", replies=["{{hold}}Released."]),
     Rule(regex="BREAK", replies=[Reply(status=400, error="internal-host-name is unwell")]),
     Rule(regex="RAMBLE", replies=["x" * 70_000]),
+    Rule(regex="TOIL", replies=[Reply(bash="touch work"), "x" * 70_000]),
     Rule(replies=["OK."]),
 ]
 

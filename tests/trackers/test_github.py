@@ -228,8 +228,16 @@ def test_an_image_in_an_answer_is_loaded_neither_by_the_comment_nor_by_the_pull_
         assert "&#33;[x](http://host.invalid/data)" in text
 
 
-def test_an_answer_too_long_for_a_comment_is_cut(rig, hub):
-    assert "The rest is cut" in hub.answers(assign(rig, hub, "RAMBLE"))[0]
+def test_an_answer_too_long_for_a_comment_names_the_report_that_has_it_all(rig, hub):
+    number = assign(rig, hub, "RAMBLE")
+    (turn,), (answer,) = rig.turns(number), hub.answers(number)
+    assert f"middle is cut. An operator has all of it in `harnessctl report {turn.id}`" in answer
+    assert "x" * 70_000 in rig.run("harnessctl", "report", turn.id).stdout
+
+
+def test_an_answer_that_is_cut_still_says_that_its_changes_were_not_published(rig, hub):
+    hub.faults[r"POST .*/git-receive-pack"] = (403, b"")
+    assert "could not be published" in hub.answers(assign(rig, hub, "TOIL"))[0]
 
 
 def test_a_stuck_reply_shows_in_status_and_goes_out_when_the_service_is_back(rig, hub):

@@ -117,8 +117,9 @@ class Sender:
             )
         if not self._link.confirmed.is_set():
             api.http.account = await api.account()
+        report = None if reply.change else unsent.turn_id
         reply = msgspec.structs.replace(
-            reply, text=wording.postable(reply.text, unsent.source, api.longest_text)
+            reply, text=wording.postable(reply.text, unsent.source, api.longest_text, report)
         )
         # A status has none of the agent's words.
         if reply.mark != "status" and (why := await api.why_not_tell(reply)):

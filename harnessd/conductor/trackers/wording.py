@@ -37,7 +37,7 @@ _HOW_TO_ASK = "To ask the people there, end with your question: ask_user reaches
 _TO_REVIEW = ("opened", "pushed", "readied", "assigned", "review_requested")
 _PUSHED_TO_OWN = "This pull request is your own, so what follows is about the other person's commits alone."
 _DEEDS = {"pushed": "pushed to it", "readied": "marked it ready", "review_requested": "asked for a review"}
-_CUT = "\n\n[The rest is cut. The whole answer is in the report.]"
+_CUT = "\n\n[This is too long, so its middle is cut.{}]\n\n"
 
 
 def instruction(event: Event, action: Action, pipeline: Pipeline) -> str:
@@ -157,11 +157,16 @@ def reply(turn: Turn, remark: str, *, failed_to_publish: bool) -> str:
     return "\n\n".join(filter(None, map(str.strip, parts))) or "I have finished, and have nothing to add."
 
 
-def postable(text: str, source: str, longest: int) -> str:
-    """Short enough for the service, and loading nothing when viewed. The cut comes first: it may end a code span."""
+def postable(text: str, source: str, longest: int, report: int | None = None) -> str:
+    """Short enough for the service, and loading nothing when viewed. The cut comes first: it may end a code span.
+
+    `report` is the turn whose report has the whole text.
+    """
+    note = _CUT.format(f" An operator has all of it in `harnessctl report {report}`." if report else "")
     kept = min(len(text), longest)
     while True:
-        safe = text if kept == len(text) else text[:kept] + _CUT
+        end = kept // 8  # is kept, as it says whether the work was finished and published
+        safe = text if kept == len(text) else text[: kept - end] + note + text[len(text) - end :]
         if KINDS[source].fetches_links:
             from harnessd.conductor.trackers.addresses import without_links  # late, as it loads a parser
 
@@ -171,7 +176,7 @@ def postable(text: str, source: str, longest: int) -> str:
             safe = other.sub(lambda found: f"&#{ord(found[0])};", safe)
         if len(safe) <= longest:
             return safe
-        kept = kept * longest // len(safe) - len(_CUT)
+        kept = kept * longest // len(safe) - len(note)
 
 
 def _what_happened(event: Event) -> str:
