@@ -42,7 +42,12 @@ def holds_work(stores: Stores, checkout: Checkout) -> bool:
         return True
     git = stores.directory_of(checkout.subject) / ".git"
     heads = git / "refs/heads"
-    branches = {os.path.relpath(f"{top}/{name}", heads) for top, _, names in os.walk(heads) for name in names}
+    try:
+        branches = {
+            os.path.relpath(f"{top}/{name}", heads) for top, _, names in os.walk(heads) for name in names
+        }
+    except RecursionError:  # the agent has made a very deep tree there
+        return True
     return bool(branches - {checkout.branch, *checkout.forge}) or any(
         os.path.lexists(git / name) for name in ("refs/stash", "packed-refs")
     )

@@ -1,6 +1,6 @@
 """The folders of MCP servers that no turn can be given any more, as the config now stands."""
 
-import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,8 +40,6 @@ def _unreachable(config: Config, connection: Connection) -> Iterator[Path]:
 
 
 def _is_untouched(path: Path, moment: float) -> bool:
-    inside = (Path(top, name) for top, folders, files in os.walk(path) for name in (*folders, *files))
-    try:
-        return path.lstat().st_mtime < moment and all(each.lstat().st_mtime < moment for each in inside)
-    except OSError:  # it has just changed
-        return False
+    """find walks a tree of any depth and any length of path, which Python does not."""
+    command = ["find", str(path), "-newermt", f"@{max(moment, 0):f}", "-print", "-quit"]
+    return not subprocess.run(command, cwd="/", capture_output=True).stdout

@@ -84,8 +84,14 @@ def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -
             _spare_room(destination, config.database_path.stat().st_size)
             pieces = (piece for piece in pieces if _spare_room(destination, len(piece)))
         backup.write(snapshot, _reports(config.reports_dir, owner), pieces, destination)
+    _warn_of(left_out)
+
+
+def _warn_of(left_out: list[str]) -> None:
     for line in left_out[:_MOST_WARNINGS]:
         print(f"harnessd: left out: {printable(line)}", file=sys.stderr)
+    if more := left_out[_MOST_WARNINGS:]:
+        print(f"harnessd: left out: {len(more)} more", file=sys.stderr)
 
 
 def _spare_room(destination: Path, size: int) -> bool:
@@ -121,8 +127,9 @@ def run_restore(args: argparse.Namespace) -> int:
         if owner:
             account.make_directory(config.state_dir, owner)
             account.become(owner)
-        kept = backup.restore(file, config.database_path, config.reports_dir)
+        kept, left_out = backup.restore(file, config.database_path, config.reports_dir)
     last_backup.forget_damage(config.state_dir)
+    _warn_of(left_out)
     print(
         f"Restored {config.database_path}." + (" What it replaces is kept as:" if kept else ""),
         *kept,

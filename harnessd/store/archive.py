@@ -3,86 +3,170 @@
 GNU tar does the walking and the unpacking, since agents write in these folders: it follows none of their links.
 """
 
+import errno
 import os
 import pwd
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from harnessd.errors import HarnessError
-from harnessd.text import one_line
 
 # A checkout comes before the store whose objects it borrows, so that the store has all that it needs.
 FOLDERS = ("work", "git", "mcp", "claude/sessions", "telegram-files")
 _PIECE_BYTES = 1 << 20
 _QUIET = ("file-changed", "file-removed", "file-shrank", "file-ignored")
-_CHANGED_MEANWHILE = 1
+_CHANGED_MEANWHILE, _FAILED = 1, 2
 _FOLDERS_AT_ONCE = 500
+# tar packs a path of any length, but unpacks none over 4,095 bytes. The rest is for the state directory's own path.
+_LONGEST_PATH_BYTES = 3800
+_TOO_LONG = "?" * (_LONGEST_PATH_BYTES + 1) + "*"
+# Each takes room on tar's command line. Any more are packed, and `unpack` leaves them out.
+_MOST_DEVICES = 100
+_SHOWN_AT_EACH_END = 120
+_SUMMARY = "tar: Exiting with failure status due to previous errors"
+# These cost one member. Any other, such as a full disk or a damaged stream, may cost them all.
+_FAULTS_OF_A_MEMBER = tuple(
+    f": {os.strerror(getattr(errno, name))}"
+    for name in (
+        "ENAMETOOLONG",
+        "EPERM",
+        "EACCES",
+        "ENOENT",
+        "ENOTDIR",
+        "EEXIST",
+        "EMLINK",
+        "EINVAL",
+        "EFBIG",
+    )
+)
 
 
 def pack(
     state_dir: Path, members: Sequence[Path], user: pwd.struct_passwd | None, left_out: list[str]
 ) -> Iterator[bytes]:
-    """Reads them as `user`. What could not be read, such as another user's file, is added to `left_out`."""
-    options = ["--create", "--sparse", "--ignore-failed-read", "--null", "--files-from=-"]
-    options += [f"--warning=no-{kind}" for kind in _QUIET]
+    """Reads them as `user`. What cannot be read, or could not be unpacked again, is added to `left_out`."""
     account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
+    relative = [str(path.relative_to(state_dir)) for path in members]
+    too_long, devices = _survey(state_dir, relative, account)
+    options = ["--create", "--sparse", "--ignore-failed-read", *(f"--warning=no-{kind}" for kind in _QUIET)]
+    options += ["--anchored", "--wildcards", f"--exclude={_TOO_LONG}", "--no-wildcards"]
+    options += [*(f"--exclude={name}" for name in devices), "--null", "--files-from=-"]
     with tempfile.TemporaryFile() as names, tempfile.TemporaryFile() as errors:
-        names.write(b"".join(os.fsencode(path.relative_to(state_dir)) + b"\0" for path in members))
-        _unlock(members, account)
+        names.write(b"".join(os.fsencode(name) + b"\0" for name in relative))
         names.seek(0)
         with _tar(state_dir, options, stdin=names, stdout=subprocess.PIPE, stderr=errors, **account) as tar:
             assert tar.stdout
             while piece := tar.stdout.read(_PIECE_BYTES):
                 yield piece
         errors.seek(0)
-        said = [line for line in os.fsdecode(errors.read()).splitlines() if "No such file" not in line]
-    if tar.returncode not in (0, _CHANGED_MEANWHILE) or any("Input/output error" in line for line in said):
-        raise HarnessError(f"cannot read the folders of {state_dir}: {one_line(' '.join(said[-3:]), 400)}")
-    left_out += said
+        said = [line for line in map(_shortened, errors) if not line.endswith(os.strerror(errno.ENOENT))]
+    unreadable = [line for line in said if line.endswith(os.strerror(errno.EIO))]
+    if unreadable or tar.returncode not in (0, _CHANGED_MEANWHILE):
+        raise HarnessError(f"cannot read the folders of {state_dir}: {' '.join((unreadable or said)[-3:])}")
+    left_out += (_shortened(f"{name}: its path is too long to be restored") for name in too_long)
+    left_out += (_shortened(f"{name}: a device cannot be restored") for name in devices)
+    left_out += (line.removeprefix("tar: ") for line in said)
 
 
-def _unlock(members: Sequence[Path], account: dict[str, Any]) -> None:
-    """Give the owner back the right to read what an agent has locked. find follows no link."""
+def _survey(state_dir: Path, members: Sequence[str], account: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The paths that are too long, and the devices. It also gives the owner back the right to read what is locked."""
+    too_long = ["-path", _TOO_LONG, "-prune", "-printf", r"L%p\0"]
+    devices = ["-type", "b,c", "-printf", r"D%p\0"]
     folders = ["-type", "d", "!", "-perm", "-u+rx", "-exec", "chmod", "u+rx", "{}", ";"]
     files = ["-type", "f", "!", "-perm", "-u+r", "-exec", "chmod", "u+r", "{}", "+"]
+    tests = [*too_long, "-o", *devices, "-o", *folders, "-o", *files]
+    found: list[str] = []
     for start in range(0, len(members), _FOLDERS_AT_ONCE):
-        command = ["find", *map(str, members[start : start + _FOLDERS_AT_ONCE]), *folders, "-o", *files]
-        # tar reports what stays unreadable.
-        subprocess.run(command, cwd="/", env=_environment(), stderr=subprocess.DEVNULL, **account)
+        # find follows no link, and tar reports what stays unreadable.
+        done = _run("find", *members[start : start + _FOLDERS_AT_ONCE], *tests, cwd=state_dir, **account)
+        found += os.fsdecode(done.stdout).split("\0")
+    return (
+        [each[1:] for each in found if each.startswith("L")],
+        [each[1:] for each in found if each.startswith("D")][:_MOST_DEVICES],
+    )
 
 
-def unpack(pieces: Iterable[bytes], into: Path) -> None:
+def unpack(pieces: Iterable[bytes], into: Path) -> list[str]:
+    """Returns a line for each member that cannot be made here. Any other fault is raised."""
     options = ["--extract", "--preserve-permissions", "--no-same-owner", "--warning=no-timestamp"]
+    options.append("--delay-directory-restore")  # or a locked folder would refuse a later link
     with tempfile.TemporaryFile() as errors:
         with suppress(BrokenPipeError), _tar(into, options, stdin=subprocess.PIPE, stderr=errors) as tar:
             assert tar.stdin
             tar.stdin.writelines(pieces)
         errors.seek(0)
-        if tar.returncode:
-            said = one_line(os.fsdecode(errors.read(400)))
-            raise HarnessError(f"cannot unpack the backup's folders: {said}", "Nothing was changed")
+        said = [line for line in map(_shortened, errors) if line not in ("", _SUMMARY)]
+    faults = [line for line in said if not (line.startswith("tar: ") and line.endswith(_FAULTS_OF_A_MEMBER))]
+    if tar.returncode and (faults or not said or tar.returncode != _FAILED):
+        cause = " ".join(faults[:3]) or f"tar ended with {tar.returncode}"
+        raise HarnessError(f"cannot unpack the backup's folders: {cause}", "Nothing was changed")
+    return list(dict.fromkeys(line.removeprefix("tar: ") for line in said))
+
+
+@contextmanager
+def room_to_unpack(state_dir: Path) -> Iterator[Path]:
+    """Python's own removal of a temporary folder fails on a deep tree."""
+    path = Path(tempfile.mkdtemp(prefix=".restoring-", dir=state_dir))
+    try:
+        yield path
+    finally:
+        _remove(path)
 
 
 def swap(state_dir: Path, unpacked: Path, aside: Path) -> None:
     """The folders themselves stay where they are, since one may be a mount point or a link."""
     for name in FOLDERS:
-        _move_contents(state_dir / name, aside / name)
-        _move_contents(unpacked / name, state_dir / name)
+        for path in list((state_dir / name).glob("*")):
+            if not path.match(".*.replaced-*") and _move(path, aside / name):
+                # A path that is too long cannot be copied to another disk, so the folder is hidden on its own.
+                path.rename(path.with_name(f".{path.name.lstrip('.')}{aside.suffix}"))
+        for path in list((unpacked / name).glob("*")):
+            if cause := _move(path, state_dir / name):
+                raise HarnessError(
+                    f"cannot restore {name}/{path.name}: {cause}", "The database was not changed"
+                )
     os.sync()
 
 
-def _move_contents(source: Path, target: Path) -> None:
-    for path in list(source.glob("*")):
-        for folder in (target.parent, target):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if path.is_dir() and not path.is_symlink():
-            path.chmod(0o700)  # a locked folder cannot be moved
-        shutil.move(path, target / path.name)
+def _move(path: Path, into: Path) -> str:
+    """Returns why it could not, or nothing."""
+    for folder in (into.parent, into):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        path.chmod(0o700)  # a locked folder cannot be moved
+    try:
+        path.rename(into / path.name)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # shutil would fail on a named pipe or a deep tree.
+        if (copied := _run("cp", "--archive", "-T", "--", path, into / path.name)).returncode:
+            _remove(into / path.name)
+            return _shortened(copied.stderr) or "cp failed"
+        _remove(path)
+    return ""
+
+
+def _remove(path: Path) -> None:
+    if _run("rm", "-rf", "--", path).returncode and not path.is_symlink():
+        _run("chmod", "-R", "u+rwX", "--", path)
+        _run("rm", "-rf", "--", path)
+
+
+def _shortened(line: str | bytes) -> str:
+    """Cut in the middle, since the folder is named first and the cause last."""
+    text = os.fsencode(line).decode(errors="replace").strip()
+    if len(text) <= 2 * _SHOWN_AT_EACH_END:
+        return text
+    return f"{text[:_SHOWN_AT_EACH_END]}...{text[-_SHOWN_AT_EACH_END:]}"
+
+
+def _run(*command: str | Path, cwd: Path = Path("/"), **more: Any) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(command, cwd=cwd, env=_environment(), capture_output=True, **more)
 
 
 def _tar(directory: Path, options: list[str], **more: Any) -> subprocess.Popen[bytes]:

@@ -4,14 +4,13 @@ import json
 import os
 import shutil
 import sqlite3
-import tempfile
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from harnessd.errors import HarnessError, UsageError
 from harnessd.store import archive, migrate, sqlite_file
@@ -26,6 +25,11 @@ _INDEXED_TABLES = "SELECT DISTINCT quote(tbl_name) FROM sqlite_master WHERE type
 _THREADS = 6
 _FOLDER = "reports/"
 _PRIVATE_FILE = 0o100600
+
+
+class Restored(NamedTuple):
+    kept: list[Path]  # where the replaced database and folders were saved
+    left_out: list[str]
 
 
 def no_database(path: Path) -> HarnessError:
@@ -93,8 +97,8 @@ def _sync_and_check(path: Path, indexed: Iterable[str]) -> None:
             part.result()
 
 
-def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> list[Path]:
-    """Put the backup in the place of the database and the folders beside it. Returns where those were saved."""
+def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Restored:
+    """Put the backup in the place of the database and the folders beside it."""
     state_dir, stamp = path.parent, f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
     old_folders, old_database = state_dir / f"folders.{stamp}", state_dir / f"{path.name}.{stamp}"
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -102,22 +106,25 @@ def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> list[Path]:
     with (
         locked(state_dir),
         whole_file(path) as partial,
-        tempfile.TemporaryDirectory(prefix=".restoring-", dir=state_dir) as unpacked,
+        archive.room_to_unpack(state_dir) as unpacked,
     ):
         with partial.open("wb") as file:
             shutil.copyfileobj(backup, file)
         _verify(partial, backup.name)
         with closing(sqlite3.connect(partial)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")
-            has_folders = _unpack_folders(copy, Path(unpacked))
+            # A backup of the first release holds none, nor does the copy made before a migration.
+            has_folders = "folders_tgz" in sqlite_file.table_names(copy)
+            left_out = _unpack_folders(copy, unpacked) if has_folders else []
             if path.exists():
                 _keep_aside(path, old_database)
             _unpack_reports(copy, reports_dir)
             copy.execute("PRAGMA journal_mode = WAL")
         if has_folders:
-            archive.swap(state_dir, Path(unpacked), old_folders)
+            archive.swap(state_dir, unpacked, old_folders)
         sqlite_file.drop_log(path)
-    return [kept for kept in (old_folders, old_database) if kept.exists()]
+    hidden = [each for name in archive.FOLDERS for each in (state_dir / name).glob(f".*.{stamp}")]
+    return Restored([kept for kept in (*hidden, old_folders, old_database) if kept.exists()], left_out)
 
 
 def _is_backup_or_empty(path: Path) -> bool:
@@ -158,14 +165,12 @@ def _keep_aside(path: Path, kept: Path) -> None:
                 shutil.copy(f"{path}{suffix}", f"{kept}{suffix}")
 
 
-def _unpack_folders(copy: sqlite3.Connection, into: Path) -> bool:
-    """False for a backup of the first release, or the copy made before a migration, which hold none."""
-    if "folders_tgz" not in sqlite_file.table_names(copy):
-        return False
-    archive.unpack((data for (data,) in copy.execute("SELECT data FROM folders_tgz ORDER BY id")), into)
+def _unpack_folders(copy: sqlite3.Connection, into: Path) -> list[str]:
+    pieces = (data for (data,) in copy.execute("SELECT data FROM folders_tgz ORDER BY id"))
+    left_out = archive.unpack(pieces, into)
     copy.execute("DROP TABLE folders_tgz")
     copy.execute("VACUUM")  # or the database would stay as large as the backup
-    return True
+    return left_out
 
 
 def _unpack_reports(copy: sqlite3.Connection, reports_dir: Path) -> None:
