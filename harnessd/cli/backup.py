@@ -15,7 +15,7 @@ from harnessd.admin.daily_backup import DATED
 from harnessd.config import Config, load_config
 from harnessd.ctl.client import CONDUCTOR, Client
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store import archive, backup, last_backup, reserve
+from harnessd.store import archive, backup, earlier_use, last_backup, reserve
 from harnessd.store.sqlite_file import explained
 from harnessd.text import printable
 
@@ -62,13 +62,14 @@ def run_backup(args: argparse.Namespace) -> int:
 
 
 def _write_dated(config: Config, destination: Path) -> None:
-    """Older backups go only once the new one is known to be good."""
+    """Older backups go only once the new one is known to be good, and only those of the same database."""
     destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for unfinished in destination.parent.glob(f".{DATED}.*"):
         unfinished.unlink()
     _write(config, None, destination)
     others = sorted(set(destination.parent.glob(DATED)) - {destination}, reverse=True)
-    for old in others[config.backup.keep - 1 :]:
+    own = earlier_use.identity(destination)
+    for old in [each for each in others if earlier_use.identity(each) == own][config.backup.keep - 1 :]:
         old.unlink()
 
 

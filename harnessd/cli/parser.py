@@ -86,7 +86,9 @@ def build_parser(only_daemons: bool = False) -> argparse.ArgumentParser:
     install.add_argument("--user", action="store_true", help="for your own user manager, not the system")
     install.add_argument("--uninstall", action="store_true", help="remove them; the config and the data stay")
     command("check", "check:run", "find what is wrong with the set-up, and say how to mend it")
-    command("migrate", "upkeep:run_migrate", "create or upgrade the database, after a backup")
+    command("migrate", "upkeep:run_migrate", "create or upgrade the database, after a backup").add_argument(
+        "--afresh", action="store_true", help="make an empty database in the place of a lost one"
+    )
     backup = command("backup", "backup:run_backup", "copy all that cannot be made again, even while in use")
     backup.add_argument(
         "file",

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from harnessd.config import load_config
 from harnessd.errors import StoreUnavailable
-from harnessd.store import open_database, reserve
-from harnessd.store.migrate import known_revisions, migrate, stored_revision
+from harnessd.store import last_backup, open_database, reserve
+from harnessd.store.migrate import known_revisions, migrate, start_afresh, stored_revision
 from harnessd.store.sqlite_file import explained
 
 _DAY_SECONDS = 86400
@@ -15,6 +15,13 @@ _DAY_SECONDS = 86400
 
 def run_migrate(args: argparse.Namespace) -> int:
     path, newest = load_config(args.config).database_path, known_revisions()[-1]
+    if args.afresh:
+        start_afresh(path)
+        last_backup.forget_damage(path.parent)
+        print(
+            f"Created {path}, at schema {newest}. An earlier database's backups stay until you remove them."
+        )
+        return 0
     before = stored_revision(path)
     if not migrate(path):
         print(f"{path} is up to date, at schema {newest}.")
@@ -33,7 +40,7 @@ def run_prune(args: argparse.Namespace) -> int:
     from harnessd.store import backup, prune
 
     config, before = load_config(args.config), time.time() - args.days * _DAY_SECONDS
-    if not config.database_path.exists():
+    if not stored_revision(config.database_path):
         raise backup.no_database(config.database_path)
     reserve.keep_or_release(config.state_dir)
     with explained("cannot prune"), closing(open_database(config.database_path)) as database:

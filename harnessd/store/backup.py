@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store import archive, migrate, sqlite_file
+from harnessd.store import archive, earlier_use, migrate, sqlite_file
 from harnessd.store.checkouts import Checkout
 from harnessd.store.whole_files import locked, whole_file
 
@@ -123,6 +123,7 @@ def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Restored:
         if has_folders:
             archive.swap(state_dir, unpacked, old_folders)
         sqlite_file.drop_log(path)
+    earlier_use.mark(path)
     hidden = [each for name in archive.FOLDERS for each in (state_dir / name).glob(f".*.{stamp}")]
     return Restored([kept for kept in (*hidden, old_folders, old_database) if kept.exists()], left_out)
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from sqlalchemy import URL, NullPool, create_engine
 
-from harnessd.errors import ConfigError, StoreUnavailable
+from harnessd.errors import ConfigError, StoreUnavailable, UsageError
 from harnessd.shipped import SHIPPED
-from harnessd.store import wal
-from harnessd.store.sqlite_file import RESTORE, copy_database, drop_log, explained, read_only, table_names
+from harnessd.store import earlier_use, wal
+from harnessd.store.sqlite_file import copy_database, drop_log, explained, read_only, table_names
 from harnessd.store.whole_files import locked, whole_file
 
 MIGRATIONS = SHIPPED / "migrations"
@@ -40,15 +40,16 @@ def known_revisions() -> list[str]:
 
 
 def stored_revision(path: Path) -> str | None:
-    """None for a database that is missing or has no tables. Writes nothing."""
+    """None for a database that is yet to be made, or has no tables. Raises for a lost one. Writes nothing."""
     check_sqlite()
     with explained(f"cannot open the database {path}"):
         if not path.exists():
+            # Look again, since another daemon may have just made both the database and its mark.
+            if (found := earlier_use.trace(path)) and not path.exists():
+                raise earlier_use.lost(path, found)
             return None
         if path.stat().st_size == 0:
-            raise ConfigError(
-                f"{path} is empty, so its data is lost", f"{RESTORE}. To start afresh, delete it"
-            )
+            raise ConfigError(f"{path} is empty, so its data is lost", earlier_use.MEND)
         with closing(read_only(path)) as connection:
             if not (tables := table_names(connection)):
                 return None
@@ -71,12 +72,28 @@ def migrate(path: Path, target: str | None = None) -> bool:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(path.parent):
             revision = stored_revision(path)
-            if revision == target:
-                return False
-            if revision:
+            if revision is None:
+                if found := earlier_use.trace(path):
+                    raise earlier_use.lost(path, found)
+                _create(path, target)
+            elif revision != target:
                 copy_database(path, path.with_name(f"{path.name}.before-{target}"))
-            (_upgrade if path.exists() else _create)(path, target)
-    return True
+                _upgrade(path, target)
+            earlier_use.mark(path)
+    return revision != target
+
+
+def start_afresh(path: Path) -> None:
+    """Make a new database in the place of a lost one."""
+    check_sqlite()
+    with explained(f"cannot create the database {path}"):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(path.parent):
+            if path.exists() and path.stat().st_size and stored_revision(path):
+                mend = "To do without it, stop the daemons and move it away first"
+                raise UsageError(f"there is a database at {path}", mend)
+            _create(path, known_revisions()[-1])
+            earlier_use.mark(path)
 
 
 def _create(path: Path, target: str) -> None:
@@ -85,6 +102,7 @@ def _create(path: Path, target: str) -> None:
         _upgrade(partial, target)
         # Closing would do this too, but would say nothing of a full disk.
         with closing(sqlite3.connect(partial)) as alone:
+            alone.execute(earlier_use.new_identity())
             alone.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         drop_log(path)
 

@@ -111,7 +111,7 @@ def test_what_is_no_whole_backup_is_not_restored(harness):
         (harness.root / "bad").write_bytes(content)
         done = harness.run("harnessd", "restore", "bad")
         assert done.returncode == 2 and "bad cannot be restored" in done.stderr
-    assert [path.read_bytes() for path in harness.state_dir.iterdir()] == [before]
+    assert [path.read_bytes() for path in harness.state_dir.iterdir() if path.suffix != ".made"] == [before]
 
 
 def test_migrate_leaves_a_copy_that_can_be_restored(harness):
