@@ -9,6 +9,7 @@ from harnessd.store import rows
 from harnessd.store.event import Event
 from harnessd.store.schema.trackers import outbox
 
+GIVEN_UP = "given up: "  # begins the error of a row that is kept only for the operator to hear of it
 _earlier = outbox.alias("earlier")
 _IS_NEXT = ~exists().where(_earlier.c.subject == outbox.c.subject, _earlier.c.id < outbox.c.id)
 _SOONEST = (
@@ -37,6 +38,10 @@ class Unsent(Struct, frozen=True):
     not_before: float
     error: str
     reply: bytes
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.error.startswith(GIVEN_UP)
 
 
 def add(connection: Connection, turn_id: int, event_id: int | None, to: Event, reply: bytes) -> None:
@@ -74,7 +79,8 @@ def postpone(connection: Connection, unsent: Unsent, until: float, error: str) -
 
 
 def hasten(connection: Connection, latest: float) -> None:
-    connection.execute(update(outbox).where(outbox.c.not_before > latest).values(not_before=latest))
+    later = (outbox.c.not_before > latest, ~outbox.c.error.startswith(GIVEN_UP))
+    connection.execute(update(outbox).where(*later).values(not_before=latest))
 
 
 def remove(connection: Connection, unsent: Unsent) -> None:

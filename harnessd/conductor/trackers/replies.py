@@ -26,10 +26,21 @@ _TOOL_SECONDS = 30
 _LATER = "The service does not take it just now. It is stored and will be sent, so do not repeat it."
 _HELD = "Noted. It is posted when you finish, once your commits are pushed."
 _GIVE_UP_SECONDS = 7 * 24 * 3600
+# A host that was off for that week has not tried yet, and its network may still be down.
+_LEAST_ATTEMPTS = 20
+_SHOWN_AS_LOST_SECONDS = 24 * 3600
 
 
 def enqueue(connection: Connection, turn: Turn, reply: Reply) -> None:
     outbox.add(connection, turn.id, turn.event_id, reply.to, msgspec.json.encode(reply))
+
+
+def problem(unsent: Unsent) -> str:
+    """For `status`. A lost reply's line begins with other words, which makes it an alert of its own."""
+    name = f"the reply of turn {unsent.turn_id} to {unsent.subject}"
+    if unsent.is_given_up:
+        return f"lost reply: {name} was {unsent.error}. See: harnessctl report {unsent.turn_id}"
+    return f"outbox: {name} is stuck (attempts: {unsent.attempts}): {unsent.error}"
 
 
 class Sender:
@@ -77,6 +88,9 @@ class Sender:
                 return wait
             self._due.pop(unsent.id, None)
             async with self._db.write() as connection:
+                if unsent.is_given_up:
+                    outbox.remove(connection, unsent)
+                    continue
                 claimed = outbox.claim(connection, unsent, time.time() + _LEASE_SECONDS)
             if claimed and (pause := await self._attempt(unsent)):
                 return pause
@@ -143,9 +157,12 @@ class Sender:
         return bool(turn and await api.has_posted(msgspec.structs.replace(reply, key=old_key(turn))))
 
     async def _failed(self, unsent: Unsent, error: ServiceError) -> None:
-        if time.time() - unsent.created_at > _GIVE_UP_SECONDS:
+        if time.time() - unsent.created_at > _GIVE_UP_SECONDS and unsent.attempts >= _LEAST_ATTEMPTS:
             log.error(f"a reply was given up after a week: {error}", **_fields(unsent))
-            await self._close(unsent, "reply.abandoned")
+            async with self._db.write() as connection:
+                until = time.time() + _SHOWN_AS_LOST_SECONDS
+                outbox.postpone(connection, unsent, until, f"{outbox.GIVEN_UP}{error}")
+                audit.record(connection, "reply.abandoned", **_fields(unsent))
             return
         delay = backoff(unsent.attempts + 1, 1, 3600 if error.permanent else 300, error)
         delay = max(delay, error.in_doubt)

@@ -145,11 +145,7 @@ class Trackers:
         ]
         with self._db.read() as connection:
             stuck, waiting = outbox.stuck(connection, _MOST_LISTED), outbox.count(connection)
-        lines += [
-            f"outbox: the reply of turn {reply.turn_id} to {reply.subject} is stuck "
-            f"(attempts: {reply.attempts}): {reply.error}"
-            for reply in stuck
-        ]
+        lines += map(replies.problem, stuck)
         if stuck and waiting > len(stuck):
             lines.append(
                 f"outbox: {counted(waiting - len(stuck), 'more reply is', 'more replies are')} waiting"
