@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from harnessd.config import Config
 from harnessd.service import log
+from harnessd.store.last_backup import DATED
 
-DATED = "harnessd-????????T????????????Z.db"
 _FIRST_AFTER_SECONDS = 600  # so that a short trial leaves none
 _RETRY_SECONDS = 3600
 _DAY_SECONDS = 86_400

@@ -6,16 +6,16 @@ import pwd
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harnessd.admin import account, folders
-from harnessd.admin.daily_backup import DATED
 from harnessd.config import Config, load_config
 from harnessd.ctl.client import CONDUCTOR, Client
 from harnessd.errors import HarnessError, UsageError
 from harnessd.store import archive, backup, earlier_use, last_backup, reserve
+from harnessd.store.last_backup import DATED
 from harnessd.store.sqlite_file import explained
 from harnessd.text import printable
 
@@ -40,25 +40,34 @@ def run_backup(args: argparse.Namespace) -> int:
         raise backup.no_database(config.database_path)
     problem = f"cannot back up {config.database_path} to {destination}"
     mend = "Check that folder, and its free space"
-    with explained(problem, mend), account.acting_as(owner):
-        reserve.keep_or_release(config.state_dir)
-        status, failed_before = (
-            last_backup.open_status(config.state_dir),
-            last_backup.failure(config.state_dir),
-        )
-    try:
-        with explained(problem, mend), last_backup.recorded(status), explained(problem, mend):
-            if args.file:
-                _write(config, owner, destination)
-            else:
+    with explained(problem, mend):
+        with account.acting_as(owner):
+            reserve.keep_or_release(config.state_dir)
+        if args.file:
+            _write(config, owner, destination)
+        else:
+            with _told_to_health(config), explained(problem, mend):
                 _write_dated(config, destination)
-    finally:
-        if failed_before or last_backup.failure(config.state_dir):
-            with suppress(HarnessError):  # one that is stopped tells of it when it starts
-                Client(CONDUCTOR, config.conductor_socket, _WAKE_SECONDS).call("Wake")
     size = destination.stat().st_size / 1e6
     print(f"Wrote {destination} ({size:.1f} MB): the database, the reports and the agent's folders.")
     return 0
+
+
+@contextmanager
+def _told_to_health(config: Config) -> Iterator[None]:
+    """Only for a dated backup. One to a named file says nothing of those, and whoever asked sees its outcome."""
+
+    def is_amiss() -> bool:
+        return bool(last_backup.failure(config.state_dir) or last_backup.last_made(config.state_dir).left_out)
+
+    was_amiss = is_amiss()
+    try:
+        with last_backup.recorded(last_backup.open_status(config.state_dir)):
+            yield
+    finally:
+        if was_amiss or is_amiss():
+            with suppress(HarnessError):  # one that is stopped tells of it when it starts
+                Client(CONDUCTOR, config.conductor_socket, _WAKE_SECONDS).call("Wake")
 
 
 def _write_dated(config: Config, destination: Path) -> None:
@@ -66,14 +75,15 @@ def _write_dated(config: Config, destination: Path) -> None:
     destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for unfinished in destination.parent.glob(f".{DATED}.*"):
         unfinished.unlink()
-    _write(config, None, destination)
+    last_backup.note_made(config.state_dir, _write(config, None, destination))
     others = sorted(set(destination.parent.glob(DATED)) - {destination}, reverse=True)
     own = earlier_use.identity(destination)
     for old in [each for each in others if earlier_use.identity(each) == own][config.backup.keep - 1 :]:
         old.unlink()
 
 
-def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -> None:
+def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -> list[str]:
+    """Returns what it had to leave out."""
     left_out: list[str] = []
     with account.acting_as(owner):
         snapshot = backup.open_snapshot(config.database_path)
@@ -86,6 +96,7 @@ def _write(config: Config, owner: pwd.struct_passwd | None, destination: Path) -
             pieces = (piece for piece in pieces if _spare_room(destination, len(piece)))
         backup.write(snapshot, _reports(config.reports_dir, owner), pieces, destination)
     _warn_of(left_out)
+    return left_out
 
 
 def _warn_of(left_out: list[str]) -> None:

@@ -1,18 +1,44 @@
-"""Whether the latest backup failed. It is kept in a file, since a damaged database is one of the causes."""
+"""How the latest dated backup went. It is kept in files, since a damaged database is one of the causes."""
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harnessd.errors import HarnessError, UsageError
-from harnessd.store.sqlite_file import RESTORE
+import msgspec
 
+from harnessd.errors import HarnessError
+from harnessd.store.sqlite_file import RESTORE
+from harnessd.store.whole_files import whole_file
+
+DATED = "harnessd-????????T????????????Z.db"
 _NAME = "backup.status"
+_MADE = "backup.made"
 _RUNNING, _CUT_OFF = b"running", b"it was cut off"
 _NO_ROOM = b"\0"  # a hole, which a new file can have even on a full disk
 _LONGEST_BYTES = 2000
+
+
+class Made(msgspec.Struct, frozen=True):
+    """The latest dated backup that succeeded."""
+
+    time: float = 0
+    left_out: int = 0
+    example: str = ""  # of what it left out
+
+
+def note_made(state_dir: Path, left_out: Sequence[str]) -> None:
+    # A backup to another disk is good even if the state's disk has no room for this.
+    with suppress(OSError), whole_file(state_dir / _MADE) as partial:
+        partial.write_bytes(msgspec.json.encode(Made(time.time(), len(left_out), "".join(left_out[:1]))))
+
+
+def last_made(state_dir: Path) -> Made:
+    with suppress(OSError, ValueError):
+        return msgspec.json.decode((state_dir / _MADE).read_bytes(), type=Made)
+    return Made()
 
 
 def open_status(state_dir: Path) -> int:
@@ -21,7 +47,7 @@ def open_status(state_dir: Path) -> int:
 
 @contextmanager
 def recorded(status: int) -> Iterator[None]:
-    """Around a backup; only one runs at a time. An earlier failure stands until this one has ended."""
+    """Around a dated backup; only one runs at a time. An earlier failure stands until this one has ended."""
 
     def write(text: bytes) -> None:
         try:
@@ -37,7 +63,7 @@ def recorded(status: int) -> Iterator[None]:
         write(earlier or _RUNNING)
         try:
             yield
-        except (UsageError, KeyboardInterrupt):  # whoever typed the command knows
+        except KeyboardInterrupt:  # whoever typed the command knows
             write(earlier)
             raise
         except HarnessError as error:

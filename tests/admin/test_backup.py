@@ -99,6 +99,7 @@ def test_a_damaged_database_does_not_replace_the_last_good_backup(harness, damag
     done = harness.run("harnessd", "backup", "copy")
     assert done.returncode != 0 and "harnessd restore" in done.stderr
     assert [path.read_bytes() for path in harness.root.glob("*copy*")] == [good]
+    assert harness.run("harnessd", "backup").returncode
     assert "harnessd restore" in last_backup.failure(harness.state_dir)
     succeeds(harness, "restore", "copy")
     assert not last_backup.failure(harness.state_dir)

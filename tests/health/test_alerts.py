@@ -21,6 +21,7 @@ from harnessd.testing.model import Reply
 from tests.conductor.conftest import agent  # noqa: F401
 from tests.conductor.in_process import serving
 from tests.events.deliveries import forge_payload, gitea
+from tests.health.test_backups import fail_a_backup
 from tests.service.activation import Activated
 from tests.support import wait_until
 from tests.trackers.github import TOKEN, GitHub
@@ -122,14 +123,14 @@ def test_a_budget_that_is_spent_at_one_go_is_told_once(agent, harness, told):
     agent.start(max_tokens_per_day=10_000)
     agent.finished(agent.say("One"))
     told(1)
-    assert harness.run("harnessd", "backup", "absent/copy").returncode  # an alert that comes after any other
+    fail_a_backup(harness)  # an alert that comes after any other
     spent, later = told(2)
     assert "max_tokens_per_day" in spent and "the last backup failed" in later
 
 
 def test_a_failed_backup_and_a_database_that_takes_no_notice_are_told(agent, harness, told):
     agent.start()
-    assert harness.run("harnessd", "backup", "absent/copy").returncode
+    fail_a_backup(harness)
     assert "the last backup failed" in told(1)[0]
     assert harness.run("harnessd", "backup").returncode == 0
     assert "Cleared" in told(2)[1]
@@ -247,7 +248,7 @@ def test_an_outage_of_telegram_is_one_problem_however_many_chats_it_holds_up(age
 
 def test_an_alert_that_a_kill_cut_short_is_sent_once(agent, harness, told):
     agent.start()
-    harness.run("harnessd", "backup", "absent/copy")
+    fail_a_backup(harness)
     told(1)
     harness.stop("conductor")
     path = harness.state_dir / "alerts.json"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from harnessd.conductor.engine.budget import daily_limit
 from harnessd.conductor.engine.engine import Engine
+from harnessd.conductor.health.backups import Backups
 from harnessd.conductor.health.config_file import ConfigFile
 from harnessd.conductor.health.integrity import Integrity
 from harnessd.conductor.health.receiver import Receiver
@@ -17,7 +18,7 @@ from harnessd.conductor.health.signatures import Signatures
 from harnessd.conductor.part import HasStatus
 from harnessd.config import Config
 from harnessd.errors import StoreUnavailable
-from harnessd.store import Connection, Database, health, last_backup, spending, watches
+from harnessd.store import Connection, Database, health, spending, watches
 from harnessd.store.sqlite_file import RESTORE
 from harnessd.text import dollars, one_line
 
@@ -52,6 +53,7 @@ class Health:
         self._signatures = Signatures(config, db)
         self._receiver = Receiver(config)
         self._config_file = ConfigFile(config.path)
+        self._backups = Backups(config)
 
     @property
     def is_asking(self) -> bool:
@@ -69,11 +71,12 @@ class Health:
         """What may be a problem, but a stranger could have caused, or will pass by itself."""
         with suppress(StoreUnavailable), self._db.read() as connection:
             suspicions = [each.text for each in self._signatures.suspicions(connection) if not each.is_proven]
-            return suspicions + [
+            checks = [
                 f"{subject}: a check has failed, and its turn waits up to ten minutes for the others. "
                 "See checks.awaited in: harnessctl log"
                 for subject in watches.awaiting_checks(connection)
             ]
+            return suspicions + checks + self._backups.remarks(time.time())
         return []
 
     def shown(self) -> list[Problem]:
@@ -159,8 +162,8 @@ class Health:
                 yield Problem(DISK, f"the disk of {state_dir} is mounted read-only")
             elif self._db.write_failure:
                 yield Problem(DISK, self._db.write_failure, is_relearnt=True)
-            if cause := last_backup.failure(state_dir):
-                yield Problem("backup", f"the last backup failed: {cause}")
+            for cause, text in self._backups.problems(time.time()):
+                yield Problem(cause, text)
 
 
 def _put_down_to_disk(problem: Problem) -> Problem:

@@ -41,6 +41,9 @@ def test_a_backup_that_finds_no_room_is_told_and_one_to_another_disk_works(site)
     assert site.run("harnessd", "backup").returncode == 1
     assert "backup" in site.causes()
     assert site.run("harnessd", "backup", site.root / "saved").returncode == 0
+    assert "backup" in site.causes()
+    site.disk.make_room()
+    assert site.run("harnessd", "backup").returncode == 0
     assert "backup" not in site.causes()
 
 
