@@ -421,3 +421,26 @@ async def test_each_private_check_gets_its_own_log_among_those_of_other_jobs_run
         for path, other in ((paths[0], commits[0]), (paths[1], commits[3])):
             (foreign, *_) = await api.checks.of_commit(path.removeprefix("/repos/"), other)
             assert await api.checks.log(repo, commit, foreign, ()) == ""
+
+
+def test_a_withdrawn_request_for_changes_no_longer_blocks_the_merge(gitea, rig, repo):
+    listen(rig, "webhook")
+    rule = {"rule_name": "main", "block_on_rejected_reviews": True, "block_on_official_review_requests": True}
+    gitea.call("POST", f"{repo}/branch_protections", rule)
+    number = propose(
+        gitea, repo, body="@agent-bot " + call("review", summary="No.", verdict="request_changes")
+    )
+    answered(gitea, repo, number, 1)
+
+    def merge():
+        headers = {"Authorization": f"token {gitea.tokens['alice']}"}
+        return gitea.client.post(f"/api/v1{repo}/pulls/{number}/merge", json={"Do": "merge"}, headers=headers)
+
+    wait_until(lambda: "requested changes" in merge().text)
+    nit = {"path": NAME, "line": 422, "text": "A nit."}
+    comment(gitea, repo, number, call("review", summary="All well.", comments=[nit], verdict="withdraw"))
+    answered(gitea, repo, number, 3)
+    rig.settle()
+    reviews = gitea.call("GET", f"{repo}/pulls/{number}/reviews")
+    assert [review["state"] for review in reviews] == ["REQUEST_CHANGES", "COMMENT", "COMMENT"]
+    assert merge().is_success and len(rig.turns(number)) == 2
