@@ -9,6 +9,7 @@ from harnessd.errors import StoreUnavailable
 from harnessd.store import last_backup, open_database, reserve
 from harnessd.store.migrate import known_revisions, migrate, start_afresh, stored_revision
 from harnessd.store.sqlite_file import explained
+from harnessd.text import printable
 
 _DAY_SECONDS = 86400
 
@@ -35,7 +36,7 @@ def run_migrate(args: argparse.Namespace) -> int:
 
 
 def run_prune(args: argparse.Namespace) -> int:
-    from harnessd.admin import folders, transcripts
+    from harnessd.admin import folders, old_copies, transcripts
     from harnessd.conductor.engine.reports import LATEST
     from harnessd.store import backup, prune
 
@@ -64,4 +65,10 @@ def run_prune(args: argparse.Namespace) -> int:
                 (config.reports_dir / LATEST).unlink()
     listed = ", ".join(f"{name}: {count}" for name, count in counts.items())
     print(f"{'Would remove' if args.dry_run else 'Removed'} {listed}.")
+    if copies := old_copies.sizes(config):
+        print(
+            "Restores and migrations left these, with their old text. Remove those that you no longer need:"
+        )
+        for path, size in copies.items():
+            print(f"  {printable(str(path))} ({size / 1e6:,.1f} MB)")
     return 0

@@ -3,7 +3,7 @@ import sqlite3
 from contextlib import closing
 
 from harnessd.mcp_servers.instances import folder_name
-from tests.admin.test_backup import fill
+from tests.admin.test_backup import fill, succeeds
 from tests.conductor.conftest import agent  # noqa: F401
 from tests.events.deliveries import comment_payload, forge_payload, gitea
 from tests.support import wait_until
@@ -152,3 +152,14 @@ def test_the_mcp_folders_of_a_removed_server_repository_group_and_user_go_once_t
         if path.is_file()
     }
     assert left == {*staying, "mcp/wiki.json"}
+
+
+def test_the_copies_that_restores_and_migrations_left_are_named_with_their_size(harness):
+    harness.forks.create_database(harness.database_path)
+    assert len(prune(harness, 0).splitlines()) == 1
+    fill(harness, "harnessd.db.before-0007", "work/1/file")
+    (harness.state_dir / "work/1/file").write_bytes(os.urandom(2_000_000))
+    succeeds(harness, "backup", "copy")
+    folders, database = succeeds(harness, "restore", "copy").splitlines()[1:]
+    for said in (prune(harness, 0), prune(harness, 0, "--dry-run")):
+        assert f"{folders} (2.0 MB)" in said and database in said and "harnessd.db.before-0007 (" in said
