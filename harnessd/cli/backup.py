@@ -139,9 +139,18 @@ def run_restore(args: argparse.Namespace) -> int:
         if owner:
             account.make_directory(config.state_dir, owner)
             account.become(owner)
-        kept, left_out = backup.restore(file, config.database_path, config.reports_dir)
+        answered = [name for name, source in config.events.sources().items() if source.token]
+        kept, left_out, held = backup.restore(
+            file, config.database_path, config.reports_dir, answered, resume=args.resume
+        )
     last_backup.forget_damage(config.state_dir)
     _warn_of(left_out)
+    if held:
+        print(
+            "This work may have been done since the backup was made:",
+            *(f"  {printable(line)}" for line in held),
+            sep="\n",
+        )
     print(
         f"Restored {config.database_path}." + (" What it replaces is kept as:" if kept else ""),
         *kept,

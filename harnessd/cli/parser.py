@@ -98,6 +98,9 @@ def build_parser(only_daemons: bool = False) -> argparse.ArgumentParser:
     )
     restore = command("restore", "backup:run_restore", "put a backup in place, with the daemons stopped")
     restore.add_argument("file", metavar="FILE", help="made by backup, or left by a migration")
+    restore.add_argument(
+        "--resume", action="store_true", help="nothing has run since the backup, so let unfinished work go on"
+    )
     prune = command(
         "prune",
         "upkeep:run_prune",

@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from harnessd.errors import HarnessError, UsageError
-from harnessd.store import archive, earlier_use, migrate, sqlite_file
+from harnessd.store import archive, earlier_use, migrate, restored_work, sqlite_file
 from harnessd.store.checkouts import Checkout
 from harnessd.store.whole_files import locked, whole_file
 
@@ -30,6 +30,7 @@ _PRIVATE_FILE = 0o100600
 class Restored(NamedTuple):
     kept: list[Path]  # where the replaced database and folders were saved
     left_out: list[str]
+    held: list[str]  # turns and schedules
 
 
 def no_database(path: Path) -> HarnessError:
@@ -97,7 +98,9 @@ def _sync_and_check(path: Path, indexed: Iterable[str]) -> None:
             part.result()
 
 
-def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Restored:
+def restore(
+    backup: BinaryIO, path: Path, reports_dir: Path, answered_sources: Collection[str], *, resume: bool
+) -> Restored:
     """Put the backup in the place of the database and the folders beside it."""
     state_dir, stamp = path.parent, f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
     old_folders, old_database = state_dir / f"folders.{stamp}", state_dir / f"{path.name}.{stamp}"
@@ -116,6 +119,7 @@ def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Restored:
             # A backup of the first release holds none, nor does the copy made before a migration.
             has_folders = "folders_tgz" in sqlite_file.table_names(copy)
             left_out = _unpack_folders(copy, unpacked) if has_folders else []
+            held = [] if resume else restored_work.hold(copy, answered_sources)
             if path.exists():
                 _keep_aside(path, old_database)
             _unpack_reports(copy, reports_dir)
@@ -125,7 +129,7 @@ def restore(backup: BinaryIO, path: Path, reports_dir: Path) -> Restored:
         sqlite_file.drop_log(path)
     earlier_use.mark(path)
     hidden = [each for name in archive.FOLDERS for each in (state_dir / name).glob(f".*.{stamp}")]
-    return Restored([kept for kept in (*hidden, old_folders, old_database) if kept.exists()], left_out)
+    return Restored([kept for kept in (*hidden, old_folders, old_database) if kept.exists()], left_out, held)
 
 
 def _is_backup_or_empty(path: Path) -> bool:

@@ -82,8 +82,16 @@ def test_released_state_opens_whole_and_its_work_goes_on(harness, released):
 
 def test_a_released_backup_restores_onto_an_empty_host(harness, released):
     unpack(harness, released, "backup.db")
-    done = harness.run("harnessd", "restore", "backup.db")
+    done = harness.run("harnessd", "restore", "--resume", "backup.db")
     assert done.returncode == 0, done.stderr
     for name, text in released["files"].items():
         assert not name.startswith("state/reports/") or (harness.root / name).read_text() == text
     start_and_compare(harness, released)
+
+
+def test_the_waiting_turn_of_a_released_backup_is_set_aside(harness, released):
+    unpack(harness, released, "backup.db")
+    assert "turn 3 is set aside" in harness.run("harnessd", "restore", "backup.db").stdout
+    harness.start("telegram-fake", "conductor")
+    wait_until(lambda: harness.ctl("turns")[-1]["state"] == "set_aside", "the turn to end")
+    assert harness.ctl("approvals") == []
