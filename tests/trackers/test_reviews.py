@@ -97,9 +97,13 @@ def test_it_withdraws_its_own_request_for_changes_and_nobody_elses(rig, hub):
     hub.review(number, "Nor I.", [], "changes_requested", by="carol")
     rig.handle(opened, hub.comment(number, call("review", summary="Better.")))
     assert "still stands" in hub.answers(number)[1]
-    rig.handle(hub.comment(number, call("review", summary="All well.", verdict="withdraw")))
+    assert "still blocks the merge" in rig.model.requests[-1].system
+    rig.handle(hub.comment(number, call("review", verdict="withdraw")))
+    assert "No request of yours" in hub.answers(number)[2]
     states = [one["state"] for one in hub.timelines[number] if one["event"] == "reviewed"]
-    assert states == ["changes_requested", "dismissed", "commented", "commented"]
+    assert states == ["changes_requested", "dismissed", "commented"]
+    rig.handle(hub.comment(number, "Thanks."))
+    assert "still blocks the merge" not in rig.model.requests[-1].system
 
 
 def test_where_it_may_not_withdraw_a_request_for_changes_its_review_says_who_can(rig, hub):

@@ -30,8 +30,8 @@ _PUBLISHED = (
     "rebasing. Keep logs and scratch files in /tmp."
 )
 _CLOSES = (
-    ' Merging it closes the issue, unless a body starts with "Part of #{0}". That holds until a later one starts '
-    'with "Closes #{0}".'
+    ' Merging it closes the issue, unless a body starts with "Part of #{0}". The issue then stays open, until a later '
+    'body starts with "Closes #{0}".'
 )
 _IN_REVIEW = "Nothing that you leave uncommitted is published. If you are asked for changes: "
 _WORD_IT = " If you change anything, word the pull request with the pull_request tool."

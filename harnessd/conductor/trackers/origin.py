@@ -56,17 +56,17 @@ class EventOrigin(Origin):
     async def prepare(self, turn: Turn) -> Workspace:
         work = work_of(turn)
         link = self._links[work.event.source]
+        situation = [time.strftime("Today is %A %Y-%m-%d.", time.localtime(turn.created_at))]
         with _postponed_if_passing(turn):
             await self._check_again(work)
             await self._skip_if_answered(turn)
             await self._skip_if_finding_is_stale(turn)
             if job := self._job(turn):
                 workspace = await self._checkouts.prepare(job, self._in_checkout(job))
+                situation += [wording.STILL_BLOCKING] if await _is_blocking(job) else []
             else:
                 workspace = places.without_checkout(self.config, link, work, self.conversation_of(turn))
-        return replace(
-            workspace, situation=time.strftime("Today is %A %Y-%m-%d.", time.localtime(turn.created_at))
-        )
+        return replace(workspace, situation=" ".join(situation))
 
     def tools(self, turn: Turn, running: RunningTurn) -> Sequence[Tool]:
         work, job = work_of(turn), self._job(turn)
@@ -193,6 +193,14 @@ class EventOrigin(Origin):
             with self._db.read() as connection:
                 self._keys[turn.id] = reply_key(connection, turn, link.login)
         return self._keys[turn.id]
+
+
+async def _is_blocking(job: Job) -> bool:
+    """The forges allow no request for changes on one's own pull request."""
+    if job.event.is_pull and not job.event.closed and job.event.author.lower() != job.login.lower():
+        with unless_refused():
+            return await job.api.reviews.is_blocking(job.event)
+    return False
 
 
 def work_of(turn: Turn) -> Work:

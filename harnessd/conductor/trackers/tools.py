@@ -153,7 +153,7 @@ class TrackerTools:
         )
 
     def _review(self, asked: Review) -> TrackerCall:
-        if not (asked.summary.strip() or asked.comments):
+        if not (asked.summary.strip() or asked.comments or asked.verdict == "withdraw"):
             raise ToolError("the review is empty", "Give a summary, comments or both")
         remarks = tuple(map(self._remark, asked.comments))
         # The remarks on lines outside the diff join the summary.

@@ -31,6 +31,10 @@ _FIX_CONFLICT = (
     "Merge the base into your branch and resolve the conflicts so that both changes keep their purpose. Run the "
     "tests, and commit. If the two cannot both hold, change nothing and say that it needs a person, and why."
 )
+STILL_BLOCKING = (
+    "Your earlier request for changes still blocks the merge of this pull request. If it is met now, call review "
+    "with the verdict withdraw. Otherwise say what is left."
+)
 NEEDS_A_PERSON = "This needs a person. Comment here, and I will go on."
 _RESPOND = "Respond to the last message. If it asks for work, do that first."
 _HOW_TO_ASK = "To ask the people there, end with your question: ask_user reaches only the operator."

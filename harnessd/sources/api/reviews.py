@@ -18,6 +18,7 @@ WITHDRAWN = "I withdraw my request for changes."
 _NOT_WITHDRAWN = (
     "I may not withdraw my request for changes here, so a repository admin has to dismiss that review."
 )
+_LIFTED = "No request of yours for changes blocks the merge now."
 _STANDS = (
     "Your earlier request for changes still stands. If it is met, review again with the verdict withdraw."
 )
@@ -91,6 +92,10 @@ class Reviews(ABC):
     async def has_answered(self, reply: Reply) -> bool:
         return any(reply.is_in(text) for text in await self._texts(reply))
 
+    async def is_blocking(self, pull: Event) -> bool:
+        """Whether the agent's own request for changes stands."""
+        return any(map(self._blocks, await self._own(pull_path(pull.repo, pull.number))))
+
     async def post(self, reply: Reply, review: NewReview) -> str:
         """Posts what an earlier attempt has not, and says what became of the remarks."""
         path, posted, fresh = _path_of(reply), await self._texts(reply), []
@@ -107,11 +112,11 @@ class Reviews(ABC):
                     fresh.append(remark)
         if any(map(reply.is_in, posted)):
             return ""
-        note = ""
+        note = _LIFTED if review.withdraws else ""
         if review.withdraws:
             with unless_refused(403, 404, 422):
                 await self._withdraw(path, await self._own(path))
-        if not review.request_changes and any(map(self._blocks, await self._own(path))):
+        if not review.request_changes and await self.is_blocking(reply.to):
             note = _NOT_WITHDRAWN if review.withdraws else _STANDS
             if review.withdraws:  # said in the review too, as the agent never hears of one that is held
                 reply = replace(reply, text=f"{reply.text}\n\n{note}".strip())
