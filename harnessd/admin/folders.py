@@ -9,8 +9,8 @@ from pathlib import Path
 from harnessd.admin import mcp_folders
 from harnessd.conductor.checkouts.stores import Stores
 from harnessd.config import Config
+from harnessd.removal import remove_tree
 from harnessd.runtimes.claude.folders import Folders, sessions_dir
-from harnessd.sandbox.scratch import remove_tree
 from harnessd.store import Database, archive, prune
 from harnessd.store.checkouts import Checkout
 

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 from harnessd.agent.sandbox import HOME, Extras, Mount
-from harnessd.sandbox.scratch import lock, remove_tree
+from harnessd.removal import remove_tree
+from harnessd.sandbox.scratch import lock
 
 # Folders of the home that hold only what was downloaded or built, and no settings.
 _FOLDERS = (

@@ -6,12 +6,11 @@ that is not locked was left by a process that died.
 
 import contextlib
 import fcntl
-import functools
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
+from harnessd.removal import remove_tree
 from harnessd.sandbox.set_aside import finish_for_the_dead
 
 
@@ -60,11 +59,3 @@ def lock(path: Path, how: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
-
-
-def remove_tree(path: Path) -> None:
-    """Go's module cache has read-only folders, and a tree may be too deep for shutil.rmtree."""
-    run = functools.partial(subprocess.call, env={}, stderr=subprocess.DEVNULL)
-    if run(["/bin/rm", "-rf", "--", path]):
-        run(["/bin/chmod", "-R", "u+rwX", "--", path])
-        run(["/bin/rm", "-rf", "--", path])

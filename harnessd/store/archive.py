@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessd.errors import HarnessError
+from harnessd.removal import remove_tree
 
 # A checkout comes before the store whose objects it borrows, so that the store has all that it needs.
 FOLDERS = ("work", "git", "mcp", "claude/sessions", "telegram-files")
@@ -114,7 +115,7 @@ def room_to_unpack(state_dir: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
-        _remove(path)
+        remove_tree(path)
 
 
 def swap(state_dir: Path, unpacked: Path, aside: Path) -> None:
@@ -145,16 +146,10 @@ def _move(path: Path, into: Path) -> str:
             raise
         # shutil would fail on a named pipe or a deep tree.
         if (copied := _run("cp", "--archive", "-T", "--", path, into / path.name)).returncode:
-            _remove(into / path.name)
+            remove_tree(into / path.name)
             return _shortened(copied.stderr) or "cp failed"
-        _remove(path)
+        remove_tree(path)
     return ""
-
-
-def _remove(path: Path) -> None:
-    if _run("rm", "-rf", "--", path).returncode and not path.is_symlink():
-        _run("chmod", "-R", "u+rwX", "--", path)
-        _run("rm", "-rf", "--", path)
 
 
 def _shortened(line: str | bytes) -> str:

@@ -194,9 +194,8 @@ class EventBatch:
     def _await_helper(self) -> None:
         inserting, self._inserting = self._inserting, None
         if inserting and (error := inserting.exception()):
-            raise self._fail(
-                error
-            ) from error  # whatever it was, an answer that is held back counts on that row
+            # Whatever it was, an answer that is held back counts on that row.
+            raise self._fail(error) from error
 
     def _insert_held(self) -> None:
         for statement, rows in self._held.items():

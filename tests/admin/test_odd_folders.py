@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harnessd.sandbox.scratch import remove_tree
+from harnessd.removal import remove_tree
 from tests.admin.test_backup import fill, succeeds
 
 

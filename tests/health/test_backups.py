@@ -8,7 +8,7 @@ import pytest
 from harnessd import places
 from harnessd.conductor.health.backups import Backups
 from harnessd.config import load_config
-from harnessd.sandbox.scratch import remove_tree
+from harnessd.removal import remove_tree
 from tests.admin.test_backup import succeeds
 from tests.admin.test_odd_folders import nest
 from tests.conductor.conftest import agent  # noqa: F401

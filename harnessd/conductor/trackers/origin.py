@@ -197,7 +197,7 @@ class EventOrigin(Origin):
 
 async def _is_blocking(job: Job) -> bool:
     """The forges allow no request for changes on one's own pull request."""
-    if job.event.is_pull and not job.event.closed and job.event.author.lower() != job.login.lower():
+    if job.event.is_pull and not job.event.closed and not job.api.http.is_own(job.event.author):
         with unless_refused():
             return await job.api.reviews.is_blocking(job.event)
     return False
